@@ -1,0 +1,24 @@
+/* The block formats whose weights this release can read and write. */
+#ifndef GK_QUANT_FORMATS_H
+#define GK_QUANT_FORMATS_H
+
+#include <ggufkit/types.h>
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct gk_format {
+    /* Decodes `n_blocks` blocks, which need no alignment, to ggml's values bit for bit. */
+    void (*decode)(const void *blocks, float *weights, size_t n_blocks);
+
+    /* The largest magnitude that the type holds with either sign. Past it a block type saturates, and a
+     * float type overflows to infinity. */
+    float limit;
+
+    bool uses_importance;
+} gk_format;
+
+/* NULL for a type with no decoder and encoder. */
+const gk_format *gk_format_of(gk_type type);
+
+#endif
