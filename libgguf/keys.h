@@ -1,0 +1,22 @@
+/* Looking up the keys that describe a model. */
+#ifndef GK_LIBGGUF_KEYS_H
+#define GK_LIBGGUF_KEYS_H
+
+#include <ggufkit/gguf.h>
+
+#define GK_KEY_ALIGNMENT "general.alignment"
+#define GK_KEY_ARCHITECTURE "general.architecture"
+#define GK_KEY_SPLIT_NO "split.no"
+#define GK_KEY_SPLIT_COUNT "split.count"
+#define GK_KEY_SPLIT_TENSORS "split.tensors.count"
+
+/* The value of ARCHITECTURE.`suffix`, as in "llama.block_count", or NULL. */
+const gk_value *gk_model_arch_value(const gk_model *model, const char *suffix);
+
+/* An integer, or the first item of a per-layer array of them. `fallback` for anything else, NULL too. */
+uint64_t gk_value_uint_or(const gk_value *value, uint64_t fallback);
+
+/* Whether `value`, which may be NULL, is a string equal to `text`. */
+bool gk_value_is(const gk_value *value, const char *text);
+
+#endif

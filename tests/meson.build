@@ -1,0 +1,5 @@
+# Without cmocka the product still builds, and `meson test` has nothing to run.
+cmocka_dep = dependency('cmocka', required: false, disabler: true)
+
+subdir('kernels')
+subdir('bench')

@@ -1,0 +1,9 @@
+/* The subcommands, one file each. main.c lists them. */
+#ifndef GK_TOOLS_COMMANDS_H
+#define GK_TOOLS_COMMANDS_H
+
+#include "tools/options.h"
+
+extern const cli_command cli_inspect;
+
+#endif

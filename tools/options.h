@@ -1,0 +1,54 @@
+/* Describing a subcommand, and parsing its arguments. */
+#ifndef GK_TOOLS_OPTIONS_H
+#define GK_TOOLS_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    CLI_EXIT_OK = 0,
+    CLI_EXIT_ERROR = 2, /* the command could not do its job; 1 is kept for an audit's findings */
+};
+
+typedef struct cli_option {
+    const char *name;  /* with its dashes: "--threads" */
+    const char *value; /* what the help calls its value ("N"), or NULL for a flag */
+    const char *help;
+    bool repeats; /* otherwise a second value is an error */
+} cli_option;
+
+typedef struct cli_args cli_args;
+
+typedef struct cli_command {
+    const char *name;
+    const char *operands; /* for the help: "IN OUT TYPE" */
+    size_t min_operands;
+    size_t max_operands;
+    const char *summary;              /* one line, with no full stop */
+    const cli_option *options;        /* ended by a row of zeros; --help is implied */
+    void (*print_details)(void);      /* prints the end of the help to stdout; may be NULL */
+    int (*run)(const cli_args *args); /* returns the exit status */
+} cli_command;
+
+/* Parses the arguments after the subcommand's name, and runs it or prints its help. Options may come
+ * anywhere before a "--", as "--name value" or "--name=value". Returns the exit status. */
+int cli_run(const cli_command *command, int argc, char **argv);
+
+/* Whether an argument asks for help. */
+bool cli_is_help(const char *argument);
+
+/* NULL past the last. */
+const char *cli_operand(const cli_args *args, size_t index);
+
+/* In these, `name` must be in the command's table. */
+size_t cli_count(const cli_args *args, const char *name);
+bool cli_flag(const cli_args *args, const char *name);
+const char *cli_value(const cli_args *args, const char *name);                   /* NULL if not given */
+const char *cli_nth_value(const cli_args *args, const char *name, size_t index); /* NULL past the last */
+
+/* Leaves *out alone if the option was not given. Prints an error and returns false if its value is no
+ * whole number from `min` to `max`. */
+bool cli_number(const cli_args *args, const char *name, uint64_t min, uint64_t max, uint64_t *out);
+
+#endif
