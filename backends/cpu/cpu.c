@@ -1,0 +1,83 @@
+#include "backends/cpu/cpu.h"
+
+#include "libgguf/error.h"
+#include "quant/kernels.h"
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+/* The compiler's checks include the operating system's support for the registers. */
+static gk_tile_kernel *find_avx2(void)
+{
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+    return f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? gk_kernel_avx2 : NULL;
+}
+
+static gk_tile_kernel *find_avx512(void)
+{
+    const bool present = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    return present && find_avx2() ? gk_kernel_avx512 : NULL;
+}
+#else
+#define find_avx2 NULL
+#define find_avx512 NULL
+#endif
+
+static gk_tile_kernel *find_scalar(void)
+{
+    return gk_kernel_scalar;
+}
+
+/* Narrowest first. `find` is NULL if this build has no such kernel, and returns NULL if the processor cannot run it. */
+static const struct {
+    const char *name;
+    gk_tile_kernel *(*find)(void);
+} instruction_sets[] = {
+    {"scalar", find_scalar},
+    {"neon", NULL},
+    {"avx2", find_avx2},
+    {"avx512", find_avx512},
+};
+
+typedef struct cpu_backend {
+    gk_backend base;
+    gk_tile_kernel *kernel;
+} cpu_backend;
+
+static gk_status encode(const gk_backend *backend, const gk_tile *tile, float *peak, gk_error *err)
+{
+    (void)err;
+    *peak = ((const cpu_backend *)backend)->kernel(tile);
+    return GK_OK;
+}
+
+gk_status gk_cpu_open(gk_backend **out, gk_error *err)
+{
+    const char *cap = getenv("GGUFKIT_CPU");
+    const bool capped = cap && *cap;
+    bool reached = false;
+    cpu_backend best = {.base = {.name = "cpu", .encode = encode}};
+    for (size_t i = 0; i < sizeof instruction_sets / sizeof *instruction_sets && !reached; i++) {
+        gk_tile_kernel *kernel = instruction_sets[i].find ? instruction_sets[i].find() : NULL;
+        if (kernel) {
+            best.kernel = kernel;
+            best.base.device = instruction_sets[i].name;
+        }
+        reached = capped && strcasecmp(cap, instruction_sets[i].name) == 0;
+    }
+    if (capped && !reached)
+        return gk_fail(err, GK_ERR_ARGUMENT, "GGUFKIT_CPU is '%s', and must be scalar, avx2, avx512 or neon", cap);
+
+    cpu_backend *backend = malloc(sizeof *backend);
+    if (!backend)
+        return gk_fail_memory(err);
+    *backend = best;
+    *out = &backend->base;
+    return GK_OK;
+}

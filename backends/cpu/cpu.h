@@ -1,0 +1,10 @@
+/* The CPU backend. */
+#ifndef GK_BACKENDS_CPU_CPU_H
+#define GK_BACKENDS_CPU_CPU_H
+
+#include "quant/backend.h"
+
+/* The backend is one allocation, for free(). */
+gk_status gk_cpu_open(gk_backend **out, gk_error *err);
+
+#endif

@@ -1,0 +1,45 @@
+#include "quant/formats.h"
+
+#include "quant/formats/decode.h"
+
+#include <float.h>
+
+static void decode_f32(const void *blocks, float *weights, size_t n_blocks)
+{
+    memcpy(weights, blocks, n_blocks * sizeof *weights);
+}
+
+static void decode_f16(const void *blocks, float *weights, size_t n_blocks)
+{
+    for (size_t i = 0; i < n_blocks; i++)
+        weights[i] = read_half((const uint8_t *)blocks + 2 * i);
+}
+
+static void decode_bf16(const void *blocks, float *weights, size_t n_blocks)
+{
+    const uint8_t *bytes = blocks;
+    for (size_t i = 0; i < n_blocks; i++)
+        weights[i] = gk_float_from_bits((uint32_t)bytes[2 * i] << 16 | (uint32_t)bytes[2 * i + 1] << 24);
+}
+
+#define DEFINE_DECODER(TYPE, name, n_weights, limit, uses_importance)                                                  \
+    static void decode_##name(const void *blocks, float *weights, size_t n_blocks)                                     \
+    {                                                                                                                  \
+        for (size_t i = 0; i < n_blocks; i++)                                                                          \
+            gk_decode_##name((const uint8_t *)blocks + i * TYPE##_BYTES, weights + i * (n_weights));                   \
+    }
+GK_BLOCK_FORMATS(DEFINE_DECODER)
+
+#define ROW(TYPE, name, n_weights, limit, uses_importance)                                                             \
+    [GK_TYPE_##TYPE] = {decode_##name, GK_HALF_MAX * (limit), uses_importance},
+
+/* The limits of F16 and BF16 are the largest floats that do not round to infinity. */
+static const gk_format formats[] = {[GK_TYPE_F32] = {decode_f32, FLT_MAX, false},
+                                    [GK_TYPE_F16] = {decode_f16, 0x1.ffdffep15f, false},
+                                    [GK_TYPE_BF16] = {decode_bf16, 0x1.fefffep127f, false},
+                                    GK_BLOCK_FORMATS(ROW)};
+
+const gk_format *gk_format_of(gk_type type)
+{
+    return type < sizeof formats / sizeof *formats && formats[type].decode ? &formats[type] : NULL;
+}

@@ -1,0 +1,141 @@
+/* Fitting the types with an offset, where a weight is step * level + offset and levels start at 0.
+ *
+ * A candidate says on which fractional levels a group's lowest and highest weights land. The levels that it gives get
+ * their least-squares step and offset, which are rounded to what the format stores before their error is compared. */
+#ifndef GK_QUANT_SEARCH_AFFINE_H
+#define GK_QUANT_SEARCH_AFFINE_H
+
+#include "quant/search/block.h"
+
+#define MAX_AFFINE_CANDIDATES 32
+
+typedef struct affine_search {
+    int count;                /* candidates, spread evenly over a square */
+    float overhang;           /* the square's centre: how many levels the extreme weights lie beyond the grid's ends */
+    float spread;             /* the square's side, in levels */
+    int refits;               /* further rounds, each from the best fit so far */
+    float top_scale, top_min; /* the scale and min that would just span the block's widest group; they set d and dmin */
+} affine_search;
+
+/* A group, less its cost-weighted mean. Centring keeps the sums small, and parts the step from the offset. */
+typedef struct centred_group {
+    vf x[32];
+    vf mean, total_cost, per_cost;
+} centred_group;
+
+typedef struct affine_fit {
+    vf step, offset;
+    vf error; /* less a constant of the group */
+} affine_fit;
+
+LANE_FN void centre_group(centred_group *c, const lane_block *b, grid g, int group)
+{
+    const int at = group * g.group_size;
+    vf costs[2] = {lane_zero(), lane_zero()};
+    vf sums[2] = {lane_zero(), lane_zero()};
+    LANE_UNROLL
+    for (int i = 0; i < g.group_size; i += 2) {
+        LANE_UNROLL
+        for (int k = 0; k < 2; k++) {
+            costs[k] += b->cost[at + i + k];
+            sums[k] = lane_fma(b->cost[at + i + k], b->x[at + i + k], sums[k]);
+        }
+    }
+    c->total_cost = costs[0] + costs[1];
+    c->per_cost = 1.0f / c->total_cost;
+    c->mean = (sums[0] + sums[1]) * c->per_cost;
+    LANE_UNROLL
+    for (int i = 0; i < g.group_size; i++)
+        c->x[i] = b->x[at + i] - c->mean;
+}
+
+/* The best storable step and offset for the levels behind `m`, or `best` if that is better. The step leans slightly
+ * toward `guess`, which decides it when the levels are all alike. */
+LANE_FN affine_fit improve_fit(affine_fit best, const lane_block *b, grid g, const centred_group *c, moments m,
+                               vf guess, vf per_d, vf per_dmin)
+{
+    const vf mean_level = m.q * c->per_cost;
+    const vf variance = lane_fma(-mean_level, m.q, m.qq);
+    const vf lean = lane_fma(m.qq, lane_splat(1e-6f), lane_splat(1e-25f));
+    vf step = lane_fma(lean, guess, m.qx) / (lane_max(variance, lane_zero()) + lean);
+    if (g.n_groups > 1)
+        step = b->d * lane_round(lane_clamp(step * per_d, 0.0f, g.max_scale));
+    const vf ideal = lane_fma(-step, mean_level, c->mean);
+    vf offset = ideal;
+    vf error = step * lane_fma(step, variance, -2.0f * m.qx);
+    if (g.n_groups > 1) {
+        offset = b->dmin * lane_round(lane_clamp(ideal * per_dmin, -g.max_scale, 0.0f));
+        error = lane_fma((offset - ideal) * c->total_cost, offset - ideal, error);
+    }
+    const vmask better = lane_less(error, best.error);
+    return (affine_fit){lane_select(better, step, best.step), lane_select(better, offset, best.offset),
+                        lane_min(error, best.error)};
+}
+
+/* Point k of the R2 sequence (Martin Roberts), centred on 0: however many are taken, they cover the square evenly. */
+LANE_FN float spread_point(int k, uint32_t stride)
+{
+    return (float)(int32_t)((uint32_t)k * stride) * 0x1p-32f;
+}
+
+LANE_FN affine_fit fit_affine_group(const lane_block *b, grid g, affine_search search, int group, extent e)
+{
+    centred_group c;
+    centre_group(&c, b, g, group);
+    const int at = group * g.group_size;
+    const vf per_d = lane_inverse(b->d);
+    const vf per_dmin = lane_inverse(b->dmin);
+    const vf per_range = lane_inverse(e.high - e.low);
+    const vf guess = (e.high - e.low) * (1.0f / g.highest);
+
+    /* All passes come first, so that none waits for the long chain that scores the one before. */
+    moments tried[MAX_AFFINE_CANDIDATES];
+    for (int k = 0; k < search.count; k++) {
+        const float below = search.overhang + search.spread * spread_point(k, 0xc13fa9a9U);
+        const float above = search.overhang + search.spread * spread_point(k, 0x91e10da5U);
+        const vf gain = (g.highest + below + above) * per_range;
+        tried[k] = try_rounding(g, c.x, b->cost + at, gain, lane_fma(c.mean - e.low, gain, lane_splat(-below)));
+    }
+    affine_fit best = {lane_zero(), lane_zero(), lane_splat(3e38f)};
+    for (int k = 0; k < search.count; k++)
+        best = improve_fit(best, b, g, &c, tried[k], guess, per_d, per_dmin);
+    for (int k = 0; k < search.refits; k++) {
+        const vf gain = lane_inverse(best.step);
+        const moments m = try_rounding(g, c.x, b->cost + at, gain, (c.mean - best.offset) * gain);
+        best = improve_fit(best, b, g, &c, m, best.step, per_d, per_dmin);
+    }
+    return best;
+}
+
+LANE_FN void fit_affine(lane_block *b, grid g, affine_search search)
+{
+    set_costs(b, g);
+    if (g.n_groups == 1) {
+        b->d = b->dmin = lane_zero();
+        const affine_fit fit = fit_affine_group(b, g, search, 0, group_extent(b, g, 0));
+        b->d = b->step[0] = to_half_precision(fit.step);
+        b->offset[0] = to_half_precision(fit.offset);
+        return;
+    }
+    extent extents[MAX_BLOCK_GROUPS];
+    vf widest = lane_zero();
+    vf deepest = lane_zero();
+    for (int group = 0; group < g.n_groups; group++) {
+        extent e = group_extent(b, g, group);
+        e.low = lane_min(e.low, lane_zero()); /* these types store no positive offset */
+        widest = lane_max(widest, e.high - e.low);
+        deepest = lane_max(deepest, -e.low);
+        extents[group] = e;
+    }
+    b->d = to_block_scale(widest * (1.0f / (g.highest * search.top_scale)));
+    b->dmin = to_block_scale(deepest * (1.0f / search.top_min));
+    for (int group = 0; group < g.n_groups; group++) {
+        const affine_fit fit = fit_affine_group(b, g, search, group, extents[group]);
+        b->step[group] = fit.step;
+        b->offset[group] = fit.offset;
+        b->scale[group] = lane_round(fit.step * lane_inverse(b->d));
+        b->min[group] = lane_round(-fit.offset * lane_inverse(b->dmin));
+    }
+}
+
+#endif

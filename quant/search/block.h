@@ -1,0 +1,172 @@
+/* The block that a lane works on, the grid that it rounds to, and the passes that every search shares.
+ *
+ * An encoder has three steps: fit the scales (scaled.h, affine.h), round under them (round_block), and pack. */
+#ifndef GK_QUANT_SEARCH_BLOCK_H
+#define GK_QUANT_SEARCH_BLOCK_H
+
+#include "quant/formats/half.h"
+#include "quant/formats/layouts.h"
+#include "quant/lane/lane.h"
+
+#include <stdbool.h>
+
+#define MAX_BLOCK_WEIGHTS 256
+#define MAX_BLOCK_GROUPS 16
+#define MAX_BLOCK_WORDS 53
+
+typedef struct lane_block {
+    vf x[MAX_BLOCK_WEIGHTS];    /* the weights: finite, and within the format's limit */
+    vf cost[MAX_BLOCK_WEIGHTS]; /* what a unit of squared error in each one costs */
+
+    /* Set by the fit. A weight in group g decodes to step[g] * level + offset[g]. */
+    vf step[MAX_BLOCK_GROUPS], offset[MAX_BLOCK_GROUPS];
+    vf d, dmin;                                        /* exact in half precision */
+    vf scale[MAX_BLOCK_GROUPS], min[MAX_BLOCK_GROUPS]; /* whole numbers: step is d * scale, offset -dmin * min */
+
+    vu codes[MAX_BLOCK_WEIGHTS];
+    vu words[MAX_BLOCK_WORDS]; /* the packed block */
+
+    /* One value a column, in (0, 1], or NULL. All lanes share it, because they hold the same columns. */
+    const float *importance;
+} lane_block;
+
+/* The values that a format can store. */
+typedef struct grid {
+    int n_groups, group_size; /* a group is the weights that share a step */
+    float lowest, highest;    /* the levels: every whole number between these, unless `iq4` */
+    bool iq4;
+    float max_scale; /* the largest whole-number scale, or 0 if the step is a half-precision float itself */
+} grid;
+
+/* An error in a large weight harms a model more than the same error in a small one. With u the weight's magnitude
+ * over the block's mean magnitude, the cost is importance * (1 + linear * u + square * u * u). */
+typedef struct emphasis {
+    float linear, square;
+} emphasis;
+
+/* TUNE */
+static TUNABLE emphasis emphasis_with_importance = {0.3f, 0.0f};
+static TUNABLE emphasis emphasis_without_importance = {0.6f, 0.0f};
+
+LANE_FN void set_costs(lane_block *b, grid g)
+{
+    const int count = g.n_groups * g.group_size;
+    vf sums[4] = {lane_zero(), lane_zero(), lane_zero(), lane_zero()};
+    for (int i = 0; i < count; i += 4) {
+        LANE_UNROLL
+        for (int k = 0; k < 4; k++)
+            sums[k] += lane_abs(b->x[i + k]);
+    }
+    const vf per_mean = (float)count * lane_inverse((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    const float *importance = b->importance;
+    const emphasis e = importance ? emphasis_with_importance : emphasis_without_importance;
+    const vf linear = e.linear * per_mean;
+    const vf square = e.square * per_mean * per_mean;
+    for (int i = 0; i < count; i++) {
+        const vf size = lane_abs(b->x[i]);
+        const vf cost = lane_fma(lane_fma(size, square, linear), size, lane_splat(1.0f));
+        b->cost[i] = importance ? cost * importance[i] : cost;
+    }
+}
+
+typedef struct extent {
+    vf low, high;
+} extent;
+
+LANE_FN extent group_extent(const lane_block *b, grid g, int group)
+{
+    const int at = group * g.group_size;
+    extent even = {b->x[at], b->x[at]};
+    extent odd = {b->x[at + 1], b->x[at + 1]};
+    LANE_UNROLL
+    for (int i = at + 2; i < at + g.group_size; i += 2) {
+        even = (extent){lane_min(even.low, b->x[i]), lane_max(even.high, b->x[i])};
+        odd = (extent){lane_min(odd.low, b->x[i + 1]), lane_max(odd.high, b->x[i + 1])};
+    }
+    return (extent){lane_min(even.low, odd.low), lane_max(even.high, odd.high)};
+}
+
+/* The nearest value that half precision holds, short of infinity. */
+LANE_FN vf to_half_precision(vf x)
+{
+    return lane_from_half(lane_to_half(lane_clamp(x, -GK_HALF_MAX, GK_HALF_MAX)));
+}
+
+/* The same for a d >= 0 under whole-number scales. Subnormal values go up, since the largest scale must still reach. */
+LANE_FN vf to_block_scale(vf d)
+{
+    return to_half_precision(d + 0x1p-25f);
+}
+
+/* Where t lies among IQ4's levels, as a fractional index. A least-squares fit through the midpoints of the levels,
+ * which it misses by at most 0.035 of a step. */
+LANE_FN vf iq4_position(vf t)
+{
+    vf sum = lane_fma(t, lane_splat(8.4685235e-11f), lane_splat(3.2274512e-11f));
+    sum = lane_fma(t, sum, lane_splat(-2.7552329e-6f));
+    sum = lane_fma(t, sum, lane_splat(-4.7578361e-6f));
+    sum = lane_fma(t, sum, lane_splat(8.5212258e-2f));
+    return lane_fma(t, sum, lane_splat(7.8874396f));
+}
+
+LANE_FN vf iq4_level(vu code)
+{
+    return lane_from_word(lane_lookup(iq4_levels, code) + (uint32_t)IQ4_LOWEST);
+}
+
+/* The level nearest to t. For IQ4 it may be the second nearest in a near tie, which is enough for a search. */
+LANE_FN vf level_near(grid g, vf t)
+{
+    t = lane_clamp(t, g.lowest, g.highest);
+    return g.iq4 ? iq4_level(lane_to_word(iq4_position(t) + 0.5f)) : lane_round(t);
+}
+
+/* The index, from 0, of the level nearest to t. */
+LANE_FN vu code_of(grid g, vf t)
+{
+    if (!g.iq4)
+        return lane_to_word(level_near(g, t) - g.lowest);
+    t = lane_clamp(t, g.lowest, g.highest);
+    const vu below = lane_to_word(lane_clamp(iq4_position(t), 0.0f, 14.0f));
+    const vmask above = lane_less(iq4_level(below) + iq4_level(below + 1U), t + t);
+    return below + lane_to_word(lane_select(above, lane_splat(1.0f), lane_zero()));
+}
+
+/* Cost-weighted sums over a group, of its levels q and weights x. They give the error of those levels under any step
+ * and offset, and the best step and offset for them, with no further pass over the weights. */
+typedef struct moments {
+    vf q, qq, qx;
+} moments;
+
+LANE_FN moments add_moments(moments m, vf cost, vf x, vf q)
+{
+    const vf weighted = cost * q;
+    return (moments){m.q + weighted, lane_fma(weighted, q, m.qq), lane_fma(weighted, x, m.qx)};
+}
+
+/* Rounds each x[i] * gain + shift of a group. Nearly all of an encoder's time is spent here. */
+LANE_FN moments try_rounding(grid g, const vf *x, const vf *cost, vf gain, vf shift)
+{
+    /* Two sets of sums hide the latency of the additions. */
+    moments even = {lane_zero(), lane_zero(), lane_zero()};
+    moments odd = even;
+    _Pragma("GCC unroll 4") for (int i = 0; i < g.group_size; i += 2)
+    {
+        even = add_moments(even, cost[i], x[i], level_near(g, lane_fma(x[i], gain, shift)));
+        odd = add_moments(odd, cost[i + 1], x[i + 1], level_near(g, lane_fma(x[i + 1], gain, shift)));
+    }
+    return (moments){even.q + odd.q, even.qq + odd.qq, even.qx + odd.qx};
+}
+
+/* Gives each weight its nearest code under the fitted steps and offsets. */
+LANE_FN void round_block(lane_block *b, grid g)
+{
+    for (int group = 0; group < g.n_groups; group++) {
+        const vf gain = lane_inverse(b->step[group]);
+        const vf offset = b->offset[group];
+        for (int i = group * g.group_size; i < (group + 1) * g.group_size; i++)
+            b->codes[i] = code_of(g, (b->x[i] - offset) * gain);
+    }
+}
+
+#endif
