@@ -1,4 +1,4 @@
-/* One row for each block format: FORMAT(TYPE, name, weights, limit, uses_importance). The row ties GK_TYPE_<TYPE> to
+/* One row for each block format: FORMAT(TYPE, name, n_weights, limit, uses_importance). The row ties GK_TYPE_<TYPE> to
  * gk_decode_<name>() and to the kernel encode_<name>(). The limit is in units of the largest half-precision scale. */
 #ifndef GK_QUANT_FORMATS_LIST_H
 #define GK_QUANT_FORMATS_LIST_H
