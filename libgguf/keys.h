@@ -19,4 +19,7 @@ uint64_t gk_value_uint_or(const gk_value *value, uint64_t fallback);
 /* Whether `value`, which may be NULL, is a string equal to `text`. */
 bool gk_value_is(const gk_value *value, const char *text);
 
+/* Whether that is the key's whole name. */
+bool gk_key_is(const gk_key *key, const char *name);
+
 #endif

@@ -1,0 +1,218 @@
+#include "libgguf/header.h"
+
+#include "libgguf/bounds.h"
+#include "libgguf/container.h"
+#include "libgguf/error.h"
+#include "libgguf/sniff.h"
+#include "libgguf/value.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    FIRST_READ = 64 << 10,
+    MIN_KEY_BYTES = 8 + 4 + 1,        /* an empty name, a type and a u8 */
+    MIN_TENSOR_BYTES = 8 + 4 + 4 + 8, /* an empty name, no dimensions, a type and an offset */
+    SHOWN_NAME_BYTES = 200,
+};
+
+typedef struct parser {
+    gk_header *header;
+    gk_cursor cursor;
+    size_t names_size; /* with terminators */
+} parser;
+
+/* Turns an overrun into an error. gk_header_read() drops that if it can read more of the file. */
+static gk_status check_overrun(const parser *p, gk_error *err)
+{
+    uint64_t wanted = p->cursor.wanted;
+    uint64_t file_size = p->header->file_size;
+    if (!wanted)
+        return GK_OK;
+    if (wanted <= file_size)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "the header is damaged, or past the limit of %d MiB",
+                       GK_MAX_HEADER_BYTES >> 20);
+    if (wanted > GK_MAX_HEADER_BYTES)
+        return gk_fail(err, GK_ERR_FORMAT, "damaged or truncated: a length runs past the end of the file");
+    return gk_fail(err, GK_ERR_FORMAT, "truncated: the file ends after %" PRIu64 " bytes, inside its header",
+                   file_size);
+}
+
+static gk_status parse_signature(parser *p, gk_error *err)
+{
+    gk_cursor *cursor = &p->cursor;
+    if (memcmp(cursor->bytes, GK_MAGIC, (size_t)gk_min(cursor->size, GK_MAGIC_BYTES)) != 0) {
+        const char *what = gk_sniff(cursor->bytes, cursor->size);
+        return gk_fail(err, GK_ERR_FORMAT, "not a GGUF file: %s", what ? what : "it does not start with 'GGUF'");
+    }
+    gk_cursor_take(cursor, 1, GK_MAGIC_BYTES);
+    uint32_t version = p->header->version = gk_cursor_u32(cursor);
+    GK_TRY(check_overrun(p, err));
+
+    if (version == 2 || version == 3)
+        return GK_OK;
+    if (version == 0)
+        return gk_fail(err, GK_ERR_FORMAT, "damaged: its GGUF version is 0");
+    if (version == 1)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "GGUF version 1 is obsolete; convert the original checkpoint again");
+    if ((version & 0xffff) == 0)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "this GGUF file is big-endian, and only little-endian is supported");
+    return gk_fail(err, GK_ERR_UNSUPPORTED, "GGUF version %" PRIu32 " is not supported, only 2 and 3", version);
+}
+
+static gk_status parse_counts(parser *p, gk_error *err)
+{
+    gk_header *header = p->header;
+    uint64_t n_tensors = gk_cursor_u64(&p->cursor);
+    uint64_t n_keys = gk_cursor_u64(&p->cursor);
+    gk_cursor_has(&p->cursor, n_keys, MIN_KEY_BYTES);
+    gk_cursor_has(&p->cursor, n_tensors, MIN_TENSOR_BYTES);
+    GK_TRY(check_overrun(p, err));
+    if (n_keys > GK_MAX_KEYS)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "%" PRIu64 " keys is past the limit of %d", n_keys, GK_MAX_KEYS);
+    if (n_tensors > GK_MAX_TENSORS)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "%" PRIu64 " tensors is past the limit of %d", n_tensors,
+                       GK_MAX_TENSORS);
+
+    header->n_keys = (size_t)n_keys;
+    header->n_tensors = (size_t)n_tensors;
+    header->keys = calloc(header->n_keys + 1, sizeof *header->keys);
+    header->tensors = calloc(header->n_tensors + 1, sizeof *header->tensors);
+    return header->keys && header->tensors ? GK_OK : gk_fail_memory(err);
+}
+
+/* Adds the place to an error: the entry's name if that could be read, and otherwise its number. */
+static gk_status fail_in_entry(gk_error *err, gk_status status, const char *kind, gk_string name, size_t index)
+{
+    if (name.length == 0)
+        return gk_fail_in(err, status, "%s number %zu", kind, index + 1);
+    return gk_fail_in(err, status, "%s '%.*s'", kind, (int)gk_min(name.length, SHOWN_NAME_BYTES), name.data);
+}
+
+static gk_status parse_key(parser *p, gk_key *key, gk_error *err)
+{
+    gk_value_type type = gk_cursor_u32(&p->cursor);
+    GK_TRY(gk_value_take(&p->cursor, type, &key->value, err));
+    return check_overrun(p, err);
+}
+
+static gk_status parse_tensor(parser *p, gk_tensor *tensor, gk_error *err)
+{
+    tensor->n_dims = gk_cursor_u32(&p->cursor);
+    if (tensor->n_dims > GK_MAX_DIMS)
+        return gk_fail(err, GK_ERR_FORMAT, "it has %" PRIu32 " dimensions, and the most is %d", tensor->n_dims,
+                       GK_MAX_DIMS);
+    for (uint32_t i = 0; i < GK_MAX_DIMS; i++)
+        tensor->shape[i] = i < tensor->n_dims ? gk_cursor_u64(&p->cursor) : 1;
+    tensor->type = gk_cursor_u32(&p->cursor);
+    tensor->offset = gk_cursor_u64(&p->cursor);
+    return check_overrun(p, err);
+}
+
+/* Leaves the names pointing into the file's bytes, where they have no terminators. */
+static gk_status parse_entries(parser *p, gk_error *err)
+{
+    gk_header *header = p->header;
+    for (size_t i = 0; i < header->n_keys; i++) {
+        gk_string name = gk_cursor_string(&p->cursor);
+        header->keys[i] = (gk_key){.name = name.data, .name_length = name.length};
+        gk_status status = parse_key(p, &header->keys[i], err);
+        if (status != GK_OK)
+            return fail_in_entry(err, status, "key", name, i);
+        p->names_size += name.length + 1;
+    }
+    for (size_t i = 0; i < header->n_tensors; i++) {
+        gk_string name = gk_cursor_string(&p->cursor);
+        header->tensors[i] = (gk_tensor){.name = name.data, .index = i};
+        gk_status status = memchr(name.data, 0, name.length) ? gk_fail(err, GK_ERR_FORMAT, "its name holds a NUL byte")
+                                                             : parse_tensor(p, &header->tensors[i], err);
+        if (status != GK_OK)
+            return fail_in_entry(err, status, "tensor", name, i);
+        p->names_size += name.length + 1;
+    }
+    header->size = p->cursor.at;
+    return GK_OK;
+}
+
+/* Copies a name that lies in the file's bytes, just after its length, and points *name to the copy. */
+static char *move_name(char *to, const char **name)
+{
+    uint64_t length;
+    memcpy(&length, *name - sizeof length, sizeof length);
+    memcpy(to, *name, (size_t)length);
+    to[length] = '\0';
+    *name = to;
+    return to + length + 1;
+}
+
+static gk_status keep_names(parser *p, gk_error *err)
+{
+    gk_header *header = p->header;
+    char *next = header->names = malloc(p->names_size + 1);
+    if (!next)
+        return gk_fail_memory(err);
+    for (size_t i = 0; i < header->n_tensors; i++)
+        next = move_name(next, &header->tensors[i].name);
+    for (size_t i = header->n_keys; i-- > 0;) { /* backwards, so that the first of two alike is the one found */
+        gk_key *key = &header->keys[i];
+        next = move_name(next, &key->name);
+        GK_TRY(gk_names_put(&header->key_index, key->name, key->name_length, i, err));
+    }
+    return GK_OK;
+}
+
+static gk_status parse(parser *p, gk_error *err)
+{
+    GK_TRY(parse_signature(p, err));
+    GK_TRY(parse_counts(p, err));
+    GK_TRY(parse_entries(p, err));
+    return keep_names(p, err);
+}
+
+/* Nothing says how long a header is. So parse the start of the file and, if that is not enough, start
+ * over with at least twice as much: the work stays linear, and the parser sees only bytes in memory. */
+gk_status gk_header_read(gk_header *header, const gk_source *source, gk_error *err)
+{
+    *header = (gk_header){.file_size = source->size};
+    if (source->size == 0)
+        return gk_fail(err, GK_ERR_FORMAT, "the file is empty");
+
+    uint64_t most = gk_min(source->size, GK_MAX_HEADER_BYTES);
+    size_t have = 0;
+    for (uint64_t wanted = FIRST_READ;;) {
+        size_t size = (size_t)gk_min(most, gk_max(wanted, 2 * (uint64_t)have));
+        uint8_t *bytes = realloc(header->bytes, size);
+        if (!bytes)
+            return gk_fail_memory(err);
+        free(header->keys);
+        free(header->tensors);
+        *header = (gk_header){.file_size = source->size, .bytes = bytes};
+        GK_TRY(gk_source_read(source, have, bytes + have, size - have, err));
+        have = size;
+
+        gk_error cause;
+        parser p = {.header = header, .cursor = {.bytes = bytes, .size = size}};
+        gk_status status = parse(&p, &cause);
+        wanted = p.cursor.wanted;
+        if (status == GK_OK)
+            return GK_OK;
+        if (!wanted || wanted > most)
+            return gk_fail(err, status, "%s", cause.message);
+    }
+}
+
+void gk_header_free(gk_header *header)
+{
+    gk_names_free(&header->key_index);
+    free(header->keys);
+    free(header->tensors);
+    free(header->bytes);
+    free(header->names);
+    *header = (gk_header){0};
+}
+
+const gk_value *gk_header_find(const gk_header *header, const char *key)
+{
+    size_t index = gk_names_find(&header->key_index, key, strlen(key));
+    return index == GK_NOT_FOUND ? NULL : &header->keys[index].value;
+}

@@ -1,0 +1,41 @@
+#include "libgguf/keys.h"
+
+#include <stdio.h>
+#include <string.h>
+
+const gk_value *gk_model_arch_value(const gk_model *model, const char *suffix)
+{
+    char name[256];
+    gk_string arch;
+    if (!gk_value_string(gk_model_find_value(model, GK_KEY_ARCHITECTURE), &arch) ||
+        arch.length + 1 + strlen(suffix) >= sizeof name)
+        return NULL;
+    snprintf(name, sizeof name, "%.*s.%s", (int)arch.length, arch.data, suffix);
+    return gk_model_find_value(model, name);
+}
+
+uint64_t gk_value_uint_or(const gk_value *value, uint64_t fallback)
+{
+    gk_array array;
+    gk_value first;
+    if (gk_value_array(value, &array) && gk_array_next(&array, &first))
+        value = &first;
+    uint64_t number;
+    return gk_value_uint(value, &number) ? number : fallback;
+}
+
+static bool equals(const char *bytes, size_t length, const char *text)
+{
+    return length == strlen(text) && memcmp(bytes, text, length) == 0;
+}
+
+bool gk_value_is(const gk_value *value, const char *text)
+{
+    gk_string string;
+    return gk_value_string(value, &string) && equals(string.data, string.length, text);
+}
+
+bool gk_key_is(const gk_key *key, const char *name)
+{
+    return equals(key->name, key->name_length, name);
+}

@@ -1,0 +1,27 @@
+/* llama.cpp's way of splitting a model: files named PREFIX-00001-of-00003.gguf, each with three keys.
+ * A message leaves the path to the caller. */
+#ifndef GK_LIBGGUF_SHARDS_H
+#define GK_LIBGGUF_SHARDS_H
+
+#include "libgguf/header.h"
+
+typedef struct gk_split {
+    uint64_t number;    /* from 0, although names count from 1 */
+    uint64_t count;     /* 1 for a model in one file */
+    uint64_t n_tensors; /* in the whole model */
+} gk_split;
+
+gk_status gk_split_read(const gk_header *header, gk_split *split, gk_error *err);
+
+/* Fails unless `path` ends as that shard's name must. */
+gk_status gk_split_check_name(const gk_split *split, const char *path, gk_error *err);
+
+/* Rewrites a path that has passed that check into the path of another shard. */
+void gk_split_rename(const gk_split *split, char *path);
+
+/* Fails unless a shard's keys are those expected of it. */
+gk_status gk_split_check_same(const gk_split *found, const gk_split *expected, gk_error *err);
+
+bool gk_key_is_split(const gk_key *key);
+
+#endif

@@ -1,0 +1,304 @@
+#include "libgguf/sink.h"
+
+#include "libgguf/error.h"
+#include "libgguf/model.h"
+#include "libgguf/options.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+/* The tests also build this file with GK_POSIX_ONLY, to run what other systems get. */
+#if defined(__linux__) && !defined(GK_POSIX_ONLY)
+#define USE_LINUX 1
+#else
+#define USE_LINUX 0
+#endif
+
+enum {
+    WRITEBACK_STEP = 8 << 20, /* large enough for long disk requests, and small enough for a short last sync */
+    TEMP_NAME_BYTES = 64,
+    TEMP_NAME_TRIES = 1000,
+};
+
+struct gk_sink {
+    int fd;
+    bool force;
+    bool has_temp_name;
+    _Atomic uint64_t n_written;
+    char fd_path[32]; /* how to reach a file that has no name; empty for one that was made with a name */
+    char *path;
+    char *directory; /* ends in a slash */
+    char *temp_path;
+};
+
+/* ---- What may be written ---- */
+
+static bool is_input(const struct stat *file, const gk_output_options *options)
+{
+    for (const char *const *path = options->inputs; path && *path; path++) {
+        struct stat input;
+        if (stat(*path, &input) == 0 && input.st_dev == file->st_dev && input.st_ino == file->st_ino)
+            return true;
+    }
+    return options->source && gk_model_has_file(options->source, file);
+}
+
+static char *directory_of(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? strndup(path, (size_t)(slash - path) + 1) : strdup("./");
+}
+
+static gk_status fail_exists(const char *path, gk_error *err)
+{
+    return gk_fail(err, GK_ERR_EXISTS, "%s: the output already exists", path);
+}
+
+gk_status gk_sink_check(const char *path, const gk_output_options *options, gk_error *err)
+{
+    gk_output_options known;
+    GK_TRY(gk_copy_options(&known, sizeof known, options, err));
+    if (!*path)
+        return gk_fail(err, GK_ERR_ARGUMENT, "the output's name is empty");
+
+    struct stat file;
+    if (stat(path, &file) == 0) {
+        if (is_input(&file, &known))
+            return gk_fail(err, GK_ERR_ARGUMENT, "%s: the output is the same file as the input", path);
+        if (!S_ISREG(file.st_mode))
+            return gk_fail(err, GK_ERR_ARGUMENT, "%s: the output is a %s, not a regular file", path,
+                           S_ISDIR(file.st_mode) ? "directory" : "device or a pipe");
+    }
+    bool exists = lstat(path, &file) == 0; /* as a link to nothing does */
+    if (!exists && errno != ENOENT)
+        return gk_fail_system(err, errno, "%s: cannot create", path);
+    if (exists && !known.force)
+        return fail_exists(path, err);
+
+    char *directory = directory_of(path);
+    if (!directory)
+        return gk_fail_memory(err);
+    int code = faccessat(AT_FDCWD, directory, W_OK | X_OK, AT_EACCESS) == 0 ? 0 : errno;
+    free(directory);
+    return code ? gk_fail_system(err, code, "%s: cannot create", path) : GK_OK;
+}
+
+/* ---- Creating. From here on, a function that returns an int gives 0 or an errno. ---- */
+
+/* A file with no name vanishes with the process, however that ends. */
+static bool create_unnamed(gk_sink *sink)
+{
+#if USE_LINUX
+    sink->fd = open(sink->directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    if (sink->fd < 0)
+        return false;
+    snprintf(sink->fd_path, sizeof sink->fd_path, "/proc/self/fd/%d", sink->fd);
+    if (access(sink->fd_path, F_OK) == 0)
+        return true;
+    close(sink->fd);
+#endif
+    sink->fd = -1;
+    sink->fd_path[0] = '\0';
+    return false;
+}
+
+/* Gives the file a name that nothing else has, and creates it if need be. */
+static int link_as(gk_sink *sink, const char *path)
+{
+    if (sink->fd < 0) {
+        sink->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        return sink->fd < 0 ? errno : 0;
+    }
+    const char *from = sink->has_temp_name ? sink->temp_path : sink->fd_path;
+    return linkat(AT_FDCWD, from, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0 ? 0 : errno;
+}
+
+static int take_temp_name(gk_sink *sink)
+{
+    int code = EEXIST;
+    for (int i = 0; i < TEMP_NAME_TRIES && code == EEXIST; i++) {
+        snprintf(sink->temp_path, strlen(sink->directory) + TEMP_NAME_BYTES, "%sggufkit-%ld-%d.tmp", sink->directory,
+                 (long)getpid(), i);
+        code = link_as(sink, sink->temp_path);
+    }
+    sink->has_temp_name = code == 0;
+    return code;
+}
+
+/* Finds a full disk or a size limit now, and not an hour into the job. */
+static int reserve(int fd, uint64_t size)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY && size > limit.rlim_cur)
+        return EFBIG; /* without raising SIGXFSZ */
+#if USE_LINUX
+    int code;
+    do
+        code = fallocate(fd, 0, 0, (off_t)size) == 0 ? 0 : errno;
+    while (code == EINTR);
+    if (code == 0 || code == ENOSPC || code == EDQUOT || code == EFBIG)
+        return code;
+#endif
+    /* Not posix_fallocate(), which may write every block of the file once more. */
+    struct statvfs disk;
+    if (fstatvfs(fd, &disk) == 0 && disk.f_blocks && disk.f_frsize && size / disk.f_frsize > disk.f_bfree)
+        return ENOSPC;
+    return ftruncate(fd, (off_t)size) == 0 ? 0 : errno;
+}
+
+static gk_status create(gk_sink *sink, const char *path, uint64_t size, gk_error *err)
+{
+    if (!(sink->path = strdup(path)) || !(sink->directory = directory_of(path)) ||
+        !(sink->temp_path = malloc(strlen(sink->directory) + TEMP_NAME_BYTES)))
+        return gk_fail_memory(err);
+    int code = create_unnamed(sink) ? 0 : take_temp_name(sink);
+    if (code)
+        return gk_fail_system(err, code, "%s: cannot create", path);
+    code = reserve(sink->fd, size);
+    return code ? gk_fail_system(err, code, "%s: cannot write %" PRIu64 " bytes", path, size) : GK_OK;
+}
+
+gk_status gk_sink_open(const char *path, uint64_t size, const gk_output_options *options, gk_sink **out, gk_error *err)
+{
+    *out = NULL;
+    gk_output_options known;
+    GK_TRY(gk_copy_options(&known, sizeof known, options, err));
+    GK_TRY(gk_sink_check(path, options, err));
+    gk_sink *sink = calloc(1, sizeof *sink);
+    if (!sink)
+        return gk_fail_memory(err);
+    sink->fd = -1;
+    sink->force = known.force;
+
+    gk_status status = create(sink, path, size, err);
+    if (status == GK_OK)
+        *out = sink;
+    else
+        gk_sink_close(sink);
+    return status;
+}
+
+const char *gk_sink_path(const gk_sink *sink)
+{
+    return sink->path;
+}
+
+/* ---- Writing ---- */
+
+/* Left alone, the system would keep the data in memory until the last sync, and the disk would sit idle
+ * while the caller computes. The last page is left out, since the next write may share it. */
+static void start_writeback(gk_sink *sink, uint64_t offset, size_t n_bytes)
+{
+    uint64_t before = atomic_fetch_add(&sink->n_written, n_bytes);
+    if (before / WRITEBACK_STEP == (before + n_bytes) / WRITEBACK_STEP)
+        return;
+#if USE_LINUX
+    const uint64_t largest_page = 2 << 20;
+    uint64_t end = (offset + n_bytes) / largest_page * largest_page;
+    if (end)
+        sync_file_range(sink->fd, 0, (off_t)end, SYNC_FILE_RANGE_WRITE); /* fsync() reports any failure */
+#else
+    (void)offset;
+#endif
+}
+
+gk_status gk_sink_write(gk_sink *sink, uint64_t offset, const void *data, size_t n_bytes, gk_error *err)
+{
+    for (size_t done = 0; done < n_bytes;) {
+        ssize_t n = pwrite(sink->fd, (const uint8_t *)data + done, n_bytes - done, (off_t)(offset + done));
+        if (n > 0)
+            done += (size_t)n;
+        else if (n == 0 || errno != EINTR)
+            return gk_fail_system(err, n == 0 ? ENOSPC : errno, "%s: cannot write", sink->path);
+    }
+    start_writeback(sink, offset, n_bytes);
+    return GK_OK;
+}
+
+/* ---- Publishing ---- */
+
+static gk_status sync_data(gk_sink *sink, gk_error *err)
+{
+    while (fsync(sink->fd) != 0) {
+        if (errno == EINVAL) /* this file system cannot sync */
+            break;
+        if (errno != EINTR)
+            return gk_fail_system(err, errno, "%s: cannot write", sink->path);
+    }
+    return GK_OK;
+}
+
+static int replace(gk_sink *sink)
+{
+    int code = sink->has_temp_name ? 0 : take_temp_name(sink);
+    if (code)
+        return code;
+    if (rename(sink->temp_path, sink->path) != 0)
+        return errno;
+    sink->has_temp_name = false;
+    return 0;
+}
+
+/* For a file system with no hard links, such as exFAT: an empty file holds the name for a moment. */
+static int claim_and_replace(gk_sink *sink)
+{
+    int claim = open(sink->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (claim < 0)
+        return errno;
+    close(claim);
+    int code = replace(sink);
+    if (code)
+        unlink(sink->path);
+    return code;
+}
+
+/* Makes the new name durable. The file is whole and in place, so a failure here is not worth reporting. */
+static void sync_directory(const gk_sink *sink)
+{
+    int fd = open(sink->directory, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        fsync(fd);
+        close(fd);
+    }
+}
+
+gk_status gk_sink_publish(gk_sink *sink, const void *magic, size_t n_bytes, gk_error *err)
+{
+    GK_TRY(sync_data(sink, err));
+    GK_TRY(gk_sink_write(sink, 0, magic, n_bytes, err));
+    GK_TRY(sync_data(sink, err));
+
+    int code = link_as(sink, sink->path); /* unlike rename(), this never replaces a file */
+    if (code && sink->force)
+        code = replace(sink);
+    else if (code && code != EEXIST && sink->has_temp_name)
+        code = claim_and_replace(sink);
+    if (code == EEXIST && !sink->force)
+        return fail_exists(sink->path, err);
+    if (code)
+        return gk_fail_system(err, code, "%s: cannot create", sink->path);
+    sync_directory(sink);
+    return GK_OK;
+}
+
+void gk_sink_close(gk_sink *sink)
+{
+    if (!sink)
+        return;
+    if (sink->fd >= 0)
+        close(sink->fd);
+    if (sink->has_temp_name)
+        unlink(sink->temp_path);
+    free(sink->path);
+    free(sink->directory);
+    free(sink->temp_path);
+    free(sink);
+}

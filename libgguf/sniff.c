@@ -1,0 +1,63 @@
+#include "libgguf/sniff.h"
+
+#include "libgguf/checked.h"
+
+#include <string.h>
+
+typedef struct signature {
+    const char *bytes;
+    size_t length;
+    const char *what;
+} signature;
+
+#define BYTES(literal) literal, sizeof(literal) - 1
+
+static const char old_ggml[] = "it is in the old GGML format; convert the original checkpoint again";
+static const char pytorch[] = "it is a ZIP archive or a PyTorch checkpoint; convert it to GGUF first";
+
+static const signature signatures[] = {
+    {BYTES("version https://git-lfs"), "it is a Git LFS pointer; fetch the model with 'git lfs pull'"},
+    {BYTES("lmgg"), old_ggml}, /* "ggml", "ggmf", "ggjt" and "ggla", as little-endian numbers */
+    {BYTES("fmgg"), old_ggml},
+    {BYTES("tjgg"), old_ggml},
+    {BYTES("algg"), old_ggml},
+    {BYTES("PK\3\4"), pytorch},
+    {BYTES("\x80\2\x8a\n"), pytorch}, /* the pickle that torch.save() wrote before it used ZIP */
+    {BYTES("\x1f\x8b\x08"), "it is compressed with gzip; unpack it first"},
+    {BYTES("\0\0\0\0"), "it starts with zeros, as an unfinished download or conversion does"},
+};
+
+/* The length of a JSON object, which is never near 4 GiB, and then that object. */
+static bool is_safetensors(const uint8_t *bytes, size_t n_bytes)
+{
+    return n_bytes > 8 && memcmp(bytes + 4, "\0\0\0\0{", 5) == 0;
+}
+
+/* The first character after a byte order mark and blanks, or 0. */
+static uint8_t first_character(const uint8_t *bytes, size_t n_bytes)
+{
+    size_t at = n_bytes >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    while (at < n_bytes && bytes[at] && strchr(" \t\r\n", bytes[at]))
+        at++;
+    return at < n_bytes ? bytes[at] : 0;
+}
+
+const char *gk_sniff(const uint8_t *bytes, size_t n_bytes)
+{
+    if (is_safetensors(bytes, n_bytes))
+        return "it is a safetensors checkpoint; convert it to GGUF first";
+    for (size_t i = 0; i < GK_COUNT_OF(signatures); i++)
+        if (n_bytes >= signatures[i].length && memcmp(bytes, signatures[i].bytes, signatures[i].length) == 0)
+            return signatures[i].what;
+
+    if (memchr(bytes, 0, (size_t)gk_min(n_bytes, 256)))
+        return NULL; /* not text */
+    switch (first_character(bytes, n_bytes)) {
+    case '<':
+        return "it is an HTML or XML page, perhaps saved in place of a download";
+    case '{':
+        return "it is JSON text, perhaps a server's error saved in place of a download";
+    default:
+        return NULL;
+    }
+}

@@ -1,0 +1,11 @@
+/* Says what a file is, when it was given as GGUF and is not. */
+#ifndef GK_LIBGGUF_SNIFF_H
+#define GK_LIBGGUF_SNIFF_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Words for a message, from the file's first bytes. NULL if they are of no known format. */
+const char *gk_sniff(const uint8_t *bytes, size_t n_bytes);
+
+#endif
