@@ -5,5 +5,6 @@
 #include "tools/options.h"
 
 extern const cli_command cli_inspect;
+extern const cli_command cli_quantize;
 
 #endif

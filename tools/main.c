@@ -8,6 +8,7 @@
 #include <string.h>
 
 static const cli_command *const commands[] = {
+    &cli_quantize,
     &cli_inspect,
 };
 

@@ -36,7 +36,7 @@ typedef struct cli_command {
 int cli_run(const cli_command *command, int argc, char **argv);
 
 /* Whether an argument asks for help. */
-bool cli_is_help(const char *argument);
+bool cli_is_help(const char *text);
 
 /* NULL past the last. */
 const char *cli_operand(const cli_args *args, size_t index);

@@ -85,7 +85,7 @@ class Tensor:
 def narrow(values: NDArray[Any], type_id: int) -> NDArray[Any]:
     """Floats as F32, F16 or BF16 stores them. BF16 is cut short, not rounded."""
     if type_id == BF16:
-        return (values.astype("<f4").view("<u4") >> 16).astype("<u2")
+        return values.astype("<f4", order="C").view("<u2")[..., 1::2].copy()
     return values.astype({F32: "<f4", F16: "<f2"}[type_id])
 
 

@@ -23,10 +23,10 @@ class Program:
 
         `env` adds to the environment, and other options go to subprocess.run. Output must be UTF-8.
         """
-        defaults = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "timeout": TIMEOUT, "encoding": "utf-8"}
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "timeout": TIMEOUT, **options}
         command = [str(self.path), *map(str, args)]
         result: Result = subprocess.run(
-            command, env={**os.environ, **(env or {})}, stderr=subprocess.PIPE, check=False, **(defaults | options)
+            command, env={**os.environ, **(env or {})}, stderr=subprocess.PIPE, encoding="utf-8", **options
         )
         assert status in (None, result.returncode), f"{command} exited {result.returncode}:\n{result.stderr[-4000:]}"
         return result

@@ -1,0 +1,173 @@
+#include "tools/options.h"
+
+#include "tools/print.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct argument {
+    const cli_option *option; /* NULL for an operand */
+    const char *value;
+} argument;
+
+struct cli_args {
+    const cli_command *command;
+    argument *given; /* in order */
+    size_t n_given;
+};
+
+static const cli_option *find_option(const cli_command *command, const char *name, size_t length)
+{
+    for (const cli_option *option = command->options; option->name; option++)
+        if (strlen(option->name) == length && memcmp(option->name, name, length) == 0)
+            return option;
+    return NULL;
+}
+
+static const argument *find_given(const cli_args *args, const cli_option *option, size_t index)
+{
+    for (size_t i = 0; i < args->n_given; i++)
+        if (args->given[i].option == option && index-- == 0)
+            return &args->given[i];
+    return NULL;
+}
+
+const char *cli_operand(const cli_args *args, size_t index)
+{
+    const argument *found = find_given(args, NULL, index);
+    return found ? found->value : NULL;
+}
+
+const char *cli_nth_value(const cli_args *args, const char *name, size_t index)
+{
+    const cli_option *option = find_option(args->command, name, strlen(name));
+    assert(option);
+    const argument *found = find_given(args, option, index);
+    return found ? found->value : NULL;
+}
+
+const char *cli_value(const cli_args *args, const char *name)
+{
+    return cli_nth_value(args, name, 0);
+}
+
+bool cli_flag(const cli_args *args, const char *name)
+{
+    return cli_value(args, name) != NULL;
+}
+
+size_t cli_count(const cli_args *args, const char *name)
+{
+    size_t count = 0;
+    while (cli_nth_value(args, name, count))
+        count++;
+    return count;
+}
+
+bool cli_number(const cli_args *args, const char *name, uint64_t min, uint64_t max, uint64_t *out)
+{
+    const char *text = cli_value(args, name);
+    if (!text)
+        return true;
+    errno = 0;
+    unsigned long long number = strtoull(text, NULL, 10);
+    if (!*text || text[strspn(text, "0123456789")] || errno || number < min || number > max) {
+        cli_error("%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", name, min, max, text);
+        return false;
+    }
+    *out = number;
+    return true;
+}
+
+bool cli_is_help(const char *text)
+{
+    return strcmp(text, "--help") == 0 || strcmp(text, "-h") == 0;
+}
+
+static size_t label_width(const cli_option *option)
+{
+    return strlen(option->name) + (option->value ? 1 + strlen(option->value) : 0);
+}
+
+static void print_option(const cli_option *option, size_t width)
+{
+    printf("  %s%s%s%*s  %s\n", option->name, option->value ? " " : "", option->value ? option->value : "",
+           (int)(width - label_width(option)), "", option->help);
+}
+
+static void print_help(const cli_command *command)
+{
+    const cli_option help = {.name = "--help", .help = "print this help"};
+    size_t width = label_width(&help);
+    for (const cli_option *option = command->options; option->name; option++)
+        if (label_width(option) > width)
+            width = label_width(option);
+
+    printf("Usage: ggufkit %s %s [OPTION]...\n\n%s.\n\nOptions:\n", command->name, command->operands, command->summary);
+    for (const cli_option *option = command->options; option->name; option++)
+        print_option(option, width);
+    print_option(&help, width);
+    if (command->print_details)
+        command->print_details();
+}
+
+/* Takes the option at argv[*at], and its value if that is the next argument. */
+static int take_option(cli_args *args, int argc, char **argv, int *at)
+{
+    const char *text = argv[*at];
+    size_t length = strcspn(text, "=");
+    const cli_option *option = find_option(args->command, text, length);
+    if (!option)
+        return cli_error("unknown option '%.*s' (see 'ggufkit %s --help')", (int)length, text, args->command->name);
+
+    const char *value = text[length] ? text + length + 1 : NULL;
+    if (!option->value && value)
+        return cli_error("%s takes no value", option->name);
+    if (option->value && !value) {
+        /* In "--imatrix --pure" the file was forgotten. A value that does start so can follow an "=". */
+        if (*at + 1 == argc || strncmp(argv[*at + 1], "--", 2) == 0)
+            return cli_error("%s needs a value: %s %s", option->name, option->name, option->value);
+        value = argv[++*at];
+    }
+    if (option->value && !option->repeats && find_given(args, option, 0))
+        return cli_error("%s was given more than once", option->name);
+    args->given[args->n_given++] = (argument){option, value ? value : ""};
+    return CLI_EXIT_OK;
+}
+
+static int parse_and_run(cli_args *args, int argc, char **argv)
+{
+    const cli_command *command = args->command;
+    size_t n_operands = 0;
+    bool options_ended = false;
+    for (int i = 0; i < argc; i++) {
+        if (options_ended || argv[i][0] != '-' || argv[i][1] == '\0') {
+            args->given[args->n_given++] = (argument){NULL, argv[i]};
+            n_operands++;
+        } else if (strcmp(argv[i], "--") == 0) {
+            options_ended = true;
+        } else if (cli_is_help(argv[i])) {
+            print_help(command);
+            return CLI_EXIT_OK;
+        } else if (take_option(args, argc, argv, &i) != CLI_EXIT_OK) {
+            return CLI_EXIT_ERROR;
+        }
+    }
+    if (n_operands < command->min_operands)
+        return cli_error("too few arguments (usage: ggufkit %s %s)", command->name, command->operands);
+    if (n_operands > command->max_operands)
+        return cli_error("unexpected argument '%s' (usage: ggufkit %s %s)", cli_operand(args, command->max_operands),
+                         command->name, command->operands);
+    return command->run(args);
+}
+
+int cli_run(const cli_command *command, int argc, char **argv)
+{
+    cli_args args = {.command = command, .given = calloc((size_t)argc + 1, sizeof *args.given)};
+    int status = args.given ? parse_and_run(&args, argc, argv) : cli_error("out of memory");
+    free(args.given);
+    return status;
+}
