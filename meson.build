@@ -58,4 +58,5 @@ internal_dep = declare_dependency(
 )
 
 subdir('tools')
+subdir('examples')
 subdir('tests')
