@@ -1,5 +1,6 @@
 # Without cmocka the product still builds, and `meson test` has nothing to run.
 cmocka_dep = dependency('cmocka', required: false, disabler: true)
 
+subdir('unit')
 subdir('kernels')
 subdir('bench')

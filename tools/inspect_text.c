@@ -10,7 +10,7 @@
 #include <string.h>
 
 enum {
-    LABEL_WIDTH = 16,
+    LABEL_WIDTH = 17,
     WIDEST_NAME_COLUMN = 56, /* a longer name pushes out only its own row */
     SHOWN_BYTES = 60,        /* of a string, or of all the strings in an array */
     SHOWN_ITEMS = 6,

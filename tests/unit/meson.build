@@ -1,0 +1,17 @@
+harness = files('harness.c')
+
+foreach name : ['reader', 'sink', 'text', 'writer']
+  program = executable('test_' + name, 'test_' + name + '.c', harness, dependencies: [internal_dep, cmocka_dep])
+  test(name, program, suite: 'libgguf', timeout: 300)
+endforeach
+
+# The sink again, as systems other than Linux get it. Its object here takes the place of the library's.
+program = executable(
+  'test_sink_posix',
+  'test_sink.c',
+  '../../libgguf/sink.c',
+  harness,
+  c_args: '-DGK_POSIX_ONLY',
+  dependencies: [internal_dep, cmocka_dep],
+)
+test('sink_posix', program, suite: 'libgguf', timeout: 300)
