@@ -1,4 +1,6 @@
-#include "roles.h"
+#include "libgguf/roles.h"
+
+#include "libgguf/checked.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -71,7 +73,7 @@ static const struct {
 
 gk_role gk_role_of(const char *name)
 {
-    for (size_t i = 0; i < sizeof roles / sizeof *roles; i++) {
+    for (size_t i = 0; i < GK_COUNT_OF(roles); i++) {
         if (roles[i].match == WHOLE ? strcmp(name, roles[i].text) == 0 : strstr(name, roles[i].text) != NULL)
             return roles[i].role;
     }

@@ -8,6 +8,9 @@ tool_sources = files(
   'main.c',
   'options.c',
   'print.c',
+  'quantize.c',
+  'quantize_progress.c',
+  'quantize_report.c',
 )
 
 ggufkit = executable(

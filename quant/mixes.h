@@ -1,0 +1,44 @@
+/* llama.cpp's mixes: which type each tensor of a "Q4_K_M" file gets. */
+#ifndef GK_QUANT_MIXES_H
+#define GK_QUANT_MIXES_H
+
+#include "libgguf/roles.h"
+
+#include <ggufkit/gguf.h>
+#include <ggufkit/types.h>
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct gk_mix {
+    const char *name;
+    const char *alias;  /* or NULL */
+    uint32_t file_type; /* the value of general.file_type, which is not a tensor type */
+    gk_type type;       /* for the tensors that no rule names */
+    bool wants_imatrix; /* llama-quantize refuses to make it without one */
+} gk_mix;
+
+/* By name or alias, in any letter case. NULL if there is none. */
+const gk_mix *gk_mix_find(const char *name);
+
+/* Applies a mix's rules to one model. Some rules count the tensors that came before, so the order of
+ * the calls to gk_mixer_next() matters. */
+typedef struct gk_mixer {
+    const gk_mix *mix;
+    unsigned facts; /* the rules' conditions that hold for the whole model */
+    bool tied;      /* the token embedding is also the output */
+    bool has_experts;
+    int64_t n_layers;
+    int64_t n_value_tensors;
+    int64_t seen[GK_ROLE_COUNT];
+} gk_mixer;
+
+gk_mixer gk_mixer_start(const gk_mix *mix, const gk_model *model, bool has_imatrix);
+
+/* The mix's type for the next tensor, which may not fit its rows. */
+gk_type gk_mixer_next(gk_mixer *mixer, const char *tensor_name);
+
+/* `type` if its block divides `row_length`, or else the type that stands in for it. */
+gk_type gk_type_that_fits(gk_type type, uint64_t row_length);
+
+#endif

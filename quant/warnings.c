@@ -1,0 +1,35 @@
+#include "quant/warnings.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+gk_status gk_warn(gk_warnings *warnings, gk_error *err, const char *format, ...)
+{
+    char text[8192]; /* room for the longest path */
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    gk_error escaped;
+    gk_fail(&escaped, GK_ERR_ARGUMENT, "%s", text);
+
+    char **messages = realloc(warnings->messages, (warnings->count + 1) * sizeof *messages);
+    if (!messages)
+        return gk_fail_memory(err);
+    warnings->messages = messages;
+    messages[warnings->count] = strdup(escaped.message);
+    if (!messages[warnings->count])
+        return gk_fail_memory(err);
+    warnings->count++;
+    return GK_OK;
+}
+
+void gk_warnings_clear(gk_warnings *warnings)
+{
+    for (size_t i = 0; i < warnings->count; i++)
+        free(warnings->messages[i]);
+    free(warnings->messages);
+    *warnings = (gk_warnings){0};
+}

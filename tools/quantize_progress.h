@@ -1,0 +1,20 @@
+/* A progress bar on stderr, which shows only on a terminal. */
+#ifndef GK_TOOLS_QUANTIZE_PROGRESS_H
+#define GK_TOOLS_QUANTIZE_PROGRESS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct cli_progress {
+    const char *label;
+    double started; /* seconds */
+    bool visible;
+} cli_progress;
+
+cli_progress cli_progress_start(const char *label);
+void cli_progress_show(const cli_progress *bar, uint64_t done, uint64_t total);
+
+/* Erases the bar, and returns the seconds since its start. */
+double cli_progress_end(const cli_progress *bar);
+
+#endif
