@@ -116,7 +116,7 @@ static gk_status index_gguf(gk_imatrix *imatrix, const gk_model *file, gk_error 
 /* Name length, name, number of calls, number of values, values. Moves *at past them. */
 static gk_status index_dat_entry(gk_imatrix *imatrix, uint64_t *at, gk_error *err)
 {
-    int32_t length;
+    int32_t length = 0;
     GK_TRY(read_at(imatrix, *at, &length, sizeof length, err));
     if (length < 1 || length > MAX_NAME_BYTES)
         return gk_fail(err, GK_ERR_FORMAT, "%s: entry %zu is damaged: its name has %" PRId32 " bytes",
@@ -124,7 +124,7 @@ static gk_status index_dat_entry(gk_imatrix *imatrix, uint64_t *at, gk_error *er
     char name[MAX_NAME_BYTES + 1] = {0};
     struct {
         int32_t n_calls, n_values;
-    } head;
+    } head = {0};
     *at += sizeof length;
     GK_TRY(read_at(imatrix, *at, name, (size_t)length, err));
     *at += (uint64_t)length;
@@ -149,12 +149,12 @@ static gk_status read_dat_tail(gk_imatrix *imatrix, uint64_t at, gk_error *err)
     struct {
         int32_t n_chunks;
         uint32_t length;
-    } tail;
+    } tail = {0};
     GK_TRY(read_at(imatrix, at, &tail, sizeof tail, err));
     at += sizeof tail;
     if (!gk_range_fits(at, tail.length, imatrix->file.size))
         return gk_fail(err, GK_ERR_FORMAT, "%s: the importance matrix is truncated", imatrix->file.path);
-    char name[GK_IMATRIX_LABEL_BYTES + 1];
+    char name[GK_IMATRIX_LABEL_BYTES + 1] = {0};
     GK_TRY(read_at(imatrix, at, name, gk_min(tail.length, sizeof name), err));
     set_label(imatrix->dataset, name, tail.length);
     imatrix->n_chunks = tail.n_chunks > 0 ? (uint32_t)tail.n_chunks : 0;
