@@ -15,3 +15,5 @@ program = executable(
   dependencies: [internal_dep, cmocka_dep],
 )
 test('sink_posix', program, suite: 'libgguf', timeout: 300)
+
+test('plan', executable('test_plan', 'test_plan.c', dependencies: [internal_dep, cmocka_dep]), suite: 'quant')

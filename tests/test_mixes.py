@@ -1,0 +1,207 @@
+"""Each tensor gets the type, and the place in the file, that llama-quantize gives it."""
+
+import math
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from support.container import F16, F32, Array, Gguf, Hole, Key, Kind, Tensor
+from support.models import Llama, make_imatrix, make_model
+from support.outputs import MIXES
+
+DENSE = Llama(layers=20, ffn=256)  # deep enough for a first sixteenth, and no multiple of eight
+GROUPED = replace(DENSE, group=4)
+LINE = re.compile(r"^\[ *\d+/ *\d+\] (\S+) +- \[.*\], type = +(\w+), size = .*?(?:\((\w+)\))?$", re.MULTILINE)
+
+
+def blank(name, *shape, type_id=F16):
+    return Tensor(name, type_id, shape, Hole(math.prod(shape) * (4 if type_id == F32 else 2)))
+
+
+def outline(llama, architecture="llama", each_layer=(), without=(), **counts):
+    """A model whose weights are holes: a dry run reads none, and checks no tensor against the architecture."""
+    model = make_model(replace(llama, layers=1))
+    model.set("llama.block_count", Kind.U32, llama.layers).set("general.architecture", Kind.STRING, architecture)
+    model.set("llama.attention.layer_norm_epsilon", Kind.F32, 1e-5)
+    for name, count in counts.items():
+        model.set(f"llama.{name}", Kind.U32, count)
+    model.keys = [Key(key.name.replace("llama.", f"{architecture}."), key.kind, key.value) for key in model.keys]
+    model.tensors = [
+        blank(name, *shape, type_id=F32 if len(shape) == 1 else F16)
+        for name, shape in llama.shapes()
+        if name.split(".")[-2] not in without
+    ]
+    model.tensors += [blank(f"blk.{i}.{name}", *shape) for i in range(llama.layers) for name, *shape in each_layer]
+    return model
+
+
+def fused(architecture, llama=DENSE):
+    return outline(llama, architecture, [("attn_qkv.weight", 256, 768)], without=("attn_q", "attn_k", "attn_v"))
+
+
+def shared_experts(architecture="qwen2moe", **counts):
+    shared = [(f"ffn_{part}_shexp.weight", 256, 256) for part in ("up", "gate", "down")]
+    extras = [*shared, ("ffn_gate_inp_shexp.weight", 256, 1), ("ffn_down_exps.bias", 256, 6)]
+    return outline(replace(GROUPED, experts=6), architecture, extras, **counts)
+
+
+def multi_token_prediction():
+    model = shared_experts("glm4moe", nextn_predict_layers=1, expert_shared_count=1, expert_feed_forward_length=256)
+    for name, *shape in ("eh_proj", 512, 256), ("embed_tokens", 256, 320), ("shared_head_head", 256, 320):
+        model.tensors.append(blank(f"blk.{GROUPED.layers - 1}.nextn.{name}.weight", *shape))
+    return model
+
+
+def heads_by_layer(first_kv_heads):
+    model = outline(DENSE, "deci")
+    kv_heads = [first_kv_heads] + [2] * (DENSE.layers - 1)
+    model.set("deci.attention.head_count", Kind.ARRAY, Array(Kind.I32, [4] * DENSE.layers))
+    model.set("deci.attention.head_count_kv", Kind.ARRAY, Array(Kind.I32, kv_heads))
+    model.tensors = [t for t in model.tensors if not re.match(r"blk\.[3-8]\.attn", t.name)]
+    return model
+
+
+def exclusions():
+    """One tensor for each reason to keep a type, and near misses."""
+    parts = ["attn_q_norm", "altup_router", "laurel_l", "ssm_conv1d", "ssm_conv1d_q", "shortconv.conv", "attn_rel_b"]
+    parts += ["shortconv.in_proj", "attn_kv_b"]
+    parts += [f"time_mix_{part}" for part in ("key", "first", "g1", "g2", "decay_w1", "decay_w2", "lerp_fused")]
+    parts += [f"time_mix_{letter}{digit}" for letter in "wva" for digit in "012"]
+    names = [f"{part}.weight" for part in parts] + ["ffn_up.bias"]
+    model = outline(Llama(), each_layer=[(name, 256, 4) for name in names])
+    others = ["position_embd", "token_types", "per_layer_model_proj", "per_layer_token_embd", "v.position_embd", "cls"]
+    model.tensors += [blank(f"{name}.weight", 256, 4) for name in others]
+    model.tensors += [blank("column.weight", 256, 1, 1), blank("stack.weight", 256, 1, 2)]
+    return model
+
+
+def projector():
+    model = Gguf().set("general.architecture", Kind.STRING, "clip").set("clip.vision.block_count", Kind.U32, 9)
+    parts = ["attn_q", "attn_k", "attn_v", "ffn_up", "ffn_down"]
+    model.tensors = [blank(f"v.blk.{i}.{part}.weight", 256, 8) for i in range(9) for part in parts]
+    model.tensors += [blank("mm.0.weight", 256, 8), blank("v.position_embd.weight", 256, 8)]
+    model.tensors += [blank("v.patch_embd.weight", 16, 16, 3, 8)]
+    return model
+
+
+MODELS = {
+    "dense": lambda: outline(DENSE),
+    "grouped-query": lambda: outline(GROUPED),
+    "tied": lambda: outline(replace(DENSE, tied=True, group=2)),
+    "4-experts": lambda: outline(replace(DENSE, experts=4)),
+    "8-experts": lambda: outline(replace(GROUPED, experts=8)),
+    "shared-experts": shared_experts,
+    "multi-token-prediction": multi_token_prediction,
+    "falcon": lambda: fused("falcon", replace(GROUPED, layers=34)),
+    "fused-qkv": lambda: fused("gpt2", replace(DENSE, tied=True)),
+    "llama-65b": lambda: outline(replace(DENSE, layers=80)),
+    "llama-70b": lambda: outline(replace(GROUPED, layers=80)),
+    "qwen2-80-layers": lambda: outline(replace(DENSE, layers=80), "qwen2"),
+    "heads-by-layer": lambda: heads_by_layer(1),
+    "no-heads-in-first-layer": lambda: heads_by_layer(0),
+    "odd-rows": lambda: outline(replace(DENSE, width=576, ffn=1536, group=3)),
+    "odd-rows-tied": lambda: outline(replace(DENSE, width=320, ffn=288, tied=True)),
+    "exclusions": exclusions,
+}
+
+
+def ours(ggufkit, model, mix, *options):
+    report = ggufkit.json("quantize", model, model.with_name("out.gguf"), mix, "--dry-run", "--no-check", *options)
+    return [(tensor["name"], tensor["type"]) for tensor in report["tensors"]]
+
+
+def theirs(peer, model, mix, *options):
+    log = peer("llama-quantize", "--dry-run", *options, model, mix).stderr
+    types = [(name, (new or old).upper()) for name, old, new in LINE.findall(log)]
+    assert types, log
+    return types
+
+
+@pytest.mark.parametrize("with_imatrix", [False, True], ids=["plain", "imatrix"])
+@pytest.mark.parametrize("kind", MODELS)
+def test_every_mix(ggufkit, peer, tmp_path, kind, with_imatrix):
+    source = MODELS[kind]()
+    model = source.write(tmp_path / "model.gguf")
+    options = []
+    if with_imatrix:
+        first_layer = Gguf([], [t for t in source.tensors if t.name == "blk.0.attn_output.weight"])
+        options = ["--imatrix", make_imatrix(first_layer).write(tmp_path / "imatrix.gguf")]
+    with ThreadPoolExecutor(4) as pool:  # llama-quantize spends most of a dry run starting up
+        expected = pool.map(lambda mix: theirs(peer, model, mix, *options), MIXES)
+        for mix, types in zip(MIXES, expected, strict=True):
+            assert ours(ggufkit, model, mix, *options) == types, mix
+
+
+@pytest.mark.parametrize("tied", [False, True], ids=["untied", "tied"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--pure",
+        "--output-tensor-type q8_0",
+        "--token-embedding-type q5_1",
+        "--output-tensor-type q8_0 --token-embedding-type f16",
+        r"--tensor-type blk\.0\.attn_v=q8_0 --tensor-type blk\.1\.ffn_down=q2_k",  # shifts the later layers' types
+        r"--tensor-type blk\.1[0-4]\.ffn=q3_k --tensor-type FFN_UP=bf16",
+        "--tensor-type output.weight=q5_0",  # attn_output too
+        "--tensor-type embd|^output=q4_1 --output-tensor-type q8_0",
+    ],
+)
+def test_overrides(ggufkit, peer, tmp_path, options, tied):
+    model = outline(replace(DENSE, tied=tied)).write(tmp_path / "model.gguf")
+    assert ours(ggufkit, model, "Q4_K_M", *options.split()) == theirs(peer, model, "Q4_K_M", *options.split())
+
+
+def test_rows_that_no_block_divides(ggufkit, peer, tmp_path):
+    model = outline(replace(DENSE, ffn=200)).write(tmp_path / "model.gguf")
+    for mix in "Q2_K", "Q3_K_L", "Q4_K_M", "Q6_K", "IQ4_XS":  # llama-quantize refuses the mixes with blocks of 32
+        assert ours(ggufkit, model, mix) == theirs(peer, model, mix), mix
+
+
+@pytest.mark.parametrize(
+    ("mix", "options", "width", "expected"),
+    [
+        ("Q4_K_M", ["--pure"], 320, "Q5_0"),
+        ("Q8_0", [], 200, "F16"),
+        ("Q4_K_M", ["--token-embedding-type", "Q6_K"], 320, "Q8_0"),
+        ("Q4_K_M", ["--pure", "--tensor-type", "embd=Q8_0"], 256, "Q8_0"),
+        ("Q4_K_M", ["--pure", "--output-tensor-type", "Q8_0"], 256, "Q8_0"),
+        ("F16", ["--tensor-type", "token(?=_embd)=Q5_K"], 256, "Q5_K"),
+        ("BF16", ["--output-tensor-type", "Q5_K"], 320, "Q5_1"),
+    ],
+)
+def test_requests_that_llama_quantize_ignores_or_aborts_on(ggufkit, tmp_path, mix, options, width, expected):
+    model = outline(Llama(width=width, tied=True)).write(tmp_path / "model.gguf")
+    assert dict(ours(ggufkit, model, mix, *options))["token_embd.weight"] == expected
+
+
+def test_unknown_architecture_goes_by_the_general_rules(ggufkit, tmp_path):
+    known = outline(GROUPED).write(tmp_path / "known.gguf")
+    unknown = outline(GROUPED, "next-week").write(tmp_path / "unknown.gguf")
+    for mix in MIXES:
+        assert ours(ggufkit, unknown, mix) == ours(ggufkit, known, mix)
+
+
+def test_projector_goes_by_the_general_rules(ggufkit, tmp_path):
+    """llama-quantize refuses a projector, so a language model of the same depth stands for the rules."""
+    types = dict(ours(ggufkit, projector().write(tmp_path / "mmproj.gguf"), "Q4_K_M"))
+    like = dict(ours(ggufkit, outline(Llama(layers=9)).write(tmp_path / "model.gguf"), "Q4_K_M"))
+    assert [types.pop(name) for name in ("v.position_embd.weight", "v.patch_embd.weight")] == ["F16", "F16"]
+    assert types.pop("mm.0.weight") == "Q4_K"
+    assert types == {name: like[name.removeprefix("v.")] for name in types}
+
+
+def test_integer_tables_keep_their_type(ggufkit, tmp_path):
+    source = outline(Llama())
+    source.tensors.append(Tensor("blk.0.routes.weight", 26, (256, 2), np.arange(512, dtype="<i4")))
+    assert dict(ours(ggufkit, source.write(tmp_path / "model.gguf"), "Q4_0"))["blk.0.routes.weight"] == "I32"
+
+
+def test_names_aliases_and_letter_case(ggufkit, tmp_path):
+    model = make_model(Llama()).write(tmp_path / "model.gguf")
+    for typed, mix in {"q3_k": "Q3_K_M", "Q4_K": "Q4_K_M", "q5_K": "Q5_K_M", "iq4_xs": "IQ4_XS"}.items():
+        assert ggufkit.json("quantize", model, tmp_path / "out.gguf", typed, "--dry-run")["type"] == mix
+    listed = ggufkit("quantize", "--help").stdout.split("mix):")[1].split("Example")[0]
+    assert listed.split() == MIXES
