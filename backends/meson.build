@@ -7,7 +7,7 @@ if host_machine.cpu_family() == 'x86_64'
     lib_whole += static_library(
       'kernel_' + name,
       kernel_source,
-      c_args: kernel_args + flags + ['-DLANE_' + name.to_upper(), '-DKERNEL_NAME=gk_kernel_' + name],
+      c_args: flags + ['-DLANE_' + name.to_upper(), '-DKERNEL_NAME=gk_kernel_' + name],
       include_directories: includes,
       gnu_symbol_visibility: 'hidden',
     )

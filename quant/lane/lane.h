@@ -33,6 +33,9 @@
 /* Loops over code words and bit planes have constant bounds, and fold away once unrolled. */
 #define LANE_UNROLL _Pragma("GCC unroll 16")
 
+/* For a loop whose unrolled form would run out of registers. */
+#define LANE_KEEP_LOOP _Pragma("GCC unroll 1")
+
 #if defined(LANE_SCALAR)
 #include "quant/lane/scalar.h"
 #elif defined(LANE_AVX2) || defined(LANE_AVX512)

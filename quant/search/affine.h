@@ -7,14 +7,15 @@
 
 #include "quant/search/block.h"
 
-#define MAX_AFFINE_CANDIDATES 32
-
+/* Lengths are in levels. */
 typedef struct affine_search {
-    int count;                /* candidates, spread evenly over a square */
-    float overhang;           /* the square's centre: how many levels the extreme weights lie beyond the grid's ends */
-    float spread;             /* the square's side, in levels */
-    int refits;               /* further rounds, each from the best fit so far */
-    float top_scale, top_min; /* the scale and min that would just span the block's widest group; they set d and dmin */
+    int count;     /* candidates: an even number */
+    float stretch; /* how much wider than the grid the middle candidate makes a group, so clipping its ends */
+    float sweep;   /* the range of stretches */
+    float slide;   /* the range of shifts along the grid */
+    /* The scale and min that would just span the block's widest and deepest groups. They set d and dmin. */
+    float top_scale, top_min;
+    emphasis weighted, plain; /* with importance, and without */
 } affine_search;
 
 /* A group, less its cost-weighted mean. Centring keeps the sums small, and parts the step from the offset. */
@@ -56,10 +57,13 @@ LANE_FN affine_fit improve_fit(affine_fit best, const lane_block *b, grid g, con
 {
     const vf mean_level = m.q * c->per_cost;
     const vf variance = lane_fma(-mean_level, m.q, m.qq);
-    const vf lean = lane_fma(m.qq, lane_splat(1e-6f), lane_splat(1e-25f));
+    const vf lean = lane_fma(m.qq, lane_splat(1e-5f), lane_splat(1e-25f));
     vf step = lane_fma(lean, guess, m.qx) / (lane_max(variance, lane_zero()) + lean);
-    if (g.n_groups > 1)
+    if (g.n_groups > 1) {
+        /* Any step under the best one for an offset of 0 would need a positive offset. */
+        step = lane_max(step, lane_fma(c->mean, m.q, m.qx) / (m.qq + 1e-30f));
         step = b->d * lane_round(lane_clamp(step * per_d, 0.0f, g.max_scale));
+    }
     const vf ideal = lane_fma(-step, mean_level, c->mean);
     vf offset = ideal;
     vf error = step * lane_fma(step, variance, -2.0f * m.qx);
@@ -72,48 +76,44 @@ LANE_FN affine_fit improve_fit(affine_fit best, const lane_block *b, grid g, con
                         lane_min(error, best.error)};
 }
 
-/* Point k of the R2 sequence (Martin Roberts), centred on 0: however many are taken, they cover the square evenly. */
-LANE_FN float spread_point(int k, uint32_t stride)
+/* Stretches are evenly spaced, and shifts go round by the golden ratio, which covers the plane of the two evenly. */
+LANE_FN candidate affine_candidate(grid g, affine_search search, int k, vf per_range, vf above_lowest)
 {
-    return (float)(int32_t)((uint32_t)k * stride) * 0x1p-32f;
+    const float stretch = search.stretch + search.sweep * sweep_position(k, search.count);
+    const float turn = (float)(int32_t)((uint32_t)(k - search.count / 2) * 0x9e3779b9U) * 0x1p-32f;
+    const vf gain = (g.highest + stretch) * per_range;
+    return (candidate){gain, lane_fma(above_lowest, gain, lane_splat(-0.5f * stretch - search.slide * turn))};
 }
 
 LANE_FN affine_fit fit_affine_group(const lane_block *b, grid g, affine_search search, int group, extent e)
 {
     centred_group c;
     centre_group(&c, b, g, group);
-    const int at = group * g.group_size;
-    const vf per_d = lane_inverse(b->d);
-    const vf per_dmin = lane_inverse(b->dmin);
     const vf per_range = lane_inverse(e.high - e.low);
-    const vf guess = (e.high - e.low) * (1.0f / g.highest);
 
     /* All passes come first, so that none waits for the long chain that scores the one before. */
-    moments tried[MAX_AFFINE_CANDIDATES];
-    for (int k = 0; k < search.count; k++) {
-        const float below = search.overhang + search.spread * spread_point(k, 0xc13fa9a9U);
-        const float above = search.overhang + search.spread * spread_point(k, 0x91e10da5U);
-        const vf gain = (g.highest + below + above) * per_range;
-        tried[k] = try_rounding(g, c.x, b->cost + at, gain, lane_fma(c.mean - e.low, gain, lane_splat(-below)));
+    moments tried[MAX_CANDIDATES];
+    LANE_UNROLL
+    for (int k = 0; k < search.count; k += 2) {
+        try_pair(g, c.x, &b->cost[group * g.group_size], affine_candidate(g, search, k, per_range, c.mean - e.low),
+                 affine_candidate(g, search, k + 1, per_range, c.mean - e.low), tried + k);
     }
+    const vf per_d = lane_inverse(b->d);
+    const vf per_dmin = lane_inverse(b->dmin);
+    const vf guess = (e.high - e.low) * (1.0f / g.highest);
     affine_fit best = {lane_zero(), lane_zero(), lane_splat(3e38f)};
     for (int k = 0; k < search.count; k++)
         best = improve_fit(best, b, g, &c, tried[k], guess, per_d, per_dmin);
-    for (int k = 0; k < search.refits; k++) {
-        const vf gain = lane_inverse(best.step);
-        const moments m = try_rounding(g, c.x, b->cost + at, gain, (c.mean - best.offset) * gain);
-        best = improve_fit(best, b, g, &c, m, best.step, per_d, per_dmin);
-    }
     return best;
 }
 
 LANE_FN void fit_affine(lane_block *b, grid g, affine_search search)
 {
-    set_costs(b, g);
+    set_costs(b, g, b->importance ? search.weighted : search.plain);
     if (g.n_groups == 1) {
         b->d = b->dmin = lane_zero();
         const affine_fit fit = fit_affine_group(b, g, search, 0, group_extent(b, g, 0));
-        b->d = b->step[0] = to_half_precision(fit.step);
+        b->d = b->step[0] = to_block_scale(fit.step);
         b->offset[0] = to_half_precision(fit.offset);
         return;
     }

@@ -13,6 +13,7 @@
 #define MAX_BLOCK_WEIGHTS 256
 #define MAX_BLOCK_GROUPS 16
 #define MAX_BLOCK_WORDS 53
+#define MAX_CANDIDATES 32
 
 typedef struct lane_block {
     vf x[MAX_BLOCK_WEIGHTS];    /* the weights: finite, and within the format's limit */
@@ -44,11 +45,7 @@ typedef struct emphasis {
     float linear, square;
 } emphasis;
 
-/* TUNE */
-static TUNABLE emphasis emphasis_with_importance = {0.3f, 0.0f};
-static TUNABLE emphasis emphasis_without_importance = {0.6f, 0.0f};
-
-LANE_FN void set_costs(lane_block *b, grid g)
+LANE_FN void set_costs(lane_block *b, grid g, emphasis e)
 {
     const int count = g.n_groups * g.group_size;
     vf sums[4] = {lane_zero(), lane_zero(), lane_zero(), lane_zero()};
@@ -59,7 +56,6 @@ LANE_FN void set_costs(lane_block *b, grid g)
     }
     const vf per_mean = (float)count * lane_inverse((sums[0] + sums[1]) + (sums[2] + sums[3]));
     const float *importance = b->importance;
-    const emphasis e = importance ? emphasis_with_importance : emphasis_without_importance;
     const vf linear = e.linear * per_mean;
     const vf square = e.square * per_mean * per_mean;
     for (int i = 0; i < count; i++) {
@@ -86,16 +82,22 @@ LANE_FN extent group_extent(const lane_block *b, grid g, int group)
     return (extent){lane_min(even.low, odd.low), lane_max(even.high, odd.high)};
 }
 
+/* Where candidate k lies in a sweep of `count`, from -1/2 to 1/2. */
+LANE_FN float sweep_position(int k, int count)
+{
+    return ((float)k + 0.5f) / (float)count - 0.5f;
+}
+
 /* The nearest value that half precision holds, short of infinity. */
 LANE_FN vf to_half_precision(vf x)
 {
     return lane_from_half(lane_to_half(lane_clamp(x, -GK_HALF_MAX, GK_HALF_MAX)));
 }
 
-/* The same for a d >= 0 under whole-number scales. Subnormal values go up, since the largest scale must still reach. */
+/* The same for d. Subnormal values go away from zero, so that the grid still reaches the largest weight. */
 LANE_FN vf to_block_scale(vf d)
 {
-    return to_half_precision(d + 0x1p-25f);
+    return to_half_precision(d + lane_flip(lane_splat(0x1p-25f), d));
 }
 
 /* Where t lies among IQ4's levels, as a fractional index. A least-squares fit through the midpoints of the levels,
@@ -144,18 +146,23 @@ LANE_FN moments add_moments(moments m, vf cost, vf x, vf q)
     return (moments){m.q + weighted, lane_fma(weighted, q, m.qq), lane_fma(weighted, x, m.qx)};
 }
 
-/* Rounds each x[i] * gain + shift of a group. Nearly all of an encoder's time is spent here. */
-LANE_FN moments try_rounding(grid g, const vf *x, const vf *cost, vf gain, vf shift)
+/* A way to round a group: each x goes to the level near x * gain + shift. */
+typedef struct candidate {
+    vf gain, shift;
+} candidate;
+
+/* Most of an encoder's time is spent here. Two candidates share the loads, and hide each other's latency. */
+LANE_FN void try_pair(grid g, const vf *x, const vf *cost, candidate first, candidate second, moments out[2])
 {
-    /* Two sets of sums hide the latency of the additions. */
-    moments even = {lane_zero(), lane_zero(), lane_zero()};
-    moments odd = even;
-    _Pragma("GCC unroll 4") for (int i = 0; i < g.group_size; i += 2)
-    {
-        even = add_moments(even, cost[i], x[i], level_near(g, lane_fma(x[i], gain, shift)));
-        odd = add_moments(odd, cost[i + 1], x[i + 1], level_near(g, lane_fma(x[i + 1], gain, shift)));
+    moments a = {lane_zero(), lane_zero(), lane_zero()};
+    moments b = a;
+    LANE_KEEP_LOOP
+    for (int i = 0; i < g.group_size; i++) {
+        a = add_moments(a, cost[i], x[i], level_near(g, lane_fma(x[i], first.gain, first.shift)));
+        b = add_moments(b, cost[i], x[i], level_near(g, lane_fma(x[i], second.gain, second.shift)));
     }
-    return (moments){even.q + odd.q, even.qq + odd.qq, even.qx + odd.qx};
+    out[0] = a;
+    out[1] = b;
 }
 
 /* Gives each weight its nearest code under the fitted steps and offsets. */

@@ -1,21 +1,19 @@
 /* Fitting the types with no offset, where a weight is step * level.
  *
- * Their levels reach further below zero than above, and the step may have either sign. So there are two families of
- * candidates: those that put a group's largest weight near the lowest level, and those that put it near the highest. */
+ * A candidate says on which fractional level a group's largest weight lands. That is toward the lowest level, which
+ * lies further from zero than the highest, since the step may have either sign. The levels that a candidate gives get
+ * their least-squares step, which is rounded to what the format stores before its error is compared. */
 #ifndef GK_QUANT_SEARCH_SCALED_H
 #define GK_QUANT_SEARCH_SCALED_H
 
 #include "quant/search/block.h"
 
-typedef struct sweep {
-    int count;
-    float level;   /* where the middle candidate puts the largest weight */
-    float spacing; /* between candidates: in levels, or in whole-number scales for a type that has them */
-} sweep;
-
 typedef struct scaled_search {
-    sweep sweeps[2]; /* toward the lowest level, and toward the highest */
-    float top_scale; /* the middle scale of the block's largest group, which sets d */
+    int count;                /* candidates: an even number */
+    float reach;              /* how far from zero the middle candidate puts the largest weight */
+    float sweep;              /* the range of reaches */
+    float top_scale;          /* the scale that would put the block's largest weight on the lowest level; it sets d */
+    emphasis weighted, plain; /* with importance, and without */
 } scaled_search;
 
 /* The weight of largest magnitude, with its sign. */
@@ -25,75 +23,58 @@ LANE_FN vf group_peak(const lane_block *b, grid g, int group)
     return lane_select(lane_less(e.high, -e.low), e.low, e.high);
 }
 
-typedef struct scaled_choice {
-    vf value;
-    vf saving; /* how much less error it leaves than rounding the whole group to zero */
-} scaled_choice;
-
-LANE_FN scaled_choice keep_better(scaled_choice best, vf value, vf saving)
+/* IQ4's levels are not symmetric, so every second candidate tries them mirrored. On even levels that gains nothing. */
+LANE_FN candidate scaled_candidate(grid g, scaled_search search, int k, vf per_peak)
 {
-    return (scaled_choice){lane_select(lane_less(best.saving, saving), value, best.value),
-                           lane_max(saving, best.saving)};
+    const float reach = search.reach + search.sweep * sweep_position(k, search.count);
+    return (candidate){(g.iq4 && k % 2 == 1 ? reach * (g.highest / -g.lowest) : -reach) * per_peak, lane_zero()};
 }
 
-/* For a block of one group, whose step is d. Each candidate's levels get their least-squares step. */
-LANE_FN void fit_free_step(lane_block *b, grid g, scaled_search search)
-{
-    const vf per_peak = lane_inverse(group_peak(b, g, 0));
-    scaled_choice best = {lane_zero(), lane_zero()};
-    for (int side = 0; side < 2; side++) {
-        const sweep s = search.sweeps[side];
-        for (int k = 0; k < s.count; k++) {
-            const float level = s.level + s.spacing * ((float)k - 0.5f * (float)(s.count - 1));
-            const moments m = try_rounding(g, b->x, b->cost, level * per_peak, lane_zero());
-            const vf step = m.qx / lane_max(m.qq, lane_splat(1e-30f));
-            best = keep_better(best, step, step * m.qx);
-        }
-    }
-    b->d = b->step[0] = to_half_precision(best.value);
-    b->offset[0] = lane_zero();
-}
-
-/* Tries only steps that the format can store, since rounding a free step afterwards would undo much of the search. */
-LANE_FN void fit_group_scale(lane_block *b, grid g, scaled_search search, int group, vf peak)
+LANE_FN vf fit_step(const lane_block *b, grid g, scaled_search search, int group, vf peak)
 {
     const int at = group * g.group_size;
-    const vf reach = peak * lane_inverse(b->d);
-    scaled_choice best = {lane_zero(), lane_zero()};
-    for (int side = 0; side < 2; side++) {
-        const sweep s = search.sweeps[side];
-        const float span = s.spacing * (float)(s.count - 1);
-        const vf middle = reach * (1.0f / s.level);
-        const vf first =
-            1.0f + lane_round(lane_clamp(lane_abs(middle) - (1.0f + 0.5f * span), 0.0f, g.max_scale - 1.0f - span));
-        for (int k = 0; k < s.count; k++) {
-            const vf scale = lane_flip(first + s.spacing * (float)k, middle);
-            const vf step = b->d * scale;
-            const moments m = try_rounding(g, b->x + at, b->cost + at, lane_inverse(step), lane_zero());
-            best = keep_better(best, scale, step * lane_fma(-step, m.qq, m.qx + m.qx));
-        }
+    const vf per_peak = lane_inverse(peak);
+    moments tried[MAX_CANDIDATES];
+    LANE_UNROLL
+    for (int k = 0; k < search.count; k += 2) {
+        try_pair(g, b->x + at, b->cost + at, scaled_candidate(g, search, k, per_peak),
+                 scaled_candidate(g, search, k + 1, per_peak), tried + k);
     }
-    b->scale[group] = best.value;
-    b->step[group] = b->d * best.value;
-    b->offset[group] = lane_zero();
+    const vf per_d = lane_inverse(b->d);
+    vf best_step = lane_zero();
+    vf best_saving = lane_zero(); /* how much less error it leaves than rounding the whole group to zero */
+    for (int k = 0; k < search.count; k++) {
+        const moments m = tried[k];
+        vf step = m.qx / (m.qq + 1e-30f);
+        if (g.n_groups > 1)
+            step = b->d * lane_round(lane_clamp(step * per_d, -g.max_scale, g.max_scale));
+        const vf saving = step * lane_fma(-step, m.qq, m.qx + m.qx);
+        best_step = lane_select(lane_less(best_saving, saving), step, best_step);
+        best_saving = lane_max(saving, best_saving);
+    }
+    return best_step;
 }
 
 LANE_FN void fit_scaled(lane_block *b, grid g, scaled_search search)
 {
-    set_costs(b, g);
-    if (g.n_groups == 1) {
-        fit_free_step(b, g, search);
-        return;
-    }
+    set_costs(b, g, b->importance ? search.weighted : search.plain);
     vf peaks[MAX_BLOCK_GROUPS];
     vf largest = lane_zero();
     for (int group = 0; group < g.n_groups; group++) {
         peaks[group] = group_peak(b, g, group);
         largest = lane_max(largest, lane_abs(peaks[group]));
+        b->offset[group] = lane_zero();
     }
-    b->d = to_block_scale(largest * (-1.0f / (search.sweeps[0].level * search.top_scale)));
-    for (int group = 0; group < g.n_groups; group++)
-        fit_group_scale(b, g, search, group, peaks[group]);
+    if (g.n_groups == 1) {
+        b->d = lane_zero();
+        b->d = b->step[0] = to_block_scale(fit_step(b, g, search, 0, peaks[0]));
+        return;
+    }
+    b->d = to_block_scale(largest * (-1.0f / (g.lowest * search.top_scale)));
+    for (int group = 0; group < g.n_groups; group++) {
+        b->step[group] = fit_step(b, g, search, group, peaks[group]);
+        b->scale[group] = lane_round(b->step[group] * lane_inverse(b->d));
+    }
 }
 
 #endif

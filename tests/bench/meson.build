@@ -1,0 +1,1 @@
+executable('bench_encoders', 'encoders.c', dependencies: kernel_support_dep)

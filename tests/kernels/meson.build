@@ -1,0 +1,29 @@
+kernel_support_dep = declare_dependency(
+  link_with: static_library('kernel_support', 'libggml.c', 'samples.c', dependencies: internal_dep),
+  dependencies: [internal_dep, cc.find_library('dl', required: false)],
+)
+
+# Sixteen lanes with no intrinsic: what a processor without AVX-512 can test of that build.
+kernel_generic = static_library(
+  'kernel_generic',
+  kernel_source,
+  c_args: ['-DLANE_GENERIC', '-DKERNEL_NAME=gk_kernel_generic', '-Wno-psabi'],
+  include_directories: includes,
+  build_by_default: false,
+)
+
+test_kernels = executable(
+  'test_kernels',
+  'test_kernels.c',
+  link_with: kernel_generic,
+  dependencies: [kernel_support_dep, cmocka_dep],
+)
+foreach build : ['scalar', 'generic', 'avx2', 'avx512']
+  test('kernels-' + build, test_kernels, args: build, timeout: 300)
+endforeach
+
+test(
+  'kernels-against-ggml',
+  executable('test_against_ggml', 'test_against_ggml.c', dependencies: [kernel_support_dep, cmocka_dep]),
+  timeout: 300,
+)

@@ -1,0 +1,70 @@
+/* Times each encoder against libggml's on one thread, and prints a JSON line for each type. */
+#include "quant/backend.h"
+#include "quant/formats.h"
+#include "tests/kernels/libggml.h"
+#include "tests/kernels/samples.h"
+
+#include <ggufkit/backend.h>
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* A tile of the size that the pipeline uses. Both sides read the same floats and importance. */
+enum {
+    ROWS = 64,
+    COLUMNS = 4096,
+    COUNT = ROWS * COLUMNS,
+    ROUNDS = 15
+};
+
+static float weights[COUNT], importance[COLUMNS];
+static _Alignas(64) uint8_t ours[4 * COUNT], theirs[4 * COUNT];
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+int main(void)
+{
+    libggml ggml;
+    gk_backend *backend = NULL;
+    gk_error err;
+    if (!libggml_load(&ggml))
+        return EXIT_FAILURE;
+    if (gk_backend_open("cpu", &backend, &err) != GK_OK) {
+        (void)fprintf(stderr, "%s\n", err.message);
+        return EXIT_FAILURE;
+    }
+    uint64_t seed = 1;
+    fill_weights(&seed, weights, COUNT);
+    fill_importance(&seed, importance, COLUMNS);
+
+    gk_type types[64];
+    for (size_t t = 0, n_types = encodable_types(types); t < n_types; t++) {
+        if (gk_type_block_weights(types[t]) == 1)
+            continue;
+        const gk_tile tile = {GK_TYPE_F32, types[t], weights, ours, ROWS, COLUMNS, importance};
+        double our_time = INFINITY;
+        double their_time = INFINITY;
+        for (int round = 0; round < ROUNDS; round++) { /* in turns, so that a slow spell hits both */
+            float peak = 0.0f;
+            const double start = now();
+            backend->encode(backend, &tile, &peak, NULL);
+            const double middle = now();
+            ggml.encode((int)types[t], weights, theirs, 0, ROWS, COLUMNS, importance);
+            their_time = fmin(their_time, now() - middle);
+            our_time = fmin(our_time, middle - start);
+        }
+        const double error = squared_error(types[t], ours, weights, ROWS, COLUMNS, importance) /
+                             squared_error(types[t], theirs, weights, ROWS, COLUMNS, importance);
+        printf("{\"type\": \"%s\", \"device\": \"%s\", \"ours\": %.0f, \"peer\": %.0f, \"error\": %.4f}\n",
+               gk_type_name(types[t]), backend->device, COUNT / our_time, COUNT / their_time, error);
+    }
+    gk_backend_close(backend);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,281 @@
+/* One suite for each build of the encoders, which the argument names. The scalar build is the reference. */
+#include "quant/formats.h"
+#include "quant/kernels.h"
+#include "quant/lane/element.h"
+#include "tests/kernels/samples.h"
+
+#include <ggufkit/backend.h>
+
+#include <float.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+/* The rows fill neither 8 nor 16 lanes evenly. */
+enum {
+    ROWS = 19,
+    COLUMNS = 512,
+    COUNT = ROWS * COLUMNS,
+    EXIT_SKIP = 77
+};
+
+static gk_backend *backend; /* NULL for the generic build */
+static gk_type types[64];
+static size_t n_types;
+static float weights[COUNT], decoded[COUNT], importance[COLUMNS];
+static uint8_t source[4 * COUNT], expected[4 * COUNT], blocks[4 * COUNT];
+
+static float encode(gk_tile tile)
+{
+    float peak = 0.0f;
+    if (backend)
+        assert_int_equal(backend->encode(backend, &tile, &peak, NULL), GK_OK);
+    return backend ? peak : gk_kernel_generic(&tile);
+}
+
+static void round_trip(gk_type type, const float *columns)
+{
+    encode((gk_tile){GK_TYPE_F32, type, weights, blocks, ROWS, COLUMNS, columns});
+    gk_format_of(type)->decode(blocks, decoded, COUNT / gk_type_block_weights(type));
+}
+
+static void bytes_equal_the_scalar_builds(void **state)
+{
+    (void)state;
+    uint64_t seed = 1;
+    for (size_t t = 0; t < n_types; t++) {
+        for (size_t round = 0; round < 8 + n_types; round++) {
+            const gk_type from = round < 8 ? GK_TYPE_F32 : types[round - 8];
+            if (round % 4 == 0) {
+                fill_weights(&seed, weights, COUNT);
+                fill_importance(&seed, importance, COLUMNS);
+            } else {
+                fill_awkward_weights(&seed, weights, COUNT, from == GK_TYPE_F32 ? FLT_MAX : GK_HALF_MAX);
+                fill_awkward_importance(&seed, importance, COLUMNS);
+            }
+            gk_kernel_scalar(&(gk_tile){GK_TYPE_F32, from, weights, source, ROWS, COLUMNS, NULL});
+            gk_tile tile = {from, types[t], source, expected, ROWS, COLUMNS, round % 3 ? importance : NULL};
+            const float peak = gk_kernel_scalar(&tile);
+            tile.target = blocks;
+            assert_true(encode(tile) == peak);
+            if (memcmp(blocks, expected, bytes_of(types[t], COUNT)) != 0)
+                fail_msg("%s from %s differs in round %zu", gk_type_name(types[t]), gk_type_name(from), round);
+        }
+    }
+}
+
+static void bytes_do_not_depend_on_how_a_tensor_is_cut(void **state)
+{
+    (void)state;
+    uint64_t seed = 2;
+    fill_awkward_weights(&seed, weights, COUNT, FLT_MAX);
+    fill_importance(&seed, importance, COLUMNS);
+    for (size_t t = 0; t < n_types; t++) {
+        encode((gk_tile){GK_TYPE_F32, types[t], weights, expected, ROWS, COLUMNS, importance});
+        for (size_t at = 0, count = 0; at < COUNT; at += count) {
+            count = gk_type_block_weights(types[t]) * (size_t)(1 + random_word(&seed) % 37);
+            count = count < COLUMNS - at % COLUMNS ? count : COLUMNS - at % COLUMNS;
+            uint8_t *out = blocks + bytes_of(types[t], at);
+            encode((gk_tile){GK_TYPE_F32, types[t], weights + at, out, 1, count, importance + at % COLUMNS});
+        }
+        assert_memory_equal(blocks, expected, bytes_of(types[t], COUNT));
+    }
+}
+
+/* However awkward a block and its importance, it stays finite, and no further from its source than zeros would be. */
+static void awkward_blocks_stay_finite(void **state)
+{
+    (void)state;
+    uint64_t seed = 3;
+    for (size_t t = 0; t < n_types; t++) {
+        const size_t block = gk_type_block_weights(types[t]);
+        for (int round = 0; round < 12; round++) {
+            fill_awkward_weights(&seed, weights, COUNT, block > 1 ? FLT_MAX : gk_format_of(types[t])->limit);
+            fill_awkward_importance(&seed, importance, COLUMNS);
+            round_trip(types[t], round % 2 ? importance : NULL);
+            for (size_t first = 0; first < COUNT; first += block) {
+                double peak = 0x1p-23; /* half precision resolves nothing finer */
+                for (size_t i = first; i < first + block; i++)
+                    peak = fmax(peak, fabsf(weights[i]));
+                for (size_t i = first; i < first + block; i++) {
+                    if (!(fabs((double)decoded[i] - weights[i]) <= 1.5 * peak))
+                        fail_msg("%s: %g became %g, beside %g", gk_type_name(types[t]), weights[i], decoded[i], peak);
+                }
+            }
+        }
+    }
+}
+
+/* The smallest half-precision d, times the largest level. */
+#define RESOLUTION (0x1p-24f * 127)
+
+static void constant_blocks_keep_their_value(void **state)
+{
+    (void)state;
+    for (size_t t = 0; t < n_types; t++) {
+        const float limit = fminf(gk_format_of(types[t])->limit, 1e30f);
+        const float values[] = {0.0f, 1.0f, -1.0f, 0.003f, -0.003f, 1e-4f, -1e-4f, 6e4f, -6e4f, limit, -limit};
+        for (size_t v = 0; v < sizeof values / sizeof *values; v++) {
+            for (size_t i = 0; i < COUNT; i++)
+                weights[i] = values[v];
+            round_trip(types[t], NULL);
+            for (size_t i = 0; i < COUNT; i++) {
+                if (!(fabsf(decoded[i] - values[v]) <= 0.01f * fabsf(values[v]) + RESOLUTION))
+                    fail_msg("%s: %g became %g", gk_type_name(types[t]), values[v], decoded[i]);
+            }
+        }
+    }
+}
+
+static double error_of(gk_type type, const float *columns, const float *judged_by)
+{
+    round_trip(type, columns);
+    return squared_error(type, blocks, weights, ROWS, COLUMNS, judged_by);
+}
+
+static void scale_all(float *values, size_t count, float factor)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] *= factor;
+}
+
+static void importance_helps_at_any_scale(void **state)
+{
+    (void)state;
+    uint64_t seed = 4;
+    fill_weights(&seed, weights, COUNT);
+    for (size_t t = 0; t < n_types; t++) {
+        if (!gk_format_of(types[t])->uses_importance)
+            continue;
+        fill_importance(&seed, importance, COLUMNS);
+        const double unweighted = error_of(types[t], NULL, importance);
+        assert_true(error_of(types[t], importance, importance) < 0.95 * unweighted);
+        memcpy(expected, blocks, sizeof blocks);
+        const float factors[] = {0x1p100f, 0x1p-100f, 0x1p-100f};
+        for (size_t f = 0; f < 3; f++) {
+            scale_all(importance, COLUMNS, factors[f]);
+            round_trip(types[t], importance);
+            assert_memory_equal(blocks, expected, bytes_of(types[t], COUNT));
+        }
+        scale_all(importance, COLUMNS, 0.0f);
+        assert_true(error_of(types[t], importance, NULL) < 1.05 * error_of(types[t], NULL, NULL));
+    }
+}
+
+/* Weights of 1e-4 make the d of every K type subnormal in half precision. */
+static void small_and_large_weights_keep_their_precision(void **state)
+{
+    (void)state;
+    uint64_t seed = 5;
+    for (size_t t = 0; t < n_types; t++) {
+        if (!gk_format_of(types[t])->uses_importance)
+            continue;
+        fill_weights(&seed, weights, COUNT);
+        const double ordinary = error_of(types[t], NULL, NULL);
+        scale_all(weights, COUNT, 0x1p-7f);
+        assert_true(error_of(types[t], NULL, NULL) * 0x1p14 < 1.25 * ordinary);
+        scale_all(weights, COUNT, 0x1p24f);
+        assert_true(error_of(types[t], NULL, NULL) * 0x1p-34 < 1.05 * ordinary);
+    }
+}
+
+static void the_peak_finds_any_bad_weight(void **state)
+{
+    (void)state;
+    uint64_t seed = 6;
+    const float values[] = {-4096.0f, INFINITY, -INFINITY, NAN};
+    const gk_type sources[] = {GK_TYPE_F32, GK_TYPE_F16, GK_TYPE_BF16};
+    fill_weights(&seed, weights, COUNT);
+    for (size_t round = 0; round < 12 * (n_types + 1); round++) {
+        const size_t t = round / 12;
+        const size_t at = round % 5 ? random_word(&seed) % COUNT : COUNT - 1;
+        const gk_type from = sources[round % 3];
+        weights[at] = values[round % 4];
+        gk_kernel_scalar(&(gk_tile){GK_TYPE_F32, from, weights, source, ROWS, COLUMNS, NULL});
+        const float peak =
+            encode((gk_tile){from, types[t % n_types], source, t < n_types ? blocks : NULL, ROWS, COLUMNS, NULL});
+        assert_true(isnan(weights[at]) ? isnan(peak) : peak == fabsf(weights[at]));
+        weights[at] = 0.0f;
+    }
+}
+
+/* The address at which `n_bytes` end against a page that faults. */
+static void *before_guard(size_t n_bytes, int which)
+{
+    static uint8_t *regions[3];
+    const size_t size = (size_t)1 << 17;
+    if (!regions[which]) {
+        regions[which] = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        assert_int_equal(mprotect(regions[which] + size, size, PROT_NONE), 0);
+    }
+    memset(regions[which], 0, size);
+    return regions[which] + size - n_bytes;
+}
+
+static void short_tiles_stay_inside_their_buffers(void **state)
+{
+    (void)state;
+    for (size_t pair = 0; pair < n_types * n_types; pair++) {
+        const gk_type from = types[pair / n_types];
+        const gk_type to = types[pair % n_types];
+        const size_t from_block = gk_type_block_weights(from);
+        const size_t block = from_block > gk_type_block_weights(to) ? from_block : gk_type_block_weights(to);
+        const size_t n_rows = 1 + pair % 17;
+        const size_t length = block * (block == 256 ? 1 : 1 + pair % 11);
+        const size_t n_bytes = bytes_of(to, n_rows * length);
+        uint8_t *out = before_guard(n_bytes, 0);
+        out[-1] = 0xa5;
+        const float peak = encode((gk_tile){from, to, before_guard(bytes_of(from, n_rows * length), 1), out, n_rows,
+                                            length, before_guard(4 * length, 2)});
+        assert_true(peak == 0.0f);
+        assert_int_equal(out[-1], 0xa5);
+    }
+}
+
+/* Rounded first to a double, the first sum lands on a tie between two floats, and then goes the wrong way. */
+static void the_software_fma_rounds_once(void **state)
+{
+    (void)state;
+    assert_true(element_fma(0x1.000002p0f, 0x1.fffffcp-25f, 0x1.000002p0f) == 0x1.000002p0f);
+    uint64_t seed = 7;
+    for (int round = 0; round < 8; round++) {
+        fill_awkward_weights(&seed, weights, COUNT, 1e18f);
+        for (size_t i = 0; i < COUNT; i++) {
+            const float b = weights[random_word(&seed) % COUNT];
+            const float c = weights[random_word(&seed) % COUNT];
+            assert_int_equal(gk_float_bits(element_fma(weights[i], b, c)), gk_float_bits(fmaf(weights[i], b, c)));
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const char *build = argc > 1 ? argv[1] : "scalar";
+    if (strcmp(build, "generic") != 0) {
+        if (setenv("GGUFKIT_CPU", build, 1) != 0 || gk_backend_open("cpu", &backend, NULL) != GK_OK)
+            return EXIT_FAILURE;
+        if (strcmp(backend->device, build) != 0) {
+            (void)fprintf(stderr, "this processor has no %s\n", build);
+            gk_backend_close(backend);
+            return EXIT_SKIP;
+        }
+    }
+    n_types = encodable_types(types);
+    if (strcmp(build, "scalar") == 0)
+        cmocka_set_skip_filter("bytes_equal_the_scalar_builds");
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(bytes_equal_the_scalar_builds), cmocka_unit_test(bytes_do_not_depend_on_how_a_tensor_is_cut),
+        cmocka_unit_test(awkward_blocks_stay_finite),    cmocka_unit_test(constant_blocks_keep_their_value),
+        cmocka_unit_test(importance_helps_at_any_scale), cmocka_unit_test(small_and_large_weights_keep_their_precision),
+        cmocka_unit_test(the_peak_finds_any_bad_weight), cmocka_unit_test(short_tiles_stay_inside_their_buffers),
+        cmocka_unit_test(the_software_fma_rounds_once),
+    };
+    const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    gk_backend_close(backend);
+    return failures;
+}
