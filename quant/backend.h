@@ -9,6 +9,13 @@
 /* Backends give each lane a row, so they run fastest on a multiple of this many rows. */
 #define GK_TILE_ROW_MULTIPLE 16
 
+/* How long the encoders search. */
+typedef enum gk_effort {
+    GK_EFFORT_DEFAULT,
+    GK_EFFORT_FAST,
+    GK_EFFORT_BEST
+} gk_effort;
+
 /* Packed rows of one matrix. A block's bytes depend on that block's weights and importance alone, so a
  * tensor may be cut into tiles between any rows, and within a row between blocks of both types. */
 typedef struct gk_tile {
@@ -19,6 +26,7 @@ typedef struct gk_tile {
     size_t n_rows;
     size_t row_length;       /* in weights, a multiple of both types' blocks */
     const float *importance; /* one finite, non-negative value a column, at any scale; or NULL */
+    gk_effort effort;
 } gk_tile;
 
 typedef struct gk_backend gk_backend;

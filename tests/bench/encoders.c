@@ -48,7 +48,7 @@ int main(void)
     for (size_t t = 0, n_types = encodable_types(types); t < n_types; t++) {
         if (gk_type_block_weights(types[t]) == 1)
             continue;
-        const gk_tile tile = {GK_TYPE_F32, types[t], weights, ours, ROWS, COLUMNS, importance};
+        const gk_tile tile = {GK_TYPE_F32, types[t], weights, ours, ROWS, COLUMNS, importance, GK_EFFORT_DEFAULT};
         double our_time = INFINITY;
         double their_time = INFINITY;
         for (int round = 0; round < ROUNDS; round++) { /* in turns, so that a slow spell hits both */
