@@ -1,15 +1,19 @@
 lib_sources += files('backends.c', 'cpu/cpu.c')
 public_headers += files('include/ggufkit/backend.h')
 
-if host_machine.cpu_family() == 'x86_64'
-  avx2_flags = ['-mavx2', '-mfma', '-mf16c']
-  foreach name, flags : {'avx2': avx2_flags, 'avx512': avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']}
-    lib_whole += static_library(
-      'kernel_' + name,
-      kernel_source,
-      c_args: flags + ['-DLANE_' + name.to_upper(), '-DKERNEL_NAME=gk_kernel_' + name],
-      include_directories: includes,
-      gnu_symbol_visibility: 'hidden',
-    )
-  endforeach
-endif
+# For each family of processors, the lane targets and their compiler flags. cpu/cpu.c picks among them.
+avx2_flags = ['-mavx2', '-mfma', '-mf16c']
+lane_targets = {
+  'x86_64': {'avx2': avx2_flags, 'avx512': avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']},
+  'aarch64': {'neon': []},
+}
+
+foreach name, flags : lane_targets.get(host_machine.cpu_family(), {})
+  lib_whole += static_library(
+    'kernel_' + name,
+    kernel_source,
+    c_args: flags + ['-DLANE_' + name.to_upper(), '-DKERNEL_NAME=gk_kernel_' + name],
+    include_directories: includes,
+    gnu_symbol_visibility: 'hidden',
+  )
+endforeach

@@ -29,6 +29,16 @@ static gk_tile_kernel *find_avx512(void)
 #define find_avx512 NULL
 #endif
 
+#ifdef __aarch64__
+/* Every AArch64 processor has it. */
+static gk_tile_kernel *find_neon(void)
+{
+    return gk_kernel_neon;
+}
+#else
+#define find_neon NULL
+#endif
+
 static gk_tile_kernel *find_scalar(void)
 {
     return gk_kernel_scalar;
@@ -40,7 +50,7 @@ static const struct {
     gk_tile_kernel *(*find)(void);
 } instruction_sets[] = {
     {"scalar", find_scalar},
-    {"neon", NULL},
+    {"neon", find_neon},
     {"avx2", find_avx2},
     {"avx512", find_avx512},
 };
