@@ -14,6 +14,7 @@ foreach name, flags : lane_targets.get(host_machine.cpu_family(), {})
     kernel_source,
     c_args: flags + ['-DLANE_' + name.to_upper(), '-DKERNEL_NAME=gk_kernel_' + name],
     include_directories: includes,
+    override_options: kernel_options,
     gnu_symbol_visibility: 'hidden',
   )
 endforeach

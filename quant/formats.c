@@ -22,6 +22,12 @@ static void decode_bf16(const void *blocks, float *weights, size_t n_blocks)
         weights[i] = gk_float_from_bits((uint32_t)bytes[2 * i] << 16 | (uint32_t)bytes[2 * i + 1] << 24);
 }
 
+static void decode_e4m3(const void *blocks, float *weights, size_t n_blocks)
+{
+    for (size_t i = 0; i < n_blocks; i++)
+        weights[i] = gk_float_from_e4m3(((const uint8_t *)blocks)[i]);
+}
+
 #define DEFINE_DECODER(TYPE, name, n_weights, limit, uses_importance)                                                  \
     static void decode_##name(const void *blocks, float *weights, size_t n_blocks)                                     \
     {                                                                                                                  \
@@ -30,13 +36,13 @@ static void decode_bf16(const void *blocks, float *weights, size_t n_blocks)
     }
 GK_BLOCK_FORMATS(DEFINE_DECODER)
 
-#define ROW(TYPE, name, n_weights, limit, uses_importance)                                                             \
-    [GK_TYPE_##TYPE] = {decode_##name, GK_HALF_MAX * (limit), uses_importance},
+#define ROW(TYPE, name, n_weights, limit, uses_importance) [GK_TYPE_##TYPE] = {decode_##name, limit, uses_importance},
 
 /* The limits of F16 and BF16 are the largest floats that do not round to infinity. */
 static const gk_format formats[] = {[GK_TYPE_F32] = {decode_f32, FLT_MAX, false},
                                     [GK_TYPE_F16] = {decode_f16, 0x1.ffdffep15f, false},
                                     [GK_TYPE_BF16] = {decode_bf16, 0x1.fefffep127f, false},
+                                    [GK_TYPE_F8_E4M3] = {decode_e4m3, GK_E4M3_MAX, false},
                                     GK_BLOCK_FORMATS(ROW)};
 
 const gk_format *gk_format_of(gk_type type)

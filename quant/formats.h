@@ -12,7 +12,7 @@ typedef struct gk_format {
     void (*decode)(const void *blocks, float *weights, size_t n_blocks);
 
     /* The largest magnitude that the type holds with either sign. Past it a block type saturates, and a
-     * float type overflows to infinity. */
+     * float type overflows. */
     float limit;
 
     bool uses_importance;

@@ -5,10 +5,13 @@
 #include "quant/kernels.h"
 
 #include "quant/formats.h"
+#include "quant/formats/codebook_encode.h"
+#include "quant/formats/fp4_encode.h"
 #include "quant/formats/iq4_encode.h"
 #include "quant/formats/k_encode.h"
 #include "quant/formats/legacy_encode.h"
 #include "quant/formats/list.h"
+#include "quant/formats/ternary_encode.h"
 
 /* The weights of a row that are widened to floats at a time. It is a multiple of every block, and fits the L1 cache. */
 #define SPAN MAX_BLOCK_WEIGHTS
@@ -70,7 +73,7 @@ static float peak_of(const tile_source *source)
     return gk_float_from_bits(peak);
 }
 
-/* Narrows whole vectors of floats to F16 or BF16, rounding to even. */
+/* Narrows whole vectors of floats to F16, BF16 or E4M3, rounding to even. */
 static void narrow(gk_type type, const float *weights, size_t count, uint8_t *out)
 {
     for (size_t i = 0; i < count; i += LANES) {
@@ -78,9 +81,13 @@ static void narrow(gk_type type, const float *weights, size_t count, uint8_t *ou
         memcpy(&x, weights + i, sizeof x);
         if (type == GK_TYPE_F16)
             lane_store_halves(out + 2 * i, x);
-        else
+        else if (type == GK_TYPE_BF16)
             lane_store_shorts(out + 2 * i, (lane_bits(x) + 0x7fffU + (lane_bits(x) >> 16 & 1U)) >> 16);
+        else
+            lane_store_shorts(out + 2 * i, e4m3_code(round_to_e4m3(lane_abs(x))) | (lane_bits(x) >> 24 & 0x80U));
     }
+    for (size_t i = 0; type == GK_TYPE_F8_E4M3 && i < count; i++)
+        out[i] = out[2 * i];
 }
 
 /* For a float target, or none. */
@@ -90,14 +97,15 @@ static void convert_floats(const gk_tile *tile, tile_source *source)
     _Alignas(vf) float weights[SPAN];
     _Alignas(vf) uint8_t narrowed[2 * SPAN];
     uint8_t *target = tile->target;
+    const size_t size = gk_type_block_bytes(tile->target_type);
     for (size_t first = 0; first < total; first += SPAN) {
         const size_t count = smaller(SPAN, total - first);
         widen(source, first, count, weights);
         if (target && tile->target_type == GK_TYPE_F32) {
-            memcpy(target + 4 * first, weights, 4 * count);
+            memcpy(target + size * first, weights, size * count);
         } else if (target) {
             narrow(tile->target_type, weights, count, narrowed);
-            memcpy(target + 2 * first, narrowed, 2 * count);
+            memcpy(target + size * first, narrowed, size * count);
         }
     }
 }
@@ -172,6 +180,7 @@ LANE_FN void encode_tile(block_encoder *encode, size_t n_weights, size_t n_bytes
     _Alignas(vf) float staged[LANES * SPAN] = {0}; /* spare lanes work on these zeros, or on earlier rows */
     _Alignas(vf) float importance[MAX_BLOCK_WEIGHTS];
     lane_block b;
+    b.effort = efforts[tile->effort];
     b.importance = tile->importance && format->uses_importance ? importance : NULL;
 
     for (size_t row = 0; row < tile->n_rows; row += LANES) {

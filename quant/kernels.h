@@ -10,6 +10,7 @@ typedef float gk_tile_kernel(const gk_tile *tile);
 gk_tile_kernel gk_kernel_scalar;
 gk_tile_kernel gk_kernel_avx2;    /* x86-64 only */
 gk_tile_kernel gk_kernel_avx512;  /* x86-64 only */
+gk_tile_kernel gk_kernel_neon;    /* AArch64 only */
 gk_tile_kernel gk_kernel_generic; /* built for the tests only */
 
 #endif

@@ -1,4 +1,4 @@
-/* IEEE half precision in plain C, with the results of x86's F16C instructions. */
+/* Small floats in plain C: IEEE half precision, with the results of x86's F16C instructions, and E4M3. */
 #ifndef GK_QUANT_FORMATS_HALF_H
 #define GK_QUANT_FORMATS_HALF_H
 
@@ -46,6 +46,19 @@ static inline uint32_t gk_half_from_float(float value)
         return sign | (gk_float_bits(gk_float_from_bits(magnitude) + 0.5f) - gk_float_bits(0.5f));
     const uint32_t rounded = magnitude + 0xfffU + ((magnitude >> 13) & 1U);
     return sign | ((rounded - ((127U - 15U) << 23)) >> 13);
+}
+
+/* E4M3 has no infinity, and one NaN of each sign. Its seven low bits are the top of a half that is 256 times smaller.
+ */
+#define GK_E4M3_MAX 448.0f
+#define GK_E4M3_NAN 0x7fU
+#define GK_E4M3_PER_HALF 256.0f
+
+static inline float gk_float_from_e4m3(uint32_t byte)
+{
+    if ((byte & 0x7fU) == GK_E4M3_NAN)
+        return gk_float_from_bits(0x7fc00000U);
+    return gk_float_from_half((byte & 0x80U) << 8 | (byte & 0x7fU) << 7) * GK_E4M3_PER_HALF;
 }
 
 #endif

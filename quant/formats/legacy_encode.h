@@ -3,6 +3,7 @@
 #define GK_QUANT_FORMATS_LEGACY_ENCODE_H
 
 #include "quant/formats/pack.h"
+#include "quant/search/exact.h"
 #include "quant/search/tuning.h"
 
 LANE_FN void put_nibbles(lane_block *b, int byte)
@@ -21,6 +22,7 @@ LANE_FN void encode_q4_0(lane_block *b)
 {
     const grid g = {.n_groups = 1, .group_size = 32, .lowest = -8, .highest = 7};
     fit_scaled(b, g, tuned.q4_0);
+    prefer_exact_step(b, g);
     round_block(b, g);
     put_half(b, Q4_0_D, b->d);
     put_nibbles(b, Q4_0_CODES);

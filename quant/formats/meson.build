@@ -1,11 +1,23 @@
-lib_sources += files('../formats.c', 'iq4.c', 'k.c', 'legacy.c')
+codebooks = custom_target(
+  'codebooks',
+  input: ['generate_codebooks.py', 'codebooks.txt'],
+  output: ['codebook_points.h', 'codebook_search.h'],
+  command: [find_program('python3'), '@INPUT@', '@OUTPUT@'],
+)
+
+lib_sources += [codebooks, files('../formats.c', 'codebook.c', 'fp4.c', 'iq4.c', 'k.c', 'legacy.c', 'ternary.c')]
 
 # The encoders are one template. Backends and tests compile it again for their own lane targets.
-kernel_source = files('../kernels.c')
+kernel_source = [codebooks, files('../kernels.c')]
+
+# Their loops say how to unroll, so -O3 adds only compile time.
+kernel_options = get_option('optimization') == '3' ? ['optimization=2'] : []
+
 lib_whole += static_library(
   'kernel_scalar',
   kernel_source,
   c_args: ['-DLANE_SCALAR', '-DKERNEL_NAME=gk_kernel_scalar'],
   include_directories: includes,
+  override_options: kernel_options,
   gnu_symbol_visibility: 'hidden',
 )

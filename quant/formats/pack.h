@@ -62,6 +62,14 @@ LANE_FN vu consecutive_fields(const vu *fields, int shift, int count, int bits)
     return word;
 }
 
+/* Stores consecutive fields that fill whole words. */
+LANE_FN void put_fields(lane_block *b, int byte, const vu *fields, int shift, int count, int bits)
+{
+    LANE_UNROLL
+    for (int i = 0; i < count * bits / 32; i++)
+        put_word(b, byte + 4 * i, consecutive_fields(fields + i * (32 / bits), shift, 32 / bits, bits));
+}
+
 /* Whole numbers as fields of a byte each, with `bias` added. */
 LANE_FN void to_fields(vu *fields, const vf *values, int count, uint32_t bias)
 {

@@ -75,4 +75,9 @@ LANE_FN void lane_load_columns(vf out[4], const float *rows, size_t stride)
             out[c][lane] = rows[lane * stride + c];
 }
 
+LANE_FN vu lane_min_signed(vu a, vu b)
+{
+    return (vu)lane_select((vmask)a < (vmask)b, (vf)a, (vf)b);
+}
+
 #endif

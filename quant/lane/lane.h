@@ -2,7 +2,7 @@
  *
  * Code in the dialect reads as scalar arithmetic and runs LANES copies at once. It has no branch on data and no
  * operation across lanes, and every operation below is exactly rounded, so all targets give the same bytes.
- * Compile with -ffp-contract=off and one of -DLANE_SCALAR, -DLANE_AVX2, -DLANE_AVX512 or -DLANE_GENERIC.
+ * Compile with -ffp-contract=off and one of -DLANE_SCALAR, _AVX2, _AVX512, _NEON or _GENERIC.
  *
  *   vf, vu    a float and an unsigned 32-bit word in each lane, with C's arithmetic and bit operators
  *   vmask     the result of lane_less(a, b), for lane_select(mask, if_true, if_false)
@@ -16,7 +16,11 @@
  *   lane_bits(x), lane_from_bits(u)     reinterpretation
  *   lane_to_half(x), lane_from_half(u)  IEEE half precision, in the low 16 bits of a word
  *   lane_lookup(table, u)               table[u] from 16 bytes, of which the first must be 0
+ *   lane_gather(table, u)               table[u] from any number of 16-bit values; slow
  *   lane_max_word(a, b)                 the larger of two words
+ *   lane_min_signed(a, b)               the lesser of two words, as two's complement
+ *
+ * lane_any(mask) says whether any lane's mask is set. It may only skip work that would change no lane's result.
  *
  * Only the tile loop, which is specific to CPUs, touches memory that is not laid out by lane:
  *
@@ -27,11 +31,18 @@
 #ifndef GK_QUANT_LANE_LANE_H
 #define GK_QUANT_LANE_LANE_H
 
-/* Always inlined, so that a format's constants specialise the shared searches. */
+/* With vector instructions, inlining lets a format's constants specialise the shared searches, and loops over fields
+ * and bit planes fold away once unrolled. In the other builds that would only take minutes to compile. */
+#if defined(LANE_GENERIC)
+#define LANE_FN static __attribute__((noinline, unused))
+#define LANE_UNROLL
+#elif defined(LANE_SCALAR)
+#define LANE_FN static inline
+#define LANE_UNROLL
+#else
 #define LANE_FN static inline __attribute__((always_inline))
-
-/* Loops over code words and bit planes have constant bounds, and fold away once unrolled. */
 #define LANE_UNROLL _Pragma("GCC unroll 16")
+#endif
 
 /* For a loop whose unrolled form would run out of registers. */
 #define LANE_KEEP_LOOP _Pragma("GCC unroll 1")
@@ -40,6 +51,8 @@
 #include "quant/lane/scalar.h"
 #elif defined(LANE_AVX2) || defined(LANE_AVX512)
 #include "quant/lane/x86.h"
+#elif defined(LANE_NEON)
+#include "quant/lane/neon.h"
 #elif defined(LANE_GENERIC)
 #include "quant/lane/generic.h"
 #else
@@ -60,6 +73,17 @@ LANE_FN vf lane_abs(vf x)
 LANE_FN vf lane_flip(vf x, vf sign)
 {
     return lane_from_bits(lane_bits(x) ^ (lane_bits(sign) & 0x80000000U));
+}
+
+/* 1 where the mask is set, and 0 elsewhere. */
+LANE_FN vu lane_bit(vmask mask)
+{
+    return lane_bits(lane_select(mask, lane_from_bits(lane_splat_word(1)), lane_zero()));
+}
+
+LANE_FN vu lane_select_word(vmask mask, vu if_true, vu if_false)
+{
+    return lane_bits(lane_select(mask, lane_from_bits(if_true), lane_from_bits(if_false)));
 }
 
 /* 1 / x, or 0 where x is so small that no half-precision scale could stand for it. */

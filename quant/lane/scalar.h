@@ -123,4 +123,19 @@ LANE_FN void lane_load_columns(vf out[4], const float *rows, size_t stride)
     memcpy(out, rows, 4 * sizeof *out);
 }
 
+LANE_FN vu lane_min_signed(vu a, vu b)
+{
+    return (int32_t)a < (int32_t)b ? a : b;
+}
+
+LANE_FN vu lane_gather(const uint16_t *table, vu u)
+{
+    return table[u];
+}
+
+LANE_FN bool lane_any(vmask mask)
+{
+    return mask;
+}
+
 #endif

@@ -2,6 +2,7 @@
 #ifndef GK_QUANT_LANE_VECTOR_H
 #define GK_QUANT_LANE_VECTOR_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -62,6 +63,22 @@ LANE_FN void lane_store_shorts(uint8_t *bytes, vu u)
 {
     const vshort shorts = __builtin_convertvector(u, vshort);
     memcpy(bytes, &shorts, sizeof shorts);
+}
+
+LANE_FN vu lane_gather(const uint16_t *table, vu u)
+{
+    vu values = {0};
+    for (int i = 0; i < LANES; i++)
+        values[i] = table[u[i]];
+    return values;
+}
+
+LANE_FN bool lane_any(vmask mask)
+{
+    int32_t any = 0;
+    for (int i = 0; i < LANES; i++)
+        any |= mask[i];
+    return any != 0;
 }
 
 #endif

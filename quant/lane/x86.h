@@ -119,4 +119,9 @@ LANE_FN void lane_load_columns(vf out[4], const float *rows, size_t stride)
     out[3] = X86(shuffle_ps)(ab_high, cd_high, 0xee);
 }
 
+LANE_FN vu lane_min_signed(vu a, vu b)
+{
+    return (vu)X86(min_epi32)((x86_words)a, (x86_words)b);
+}
+
 #endif

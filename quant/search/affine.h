@@ -93,7 +93,6 @@ LANE_FN affine_fit fit_affine_group(const lane_block *b, grid g, affine_search s
 
     /* All passes come first, so that none waits for the long chain that scores the one before. */
     moments tried[MAX_CANDIDATES];
-    LANE_UNROLL
     for (int k = 0; k < search.count; k += 2) {
         try_pair(g, c.x, &b->cost[group * g.group_size], affine_candidate(g, search, k, per_range, c.mean - e.low),
                  affine_candidate(g, search, k + 1, per_range, c.mean - e.low), tried + k);
@@ -109,7 +108,9 @@ LANE_FN affine_fit fit_affine_group(const lane_block *b, grid g, affine_search s
 
 LANE_FN void fit_affine(lane_block *b, grid g, affine_search search)
 {
-    set_costs(b, g, b->importance ? search.weighted : search.plain);
+    search.count = candidate_count(b, search.count);
+    search.sweep *= b->effort.range;
+    set_costs(b, g.n_groups * g.group_size, search.weighted, search.plain);
     if (g.n_groups == 1) {
         b->d = b->dmin = lane_zero();
         const affine_fit fit = fit_affine_group(b, g, search, 0, group_extent(b, g, 0));

@@ -15,6 +15,11 @@
 #define MAX_BLOCK_WORDS 53
 #define MAX_CANDIDATES 32
 
+/* What --effort does to every search: factors on its number of candidates, and on the range that they cover. */
+typedef struct effort {
+    float count, range;
+} effort;
+
 typedef struct lane_block {
     vf x[MAX_BLOCK_WEIGHTS];    /* the weights: finite, and within the format's limit */
     vf cost[MAX_BLOCK_WEIGHTS]; /* what a unit of squared error in each one costs */
@@ -25,10 +30,12 @@ typedef struct lane_block {
     vf scale[MAX_BLOCK_GROUPS], min[MAX_BLOCK_GROUPS]; /* whole numbers: step is d * scale, offset -dmin * min */
 
     vu codes[MAX_BLOCK_WEIGHTS];
-    vu words[MAX_BLOCK_WORDS]; /* the packed block */
+    vu signs[MAX_BLOCK_WEIGHTS / 8]; /* of codebook types */
+    vu words[MAX_BLOCK_WORDS];       /* the packed block */
 
     /* One value a column, in (0, 1], or NULL. All lanes share it, because they hold the same columns. */
     const float *importance;
+    effort effort;
 } lane_block;
 
 /* The values that a format can store. */
@@ -45,9 +52,9 @@ typedef struct emphasis {
     float linear, square;
 } emphasis;
 
-LANE_FN void set_costs(lane_block *b, grid g, emphasis e)
+LANE_FN void set_costs(lane_block *b, int count, emphasis weighted, emphasis plain)
 {
-    const int count = g.n_groups * g.group_size;
+    const emphasis e = b->importance ? weighted : plain;
     vf sums[4] = {lane_zero(), lane_zero(), lane_zero(), lane_zero()};
     for (int i = 0; i < count; i += 4) {
         LANE_UNROLL
@@ -80,6 +87,13 @@ LANE_FN extent group_extent(const lane_block *b, grid g, int group)
         odd = (extent){lane_min(odd.low, b->x[i + 1]), lane_max(odd.high, b->x[i + 1])};
     }
     return (extent){lane_min(even.low, odd.low), lane_max(even.high, odd.high)};
+}
+
+/* How many candidates to try, where the default effort tries `count`: an even number. */
+LANE_FN int candidate_count(const lane_block *b, int count)
+{
+    const int pairs = (int)(0.5f * b->effort.count * (float)count + 0.5f);
+    return 2 * (pairs < 1 ? 1 : pairs > MAX_CANDIDATES / 2 ? MAX_CANDIDATES / 2 : pairs);
 }
 
 /* Where candidate k lies in a sweep of `count`, from -1/2 to 1/2. */
@@ -131,7 +145,7 @@ LANE_FN vu code_of(grid g, vf t)
     t = lane_clamp(t, g.lowest, g.highest);
     const vu below = lane_to_word(lane_clamp(iq4_position(t), 0.0f, 14.0f));
     const vmask above = lane_less(iq4_level(below) + iq4_level(below + 1U), t + t);
-    return below + lane_to_word(lane_select(above, lane_splat(1.0f), lane_zero()));
+    return below + lane_bit(above);
 }
 
 /* Cost-weighted sums over a group, of its levels q and weights x. They give the error of those levels under any step

@@ -35,7 +35,6 @@ LANE_FN vf fit_step(const lane_block *b, grid g, scaled_search search, int group
     const int at = group * g.group_size;
     const vf per_peak = lane_inverse(peak);
     moments tried[MAX_CANDIDATES];
-    LANE_UNROLL
     for (int k = 0; k < search.count; k += 2) {
         try_pair(g, b->x + at, b->cost + at, scaled_candidate(g, search, k, per_peak),
                  scaled_candidate(g, search, k + 1, per_peak), tried + k);
@@ -57,7 +56,9 @@ LANE_FN vf fit_step(const lane_block *b, grid g, scaled_search search, int group
 
 LANE_FN void fit_scaled(lane_block *b, grid g, scaled_search search)
 {
-    set_costs(b, g, b->importance ? search.weighted : search.plain);
+    search.count = candidate_count(b, search.count);
+    search.sweep *= b->effort.range;
+    set_costs(b, g.n_groups * g.group_size, search.weighted, search.plain);
     vf peaks[MAX_BLOCK_GROUPS];
     vf largest = lane_zero();
     for (int group = 0; group < g.n_groups; group++) {

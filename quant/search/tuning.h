@@ -6,8 +6,17 @@
 #ifndef GK_QUANT_SEARCH_TUNING_H
 #define GK_QUANT_SEARCH_TUNING_H
 
+#include "quant/backend.h"
 #include "quant/search/affine.h"
+#include "quant/search/codebook.h"
+#include "quant/search/fp4.h"
 #include "quant/search/scaled.h"
+
+static const effort efforts[] = {
+    [GK_EFFORT_FAST] = {.count = 0.4f, .range = 0.6f},
+    [GK_EFFORT_DEFAULT] = {.count = 1.0f, .range = 1.0f},
+    [GK_EFFORT_BEST] = {.count = 2.7f, .range = 1.3f},
+};
 
 #define USUAL_EMPHASIS .weighted = {.linear = 0.3f}, .plain = {.linear = 0.6f}
 
@@ -21,6 +30,9 @@
 typedef struct tuning {
     scaled_search q4_0, q5_0, iq4_nl, q3_k, q6_k, iq4_xs;
     affine_search q4_1, q5_1, q2_k, q4_k, q5_k;
+    codebook_search iq1_s, iq1_m, iq2_xxs, iq2_xs, iq2_s, iq3_xxs, iq3_s;
+    scaled_search ternary, q2_0;
+    fp4_search mxfp4, nvfp4;
 } tuning;
 
 /* clang-format off */
@@ -40,6 +52,19 @@ static const tuning tuned = {
              USUAL_EMPHASIS},
     .q5_k = {.count = 12, .stretch = -0.66f, .sweep = 3.4f, .slide = 1.6f, .top_scale = 58, .top_min = 59,
              USUAL_EMPHASIS},
+
+    .iq1_s   = {.count = 2, .reach = 1.2f,  .sweep = 0.45f, .top_scale = 15, .unshrink = 0.5f, TWO_BIT_EMPHASIS},
+    .iq1_m   = {.count = 4, .reach = 1.06f, .sweep = 0.35f, .top_scale = 16, .unshrink = 0.5f, TWO_BIT_EMPHASIS},
+    .iq2_xxs = {.count = 4, .reach = 27,    .sweep = 0.4f,  .top_scale = 30, .unshrink = 0.5f, TWO_BIT_EMPHASIS},
+    .iq2_xs  = {.count = 4, .reach = 26,    .sweep = 0.56f, .top_scale = 31, .unshrink = 0.5f, TWO_BIT_EMPHASIS},
+    .iq2_s   = {.count = 4, .reach = 27,    .sweep = 0.56f, .top_scale = 31, .unshrink = 0.5f, TWO_BIT_EMPHASIS},
+    .iq3_xxs = {.count = 6, .reach = 36,    .sweep = 0.5f,  .top_scale = 31, .unshrink = 0.5f, USUAL_EMPHASIS},
+    .iq3_s   = {.count = 8, .reach = 8.1f,  .sweep = 0.6f,  .top_scale = 29, .unshrink = 0.5f, USUAL_EMPHASIS},
+
+    .ternary = {.count = 2, .reach = 3.8f, .sweep = 3, TWO_BIT_EMPHASIS},
+    .q2_0    = {.count = 4, .reach = 2.8f, .sweep = 3, TWO_BIT_EMPHASIS},
+    .mxfp4   = {.count = 2, USUAL_EMPHASIS},
+    .nvfp4   = {.count = 4, USUAL_EMPHASIS},
 };
 /* clang-format on */
 

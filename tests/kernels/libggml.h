@@ -22,6 +22,9 @@ typedef struct libggml {
     bool (*validate)(int type, const void *blocks, size_t n_bytes);
 } libggml;
 
+/* Build 9222 ends at this type. A newer libggml that knows more is still only asked about these. */
+#define LIBGGML_LAST_TYPE 41U
+
 /* On failure, says why on stderr. */
 bool libggml_load(libggml *out);
 

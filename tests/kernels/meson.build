@@ -9,6 +9,7 @@ kernel_generic = static_library(
   kernel_source,
   c_args: ['-DLANE_GENERIC', '-DKERNEL_NAME=gk_kernel_generic', '-Wno-psabi'],
   include_directories: includes,
+  override_options: kernel_options,
   build_by_default: false,
 )
 
@@ -18,9 +19,11 @@ test_kernels = executable(
   link_with: kernel_generic,
   dependencies: [kernel_support_dep, cmocka_dep],
 )
-foreach build : ['scalar', 'generic', 'avx2', 'avx512']
+foreach build : ['scalar', 'generic', 'avx2', 'avx512', 'neon']
   test('kernels-' + build, test_kernels, args: build, timeout: 300)
 endforeach
+
+test('kernels-formats', executable('test_formats', 'test_formats.c', codebooks, dependencies: [kernel_support_dep, cmocka_dep]))
 
 test(
   'kernels-against-ggml',

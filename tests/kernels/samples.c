@@ -4,6 +4,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 size_t encodable_types(gk_type out[64])
 {
@@ -13,6 +14,11 @@ size_t encodable_types(gk_type out[64])
             out[count++] = type;
     }
     return count;
+}
+
+bool has_codebook(gk_type type)
+{
+    return strncmp(gk_type_name(type), "IQ", 2) == 0 && gk_type_name(type)[2] < '4';
 }
 
 size_t bytes_of(gk_type type, size_t n_weights)

@@ -4,10 +4,14 @@
 
 #include <ggufkit/types.h>
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Every type with an encoder. */
 size_t encodable_types(gk_type out[64]);
+
+/* Whether it is one of the IQ1, IQ2 and IQ3 types. */
+bool has_codebook(gk_type type);
 
 size_t bytes_of(gk_type type, size_t n_weights);
 

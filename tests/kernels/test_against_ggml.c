@@ -53,7 +53,7 @@ static void any_bytes_decode_as_in_ggml(void **state)
     (void)state;
     uint64_t seed = 1;
     gk_type types[64];
-    for (size_t t = 0, n_types = encodable_types(types); t < n_types; t++) {
+    for (size_t t = 0, n_types = encodable_types(types); t < n_types && types[t] <= LIBGGML_LAST_TYPE; t++) {
         for (int round = 0; round < 8 && types[t] != GK_TYPE_F32; round++) {
             for (size_t i = 0; i < bytes_of(types[t], COUNT); i++)
                 our_blocks[i] = (uint8_t)(random_word(&seed) >> 24);
@@ -110,14 +110,16 @@ static void searches_leave_less_error_than_ggmls(void **state)
     fill_weights(&seed, weights, COUNT);
     fill_importance(&seed, importance, COLUMNS);
     gk_type types[64];
-    for (size_t t = 0, n_types = encodable_types(types); t < n_types; t++) {
-        for (int weighted = 0; weighted < 2 && gk_format_of(types[t])->uses_importance; weighted++) {
+    for (size_t t = 0, n_types = encodable_types(types); t < n_types && types[t] <= LIBGGML_LAST_TYPE; t++) {
+        /* Without importance, ggml aborts on some codebook types. */
+        for (int weighted = has_codebook(types[t]); weighted < 2 && gk_format_of(types[t])->uses_importance;
+             weighted++) {
             const float *columns = weighted ? importance : NULL;
             encode_both(types[t], columns);
             assert_true(ggml.validate((int)types[t], our_blocks, bytes_of(types[t], COUNT)));
             const double ratio = squared_error(types[t], our_blocks, weights, ROWS, COLUMNS, columns) /
                                  squared_error(types[t], their_blocks, weights, ROWS, COLUMNS, columns);
-            if (!(ratio < 1.0))
+            if (!(ratio < (types[t] == GK_TYPE_Q1_0 ? 1.0001 : 1.0))) /* without importance, Q1_0 has one best answer */
                 fail_msg("%s, importance %d: %.3f of ggml's error", gk_type_name(types[t]), weighted, ratio);
         }
     }

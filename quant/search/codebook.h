@@ -1,0 +1,317 @@
+/* Fitting and rounding the codebook types, where eight or four weights at a time are rounded to a point.
+ *
+ * Under a given step, the best point is found exactly. Each level of each weight gets a whole-number cost, with the
+ * level itself in the bits below the cost. The least sum over a codebook's points, which generate_codebooks.py turns
+ * into straight-line code, then spells out its own levels. */
+#ifndef GK_QUANT_SEARCH_CODEBOOK_H
+#define GK_QUANT_SEARCH_CODEBOOK_H
+
+#include "quant/search/block.h"
+
+#define MAX_CODEBOOK_CANDIDATES 16
+
+/* Values of d to try, and their relative range. They are scored from the moments, with no pass over the weights. */
+#define D_CANDIDATES 8
+#define D_SWEEP 0.25f
+
+typedef struct codebook {
+    const codebook_levels *levels;
+    vu (*cheapest)(const vu *costs);
+    const uint16_t *index;
+    int group_size;
+    float max_scale; /* scales are the odd numbers up to this */
+    bool even_signs; /* of each eight weights, an even number are negative */
+    int shift_span;  /* for IQ1: how many weights share the sign of their shift */
+} codebook;
+
+typedef struct codebook_search {
+    int count;       /* candidate steps for each group */
+    float reach;     /* on which level the middle candidate puts a typical large weight */
+    float sweep;     /* the range of u, where reaches go by the nearly geometric (1 + u) / (1 - u); under 1.5 */
+    float top_scale; /* the scale of the block's largest step, under the middle candidate for d */
+    /* Least squares shrinks weights by their relative squared error, and the loss adds up over a model's layers.
+     * This share of it is given back. */
+    float unshrink;
+    emphasis weighted, plain;
+} codebook_search;
+
+/* Cost-weighted sums over a point's weights. */
+typedef struct point_sums {
+    vf cost, y, size;
+} point_sums;
+
+typedef struct codebook_work {
+    vf y[MAX_BLOCK_WEIGHTS]; /* the weights, less their stored signs */
+    point_sums sums[MAX_BLOCK_WEIGHTS / 4];
+    vf energy; /* the error of a block of zeros */
+} codebook_work;
+
+/* Where signs must be even and are not, the weight whose wrong sign costs least takes it. */
+LANE_FN void take_signs(lane_block *b, codebook_work *w, codebook book, int first)
+{
+    vu signs = lane_splat_word(0);
+    vu parity = signs;
+    vu cheapest = lane_splat_word(INT32_MAX);
+    LANE_UNROLL
+    for (int i = 0; i < 8; i++) {
+        const vu negative = lane_bit(lane_less(b->x[first + i], lane_zero()));
+        signs |= negative << i;
+        parity ^= negative;
+        cheapest =
+            lane_min_signed(cheapest, (lane_bits(b->cost[first + i] * lane_abs(b->x[first + i])) & ~7U) | (uint32_t)i);
+    }
+    if (book.even_signs)
+        signs ^= parity << (cheapest & 7U);
+    b->signs[first / 8] = signs;
+    LANE_UNROLL
+    for (int i = 0; i < 8; i++)
+        w->y[first + i] = lane_from_bits(lane_bits(b->x[first + i]) ^ signs >> i << 31);
+}
+
+/* Sums a group's points, and returns its typical large weight: the mean magnitude, weighted by cost and magnitude. */
+LANE_FN vf prepare_group(lane_block *b, codebook_work *w, codebook book, int group)
+{
+    const int n = book.levels->point_weights;
+    vf energy = lane_zero();
+    vf size = lane_zero();
+    for (int at = group * book.group_size; at < (group + 1) * book.group_size; at += n) {
+        if (!book.shift_span && at % 8 == 0)
+            take_signs(b, w, book, at);
+        point_sums sums = {lane_zero(), lane_zero(), lane_zero()};
+        LANE_UNROLL
+        for (int i = at; i < at + n; i++) {
+            if (book.shift_span)
+                w->y[i] = b->x[i];
+            const vf weighted = b->cost[i] * w->y[i];
+            sums = (point_sums){sums.cost + b->cost[i], sums.y + weighted, sums.size + lane_abs(weighted)};
+            energy = lane_fma(weighted, w->y[i], energy);
+        }
+        w->sums[at / n] = sums;
+        size += sums.size;
+    }
+    w->energy += energy;
+    return energy / (size + 1e-30f);
+}
+
+/* The levels, in fields, of the best point for the weights from `at`, if a weight is step * (level + shift). */
+LANE_FN vu nearest_point(const lane_block *b, const codebook_work *w, codebook book, int at, vf step, float shift)
+{
+    const codebook_levels *levels = book.levels;
+    const int point_bits = levels->point_weights * levels->level_bits;
+    const float highest = levels->lowest + (float)levels->above_lowest[levels->n_levels - 1];
+
+    /* Less a constant and a factor, level L costs cost * L * (L * step - 2 * y). These are scaled so that any sum
+     * fits above the levels' bits, with a quarter to spare for the shift and for rounding. */
+    const point_sums sums = w->sums[at / levels->point_weights];
+    const vf bound = lane_fma(sums.cost, step * highest, sums.size + sums.size);
+    const vf gain = (0.75f * (float)(1 << (31 - point_bits)) / highest) / (bound + 1e-30f);
+    vu costs[32];
+    LANE_UNROLL
+    for (int i = 0; i < levels->point_weights; i++) {
+        const vf cost = b->cost[at + i] * gain;
+        const vf square = cost * step;
+        const vf linear =
+            (shift != 0.0f ? lane_fma(step, lane_splat(-shift), w->y[at + i]) : w->y[at + i]) * -2.0f * cost;
+        LANE_UNROLL
+        for (int l = 0; l < levels->n_levels; l++) {
+            /* Adding 1.5 * 2^23 leaves the nearest whole number in a float's low bits. */
+            const vf level = lane_splat(levels->lowest + (float)levels->above_lowest[l]);
+            const vf whole = lane_fma(lane_fma(square, level, linear), level, lane_splat(0x1.8p23f));
+            costs[i * levels->n_levels + l] = lane_bits(whole) << point_bits | (uint32_t)l << i * levels->level_bits;
+        }
+    }
+    return book.cheapest(costs);
+}
+
+LANE_FN vu level_field(const codebook_levels *levels, vu point, int i)
+{
+    return point >> i * levels->level_bits & ((1U << levels->level_bits) - 1U);
+}
+
+/* The weights that are rounded together: those that share a shift, or else a whole group. */
+LANE_FN int span_of(codebook book)
+{
+    return book.shift_span ? book.shift_span : book.group_size;
+}
+
+/* Finds the points of a span. The moments are those of the levels without their shift. */
+LANE_FN moments round_span(const lane_block *b, const codebook_work *w, codebook book, int first, vf step, float shift,
+                           vu *points)
+{
+    const codebook_levels *levels = book.levels;
+    const int n = levels->point_weights;
+    LANE_KEEP_LOOP
+    for (int p = 0; p < span_of(book) / n; p++)
+        points[p] = nearest_point(b, w, book, first + p * n, step, shift);
+    moments m = {lane_zero(), lane_zero(), lane_zero()};
+    LANE_KEEP_LOOP
+    for (int p = 0; p < span_of(book) / n; p++) {
+        LANE_UNROLL
+        for (int i = 0; i < n; i++) {
+            const vf level =
+                levels->lowest + lane_from_word(lane_lookup(levels->above_lowest, level_field(levels, points[p], i)));
+            m = add_moments(m, b->cost[first + p * n + i], w->y[first + p * n + i], level);
+        }
+    }
+    return m;
+}
+
+LANE_FN point_sums span_sums(const codebook_work *w, codebook book, int first)
+{
+    point_sums all = w->sums[first / 8];
+    for (int at = first + 8; at < first + book.shift_span; at += 8)
+        all = (point_sums){all.cost + w->sums[at / 8].cost, all.y + w->sums[at / 8].y, all.size};
+    return all;
+}
+
+/* Two of the moments: all that a step with no offset needs. */
+typedef struct step_moments {
+    vf qq, qx;
+} step_moments;
+
+LANE_FN step_moments add_shifted(step_moments total, moments m, point_sums sums, vf shift)
+{
+    return (step_moments){total.qq + lane_fma(lane_fma(shift, sums.cost, m.q + m.q), shift, m.qq),
+                          total.qx + lane_fma(shift, sums.y, m.qx)};
+}
+
+/* How much less error these levels leave under `step` than zeros would. */
+LANE_FN vf saving_of(step_moments m, vf step)
+{
+    return step * lane_fma(-step, m.qq, m.qx + m.qx);
+}
+
+/* To halve IQ1's search, this rounds with no shift, and then shifts toward what is left over. */
+LANE_FN step_moments try_step(const lane_block *b, const codebook_work *w, codebook book, int group, vf step)
+{
+    step_moments total = {lane_zero(), lane_zero()};
+    for (int first = group * book.group_size; first < (group + 1) * book.group_size; first += span_of(book)) {
+        vu points[8];
+        const moments m = round_span(b, w, book, first, step, 0.0f, points);
+        if (!book.shift_span)
+            return (step_moments){m.qq, m.qx};
+        const point_sums sums = span_sums(w, book, first);
+        total = add_shifted(total, m, sums, lane_flip(lane_splat(IQ1_SHIFT), lane_fma(-step, m.q, sums.y)));
+    }
+    return total;
+}
+
+typedef struct tried_step {
+    step_moments moments;
+    vf step; /* the best for those levels */
+} tried_step;
+
+/* A scale or a step, and what it saves. */
+typedef struct choice {
+    vf value, saving;
+} choice;
+
+LANE_FN choice keep_better(choice best, vf value, vf saving)
+{
+    return (choice){lane_select(lane_less(best.saving, saving), value, best.value), lane_max(saving, best.saving)};
+}
+
+/* The best scale for a group, where a scale of 1 is a step of `unit`. */
+LANE_FN choice best_scale(codebook book, const tried_step *tried, int count, vf unit)
+{
+    const vf gain = 0.5f * lane_inverse(unit);
+    choice best = {lane_splat(1.0f), lane_splat(-3e38f)};
+    for (int k = 0; k < count; k++) {
+        const vf field = lane_round(
+            lane_clamp(lane_fma(tried[k].step, gain, lane_splat(-0.5f)), 0.0f, 0.5f * (book.max_scale - 1.0f)));
+        const vf scale = lane_fma(field, lane_splat(2.0f), lane_splat(1.0f));
+        best = keep_better(best, scale, saving_of(tried[k].moments, scale * unit));
+    }
+    return best;
+}
+
+LANE_FN void fit_codebook(lane_block *b, codebook_work *w, codebook book, codebook_search search)
+{
+    const int n_groups = MAX_BLOCK_WEIGHTS / book.group_size;
+    const int wanted = candidate_count(b, search.count);
+    const int count = wanted < MAX_CODEBOOK_CANDIDATES ? wanted : MAX_CODEBOOK_CANDIDATES;
+    set_costs(b, MAX_BLOCK_WEIGHTS, search.weighted, search.plain);
+    w->energy = lane_zero();
+
+    tried_step tried[MAX_BLOCK_GROUPS][MAX_CODEBOOK_CANDIDATES];
+    vf largest = lane_zero();
+    for (int group = 0; group < n_groups; group++) {
+        const vf typical = prepare_group(b, w, book, group);
+        choice best = {lane_zero(), lane_zero()};
+        for (int k = 0; k < count; k++) {
+            const float u = search.sweep * b->effort.range * sweep_position(k, count);
+            const float reach = search.reach * (1.0f + u) / (1.0f - u);
+            const step_moments m = try_step(b, w, book, group, typical * (1.0f / reach));
+            const vf step = lane_max(m.qx / m.qq, lane_zero());
+            tried[group][k] = (tried_step){m, step};
+            best = keep_better(best, step, step * m.qx);
+        }
+        largest = lane_max(largest, best.value);
+    }
+
+    choice best = {lane_zero(), lane_zero()};
+    for (int k = 0; k < D_CANDIDATES; k++) {
+        const float top = search.top_scale * (1.0f + D_SWEEP * sweep_position(k, D_CANDIDATES));
+        const vf d = to_block_scale(largest * (1.0f / (top * book.levels->unit)));
+        vf saving = lane_zero();
+        for (int group = 0; group < n_groups; group++)
+            saving += best_scale(book, tried[group], count, d * book.levels->unit).saving;
+        best = keep_better(best, d, saving);
+    }
+    b->d = best.value;
+    for (int group = 0; group < n_groups; group++) {
+        b->scale[group] = best_scale(book, tried[group], count, b->d * book.levels->unit).value;
+        b->step[group] = b->d * book.levels->unit * b->scale[group];
+    }
+}
+
+/* Rounds a span of IQ1 under both shifts, and keeps the better. */
+LANE_FN step_moments round_shifted_span(lane_block *b, const codebook_work *w, codebook book, int first, vf step,
+                                        vu *points)
+{
+    const step_moments none = {lane_zero(), lane_zero()};
+    const point_sums sums = span_sums(w, book, first);
+    vu lowered[4];
+    const step_moments up =
+        add_shifted(none, round_span(b, w, book, first, step, IQ1_SHIFT, points), sums, lane_splat(IQ1_SHIFT));
+    const step_moments down =
+        add_shifted(none, round_span(b, w, book, first, step, -IQ1_SHIFT, lowered), sums, lane_splat(-IQ1_SHIFT));
+    const vmask lower = lane_less(saving_of(up, step), saving_of(down, step));
+    for (int p = 0; p < book.shift_span / 8; p++)
+        points[p] = lane_select_word(lower, lowered[p], points[p]);
+    b->signs[first / book.shift_span] = lane_bit(lower);
+    return (step_moments){lane_select(lower, down.qq, up.qq), lane_select(lower, down.qx, up.qx)};
+}
+
+/* Gives each point its index under the fitted steps, and then fits d again to those points. */
+LANE_FN void round_to_points(lane_block *b, const codebook_work *w, codebook book, codebook_search search)
+{
+    const codebook_levels *levels = book.levels;
+    step_moments total = {lane_zero(), lane_zero()};
+    for (int first = 0; first < MAX_BLOCK_WEIGHTS; first += span_of(book)) {
+        const int group = first / book.group_size;
+        vu *points = b->codes + first / levels->point_weights;
+        step_moments m;
+        if (book.shift_span) {
+            m = round_shifted_span(b, w, book, first, b->step[group], points);
+        } else {
+            const moments all = round_span(b, w, book, first, b->step[group], 0.0f, points);
+            m = (step_moments){all.qq, all.qx};
+        }
+        const vf unit = b->scale[group] * levels->unit;
+        total = (step_moments){lane_fma(unit * unit, m.qq, total.qq), lane_fma(unit, m.qx, total.qx)};
+    }
+    const vf d = lane_max(total.qx / total.qq, lane_zero());
+    const vf shrinkage = lane_clamp(w->energy / (d * total.qx + 1e-30f) - 1.0f, 0.0f, 0.5f);
+    b->d = to_half_precision(d * lane_fma(shrinkage, lane_splat(search.unshrink), lane_splat(1.0f)));
+
+    for (int p = 0; p < MAX_BLOCK_WEIGHTS / levels->point_weights; p++) {
+        vu number = lane_splat_word(0);
+        LANE_UNROLL
+        for (int i = levels->point_weights - 1; i >= 0; i--)
+            number = number * (uint32_t)levels->n_levels + level_field(levels, b->codes[p], i);
+        b->codes[p] = lane_gather(book.index, number);
+    }
+}
+
+#endif
