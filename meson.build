@@ -14,6 +14,7 @@ endif
 cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
+  '-DGGUFKIT_VERSION="@0@"'.format(meson.project_version()),
   '-ffp-contract=off', # a fused multiply-add would make the output depend on the instruction set
   cc.get_supported_arguments('-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla'),
   language: 'c',

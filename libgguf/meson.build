@@ -7,6 +7,7 @@ lib_sources += files(
   'header.c',
   'keys.c',
   'loadable.c',
+  'lock.c',
   'model.c',
   'names.c',
   'shards.c',

@@ -3,9 +3,13 @@
 #include "libgguf/error.h"
 #include "libgguf/keys.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+#define FIVE_DIGITS "[0-9][0-9][0-9][0-9][0-9]"
 
 typedef struct ending {
     char text[sizeof "-00001-of-00003.gguf"];
@@ -56,6 +60,20 @@ void gk_split_rename(const gk_split *split, char *path)
 {
     ending end = ending_of(split);
     memcpy(path + strlen(path) + 1 - sizeof end.text, end.text, sizeof end.text);
+}
+
+char *gk_split_path(const gk_split *split, const char *name)
+{
+    const ending end = ending_of(split);
+    size_t length = strlen(name);
+    if (fnmatch("*-" FIVE_DIGITS "-of-" FIVE_DIGITS ".gguf", name, 0) == 0)
+        length -= strlen(end.text);
+    else if (fnmatch("*.gguf", name, 0) == 0)
+        length -= strlen(".gguf");
+    char *path = malloc(length + sizeof end.text);
+    if (path)
+        snprintf(path, length + sizeof end.text, "%.*s%s", (int)length, name, end.text);
+    return path;
 }
 
 gk_status gk_split_check_same(const gk_split *found, const gk_split *expected, gk_error *err)

@@ -19,6 +19,9 @@ gk_status gk_split_check_name(const gk_split *split, const char *path, gk_error 
 /* Rewrites a path that has passed that check into the path of another shard. */
 void gk_split_rename(const gk_split *split, char *path);
 
+/* A shard's path, from malloc(), or NULL. The prefix is `name` without any ".gguf" or shard's ending. */
+char *gk_split_path(const gk_split *split, const char *name);
+
 /* Fails unless a shard's keys are those expected of it. */
 gk_status gk_split_check_same(const gk_split *found, const gk_split *expected, gk_error *err);
 

@@ -1,6 +1,8 @@
 #include "libgguf/sink.h"
 
+#include "libgguf/container.h"
 #include "libgguf/error.h"
+#include "libgguf/lock.h"
 #include "libgguf/model.h"
 #include "libgguf/options.h"
 
@@ -11,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -21,6 +24,8 @@
 #else
 #define USE_LINUX 0
 #endif
+
+#define PARTIAL_SUFFIX ".ggufkit-partial"
 
 enum {
     WRITEBACK_STEP = 8 << 20, /* large enough for long disk requests, and small enough for a short last sync */
@@ -225,15 +230,10 @@ gk_status gk_sink_write(gk_sink *sink, uint64_t offset, const void *data, size_t
 
 /* ---- Publishing ---- */
 
-static gk_status sync_data(gk_sink *sink, gk_error *err)
+gk_status gk_sink_sync(gk_sink *sink, gk_error *err)
 {
-    while (fsync(sink->fd) != 0) {
-        if (errno == EINVAL) /* this file system cannot sync */
-            break;
-        if (errno != EINTR)
-            return gk_fail_system(err, errno, "%s: cannot write", sink->path);
-    }
-    return GK_OK;
+    const int code = gk_sync_file(sink->fd);
+    return code ? gk_fail_system(err, code, "%s: cannot write", sink->path) : GK_OK;
 }
 
 static int replace(gk_sink *sink)
@@ -260,8 +260,8 @@ static int claim_and_replace(gk_sink *sink)
     return code;
 }
 
-/* Makes the new name durable. The file is whole and in place, so a failure here is not worth reporting. */
-static void sync_directory(const gk_sink *sink)
+/* Many systems cannot sync a folder, so a failure is not reported. */
+void gk_sink_sync_folder(const gk_sink *sink)
 {
     int fd = open(sink->directory, O_RDONLY | O_CLOEXEC);
     if (fd >= 0) {
@@ -272,9 +272,9 @@ static void sync_directory(const gk_sink *sink)
 
 gk_status gk_sink_publish(gk_sink *sink, const void *magic, size_t n_bytes, gk_error *err)
 {
-    GK_TRY(sync_data(sink, err));
+    GK_TRY(gk_sink_sync(sink, err));
     GK_TRY(gk_sink_write(sink, 0, magic, n_bytes, err));
-    GK_TRY(sync_data(sink, err));
+    GK_TRY(gk_sink_sync(sink, err));
 
     int code = link_as(sink, sink->path); /* unlike rename(), this never replaces a file */
     if (code && sink->force)
@@ -285,7 +285,7 @@ gk_status gk_sink_publish(gk_sink *sink, const void *magic, size_t n_bytes, gk_e
         return fail_exists(sink->path, err);
     if (code)
         return gk_fail_system(err, code, "%s: cannot create", sink->path);
-    sync_directory(sink);
+    gk_sink_sync_folder(sink);
     return GK_OK;
 }
 
@@ -293,12 +293,92 @@ void gk_sink_close(gk_sink *sink)
 {
     if (!sink)
         return;
+    if (sink->has_temp_name) /* while we still hold its lock */
+        unlink(sink->temp_path);
     if (sink->fd >= 0)
         close(sink->fd);
-    if (sink->has_temp_name)
-        unlink(sink->temp_path);
     free(sink->path);
     free(sink->directory);
     free(sink->temp_path);
     free(sink);
+}
+
+/* ---- Outliving the process ---- */
+
+gk_status gk_sink_keep(gk_sink *sink, gk_error *err)
+{
+    char *partial = gk_path_with(sink->path, PARTIAL_SUFFIX);
+    if (!partial)
+        return gk_fail_memory(err);
+    flock(sink->fd, LOCK_EX | LOCK_NB); /* before it has a name by which another run could find it */
+    int code = link_as(sink, partial);
+    if (sink->has_temp_name && code == 0)
+        unlink(sink->temp_path);
+    else if (sink->has_temp_name && code != EEXIST) /* no hard links here */
+        code = rename(sink->temp_path, partial) == 0 ? 0 : errno;
+    if (code) {
+        const gk_status status = gk_fail_system(err, code, "%s: cannot create", partial);
+        free(partial);
+        return status;
+    }
+    free(sink->temp_path);
+    sink->temp_path = partial;
+    sink->has_temp_name = true;
+    gk_sink_sync_folder(sink);
+    return GK_OK;
+}
+
+void gk_sink_leave(gk_sink *sink)
+{
+    if (sink)
+        sink->has_temp_name = false;
+    gk_sink_close(sink);
+}
+
+/* Sets has_temp_name if there is a file to go on with. */
+static gk_status find_partial(gk_sink *sink, const char *path, const gk_output_options *options, gk_error *err)
+{
+    if (!(sink->path = strdup(path)) || !(sink->directory = directory_of(path)) ||
+        !(sink->temp_path = gk_path_with(path, PARTIAL_SUFFIX)))
+        return gk_fail_memory(err);
+    GK_TRY(gk_open_locked(sink->temp_path, false, &sink->fd, err));
+    struct stat partial;
+    struct stat output;
+    if (sink->fd < 0 || fstat(sink->fd, &partial) != 0)
+        return GK_OK;
+    if (is_input(&partial, options))
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s: the output needs this name, which an input has", sink->temp_path);
+    /* Publishing links the new name, and then removes this one. */
+    if (lstat(path, &output) == 0 && output.st_ino == partial.st_ino)
+        unlink(sink->temp_path);
+    else
+        sink->has_temp_name = true;
+    return GK_OK;
+}
+
+gk_status gk_sink_reopen(const char *path, const gk_output_options *options, gk_sink **out, gk_error *err)
+{
+    *out = NULL;
+    gk_output_options known;
+    GK_TRY(gk_copy_options(&known, sizeof known, options, err));
+    gk_sink *sink = calloc(1, sizeof *sink);
+    if (!sink)
+        return gk_fail_memory(err);
+    sink->fd = -1;
+    sink->force = known.force;
+
+    const gk_status status = find_partial(sink, path, &known, err);
+    if (sink->has_temp_name)
+        *out = sink;
+    else
+        gk_sink_close(sink);
+    return status;
+}
+
+bool gk_sink_matches(const gk_sink *sink, uint64_t size, const void *magic)
+{
+    struct stat file;
+    char start[GK_MAGIC_BYTES];
+    return fstat(sink->fd, &file) == 0 && (uint64_t)file.st_size == size &&
+           pread(sink->fd, start, sizeof start, 0) == sizeof start && memcmp(start, magic, sizeof start) == 0;
 }

@@ -18,10 +18,31 @@ const char *gk_sink_path(const gk_sink *sink);
 /* Any number of threads may call this at once. */
 gk_status gk_sink_write(gk_sink *sink, uint64_t offset, const void *data, size_t n_bytes, gk_error *err);
 
+/* Waits until all that has been written is on the disk. After a failure, give up: a second try may report success
+ * for data that was lost. Other threads may write meanwhile. */
+gk_status gk_sink_sync(gk_sink *sink, gk_error *err);
+
 /* Syncs the data, only then writes `magic` at the start, and gives the file its name. */
 gk_status gk_sink_publish(gk_sink *sink, const void *magic, size_t n_bytes, gk_error *err);
 
 /* Removes the file, unless it has been published. Accepts NULL. */
 void gk_sink_close(gk_sink *sink);
+
+/* Makes the names in the output's folder durable. */
+void gk_sink_sync_folder(const gk_sink *sink);
+
+/* ---- A file that outlives its process, as PATH.ggufkit-partial. Whoever has it open holds its lock. ---- */
+
+/* Gives the file that name. Other threads may write meanwhile. */
+gk_status gk_sink_keep(gk_sink *sink, gk_error *err);
+
+/* Closes a file that was kept or reopened, and does not remove it. Accepts NULL. */
+void gk_sink_leave(gk_sink *sink);
+
+/* Opens what an earlier run kept. *out is NULL if there is nothing, and on failure. */
+gk_status gk_sink_reopen(const char *path, const gk_output_options *options, gk_sink **out, gk_error *err);
+
+/* Whether a reopened file has `size` bytes, and the four of `magic` at its start. */
+bool gk_sink_matches(const gk_sink *sink, uint64_t size, const void *magic);
 
 #endif

@@ -1,4 +1,6 @@
 /* Collects keys and tensors, lays them out as one file, and sees that all of it is written. */
+#include "libgguf/writer.h"
+
 #include "libgguf/bounds.h"
 #include "libgguf/checked.h"
 #include "libgguf/container.h"
@@ -301,6 +303,11 @@ gk_status gk_writer_layout(gk_writer *writer, uint64_t *file_size, gk_error *err
     if (file_size)
         *file_size = writer->file_size;
     return GK_OK;
+}
+
+gk_string gk_writer_header(const gk_writer *writer)
+{
+    return (gk_string){(const char *)writer->header.bytes, writer->header.size};
 }
 
 /* ---- Writing ---- */

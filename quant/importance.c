@@ -1,4 +1,4 @@
-/* Checks that an importance matrix belongs to the model, and finds what it says about each tensor. */
+/* Narrows an importance matrix, checks that it belongs to the model, and finds what it says about each tensor. */
 #include "libgguf/checked.h"
 #include "quant/formats.h"
 #include "quant/mishaps.h"
@@ -6,6 +6,66 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+
+/* For a tensor that needs importance and has none: the smallest type that does well without. Its block is theirs. */
+#define UNGUIDED_TYPE GK_TYPE_Q4_K
+
+/* ---- Opening ---- */
+
+static bool holds_any(const char *name, const char *const *parts)
+{
+    while (*parts && !strstr(name, *parts))
+        parts++;
+    return *parts != NULL;
+}
+
+static gk_status narrow(gk_plan *plan, const char *option, const char *const *parts, bool keep_matches, gk_error *err)
+{
+    gk_imatrix *imatrix = plan->imatrix;
+    if (!imatrix)
+        return gk_object(gk_plan_is_lenient(plan), &plan->warnings, err, "%s has no effect without --imatrix", option);
+    for (const char *const *part = parts; *part; part++) {
+        bool found = false;
+        for (size_t i = 0; i < imatrix->n_entries && !found; i++)
+            found = strstr(imatrix->entries[i].name, *part) != NULL;
+        if (!found)
+            GK_TRY(gk_object(gk_plan_is_lenient(plan), &plan->warnings, err, "%s: %s '%s' is part of no entry's name",
+                             imatrix->file.path, option, *part));
+    }
+
+    size_t n_kept = 0;
+    for (size_t i = 0; i < imatrix->n_entries; i++) {
+        if (holds_any(imatrix->entries[i].name, parts) == keep_matches)
+            imatrix->entries[n_kept++] = imatrix->entries[i];
+        else
+            free(imatrix->entries[i].name);
+    }
+    imatrix->n_entries = n_kept;
+    plan->imatrix_is_narrowed = true;
+    if (n_kept > 0)
+        return GK_OK;
+    GK_TRY(gk_object(gk_plan_is_lenient(plan), &plan->warnings, err, "%s: %s leaves nothing of it", imatrix->file.path,
+                     option));
+    gk_imatrix_close(imatrix);
+    plan->imatrix = NULL;
+    return GK_OK;
+}
+
+gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options, gk_error *err)
+{
+    const bool includes = gk_count_strings(options->include_weights) > 0;
+    const bool excludes = gk_count_strings(options->exclude_weights) > 0;
+    if (includes && excludes)
+        return gk_fail(err, GK_ERR_ARGUMENT, "--include-weights and --exclude-weights cannot go together");
+    if (options->imatrix)
+        GK_TRY(gk_imatrix_open(options->imatrix, &plan->imatrix, err));
+    if (includes)
+        return narrow(plan, "--include-weights", options->include_weights, true, err);
+    return excludes ? narrow(plan, "--exclude-weights", options->exclude_weights, false, err) : GK_OK;
+}
+
+/* ---- Matching ---- */
 
 /* The tensors of which one warning speaks */
 typedef struct tally {
@@ -25,7 +85,11 @@ static gk_status check_names(gk_plan *plan, gk_error *err)
 {
     const gk_imatrix *imatrix = plan->imatrix;
     const char *model_path = gk_model_shard_path(plan->model, 0);
-    const int64_t last_layer = plan->n_steps ? gk_layer_of(plan->steps[plan->n_steps - 1].tensor.source->name) : -1;
+    int64_t last_layer = -1;
+    for (size_t i = 0; i < gk_model_tensor_count(plan->model); i++) {
+        const int64_t layer = gk_layer_of(gk_model_tensor(plan->model, i)->name);
+        last_layer = layer > last_layer ? layer : last_layer;
+    }
     tally strangers = {0};
     tally too_deep = {0};
     for (const gk_imatrix_entry *entry = imatrix->entries; entry < imatrix->entries + imatrix->n_entries; entry++) {
@@ -38,7 +102,7 @@ static gk_status check_names(gk_plan *plan, gk_error *err)
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "%s: it is for another model: no entry matches a tensor of %s (the first is '%s')",
                        imatrix->file.path, model_path, strangers.first);
-    if (too_deep.count > 0 && !(plan->flags & GK_PLAN_NO_CHECK))
+    if (too_deep.count > 0 && !(plan->flags & (GK_PLAN_NO_CHECK | GK_PLAN_LENIENT)))
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "%s: tensor '%s': %s has no such layer, so this importance matrix is for another "
                        "model" GK_NO_CHECK_HINT,
@@ -67,9 +131,8 @@ static gk_status find_nonzero(const gk_imatrix *imatrix, const gk_imatrix_entry 
 /* Zero importance would let an encoder erase the weights, so such a matrix goes unweighted. */
 static gk_status attach(gk_plan *plan, gk_step *step, const gk_imatrix_entry *entry, gk_error *err)
 {
-    const gk_tensor *tensor = step->tensor.source;
+    const gk_tensor *tensor = step->source;
     const uint64_t n_experts = tensor->shape[2];
-    step->importance = entry;
     step->reached = calloc(n_experts, sizeof *step->reached);
     if (!step->reached)
         return gk_fail_memory(err);
@@ -81,7 +144,7 @@ static gk_status attach(gk_plan *plan, gk_step *step, const gk_imatrix_entry *en
         if (!step->reached[e] && n_unreached++ == 0)
             first_unreached = e;
     }
-    step->tensor.weighted = n_unreached < n_experts;
+    step->importance = n_unreached < n_experts ? entry : NULL;
     if (n_unreached == 0)
         return GK_OK;
     if (n_unreached == n_experts)
@@ -95,11 +158,11 @@ static gk_status attach(gk_plan *plan, gk_step *step, const gk_imatrix_entry *en
 
 static gk_status match_step(gk_plan *plan, gk_step *step, bool wanted, tally *missing, gk_error *err)
 {
-    const gk_tensor *tensor = step->tensor.source;
+    const gk_tensor *tensor = step->source;
     const gk_imatrix_entry *entry = gk_imatrix_find(plan->imatrix, tensor->name);
     if (!entry) {
         /* llama-imatrix looks only inside the layers, unless told otherwise. */
-        if (wanted && gk_layer_of(tensor->name) >= 0)
+        if (wanted && gk_layer_of(tensor->name) >= 0 && !plan->imatrix_is_narrowed)
             tally_add(missing, tensor->name);
         return GK_OK;
     }
@@ -117,15 +180,57 @@ static gk_status match_step(gk_plan *plan, gk_step *step, bool wanted, tally *mi
                    gk_model_shard_path(plan->model, tensor->shard), needed);
 }
 
+static bool uses_importance(const gk_planned_tensor *tensor)
+{
+    const gk_format *format = gk_format_of(tensor->type);
+    return tensor->type != tensor->source->type && format && format->uses_importance;
+}
+
+static bool needs_importance(const gk_output *output, size_t step)
+{
+    const gk_planned_tensor *tensor = &output->tensors[step];
+    return tensor->type != tensor->source->type && gk_needs_importance(output->mix, tensor->name, tensor->type);
+}
+
+static gk_status check_none_is_needed(gk_plan *plan, const gk_output *output, gk_error *err)
+{
+    for (size_t i = 0; i < plan->n_steps; i++) {
+        if (needs_importance(output, i))
+            return gk_object(!plan->paths, &plan->warnings, err,
+                             "%s needs an importance matrix (--imatrix), since it makes tensor '%s' %s",
+                             output->mix->name, output->tensors[i].name, gk_type_name(output->tensors[i].type));
+    }
+    return GK_OK;
+}
+
+static void weigh(gk_plan *plan, size_t step)
+{
+    const bool has_importance = plan->steps[step].importance != NULL;
+    for (const gk_output *output = plan->outputs; output < plan->outputs + plan->n_outputs; output++) {
+        gk_planned_tensor *tensor = &output->tensors[step];
+        tensor->weighted = has_importance && uses_importance(tensor);
+        tensor->lacks_importance = !has_importance && needs_importance(output, step);
+        if (tensor->lacks_importance)
+            tensor->type = UNGUIDED_TYPE;
+    }
+}
+
 gk_status gk_plan_match_importance(gk_plan *plan, gk_error *err)
 {
+    if (!plan->imatrix) {
+        for (size_t i = 0; i < plan->n_outputs; i++)
+            GK_TRY(check_none_is_needed(plan, &plan->outputs[i], err));
+        return GK_OK;
+    }
     tally missing = {0};
     bool any_wanted = false;
-    for (gk_step *step = plan->steps; step < plan->steps + plan->n_steps; step++) {
-        const gk_planned_tensor *tensor = &step->tensor;
-        const bool wanted = tensor->type != tensor->source->type && gk_format_of(tensor->type)->uses_importance;
+    for (size_t step = 0; step < plan->n_steps; step++) {
+        bool wanted = false;
+        for (size_t i = 0; i < plan->n_outputs; i++)
+            wanted |= uses_importance(&plan->outputs[i].tensors[step]);
         any_wanted |= wanted;
-        GK_TRY(match_step(plan, step, wanted, &missing, err));
+        GK_TRY(match_step(plan, &plan->steps[step], wanted, &missing, err));
+        weigh(plan, step);
     }
     GK_TRY(check_names(plan, err));
     if (!any_wanted)

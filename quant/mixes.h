@@ -15,30 +15,43 @@ typedef struct gk_mix {
     const char *alias;  /* or NULL */
     uint32_t file_type; /* the value of general.file_type, which is not a tensor type */
     gk_type type;       /* for the tensors that no rule names */
-    bool wants_imatrix; /* llama-quantize refuses to make it without one */
+    bool copies;        /* COPY: the model and its tensors keep their types, and those two mean nothing */
 } gk_mix;
 
 /* By name or alias, in any letter case. NULL if there is none. */
 const gk_mix *gk_mix_find(const char *name);
+
+/* NULL if there is none. */
+const gk_mix *gk_mix_of_file_type(uint64_t file_type);
+
+/* Whether the token embedding is also the output. */
+bool gk_is_tied(const gk_model *model);
 
 /* Applies a mix's rules to one model. Some rules count the tensors that came before, so the order of
  * the calls to gk_mixer_next() matters. */
 typedef struct gk_mixer {
     const gk_mix *mix;
     unsigned facts; /* the rules' conditions that hold for the whole model */
-    bool tied;      /* the token embedding is also the output */
+    bool tied;
     bool has_experts;
     int64_t n_layers;
     int64_t n_value_tensors;
+    int64_t n_down_weights;
     int64_t seen[GK_ROLE_COUNT];
 } gk_mixer;
 
 gk_mixer gk_mixer_start(const gk_mix *mix, const gk_model *model, bool has_imatrix);
 
+/* Call it for every tensor of the output, before the first gk_mixer_next(). */
+void gk_mixer_count(gk_mixer *mixer, const char *name);
+
 /* The mix's type for the next tensor, which may not fit its rows. */
-gk_type gk_mixer_next(gk_mixer *mixer, const char *tensor_name);
+gk_type gk_mixer_next(gk_mixer *mixer, const char *name, const uint64_t shape[GK_MAX_DIMS]);
 
 /* `type` if its block divides `row_length`, or else the type that stands in for it. */
 gk_type gk_type_that_fits(gk_type type, uint64_t row_length);
+
+/* Whether a tensor would be of no use in that type without importance. */
+bool gk_needs_importance(const gk_mix *mix, const char *name, gk_type type);
 
 #endif

@@ -1,8 +1,9 @@
+/* Overrides are applied in their order of precedence, and each takes the tensors that none before it took. */
 #include "quant/overrides.h"
 
-#include "libgguf/roles.h"
 #include "libgguf/types.h"
 #include "quant/formats.h"
+#include "quant/recipe.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,12 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-/* The best that an override has done so far */
+typedef struct search {
+    gk_plan *plan;
+    gk_type *types; /* of each step */
+} search;
+
+/* The best that an override does for any tensor */
 typedef enum reach {
     NOTHING,
     INELIGIBLE_TENSOR,
@@ -19,147 +25,195 @@ typedef enum reach {
 } reach;
 
 typedef struct override {
-    const char *option; /* with `text`, what the user wrote */
+    const char *origin; /* with `text`, what the user wrote: an option, or a recipe's line */
     const char *text;
-    pcre2_code *pattern; /* or NULL, to match by role */
-    gk_role role;
+    bool optional; /* it may match nothing, as one recipe serves many models */
     gk_type type;
     reach reach;
 } override;
 
-struct gk_overrides {
-    pcre2_match_data *match;
-    size_t count;
-    override list[]; /* the first match wins */
-};
+static reach give(const search *s, size_t index, gk_type type)
+{
+    const gk_step *step = &s->plan->steps[index];
+    if (!step->eligible)
+        return type == step->source->type ? APPLIED : INELIGIBLE_TENSOR;
+    if (s->types[index] == GK_NO_OVERRIDE)
+        s->types[index] = type;
+    return s->types[index] == type ? APPLIED : HIDDEN;
+}
+
+static void apply(const search *s, override *item, size_t index)
+{
+    const reach now = give(s, index, item->type);
+    item->reach = now > item->reach ? now : item->reach;
+}
+
+static gk_status check_used(const search *s, const override *item, gk_error *err)
+{
+    gk_plan *plan = s->plan;
+    if (item->reach < HIDDEN)
+        return gk_object(item->optional || gk_plan_is_lenient(plan), &plan->warnings, err, "%s '%s' matches %s in %s",
+                         item->origin, item->text,
+                         item->reach == NOTHING ? "no tensor" : "only tensors that keep their type, such as norms,",
+                         gk_model_shard_path(plan->model, 0));
+    if (item->reach == HIDDEN)
+        return gk_warn(&plan->warnings, err, "%s '%s' has no effect: another override comes first for all it matches",
+                       item->origin, item->text);
+    return GK_OK;
+}
 
 static gk_status parse_type(override *item, const char *name, gk_error *err)
 {
     if (!gk_type_from_name(name, &item->type))
-        return gk_fail(err, GK_ERR_ARGUMENT, "%s '%s': '%s' is not a tensor type, such as Q4_K or F16", item->option,
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s '%s': '%s' is not a tensor type, such as Q4_K or F16", item->origin,
                        item->text, name);
     if (!gk_format_of(item->type))
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "%s '%s': this release cannot encode %s", item->option, item->text,
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "%s '%s': this release cannot encode %s", item->origin, item->text,
                        gk_type_name(item->type));
     return GK_OK;
 }
 
-static gk_status add_role(gk_overrides *overrides, const char *option, const char *type, gk_role role, gk_error *err)
+/* ---- By role ---- */
+
+static gk_status apply_role(const search *s, const char *option, const char *type, gk_role role, gk_error *err)
 {
     if (!type)
         return GK_OK;
-    override *item = &overrides->list[overrides->count++];
-    *item = (override){.option = option, .text = type, .role = role};
-    return parse_type(item, type, err);
+    override item = {.origin = option, .text = type};
+    GK_TRY(parse_type(&item, type, err));
+    for (size_t i = 0; i < s->plan->n_steps; i++) {
+        if (gk_role_of(s->plan->steps[i].name) == role)
+            apply(s, &item, i);
+    }
+    return check_used(s, &item, err);
 }
 
-static gk_status add_pattern(gk_overrides *overrides, const char *text, gk_error *err)
+static gk_status leave_output(const search *s, gk_error *err)
 {
-    override *item = &overrides->list[overrides->count++];
-    *item = (override){.option = "--tensor-type", .text = text};
-    const char *equals = strrchr(text, '='); /* the last, since a lookahead holds one too */
-    if (!equals || equals == text)
-        return gk_fail(err, GK_ERR_ARGUMENT, "%s '%s': expected REGEX=TYPE", item->option, text);
-    GK_TRY(parse_type(item, equals + 1, err));
+    gk_plan *plan = s->plan;
+    for (size_t i = 0; i < plan->n_steps; i++) {
+        if (gk_role_of(plan->steps[i].name) == GK_ROLE_OUTPUT) {
+            give(s, i, plan->steps[i].source->type);
+            return GK_OK;
+        }
+    }
+    return gk_warn(&plan->warnings, err, "--leave-output-tensor has no effect: %s has no output.weight",
+                   gk_model_shard_path(plan->model, 0));
+}
+
+/* ---- By pattern ---- */
+
+static gk_status fail_pattern(const override *item, const char *place, int code, gk_error *err)
+{
+    PCRE2_UCHAR reason[160];
+    pcre2_get_error_message(code, reason, sizeof reason);
+    return gk_fail(err, GK_ERR_ARGUMENT, "%s '%s': %s: %s", item->origin, item->text, place, (const char *)reason);
+}
+
+static gk_status match_all(const search *s, override *item, const pcre2_code *pattern, pcre2_match_data *match,
+                           gk_error *err)
+{
+    for (size_t i = 0; i < s->plan->n_steps; i++) {
+        const char *name = s->plan->steps[i].name;
+        const int code = pcre2_match(pattern, (PCRE2_SPTR)name, strlen(name), 0, 0, match, NULL);
+        if (code >= 0)
+            apply(s, item, i);
+        else if (code != PCRE2_ERROR_NOMATCH)
+            return fail_pattern(item, name, code, err);
+    }
+    return check_used(s, item, err);
+}
+
+static gk_status apply_pattern(const search *s, override item, gk_error *err)
+{
+    const char *equals = strrchr(item.text, '='); /* the last, since a lookahead holds one too */
+    if (!equals || equals == item.text)
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s '%s': expected REGEX=TYPE", item.origin, item.text);
+    GK_TRY(parse_type(&item, equals + 1, err));
 
     /* Caseless, because llama-quantize lowers the case of its patterns. */
     int code;
     PCRE2_SIZE offset;
-    item->pattern = pcre2_compile((PCRE2_SPTR)text, (size_t)(equals - text), PCRE2_CASELESS, &code, &offset, NULL);
-    if (item->pattern)
-        return GK_OK;
-    PCRE2_UCHAR reason[160];
-    pcre2_get_error_message(code, reason, sizeof reason);
-    return gk_fail(err, GK_ERR_ARGUMENT, "%s '%s': bad pattern at byte %zu: %s", item->option, text, (size_t)offset,
-                   (const char *)reason);
-}
-
-/* In llama-quantize's order of precedence */
-static gk_status add_all(gk_overrides *overrides, const gk_plan_options *options, bool tied, gk_error *err)
-{
-    GK_TRY(add_role(overrides, "--token-embedding-type", options->token_embedding_type, GK_ROLE_TOKEN_EMBEDDING, err));
-    if (!tied)
-        GK_TRY(add_role(overrides, "--output-tensor-type", options->output_tensor_type, GK_ROLE_OUTPUT, err));
-    for (size_t i = 0; i < options->n_tensor_types; i++)
-        GK_TRY(add_pattern(overrides, options->tensor_types[i], err));
-    if (tied)
-        GK_TRY(add_role(overrides, "--output-tensor-type", options->output_tensor_type, GK_ROLE_TOKEN_EMBEDDING, err));
-    return GK_OK;
-}
-
-gk_status gk_overrides_new(const gk_plan_options *options, bool tied, gk_overrides **out, gk_error *err)
-{
-    *out = NULL;
-    gk_overrides *overrides = calloc(1, sizeof *overrides + (options->n_tensor_types + 2) * sizeof(override));
-    if (!overrides)
-        return gk_fail_memory(err);
-    overrides->match = pcre2_match_data_create(1, NULL);
-    const gk_status status = overrides->match ? add_all(overrides, options, tied, err) : gk_fail_memory(err);
-    if (status == GK_OK)
-        *out = overrides;
-    else
-        gk_overrides_free(overrides);
+    pcre2_code *pattern = pcre2_compile((PCRE2_SPTR)item.text, (size_t)(equals - item.text),
+                                        PCRE2_CASELESS | PCRE2_DOLLAR_ENDONLY, &code, &offset, NULL);
+    if (!pattern)
+        return fail_pattern(&item, "bad pattern", code, err);
+    pcre2_match_data *match = pcre2_match_data_create(1, NULL);
+    const gk_status status = match ? match_all(s, &item, pattern, match, err) : gk_fail_memory(err);
+    pcre2_match_data_free(match);
+    pcre2_code_free(pattern);
     return status;
 }
 
-void gk_overrides_free(gk_overrides *overrides)
+/* ---- By recipe ---- */
+
+static gk_status apply_rule(void *context, const char *origin, const char *rule, gk_error *err)
 {
-    if (!overrides)
-        return;
-    for (size_t i = 0; i < overrides->count; i++)
-        pcre2_code_free(overrides->list[i].pattern);
-    pcre2_match_data_free(overrides->match);
-    free(overrides);
+    return apply_pattern(context, (override){.origin = origin, .text = rule, .optional = true}, err);
 }
 
-static gk_status test(const gk_overrides *overrides, const override *item, const char *name, bool *hit, gk_error *err)
+static gk_status copy_types(const search *s, const gk_model *donor, gk_error *err)
 {
-    if (!item->pattern) {
-        *hit = gk_role_of(name) == item->role;
+    gk_plan *plan = s->plan;
+    const char *path = gk_model_shard_path(donor, 0);
+    const char *first_missed = NULL;
+    size_t n_missed = 0;
+    size_t n_found = 0;
+    for (size_t i = 0; i < plan->n_steps; i++) {
+        const gk_step *step = &plan->steps[i];
+        const gk_tensor *like = gk_model_find_tensor(donor, step->name);
+        n_found += like != NULL;
+        const bool is_open = step->eligible && s->types[i] == GK_NO_OVERRIDE;
+        if (like && is_open && like->type != step->source->type && !gk_format_of(like->type))
+            return gk_fail(err, GK_ERR_UNSUPPORTED,
+                           "%s: tensor '%s': this release cannot encode its type, number %u; give it another with "
+                           "--tensor-type",
+                           path, like->name, (unsigned)like->type);
+        const bool missed = like ? give(s, i, like->type) == INELIGIBLE_TENSOR : is_open;
+        if (missed && n_missed++ == 0)
+            first_missed = step->name;
+    }
+    if (n_found == 0)
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s: it is no recipe for %s: the two have no tensor's name in common",
+                       path, gk_model_shard_path(plan->model, 0));
+    if (n_found < gk_model_tensor_count(donor))
+        GK_TRY(gk_warn(&plan->warnings, err, "%s: tensors of it that the output lacks: %zu", path,
+                       gk_model_tensor_count(donor) - n_found));
+    if (n_missed == 0)
         return GK_OK;
-    }
-    const int code = pcre2_match(item->pattern, (PCRE2_SPTR)name, strlen(name), 0, 0, overrides->match, NULL);
-    *hit = code >= 0;
-    if (code >= 0 || code == PCRE2_ERROR_NOMATCH)
-        return GK_OK;
-    PCRE2_UCHAR reason[160];
-    pcre2_get_error_message(code, reason, sizeof reason);
-    return gk_fail(err, GK_ERR_ARGUMENT, "%s '%s': tensor '%s': %s", item->option, item->text, name,
-                   (const char *)reason);
+    return gk_warn(&plan->warnings, err,
+                   "%s: tensors that it lacks, or that must keep another type than it has: %zu, starting with '%s'",
+                   path, n_missed, first_missed);
 }
 
-gk_status gk_overrides_match(gk_overrides *overrides, const char *tensor_name, bool eligible, bool *found,
-                             gk_type *type, gk_error *err)
+static gk_status apply_recipe(search *s, const char *path, gk_error *err)
 {
-    *found = false;
-    for (override *item = overrides->list; item < overrides->list + overrides->count; item++) {
-        bool hit;
-        GK_TRY(test(overrides, item, tensor_name, &hit, err));
-        if (!hit)
-            continue;
-        reach now = INELIGIBLE_TENSOR;
-        if (eligible) {
-            if (!*found)
-                *type = item->type;
-            *found = true;
-            now = *type == item->type ? APPLIED : HIDDEN;
-        }
-        item->reach = now > item->reach ? now : item->reach;
-    }
-    return GK_OK;
+    gk_model *donor;
+    GK_TRY(gk_recipe_read(path, apply_rule, s, &donor, &s->plan->warnings, err));
+    const gk_status status = donor ? copy_types(s, donor, err) : GK_OK;
+    gk_model_close(donor);
+    return status;
 }
 
-gk_status gk_overrides_check_used(const gk_overrides *overrides, const char *model_path, gk_warnings *warnings,
-                                  gk_error *err)
+/* In llama-quantize's order of precedence */
+gk_status gk_find_overrides(gk_plan *plan, const gk_plan_options *options, gk_type *types, gk_error *err)
 {
-    for (const override *item = overrides->list; item < overrides->list + overrides->count; item++) {
-        if (item->reach < HIDDEN)
-            return gk_fail(err, GK_ERR_ARGUMENT, "%s: %s '%s' matches %s", model_path, item->option, item->text,
-                           item->reach == NOTHING ? "no tensor"
-                                                  : "only tensors that always keep their type, such as norms");
-        if (item->reach == HIDDEN)
-            GK_TRY(gk_warn(warnings, err, "%s '%s' has no effect: another override comes first for all it matches",
-                           item->option, item->text));
+    search s = {plan, types};
+    const bool tied = gk_is_tied(plan->model);
+    for (size_t i = 0; i < plan->n_steps; i++)
+        types[i] = GK_NO_OVERRIDE;
+
+    if (plan->flags & GK_PLAN_LEAVE_OUTPUT)
+        GK_TRY(leave_output(&s, err));
+    GK_TRY(apply_role(&s, "--token-embedding-type", options->token_embedding_type, GK_ROLE_TOKEN_EMBEDDING, err));
+    if (!tied)
+        GK_TRY(apply_role(&s, "--output-tensor-type", options->output_tensor_type, GK_ROLE_OUTPUT, err));
+    for (const char *const *item = options->tensor_types; item && *item; item++) {
+        const char *path = gk_recipe_path_in(*item);
+        GK_TRY(path ? apply_recipe(&s, path, err)
+                    : apply_pattern(&s, (override){.origin = "--tensor-type", .text = *item}, err));
     }
+    if (tied)
+        GK_TRY(apply_role(&s, "--output-tensor-type", options->output_tensor_type, GK_ROLE_TOKEN_EMBEDDING, err));
     return GK_OK;
 }

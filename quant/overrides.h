@@ -2,25 +2,17 @@
 #ifndef GK_QUANT_OVERRIDES_H
 #define GK_QUANT_OVERRIDES_H
 
-#include "quant/warnings.h"
+#include "quant/plan.h"
 
-#include <ggufkit/quantize.h>
+#define GK_NO_OVERRIDE UINT32_MAX
 
-typedef struct gk_overrides gk_overrides;
+/* The path in an item of gk_plan_options.tensor_types, or NULL if the item is a rule. */
+static inline const char *gk_recipe_path_in(const char *item)
+{
+    return item[0] == '@' ? item + 1 : NULL;
+}
 
-/* `tied` says that the token embedding is also the output. The result points into `options`' strings. */
-gk_status gk_overrides_new(const gk_plan_options *options, bool tied, gk_overrides **out, gk_error *err);
-
-/* Accepts NULL. */
-void gk_overrides_free(gk_overrides *overrides);
-
-/* Call it for each tensor of the model. Sets *found, and *type too if an override applies, which none does
- * to a tensor that is not `eligible`. */
-gk_status gk_overrides_match(gk_overrides *overrides, const char *tensor_name, bool eligible, bool *found,
-                             gk_type *type, gk_error *err);
-
-/* After the last tensor: fails for an override that could apply to none, and warns of one that others hid. */
-gk_status gk_overrides_check_used(const gk_overrides *overrides, const char *model_path, gk_warnings *warnings,
-                                  gk_error *err);
+/* Sets types[i] to what is asked for step i, or to GK_NO_OVERRIDE, and objects to any request that does nothing. */
+gk_status gk_find_overrides(gk_plan *plan, const gk_plan_options *options, gk_type *types, gk_error *err);
 
 #endif

@@ -1,27 +1,74 @@
-/* Decides everything about an output before any weight is encoded. */
+/* Decides everything about the outputs before any weight is encoded. */
 #include "quant/plan.h"
 
+#include "libgguf/checked.h"
 #include "libgguf/keys.h"
 #include "libgguf/options.h"
-#include "libgguf/sink.h"
-#include "libgguf/types.h"
-#include "quant/formats.h"
 #include "quant/mishaps.h"
 #include "quant/overrides.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
-#define KNOWN_FLAGS (GK_PLAN_PURE | GK_PLAN_ALLOW_REQUANTIZE | GK_PLAN_REPLACE | GK_PLAN_NO_CHECK)
-#define QUANTIZATION_VERSION 2 /* ggml's GGML_QNT_VERSION */
+#define KNOWN_FLAGS (2 * (uint64_t)GK_PLAN_LENIENT - 1)
+
+/* ---- The request ---- */
+
+static gk_status find_effort(const char *name, gk_effort *effort, gk_error *err)
+{
+    static const char *const names[] = {
+        [GK_EFFORT_DEFAULT] = "default", [GK_EFFORT_FAST] = "fast", [GK_EFFORT_BEST] = "best"};
+    for (size_t i = 0; i < GK_COUNT_OF(names); i++) {
+        if (strcasecmp(name, names[i]) == 0) {
+            *effort = (gk_effort)i;
+            return GK_OK;
+        }
+    }
+    return gk_fail(err, GK_ERR_ARGUMENT, "--effort is fast, default or best, not '%s'", name);
+}
+
+static gk_status list_inputs(gk_plan *plan, const gk_plan_options *options, gk_error *err)
+{
+    const size_t n_overrides = gk_count_strings(options->tensor_types);
+    char **next = plan->inputs = calloc(n_overrides + 2, sizeof *plan->inputs);
+    if (!next)
+        return gk_fail_memory(err);
+    for (size_t i = 0; i <= n_overrides; i++) {
+        const char *path = i < n_overrides ? gk_recipe_path_in(options->tensor_types[i]) : options->imatrix;
+        if (path && !(*next++ = strdup(path)))
+            return gk_fail_memory(err);
+    }
+    return GK_OK;
+}
+
+static gk_status read_request(gk_plan *plan, const gk_plan_options *options, gk_error *err)
+{
+    if (options->flags & ~KNOWN_FLAGS)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "a flag is set that this release of ggufkit lacks");
+    if (!options->type)
+        return gk_fail(err, GK_ERR_ARGUMENT, "no type was given");
+    if (gk_value_is(gk_model_find_value(plan->model, "general.type"), "imatrix"))
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s: this is an importance matrix, not a model",
+                       gk_model_shard_path(plan->model, 0));
+    if (options->effort)
+        GK_TRY(find_effort(options->effort, &plan->effort, err));
+
+    const bool lenient = gk_plan_is_lenient(plan);
+    if (options->prune_layers)
+        GK_TRY(gk_pruning_parse(&plan->pruning, options->prune_layers, plan->model, lenient, &plan->warnings, err));
+    for (size_t i = 0; i < gk_count_strings(options->key_overrides); i++)
+        GK_TRY(gk_edits_add(&plan->edits, options->key_overrides[i], plan->model, lenient, &plan->warnings, err));
+    return list_inputs(plan, options, err);
+}
 
 /* ---- Tensors ---- */
 
 /* llama-quantize's order, on which the mixes' counting rules depend. */
 static int compare_steps(const void *a, const void *b)
 {
-    const char *name_a = ((const gk_step *)a)->tensor.source->name;
-    const char *name_b = ((const gk_step *)b)->tensor.source->name;
+    const char *name_a = ((const gk_step *)a)->name;
+    const char *name_b = ((const gk_step *)b)->name;
     const int64_t layer_a = gk_layer_of(name_a);
     const int64_t layer_b = gk_layer_of(name_b);
     if (layer_a != layer_b)
@@ -29,25 +76,6 @@ static int compare_steps(const void *a, const void *b)
     return strcmp(name_a, name_b);
 }
 
-static gk_status list_tensors(gk_plan *plan, gk_error *err)
-{
-    const size_t count = gk_model_tensor_count(plan->model);
-    plan->steps = calloc(count + 1, sizeof *plan->steps);
-    if (!plan->steps)
-        return gk_fail_memory(err);
-    plan->n_steps = count;
-    for (size_t i = 0; i < count; i++) {
-        const gk_tensor *source = gk_model_tensor(plan->model, i);
-        char unused;
-        GK_TRY(gk_model_read(plan->model, source, 0, &unused, 0, err)); /* refuses an unknown type */
-        plan->steps[i].tensor =
-            (gk_planned_tensor){.source = source, .type = source->type, .wanted_type = source->type};
-    }
-    qsort(plan->steps, count, sizeof *plan->steps, compare_steps);
-    return GK_OK;
-}
-
-/* Any other tensor keeps its type, whatever is asked. */
 static bool is_eligible(const gk_tensor *tensor)
 {
     const gk_role role = gk_role_of(tensor->name);
@@ -56,166 +84,48 @@ static bool is_eligible(const gk_tensor *tensor)
     return has_rows && !is_integer && gk_is_weight(tensor->name) && role != GK_ROLE_NORM && role != GK_ROLE_DELICATE;
 }
 
-static gk_status check_conversion(const gk_plan *plan, const gk_planned_tensor *tensor, gk_error *err)
+static gk_status list_steps(gk_plan *plan, gk_error *err)
 {
-    const gk_type from = tensor->source->type;
-    if (from == tensor->type)
-        return GK_OK;
-    if (!gk_format_of(from))
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "this release cannot decode %s", gk_type_name(from));
-    if (gk_type_is_quantized(from) && !(plan->flags & GK_PLAN_ALLOW_REQUANTIZE))
-        return gk_fail(err, GK_ERR_ARGUMENT,
-                       "it is already quantized to %s; start from the original model for the best quality, or pass "
-                       "--allow-requantize to make it %s",
-                       gk_type_name(from), gk_type_name(tensor->type));
-    return GK_OK;
-}
-
-static gk_status apply_mix(gk_plan *plan, gk_mixer *mixer, gk_overrides *overrides, gk_error *err)
-{
-    const char *model_path = gk_model_shard_path(plan->model, 0);
-    bool any_eligible = false;
-    for (size_t i = 0; i < plan->n_steps; i++) {
-        gk_planned_tensor *tensor = &plan->steps[i].tensor;
-        const gk_tensor *source = tensor->source;
-        const bool eligible = is_eligible(source);
-        bool overridden;
-        GK_TRY(gk_overrides_match(overrides, source->name, eligible, &overridden, &tensor->wanted_type, err));
-        if (!eligible)
+    const bool keep_split = plan->flags & GK_PLAN_KEEP_SPLIT;
+    plan->steps = calloc(gk_model_tensor_count(plan->model) + 1, sizeof *plan->steps);
+    if (!plan->steps)
+        return gk_fail_memory(err);
+    plan->n_shards = 1;
+    size_t source_shard = 0;
+    for (size_t i = 0; i < gk_model_tensor_count(plan->model); i++) {
+        const gk_tensor *source = gk_model_tensor(plan->model, i);
+        if (gk_pruning_drops(&plan->pruning, gk_layer_of(source->name)))
             continue;
-        any_eligible = true;
-        /* As in llama-quantize, the mix does not count a tensor that is overridden. */
-        if (!overridden)
-            tensor->wanted_type = plan->flags & GK_PLAN_PURE ? plan->mix->type : gk_mixer_next(mixer, source->name);
-        tensor->type = gk_type_that_fits(tensor->wanted_type, source->shape[0]);
-        const gk_status status = check_conversion(plan, tensor, err);
-        if (status != GK_OK)
-            return gk_fail_in_tensor(err, status, plan->model, source);
+        char unused;
+        GK_TRY(gk_model_read(plan->model, source, 0, &unused, 0, err)); /* refuses an unknown type */
+        char *name = gk_pruning_rename(&plan->pruning, source->name);
+        if (!name)
+            return gk_fail_memory(err);
+        /* A shard with no tensors is dropped, unless it is the first, which has the keys. */
+        plan->n_shards += keep_split && source->shard != source_shard;
+        source_shard = source->shard;
+        plan->steps[plan->n_steps++] =
+            (gk_step){.source = source, .name = name, .shard = plan->n_shards - 1, .eligible = is_eligible(source)};
     }
-    if (!any_eligible)
-        GK_TRY(gk_warn(&plan->warnings, err, "%s: it has no weight matrix to quantize", model_path));
-    return gk_overrides_check_used(overrides, model_path, &plan->warnings, err);
-}
-
-static gk_status choose_types(gk_plan *plan, const gk_plan_options *options, gk_error *err)
-{
-    gk_mixer mixer = gk_mixer_start(plan->mix, plan->model, options->imatrix != NULL);
-    gk_overrides *overrides;
-    GK_TRY(gk_overrides_new(options, mixer.tied, &overrides, err));
-    const gk_status status = apply_mix(plan, &mixer, overrides, err);
-    gk_overrides_free(overrides);
-    return status;
-}
-
-/* ---- The output ---- */
-
-/* The keys that we set go last, in llama-quantize's order. */
-static gk_status declare_keys(const gk_plan *plan, gk_writer *writer, gk_error *err)
-{
-    GK_TRY(gk_writer_copy_keys(writer, plan->model, err));
-    GK_TRY(gk_writer_remove(writer, "general.quantization_version", err));
-    GK_TRY(gk_writer_remove(writer, "general.file_type", err));
-    GK_TRY(gk_writer_set_u32(writer, "general.quantization_version", QUANTIZATION_VERSION, err));
-    GK_TRY(gk_writer_set_u32(writer, "general.file_type", plan->mix->file_type, err));
-
-    const gk_imatrix *imatrix = plan->imatrix;
-    if (!imatrix)
-        return GK_OK;
-    GK_TRY(gk_writer_remove(writer, "quantize.imatrix.file", err));
-    GK_TRY(gk_writer_remove(writer, "quantize.imatrix.dataset", err));
-    GK_TRY(gk_writer_remove(writer, "quantize.imatrix.entries_count", err));
-    GK_TRY(gk_writer_remove(writer, "quantize.imatrix.chunks_count", err));
-    GK_TRY(gk_writer_set_string(writer, "quantize.imatrix.file", imatrix->file_name, err));
-    if (imatrix->dataset[0])
-        GK_TRY(gk_writer_set_string(writer, "quantize.imatrix.dataset", imatrix->dataset, err));
-    GK_TRY(gk_writer_set_u32(writer, "quantize.imatrix.entries_count", (uint32_t)imatrix->n_entries, err));
-    if (imatrix->n_chunks > 0)
-        GK_TRY(gk_writer_set_u32(writer, "quantize.imatrix.chunks_count", imatrix->n_chunks, err));
+    if (!keep_split)
+        qsort(plan->steps, plan->n_steps, sizeof *plan->steps, compare_steps);
     return GK_OK;
-}
-
-/* Free *writer even if this fails. */
-static gk_status declare(const gk_plan *plan, gk_writer **writer, gk_error *err)
-{
-    GK_TRY(gk_writer_new(writer, err));
-    GK_TRY(declare_keys(plan, *writer, err));
-    for (size_t i = 0; i < plan->n_steps; i++) {
-        const gk_planned_tensor *tensor = &plan->steps[i].tensor;
-        const gk_tensor *source = tensor->source;
-        GK_TRY(gk_writer_add_tensor(*writer, source->name, tensor->type, source->n_dims, source->shape, err));
-    }
-    return gk_writer_check_loadable(*writer, err);
-}
-
-static gk_status lay_out(gk_plan *plan, gk_error *err)
-{
-    gk_writer *writer = NULL;
-    gk_status status = declare(plan, &writer, err);
-    if (status == GK_OK)
-        status = gk_writer_layout(writer, &plan->bytes, err);
-    for (size_t i = 0; status == GK_OK && i < plan->n_steps; i++) {
-        plan->steps[i].tensor.offset = gk_writer_tensor(writer, i)->offset;
-        plan->steps[i].tensor.bytes = gk_writer_tensor(writer, i)->n_bytes;
-    }
-    gk_writer_free(writer);
-    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", gk_model_shard_path(plan->model, 0));
-}
-
-/* `inputs` ends with NULL. */
-static gk_output_options output_options(const gk_plan *plan, const char *const *inputs)
-{
-    return (gk_output_options){.size = sizeof(gk_output_options),
-                               .force = (plan->flags & GK_PLAN_REPLACE) != 0,
-                               .source = plan->model,
-                               .inputs = inputs};
-}
-
-gk_status gk_plan_open_output(const gk_plan *plan, gk_writer **writer, gk_error *err)
-{
-    const char *const inputs[] = {plan->imatrix ? plan->imatrix->file.path : NULL, NULL};
-    const gk_output_options options = output_options(plan, inputs);
-    GK_TRY(declare(plan, writer, err));
-    return gk_writer_open(*writer, plan->output, &options, err);
 }
 
 /* ---- The whole ---- */
 
-static gk_status check_request(gk_plan *plan, const gk_plan_options *options, gk_error *err)
+static gk_status fill(gk_plan *plan, const char *output, const gk_plan_options *options, gk_error *err)
 {
-    if (options->flags & ~(uint64_t)KNOWN_FLAGS)
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "a flag is set that this release of ggufkit lacks");
-    if (!options->type)
-        return gk_fail(err, GK_ERR_ARGUMENT, "no type was given");
-    plan->mix = gk_mix_find(options->type);
-    if (!plan->mix)
-        return gk_fail(err, GK_ERR_ARGUMENT,
-                       "'%s' is not a type that this release can make ('ggufkit quantize --help' lists them)",
-                       options->type);
-    if (gk_value_is(gk_model_find_value(plan->model, "general.type"), "imatrix"))
-        return gk_fail(err, GK_ERR_ARGUMENT, "%s: this is an importance matrix, not a model",
-                       gk_model_shard_path(plan->model, 0));
-
-    const char *const inputs[] = {options->imatrix, NULL};
-    const gk_output_options output = output_options(plan, inputs);
-    return gk_sink_check(plan->output, &output, err);
-}
-
-/* The cheapest checks come first. */
-static gk_status fill(gk_plan *plan, const gk_plan_options *options, gk_error *err)
-{
-    GK_TRY(check_request(plan, options, err));
-    GK_TRY(list_tensors(plan, err));
-    GK_TRY(choose_types(plan, options, err));
+    GK_TRY(read_request(plan, options, err));
+    GK_TRY(list_steps(plan, err));
+    GK_TRY(gk_plan_add_outputs(plan, options->type, output, err));
+    GK_TRY(gk_plan_open_importance(plan, options, err));
+    GK_TRY(gk_plan_choose_types(plan, options, err));
     if (!(plan->flags & GK_PLAN_NO_CHECK))
         GK_TRY(gk_check_mishaps(plan->model, &plan->warnings, err));
-    if (options->imatrix) {
-        GK_TRY(gk_imatrix_open(options->imatrix, &plan->imatrix, err));
-        GK_TRY(gk_plan_match_importance(plan, err));
-    } else if (plan->mix->wants_imatrix) {
-        GK_TRY(gk_warn(&plan->warnings, err, "%s loses much quality without an importance matrix (--imatrix)",
-                       plan->mix->name));
-    }
-    return lay_out(plan, err);
+    GK_TRY(gk_plan_match_importance(plan, err));
+    GK_TRY(gk_plan_check_types(plan, err));
+    return gk_plan_lay_out(plan, err);
 }
 
 gk_status gk_plan_create(const gk_model *model, const char *output, const gk_plan_options *options, gk_plan **out,
@@ -229,9 +139,8 @@ gk_status gk_plan_create(const gk_model *model, const char *output, const gk_pla
         return gk_fail_memory(err);
     plan->model = model;
     plan->flags = ours.flags;
-    plan->output = strdup(output);
 
-    const gk_status status = plan->output ? fill(plan, &ours, err) : gk_fail_memory(err);
+    const gk_status status = fill(plan, output, &ours, err);
     if (status == GK_OK)
         *out = plan;
     else
@@ -239,32 +148,43 @@ gk_status gk_plan_create(const gk_model *model, const char *output, const gk_pla
     return status;
 }
 
+static void free_strings(char **list)
+{
+    for (char **item = list; item && *item; item++)
+        free(*item);
+    free(list);
+}
+
 void gk_plan_free(gk_plan *plan)
 {
     if (!plan)
         return;
-    for (size_t i = 0; i < plan->n_steps; i++)
+    for (size_t i = 0; i < plan->n_steps; i++) {
+        free(plan->steps[i].name);
         free(plan->steps[i].reached);
+    }
+    for (size_t i = 0; i < plan->n_outputs; i++)
+        free(plan->outputs[i].tensors);
     gk_warnings_clear(&plan->warnings);
     gk_imatrix_close(plan->imatrix);
+    gk_edits_clear(&plan->edits);
+    free_strings(plan->inputs);
+    free_strings(plan->paths);
+    free(plan->pruning.layers);
     free(plan->steps);
-    free(plan->output);
+    free(plan->outputs);
+    free(plan->file_bytes);
     free(plan);
 }
 
-const char *gk_plan_type(const gk_plan *plan)
+const gk_planned_output *gk_plan_output(const gk_plan *plan, size_t output)
 {
-    return plan->mix->name;
+    return output < plan->n_outputs ? &plan->outputs[output].summary : NULL;
 }
 
-uint64_t gk_plan_bytes(const gk_plan *plan)
+const gk_planned_tensor *gk_plan_tensor(const gk_plan *plan, size_t output, size_t index)
 {
-    return plan->bytes;
-}
-
-const gk_planned_tensor *gk_plan_tensor(const gk_plan *plan, size_t index)
-{
-    return index < plan->n_steps ? &plan->steps[index].tensor : NULL;
+    return output < plan->n_outputs && index < plan->n_steps ? &plan->outputs[output].tensors[index] : NULL;
 }
 
 const char *gk_plan_warning(const gk_plan *plan, size_t index)

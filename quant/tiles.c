@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <xxhash.h>
 
 enum {
     TILE_WEIGHTS = 1 << 18, /* 512 KiB of F16: enough to hide the system calls, and it stays in an L2 cache */
@@ -32,8 +33,8 @@ static gk_place largest_tile(const gk_tensor *tensor)
 bool gk_place_next(const gk_plan *plan, gk_place *place)
 {
     for (; place->step < plan->n_steps; *place = (gk_place){.step = place->step + 1}) {
-        const gk_planned_tensor *planned = &plan->steps[place->step].tensor;
-        const gk_tensor *tensor = planned->source;
+        const gk_step *step = &plan->steps[place->step];
+        const gk_tensor *tensor = step->source;
         place->column += place->n_columns;
         if (place->column == tensor->shape[0]) {
             place->column = 0;
@@ -43,7 +44,7 @@ bool gk_place_next(const gk_plan *plan, gk_place *place)
             continue;
 
         /* A tile has one importance vector, so it ends with its expert. */
-        const uint64_t span = planned->weighted ? tensor->shape[1] : tensor->n_weights / tensor->shape[0];
+        const uint64_t span = step->importance ? tensor->shape[1] : tensor->n_weights / tensor->shape[0];
         const gk_place largest = largest_tile(tensor);
         place->n_rows = gk_min(largest.n_rows, span - place->row % span);
         place->n_columns = gk_min(largest.n_columns, tensor->shape[0] - place->column);
@@ -62,14 +63,20 @@ static size_t padded(size_t n_bytes)
     return (n_bytes + BUFFER_ALIGNMENT - 1) / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT;
 }
 
-static buffers buffers_for(const gk_planned_tensor *tensor, const gk_place *place)
+/* The outputs' types take turns in one target. */
+static buffers buffers_for(const gk_plan *plan, size_t step, const gk_place *place)
 {
+    const gk_type source_type = plan->steps[step].source->type;
     const size_t n_weights = place->n_rows * place->n_columns;
-    const bool copied = tensor->type == tensor->source->type;
+    size_t target_bytes = 0;
+    for (size_t i = 0; i < plan->n_outputs; i++) {
+        const gk_type type = plan->outputs[i].tensors[step].type;
+        target_bytes = gk_max(target_bytes, type == source_type ? 0 : gk_bytes_of(type, n_weights));
+    }
     buffers at;
-    at.target = padded(gk_bytes_of(tensor->source->type, n_weights));
-    at.importance = at.target + (copied ? 0 : padded(gk_bytes_of(tensor->type, n_weights)));
-    at.end = at.importance + (tensor->weighted ? place->n_columns * sizeof(float) : 0);
+    at.target = padded(gk_bytes_of(source_type, n_weights));
+    at.importance = at.target + padded(target_bytes);
+    at.end = at.importance + (plan->steps[step].importance ? place->n_columns * sizeof(float) : 0);
     return at;
 }
 
@@ -77,10 +84,9 @@ size_t gk_tile_memory(const gk_plan *plan)
 {
     size_t n_bytes = BUFFER_ALIGNMENT;
     for (size_t i = 0; i < plan->n_steps; i++) {
-        const gk_planned_tensor *tensor = &plan->steps[i].tensor;
-        if (tensor->source->n_weights > 0) {
-            const gk_place largest = largest_tile(tensor->source);
-            n_bytes = gk_max(n_bytes, buffers_for(tensor, &largest).end);
+        if (plan->steps[i].source->n_weights > 0) {
+            const gk_place largest = largest_tile(plan->steps[i].source);
+            n_bytes = gk_max(n_bytes, buffers_for(plan, i, &largest).end);
         }
     }
     return n_bytes;
@@ -123,14 +129,16 @@ static gk_status fail_weight(const gk_planned_tensor *tensor, uint64_t index, fl
     if (!isfinite(weight))
         return gk_fail(err, GK_ERR_FORMAT, "the weight at %s is not finite (%s)", where,
                        isnan(weight) ? "NaN" : "infinity");
+    /* F16 also takes what rounds down to its largest value, but that value is the figure that people know. */
+    const double largest_value = tensor->type == GK_TYPE_F16 ? 65504 : largest_allowed(tensor);
     return gk_fail(err, GK_ERR_ARGUMENT, "the weight at %s is %g, too large for %s, whose limit is %g", where,
-                   (double)weight, gk_type_name(tensor->type), (double)largest_allowed(tensor));
+                   (double)weight, gk_type_name(tensor->type), largest_value);
 }
 
 /* Searches the whole of the tile's rows, so that the answer does not depend on how they were cut. */
-static gk_status find_bad_weight(const gk_plan *plan, const gk_place *place, gk_error *err)
+static gk_status find_bad_weight(const gk_plan *plan, const gk_planned_tensor *tensor, const gk_place *place,
+                                 gk_error *err)
 {
-    const gk_planned_tensor *tensor = &plan->steps[place->step].tensor;
     const gk_tensor *source = tensor->source;
     const float limit = largest_allowed(tensor);
     const uint64_t end = (place->row + place->n_rows) * source->shape[0];
@@ -148,46 +156,77 @@ static gk_status find_bad_weight(const gk_plan *plan, const gk_place *place, gk_
 
 /* ---- One tile ---- */
 
-gk_status gk_tile_run(const gk_plan *plan, const gk_place *place, const gk_backend *backend, gk_writer *writer,
-                      void *memory, float *peak, gk_error *err)
+gk_status gk_tile_read(const gk_plan *plan, const gk_place *place, void *memory, uint64_t seed, uint64_t *digest,
+                       gk_error *err)
 {
-    const gk_step *step = &plan->steps[place->step];
-    const gk_tensor *source = step->tensor.source;
-    const uint64_t row_length = source->shape[0];
-    const buffers at = buffers_for(&step->tensor, place);
-    char *const input = memory;
-    char *const output = step->tensor.type == source->type ? input : input + at.target;
-
-    const runs in = runs_of(place, source->type, row_length);
+    const gk_tensor *source = plan->steps[place->step].source;
+    const runs in = runs_of(place, source->type, source->shape[0]);
     for (size_t i = 0; i < in.count; i++)
-        GK_TRY(gk_model_read(plan->model, source, in.first + i * in.stride, input + i * in.n_bytes, in.n_bytes, err));
+        GK_TRY(gk_model_read(plan->model, source, in.first + i * in.stride, (char *)memory + i * in.n_bytes, in.n_bytes,
+                             err));
+    *digest = XXH3_64bits_withSeed(memory, in.count * in.n_bytes, seed);
+    return GK_OK;
+}
 
-    gk_tile tile = {.source_type = source->type,
-                    .target_type = step->tensor.type,
-                    .source = input,
-                    .target = output == input ? NULL : output,
-                    .n_rows = place->n_rows,
-                    .row_length = place->n_columns};
+static bool is_first_of_its_type(const gk_plan *plan, size_t output, size_t step)
+{
+    for (size_t i = 0; i < output; i++) {
+        if (plan->outputs[i].tensors[step].type == plan->outputs[output].tensors[step].type)
+            return false;
+    }
+    return true;
+}
+
+/* Writes a tile to every output in which its tensor has that type. */
+static gk_status deliver(const gk_drafts *drafts, const gk_place *place, gk_type type, const char *bytes, gk_error *err)
+{
+    const gk_plan *plan = drafts->plan;
+    const runs out = runs_of(place, type, plan->steps[place->step].source->shape[0]);
+    for (size_t output = 0; output < plan->n_outputs; output++) {
+        const gk_planned_tensor *tensor = &plan->outputs[output].tensors[place->step];
+        gk_sink *sink = drafts->sinks[output * plan->n_shards + tensor->file];
+        for (size_t i = 0; i < out.count && tensor->type == type; i++)
+            GK_TRY(gk_sink_write(sink, tensor->offset + out.first + i * out.stride, bytes + i * out.n_bytes,
+                                 out.n_bytes, err));
+    }
+    return GK_OK;
+}
+
+gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, const gk_backend *backend, void *memory,
+                        float *peak, gk_error *err)
+{
+    const gk_plan *plan = drafts->plan;
+    const gk_step *step = &plan->steps[place->step];
+    const gk_tensor *source = step->source;
+    const buffers at = buffers_for(plan, place->step, place);
+
+    float *importance = NULL;
     const uint64_t expert = place->row / source->shape[1] % source->shape[2];
-    if (step->tensor.weighted && step->reached[expert]) {
-        float *importance = (float *)memory + at.importance / sizeof(float);
-        GK_TRY(gk_imatrix_read(plan->imatrix, step->importance, expert * row_length + place->column, place->n_columns,
-                               importance, err));
-        tile.importance = importance;
+    if (step->importance && step->reached[expert]) {
+        importance = (float *)memory + at.importance / sizeof(float);
+        GK_TRY(gk_imatrix_read(plan->imatrix, step->importance, expert * source->shape[0] + place->column,
+                               place->n_columns, importance, err));
     }
 
     *peak = 0;
-    if (gk_format_of(source->type)) {
-        const gk_status status = backend->encode(backend, &tile, peak, err);
+    for (size_t output = 0; output < plan->n_outputs; output++) {
+        if (!is_first_of_its_type(plan, output, place->step))
+            continue;
+        const gk_planned_tensor *tensor = &plan->outputs[output].tensors[place->step];
+        const gk_tile tile = {.source_type = source->type,
+                              .target_type = tensor->type,
+                              .source = memory,
+                              .target = tensor->type == source->type ? NULL : (char *)memory + at.target,
+                              .n_rows = place->n_rows,
+                              .row_length = place->n_columns,
+                              .importance = tensor->weighted ? importance : NULL,
+                              .effort = plan->effort};
+        const gk_status status = gk_format_of(source->type) ? backend->encode(backend, &tile, peak, err) : GK_OK;
         if (status != GK_OK)
             return gk_fail_in_tensor(err, status, plan->model, source);
-        if (!(*peak <= largest_allowed(&step->tensor)))
-            return find_bad_weight(plan, place, err);
+        if (!(*peak <= largest_allowed(tensor)))
+            return find_bad_weight(plan, tensor, place, err);
+        GK_TRY(deliver(drafts, place, tensor->type, tile.target ? tile.target : memory, err));
     }
-
-    const runs out = runs_of(place, step->tensor.type, row_length);
-    for (size_t i = 0; i < out.count; i++)
-        GK_TRY(gk_writer_write(writer, place->step, out.first + i * out.stride, output + i * out.n_bytes, out.n_bytes,
-                               err));
     return GK_OK;
 }

@@ -1,9 +1,8 @@
-/* Cutting a plan into tiles, and taking one tile from the input to the output. */
+/* Cutting a plan into tiles, and taking one tile from the input to the outputs. */
 #ifndef GK_QUANT_TILES_H
 #define GK_QUANT_TILES_H
 
-#include "quant/backend.h"
-#include "quant/plan.h"
+#include "quant/drafts.h"
 
 /* Where a tile lies. Rows are numbered through the whole tensor. */
 typedef struct gk_place {
@@ -15,12 +14,17 @@ typedef struct gk_place {
 /* Moves to the next tile, in the order of the output, or returns false after the last. Start from all zeros. */
 bool gk_place_next(const gk_plan *plan, gk_place *place);
 
-/* The memory that gk_tile_run() needs for any tile of the plan: a few MiB at most. */
+/* The memory that any tile of the plan needs: a few MiB at most. Threads may call the next two at once, each with
+ * that much of its own from malloc(). */
 size_t gk_tile_memory(const gk_plan *plan);
 
-/* Reads, encodes or copies, and writes a tile, and sets *peak to its largest magnitude. It fails on a weight
- * that the output cannot hold. Threads may call this at once, each with `memory` of its own from malloc(). */
-gk_status gk_tile_run(const gk_plan *plan, const gk_place *place, const gk_backend *backend, gk_writer *writer,
-                      void *memory, float *peak, gk_error *err);
+/* Reads a tile into `memory`, and hashes it from `seed`. */
+gk_status gk_tile_read(const gk_plan *plan, const gk_place *place, void *memory, uint64_t seed, uint64_t *digest,
+                       gk_error *err);
+
+/* Encodes the tile that was read once for each type that it gets, writes it to every output, and sets *peak to its
+ * largest magnitude. It fails on a weight that an output cannot hold. */
+gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, const gk_backend *backend, void *memory,
+                        float *peak, gk_error *err);
 
 #endif

@@ -5,13 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-gk_status gk_warn(gk_warnings *warnings, gk_error *err, const char *format, ...)
+static gk_status report(bool only_warn, gk_warnings *warnings, gk_error *err, const char *format, va_list args)
 {
     char text[8192]; /* room for the longest path */
-    va_list args;
-    va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    if (!only_warn)
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s", text);
     gk_error escaped;
     gk_fail(&escaped, GK_ERR_ARGUMENT, "%s", text);
 
@@ -24,6 +23,24 @@ gk_status gk_warn(gk_warnings *warnings, gk_error *err, const char *format, ...)
         return gk_fail_memory(err);
     warnings->count++;
     return GK_OK;
+}
+
+gk_status gk_warn(gk_warnings *warnings, gk_error *err, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const gk_status status = report(true, warnings, err, format, args);
+    va_end(args);
+    return status;
+}
+
+gk_status gk_object(bool lenient, gk_warnings *warnings, gk_error *err, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const gk_status status = report(lenient, warnings, err, format, args);
+    va_end(args);
+    return status;
 }
 
 void gk_warnings_clear(gk_warnings *warnings)

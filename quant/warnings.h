@@ -4,6 +4,7 @@
 
 #include "libgguf/error.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* All zeros is an empty list. */
@@ -14,6 +15,9 @@ typedef struct gk_warnings {
 
 /* Adds a message, worded and escaped as an error's is. Fails only if memory runs out. */
 gk_status gk_warn(gk_warnings *warnings, gk_error *err, const char *format, ...) GK_PRINTF(3, 4);
+
+/* For a request that would do nothing, or not what it says: a warning if `lenient`, and otherwise a failure. */
+gk_status gk_object(bool lenient, gk_warnings *warnings, gk_error *err, const char *format, ...) GK_PRINTF(4, 5);
 
 void gk_warnings_clear(gk_warnings *warnings);
 

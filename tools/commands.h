@@ -7,4 +7,7 @@
 extern const cli_command cli_inspect;
 extern const cli_command cli_quantize;
 
+/* Chosen by the name that the program is called by. */
+extern const cli_command cli_llama_quantize;
+
 #endif

@@ -57,17 +57,28 @@ static int dispatch(int argc, char **argv)
     return CLI_EXIT_OK;
 }
 
+static int flush_results(int status)
+{
+    bool failed_before = ferror(stdout);
+    if (fflush(stdout) == 0 && !failed_before)
+        return status;
+    /* A reader that has seen enough, as `head` has, needs no message. */
+    return errno == EPIPE ? CLI_EXIT_ERROR : cli_error("cannot write to standard output: %s", strerror(errno));
+}
+
+static bool is_called(const char *path, const char *name)
+{
+    const char *slash = strrchr(path, '/');
+    return strcmp(slash ? slash + 1 : path, name) == 0;
+}
+
 int main(int argc, char **argv)
 {
     /* A size limit or a closed pipe then fails a write, which can be cleaned up after. */
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
 
-    int status = dispatch(argc, argv);
-
-    bool failed_before = ferror(stdout);
-    if (fflush(stdout) == 0 && !failed_before)
-        return status;
-    /* A reader that has seen enough, as `head` has, needs no message. */
-    return errno == EPIPE ? CLI_EXIT_ERROR : cli_error("cannot write to standard output: %s", strerror(errno));
+    if (argc > 0 && is_called(argv[0], cli_llama_quantize.name)) /* which fails with 1 */
+        return flush_results(cli_run(&cli_llama_quantize, argc - 1, argv + 1)) != CLI_EXIT_OK;
+    return flush_results(dispatch(argc, argv));
 }

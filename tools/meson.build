@@ -5,10 +5,12 @@ tool_sources = files(
   'inspect_json.c',
   'inspect_text.c',
   'json.c',
+  'llama_quantize.c',
   'main.c',
   'options.c',
   'print.c',
   'quantize.c',
+  'quantize_job.c',
   'quantize_progress.c',
   'quantize_report.c',
 )
@@ -16,7 +18,10 @@ tool_sources = files(
 ggufkit = executable(
   'ggufkit',
   tool_sources,
-  c_args: '-DGGUFKIT_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [internal_dep, jansson_dep],
   install: true,
 )
+
+if get_option('llama_quantize_link')
+  install_symlink('llama-quantize', pointing_to: 'ggufkit', install_dir: get_option('bindir'))
+endif

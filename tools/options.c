@@ -59,12 +59,17 @@ bool cli_flag(const cli_args *args, const char *name)
     return cli_value(args, name) != NULL;
 }
 
-size_t cli_count(const cli_args *args, const char *name)
+bool cli_next_option(const cli_args *args, size_t *at, const char **name, const char **value)
 {
-    size_t count = 0;
-    while (cli_nth_value(args, name, count))
-        count++;
-    return count;
+    while (*at < args->n_given) {
+        const argument *given = &args->given[(*at)++];
+        if (given->option) {
+            *name = given->option->name;
+            *value = given->value;
+            return true;
+        }
+    }
+    return false;
 }
 
 bool cli_number(const cli_args *args, const char *name, uint64_t min, uint64_t max, uint64_t *out)
@@ -87,6 +92,17 @@ bool cli_is_help(const char *text)
     return strcmp(text, "--help") == 0 || strcmp(text, "-h") == 0;
 }
 
+/* What is typed before the command's name. */
+static const char *prefix_of(const cli_command *command)
+{
+    return command->is_program ? "" : "ggufkit ";
+}
+
+static bool is_operand(const char *text)
+{
+    return text[0] != '-' || !text[1 + strspn(text + 1, "0123456789")]; /* "-" and negative numbers too */
+}
+
 static size_t label_width(const cli_option *option)
 {
     return strlen(option->name) + (option->value ? 1 + strlen(option->value) : 0);
@@ -106,7 +122,8 @@ static void print_help(const cli_command *command)
         if (label_width(option) > width)
             width = label_width(option);
 
-    printf("Usage: ggufkit %s %s [OPTION]...\n\n%s.\n\nOptions:\n", command->name, command->operands, command->summary);
+    printf("Usage: %s%s %s [OPTION]...\n\n%s.\n\nOptions:\n", prefix_of(command), command->name, command->operands,
+           command->summary);
     for (const cli_option *option = command->options; option->name; option++)
         print_option(option, width);
     print_option(&help, width);
@@ -121,7 +138,8 @@ static int take_option(cli_args *args, int argc, char **argv, int *at)
     size_t length = strcspn(text, "=");
     const cli_option *option = find_option(args->command, text, length);
     if (!option)
-        return cli_error("unknown option '%.*s' (see 'ggufkit %s --help')", (int)length, text, args->command->name);
+        return cli_error("unknown option '%.*s' (see '%s%s --help')", (int)length, text, prefix_of(args->command),
+                         args->command->name);
 
     const char *value = text[length] ? text + length + 1 : NULL;
     if (!option->value && value)
@@ -144,7 +162,7 @@ static int parse_and_run(cli_args *args, int argc, char **argv)
     size_t n_operands = 0;
     bool options_ended = false;
     for (int i = 0; i < argc; i++) {
-        if (options_ended || argv[i][0] != '-' || argv[i][1] == '\0') {
+        if (options_ended || is_operand(argv[i])) {
             args->given[args->n_given++] = (argument){NULL, argv[i]};
             n_operands++;
         } else if (strcmp(argv[i], "--") == 0) {
@@ -157,10 +175,10 @@ static int parse_and_run(cli_args *args, int argc, char **argv)
         }
     }
     if (n_operands < command->min_operands)
-        return cli_error("too few arguments (usage: ggufkit %s %s)", command->name, command->operands);
+        return cli_error("too few arguments (usage: %s%s %s)", prefix_of(command), command->name, command->operands);
     if (n_operands > command->max_operands)
-        return cli_error("unexpected argument '%s' (usage: ggufkit %s %s)", cli_operand(args, command->max_operands),
-                         command->name, command->operands);
+        return cli_error("unexpected argument '%s' (usage: %s%s %s)", cli_operand(args, command->max_operands),
+                         prefix_of(command), command->name, command->operands);
     return command->run(args);
 }
 

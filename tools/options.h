@@ -22,6 +22,7 @@ typedef struct cli_args cli_args;
 
 typedef struct cli_command {
     const char *name;
+    bool is_program;      /* it is not typed after "ggufkit" */
     const char *operands; /* for the help: "IN OUT TYPE" */
     size_t min_operands;
     size_t max_operands;
@@ -42,10 +43,12 @@ bool cli_is_help(const char *text);
 const char *cli_operand(const cli_args *args, size_t index);
 
 /* In these, `name` must be in the command's table. */
-size_t cli_count(const cli_args *args, const char *name);
 bool cli_flag(const cli_args *args, const char *name);
 const char *cli_value(const cli_args *args, const char *name);                   /* NULL if not given */
 const char *cli_nth_value(const cli_args *args, const char *name, size_t index); /* NULL past the last */
+
+/* Gives the options in the order of the command line, and returns false after the last. Start *at from 0. */
+bool cli_next_option(const cli_args *args, size_t *at, const char **name, const char **value);
 
 /* Leaves *out alone if the option was not given. Prints an error and returns false if its value is no
  * whole number from `min` to `max`. */

@@ -12,7 +12,7 @@
 #define ERASE_REST "\033[K"
 
 enum {
-    TEXT_COLUMNS = 32
+    TEXT_COLUMNS = 34
 }; /* the most that the words around the bar take */
 
 static double now(void)
@@ -32,14 +32,15 @@ static int bar_columns(void)
     return window.ws_col > TEXT_COLUMNS ? window.ws_col - TEXT_COLUMNS : 0;
 }
 
-static cli_text time_left(double elapsed, double fraction)
+static cli_text time_left(const cli_progress *bar, double fraction)
 {
-    if (fraction == 0)
-        return (cli_text){"starting"};
     if (fraction == 1)
         return (cli_text){"saving"};
+    if (fraction == bar->first_fraction)
+        return (cli_text){"starting"};
+    const double elapsed = now() - bar->started;
     cli_text left;
-    const int seconds = (int)fmin(ceil(elapsed * (1 - fraction) / fraction), 100 * 3600 - 1);
+    const int seconds = (int)fmin(ceil(elapsed * (1 - fraction) / (fraction - bar->first_fraction)), 100 * 3600 - 1);
     if (seconds >= 3600)
         snprintf(left.text, sizeof left.text, "%d:%02d:%02d left", seconds / 3600, seconds / 60 % 60, seconds % 60);
     else
@@ -52,22 +53,29 @@ cli_progress cli_progress_start(const char *label)
     return (cli_progress){.label = label, .started = now(), .visible = cli_is_terminal(stderr)};
 }
 
-void cli_progress_show(const cli_progress *bar, uint64_t done, uint64_t total)
+void cli_progress_show(cli_progress *bar, uint64_t done, uint64_t total)
 {
+    const double fraction = total ? (double)done / (double)total : 1;
+    if (!bar->has_shown && done > 0)
+        bar->first_fraction = fraction;
+    bar->has_shown = true;
     if (!bar->visible)
         return;
-    const double fraction = total ? (double)done / (double)total : 1;
     const int columns = bar_columns();
     const int filled = (int)(fraction * columns);
     const bool colour = cli_has_colour(stderr);
     fprintf(stderr, "\r%s [%s%.*s%s%.*s] %3d%%  %s" ERASE_REST, bar->label, colour ? "\033[32m" : "", filled, FULL,
-            colour ? "\033[0m" : "", columns - filled, EMPTY, (int)(100 * fraction),
-            time_left(now() - bar->started, fraction).text);
+            colour ? "\033[0m" : "", columns - filled, EMPTY, (int)(100 * fraction), time_left(bar, fraction).text);
+}
+
+void cli_progress_erase(const cli_progress *bar)
+{
+    if (bar->visible)
+        fputs("\r" ERASE_REST, stderr);
 }
 
 double cli_progress_end(const cli_progress *bar)
 {
-    if (bar->visible)
-        fputs("\r" ERASE_REST, stderr);
+    cli_progress_erase(bar);
     return now() - bar->started;
 }

@@ -7,14 +7,14 @@
 typedef struct cli_outcome {
     const gk_model *model;
     const gk_plan *plan;
-    const char *output;
     const char *backend;
     const char *device;
     bool dry_run;
     double seconds;
+    double resumed; /* the share of the weights that an earlier run had done */
 } cli_outcome;
 
-/* One warning for each row length and type that did not fit. */
+/* One warning for each output, type and cause. */
 void cli_warn_of_fallbacks(const gk_plan *plan);
 
 /* Each prints to stdout, and returns the exit status. */

@@ -73,8 +73,8 @@ static void output_matches_the_plan_and_decodes(void **state)
 {
     (void)state;
     gk_plan *plan = plan_q8_0();
-    assert_string_equal(gk_plan_type(plan), "Q8_0");
-    assert_null(gk_plan_tensor(plan, 1));
+    assert_string_equal(gk_plan_output(plan, 0)->type, "Q8_0");
+    assert_null(gk_plan_tensor(plan, 0, 1));
     assert_null(gk_plan_warning(plan, 0));
     OK(gk_plan_run(plan, cpu, NULL, NULL));
     assert_int_equal(gk_plan_run(plan, cpu, NULL, NULL), GK_ERR_EXISTS);
@@ -82,9 +82,9 @@ static void output_matches_the_plan_and_decodes(void **state)
     gk_model *output;
     OK(gk_model_open("out.gguf", &output, NULL));
     const gk_tensor *tensor = gk_model_tensor(output, 0);
-    assert_int_equal(gk_plan_bytes(plan), gk_model_shard_size(output, 0));
-    assert_int_equal(gk_plan_tensor(plan, 0)->offset, tensor->offset);
-    assert_int_equal(gk_plan_tensor(plan, 0)->bytes, tensor->n_bytes);
+    assert_int_equal(gk_plan_output(plan, 0)->bytes, gk_model_shard_size(output, 0));
+    assert_int_equal(gk_plan_tensor(plan, 0, 0)->offset, tensor->offset);
+    assert_int_equal(gk_plan_tensor(plan, 0, 0)->bytes, tensor->n_bytes);
 
     enum {
         FIRST = ROWS - 50,

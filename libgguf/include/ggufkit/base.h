@@ -18,6 +18,7 @@ typedef enum gk_status {
     GK_ERR_ARGUMENT = 5,    /* a wrong request */
     GK_ERR_EXISTS = 6,      /* the output exists, and replacing it was not allowed */
     GK_ERR_CANCELLED = 7,   /* the caller asked to stop */
+    GK_ERR_BUSY = 8,        /* another run is making the same output */
 } gk_status;
 
 /* Filled in by a function that fails, and left alone by one that succeeds. Any `err` may be NULL. */

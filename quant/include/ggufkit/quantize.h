@@ -25,7 +25,7 @@ extern "C" {
 
 typedef struct gk_backend gk_backend; /* from <ggufkit/backend.h> */
 
-/* The name, type, size and offset of every tensor in one output file. */
+/* The name, type, size and offset of every tensor in one or more outputs. */
 typedef struct gk_plan gk_plan;
 
 /* The names that gk_plan_options.type takes, aliases aside. NULL past the last. */
@@ -34,67 +34,98 @@ GK_API const char *gk_mix_name(size_t index);
 enum {
     GK_PLAN_PURE = 1 << 0,             /* the mix's main type throughout, with none of its rules */
     GK_PLAN_ALLOW_REQUANTIZE = 1 << 1, /* tensors that are already quantized may change type */
-    GK_PLAN_REPLACE = 1 << 2,          /* the output may exist, as long as it is not an input */
+    GK_PLAN_REPLACE = 1 << 2,          /* an output may exist, as long as it is not an input */
     GK_PLAN_NO_CHECK = 1 << 3,         /* skip the refusals that rest on what models usually look like */
+    GK_PLAN_NO_FALLBACK = 1 << 4,      /* fail if a tensor cannot have the type that is wanted for it */
+    GK_PLAN_LEAVE_OUTPUT = 1 << 5,     /* output.weight keeps its type */
+    GK_PLAN_KEEP_SPLIT = 1 << 6,       /* write the input's shards, as OUTPUT-00001-of-0000N.gguf */
+    GK_PLAN_RESUME = 1 << 7,           /* go on with what an earlier run left, if anything; see gk_plan_run() */
+    GK_PLAN_LENIENT = 1 << 8,          /* what llama-quantize passes over, such as an idle pattern, only warns */
 };
 
-/* Type names take any letter case. The plan keeps no pointer into this struct. */
+/* Names of types take any letter case. A list ends with NULL, or is NULL. The plan keeps no pointer into this. */
 typedef struct gk_plan_options {
-    size_t size;         /* sizeof(gk_plan_options) */
-    uint64_t flags;      /* GK_PLAN_... */
-    const char *type;    /* a mix, such as "Q4_K_M"; required */
-    const char *imatrix; /* the path of an importance matrix, in either form */
+    size_t size;        /* sizeof(gk_plan_options) */
+    uint64_t flags;     /* GK_PLAN_... */
+    const char *type;   /* a mix, such as "Q4_K_M", or several with commas between; required */
+    const char *effort; /* "fast", "default" or "best" */
 
-    /* "REGEX=TYPE", with PCRE2 patterns that may match anywhere in a name. The first match wins. */
+    /* The path of an importance matrix, in either form. Either list narrows it, by parts of its entries' names. */
+    const char *imatrix;
+    const char *const *include_weights;
+    const char *const *exclude_weights;
+
+    /* Each is "REGEX=TYPE", with a PCRE2 pattern that may match anywhere in a name, or "@PATH" for a recipe: a file of
+     * such rules, or a model whose types are copied. The first match wins. */
     const char *const *tensor_types;
-    size_t n_tensor_types;
-
     const char *output_tensor_type;
     const char *token_embedding_type;
+
+    const char *prune_layers;         /* the layers to drop: "20,21,22" */
+    const char *const *key_overrides; /* each is "KEY=TYPE:VALUE", where TYPE is int, float, bool or str */
 } gk_plan_options;
 
-/* Plans `model` into a file at `output`, and makes every check that needs no pass over the weights.
- * Writes nothing. The model must outlive the plan. On failure *out is NULL. */
+/* Plans one output for each mix, and makes every check that needs no pass over the weights. Writes nothing.
+ * "{type}" in `output` stands for the mix's name, and several mixes need it. With a NULL `output` the plan can only
+ * be read, and the lack of an importance matrix is just a warning.
+ * The model must outlive the plan. On failure *out is NULL. */
 GK_API gk_status gk_plan_create(const gk_model *model, const char *output, const gk_plan_options *options,
                                 gk_plan **out, gk_error *err);
 
 /* Accepts NULL. */
 GK_API void gk_plan_free(gk_plan *plan);
 
-/* What becomes of one tensor. The plan owns it, and later releases may add fields at the end. */
+/* The plan owns these two, and later releases may add fields at their ends. */
+typedef struct gk_planned_output {
+    const char *type; /* the mix's proper name */
+    uint64_t bytes;   /* exact, of all its files */
+    size_t n_files;
+    const char *const *paths; /* NULL in a plan with no `output` */
+} gk_planned_output;
+
 typedef struct gk_planned_tensor {
     const gk_tensor *source;
-    uint64_t offset; /* from the start of the output */
+    const char *name; /* the source's, unless pruning renumbers its layer */
+    size_t file;      /* which of its output's, from 0 */
+    uint64_t offset;  /* from the start of that file */
     uint64_t bytes;
     gk_type type;
-    gk_type wanted_type; /* differs from `type` if its block did not divide the rows */
-    bool weighted;       /* the importance matrix guides its encoding */
+    gk_type wanted_type;   /* differs from `type` in a fallback, ... */
+    bool lacks_importance; /* ... for this reason, or else because its block does not divide the rows */
+    bool weighted;         /* the importance matrix guides its encoding */
 } gk_planned_tensor;
 
-/* The mix's proper name, and the output's exact size. */
-GK_API const char *gk_plan_type(const gk_plan *plan);
-GK_API uint64_t gk_plan_bytes(const gk_plan *plan);
-
-/* Tensors in the output's order. NULL past the last. */
-GK_API const gk_planned_tensor *gk_plan_tensor(const gk_plan *plan, size_t index);
+/* Outputs are in the order of gk_plan_options.type, and tensors in that of the files. NULL past the last. */
+GK_API const gk_planned_output *gk_plan_output(const gk_plan *plan, size_t output);
+GK_API const gk_planned_tensor *gk_plan_tensor(const gk_plan *plan, size_t output, size_t index);
 
 /* Warnings from planning, then those of the run. NULL past the last. They last as long as the plan.
  * Like error messages they hold no control character, and are UTF-8. */
 GK_API const char *gk_plan_warning(const gk_plan *plan, size_t index);
 
+/* Writes a recipe for each output, which gives every tensor the type that it has there. `path` is treated as an
+ * output's is: it may hold "{type}", and replaces a file only under GK_PLAN_REPLACE. */
+GK_API gk_status gk_plan_save_recipe(const gk_plan *plan, const char *path, gk_error *err);
+
 typedef struct gk_run_options {
     size_t size;    /* sizeof(gk_run_options) */
     size_t threads; /* 0 is one for each CPU that this process may use */
 
-    /* Called on the caller's thread: first with nothing done, then about ten times a second, and last with all done,
-     * before the output takes its name. Return false to stop, with GK_ERR_CANCELLED. */
+    /* Called on the caller's thread, and may read the plan: first with what an earlier run did, then about ten times a
+     * second, and last with all done, before any output takes its name. Return false to stop, with GK_ERR_CANCELLED. */
     bool (*progress)(void *context, uint64_t weights_done, uint64_t weights_total);
     void *context;
 } gk_run_options;
 
-/* Writes the output. `options` may be NULL. The bytes, and the error for a bad weight, are the same for any
- * number of threads. A failure leaves no new file and changes no old one. A process that may run under a file
- * size limit should ignore SIGXFSZ, to get an error instead. No other thread may use the plan meanwhile. */
+/* Writes the outputs, reading each weight once. `options` may be NULL. The bytes, and the error for a bad weight, are
+ * the same for any number of threads. No file takes its name until all are whole.
+ *
+ * Under GK_PLAN_RESUME, or else once it has lasted two seconds, a run keeps its work in files beside the outputs. They
+ * stay if it is killed or cancelled, or meets an error that may pass, such as a full disk. A plan with GK_PLAN_RESUME
+ * goes on from them, or fails if they are of another input or request; any other plan replaces them.
+ *
+ * It holds every output file open. A process that may run under a file size limit should ignore SIGXFSZ, to get an
+ * error instead. No other thread may use the plan meanwhile. */
 GK_API gk_status gk_plan_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err);
 
 /* Decodes `n_rows` rows into `weights`, which has room for n_rows * shape[0] floats. Rows are numbered through

@@ -1,0 +1,62 @@
+#include "libgguf/lock.h"
+
+#include "libgguf/error.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+char *gk_path_with(const char *path, const char *suffix)
+{
+    const size_t size = strlen(path) + strlen(suffix) + 1;
+    char *joined = malloc(size);
+    if (joined)
+        snprintf(joined, size, "%s%s", path, suffix);
+    return joined;
+}
+
+static gk_status lock(int fd, const char *path, gk_error *err)
+{
+    struct stat held;
+    struct stat named;
+    if (fstat(fd, &held) != 0 || !S_ISREG(held.st_mode))
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s: it is in the way, and is not a regular file", path);
+    /* A file system with no locks fails in another way, and is used without. The last holder may have removed
+     * the file between our opening and our locking. */
+    if ((flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) || stat(path, &named) != 0 ||
+        named.st_ino != held.st_ino)
+        return gk_fail(err, GK_ERR_BUSY, "%s: another run is making this output", path);
+    return GK_OK;
+}
+
+gk_status gk_open_locked(const char *path, bool create, int *fd, gk_error *err)
+{
+    *fd = open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | (create ? O_CREAT : 0), 0666);
+    if (*fd < 0) {
+        const bool absent = !create && (errno == ENOENT || errno == ENAMETOOLONG);
+        return absent ? GK_OK : gk_fail_system(err, errno, "%s: cannot open", path);
+    }
+    const gk_status status = lock(*fd, path, err);
+    if (status != GK_OK) {
+        close(*fd);
+        *fd = -1;
+    }
+    return status;
+}
+
+int gk_sync_file(int fd)
+{
+    while (fsync(fd) != 0) {
+        if (errno != EINTR)
+            return errno == EINVAL ? 0 : errno; /* some file systems cannot sync */
+    }
+#ifdef F_FULLFSYNC
+    fcntl(fd, F_FULLFSYNC); /* on macOS, fsync() leaves the data in the drive's cache */
+#endif
+    return 0;
+}

@@ -1,0 +1,95 @@
+/* Gives each tensor of each output its type. */
+#include "libgguf/types.h"
+#include "quant/formats.h"
+#include "quant/overrides.h"
+#include "quant/plan.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* `asked` has each step's override. */
+static void apply_mix(const gk_plan *plan, const gk_output *output, const gk_type *asked)
+{
+    const gk_mix *mix = output->mix;
+    gk_mixer mixer = gk_mixer_start(mix, plan->model, plan->imatrix != NULL);
+    for (size_t i = 0; i < plan->n_steps; i++)
+        gk_mixer_count(&mixer, plan->steps[i].name);
+
+    for (size_t i = 0; i < plan->n_steps; i++) {
+        const gk_step *step = &plan->steps[i];
+        gk_type wanted = step->source->type;
+        if (asked[i] != GK_NO_OVERRIDE) /* as in llama-quantize, the mix does not count such a tensor */
+            wanted = asked[i];
+        else if (step->eligible && !mix->copies)
+            wanted = plan->flags & GK_PLAN_PURE ? mix->type : gk_mixer_next(&mixer, step->name, step->source->shape);
+        output->tensors[i] = (gk_planned_tensor){.source = step->source,
+                                                 .name = step->name,
+                                                 .file = step->shard,
+                                                 .type = gk_type_that_fits(wanted, step->source->shape[0]),
+                                                 .wanted_type = wanted};
+    }
+}
+
+gk_status gk_plan_choose_types(gk_plan *plan, const gk_plan_options *options, gk_error *err)
+{
+    bool any_eligible = false;
+    for (size_t i = 0; i < plan->n_steps; i++)
+        any_eligible |= plan->steps[i].eligible;
+    if (!any_eligible)
+        GK_TRY(gk_warn(&plan->warnings, err, "%s: it has no weight matrix to quantize",
+                       gk_model_shard_path(plan->model, 0)));
+
+    gk_type *asked = calloc(plan->n_steps + 1, sizeof *asked);
+    if (!asked)
+        return gk_fail_memory(err);
+    const gk_status status = gk_find_overrides(plan, options, asked, err);
+    for (size_t i = 0; i < plan->n_outputs && status == GK_OK; i++)
+        apply_mix(plan, &plan->outputs[i], asked);
+    free(asked);
+    return status;
+}
+
+static gk_status refuse_fallback(const gk_planned_tensor *tensor, gk_error *err)
+{
+    const char *wanted = gk_type_name(tensor->wanted_type);
+    if (tensor->lacks_importance)
+        return gk_fail(err, GK_ERR_ARGUMENT,
+                       "%s needs importance, which the importance matrix does not give, and --no-fallback forbids %s "
+                       "in its place",
+                       wanted, gk_type_name(tensor->type));
+    return gk_fail(
+        err, GK_ERR_ARGUMENT,
+        "%s needs rows of a multiple of %" PRIu32 ", not %" PRIu64 ", and --no-fallback forbids %s in its place",
+        wanted, gk_type_block_weights(tensor->wanted_type), tensor->source->shape[0], gk_type_name(tensor->type));
+}
+
+static gk_status check_type(const gk_plan *plan, const gk_planned_tensor *tensor, gk_error *err)
+{
+    const gk_type from = tensor->source->type;
+    if (tensor->type != tensor->wanted_type && (plan->flags & GK_PLAN_NO_FALLBACK))
+        return refuse_fallback(tensor, err);
+    if (from == tensor->type)
+        return GK_OK;
+    if (!gk_format_of(from))
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "this release cannot decode %s", gk_type_name(from));
+    if (!gk_format_of(tensor->type))
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "this release cannot encode %s", gk_type_name(tensor->type));
+    if (gk_type_is_quantized(from) && !(plan->flags & GK_PLAN_ALLOW_REQUANTIZE))
+        return gk_fail(err, GK_ERR_ARGUMENT,
+                       "it is already quantized to %s; start from the original model for the best quality, or pass "
+                       "--allow-requantize to make it %s",
+                       gk_type_name(from), gk_type_name(tensor->type));
+    return GK_OK;
+}
+
+gk_status gk_plan_check_types(const gk_plan *plan, gk_error *err)
+{
+    for (const gk_output *output = plan->outputs; output < plan->outputs + plan->n_outputs; output++) {
+        for (size_t i = 0; i < plan->n_steps; i++) {
+            const gk_status status = check_type(plan, &output->tensors[i], err);
+            if (status != GK_OK)
+                return gk_fail_in_tensor(err, status, plan->model, plan->steps[i].source);
+        }
+    }
+    return GK_OK;
+}

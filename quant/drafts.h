@@ -1,0 +1,36 @@
+/* A plan's files while they are being written, and before they have their names. */
+#ifndef GK_QUANT_DRAFTS_H
+#define GK_QUANT_DRAFTS_H
+
+#include "libgguf/sink.h"
+#include "quant/plan.h"
+
+typedef struct gk_drafts {
+    const gk_plan *plan;
+    gk_sink **sinks; /* one for each of the plan's files; NULL for one that is not open */
+} gk_drafts;
+
+/* Creates every file, with its header and room for the rest. */
+gk_status gk_drafts_create(gk_drafts *drafts, gk_error *err);
+
+/* Marks the files with `tag`, and gives them names under which they outlive the process. */
+gk_status gk_drafts_keep(gk_drafts *drafts, uint32_t tag, gk_error *err);
+
+/* Opens whichever files an earlier run kept, and sets *found if there is any. */
+gk_status gk_drafts_reopen(gk_drafts *drafts, bool *found, gk_error *err);
+
+/* Whether the reopened files are all there, and marked with `tag`. A run that was `publishing` may have named some. */
+bool gk_drafts_are_intact(const gk_drafts *drafts, uint32_t tag, bool publishing);
+
+/* Fails if a reopened file could not take its name in the end. */
+gk_status gk_drafts_check_names(const gk_drafts *drafts, gk_error *err);
+
+gk_status gk_drafts_sync(gk_drafts *drafts, gk_error *err);
+
+/* Gives each open file its name, and closes it. */
+gk_status gk_drafts_publish(gk_drafts *drafts, gk_error *err);
+
+/* Closes the open files, and removes them unless told to `leave` them. */
+void gk_drafts_close(gk_drafts *drafts, bool leave);
+
+#endif

@@ -1,0 +1,23 @@
+/* Digests of all that decides a run's bytes, by which a later run knows whether it is the same job. */
+#ifndef GK_QUANT_FINGERPRINT_H
+#define GK_QUANT_FINGERPRINT_H
+
+#include "quant/plan.h"
+
+/* The input's weights are not here: they are hashed tile by tile, as they are read. */
+typedef struct gk_fingerprint {
+    uint64_t release;
+    uint64_t model;   /* its keys and its table of tensors */
+    uint64_t imatrix; /* the whole file */
+    uint64_t request; /* what the options come to, however they were written */
+} gk_fingerprint;
+
+gk_status gk_fingerprint_of(const gk_plan *plan, gk_fingerprint *print, gk_error *err);
+
+/* Words for the first thing that differs, such as "another importance matrix", or NULL if nothing does. */
+const char *gk_fingerprint_difference(const gk_fingerprint *a, const gk_fingerprint *b);
+
+/* A digest of what the file system says of a model's files. Any write to them changes it, as does a copy or a move. */
+uint64_t gk_model_stamp(const gk_model *model);
+
+#endif

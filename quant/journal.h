@@ -1,0 +1,49 @@
+/* The file that says how far a run has come: OUTPUT.ggufkit-journal, beside its first output. Holding it open locks
+ * other runs out. */
+#ifndef GK_QUANT_JOURNAL_H
+#define GK_QUANT_JOURNAL_H
+
+#include "quant/fingerprint.h"
+
+/* A point in the order of the tiles, before which all are done. */
+typedef struct gk_position {
+    uint64_t n_tiles;
+    uint64_t n_weights;
+    uint64_t digest; /* the sum of the digests of those tiles' sources */
+} gk_position;
+
+/* This is stored as it lies in memory: changing it, or how tiles are cut, needs a new FORMAT in journal.c. */
+typedef struct gk_record {
+    gk_fingerprint print;
+    uint64_t stamp; /* of the model, from before it was read */
+    gk_position done;
+    uint32_t tag;        /* stands in the partial files for their magic, and ties them to this journal */
+    uint32_t publishing; /* all is done, and files may have taken their names */
+} gk_record;
+
+typedef struct gk_journal {
+    char *path;
+    int fd; /* -1 while there is no file */
+    uint64_t n_written;
+} gk_journal;
+
+bool gk_journal_exists(const char *output);
+
+/* Opens the journal if there is one. Close it even if this fails. */
+gk_status gk_journal_open(gk_journal *journal, const char *output, gk_error *err);
+
+/* Gives an empty journal, whether or not there was one. */
+gk_status gk_journal_reset(gk_journal *journal, gk_error *err);
+
+/* Finds the last record that is whole, or returns false. A record in another format comes back as zeros, which match
+ * no release. `peaks` has the largest magnitude in each tensor so far. */
+bool gk_journal_read(gk_journal *journal, gk_record *record, float *peaks, size_t n_peaks);
+
+/* Adds a record, and syncs it. A crash meanwhile leaves the one before. */
+gk_status gk_journal_write(gk_journal *journal, const gk_record *record, const float *peaks, size_t n_peaks,
+                           gk_error *err);
+
+void gk_journal_remove(gk_journal *journal);
+void gk_journal_close(gk_journal *journal);
+
+#endif

@@ -1,0 +1,20 @@
+/* Reading a recipe: REGEX=TYPE rules as people publish them, or a model to take types from. */
+#ifndef GK_QUANT_RECIPE_H
+#define GK_QUANT_RECIPE_H
+
+#include "quant/warnings.h"
+
+#include <ggufkit/gguf.h>
+
+/* A recipe that we write starts with this and its version. */
+#define GK_RECIPE_HEADING "# ggufkit recipe "
+#define GK_RECIPE_VERSION 1
+
+/* Gets one "REGEX=TYPE", and "PATH: line N:" for messages. Both last only for the call. */
+typedef gk_status gk_rule_handler(void *context, const char *origin, const char *rule, gk_error *err);
+
+/* Hands over the rules in order. If the file is a GGUF it opens that as *donor instead, which is otherwise NULL. */
+gk_status gk_recipe_read(const char *path, gk_rule_handler *handler, void *context, gk_model **donor,
+                         gk_warnings *warnings, gk_error *err);
+
+#endif

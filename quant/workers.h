@@ -1,0 +1,27 @@
+/* Threads that take a plan's tiles in order from one queue, while the caller's thread watches. */
+#ifndef GK_QUANT_WORKERS_H
+#define GK_QUANT_WORKERS_H
+
+#include "quant/drafts.h"
+#include "quant/journal.h"
+
+typedef struct gk_work {
+    const gk_drafts *drafts;
+    const gk_backend *backend; /* NULL only reads the tiles, for their digest */
+    size_t threads;            /* 0 is one for each usable CPU */
+    uint64_t end_tile;         /* stop before this one, if there are so many */
+
+    /* Where to start, and the largest magnitude in each tensor. Both are brought up to date on the caller's thread,
+     * before each tick and at the end, also after a failure. */
+    gk_position *done;
+    float *peaks;
+
+    /* Called on the caller's thread about ten times a second. `n_weights` counts tiles past `done` too. */
+    gk_status (*tick)(void *context, uint64_t n_weights, gk_error *err);
+    void *context;
+} gk_work;
+
+/* Of several failures it returns the one that a single thread would meet. */
+gk_status gk_work_run(const gk_work *work, gk_error *err);
+
+#endif

@@ -1,0 +1,224 @@
+#include "tools/quantize_job.h"
+
+#include "libgguf/checked.h"
+#include "quant/backend.h"
+#include "tools/print.h"
+#include "tools/quantize_progress.h"
+#include "tools/quantize_report.h"
+
+#include <ggufkit/backend.h>
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+/* ---- Options ---- */
+
+static char *join(cli_job *job, const char *first, const char *between, const char *last)
+{
+    const size_t size = strlen(first) + strlen(between) + strlen(last) + 1;
+    char *text = malloc(size);
+    if (text)
+        snprintf(text, size, "%s%s%s", first, between, last);
+    job->out_of_memory |= !text;
+    return text;
+}
+
+static void add(cli_job *job, cli_list *list, const char *prefix, const char *text)
+{
+    char **items = realloc(list->items, (list->count + 2) * sizeof *items);
+    job->out_of_memory |= !items;
+    if (!items)
+        return;
+    list->items = items;
+    items[list->count++] = join(job, prefix, "", text);
+    items[list->count] = NULL;
+}
+
+static void free_list(cli_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free(list->items);
+}
+
+void cli_job_add_pattern(cli_job *job, const char *rule)
+{
+    add(job, &job->tensor_types, rule[0] == '@' ? "\\" : "", rule);
+}
+
+void cli_job_add_recipe(cli_job *job, const char *path)
+{
+    add(job, &job->tensor_types, "@", path);
+}
+
+cli_job cli_job_from(const cli_args *args)
+{
+    static const struct {
+        const char *option;
+        uint64_t flag;
+    } flags[] = {
+        {"--pure", GK_PLAN_PURE},
+        {"--leave-output-tensor", GK_PLAN_LEAVE_OUTPUT},
+        {"--allow-requantize", GK_PLAN_ALLOW_REQUANTIZE},
+        {"--no-fallback", GK_PLAN_NO_FALLBACK},
+        {"--keep-split", GK_PLAN_KEEP_SPLIT},
+        {"--resume", GK_PLAN_RESUME},
+        {"--no-check", GK_PLAN_NO_CHECK},
+    };
+    cli_job job = {.input = cli_operand(args, 0),
+                   .dry_run = cli_flag(args, "--dry-run"),
+                   .plan = {.size = sizeof job.plan,
+                            .effort = cli_value(args, "--effort"),
+                            .imatrix = cli_value(args, "--imatrix"),
+                            .output_tensor_type = cli_value(args, "--output-tensor-type"),
+                            .token_embedding_type = cli_value(args, "--token-embedding-type")}};
+    for (size_t i = 0; i < GK_COUNT_OF(flags); i++)
+        job.plan.flags |= cli_flag(args, flags[i].option) ? flags[i].flag : 0;
+
+    const char *name;
+    const char *value;
+    for (size_t at = 0; cli_next_option(args, &at, &name, &value);) {
+        if (strcmp(name, "--include-weights") == 0) {
+            add(&job, &job.include_weights, "", value);
+        } else if (strcmp(name, "--exclude-weights") == 0) {
+            add(&job, &job.exclude_weights, "", value);
+        } else if (strcmp(name, "--override-kv") == 0) {
+            add(&job, &job.key_overrides, "", value);
+        } else if (strcmp(name, "--prune-layers") == 0) {
+            char *before = job.prune_layers;
+            job.prune_layers = join(&job, before ? before : "", before ? "," : "", value);
+            free(before);
+        }
+    }
+    return job;
+}
+
+static gk_status make_plan(const cli_job *job, const gk_model *model, gk_plan **plan, gk_error *err)
+{
+    if (job->out_of_memory)
+        return gk_fail_memory(err);
+    gk_plan_options options = job->plan;
+    options.tensor_types = (const char *const *)job->tensor_types.items;
+    options.include_weights = (const char *const *)job->include_weights.items;
+    options.exclude_weights = (const char *const *)job->exclude_weights.items;
+    options.key_overrides = (const char *const *)job->key_overrides.items;
+    options.prune_layers = job->prune_layers;
+    return gk_plan_create(model, job->output, &options, plan, err);
+}
+
+/* ---- The process ---- */
+
+static atomic_int caught_signal;
+
+static void catch_signal(int number)
+{
+    caught_signal = number;
+}
+
+/* A signal that the caller ignores, as nohup does, stays ignored. */
+static void catch_signals(void)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < GK_COUNT_OF(numbers); i++) {
+        struct sigaction action;
+        if (sigaction(numbers[i], NULL, &action) != 0 || action.sa_handler == SIG_IGN)
+            continue;
+        action.sa_handler = catch_signal;
+        action.sa_flags = SA_RESTART;
+        sigaction(numbers[i], &action, NULL);
+    }
+}
+
+/* Many types of a model in many shards pass the usual soft limit. If this fails, opening a file says so. */
+static void allow_open_files(const gk_plan *plan)
+{
+    rlim_t wanted = 64; /* the inputs and the journal */
+    for (size_t i = 0; gk_plan_output(plan, i); i++)
+        wanted += gk_plan_output(plan, i)->n_files;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < wanted) {
+        limit.rlim_cur = gk_min(wanted, limit.rlim_max);
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+/* ---- Running ---- */
+
+typedef struct watcher {
+    const gk_plan *plan;
+    size_t n_warnings; /* printed */
+    cli_progress bar;
+} watcher;
+
+static void print_new_warnings(watcher *w)
+{
+    for (; gk_plan_warning(w->plan, w->n_warnings); w->n_warnings++) {
+        cli_progress_erase(&w->bar);
+        cli_warning("%s", gk_plan_warning(w->plan, w->n_warnings));
+    }
+}
+
+static bool on_progress(void *context, uint64_t done, uint64_t total)
+{
+    watcher *w = context;
+    print_new_warnings(w);
+    cli_progress_show(&w->bar, done, total);
+    return !caught_signal;
+}
+
+static int carry_out(const cli_job *job, const gk_model *model, gk_plan *plan, const gk_backend *backend)
+{
+    cli_outcome outcome = {
+        .model = model, .plan = plan, .backend = backend->name, .device = backend->device, .dry_run = job->dry_run};
+    watcher w = {.plan = plan};
+    print_new_warnings(&w);
+    cli_warn_of_fallbacks(plan);
+
+    gk_error err;
+    if (job->save_recipe && gk_plan_save_recipe(plan, job->save_recipe, &err) != GK_OK)
+        return cli_fail(&err);
+    if (!job->dry_run) {
+        w.bar = cli_progress_start(gk_plan_output(plan, 1) ? "All types" : gk_plan_output(plan, 0)->type);
+        const gk_run_options how = {
+            .size = sizeof how, .threads = job->threads, .progress = on_progress, .context = &w};
+        allow_open_files(plan);
+        catch_signals();
+        const gk_status status = gk_plan_run(plan, backend, &how, &err);
+        print_new_warnings(&w);
+        outcome.seconds = cli_progress_end(&w.bar);
+        outcome.resumed = w.bar.first_fraction;
+        if (status != GK_OK)
+            return cli_fail(&err);
+        caught_signal = 0; /* too late: the output is whole, so say so */
+    }
+    return job->json ? cli_report_json(&outcome) : cli_report_text(&outcome);
+}
+
+int cli_job_run(cli_job *job)
+{
+    gk_backend *backend = NULL;
+    gk_model *model = NULL;
+    gk_plan *plan = NULL;
+    gk_error err;
+    const bool ready = gk_backend_open(job->backend, &backend, &err) == GK_OK &&
+                       gk_model_open(job->input, &model, &err) == GK_OK && make_plan(job, model, &plan, &err) == GK_OK;
+    const int status = ready ? carry_out(job, model, plan, backend) : cli_fail(&err);
+    gk_plan_free(plan);
+    gk_model_close(model);
+    gk_backend_close(backend);
+    free_list(&job->tensor_types);
+    free_list(&job->include_weights);
+    free_list(&job->exclude_weights);
+    free_list(&job->key_overrides);
+    free(job->prune_layers);
+
+    /* Dying of the signal, now that all is tidy, lets a shell's loop over many types stop too. */
+    if (caught_signal) {
+        signal(caught_signal, SIG_DFL);
+        raise(caught_signal);
+    }
+    return status;
+}
