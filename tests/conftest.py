@@ -27,6 +27,14 @@ def ggufkit():
 
 
 @pytest.fixture(scope="session")
+def drop_in(ggufkit, tmp_path_factory):
+    """The command, called by the name llama-quantize."""
+    link = tmp_path_factory.mktemp("bin") / "llama-quantize"
+    link.symlink_to(ggufkit.path)
+    return Program(link)
+
+
+@pytest.fixture(scope="session")
 def peer():
     """llama.cpp, the oracle. CI must have it."""
     prefix = Path(os.environ.get("GGUFKIT_PEER", ""))

@@ -142,9 +142,48 @@ def test_imatrix_that_no_type_uses_is_reported(job):
     assert "no effect" in job.run(job.imatrix.pack())["warnings"][0]
 
 
-def test_mix_that_wants_an_imatrix_says_so(job):
-    job.args[2] = "Q2_K_S"
-    assert "--imatrix" in job.run(None)["warnings"][0]
+@pytest.mark.parametrize("mix", ["Q2_K_S", "IQ2_XS"])
+@pytest.mark.parametrize("fault", ["missing", "zero", "excluded"])
+def test_tensor_that_needs_importance_and_has_none_gets_q4_k(job, mix, fault):
+    job.args[2] = mix
+    options = ["--exclude-weights", UP] if fault == "excluded" else []
+    if fault == "missing":
+        job.imatrix.tensors = [tensor for tensor in job.imatrix.tensors if UP not in tensor.name]
+    elif fault == "zero":
+        job.imatrix.tensor(f"{UP}.in_sum2").put(..., 0)
+    report = job.run(job.imatrix.pack(), *options)
+    fallbacks = [(t["name"], t["type"], t["fallback_from"]) for t in report["tensors"] if t["fallback_from"]]
+    assert fallbacks == [(UP, "Q4_K", mix.replace("K_S", "K"))]
+    assert_close(job.out, job.source)
+
+    args = [*job.args, "--imatrix", job.path, *options]
+    assert f"to Q4_K for '{UP}': it needs importance" in job.ggufkit("quantize", *args, "--dry-run").stderr
+    refuses(job.ggufkit, job.folder, [*args, "--no-fallback"], UP, "importance", "--no-fallback")
+
+
+def test_override_that_needs_importance_fails_without_any(job):
+    refuses(job.ggufkit, job.folder, [*job.args, "--tensor-type", "1.ffn_up=iq3_xxs"], UP, "IQ3_XXS", "--imatrix")
+
+
+def test_including_and_excluding_weights(job):
+    def weighted(*options):
+        report = job.run(job.imatrix.pack(), *options)
+        assert report["warnings"] == []
+        return {tensor["name"] for tensor in report["tensors"] if tensor["weighted"]}
+
+    every = weighted()
+    included = weighted("--include-weights", "attn_v", "--include-weights", "blk.1.ffn_up")
+    assert included == {"blk.0.attn_v.weight", "blk.1.attn_v.weight", UP}
+    assert job.keys()["entries_count"] == 3
+    assert weighted("--exclude-weights", "attn_v", "--exclude-weights", "blk.1.ffn_up") == every - included
+
+    for options, words in [
+        (["--imatrix", job.path, "--include-weights", "atn_v"], ["atn_v", job.path]),
+        (["--imatrix", job.path, "--exclude-weights", "blk"], ["leaves nothing"]),
+        (["--imatrix", job.path, "--include-weights", "q", "--exclude-weights", "k"], ["together"]),
+        (["--include-weights", "attn_v"], ["without --imatrix"]),
+    ]:
+        refuses(job.ggufkit, job.folder, [*job.args, *options], *words)
 
 
 def test_embedding_entry_of_the_wrong_length_is_passed_over(job):

@@ -68,5 +68,9 @@ def test_the_library_exports_what_its_headers_declare_and_no_more(stage):
     assert all(name.startswith("gk_") for name in declared)
 
 
+def test_the_llama_quantize_link_is_not_installed_unasked(stage):
+    assert [path.name for path in only(stage, "bin").iterdir()] == ["ggufkit"]
+
+
 def test_the_installed_command_runs(stage, ggufkit):
     assert Program(only(stage, "bin/ggufkit"))("--version").stdout == ggufkit("--version").stdout

@@ -10,7 +10,7 @@ import pytest
 
 from support.container import F16, F32, Array, Gguf, Hole, Key, Kind, Tensor
 from support.models import Llama, make_imatrix, make_model
-from support.outputs import MIXES
+from support.outputs import ALL_MIXES, MIXES, NEED_IMATRIX, refuses
 
 DENSE = Llama(layers=20, ffn=256)  # deep enough for a first sixteenth, and no multiple of eight
 GROUPED = replace(DENSE, group=4)
@@ -92,6 +92,7 @@ MODELS = {
     "grouped-query": lambda: outline(GROUPED),
     "tied": lambda: outline(replace(DENSE, tied=True, group=2)),
     "4-experts": lambda: outline(replace(DENSE, experts=4)),
+    "2-experts": lambda: outline(replace(DENSE, experts=2)),
     "8-experts": lambda: outline(replace(GROUPED, experts=8)),
     "shared-experts": shared_experts,
     "multi-token-prediction": multi_token_prediction,
@@ -113,6 +114,24 @@ def ours(ggufkit, model, mix, *options):
     return [(tensor["name"], tensor["type"]) for tensor in report["tensors"]]
 
 
+def ours_at_once(ggufkit, model, mixes, *options):
+    args = [model, model.with_name("{type}.gguf"), ",".join(mixes), "--dry-run", "--no-check", *options]
+    return [
+        [(t["name"], t["type"]) for t in output["tensors"]] for output in ggufkit.json("quantize", *args)["outputs"]
+    ]
+
+
+def with_full_imatrix(source, folder):
+    """The options for an importance matrix that covers every matrix, in the layers or not."""
+    imatrix = make_imatrix(Gguf())
+    for tensor in source.tensors:
+        if len(tensor.shape) > 1:
+            count = math.prod(tensor.shape[2:3])
+            imatrix.tensors.append(Tensor.of(f"{tensor.name}.in_sum2", np.ones((count, tensor.shape[0]))))
+            imatrix.tensors.append(Tensor.of(f"{tensor.name}.counts", np.ones((count, 1))))
+    return ["--imatrix", imatrix.write(folder / "imatrix.gguf")]
+
+
 def theirs(peer, model, mix, *options):
     log = peer("llama-quantize", "--dry-run", *options, model, mix).stderr
     types = [(name, (new or old).upper()) for name, old, new in LINE.findall(log)]
@@ -120,19 +139,43 @@ def theirs(peer, model, mix, *options):
     return types
 
 
-@pytest.mark.parametrize("with_imatrix", [False, True], ids=["plain", "imatrix"])
 @pytest.mark.parametrize("kind", MODELS)
-def test_every_mix(ggufkit, peer, tmp_path, kind, with_imatrix):
+def test_every_mix(ggufkit, drop_in, peer, tmp_path, kind):
     source = MODELS[kind]()
     model = source.write(tmp_path / "model.gguf")
-    options = []
-    if with_imatrix:
-        first_layer = Gguf([], [t for t in source.tensors if t.name == "blk.0.attn_output.weight"])
-        options = ["--imatrix", make_imatrix(first_layer).write(tmp_path / "imatrix.gguf")]
-    with ThreadPoolExecutor(4) as pool:  # llama-quantize spends most of a dry run starting up
-        expected = pool.map(lambda mix: theirs(peer, model, mix, *options), MIXES)
-        for mix, types in zip(MIXES, expected, strict=True):
-            assert ours(ggufkit, model, mix, *options) == types, mix
+    imatrix = with_full_imatrix(source, tmp_path)
+    # llama-quantize has no fallback for Q1_0, and looks at the importance matrix in only a few mixes.
+    mixes = [mix for mix in [*MIXES, "COPY"] if mix != "Q1_0" or "odd-rows" not in kind]
+    unweighted = ["IQ3_XXS", "IQ4_XS", "IQ4_NL", "Q4_0", "Q5_0"]
+    with ThreadPoolExecutor(4) as pool:  # it spends most of a dry run starting up
+        expected = pool.map(lambda mix: theirs(peer, model, mix, *imatrix), mixes)
+        expected_unweighted = pool.map(lambda mix: theirs(peer, model, mix), unweighted)
+        for mix, found, wanted in zip(mixes, ours_at_once(ggufkit, model, mixes, *imatrix), expected, strict=True):
+            assert found == wanted, mix
+        for mix, wanted in zip(unweighted, expected_unweighted, strict=True):
+            table = drop_in("--dry-run", "--no-check", model, mix).stdout.split("\n\n")[0]
+            assert [tuple(line.split()[0:3:2]) for line in table.splitlines()[1:]] == wanted, mix
+
+
+def test_mixes_that_need_an_imatrix_fail_while_planning(ggufkit, peer, tmp_path):
+    model = outline(Llama()).write(tmp_path / "model.gguf")
+    for mix in MIXES:
+        assert ("will require an imatrix" in peer("llama-quantize", "--dry-run", model, mix).stderr) == (
+            mix in NEED_IMATRIX
+        )
+        if mix in NEED_IMATRIX:
+            refuses(ggufkit, tmp_path, [model, tmp_path / "out.gguf", mix, "--dry-run", "--no-check"], mix, "--imatrix")
+        else:
+            assert ours(ggufkit, model, mix)
+
+
+@pytest.mark.parametrize(
+    ("mix", "embedding", "fallback"), [("Q2_0", "Q4_K", "Q4_0"), ("NVFP4", "NVFP4", "IQ4_NL"), ("Q1_0", "Q1_0", "Q4_0")]
+)
+def test_mixes_and_fallbacks_that_the_peer_lacks(ggufkit, tmp_path, mix, embedding, fallback):
+    types = dict(ours(ggufkit, outline(Llama(ffn=288)).write(tmp_path / "model.gguf"), mix))
+    names = ["output", "token_embd", "blk.0.attn_v", "blk.0.ffn_down"]
+    assert [types[f"{name}.weight"] for name in names] == ["Q6_K", embedding, mix, fallback]
 
 
 @pytest.mark.parametrize("tied", [False, True], ids=["untied", "tied"])
@@ -140,6 +183,8 @@ def test_every_mix(ggufkit, peer, tmp_path, kind, with_imatrix):
     "options",
     [
         "--pure",
+        "--leave-output-tensor --output-tensor-type q8_0",
+        "--prune-layers 0,7,19",
         "--output-tensor-type q8_0",
         "--token-embedding-type q5_1",
         "--output-tensor-type q8_0 --token-embedding-type f16",
@@ -180,8 +225,8 @@ def test_requests_that_llama_quantize_ignores_or_aborts_on(ggufkit, tmp_path, mi
 def test_unknown_architecture_goes_by_the_general_rules(ggufkit, tmp_path):
     known = outline(GROUPED).write(tmp_path / "known.gguf")
     unknown = outline(GROUPED, "next-week").write(tmp_path / "unknown.gguf")
-    for mix in MIXES:
-        assert ours(ggufkit, unknown, mix) == ours(ggufkit, known, mix)
+    imatrix = with_full_imatrix(outline(GROUPED), tmp_path)
+    assert ours_at_once(ggufkit, unknown, ALL_MIXES, *imatrix) == ours_at_once(ggufkit, known, ALL_MIXES, *imatrix)
 
 
 def test_projector_goes_by_the_general_rules(ggufkit, tmp_path):
@@ -204,4 +249,4 @@ def test_names_aliases_and_letter_case(ggufkit, tmp_path):
     for typed, mix in {"q3_k": "Q3_K_M", "Q4_K": "Q4_K_M", "q5_K": "Q5_K_M", "iq4_xs": "IQ4_XS"}.items():
         assert ggufkit.json("quantize", model, tmp_path / "out.gguf", typed, "--dry-run")["type"] == mix
     listed = ggufkit("quantize", "--help").stdout.split("mix):")[1].split("Example")[0]
-    assert listed.split() == MIXES
+    assert sorted(listed.split()) == sorted(ALL_MIXES)

@@ -42,6 +42,53 @@ def test_output_runs_in_llama_cpp_and_is_close_to_its_source(ggufkit, peer, tmp_
     peer.load(out)
 
 
+def on_grid(mix, shape):
+    """Weights as quantization-aware training leaves them. Not every block reaches the ends of its grid."""
+    rng = np.random.default_rng(0)
+    block = 256 if mix.startswith("TQ") else 32
+    levels = {"Q4_0": np.arange(-8, 8), "MXFP4": np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel()}
+    codes = rng.choice(levels.get(mix, [-1, 0, 1]), (np.prod(shape) // block, block))
+    if mix in levels:
+        codes[::3] = np.clip(codes[::3], -3, 4)
+    scales = rng.uniform(0.001, 0.01, (len(codes), 1)).astype(np.float16)
+    scales = 2.0 ** np.round(np.log2(scales)) if mix == "MXFP4" else scales
+    return (codes * scales.astype(np.float32)).astype(np.float32).reshape(shape)
+
+
+@pytest.mark.parametrize("effort", ["fast", "default", "best"])
+@pytest.mark.parametrize("grid", ["Q4_0", "TQ1_0", "TQ2_0", "MXFP4"])
+def test_weights_on_the_grid_come_back_exactly(ggufkit, tmp_path, out, grid, effort):
+    weights = on_grid(grid, (24, 512))
+    source = Gguf([], [Tensor.of("blk.0.ffn_up.weight", weights)])
+    args = [source.write(tmp_path / "model.gguf"), out, "COPY", "--tensor-type", f"up={grid}", "--effort", effort]
+    for options in [], ["--imatrix", make_imatrix(source).write(tmp_path / "imatrix.gguf")]:
+        ggufkit("quantize", *args, "--force", "--no-check", *options)
+        assert types_in(out) == {"blk.0.ffn_up.weight": grid}
+        assert np.array_equal(weights_in(out, "blk.0.ffn_up.weight"), weights)
+
+
+def test_effort_changes_the_weights_and_nothing_else(ggufkit, model, out):
+    files = {}
+    for options in [], ["--effort", "default"], ["--effort", "FAST"], ["--effort", "best"]:
+        ggufkit("quantize", model, out, "Q4_K_S", "--force", *options)
+        assert_close(out, make_model(SMALL))
+        files[out.read_bytes()] = keys_in(out)
+    assert len(files) == 3
+    assert all(keys == keys_in(out) for keys in files.values())
+
+
+def test_no_fallback_refuses_rows_that_do_not_fit(ggufkit, tmp_path, model, out):
+    odd = make_model(Llama(ffn=288)).write(tmp_path / "odd.gguf")
+    refuses(ggufkit, tmp_path, [odd, out, "Q4_K_S", "--no-fallback"], odd, "blk.0.ffn_down.weight", "288", "Q5_0")
+    assert ggufkit.json("quantize", model, out, "Q4_K_S", "--no-fallback")["fallbacks"] == 0
+
+
+def test_f16_overflow_names_its_largest_value(ggufkit, tmp_path, out):
+    source = of_tensors(F32, matrix=(4, 32))
+    source.tensors[0].put((1, 2), 70000)
+    refuses(ggufkit, tmp_path, [source.write(tmp_path / "model.gguf"), out, "F16"], "70000", "65504")
+
+
 @pytest.mark.parametrize("dtype", ["F32", "F16", "BF16"])
 @pytest.mark.parametrize("mix", ["Q8_0", "F16", "BF16", "F32"])
 def test_exact_types_give_llama_quantizes_very_file(ggufkit, peer, tmp_path, out, dtype, mix):
@@ -51,13 +98,15 @@ def test_exact_types_give_llama_quantizes_very_file(ggufkit, peer, tmp_path, out
     assert out.read_bytes() == (tmp_path / "peer.gguf").read_bytes()
 
 
-def test_header_is_llama_quantizes_for_every_mix(ggufkit, peer, tmp_path, out):
+def test_header_is_llama_quantizes(ggufkit, peer, tmp_path, out):
     source = make_model(Llama(ffn=256, layers=1))
     source.keys.insert(2, Key("general.quantization_version", Kind.U32, 1))
     source.keys.insert(3, Key("quantize.imatrix.file", Kind.STRING, "stale"))
     model = source.write(tmp_path / "model.gguf")
     make_imatrix(source).write(tmp_path / "imatrix.gguf")
     for mix in MIXES:
+        if mix.startswith(("IQ1", "IQ2", "IQ3")):  # llama-quantize takes seconds to start on each
+            continue
         report = ggufkit.json("quantize", model, out, mix, "--imatrix", tmp_path / "imatrix.gguf", "--force")
         peer("llama-quantize", "--imatrix", "imatrix.gguf", model, "peer.gguf", mix, 1, cwd=tmp_path)
         ours, theirs, header = out.read_bytes(), (tmp_path / "peer.gguf").read_bytes(), report["tensors"][0]["offset"]
@@ -225,6 +274,11 @@ def test_names_from_the_model_are_escaped(ggufkit, tmp_path, out):
         (["Q4_0", "--tensor-type", "attn_v=Q4_K_M"], ["Q4_K_M", "not a tensor type"]),
         (["Q4_0", "--tensor-type", "attn_norm=F16"], ["attn_norm", "keep their type"]),
         (["Q4_0", "--output-tensor-type", "I32"], ["--output-tensor-type", "I32"]),
+        (["Q4_0,"], ["''", "not a type"]),
+        (["Q4_K,q4_k_m"], ["Q4_K_M", "twice"]),
+        (["Q4_0,Q8_0"], ["out.gguf", "{type}"]),
+        (["Q4_0", "--effort", "most"], ["--effort", "most"]),
+        (["Q4_0", "--save-recipe", "recipe.txt"], ["--dry-run"]),
         (["Q4_0", "--threads", "0"], ["--threads"]),
         (["Q4_0", "--backend", "abacus"], ["abacus"]),
     ],

@@ -38,10 +38,11 @@ def peak_memory(ggufkit, tmp_path):
     if os.environ.get("GGUFKIT_SANITIZED"):
         pytest.skip("AddressSanitizer's own memory would be counted")
 
-    def measure(model, *options):
-        command = [ggufkit.path, "quantize", model, tmp_path / "out.gguf", "Q4_0", "--no-check", *map(str, options)]
+    def measure(model, *options, types="Q4_0"):
+        command = [ggufkit.path, "quantize", model, tmp_path / "{type}.out", types, "--no-check", *map(str, options)]
         peak = int(subprocess.check_output([sys.executable, "-I", "-S", "-c", MEASURE, *command]))
-        (tmp_path / "out.gguf").unlink()
+        for output in tmp_path.glob("*.out"):
+            output.unlink()
         return peak * (1 if sys.platform == "darwin" else 1024)
 
     return measure
@@ -55,6 +56,13 @@ def test_memory_is_flat_in_model_size_and_row_length(peak_memory, tmp_path):
 
 def test_memory_is_bounded_for_any_thread_count(peak_memory, tmp_path):
     assert peak_memory(holes(tmp_path / "model.gguf", (4096, 49152)), "--threads", 5000) <= 256 * MIB
+
+
+def test_memory_is_flat_in_the_number_of_outputs(peak_memory, tmp_path):
+    source = make_model(Llama(ffn=256, layers=1)).set("tokenizer.chat_template", Kind.STRING, bytes(8 * MIB))
+    model = source.write(tmp_path / "model.gguf")
+    types = "Q4_0,Q4_1,Q5_0,Q5_1,Q8_0,Q2_K,Q3_K,Q4_K,Q5_K,Q6_K,F16,F32"
+    assert peak_memory(model, "--threads", 2, types=types) < peak_memory(model, "--threads", 2) + 24 * MIB
 
 
 def test_imatrix_is_never_held_whole(peak_memory, tmp_path):

@@ -11,14 +11,19 @@ from .container import Gguf
 from .programs import Program, Result
 
 # fmt: off
-MIXES = [
-    "Q2_K_S", "Q2_K", "Q3_K_S", "Q3_K_M", "Q3_K_L", "IQ4_XS", "IQ4_NL", "Q4_0", "Q4_1", "Q4_K_S", "Q4_K_M",
-    "Q5_0", "Q5_1", "Q5_K_S", "Q5_K_M", "Q6_K", "Q8_0", "F16", "BF16", "F32",
+MIXES = [  # those that llama.cpp 9222 makes too
+    "Q1_0", "IQ1_S", "IQ1_M", "TQ1_0", "TQ2_0", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ2_M", "Q2_K_S", "Q2_K", "IQ3_XXS",
+    "IQ3_XS", "IQ3_S", "IQ3_M", "Q3_K_S", "Q3_K_M", "Q3_K_L", "MXFP4_MOE", "IQ4_XS", "IQ4_NL", "Q4_0", "Q4_1",
+    "Q4_K_S", "Q4_K_M", "Q5_0", "Q5_1", "Q5_K_S", "Q5_K_M", "Q6_K", "Q8_0", "F16", "BF16", "F32",
 ]
+ALL_MIXES = [*MIXES, "Q2_0", "NVFP4", "COPY"]
+NEED_IMATRIX = {"IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ2_M", "Q2_K_S", "IQ3_XXS", "IQ3_XS"}
 # The RMS error allowed, as a share of the weights' RMS: about half as much again as a sound encoder's.
 TOLERANCE = {
     "Q2_K": 0.5, "Q3_K": 0.27, "Q4_K": 0.13, "IQ4_XS": 0.14, "IQ4_NL": 0.14, "Q4_0": 0.16, "Q4_1": 0.14,
     "Q5_0": 0.08, "Q5_1": 0.07, "Q5_K": 0.07, "Q6_K": 0.035, "Q8_0": 0.01, "BF16": 0.004, "F16": 0.0005, "F32": 0,
+    "Q1_0": 0.8, "IQ1_S": 0.75, "IQ1_M": 0.7, "TQ1_0": 0.9, "TQ2_0": 0.9, "IQ2_XXS": 0.55, "IQ2_XS": 0.5, "IQ2_S": 0.45,
+    "IQ3_XXS": 0.33, "IQ3_S": 0.27, "MXFP4": 0.18, "NVFP4": 0.15,
 }
 # fmt: on
 
@@ -38,6 +43,10 @@ def keys_in(path: Path) -> list[tuple[str, bytes]]:
 
 
 def decode(tensor: gguf.ReaderTensor) -> NDArray[np.float32]:
+    if tensor.tensor_type.name == "Q1_0":  # gguf-py cannot: each block is an F16 scale and 128 signs
+        blocks = tensor.data.reshape(-1, 18)
+        signs = 2.0 * np.unpackbits(blocks[:, 2:], axis=1, bitorder="little") - 1
+        return np.asarray(blocks[:, :2].copy().view("<f2") * signs, np.float32).reshape(tensor.shape[::-1])
     weights: NDArray[np.float32] = gguf.dequantize(tensor.data, tensor.tensor_type)
     return weights
 

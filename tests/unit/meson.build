@@ -17,3 +17,21 @@ program = executable(
 test('sink_posix', program, suite: 'libgguf', timeout: 300)
 
 test('plan', executable('test_plan', 'test_plan.c', dependencies: [internal_dep, cmocka_dep]), suite: 'quant')
+
+# It stands between the library and the disk by a linker option that macOS lacks.
+wraps = []
+foreach name : ['gk_model_read', 'gk_sink_write', 'gk_sink_sync', 'gk_sync_file']
+  wraps += '-Wl,--wrap=' + name
+endforeach
+if cc.has_link_argument(wraps[0])
+  program = executable(
+    'test_resume',
+    'test_resume.c',
+    harness,
+    link_args: wraps,
+    dependencies: [internal_dep, cmocka_dep],
+  )
+  test('resume', program, suite: 'quant', timeout: 300)
+else
+  message('The test of power cuts is left out, since the linker has no --wrap')
+endif

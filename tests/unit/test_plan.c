@@ -129,6 +129,21 @@ static void options_may_be_older_or_newer(void **state)
     assert_int_equal(gk_plan_create(model, "out.gguf", &options.known, &plan, NULL), GK_ERR_UNSUPPORTED);
 }
 
+static void plan_without_an_output_can_only_be_read(void **state)
+{
+    (void)state;
+    gk_plan *plan;
+    OK(gk_plan_create(model, NULL, &(gk_plan_options){.size = sizeof(gk_plan_options), .type = "Q8_0,Q2_K_S"}, &plan,
+                      NULL));
+    assert_null(gk_plan_output(plan, 1)->paths);
+    assert_null(gk_plan_output(plan, 2));
+    assert_null(gk_plan_tensor(plan, 2, 0));
+    assert_int_equal(gk_plan_tensor(plan, 1, 0)->type, GK_TYPE_Q2_K);
+    assert_non_null(strstr(gk_plan_warning(plan, 0), "Q2_K_S needs an importance matrix"));
+    assert_int_equal(gk_plan_run(plan, cpu, NULL, NULL), GK_ERR_ARGUMENT);
+    gk_plan_free(plan);
+}
+
 static bool cancel_at_the_end(void *context, uint64_t done, uint64_t total)
 {
     uint64_t *last = context;
@@ -181,6 +196,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(output_matches_the_plan_and_decodes),
         cmocka_unit_test(options_may_be_older_or_newer),
+        cmocka_unit_test(plan_without_an_output_can_only_be_read),
         cmocka_unit_test(cancelling_at_the_last_moment_writes_nothing),
         cmocka_unit_test(earliest_failure_of_a_backend_is_reported),
     };
