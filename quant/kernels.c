@@ -32,6 +32,13 @@ static size_t smaller(size_t a, size_t b)
     return a < b ? a : b;
 }
 
+LANE_FN vf load_floats(const void *floats)
+{
+    vf x;
+    memcpy(&x, floats, sizeof x);
+    return x;
+}
+
 LANE_FN void store_widened(float *out, vf x, vu *peak)
 {
     memcpy(out, &x, sizeof x);
@@ -44,21 +51,22 @@ static void widen(tile_source *source, size_t first, size_t count, float *out)
     vu peak = source->peak;
     if (source->type == GK_TYPE_F16 && count % LANES == 0) {
         const uint8_t *bytes = source->bytes + 2 * first;
-        _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i += LANES)
+        for (size_t i = 0; i < count; i += LANES)
             store_widened(out + i, lane_load_halves(bytes + 2 * i), &peak);
     } else if (source->type == GK_TYPE_BF16 && count % LANES == 0) {
         const uint8_t *bytes = source->bytes + 2 * first;
-        _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i += LANES)
+        for (size_t i = 0; i < count; i += LANES)
             store_widened(out + i, lane_from_bits(lane_load_shorts(bytes + 2 * i) << 16), &peak);
+    } else if (source->type == GK_TYPE_F32 && count % LANES == 0) {
+        const uint8_t *bytes = source->bytes + 4 * first;
+        for (size_t i = 0; i < count; i += LANES)
+            store_widened(out + i, load_floats(bytes + 4 * i), &peak);
     } else {
         const uint8_t *blocks = source->bytes + first / source->block_weights * source->block_bytes;
         gk_format_of(source->type)->decode(blocks, out, count / source->block_weights);
         memset(out + count, 0, (LANES - count % LANES) % LANES * sizeof *out);
-        for (size_t i = 0; i < count; i += LANES) {
-            vf x;
-            memcpy(&x, out + i, sizeof x);
-            peak = lane_max_word(peak, lane_bits(lane_abs(x)));
-        }
+        for (size_t i = 0; i < count; i += LANES)
+            store_widened(out + i, load_floats(out + i), &peak);
     }
     source->peak = peak;
 }
@@ -77,8 +85,7 @@ static float peak_of(const tile_source *source)
 static void narrow(gk_type type, const float *weights, size_t count, uint8_t *out)
 {
     for (size_t i = 0; i < count; i += LANES) {
-        vf x;
-        memcpy(&x, weights + i, sizeof x);
+        const vf x = load_floats(weights + i);
         if (type == GK_TYPE_F16)
             lane_store_halves(out + 2 * i, x);
         else if (type == GK_TYPE_BF16)
@@ -164,9 +171,7 @@ static void stage_rows(tile_source *source, size_t first, size_t count, size_t n
         return;
     for (size_t lane = 0; lane < n_rows; lane++) {
         for (size_t i = lane * SPAN; i < lane * SPAN + count; i += LANES) {
-            vf x;
-            memcpy(&x, staged + i, sizeof x);
-            x = lane_clamp(x, -limit, limit);
+            const vf x = lane_clamp(load_floats(staged + i), -limit, limit);
             memcpy(staged + i, &x, sizeof x);
         }
     }
@@ -181,7 +186,8 @@ LANE_FN void encode_tile(block_encoder *encode, size_t n_weights, size_t n_bytes
     _Alignas(vf) float importance[MAX_BLOCK_WEIGHTS];
     lane_block b;
     b.effort = efforts[tile->effort];
-    b.importance = tile->importance && format->uses_importance ? importance : NULL;
+    const bool weighted = tile->importance && format->uses_importance;
+    b.importance = weighted ? importance : NULL;
 
     for (size_t row = 0; row < tile->n_rows; row += LANES) {
         const size_t n_rows = smaller(LANES, tile->n_rows - row);
@@ -190,7 +196,7 @@ LANE_FN void encode_tile(block_encoder *encode, size_t n_weights, size_t n_bytes
             const size_t count = smaller(SPAN, tile->row_length - column);
             stage_rows(source, row * tile->row_length + column, count, n_rows, tile->row_length, format->limit, staged);
             for (size_t i = 0; i < count; i += n_weights, out += n_bytes) {
-                if (b.importance)
+                if (weighted)
                     condition_importance(importance, tile->importance + column + i, n_weights);
                 encode_block(encode, &b, staged + i, n_weights, n_bytes, out, n_rows, row_bytes);
             }

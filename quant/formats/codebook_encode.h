@@ -13,7 +13,7 @@ LANE_FN void encode_points(lane_block *b, codebook book, codebook_search search,
 {
     codebook_work work;
     fit_codebook(b, &work, book, search);
-    round_to_points(b, &work, book, search);
+    round_to_points(b, &work, book);
     for (int group = 0; group < 256 / book.group_size; group++)
         scales[group] = lane_to_word(b->scale[group]) >> 1;
 }

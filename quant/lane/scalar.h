@@ -24,7 +24,11 @@ LANE_FN vu lane_splat_word(uint32_t u)
 
 LANE_FN vmask lane_less(vf a, vf b)
 {
-    return a < b;
+    unsigned less = a < b;
+#if defined(__clang__) && defined(__aarch64__)
+    __asm__("" : "+r"(less)); /* or a select on it becomes FMINNM, which orders -0 below 0 */
+#endif
+    return less;
 }
 
 LANE_FN vf lane_select(vmask mask, vf if_true, vf if_false)
@@ -39,12 +43,12 @@ LANE_FN vf lane_fma(vf a, vf b, vf c)
 
 LANE_FN vf lane_min(vf a, vf b)
 {
-    return a < b ? a : b;
+    return lane_less(a, b) ? a : b;
 }
 
 LANE_FN vf lane_max(vf a, vf b)
 {
-    return a > b ? a : b;
+    return lane_less(b, a) ? a : b;
 }
 
 LANE_FN vf lane_clamp(vf x, float low, float high)

@@ -28,6 +28,7 @@ typedef struct lane_block {
     vf step[MAX_BLOCK_GROUPS], offset[MAX_BLOCK_GROUPS];
     vf d, dmin;                                        /* exact in half precision */
     vf scale[MAX_BLOCK_GROUPS], min[MAX_BLOCK_GROUPS]; /* whole numbers: step is d * scale, offset -dmin * min */
+    vf peak[MAX_BLOCK_GROUPS];                         /* from fit_scaled(): the weight of largest magnitude */
 
     vu codes[MAX_BLOCK_WEIGHTS];
     vu signs[MAX_BLOCK_WEIGHTS / 8]; /* of codebook types */
@@ -65,10 +66,13 @@ LANE_FN void set_costs(lane_block *b, int count, emphasis weighted, emphasis pla
     const float *importance = b->importance;
     const vf linear = e.linear * per_mean;
     const vf square = e.square * per_mean * per_mean;
-    for (int i = 0; i < count; i++) {
-        const vf size = lane_abs(b->x[i]);
-        const vf cost = lane_fma(lane_fma(size, square, linear), size, lane_splat(1.0f));
-        b->cost[i] = importance ? cost * importance[i] : cost;
+    for (int first = 0; first < count; first += 8) {
+        LANE_UNROLL
+        for (int i = first; i < first + 8; i++) {
+            const vf size = lane_abs(b->x[i]);
+            const vf cost = lane_fma(lane_fma(size, square, linear), size, lane_splat(1.0f));
+            b->cost[i] = importance ? cost * importance[i] : cost;
+        }
     }
 }
 

@@ -29,9 +29,6 @@ typedef struct codebook_search {
     float reach;     /* on which level the middle candidate puts a typical large weight */
     float sweep;     /* the range of u, where reaches go by the nearly geometric (1 + u) / (1 - u); under 1.5 */
     float top_scale; /* the scale of the block's largest step, under the middle candidate for d */
-    /* Least squares shrinks weights by their relative squared error, and the loss adds up over a model's layers.
-     * This share of it is given back. */
-    float unshrink;
     emphasis weighted, plain;
 } codebook_search;
 
@@ -43,7 +40,6 @@ typedef struct point_sums {
 typedef struct codebook_work {
     vf y[MAX_BLOCK_WEIGHTS]; /* the weights, less their stored signs */
     point_sums sums[MAX_BLOCK_WEIGHTS / 4];
-    vf energy; /* the error of a block of zeros */
 } codebook_work;
 
 /* Where signs must be even and are not, the weight whose wrong sign costs least takes it. */
@@ -89,7 +85,6 @@ LANE_FN vf prepare_group(lane_block *b, codebook_work *w, codebook book, int gro
         w->sums[at / n] = sums;
         size += sums.size;
     }
-    w->energy += energy;
     return energy / (size + 1e-30f);
 }
 
@@ -231,7 +226,6 @@ LANE_FN void fit_codebook(lane_block *b, codebook_work *w, codebook book, codebo
     const int wanted = candidate_count(b, search.count);
     const int count = wanted < MAX_CODEBOOK_CANDIDATES ? wanted : MAX_CODEBOOK_CANDIDATES;
     set_costs(b, MAX_BLOCK_WEIGHTS, search.weighted, search.plain);
-    w->energy = lane_zero();
 
     tried_step tried[MAX_BLOCK_GROUPS][MAX_CODEBOOK_CANDIDATES];
     vf largest = lane_zero();
@@ -283,8 +277,9 @@ LANE_FN step_moments round_shifted_span(lane_block *b, const codebook_work *w, c
     return (step_moments){lane_select(lower, down.qq, up.qq), lane_select(lower, down.qx, up.qx)};
 }
 
-/* Gives each point its index under the fitted steps, and then fits d again to those points. */
-LANE_FN void round_to_points(lane_block *b, const codebook_work *w, codebook book, codebook_search search)
+/* Gives each point its index under the fitted steps, and then fits d again to those points. ggml enlarges d to undo
+ * the shrinkage of least squares. Under this search that raises KL divergence, on GPT-2 and on SmolLM2. */
+LANE_FN void round_to_points(lane_block *b, const codebook_work *w, codebook book)
 {
     const codebook_levels *levels = book.levels;
     step_moments total = {lane_zero(), lane_zero()};
@@ -301,9 +296,7 @@ LANE_FN void round_to_points(lane_block *b, const codebook_work *w, codebook boo
         const vf unit = b->scale[group] * levels->unit;
         total = (step_moments){lane_fma(unit * unit, m.qq, total.qq), lane_fma(unit, m.qx, total.qx)};
     }
-    const vf d = lane_max(total.qx / total.qq, lane_zero());
-    const vf shrinkage = lane_clamp(w->energy / (d * total.qx + 1e-30f) - 1.0f, 0.0f, 0.5f);
-    b->d = to_half_precision(d * lane_fma(shrinkage, lane_splat(search.unshrink), lane_splat(1.0f)));
+    b->d = to_half_precision(lane_max(total.qx / total.qq, lane_zero()));
 
     for (int p = 0; p < MAX_BLOCK_WEIGHTS / levels->point_weights; p++) {
         vu number = lane_splat_word(0);

@@ -18,7 +18,7 @@ LANE_FN vmask lies_on_grid(const lane_block *b, grid g, vf step, vf gain, int co
 LANE_FN void prefer_exact_step(lane_block *b, grid g)
 {
     const int glance = 3; /* weights: enough to rule out nearly every ordinary block */
-    const vf peak = group_peak(b, g, 0);
+    const vf peak = b->peak[0];
     const vf per_peak = lane_inverse(peak);
     for (int level = -1; level >= (int)g.lowest; level--) {
         const vf step = to_half_precision(peak * (1.0f / (float)level));

@@ -59,21 +59,20 @@ LANE_FN void fit_scaled(lane_block *b, grid g, scaled_search search)
     search.count = candidate_count(b, search.count);
     search.sweep *= b->effort.range;
     set_costs(b, g.n_groups * g.group_size, search.weighted, search.plain);
-    vf peaks[MAX_BLOCK_GROUPS];
     vf largest = lane_zero();
     for (int group = 0; group < g.n_groups; group++) {
-        peaks[group] = group_peak(b, g, group);
-        largest = lane_max(largest, lane_abs(peaks[group]));
+        b->peak[group] = group_peak(b, g, group);
+        largest = lane_max(largest, lane_abs(b->peak[group]));
         b->offset[group] = lane_zero();
     }
     if (g.n_groups == 1) {
         b->d = lane_zero();
-        b->d = b->step[0] = to_block_scale(fit_step(b, g, search, 0, peaks[0]));
+        b->d = b->step[0] = to_block_scale(fit_step(b, g, search, 0, b->peak[0]));
         return;
     }
     b->d = to_block_scale(largest * (-1.0f / (g.lowest * search.top_scale)));
     for (int group = 0; group < g.n_groups; group++) {
-        b->step[group] = fit_step(b, g, search, group, peaks[group]);
+        b->step[group] = fit_step(b, g, search, group, b->peak[group]);
         b->scale[group] = lane_round(b->step[group] * lane_inverse(b->d));
     }
 }

@@ -20,8 +20,8 @@ static const effort efforts[] = {
 
 #define USUAL_EMPHASIS .weighted = {.linear = 0.3f}, .plain = {.linear = 0.6f}
 
-/* At two bits a fit clips large weights hard, unless they cost more. */
-#define TWO_BIT_EMPHASIS .weighted = {.linear = 0.7f}, .plain = {.linear = 0.6f}
+/* With few levels a fit clips large weights hard, unless they cost more. */
+#define LOW_BIT_EMPHASIS .weighted = {.linear = 0.7f}, .plain = {.linear = 0.6f}
 
 /* Q6_K holds the output matrix, which seldom has importance, and whose large weights meet the large activations.
  * On GPT-2 the usual emphasis gives a third more divergence. */
@@ -47,22 +47,22 @@ static const tuning tuned = {
     .q4_1 = {.count = 12, .stretch = 0.14f,  .sweep = 2.4f, .slide = 1, USUAL_EMPHASIS},
     .q5_1 = {.count = 12, .stretch = -0.5f,  .sweep = 3.2f, .slide = 1, USUAL_EMPHASIS},
     .q2_k = {.count = 12, .stretch = 0.6f,   .sweep = 2,    .slide = 1,    .top_scale = 15, .top_min = 15,
-             TWO_BIT_EMPHASIS},
+             LOW_BIT_EMPHASIS},
     .q4_k = {.count = 12, .stretch = 0.14f,  .sweep = 2.4f, .slide = 1,    .top_scale = 60, .top_min = 59,
              USUAL_EMPHASIS},
     .q5_k = {.count = 12, .stretch = -0.66f, .sweep = 3.4f, .slide = 1.6f, .top_scale = 58, .top_min = 59,
              USUAL_EMPHASIS},
 
-    .iq1_s   = {.count = 2, .reach = 1.2f,  .sweep = 0.45f, .top_scale = 15, .unshrink = 0.5f, TWO_BIT_EMPHASIS},
-    .iq1_m   = {.count = 4, .reach = 1.06f, .sweep = 0.35f, .top_scale = 16, .unshrink = 0.5f, TWO_BIT_EMPHASIS},
-    .iq2_xxs = {.count = 4, .reach = 27,    .sweep = 0.4f,  .top_scale = 30, .unshrink = 0.5f, TWO_BIT_EMPHASIS},
-    .iq2_xs  = {.count = 4, .reach = 26,    .sweep = 0.56f, .top_scale = 31, .unshrink = 0.5f, TWO_BIT_EMPHASIS},
-    .iq2_s   = {.count = 4, .reach = 27,    .sweep = 0.56f, .top_scale = 31, .unshrink = 0.5f, TWO_BIT_EMPHASIS},
-    .iq3_xxs = {.count = 6, .reach = 36,    .sweep = 0.5f,  .top_scale = 31, .unshrink = 0.5f, USUAL_EMPHASIS},
-    .iq3_s   = {.count = 8, .reach = 8.1f,  .sweep = 0.6f,  .top_scale = 29, .unshrink = 0.5f, USUAL_EMPHASIS},
+    .iq1_s   = {.count = 2, .reach = 1.2f,  .sweep = 0.45f, .top_scale = 15, LOW_BIT_EMPHASIS},
+    .iq1_m   = {.count = 4, .reach = 1.06f, .sweep = 0.35f, .top_scale = 16, LOW_BIT_EMPHASIS},
+    .iq2_xxs = {.count = 4, .reach = 27,    .sweep = 0.4f,  .top_scale = 30, LOW_BIT_EMPHASIS},
+    .iq2_xs  = {.count = 4, .reach = 26,    .sweep = 0.56f, .top_scale = 31, LOW_BIT_EMPHASIS},
+    .iq2_s   = {.count = 4, .reach = 27,    .sweep = 0.56f, .top_scale = 31, LOW_BIT_EMPHASIS},
+    .iq3_xxs = {.count = 6, .reach = 36,    .sweep = 0.5f,  .top_scale = 31, LOW_BIT_EMPHASIS},
+    .iq3_s   = {.count = 8, .reach = 8.1f,  .sweep = 0.6f,  .top_scale = 29, LOW_BIT_EMPHASIS},
 
-    .ternary = {.count = 2, .reach = 3.8f, .sweep = 3, TWO_BIT_EMPHASIS},
-    .q2_0    = {.count = 4, .reach = 2.8f, .sweep = 3, TWO_BIT_EMPHASIS},
+    .ternary = {.count = 2, .reach = 3.8f, .sweep = 3, LOW_BIT_EMPHASIS},
+    .q2_0    = {.count = 4, .reach = 2.8f, .sweep = 3, LOW_BIT_EMPHASIS},
     .mxfp4   = {.count = 2, USUAL_EMPHASIS},
     .nvfp4   = {.count = 4, USUAL_EMPHASIS},
 };

@@ -39,6 +39,8 @@ class Bench:
     cache: Path
     scratch: Path  # removed afterwards
     threads: int
+    texts: Path  # holds calibration.txt and evaluation.txt
+    chunks: int
     missed: list[str] = field(default_factory=list)
 
     def expect(self, met: bool, target: str) -> None:

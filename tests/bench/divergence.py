@@ -100,9 +100,12 @@ class Judge:
         return self.score(digest(path), lambda: path)
 
     def score_peer(self, mix: str, imatrix: Path | None, scratch: Path) -> Divergence:
-        def quantize() -> Path:
-            options = ["--imatrix", imatrix] if imatrix else []
-            run(self.tools / "llama-quantize", *options, self.model, scratch, mix)
-            return scratch
+        file = scratch / f"peer-{mix}.gguf"
 
-        return self.score(f"peer-{mix}-{digest(imatrix) if imatrix else 'plain'}", quantize)
+        def quantize() -> Path:
+            run(self.tools / "llama-quantize", *(["--imatrix", imatrix] if imatrix else []), self.model, file, mix)
+            return file
+
+        divergence = self.score(f"peer-{mix}-{digest(imatrix) if imatrix else 'plain'}", quantize)
+        file.unlink(missing_ok=True)
+        return divergence

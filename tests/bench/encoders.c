@@ -1,4 +1,6 @@
-/* Times each encoder against libggml's on one thread, and prints a JSON line for each type. */
+/* Times each encoder against libggml's on one thread, and prints a JSON line for each type.
+ * The least of the rounds counts, which leaves out the seconds that libggml takes to build its tables.
+ * With --device it only names the instruction set. */
 #include "quant/backend.h"
 #include "quant/formats.h"
 #include "tests/kernels/libggml.h"
@@ -9,6 +11,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 /* A tile of the size that the pipeline uses. Both sides read the same floats and importance. */
@@ -29,7 +32,7 @@ static double now(void)
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     libggml ggml;
     gk_backend *backend = NULL;
@@ -40,13 +43,18 @@ int main(void)
         (void)fprintf(stderr, "%s\n", err.message);
         return EXIT_FAILURE;
     }
+    if (argc > 1 && strcmp(argv[1], "--device") == 0) {
+        puts(backend->device);
+        gk_backend_close(backend);
+        return EXIT_SUCCESS;
+    }
     uint64_t seed = 1;
     fill_weights(&seed, weights, COUNT);
     fill_importance(&seed, importance, COLUMNS);
 
     gk_type types[64];
     for (size_t t = 0, n_types = encodable_types(types); t < n_types; t++) {
-        if (gk_type_block_weights(types[t]) == 1)
+        if (gk_type_block_weights(types[t]) == 1 || types[t] > LIBGGML_LAST_TYPE)
             continue;
         const gk_tile tile = {GK_TYPE_F32, types[t], weights, ours, ROWS, COLUMNS, importance, GK_EFFORT_DEFAULT};
         double our_time = INFINITY;

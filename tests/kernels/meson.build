@@ -13,13 +13,17 @@ kernel_generic = static_library(
   build_by_default: false,
 )
 
+# That build is slow to compile, and a cross build would learn nothing more from it.
+with_generic = not meson.is_cross_build()
+
 test_kernels = executable(
   'test_kernels',
   'test_kernels.c',
-  link_with: kernel_generic,
+  c_args: with_generic ? [] : '-Dgk_kernel_generic=gk_kernel_scalar',
+  link_with: with_generic ? kernel_generic : [],
   dependencies: [kernel_support_dep, cmocka_dep],
 )
-foreach build : ['scalar', 'generic', 'avx2', 'avx512', 'neon']
+foreach build : ['scalar', 'avx2', 'avx512', 'neon'] + (with_generic ? ['generic'] : [])
   test('kernels-' + build, test_kernels, args: build, timeout: 300)
 endforeach
 

@@ -117,7 +117,7 @@ static void awkward_blocks_stay_finite(void **state)
             for (size_t first = 0; first < COUNT; first += block) {
                 double peak = resolution(types[t]);
                 for (size_t i = first; i < first + block; i++)
-                    peak = fmax(peak, fabsf(weights[i]));
+                    peak = fabsf(weights[i]) > peak ? fabsf(weights[i]) : peak; /* fmax() crashes GCC 12 on Arm */
                 for (size_t i = first; i < first + block; i++) {
                     if (!(fabs((double)decoded[i] - weights[i]) <= (has_codebook(types[t]) ? 8 : 2) * peak))
                         fail_msg("%s: %g became %g, beside %g", gk_type_name(types[t]), weights[i], decoded[i], peak);
@@ -133,7 +133,7 @@ static void constant_blocks_keep_their_value(void **state)
     for (size_t t = 0; t < n_types; t++) {
         const float values[] = {0.0f, 1.0f, -1.0f, 0.003f, -0.003f, 1e-4f, -1e-4f, 6e4f, -6e4f};
         /* A codebook need not have a point whose levels are all alike. */
-        const float tolerance = has_codebook(types[t]) ? 0.9f : is_small_float(types[t]) ? 0.2f : 0.01f;
+        const float tolerance = has_codebook(types[t]) ? 0.75f : is_small_float(types[t]) ? 0.2f : 0.01f;
         for (size_t v = 0; v < sizeof values / sizeof *values && fabsf(values[v]) < gk_format_of(types[t])->limit;
              v++) {
             for (size_t i = 0; i < COUNT; i++)

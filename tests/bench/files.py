@@ -1,5 +1,6 @@
-"""Speed and memory against llama.cpp: the encoders alone, and whole files."""
+"""The time and memory of whole runs, against llama-quantize's."""
 
+import filecmp
 import json
 import os
 import statistics
@@ -9,52 +10,17 @@ from pathlib import Path
 
 from support.models import Llama, make_imatrix, make_model
 
-from .common import Bench, geometric_mean, print_table, run
+from .common import Bench, print_table, run
 
 MODEL = Llama(width=2048, ffn=5632, layers=8, vocab=32000, group=4)
-MEMORY_LIMIT = 256 << 20
 MIB = 1 << 20
+MEMORY_LIMIT = 256 * MIB
+START_LIMIT = 0.05  # seconds
 
-
-@dataclass(frozen=True)
-class Targets:
-    """The least speed-ups."""
-
-    k_types: float
-    mean: float
-    q4_k_m: float
-    any_type: float = 3
-    q8_0: float = 3
-
-
-TARGETS = {"avx2": Targets(k_types=20, mean=12, q4_k_m=12), "avx512": Targets(k_types=30, mean=18, q4_k_m=16)}
-
-
-def measure_encoders(bench: Bench) -> None:
-    for device, targets in TARGETS.items():
-        lines = run(bench.build / "tests/bench/bench_encoders", env={"GGUFKIT_CPU": device}).splitlines()
-        results = [json.loads(line) for line in lines]
-        if results[0]["device"] != device:
-            print(f"\nThis processor has no {device}, so that build is not measured.")
-            continue
-        ratios = {result["type"]: result["ours"] / result["peer"] for result in results}
-        mean = geometric_mean(ratios.values())
-        rows = [
-            [
-                r["type"],
-                f"{r['ours'] / 1e6:.0f}",
-                f"{r['peer'] / 1e6:.1f}",
-                f"{ratios[r['type']]:.1f}x",
-                f"{r['error']:.3f}",
-            ]
-            for r in results
-        ]
-        header = ["Type", "ggufkit, M weights/s", "libggml, M weights/s", "Speed-up", "Squared error, of libggml's"]
-        print_table(f"Encoders: {device}, one thread", header, [*rows, ["Geometric mean", "", "", f"{mean:.1f}x", ""]])
-        slowest_k = min(ratios[name] for name in ("Q2_K", "Q4_K", "Q5_K"))
-        bench.expect(slowest_k >= targets.k_types, f"Q2_K, Q4_K and Q5_K at least {targets.k_types}x")
-        bench.expect(mean >= targets.mean, f"geometric mean at least {targets.mean}x")
-        bench.expect(min(ratios.values()) >= targets.any_type, f"every type at least {targets.any_type}x")
+# What publishers offer, on a model small enough for llama-quantize to get through them all in minutes.
+MANY_MODEL = Llama(width=1024, ffn=2816, layers=2, vocab=2000, group=4)
+MANY_MIXES = """IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ2_M Q2_K_S Q2_K IQ3_XXS IQ3_XS IQ3_S IQ3_M Q3_K_S Q3_K_M Q3_K_L
+    IQ4_XS IQ4_NL Q4_0 Q4_1 Q4_K_S Q4_K_M Q5_K_S Q5_K_M Q6_K Q8_0"""
 
 
 @dataclass(frozen=True)
@@ -91,49 +57,82 @@ def generate(folder: Path, llama: Llama) -> tuple[Path, Path]:
     return paths
 
 
-def compare_files(bench: Bench, folder: Path, title: str, device: str) -> None:
-    model, imatrix = generate(folder, MODEL)
-    out, targets = folder / "out.gguf", TARGETS.get(device, TARGETS["avx2"])
+def seconds_of(*command: object) -> float:
+    start = time.perf_counter()
+    run(*command)
+    return time.perf_counter() - start
+
+
+def measure_files(bench: Bench) -> None:
+    model, imatrix = generate(bench.scratch, MODEL)
+    out = bench.scratch / "out.gguf"
+    device = json.loads(run(bench.ggufkit, "quantize", model, out, "Q8_0", "--dry-run", "--json"))["device"]
+    jobs = [  # the mix, its options, how often the peer runs, and the least speed-up
+        ("Q4_K_M", ["--imatrix", imatrix], 1, 16 if device == "avx512" else 12),
+        ("Q8_0", [], 5, 3),
+    ]
     rows, verdicts = [], []
-    for mix, options, rounds, target in (
-        ("Q4_K_M", ["--imatrix", imatrix], 1, targets.q4_k_m),
-        ("Q8_0", [], 5, targets.q8_0),
-    ):
+    for mix, options, peer_runs, target in jobs:
         our_command = [bench.ggufkit, "quantize", model, out, mix, *options, "--threads", bench.threads]
         peer_command = [bench.peer / "bin/llama-quantize", *options, model, out, mix, bench.threads]
         our_costs, peer_costs = [], []
         for turn in range(5):
             our_costs.append(cost_of(bench, out, *our_command))
-            if turn < rounds:
+            if turn < peer_runs:
                 peer_costs.append(cost_of(bench, out, *peer_command))
         ours, peer = median(our_costs), median(peer_costs)
         ratio = peer.seconds / ours.seconds
         rows.append([mix, f"{ours.seconds:.2f} s", f"{peer.seconds:.2f} s", f"{ratio:.1f}x", f"{peer.synced:.2f} s"])
         rows[-1] += [f"{ours.memory / MIB:.0f} MiB", f"{peer.memory / MIB:.0f} MiB"]
-        verdicts.append((ratio >= target, f"{mix} {title} at least {target}x"))
+        verdicts.append((ratio >= target, f"{mix} at least {target}x"))
     copy = median([cost_of(bench, out, "cp", "--reflink=never", model, out) for _ in range(3)])
     rows.append(["`cp` of the input", "", f"{copy.seconds:.2f} s", "", f"{copy.synced:.2f} s", "", ""])
     header = ["Job", "ggufkit", "Peer", "Speed-up", "Peer, with a sync", "ggufkit's memory", "Peer's memory"]
-    print_table(
-        f"Whole file {title}: {model.stat().st_size / 1e6:.0f} MB, {device}, {bench.threads} threads", header, rows
-    )
+    print_table(f"Whole file: {model.stat().st_size / 1e6:.0f} MB, {device}, {bench.threads} threads", header, rows)
     for verdict in verdicts:
         bench.expect(*verdict)
-    model.unlink()
 
 
-def measure_files(bench: Bench) -> None:
-    tiny, _ = generate(bench.scratch, Llama())
-    device = json.loads(run(bench.ggufkit, "quantize", tiny, bench.scratch / "none", "Q8_0", "--dry-run", "--json"))[
-        "device"
-    ]
-    compare_files(bench, bench.scratch, "on the disk", device)
+def measure_start(bench: Bench) -> None:
+    """Start-up is less than planning a large model, plus a whole run that encodes a few small tiles."""
+    out = bench.scratch / "out.gguf"
+    times: dict[str, list[float]] = {mix: [] for mix in ("IQ1_S", "IQ2_XS", "IQ3_S", "Q4_K_M")}
+    small = Llama(ffn=256, layers=1, vocab=259)
+    for llama, more in (MODEL, ["--dry-run"]), (small, ["--tensor-type", "^(?!blk.0.attn_q)=F16"]):
+        model, imatrix = generate(bench.scratch, llama)
+        os.sync()
+        for mix, both in times.items():
+            command = [bench.ggufkit, "quantize", model, out, mix, "--imatrix", imatrix, "--force", *more]
+            both.append(statistics.median(seconds_of(*command) for _ in range(9)))
+    out.unlink()
+    rows = [[mix, *(f"{1000 * seconds:.0f} ms" for seconds in both)] for mix, both in times.items()]
+    print_table("Start-up", ["Mix", "Planning the large model", "A whole run with one matrix"], rows)
+    bench.expect(max(map(sum, times.values())) < START_LIMIT, "the two together under 50 ms")
+
+
+def measure_many(bench: Bench) -> None:
+    model, imatrix = generate(bench.scratch, MANY_MODEL)
+    mixes, out = MANY_MIXES.split(), bench.scratch / "out.gguf"
+    options = ["--imatrix", imatrix, "--threads", bench.threads, "--force"]
+    together = seconds_of(bench.ggufkit, "quantize", model, bench.scratch / "{type}.gguf", ",".join(mixes), *options)
+    apart, peer, same = 0.0, 0.0, True
+    for mix in mixes:
+        apart += seconds_of(bench.ggufkit, "quantize", model, out, mix, *options)
+        same &= filecmp.cmp(out, bench.scratch / f"{mix}.gguf", shallow=False)
+        peer += seconds_of(bench.peer / "bin/llama-quantize", "--imatrix", imatrix, model, out, mix, bench.threads)
+        (bench.scratch / f"{mix}.gguf").unlink()
+    out.unlink()
+    runs = {"ggufkit, one run": together, "ggufkit, a run each": apart, "llama-quantize, a run each": peer}
+    rows = [[name, f"{seconds:.1f} s", f"{peer / seconds:.1f}x"] for name, seconds in runs.items()]
+    title = f"{len(mixes)} mixes: {model.stat().st_size / 1e6:.0f} MB, {bench.threads} threads"
+    print_table(title, ["Way", "Time", "Speed-up"], rows)
+    bench.expect(same, "one run gives the bytes of separate runs")
 
 
 def measure_memory(bench: Bench) -> None:
     # One expert of a few rows needs as much importance as one of thousands, so a small model can have a huge imatrix.
     cases = {
-        "The model above": MODEL,
+        "The large model": MODEL,
         "Ten times the size": replace(MODEL, layers=107),
         "A huge imatrix": replace(MODEL, ffn=8, layers=34, experts=512, vocab=320),
     }
