@@ -3,15 +3,20 @@
 #include <stdio.h>
 #include <string.h>
 
-const gk_value *gk_model_arch_value(const gk_model *model, const char *suffix)
+bool gk_model_arch_key(const gk_model *model, const char *suffix, char name[GK_ARCH_KEY_BYTES])
 {
-    char name[256];
     gk_string arch;
     if (!gk_value_string(gk_model_find_value(model, GK_KEY_ARCHITECTURE), &arch) ||
-        arch.length + 1 + strlen(suffix) >= sizeof name)
-        return NULL;
-    snprintf(name, sizeof name, "%.*s.%s", (int)arch.length, arch.data, suffix);
-    return gk_model_find_value(model, name);
+        arch.length + 1 + strlen(suffix) >= GK_ARCH_KEY_BYTES)
+        return false;
+    snprintf(name, GK_ARCH_KEY_BYTES, "%.*s.%s", (int)arch.length, arch.data, suffix);
+    return true;
+}
+
+const gk_value *gk_model_arch_value(const gk_model *model, const char *suffix)
+{
+    char name[GK_ARCH_KEY_BYTES];
+    return gk_model_arch_key(model, suffix, name) ? gk_model_find_value(model, name) : NULL;
 }
 
 uint64_t gk_value_uint_or(const gk_value *value, uint64_t fallback)

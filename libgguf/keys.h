@@ -10,7 +10,12 @@
 #define GK_KEY_SPLIT_COUNT "split.count"
 #define GK_KEY_SPLIT_TENSORS "split.tensors.count"
 
-/* The value of ARCHITECTURE.`suffix`, as in "llama.block_count", or NULL. */
+#define GK_ARCH_KEY_BYTES 256
+
+/* Writes ARCHITECTURE.`suffix`, as in "llama.block_count". Returns false if the model has no usable architecture. */
+bool gk_model_arch_key(const gk_model *model, const char *suffix, char name[GK_ARCH_KEY_BYTES]);
+
+/* The value of that key, or NULL. */
 const gk_value *gk_model_arch_value(const gk_model *model, const char *suffix);
 
 /* An integer, or the first item of a per-layer array of them. `fallback` for anything else, NULL too. */

@@ -11,7 +11,7 @@
 static void apply_mix(const gk_plan *plan, const gk_output *output, const gk_type *asked)
 {
     const gk_mix *mix = output->mix;
-    gk_mixer mixer = gk_mixer_start(mix, plan->model, plan->imatrix != NULL);
+    gk_mixer mixer = gk_mixer_start(mix, plan->model, &plan->edits, plan->imatrix != NULL);
     for (size_t i = 0; i < plan->n_steps; i++)
         gk_mixer_count(&mixer, plan->steps[i].name);
 

@@ -261,9 +261,13 @@ const gk_mix *gk_mix_of_file_type(uint64_t file_type)
 }
 
 /* A count among the architecture's keys. Of a per-layer array, llama.cpp's rules look at the first layer. */
-static uint32_t count_of(const gk_model *model, const char *key, uint32_t fallback)
+static uint32_t count_of(const gk_model *model, const gk_edits *edits, const char *suffix, uint32_t fallback)
 {
-    return (uint32_t)gk_min(gk_value_uint_or(gk_model_arch_value(model, key), fallback), UINT32_MAX);
+    char key[GK_ARCH_KEY_BYTES];
+    if (!gk_model_arch_key(model, suffix, key))
+        return fallback;
+    const uint64_t stored = gk_value_uint_or(gk_model_find_value(model, key), fallback);
+    return gk_edits_u32_or(edits, key, (uint32_t)gk_min(stored, UINT32_MAX));
 }
 
 bool gk_is_tied(const gk_model *model)
@@ -271,13 +275,13 @@ bool gk_is_tied(const gk_model *model)
     return !gk_model_find_tensor(model, "output.weight");
 }
 
-gk_mixer gk_mixer_start(const gk_mix *mix, const gk_model *model, bool has_imatrix)
+gk_mixer gk_mixer_start(const gk_mix *mix, const gk_model *model, const gk_edits *edits, bool has_imatrix)
 {
     const gk_value *architecture = gk_model_find_value(model, GK_KEY_ARCHITECTURE);
-    const uint32_t n_layers = count_of(model, "block_count", 0);
-    const uint32_t n_experts = count_of(model, "expert_count", 0);
-    const uint32_t n_heads = count_of(model, "attention.head_count", 0);
-    const uint32_t n_kv_heads = count_of(model, "attention.head_count_kv", n_heads);
+    const uint32_t n_layers = count_of(model, edits, "block_count", 0);
+    const uint32_t n_experts = count_of(model, edits, "expert_count", 0);
+    const uint32_t n_heads = count_of(model, edits, "attention.head_count", 0);
+    const uint32_t n_kv_heads = count_of(model, edits, "attention.head_count_kv", n_heads);
     gk_mixer mixer = {.mix = mix, .tied = gk_is_tied(model), .has_experts = n_experts > 1, .n_layers = n_layers};
 
     mixer.facts |= gk_value_is(architecture, "falcon") ? FALCON : NOT_FALCON;

@@ -3,6 +3,7 @@
 #define GK_QUANT_MIXES_H
 
 #include "libgguf/roles.h"
+#include "quant/edits.h"
 
 #include <ggufkit/gguf.h>
 #include <ggufkit/types.h>
@@ -40,7 +41,8 @@ typedef struct gk_mixer {
     int64_t seen[GK_ROLE_COUNT];
 } gk_mixer;
 
-gk_mixer gk_mixer_start(const gk_mix *mix, const gk_model *model, bool has_imatrix);
+/* The rules go by the model's keys as `edits` leaves them. */
+gk_mixer gk_mixer_start(const gk_mix *mix, const gk_model *model, const gk_edits *edits, bool has_imatrix);
 
 /* Call it for every tensor of the output, before the first gk_mixer_next(). */
 void gk_mixer_count(gk_mixer *mixer, const char *name);

@@ -57,7 +57,7 @@ static gk_status name_file(gk_plan *plan, size_t file, const char *pattern, gk_e
     return plan->paths[file] ? GK_OK : gk_fail_memory(err);
 }
 
-static gk_status name_files(gk_plan *plan, const char *pattern, gk_error *err)
+gk_status gk_plan_name_files(gk_plan *plan, const char *pattern, gk_error *err)
 {
     plan->paths = calloc(plan->n_files + 1, sizeof *plan->paths);
     if (!plan->paths)
@@ -96,7 +96,7 @@ static gk_status add_output(gk_plan *plan, const char *type, size_t length, gk_e
     return output->tensors ? GK_OK : gk_fail_memory(err);
 }
 
-gk_status gk_plan_add_outputs(gk_plan *plan, const char *types, const char *output, gk_error *err)
+gk_status gk_plan_add_outputs(gk_plan *plan, const char *types, gk_error *err)
 {
     size_t n_types = 1;
     for (const char *c = types; *c; c++)
@@ -112,7 +112,7 @@ gk_status gk_plan_add_outputs(gk_plan *plan, const char *types, const char *outp
         GK_TRY(add_output(plan, types, length, err));
         types += length + 1;
     }
-    return output ? name_files(plan, output, err) : GK_OK;
+    return GK_OK;
 }
 
 /* ---- Keys. Those that we set go last, in llama-quantize's order. ---- */

@@ -14,6 +14,7 @@
 typedef struct search {
     gk_plan *plan;
     gk_type *types; /* of each step */
+    size_t n_rules; /* of the recipe in hand */
 } search;
 
 /* The best that an override does for any tensor */
@@ -149,7 +150,9 @@ static gk_status apply_pattern(const search *s, override item, gk_error *err)
 
 static gk_status apply_rule(void *context, const char *origin, const char *rule, gk_error *err)
 {
-    return apply_pattern(context, (override){.origin = origin, .text = rule, .optional = true}, err);
+    search *s = context;
+    s->n_rules++;
+    return apply_pattern(s, (override){.origin = origin, .text = rule, .optional = true}, err);
 }
 
 static gk_status copy_types(const search *s, const gk_model *donor, gk_error *err)
@@ -189,7 +192,10 @@ static gk_status copy_types(const search *s, const gk_model *donor, gk_error *er
 static gk_status apply_recipe(search *s, const char *path, gk_error *err)
 {
     gk_model *donor;
-    GK_TRY(gk_recipe_read(path, apply_rule, s, &donor, &s->plan->warnings, err));
+    s->n_rules = 0;
+    GK_TRY(gk_recipe_read(path, apply_rule, s, &donor, err));
+    if (!donor && s->n_rules == 0)
+        return gk_object(gk_plan_is_lenient(s->plan), &s->plan->warnings, err, "%s: this recipe has no rules", path);
     const gk_status status = donor ? copy_types(s, donor, err) : GK_OK;
     gk_model_close(donor);
     return status;
@@ -198,7 +204,7 @@ static gk_status apply_recipe(search *s, const char *path, gk_error *err)
 /* In llama-quantize's order of precedence */
 gk_status gk_find_overrides(gk_plan *plan, const gk_plan_options *options, gk_type *types, gk_error *err)
 {
-    search s = {plan, types};
+    search s = {.plan = plan, .types = types};
     const bool tied = gk_is_tied(plan->model);
     for (size_t i = 0; i < plan->n_steps; i++)
         types[i] = GK_NO_OVERRIDE;

@@ -118,7 +118,9 @@ static gk_status fill(gk_plan *plan, const char *output, const gk_plan_options *
 {
     GK_TRY(read_request(plan, options, err));
     GK_TRY(list_steps(plan, err));
-    GK_TRY(gk_plan_add_outputs(plan, options->type, output, err));
+    GK_TRY(gk_plan_add_outputs(plan, options->type, err));
+    if (output)
+        GK_TRY(gk_plan_name_files(plan, output, err));
     GK_TRY(gk_plan_open_importance(plan, options, err));
     GK_TRY(gk_plan_choose_types(plan, options, err));
     if (!(plan->flags & GK_PLAN_NO_CHECK))

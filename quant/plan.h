@@ -54,8 +54,9 @@ struct gk_plan {
 
 /* ---- The stages of planning, in order ---- */
 
-/* outputs.c: finds the mixes, and names their files and checks that they may be written. */
-gk_status gk_plan_add_outputs(gk_plan *plan, const char *types, const char *output, gk_error *err);
+/* outputs.c: one finds the mixes, and the other names their files and checks that those may be written. */
+gk_status gk_plan_add_outputs(gk_plan *plan, const char *types, gk_error *err);
+gk_status gk_plan_name_files(gk_plan *plan, const char *pattern, gk_error *err);
 
 /* importance.c */
 gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options, gk_error *err);

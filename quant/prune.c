@@ -5,7 +5,6 @@
 #include "libgguf/keys.h"
 #include "libgguf/roles.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -96,8 +95,9 @@ char *gk_pruning_rename(const gk_pruning *pruning, const char *name)
     const int64_t shift = dropped_before(pruning, layer);
     char *renamed = strdup(name);
     if (renamed && shift > 0) { /* the number gets no longer */
-        const char *digits = name + strlen("blk.");
-        snprintf(renamed, strlen(name) + 1, "blk.%" PRId64 "%s", layer - shift, digits + strspn(digits, "0123456789"));
+        char *rest;
+        const long long number = strtoll(name + strlen("blk."), &rest, 10);
+        snprintf(renamed, strlen(name) + 1, "blk.%lld%s", number - shift, rest);
     }
     return renamed;
 }

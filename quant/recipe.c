@@ -3,6 +3,7 @@
 #include "libgguf/checked.h"
 #include "libgguf/container.h"
 #include "libgguf/encode.h"
+#include "libgguf/error.h"
 #include "libgguf/text.h"
 
 #include <errno.h>
@@ -115,7 +116,6 @@ static gk_status decode(const char *path, const gk_buffer *bytes, gk_buffer *tex
 typedef struct reader {
     gk_rule_handler *handler;
     void *context;
-    size_t n_rules;
     char origin[1024];
 } reader;
 
@@ -163,7 +163,7 @@ static gk_status read_line(reader *r, char *line, gk_error *err)
 {
     if (starts_with(line, GK_RECIPE_HEADING) && strtol(line + strlen(GK_RECIPE_HEADING), NULL, 10) > GK_RECIPE_VERSION)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "%s this recipe needs a later release of ggufkit", r->origin);
-    for (char *text = skip_separators(line); !is_done(text); r->n_rules++) {
+    for (char *text = skip_separators(line); !is_done(text);) {
         char *pattern_end;
         char *type;
         char *type_end;
@@ -183,7 +183,7 @@ static gk_status read_line(reader *r, char *line, gk_error *err)
     return GK_OK;
 }
 
-static gk_status read_lines(reader *r, const char *path, char *text, gk_warnings *warnings, gk_error *err)
+static gk_status read_lines(reader *r, const char *path, char *text, gk_error *err)
 {
     size_t number = 1;
     for (char *end; (end = strchr(text, '\n')); text = end + 1) {
@@ -191,11 +191,10 @@ static gk_status read_lines(reader *r, const char *path, char *text, gk_warnings
         snprintf(r->origin, sizeof r->origin, "%.900s: line %zu:", path, number++);
         GK_TRY(read_line(r, text, err));
     }
-    return r->n_rules ? GK_OK : gk_warn(warnings, err, "%s: this recipe has no rules", path);
+    return GK_OK;
 }
 
-gk_status gk_recipe_read(const char *path, gk_rule_handler *handler, void *context, gk_model **donor,
-                         gk_warnings *warnings, gk_error *err)
+gk_status gk_recipe_read(const char *path, gk_rule_handler *handler, void *context, gk_model **donor, gk_error *err)
 {
     *donor = NULL;
     gk_buffer bytes = {0};
@@ -205,7 +204,7 @@ gk_status gk_recipe_read(const char *path, gk_rule_handler *handler, void *conte
     if (status == GK_OK)
         status = is_model ? gk_model_open(path, donor, err) : decode(path, &bytes, &text, err);
     if (status == GK_OK && text.bytes)
-        status = read_lines(&(reader){.handler = handler, .context = context}, path, (char *)text.bytes, warnings, err);
+        status = read_lines(&(reader){.handler = handler, .context = context}, path, (char *)text.bytes, err);
     free(bytes.bytes);
     free(text.bytes);
     return status;

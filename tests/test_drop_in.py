@@ -28,7 +28,7 @@ input-model-f32.gguf q4_k_m 8
 OTHERS = r"""
 small.gguf 15
 ./small.gguf q3_k -1
-small.gguf 0 0
+--output-tensor-type q4_0 --output-tensor-type q8_0 small.gguf 0 0
 --keep-split --prune-layers 20 shards-00001-of-00003.gguf out.gguf Q4_K_M
 shards-00001-of-00003.gguf merged 7
 --tensor-type attn_q=q8_0 --tensor-type-file types.txt --tensor-type attn=q4_1 --tensor-type none=f16 small.gguf 2

@@ -1,5 +1,6 @@
 """The installed library, used as a C programmer would use it."""
 
+import json
 import os
 import re
 import shlex
@@ -68,8 +69,10 @@ def test_the_library_exports_what_its_headers_declare_and_no_more(stage):
     assert all(name.startswith("gk_") for name in declared)
 
 
-def test_the_llama_quantize_link_is_not_installed_unasked(stage):
-    assert [path.name for path in only(stage, "bin").iterdir()] == ["ggufkit"]
+def test_the_llama_quantize_link_is_installed_only_on_request(stage, ggufkit):
+    options = json.loads(meson("introspect", "--buildoptions", ggufkit.path.parent.parent).stdout)
+    (asked,) = (option["value"] for option in options if option["name"] == "llama_quantize_link")
+    assert [path.resolve().name for path in stage.rglob("llama-quantize")] == (["ggufkit"] if asked else [])
 
 
 def test_the_installed_command_runs(stage, ggufkit):

@@ -185,6 +185,7 @@ def test_mixes_and_fallbacks_that_the_peer_lacks(ggufkit, tmp_path, mix, embeddi
         "--pure",
         "--leave-output-tensor --output-tensor-type q8_0",
         "--prune-layers 0,7,19",
+        "--override-kv llama.expert_count=int:8 --override-kv llama.expert_used_count=int:2",
         "--output-tensor-type q8_0",
         "--token-embedding-type q5_1",
         "--output-tensor-type q8_0 --token-embedding-type f16",

@@ -33,12 +33,14 @@ def of_tensors(type_id=F16, **shapes):
     return Gguf([], tensors).set("general.architecture", Kind.STRING, "test")
 
 
-@pytest.mark.parametrize("mix", MIXES)
+@pytest.mark.parametrize("mix", [*MIXES, "NVFP4"])
 def test_output_runs_in_llama_cpp_and_is_close_to_its_source(ggufkit, peer, tmp_path, out, mix):
     source = make_model(Llama(ffn=256, experts=4, group=4))
     imatrix = make_imatrix(source).write(tmp_path / "imatrix.gguf")
     ggufkit("quantize", source.write(tmp_path / "model.gguf"), out, mix, "--imatrix", imatrix)
     assert_close(out, source)
+    file_type = gguf.LlamaFileType["ALL_F32" if mix == "F32" else f"MOSTLY_{mix}"]
+    assert gguf.GGUFReader(out).fields["general.file_type"].contents() == file_type
     peer.load(out)
 
 

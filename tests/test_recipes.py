@@ -71,7 +71,6 @@ def test_rules_that_do_nothing_warn_with_their_line(job):
     assert types == WANTED
     for warning, words in zip(warnings, ["line 3: 'shexp", "line 4: 'attn_k", "line 5: 'norm"], strict=True):
         assert f"{job.recipe}: {words}" in warning
-    assert job.plan("") == ({}, [f"{job.recipe}: this recipe has no rules"])
 
 
 def test_command_line_beats_the_recipe(job):
@@ -85,6 +84,7 @@ def test_command_line_beats_the_recipe(job):
         (b"attn_k=q8_0\nattn_v\n", ["line 2", "attn_v", "REGEX=TYPE"]),
         (b"attn_q attn_k=q8_0", ["line 1", "REGEX=TYPE"]),
         (b"attn_k=q8_0 for the keys", ["for the keys", "#"]),
+        (b"", ["no rules"]),
         (b"attn_k=", ["REGEX=TYPE"]),
         (b"=q8_0", ["REGEX=TYPE"]),
         (b"\n\nattn_k=iq5_ks", ["line 3", "iq5_ks"]),

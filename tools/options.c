@@ -150,9 +150,12 @@ static int take_option(cli_args *args, int argc, char **argv, int *at)
             return cli_error("%s needs a value: %s %s", option->name, option->name, option->value);
         value = argv[++*at];
     }
-    if (option->value && !option->repeats && find_given(args, option, 0))
+    const argument *earlier = option->value && !option->repeats ? find_given(args, option, 0) : NULL;
+    if (earlier && !args->command->is_program)
         return cli_error("%s was given more than once", option->name);
-    args->given[args->n_given++] = (argument){option, value ? value : ""};
+    if (earlier)
+        cli_warning("%s was given more than once, and '%s' is passed over", option->name, earlier->value);
+    args->given[earlier ? (size_t)(earlier - args->given) : args->n_given++] = (argument){option, value ? value : ""};
     return CLI_EXIT_OK;
 }
 

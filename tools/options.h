@@ -22,7 +22,7 @@ typedef struct cli_args cli_args;
 
 typedef struct cli_command {
     const char *name;
-    bool is_program;      /* it is not typed after "ggufkit" */
+    bool is_program;      /* it stands in for another: no "ggufkit" before it, and a second value wins */
     const char *operands; /* for the help: "IN OUT TYPE" */
     size_t min_operands;
     size_t max_operands;
