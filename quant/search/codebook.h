@@ -88,12 +88,17 @@ LANE_FN vf prepare_group(lane_block *b, codebook_work *w, codebook book, int gro
     return energy / (size + 1e-30f);
 }
 
+LANE_FN float highest_level(const codebook_levels *levels)
+{
+    return levels->lowest + (float)levels->above_lowest[levels->n_levels - 1];
+}
+
 /* The levels, in fields, of the best point for the weights from `at`, if a weight is step * (level + shift). */
 LANE_FN vu nearest_point(const lane_block *b, const codebook_work *w, codebook book, int at, vf step, float shift)
 {
     const codebook_levels *levels = book.levels;
     const int point_bits = levels->point_weights * levels->level_bits;
-    const float highest = levels->lowest + (float)levels->above_lowest[levels->n_levels - 1];
+    const float highest = highest_level(levels);
 
     /* Less a constant and a factor, level L costs cost * L * (L * step - 2 * y). These are scaled so that any sum
      * fits above the levels' bits, with a quarter to spare for the shift and for rounding. */
@@ -135,12 +140,13 @@ LANE_FN moments round_span(const lane_block *b, const codebook_work *w, codebook
 {
     const codebook_levels *levels = book.levels;
     const int n = levels->point_weights;
+    const int n_points = span_of(book) / n;
     LANE_KEEP_LOOP
-    for (int p = 0; p < span_of(book) / n; p++)
+    for (int p = 0; p < n_points; p++)
         points[p] = nearest_point(b, w, book, first + p * n, step, shift);
     moments m = {lane_zero(), lane_zero(), lane_zero()};
     LANE_KEEP_LOOP
-    for (int p = 0; p < span_of(book) / n; p++) {
+    for (int p = 0; p < n_points; p++) {
         LANE_UNROLL
         for (int i = 0; i < n; i++) {
             const vf level =
@@ -220,11 +226,26 @@ LANE_FN choice best_scale(codebook book, const tried_step *tried, int count, vf 
     return best;
 }
 
+LANE_FN float reach_of(const lane_block *b, codebook_search search, int k, int count)
+{
+    const float u = search.sweep * b->effort.range * sweep_position(k, count);
+    return search.reach * (1.0f + u) / (1.0f - u);
+}
+
+/* The step that puts a group's largest weight on the highest level. No level is zero, so beside an outlier any larger
+ * step inflates all the other weights. */
+LANE_FN vf outlier_step(const lane_block *b, codebook book, int group)
+{
+    const extent e = group_extent(b, (grid){.group_size = book.group_size}, group);
+    return lane_max(e.high, -e.low) * (1.0f / highest_level(book.levels));
+}
+
 LANE_FN void fit_codebook(lane_block *b, codebook_work *w, codebook book, codebook_search search)
 {
     const int n_groups = MAX_BLOCK_WEIGHTS / book.group_size;
     const int wanted = candidate_count(b, search.count);
     const int count = wanted < MAX_CODEBOOK_CANDIDATES ? wanted : MAX_CODEBOOK_CANDIDATES;
+    const int n_swept = book.shift_span ? count : count - 1; /* IQ1's sweep reaches its highest level anyway */
     set_costs(b, MAX_BLOCK_WEIGHTS, search.weighted, search.plain);
 
     tried_step tried[MAX_BLOCK_GROUPS][MAX_CODEBOOK_CANDIDATES];
@@ -233,9 +254,9 @@ LANE_FN void fit_codebook(lane_block *b, codebook_work *w, codebook book, codebo
         const vf typical = prepare_group(b, w, book, group);
         choice best = {lane_zero(), lane_zero()};
         for (int k = 0; k < count; k++) {
-            const float u = search.sweep * b->effort.range * sweep_position(k, count);
-            const float reach = search.reach * (1.0f + u) / (1.0f - u);
-            const step_moments m = try_step(b, w, book, group, typical * (1.0f / reach));
+            const vf guess =
+                k < n_swept ? typical * (1.0f / reach_of(b, search, k, n_swept)) : outlier_step(b, book, group);
+            const step_moments m = try_step(b, w, book, group, guess);
             const vf step = lane_max(m.qx / m.qq, lane_zero());
             tried[group][k] = (tried_step){m, step};
             best = keep_better(best, step, step * m.qx);

@@ -55,11 +55,11 @@ static const tuning tuned = {
 
     .iq1_s   = {.count = 2, .reach = 1.2f,  .sweep = 0.45f, .top_scale = 15, LOW_BIT_EMPHASIS},
     .iq1_m   = {.count = 4, .reach = 1.06f, .sweep = 0.35f, .top_scale = 16, LOW_BIT_EMPHASIS},
-    .iq2_xxs = {.count = 4, .reach = 27,    .sweep = 0.4f,  .top_scale = 30, LOW_BIT_EMPHASIS},
-    .iq2_xs  = {.count = 4, .reach = 26,    .sweep = 0.56f, .top_scale = 31, LOW_BIT_EMPHASIS},
-    .iq2_s   = {.count = 4, .reach = 27,    .sweep = 0.56f, .top_scale = 31, LOW_BIT_EMPHASIS},
-    .iq3_xxs = {.count = 6, .reach = 36,    .sweep = 0.5f,  .top_scale = 31, LOW_BIT_EMPHASIS},
-    .iq3_s   = {.count = 8, .reach = 8.1f,  .sweep = 0.6f,  .top_scale = 29, LOW_BIT_EMPHASIS},
+    .iq2_xxs = {.count = 4, .reach = 32,    .sweep = 0.38f, .top_scale = 29, LOW_BIT_EMPHASIS},
+    .iq2_xs  = {.count = 4, .reach = 30,    .sweep = 0.47f, .top_scale = 31, LOW_BIT_EMPHASIS},
+    .iq2_s   = {.count = 4, .reach = 31,    .sweep = 0.47f, .top_scale = 31, LOW_BIT_EMPHASIS},
+    .iq3_xxs = {.count = 6, .reach = 33,    .sweep = 0.42f, .top_scale = 31, LOW_BIT_EMPHASIS},
+    .iq3_s   = {.count = 8, .reach = 7.3f,  .sweep = 0.5f,  .top_scale = 30, LOW_BIT_EMPHASIS},
 
     .ternary = {.count = 2, .reach = 3.8f, .sweep = 3, LOW_BIT_EMPHASIS},
     .q2_0    = {.count = 4, .reach = 2.8f, .sweep = 3, LOW_BIT_EMPHASIS},

@@ -28,9 +28,9 @@ static gk_backend *backend;
 static float weights[COUNT], importance[COLUMNS], ours[COUNT], theirs[COUNT];
 static _Alignas(64) uint8_t our_blocks[4 * COUNT], their_blocks[4 * COUNT];
 
-static void encode_both(gk_type type, const float *columns)
+static void encode_both(gk_type type, const float *columns, gk_effort effort)
 {
-    const gk_tile tile = {GK_TYPE_F32, type, weights, our_blocks, ROWS, COLUMNS, columns, GK_EFFORT_DEFAULT};
+    const gk_tile tile = {GK_TYPE_F32, type, weights, our_blocks, ROWS, COLUMNS, columns, effort};
     float peak = 0.0f;
     assert_int_equal(backend->encode(backend, &tile, &peak, NULL), GK_OK);
     assert_int_equal(ggml.encode((int)type, weights, their_blocks, 0, ROWS, COLUMNS, columns), bytes_of(type, COUNT));
@@ -80,7 +80,7 @@ static void q8_0_has_ggmls_bytes(void **state)
             fill_weights(&seed, weights, COUNT);
         else
             fill_awkward_weights(&seed, weights, COUNT, gk_format_of(GK_TYPE_Q8_0)->limit);
-        encode_both(GK_TYPE_Q8_0, NULL);
+        encode_both(GK_TYPE_Q8_0, NULL, GK_EFFORT_DEFAULT);
         assert_memory_equal(our_blocks, their_blocks, bytes_of(GK_TYPE_Q8_0, COUNT));
     }
 }
@@ -95,11 +95,29 @@ static void floats_have_ggmls_bytes(void **state)
                 const float value = gk_float_from_bits((i << 16) + boundary + nudge - 1);
                 weights[i] = isfinite(value) ? value : FLT_MAX;
             }
-            encode_both(GK_TYPE_F16, NULL);
+            encode_both(GK_TYPE_F16, NULL, GK_EFFORT_DEFAULT);
             assert_memory_equal(our_blocks, their_blocks, bytes_of(GK_TYPE_F16, COUNT));
-            encode_both(GK_TYPE_BF16, NULL);
+            encode_both(GK_TYPE_BF16, NULL, GK_EFFORT_DEFAULT);
             assert_memory_equal(our_blocks, their_blocks, bytes_of(GK_TYPE_BF16, COUNT));
         }
+    }
+}
+
+/* Every search must leave less than `limit` times ggml's error. */
+static void assert_error_under(double limit, const float *columns, gk_effort effort)
+{
+    gk_type types[64];
+    for (size_t t = 0, n_types = encodable_types(types); t < n_types && types[t] <= LIBGGML_LAST_TYPE; t++) {
+        /* Without importance, ggml aborts on some codebook types, and Q1_0 has only one answer. */
+        if (!gk_format_of(types[t])->uses_importance ||
+            (!columns && (has_codebook(types[t]) || types[t] == GK_TYPE_Q1_0)))
+            continue;
+        encode_both(types[t], columns, effort);
+        assert_true(ggml.validate((int)types[t], our_blocks, bytes_of(types[t], COUNT)));
+        const double ratio = squared_error(types[t], our_blocks, weights, ROWS, COLUMNS, columns) /
+                             squared_error(types[t], their_blocks, weights, ROWS, COLUMNS, columns);
+        if (!(ratio < limit))
+            fail_msg("%s at effort %d: %.3f of ggml's error", gk_type_name(types[t]), (int)effort, ratio);
     }
 }
 
@@ -109,20 +127,22 @@ static void searches_leave_less_error_than_ggmls(void **state)
     uint64_t seed = 3;
     fill_weights(&seed, weights, COUNT);
     fill_importance(&seed, importance, COLUMNS);
-    gk_type types[64];
-    for (size_t t = 0, n_types = encodable_types(types); t < n_types && types[t] <= LIBGGML_LAST_TYPE; t++) {
-        /* Without importance, ggml aborts on some codebook types. */
-        for (int weighted = has_codebook(types[t]); weighted < 2 && gk_format_of(types[t])->uses_importance;
-             weighted++) {
-            const float *columns = weighted ? importance : NULL;
-            encode_both(types[t], columns);
-            assert_true(ggml.validate((int)types[t], our_blocks, bytes_of(types[t], COUNT)));
-            const double ratio = squared_error(types[t], our_blocks, weights, ROWS, COLUMNS, columns) /
-                                 squared_error(types[t], their_blocks, weights, ROWS, COLUMNS, columns);
-            if (!(ratio < (types[t] == GK_TYPE_Q1_0 ? 1.0001 : 1.0))) /* without importance, Q1_0 has one best answer */
-                fail_msg("%s, importance %d: %.3f of ggml's error", gk_type_name(types[t]), weighted, ratio);
-        }
-    }
+    assert_error_under(1.0, NULL, GK_EFFORT_DEFAULT);
+    assert_error_under(1.0, importance, GK_EFFORT_DEFAULT);
+    assert_error_under(1.15, importance, GK_EFFORT_FAST);
+}
+
+/* Trained models have a few weights that are tens of times their neighbours' size, and depend on them. */
+static void searches_cope_with_outliers(void **state)
+{
+    (void)state;
+    uint64_t seed = 4;
+    fill_weights(&seed, weights, COUNT);
+    fill_importance(&seed, importance, COLUMNS);
+    for (size_t first = 0; first < COUNT; first += 256)
+        weights[first + (random_word(&seed) >> 24)] = 0.2f * (float)((int)(random_word(&seed) >> 28) - 8);
+    assert_error_under(1.1, importance, GK_EFFORT_DEFAULT); /* Q5_K comes closest: its other groups get coarse scales */
+    assert_error_under(1.25, importance, GK_EFFORT_FAST);
 }
 
 int main(void)
@@ -137,6 +157,7 @@ int main(void)
         cmocka_unit_test(q8_0_has_ggmls_bytes),
         cmocka_unit_test(floats_have_ggmls_bytes),
         cmocka_unit_test(searches_leave_less_error_than_ggmls),
+        cmocka_unit_test(searches_cope_with_outliers),
     };
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);
     gk_backend_close(backend);
