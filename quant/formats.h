@@ -15,6 +15,9 @@ typedef struct gk_format {
      * float type overflows. */
     float limit;
 
+    /* A tensor with no weight as large as this keeps little but zeros. */
+    float floor;
+
     bool uses_importance;
 } gk_format;
 
