@@ -77,10 +77,12 @@ LANE_FN affine_fit improve_fit(affine_fit best, const lane_block *b, grid g, con
 }
 
 /* Stretches are evenly spaced, and shifts go round by the golden ratio, which covers the plane of the two evenly. */
-LANE_FN candidate affine_candidate(grid g, affine_search search, int k, vf per_range, vf above_lowest)
+LANE_FN candidate affine_candidate(const lane_block *b, grid g, affine_search search, int k, int count, vf per_range,
+                                   vf above_lowest)
 {
-    const float stretch = search.stretch + search.sweep * sweep_position(k, search.count);
-    const float turn = (float)(int32_t)((uint32_t)(k - search.count / 2) * 0x9e3779b9U) * 0x1p-32f;
+    const float stretch = search.stretch + sweep_offset(b, search.sweep, k, count, search.count);
+    const int middle = (count < search.count ? count : search.count) / 2;
+    const float turn = (float)(int32_t)((uint32_t)(k - middle) * 0x9e3779b9U) * 0x1p-32f;
     const vf gain = (g.highest + stretch) * per_range;
     return (candidate){gain, lane_fma(above_lowest, gain, lane_splat(-0.5f * stretch - search.slide * turn))};
 }
@@ -92,24 +94,24 @@ LANE_FN affine_fit fit_affine_group(const lane_block *b, grid g, affine_search s
     const vf per_range = lane_inverse(e.high - e.low);
 
     /* All passes come first, so that none waits for the long chain that scores the one before. */
+    const int count = candidate_count(b, search.count);
     moments tried[MAX_CANDIDATES];
-    for (int k = 0; k < search.count; k += 2) {
-        try_pair(g, c.x, &b->cost[group * g.group_size], affine_candidate(g, search, k, per_range, c.mean - e.low),
-                 affine_candidate(g, search, k + 1, per_range, c.mean - e.low), tried + k);
+    for (int k = 0; k < count; k += 2) {
+        try_pair(g, c.x, &b->cost[group * g.group_size],
+                 affine_candidate(b, g, search, k, count, per_range, c.mean - e.low),
+                 affine_candidate(b, g, search, k + 1, count, per_range, c.mean - e.low), tried + k);
     }
     const vf per_d = lane_inverse(b->d);
     const vf per_dmin = lane_inverse(b->dmin);
     const vf guess = (e.high - e.low) * (1.0f / g.highest);
     affine_fit best = {lane_zero(), lane_zero(), lane_splat(3e38f)};
-    for (int k = 0; k < search.count; k++)
+    for (int k = 0; k < count; k++)
         best = improve_fit(best, b, g, &c, tried[k], guess, per_d, per_dmin);
     return best;
 }
 
 LANE_FN void fit_affine(lane_block *b, grid g, affine_search search)
 {
-    search.count = candidate_count(b, search.count);
-    search.sweep *= b->effort.range;
     set_costs(b, g.n_groups * g.group_size, search.weighted, search.plain);
     if (g.n_groups == 1) {
         b->d = b->dmin = lane_zero();

@@ -93,17 +93,28 @@ LANE_FN extent group_extent(const lane_block *b, grid g, int group)
     return (extent){lane_min(even.low, odd.low), lane_max(even.high, odd.high)};
 }
 
-/* How many candidates to try, where the default effort tries `count`: an even number. */
-LANE_FN int candidate_count(const lane_block *b, int count)
-{
-    const int pairs = (int)(0.5f * b->effort.count * (float)count + 0.5f);
-    return 2 * (pairs < 1 ? 1 : pairs > MAX_CANDIDATES / 2 ? MAX_CANDIDATES / 2 : pairs);
-}
-
 /* Where candidate k lies in a sweep of `count`, from -1/2 to 1/2. */
 LANE_FN float sweep_position(int k, int count)
 {
     return ((float)k + 0.5f) / (float)count - 0.5f;
+}
+
+/* How many candidates to try, where the default effort tries `usual`: an even number. */
+LANE_FN int candidate_count(const lane_block *b, int usual)
+{
+    const int pairs = (int)(0.5f * b->effort.count * (float)usual + 0.5f);
+    return 2 * (pairs < 1 ? 1 : pairs > MAX_CANDIDATES / 2 ? MAX_CANDIDATES / 2 : pairs);
+}
+
+/* How far candidate k of `count` lies from the middle of a sweep. More than the usual number start with the usual
+ * ones, so that a greater effort never finds a worse fit for a group. */
+LANE_FN float sweep_offset(const lane_block *b, float sweep, int k, int count, int usual)
+{
+    if (count <= usual)
+        return sweep * b->effort.range * sweep_position(k, count);
+    if (k < usual)
+        return sweep * sweep_position(k, usual);
+    return sweep * b->effort.range * sweep_position(k - usual, count - usual);
 }
 
 /* The nearest value that half precision holds, short of infinity. */

@@ -226,12 +226,6 @@ LANE_FN choice best_scale(codebook book, const tried_step *tried, int count, vf 
     return best;
 }
 
-LANE_FN float reach_of(const lane_block *b, codebook_search search, int k, int count)
-{
-    const float u = search.sweep * b->effort.range * sweep_position(k, count);
-    return search.reach * (1.0f + u) / (1.0f - u);
-}
-
 /* The step that puts a group's largest weight on the highest level. No level is zero, so beside an outlier any larger
  * step inflates all the other weights. */
 LANE_FN vf outlier_step(const lane_block *b, codebook book, int group)
@@ -245,7 +239,7 @@ LANE_FN void fit_codebook(lane_block *b, codebook_work *w, codebook book, codebo
     const int n_groups = MAX_BLOCK_WEIGHTS / book.group_size;
     const int wanted = candidate_count(b, search.count);
     const int count = wanted < MAX_CODEBOOK_CANDIDATES ? wanted : MAX_CODEBOOK_CANDIDATES;
-    const int n_swept = book.shift_span ? count : count - 1; /* IQ1's sweep reaches its highest level anyway */
+    const int unswept = book.shift_span ? 0 : 1; /* IQ1's sweep reaches its highest level anyway */
     set_costs(b, MAX_BLOCK_WEIGHTS, search.weighted, search.plain);
 
     tried_step tried[MAX_BLOCK_GROUPS][MAX_CODEBOOK_CANDIDATES];
@@ -254,12 +248,14 @@ LANE_FN void fit_codebook(lane_block *b, codebook_work *w, codebook book, codebo
         const vf typical = prepare_group(b, w, book, group);
         choice best = {lane_zero(), lane_zero()};
         for (int k = 0; k < count; k++) {
-            const vf guess =
-                k < n_swept ? typical * (1.0f / reach_of(b, search, k, n_swept)) : outlier_step(b, book, group);
+            const float u = sweep_offset(b, search.sweep, k - unswept, count - unswept, search.count - unswept);
+            const vf guess = k < unswept ? outlier_step(b, book, group)
+                                         : typical * (1.0f / (search.reach * (1.0f + u) / (1.0f - u)));
             const step_moments m = try_step(b, w, book, group, guess);
             const vf step = lane_max(m.qx / m.qq, lane_zero());
             tried[group][k] = (tried_step){m, step};
-            best = keep_better(best, step, step * m.qx);
+            if (k < search.count) /* so that a greater effort tries the usual values of d */
+                best = keep_better(best, step, step * m.qx);
         }
         largest = lane_max(largest, best.value);
     }

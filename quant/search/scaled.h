@@ -24,9 +24,9 @@ LANE_FN vf group_peak(const lane_block *b, grid g, int group)
 }
 
 /* IQ4's levels are not symmetric, so every second candidate tries them mirrored. On even levels that gains nothing. */
-LANE_FN candidate scaled_candidate(grid g, scaled_search search, int k, vf per_peak)
+LANE_FN candidate scaled_candidate(const lane_block *b, grid g, scaled_search search, int k, int count, vf per_peak)
 {
-    const float reach = search.reach + search.sweep * sweep_position(k, search.count);
+    const float reach = search.reach + sweep_offset(b, search.sweep, k, count, search.count);
     return (candidate){(g.iq4 && k % 2 == 1 ? reach * (g.highest / -g.lowest) : -reach) * per_peak, lane_zero()};
 }
 
@@ -34,15 +34,16 @@ LANE_FN vf fit_step(const lane_block *b, grid g, scaled_search search, int group
 {
     const int at = group * g.group_size;
     const vf per_peak = lane_inverse(peak);
+    const int count = candidate_count(b, search.count);
     moments tried[MAX_CANDIDATES];
-    for (int k = 0; k < search.count; k += 2) {
-        try_pair(g, b->x + at, b->cost + at, scaled_candidate(g, search, k, per_peak),
-                 scaled_candidate(g, search, k + 1, per_peak), tried + k);
+    for (int k = 0; k < count; k += 2) {
+        try_pair(g, b->x + at, b->cost + at, scaled_candidate(b, g, search, k, count, per_peak),
+                 scaled_candidate(b, g, search, k + 1, count, per_peak), tried + k);
     }
     const vf per_d = lane_inverse(b->d);
     vf best_step = lane_zero();
     vf best_saving = lane_zero(); /* how much less error it leaves than rounding the whole group to zero */
-    for (int k = 0; k < search.count; k++) {
+    for (int k = 0; k < count; k++) {
         const moments m = tried[k];
         vf step = m.qx / (m.qq + 1e-30f);
         if (g.n_groups > 1)
@@ -56,8 +57,6 @@ LANE_FN vf fit_step(const lane_block *b, grid g, scaled_search search, int group
 
 LANE_FN void fit_scaled(lane_block *b, grid g, scaled_search search)
 {
-    search.count = candidate_count(b, search.count);
-    search.sweep *= b->effort.range;
     set_costs(b, g.n_groups * g.group_size, search.weighted, search.plain);
     vf largest = lane_zero();
     for (int group = 0; group < g.n_groups; group++) {
