@@ -30,6 +30,16 @@ gk_status gk_backend_open(const char *name, gk_backend **out, gk_error *err)
     return gk_fail(err, GK_ERR_ARGUMENT, "unknown backend '%s'; use auto or cpu", name);
 }
 
+const char *gk_backend_name(const gk_backend *backend)
+{
+    return backend->name;
+}
+
+const char *gk_backend_device(const gk_backend *backend)
+{
+    return backend->device;
+}
+
 void gk_backend_close(gk_backend *backend)
 {
     free(backend);

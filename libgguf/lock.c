@@ -4,21 +4,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-char *gk_path_with(const char *path, const char *suffix)
-{
-    const size_t size = strlen(path) + strlen(suffix) + 1;
-    char *joined = malloc(size);
-    if (joined)
-        snprintf(joined, size, "%s%s", path, suffix);
-    return joined;
-}
 
 static gk_status lock(int fd, const char *path, gk_error *err)
 {
@@ -47,16 +35,4 @@ gk_status gk_open_locked(const char *path, bool create, int *fd, gk_error *err)
         *fd = -1;
     }
     return status;
-}
-
-int gk_sync_file(int fd)
-{
-    while (fsync(fd) != 0) {
-        if (errno != EINTR)
-            return errno == EINVAL ? 0 : errno; /* some file systems cannot sync */
-    }
-#ifdef F_FULLFSYNC
-    fcntl(fd, F_FULLFSYNC); /* on macOS, fsync() leaves the data in the drive's cache */
-#endif
-    return 0;
 }

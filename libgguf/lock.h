@@ -6,14 +6,8 @@
 
 #include <stdbool.h>
 
-/* `path` with `suffix` after it, from malloc(), or NULL. */
-char *gk_path_with(const char *path, const char *suffix);
-
 /* Opens a regular file to read and write, and locks it until it is closed or the process ends. Fails with GK_ERR_BUSY
  * if another run holds it. A file that does not exist is created if `create`; otherwise *fd is -1, as on failure. */
 gk_status gk_open_locked(const char *path, bool create, int *fd, gk_error *err);
-
-/* Waits until a file's data is on its disk. Returns 0 or an errno. */
-int gk_sync_file(int fd);
 
 #endif

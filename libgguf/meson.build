@@ -1,9 +1,15 @@
-public_headers += files('include/ggufkit/base.h', 'include/ggufkit/gguf.h', 'include/ggufkit/types.h')
+public_headers += files(
+  'include/ggufkit/base.h',
+  'include/ggufkit/gguf.h',
+  'include/ggufkit/types.h',
+  'include/ggufkit/version.h',
+)
 
 lib_sources += files(
   'container.c',
   'encode.c',
   'error.c',
+  'files.c',
   'header.c',
   'keys.c',
   'loadable.c',
@@ -19,5 +25,6 @@ lib_sources += files(
   'types.c',
   'validate.c',
   'value.c',
+  'version.c',
   'writer.c',
 )

@@ -2,6 +2,7 @@
 
 #include "libgguf/container.h"
 #include "libgguf/error.h"
+#include "libgguf/files.h"
 #include "libgguf/lock.h"
 #include "libgguf/model.h"
 #include "libgguf/options.h"
@@ -37,6 +38,8 @@ struct gk_sink {
     int fd;
     bool force;
     bool has_temp_name;
+    bool inherits_mode;
+    mode_t mode; /* the permission bits of the file that this one replaces */
     _Atomic uint64_t n_written;
     char fd_path[32]; /* how to reach a file that has no name; empty for one that was made with a name */
     char *path;
@@ -54,12 +57,6 @@ static bool is_input(const struct stat *file, const gk_output_options *options)
             return true;
     }
     return options->source && gk_model_has_file(options->source, file);
-}
-
-static char *directory_of(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? strndup(path, (size_t)(slash - path) + 1) : strdup("./");
 }
 
 static gk_status fail_exists(const char *path, gk_error *err)
@@ -88,12 +85,17 @@ gk_status gk_sink_check(const char *path, const gk_output_options *options, gk_e
     if (exists && !known.force)
         return fail_exists(path, err);
 
-    char *directory = directory_of(path);
+    char *directory = gk_path_folder(path);
     if (!directory)
         return gk_fail_memory(err);
     int code = faccessat(AT_FDCWD, directory, W_OK | X_OK, AT_EACCESS) == 0 ? 0 : errno;
+    gk_status status = GK_OK;
+    if (code == ENOENT)
+        status = gk_fail(err, GK_ERR_IO, "%s: cannot create: the folder %s does not exist", path, directory);
+    else if (code)
+        status = gk_fail_system(err, code, "%s: cannot create", path);
     free(directory);
-    return code ? gk_fail_system(err, code, "%s: cannot create", path) : GK_OK;
+    return status;
 }
 
 /* ---- Creating. From here on, a function that returns an int gives 0 or an errno. ---- */
@@ -159,14 +161,27 @@ static int reserve(int fd, uint64_t size)
     return ftruncate(fd, (off_t)size) == 0 ? 0 : errno;
 }
 
+/* Until it has its name the file stays open to its owner, so that a later run can go on with it. A file system that
+ * has no modes refuses, and that is no failure. */
+static void inherit_mode(gk_sink *sink)
+{
+    struct stat old;
+    if (!sink->force || lstat(sink->path, &old) != 0 || !S_ISREG(old.st_mode))
+        return;
+    sink->inherits_mode = true;
+    sink->mode = old.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO);
+    fchmod(sink->fd, sink->mode | S_IRUSR | S_IWUSR);
+}
+
 static gk_status create(gk_sink *sink, const char *path, uint64_t size, gk_error *err)
 {
-    if (!(sink->path = strdup(path)) || !(sink->directory = directory_of(path)) ||
+    if (!(sink->path = strdup(path)) || !(sink->directory = gk_path_folder(path)) ||
         !(sink->temp_path = malloc(strlen(sink->directory) + TEMP_NAME_BYTES)))
         return gk_fail_memory(err);
     int code = create_unnamed(sink) ? 0 : take_temp_name(sink);
     if (code)
         return gk_fail_system(err, code, "%s: cannot create", path);
+    inherit_mode(sink);
     code = reserve(sink->fd, size);
     return code ? gk_fail_system(err, code, "%s: cannot write %" PRIu64 " bytes", path, size) : GK_OK;
 }
@@ -272,6 +287,7 @@ void gk_sink_sync_folder(const gk_sink *sink)
 
 gk_status gk_sink_publish(gk_sink *sink, const void *magic, size_t n_bytes, gk_error *err)
 {
+    inherit_mode(sink); /* again, for a file that was reopened, or an old one that has changed */
     GK_TRY(gk_sink_sync(sink, err));
     GK_TRY(gk_sink_write(sink, 0, magic, n_bytes, err));
     GK_TRY(gk_sink_sync(sink, err));
@@ -285,6 +301,8 @@ gk_status gk_sink_publish(gk_sink *sink, const void *magic, size_t n_bytes, gk_e
         return fail_exists(sink->path, err);
     if (code)
         return gk_fail_system(err, code, "%s: cannot create", sink->path);
+    if (sink->inherits_mode)
+        fchmod(sink->fd, sink->mode);
     gk_sink_sync_folder(sink);
     return GK_OK;
 }
@@ -338,7 +356,7 @@ void gk_sink_leave(gk_sink *sink)
 /* Sets has_temp_name if there is a file to go on with. */
 static gk_status find_partial(gk_sink *sink, const char *path, const gk_output_options *options, gk_error *err)
 {
-    if (!(sink->path = strdup(path)) || !(sink->directory = directory_of(path)) ||
+    if (!(sink->path = strdup(path)) || !(sink->directory = gk_path_folder(path)) ||
         !(sink->temp_path = gk_path_with(path, PARTIAL_SUFFIX)))
         return gk_fail_memory(err);
     GK_TRY(gk_open_locked(sink->temp_path, false, &sink->fd, err));
@@ -375,10 +393,13 @@ gk_status gk_sink_reopen(const char *path, const gk_output_options *options, gk_
     return status;
 }
 
-bool gk_sink_matches(const gk_sink *sink, uint64_t size, const void *magic)
+bool gk_sink_starts_with(const gk_sink *sink, const void *magic)
 {
-    struct stat file;
-    char start[GK_MAGIC_BYTES];
-    return fstat(sink->fd, &file) == 0 && (uint64_t)file.st_size == size &&
-           pread(sink->fd, start, sizeof start, 0) == sizeof start && memcmp(start, magic, sizeof start) == 0;
+    char start[GK_MAGIC_BYTES] = {0};
+    return pread(sink->fd, start, sizeof start, 0) >= 0 && memcmp(start, magic, sizeof start) == 0;
+}
+
+bool gk_sink_stat(const gk_sink *sink, struct stat *file)
+{
+    return fstat(sink->fd, file) == 0;
 }

@@ -4,6 +4,8 @@
 
 #include <ggufkit/gguf.h>
 
+#include <sys/stat.h>
+
 typedef struct gk_sink gk_sink;
 
 /* The refusals of gk_sink_open() that need nothing created: an output that exists, is an input, is no
@@ -22,7 +24,8 @@ gk_status gk_sink_write(gk_sink *sink, uint64_t offset, const void *data, size_t
  * for data that was lost. Other threads may write meanwhile. */
 gk_status gk_sink_sync(gk_sink *sink, gk_error *err);
 
-/* Syncs the data, only then writes `magic` at the start, and gives the file its name. */
+/* Syncs the data, only then writes `magic` at the start, and gives the file its name, with the permission bits of
+ * any file that it replaces. */
 gk_status gk_sink_publish(gk_sink *sink, const void *magic, size_t n_bytes, gk_error *err);
 
 /* Removes the file, unless it has been published. Accepts NULL. */
@@ -42,7 +45,9 @@ void gk_sink_leave(gk_sink *sink);
 /* Opens what an earlier run kept. *out is NULL if there is nothing, and on failure. */
 gk_status gk_sink_reopen(const char *path, const gk_output_options *options, gk_sink **out, gk_error *err);
 
-/* Whether a reopened file has `size` bytes, and the four of `magic` at its start. */
-bool gk_sink_matches(const gk_sink *sink, uint64_t size, const void *magic);
+/* Whether a reopened file has the four bytes of `magic` at its start. One that is shorter counts as having zeros. */
+bool gk_sink_starts_with(const gk_sink *sink, const void *magic);
+
+bool gk_sink_stat(const gk_sink *sink, struct stat *file);
 
 #endif

@@ -33,6 +33,12 @@ static bool is_safetensors(const uint8_t *bytes, size_t n_bytes)
     return n_bytes > 8 && memcmp(bytes + 4, "\0\0\0\0{", 5) == 0;
 }
 
+/* A run that keeps its work puts a tag, whose first byte is not ASCII, where the magic will be. */
+static bool is_partial(const uint8_t *bytes, size_t n_bytes)
+{
+    return n_bytes >= 8 && bytes[0] >= 0x80 && memcmp(bytes + 4, "\3\0\0\0", 4) == 0;
+}
+
 /* The first character after a byte order mark and blanks, or 0. */
 static uint8_t first_character(const uint8_t *bytes, size_t n_bytes)
 {
@@ -44,6 +50,8 @@ static uint8_t first_character(const uint8_t *bytes, size_t n_bytes)
 
 const char *gk_sniff(const uint8_t *bytes, size_t n_bytes)
 {
+    if (is_partial(bytes, n_bytes))
+        return "it is the work of an unfinished run; repeat that command with --resume";
     if (is_safetensors(bytes, n_bytes))
         return "it is a safetensors checkpoint; convert it to GGUF first";
     for (size_t i = 0; i < GK_COUNT_OF(signatures); i++)

@@ -82,7 +82,28 @@ static gk_status check_type(const gk_plan *plan, const gk_planned_tensor *tensor
     return GK_OK;
 }
 
-gk_status gk_plan_check_types(const gk_plan *plan, gk_error *err)
+static bool has_type(const gk_plan *plan, gk_type type)
+{
+    for (const gk_output *output = plan->outputs; output < plan->outputs + plan->n_outputs; output++) {
+        for (size_t i = 0; i < plan->n_steps; i++) {
+            if (output->tensors[i].type == type)
+                return true;
+        }
+    }
+    return false;
+}
+
+static gk_status warn_of_new_types(gk_plan *plan, gk_error *err)
+{
+    const bool q2_0 = has_type(plan, GK_TYPE_Q2_0);
+    const bool f8 = has_type(plan, GK_TYPE_F8_E4M3);
+    if (!q2_0 && !f8)
+        return GK_OK;
+    return gk_warn(&plan->warnings, err, "llama.cpp build 9222 and older cannot load a model that holds %s%s%s",
+                   q2_0 ? "Q2_0" : "", q2_0 && f8 ? " or " : "", f8 ? "F8_E4M3" : "");
+}
+
+gk_status gk_plan_check_types(gk_plan *plan, gk_error *err)
 {
     for (const gk_output *output = plan->outputs; output < plan->outputs + plan->n_outputs; output++) {
         for (size_t i = 0; i < plan->n_steps; i++) {
@@ -91,5 +112,5 @@ gk_status gk_plan_check_types(const gk_plan *plan, gk_error *err)
                 return gk_fail_in_tensor(err, status, plan->model, plan->steps[i].source);
         }
     }
-    return GK_OK;
+    return warn_of_new_types(plan, err);
 }

@@ -1,13 +1,14 @@
 #include "quant/drafts.h"
 
 #include "libgguf/container.h"
-#include "libgguf/lock.h"
+#include "libgguf/files.h"
 #include "libgguf/writer.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #define ASIDE_SUFFIX ".ggufkit-old"
 
@@ -73,23 +74,62 @@ gk_status gk_drafts_reopen(gk_drafts *drafts, bool *found, gk_error *err)
     return GK_OK;
 }
 
-static bool is_intact(const gk_drafts *drafts, size_t file, uint32_t tag, bool publishing)
+/* A file that is not open is looked for under its final name. */
+static bool stat_file(const gk_drafts *drafts, size_t file, struct stat *facts)
 {
     const gk_sink *sink = drafts->sinks[file];
-    const uint64_t size = drafts->plan->file_bytes[file];
-    if (sink)
-        return gk_sink_matches(sink, size, &tag) || (publishing && gk_sink_matches(sink, size, GK_MAGIC));
-    struct stat named;
-    return publishing && stat(drafts->plan->paths[file], &named) == 0 && (uint64_t)named.st_size == size;
+    return sink ? gk_sink_stat(sink, facts) : stat(drafts->plan->paths[file], facts) == 0;
 }
 
-bool gk_drafts_are_intact(const gk_drafts *drafts, uint32_t tag, bool publishing)
+uint64_t gk_drafts_identity(const gk_drafts *drafts)
+{
+    uint64_t digest = 0;
+    for (size_t i = 0; i < drafts->plan->n_files; i++) {
+        struct stat file;
+        const uint64_t inode = stat_file(drafts, i, &file) ? (uint64_t)file.st_ino : 0;
+        digest = XXH3_64bits_withSeed(&inode, sizeof inode, digest);
+    }
+    return digest;
+}
+
+static bool belongs_to(const gk_sink *sink, const gk_record *record)
+{
+    return gk_sink_starts_with(sink, &record->tag) || (record->publishing && gk_sink_starts_with(sink, GK_MAGIC));
+}
+
+bool gk_drafts_are_intact(const gk_drafts *drafts, const gk_record *record)
+{
+    bool any_named = false;
+    for (size_t i = 0; i < drafts->plan->n_files; i++) {
+        const gk_sink *sink = drafts->sinks[i];
+        struct stat file;
+        if (!stat_file(drafts, i, &file) || (uint64_t)file.st_size != drafts->plan->file_bytes[i] ||
+            (sink && !belongs_to(sink, record)))
+            return false;
+        any_named |= !sink;
+    }
+    return !any_named || (record->publishing && gk_drafts_identity(drafts) == record->identity);
+}
+
+const char *gk_drafts_find_stranger(const gk_drafts *drafts, const gk_record *record)
+{
+    const uint32_t no_tag = 0; /* it never reached the disk, so no journal speaks of work in that file */
+    for (size_t i = 0; i < drafts->plan->n_files; i++) {
+        const gk_sink *sink = drafts->sinks[i];
+        if (sink && !belongs_to(sink, record) && !gk_sink_starts_with(sink, &no_tag))
+            return drafts->plan->paths[i];
+    }
+    return NULL;
+}
+
+bool gk_drafts_would_replace(const gk_drafts *drafts)
 {
     for (size_t i = 0; i < drafts->plan->n_files; i++) {
-        if (!is_intact(drafts, i, tag, publishing))
-            return false;
+        struct stat file;
+        if (drafts->sinks[i] && lstat(drafts->plan->paths[i], &file) == 0)
+            return true;
     }
-    return true;
+    return false;
 }
 
 gk_status gk_drafts_check_names(const gk_drafts *drafts, gk_error *err)

@@ -3,6 +3,7 @@
 #define GK_QUANT_DRAFTS_H
 
 #include "libgguf/sink.h"
+#include "quant/journal.h"
 #include "quant/plan.h"
 
 typedef struct gk_drafts {
@@ -19,8 +20,17 @@ gk_status gk_drafts_keep(gk_drafts *drafts, uint32_t tag, gk_error *err);
 /* Opens whichever files an earlier run kept, and sets *found if there is any. */
 gk_status gk_drafts_reopen(gk_drafts *drafts, bool *found, gk_error *err);
 
-/* Whether the reopened files are all there, and marked with `tag`. A run that was `publishing` may have named some. */
-bool gk_drafts_are_intact(const gk_drafts *drafts, uint32_t tag, bool publishing);
+/* A digest of the files' inode numbers, which they keep when they take their names. */
+uint64_t gk_drafts_identity(const gk_drafts *drafts);
+
+/* Whether the files that `record` speaks of are all there. A run that was publishing may have named some. */
+bool gk_drafts_are_intact(const gk_drafts *drafts, const gk_record *record);
+
+/* The path of an output whose reopened file may hold the work of another run than `record`'s, or NULL. */
+const char *gk_drafts_find_stranger(const gk_drafts *drafts, const gk_record *record);
+
+/* Whether something else has the name of an open file. */
+bool gk_drafts_would_replace(const gk_drafts *drafts);
 
 /* Fails if a reopened file could not take its name in the end. */
 gk_status gk_drafts_check_names(const gk_drafts *drafts, gk_error *err);

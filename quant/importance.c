@@ -24,13 +24,13 @@ static gk_status narrow(gk_plan *plan, const char *option, const char *const *pa
 {
     gk_imatrix *imatrix = plan->imatrix;
     if (!imatrix)
-        return gk_object(gk_plan_is_lenient(plan), &plan->warnings, err, "%s has no effect without --imatrix", option);
+        return gk_object(gk_plan_is_drop_in(plan), &plan->warnings, err, "%s has no effect without --imatrix", option);
     for (const char *const *part = parts; *part; part++) {
         bool found = false;
         for (size_t i = 0; i < imatrix->n_entries && !found; i++)
             found = strstr(imatrix->entries[i].name, *part) != NULL;
         if (!found)
-            GK_TRY(gk_object(gk_plan_is_lenient(plan), &plan->warnings, err, "%s: %s '%s' is part of no entry's name",
+            GK_TRY(gk_object(gk_plan_is_drop_in(plan), &plan->warnings, err, "%s: %s '%s' is part of no entry's name",
                              imatrix->file.path, option, *part));
     }
 
@@ -45,7 +45,7 @@ static gk_status narrow(gk_plan *plan, const char *option, const char *const *pa
     plan->imatrix_is_narrowed = true;
     if (n_kept > 0)
         return GK_OK;
-    GK_TRY(gk_object(gk_plan_is_lenient(plan), &plan->warnings, err, "%s: %s leaves nothing of it", imatrix->file.path,
+    GK_TRY(gk_object(gk_plan_is_drop_in(plan), &plan->warnings, err, "%s: %s leaves nothing of it", imatrix->file.path,
                      option));
     gk_imatrix_close(imatrix);
     plan->imatrix = NULL;
@@ -102,7 +102,7 @@ static gk_status check_names(gk_plan *plan, gk_error *err)
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "%s: it is for another model: no entry matches a tensor of %s (the first is '%s')",
                        imatrix->file.path, model_path, strangers.first);
-    if (too_deep.count > 0 && !(plan->flags & (GK_PLAN_NO_CHECK | GK_PLAN_LENIENT)))
+    if (too_deep.count > 0 && !(plan->flags & (GK_PLAN_NO_CHECK | GK_PLAN_LLAMA_QUANTIZE)))
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "%s: tensor '%s': %s has no such layer, so this importance matrix is for another "
                        "model" GK_NO_CHECK_HINT,

@@ -2,6 +2,7 @@
  * follow. They need no checksum, since they only ever rise and decide nothing but a warning. */
 #include "quant/journal.h"
 
+#include "libgguf/files.h"
 #include "libgguf/lock.h"
 
 #include <errno.h>
@@ -28,7 +29,7 @@ typedef struct slot {
     uint64_t checksum;
 } slot;
 
-_Static_assert(sizeof(slot) == 112, "a slot has no padding, and changes only with FORMAT");
+_Static_assert(sizeof(slot) == 120, "a slot has no padding, and changes only with FORMAT");
 
 static uint64_t checksum_of(const slot *s)
 {

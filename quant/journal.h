@@ -17,6 +17,7 @@ typedef struct gk_record {
     gk_fingerprint print;
     uint64_t stamp; /* of the model, from before it was read */
     gk_position done;
+    uint64_t identity;   /* of the files, if `publishing`: see gk_drafts_identity() */
     uint32_t tag;        /* stands in the partial files for their magic, and ties them to this journal */
     uint32_t publishing; /* all is done, and files may have taken their names */
 } gk_record;

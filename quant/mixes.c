@@ -47,6 +47,7 @@ enum {
     MIX_NVFP4 = 39, /* llama-quantize has no mix for it, so it gets the rules that hold for all */
     MIX_Q1_0 = 40,
     MIX_Q2_0 = 41,
+    MIX_F8_E4M3 = 42, /* as NVFP4 */
 };
 
 /* clang-format off */
@@ -85,6 +86,7 @@ static const gk_mix mixes[] = {
     MIX(Q5_K_M, Q5_K, "Q5_K"),
     MIX(Q6_K, Q6_K, NULL),
     MIX(Q8_0, Q8_0, NULL),
+    MIX(F8_E4M3, F8_E4M3, NULL),
     MIX(F16, F16, NULL),
     MIX(BF16, BF16, NULL),
     MIX(F32, F32, NULL),

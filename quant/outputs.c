@@ -1,6 +1,7 @@
 /* A plan's files: their names, their keys and their layout. */
 #include "libgguf/container.h"
 #include "libgguf/encode.h"
+#include "libgguf/files.h"
 #include "libgguf/keys.h"
 #include "libgguf/shards.h"
 #include "libgguf/sink.h"
@@ -21,8 +22,10 @@
 
 gk_status gk_plan_fill_name(const gk_plan *plan, size_t output, const char *pattern, char **path, gk_error *err)
 {
-    if (plan->n_outputs > 1 && !strstr(pattern, TYPE_FIELD))
-        return gk_fail(err, GK_ERR_ARGUMENT, "%s: several types need " TYPE_FIELD " in this name", pattern);
+    if (plan->n_outputs > 1 && !strstr(pattern, TYPE_FIELD)) {
+        gk_fail(err, GK_ERR_ARGUMENT, "%s: several types need " TYPE_FIELD " in this name", pattern);
+        return GK_ERR_ARGUMENT;
+    }
     const char *type = plan->outputs[output].mix->name;
     gk_buffer name = {0};
     for (const char *field; (field = strstr(pattern, TYPE_FIELD)); pattern = field + strlen(TYPE_FIELD)) {
@@ -57,21 +60,50 @@ static gk_status name_file(gk_plan *plan, size_t file, const char *pattern, gk_e
     return plan->paths[file] ? GK_OK : gk_fail_memory(err);
 }
 
+/* llama-quantize opens its output in place, and so writes through a symbolic link. */
+static gk_status follow_link(char **path, gk_error *err)
+{
+    struct stat file;
+    if (stat(*path, &file) == 0 && !S_ISREG(file.st_mode)) /* to be refused by the name that was given */
+        return GK_OK;
+    char *target = gk_path_follow(*path);
+    if (!target)
+        return gk_fail_memory(err);
+    free(*path);
+    *path = target;
+    return GK_OK;
+}
+
 gk_status gk_plan_name_files(gk_plan *plan, const char *pattern, gk_error *err)
 {
     plan->paths = calloc(plan->n_files + 1, sizeof *plan->paths);
     if (!plan->paths)
         return gk_fail_memory(err);
-    for (size_t i = 0; i < plan->n_files; i++)
+    for (size_t i = 0; i < plan->n_files; i++) {
         GK_TRY(name_file(plan, i, pattern, err));
+        if (gk_plan_is_drop_in(plan))
+            GK_TRY(follow_link(&plan->paths[i], err));
+    }
     for (size_t i = 0; i < plan->n_outputs; i++)
         plan->outputs[i].summary.paths = (const char *const *)plan->paths + i * plan->n_shards;
+    return GK_OK;
+}
 
+gk_status gk_plan_check_files(const gk_plan *plan, gk_error *err)
+{
     /* The run to be resumed may have named some of its files already. Resuming tells those from others. */
+    const bool has_journal = gk_journal_exists(plan->paths[0]);
     gk_output_options options = gk_plan_output_options(plan);
-    options.force |= (plan->flags & GK_PLAN_RESUME) && gk_journal_exists(plan->paths[0]);
-    for (size_t i = 0; i < plan->n_files; i++)
-        GK_TRY(gk_sink_check(plan->paths[i], &options, err));
+    options.force |= (plan->flags & GK_PLAN_RESUME) && has_journal;
+    for (size_t i = 0; i < plan->n_files; i++) {
+        const gk_status status = gk_sink_check(plan->paths[i], &options, err);
+        if (status == GK_ERR_EXISTS && has_journal)
+            return gk_fail(err, status,
+                           "%s: the output already exists, and an earlier run left unfinished work; "
+                           "--resume --force continues it, --force discards it",
+                           plan->paths[i]);
+        GK_TRY(status);
+    }
     return GK_OK;
 }
 

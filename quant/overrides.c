@@ -53,7 +53,7 @@ static gk_status check_used(const search *s, const override *item, gk_error *err
 {
     gk_plan *plan = s->plan;
     if (item->reach < HIDDEN)
-        return gk_object(item->optional || gk_plan_is_lenient(plan), &plan->warnings, err, "%s '%s' matches %s in %s",
+        return gk_object(item->optional || gk_plan_is_drop_in(plan), &plan->warnings, err, "%s '%s' matches %s in %s",
                          item->origin, item->text,
                          item->reach == NOTHING ? "no tensor" : "only tensors that keep their type, such as norms,",
                          gk_model_shard_path(plan->model, 0));
@@ -159,6 +159,9 @@ static gk_status copy_types(const search *s, const gk_model *donor, gk_error *er
 {
     gk_plan *plan = s->plan;
     const char *path = gk_model_shard_path(donor, 0);
+    for (size_t i = 0; i < gk_model_shard_count(donor); i++)
+        GK_TRY(gk_plan_add_input(plan, gk_model_shard_path(donor, i), err));
+
     const char *first_missed = NULL;
     size_t n_missed = 0;
     size_t n_found = 0;
@@ -193,9 +196,10 @@ static gk_status apply_recipe(search *s, const char *path, gk_error *err)
 {
     gk_model *donor;
     s->n_rules = 0;
+    GK_TRY(gk_plan_add_input(s->plan, path, err));
     GK_TRY(gk_recipe_read(path, apply_rule, s, &donor, err));
     if (!donor && s->n_rules == 0)
-        return gk_object(gk_plan_is_lenient(s->plan), &s->plan->warnings, err, "%s: this recipe has no rules", path);
+        return gk_object(gk_plan_is_drop_in(s->plan), &s->plan->warnings, err, "%s: this recipe has no rules", path);
     const gk_status status = donor ? copy_types(s, donor, err) : GK_OK;
     gk_model_close(donor);
     return status;
@@ -215,9 +219,9 @@ gk_status gk_find_overrides(gk_plan *plan, const gk_plan_options *options, gk_ty
     if (!tied)
         GK_TRY(apply_role(&s, "--output-tensor-type", options->output_tensor_type, GK_ROLE_OUTPUT, err));
     for (const char *const *item = options->tensor_types; item && *item; item++) {
-        const char *path = gk_recipe_path_in(*item);
-        GK_TRY(path ? apply_recipe(&s, path, err)
-                    : apply_pattern(&s, (override){.origin = "--tensor-type", .text = *item}, err));
+        const bool is_recipe = **item == '@';
+        GK_TRY(is_recipe ? apply_recipe(&s, *item + 1, err)
+                         : apply_pattern(&s, (override){.origin = "--tensor-type", .text = *item}, err));
     }
     if (tied)
         GK_TRY(apply_role(&s, "--output-tensor-type", options->output_tensor_type, GK_ROLE_TOKEN_EMBEDDING, err));

@@ -6,13 +6,8 @@
 
 #define GK_NO_OVERRIDE UINT32_MAX
 
-/* The path in an item of gk_plan_options.tensor_types, or NULL if the item is a rule. */
-static inline const char *gk_recipe_path_in(const char *item)
-{
-    return item[0] == '@' ? item + 1 : NULL;
-}
-
-/* Sets types[i] to what is asked for step i, or to GK_NO_OVERRIDE, and objects to any request that does nothing. */
+/* Sets types[i] to what is asked for step i, or to GK_NO_OVERRIDE, and objects to any request that does nothing.
+ * The files of recipes join the plan's inputs. */
 gk_status gk_find_overrides(gk_plan *plan, const gk_plan_options *options, gk_type *types, gk_error *err);
 
 #endif

@@ -41,7 +41,7 @@ static gk_status check_input(run *r, gk_work work, gk_error *err)
     gk_position reread = r->state.done;
     if (r->state.input_is_touched) {
         reread = (gk_position){0};
-        work.backend = NULL;
+        work.only_reads = true;
         work.end_tile = r->state.done.n_tiles;
         work.done = &reread;
         work.tick = while_rereading;
@@ -50,18 +50,25 @@ static gk_status check_input(run *r, gk_work work, gk_error *err)
     return gk_state_confirm(&r->state, reread.digest, err);
 }
 
-static gk_status warn_of_saturation(gk_plan *plan, size_t step, float peak, gk_error *err)
+static gk_status warn_of_range(gk_plan *plan, size_t step, float peak, gk_error *err)
 {
     const gk_tensor *source = plan->steps[step].source;
-    uint64_t warned = 0; /* a bit for each type */
+    const char *path = gk_model_shard_path(plan->model, source->shard);
+    uint64_t seen = 0; /* a bit for each type */
     for (size_t i = 0; i < plan->n_outputs; i++) {
         const gk_type type = plan->outputs[i].tensors[step].type;
-        if (type == source->type || !(peak > gk_format_of(type)->limit) || (warned >> type & 1))
+        if (type == source->type || (seen >> type & 1))
             continue;
-        warned |= UINT64_C(1) << type;
-        GK_TRY(gk_warn(&plan->warnings, err, "%s: tensor '%s': weights as large as %g saturate %s, whose limit is %g",
-                       gk_model_shard_path(plan->model, source->shard), source->name, (double)peak, gk_type_name(type),
-                       (double)gk_format_of(type)->limit));
+        seen |= UINT64_C(1) << type;
+        const gk_format *format = gk_format_of(type);
+        if (peak > format->limit)
+            GK_TRY(gk_warn(&plan->warnings, err,
+                           "%s: tensor '%s': weights as large as %g saturate %s, whose limit is %g", path, source->name,
+                           (double)peak, gk_type_name(type), (double)format->limit));
+        else if (peak > 0 && peak < format->floor)
+            GK_TRY(gk_warn(&plan->warnings, err,
+                           "%s: tensor '%s': its largest weight is %g, and under %g %s holds little but zeros", path,
+                           source->name, (double)peak, (double)format->floor, gk_type_name(type)));
     }
     return GK_OK;
 }
@@ -82,7 +89,7 @@ static gk_status carry_out(run *r, const gk_backend *backend, gk_error *err)
     GK_TRY(check_input(r, work, err));
     GK_TRY(gk_work_run(&work, err));
     for (size_t i = 0; i < r->plan->n_steps; i++)
-        GK_TRY(warn_of_saturation(r->plan, i, state->peaks[i], err));
+        GK_TRY(warn_of_range(r->plan, i, state->peaks[i], err));
     GK_TRY(report(r, r->weights_total, err));
     return gk_state_publish(state, err);
 }
@@ -91,6 +98,8 @@ gk_status gk_plan_run(gk_plan *plan, const gk_backend *backend, const gk_run_opt
 {
     run r = {.plan = plan};
     GK_TRY(gk_copy_options(&r.options, sizeof r.options, options, err));
+    if (!backend)
+        return gk_fail(err, GK_ERR_ARGUMENT, "no backend was given; gk_backend_open() gives one");
     if (!plan->paths)
         return gk_fail(err, GK_ERR_ARGUMENT, "this plan has no output, so it can only be read");
     for (size_t i = 0; i < plan->n_steps; i++)

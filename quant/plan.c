@@ -5,13 +5,12 @@
 #include "libgguf/keys.h"
 #include "libgguf/options.h"
 #include "quant/mishaps.h"
-#include "quant/overrides.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#define KNOWN_FLAGS (2 * (uint64_t)GK_PLAN_LENIENT - 1)
+#define KNOWN_FLAGS (2 * (uint64_t)GK_PLAN_LLAMA_QUANTIZE - 1)
 
 /* ---- The request ---- */
 
@@ -28,18 +27,16 @@ static gk_status find_effort(const char *name, gk_effort *effort, gk_error *err)
     return gk_fail(err, GK_ERR_ARGUMENT, "--effort is fast, default or best, not '%s'", name);
 }
 
-static gk_status list_inputs(gk_plan *plan, const gk_plan_options *options, gk_error *err)
+gk_status gk_plan_add_input(gk_plan *plan, const char *path, gk_error *err)
 {
-    const size_t n_overrides = gk_count_strings(options->tensor_types);
-    char **next = plan->inputs = calloc(n_overrides + 2, sizeof *plan->inputs);
-    if (!next)
+    const size_t count = gk_count_strings((const char *const *)plan->inputs);
+    char **inputs = realloc(plan->inputs, (count + 2) * sizeof *inputs);
+    if (!inputs)
         return gk_fail_memory(err);
-    for (size_t i = 0; i <= n_overrides; i++) {
-        const char *path = i < n_overrides ? gk_recipe_path_in(options->tensor_types[i]) : options->imatrix;
-        if (path && !(*next++ = strdup(path)))
-            return gk_fail_memory(err);
-    }
-    return GK_OK;
+    plan->inputs = inputs;
+    inputs[count] = strdup(path);
+    inputs[count + 1] = NULL;
+    return inputs[count] ? GK_OK : gk_fail_memory(err);
 }
 
 static gk_status read_request(gk_plan *plan, const gk_plan_options *options, gk_error *err)
@@ -54,12 +51,12 @@ static gk_status read_request(gk_plan *plan, const gk_plan_options *options, gk_
     if (options->effort)
         GK_TRY(find_effort(options->effort, &plan->effort, err));
 
-    const bool lenient = gk_plan_is_lenient(plan);
+    const bool lenient = gk_plan_is_drop_in(plan);
     if (options->prune_layers)
         GK_TRY(gk_pruning_parse(&plan->pruning, options->prune_layers, plan->model, lenient, &plan->warnings, err));
     for (size_t i = 0; i < gk_count_strings(options->key_overrides); i++)
         GK_TRY(gk_edits_add(&plan->edits, options->key_overrides[i], plan->model, lenient, &plan->warnings, err));
-    return list_inputs(plan, options, err);
+    return options->imatrix ? gk_plan_add_input(plan, options->imatrix, err) : GK_OK;
 }
 
 /* ---- Tensors ---- */
@@ -123,6 +120,8 @@ static gk_status fill(gk_plan *plan, const char *output, const gk_plan_options *
         GK_TRY(gk_plan_name_files(plan, output, err));
     GK_TRY(gk_plan_open_importance(plan, options, err));
     GK_TRY(gk_plan_choose_types(plan, options, err));
+    if (output)
+        GK_TRY(gk_plan_check_files(plan, err));
     if (!(plan->flags & GK_PLAN_NO_CHECK))
         GK_TRY(gk_check_mishaps(plan->model, &plan->warnings, err));
     GK_TRY(gk_plan_match_importance(plan, err));

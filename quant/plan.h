@@ -35,7 +35,7 @@ struct gk_plan {
     bool imatrix_is_narrowed;
     gk_pruning pruning;
     gk_edits edits;
-    char **inputs; /* the paths of all but the model, ended by NULL */
+    char **inputs; /* the paths of all but the model, ended by NULL; or NULL */
 
     gk_step *steps; /* in the outputs' order */
     size_t n_steps;
@@ -54,7 +54,7 @@ struct gk_plan {
 
 /* ---- The stages of planning, in order ---- */
 
-/* outputs.c: one finds the mixes, and the other names their files and checks that those may be written. */
+/* outputs.c: one finds the mixes, and the other names their files. */
 gk_status gk_plan_add_outputs(gk_plan *plan, const char *types, gk_error *err);
 gk_status gk_plan_name_files(gk_plan *plan, const char *pattern, gk_error *err);
 
@@ -64,11 +64,15 @@ gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options,
 /* choose.c: gives each tensor the type of its override or its mix, or one that fits its rows in place of that. */
 gk_status gk_plan_choose_types(gk_plan *plan, const gk_plan_options *options, gk_error *err);
 
+/* outputs.c: checks that the files may be written, now that every input is known. */
+gk_status gk_plan_check_files(const gk_plan *plan, gk_error *err);
+
 /* importance.c: ties the importance matrix to the steps, and changes the types that cannot do without it. */
 gk_status gk_plan_match_importance(gk_plan *plan, gk_error *err);
 
-/* choose.c: refuses the conversions and fallbacks that are not possible or not allowed. */
-gk_status gk_plan_check_types(const gk_plan *plan, gk_error *err);
+/* choose.c: refuses the conversions and fallbacks that are not possible or not allowed, and warns of types that
+ * llama.cpp may not know. */
+gk_status gk_plan_check_types(gk_plan *plan, gk_error *err);
 
 /* outputs.c: fixes every size and offset. */
 gk_status gk_plan_lay_out(gk_plan *plan, gk_error *err);
@@ -85,9 +89,12 @@ gk_status gk_plan_fill_name(const gk_plan *plan, size_t output, const char *patt
 
 /* ---- Small things ---- */
 
-static inline bool gk_plan_is_lenient(const gk_plan *plan)
+/* Adds to the files that no output may replace. */
+gk_status gk_plan_add_input(gk_plan *plan, const char *path, gk_error *err);
+
+static inline bool gk_plan_is_drop_in(const gk_plan *plan)
 {
-    return (plan->flags & GK_PLAN_LENIENT) != 0;
+    return (plan->flags & GK_PLAN_LLAMA_QUANTIZE) != 0;
 }
 
 /* The length of one of gk_plan_options' lists. */

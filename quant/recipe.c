@@ -159,10 +159,22 @@ static bool find_rule(char *text, char **pattern_end, char **type, char **type_e
     return false;
 }
 
+/* Either a comment as INI files have them, or the start of a shell variable that holds the rules: NAME=" */
+static bool is_passed_over(const char *line)
+{
+    line += strspn(line, SPACE);
+    if (*line == ';')
+        return true;
+    const char *end = line + strspn(line, TYPE_LETTERS);
+    return end > line && end[0] == '=' && end[1] && strchr(QUOTES, end[1]) && !end[2 + strspn(end + 2, SPACE "\\")];
+}
+
 static gk_status read_line(reader *r, char *line, gk_error *err)
 {
     if (starts_with(line, GK_RECIPE_HEADING) && strtol(line + strlen(GK_RECIPE_HEADING), NULL, 10) > GK_RECIPE_VERSION)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "%s this recipe needs a later release of ggufkit", r->origin);
+    if (is_passed_over(line))
+        return GK_OK;
     for (char *text = skip_separators(line); !is_done(text);) {
         char *pattern_end;
         char *type;

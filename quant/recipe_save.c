@@ -1,5 +1,6 @@
 /* Writes a plan's types as a recipe. */
 #include "libgguf/encode.h"
+#include "libgguf/files.h"
 #include "libgguf/sink.h"
 #include "quant/plan.h"
 #include "quant/recipe.h"
@@ -56,16 +57,24 @@ static gk_status save(const gk_plan *plan, const gk_output *output, const char *
     return status;
 }
 
+static gk_status check_name(const gk_plan *plan, const char *path, gk_error *err)
+{
+    for (size_t i = 0; plan->paths && i < plan->n_files; i++) {
+        if (gk_paths_collide(path, plan->paths[i]))
+            return gk_fail(err, GK_ERR_ARGUMENT, "%s: the recipe is the same file as the output model", path);
+    }
+    const gk_output_options options = gk_plan_output_options(plan);
+    return gk_sink_check(path, &options, err);
+}
+
 /* The first pass only checks the names, so that a refusal leaves nothing. */
 gk_status gk_plan_save_recipe(const gk_plan *plan, const char *path, gk_error *err)
 {
-    const gk_output_options options = gk_plan_output_options(plan);
     for (int writing = 0; writing <= 1; writing++) {
         for (size_t i = 0; i < plan->n_outputs; i++) {
             char *name;
             GK_TRY(gk_plan_fill_name(plan, i, path, &name, err));
-            const gk_status status =
-                writing ? save(plan, &plan->outputs[i], name, err) : gk_sink_check(name, &options, err);
+            const gk_status status = writing ? save(plan, &plan->outputs[i], name, err) : check_name(plan, name, err);
             free(name);
             GK_TRY(status);
         }

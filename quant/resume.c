@@ -1,9 +1,10 @@
 #include "quant/resume.h"
 
+#include "libgguf/clock.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -14,18 +15,27 @@
 /* Early saves come sooner, after this share of the time so far, so that even a run that keeps dying gets on. */
 #define INTERVAL_SHARE 0.25
 
-#define AFRESH "; leave out --resume to start afresh"
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 static bool was_asked(const gk_state *state)
 {
     return (state->plan->flags & GK_PLAN_RESUME) != 0;
+}
+
+static bool may_replace(const gk_state *state)
+{
+    return (state->plan->flags & GK_PLAN_REPLACE) != 0;
+}
+
+static const char *how_to_start_afresh(const gk_state *state)
+{
+    return may_replace(state) ? "leave out --resume to start afresh"
+                              : "use --force in place of --resume to start afresh";
+}
+
+/* llama-quantize has no --force, and needs none. */
+static const char *how_to_continue(const gk_state *state)
+{
+    return gk_drafts_would_replace(&state->drafts) && !gk_plan_is_drop_in(state->plan) ? "--resume --force"
+                                                                                       : "--resume";
 }
 
 /* ---- Saving ---- */
@@ -33,16 +43,18 @@ static bool was_asked(const gk_state *state)
 /* One that no other run is likely to have. Its first byte is not ASCII, so it is no file's magic. */
 static uint32_t new_tag(void)
 {
-    const double time = now();
+    const double time = gk_now();
     return (uint32_t)XXH3_64bits_withSeed(&time, sizeof time, (uint64_t)getpid()) | 0x80;
 }
 
+/* A record of no progress comes first, so that no partial file is ever without a journal that knows its tag. */
 static gk_status start_keeping(gk_state *state, gk_error *err)
 {
     state->keeping = GK_KEEPING;
     state->record.tag = new_tag();
     GK_TRY(gk_fingerprint_of(state->plan, &state->record.print, err));
     GK_TRY(gk_journal_reset(&state->journal, err));
+    GK_TRY(gk_journal_write(&state->journal, &state->record, state->peaks, state->plan->n_steps, err));
     return gk_drafts_keep(&state->drafts, state->record.tag, err);
 }
 
@@ -57,6 +69,7 @@ static gk_status save(gk_state *state, bool publishing, gk_error *err)
     gk_record record = state->record;
     record.done = state->done;
     record.publishing = publishing;
+    record.identity = publishing ? gk_drafts_identity(&state->drafts) : 0;
     if (status == GK_OK)
         status = gk_journal_write(&state->journal, &record, state->peaks, state->plan->n_steps, &cause);
     if (status == GK_OK) {
@@ -73,11 +86,11 @@ static gk_status save(gk_state *state, bool publishing, gk_error *err)
 
 gk_status gk_state_tick(gk_state *state, gk_error *err)
 {
-    if (state->is_anothers || now() < state->next_save)
+    if (state->is_anothers || gk_now() < state->next_save)
         return GK_OK;
     state->worth_leaving = true;
     const gk_status status = save(state, false, err);
-    state->next_save = now() + fmin(LONGEST_INTERVAL, INTERVAL_SHARE * (now() - state->started));
+    state->next_save = gk_now() + fmin(LONGEST_INTERVAL, INTERVAL_SHARE * (gk_now() - state->started));
     return status;
 }
 
@@ -92,18 +105,15 @@ gk_status gk_state_publish(gk_state *state, gk_error *err)
 /* ---- Beginning ---- */
 
 /* Sets `keeping` if what an earlier run left is whole. */
-static gk_status take_over(gk_state *state, gk_error *err)
+static gk_status take_over(gk_state *state, gk_record earlier, gk_error *err)
 {
-    gk_record earlier;
-    if (!gk_journal_read(&state->journal, &earlier, state->peaks, state->plan->n_steps))
-        return GK_OK;
     gk_fingerprint print;
     GK_TRY(gk_fingerprint_of(state->plan, &print, err));
     const char *difference = gk_fingerprint_difference(&print, &earlier.print);
     if (difference)
-        return gk_fail(err, GK_ERR_ARGUMENT, "%s: cannot resume: the earlier run had %s" AFRESH, state->plan->paths[0],
-                       difference);
-    if (!gk_drafts_are_intact(&state->drafts, earlier.tag, earlier.publishing))
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s: cannot resume: the earlier run had %s; %s", state->plan->paths[0],
+                       difference, how_to_start_afresh(state));
+    if (!gk_drafts_are_intact(&state->drafts, &earlier))
         return GK_OK;
 
     state->input_is_touched = earlier.stamp != state->record.stamp;
@@ -114,18 +124,53 @@ static gk_status take_over(gk_state *state, gk_error *err)
     return gk_drafts_check_names(&state->drafts, err);
 }
 
-static gk_status start_afresh(gk_state *state, bool found_earlier, gk_error *err)
+static gk_status start_afresh(gk_state *state, gk_error *err)
 {
-    gk_plan *plan = state->plan;
     state->is_anothers = false;
-    memset(state->peaks, 0, plan->n_steps * sizeof *state->peaks);
+    memset(state->peaks, 0, state->plan->n_steps * sizeof *state->peaks);
     gk_drafts_close(&state->drafts, false);
     gk_journal_remove(&state->journal);
-    if (found_earlier)
-        GK_TRY(gk_warn(&plan->warnings, err, "%s: starting afresh, and removing what an earlier run left, since %s",
-                       plan->paths[0], was_asked(state) ? "it is damaged or incomplete" : "--resume was not given"));
     GK_TRY(gk_drafts_create(&state->drafts, err));
     return was_asked(state) ? save(state, false, err) : GK_OK;
+}
+
+/* Goes on from what an earlier run left, or refuses, or removes it. Work that could still be of use goes only under
+ * GK_PLAN_REPLACE. */
+static gk_status meet_earlier_run(gk_state *state, gk_error *err)
+{
+    gk_plan *plan = state->plan;
+    gk_record earlier = {0};
+    const bool has_record =
+        state->journal.fd >= 0 && gk_journal_read(&state->journal, &earlier, state->peaks, plan->n_steps);
+    const bool is_of_another_format = has_record && earlier.tag == 0;
+    const bool has_work = earlier.done.n_tiles > 0 || earlier.publishing || is_of_another_format;
+    if (has_work && was_asked(state))
+        GK_TRY(take_over(state, earlier, err));
+    else if (has_work && !may_replace(state))
+        return gk_fail(err, GK_ERR_EXISTS,
+                       "%s: an earlier run left unfinished work; --resume continues it, --force "
+                       "discards it",
+                       plan->paths[0]);
+    if (state->keeping == GK_KEEPING)
+        return GK_OK;
+
+    const char *stranger = gk_drafts_find_stranger(&state->drafts, &earlier);
+    if (stranger && !may_replace(state))
+        return gk_fail(err, GK_ERR_EXISTS,
+                       "%s: its partial file belongs to no journal of this run; --resume continues "
+                       "it only with the same types in the same order, and --force discards it",
+                       stranger);
+    const char *reason = NULL; /* none if a run is resumed that had done nothing */
+    if (!was_asked(state))
+        reason = "--resume was not given";
+    else if (stranger)
+        reason = "it belongs to no journal of this run";
+    else if (has_work || !has_record)
+        reason = "it is damaged or incomplete";
+    if (reason)
+        GK_TRY(gk_warn(&plan->warnings, err, "%s: starting afresh, and removing what an earlier run left, since %s",
+                       plan->paths[0], reason));
+    return start_afresh(state, err);
 }
 
 gk_status gk_state_begin(gk_state *state, gk_plan *plan, gk_error *err)
@@ -136,7 +181,7 @@ gk_status gk_state_begin(gk_state *state, gk_plan *plan, gk_error *err)
                         .journal = {.fd = -1},
                         .record = {.stamp = gk_model_stamp(plan->model)},
                         .is_anothers = true,
-                        .started = now()};
+                        .started = gk_now()};
     if (!state->drafts.sinks || !state->peaks)
         return gk_fail_memory(err);
     state->worth_leaving = was_asked(state);
@@ -145,18 +190,15 @@ gk_status gk_state_begin(gk_state *state, gk_plan *plan, gk_error *err)
     GK_TRY(gk_journal_open(&state->journal, plan->paths[0], err));
     bool found = state->journal.fd >= 0;
     GK_TRY(gk_drafts_reopen(&state->drafts, &found, err));
-    if (was_asked(state) && state->journal.fd >= 0)
-        GK_TRY(take_over(state, err));
-    return state->keeping == GK_KEEPING ? GK_OK : start_afresh(state, found, err);
+    return found ? meet_earlier_run(state, err) : start_afresh(state, err);
 }
 
 gk_status gk_state_confirm(gk_state *state, uint64_t digest, gk_error *err)
 {
     const char *input = gk_model_shard_path(state->plan->model, 0);
     if (digest != state->done.digest)
-        return gk_fail(err, GK_ERR_ARGUMENT,
-                       "%s: cannot resume: the input, %s, has changed since the earlier run" AFRESH,
-                       state->plan->paths[0], input);
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s: cannot resume: the input, %s, has changed since the earlier run; %s",
+                       state->plan->paths[0], input, how_to_start_afresh(state));
     state->is_anothers = false;
     if (!state->input_is_touched)
         return GK_OK;
@@ -180,7 +222,7 @@ void gk_state_end(gk_state *state, gk_status status, gk_error *err)
         save(state, state->record.publishing, NULL); /* if this fails, the record before still holds */
     const bool resumable = may_pass(status) && state->worth_leaving && state->record.done.n_tiles > 0;
     if (resumable && !state->is_anothers && err)
-        gk_fail(err, status, "%s; its work is kept, and --resume continues it", err->message);
+        gk_fail(err, status, "%s; its work is kept, and %s continues it", err->message, how_to_continue(state));
 
     const bool leave = state->is_anothers || resumable;
     if (state->drafts.sinks)

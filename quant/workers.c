@@ -73,7 +73,7 @@ static void *take_tiles(void *argument)
         uint64_t digest = 0;
         gk_status status =
             memory ? gk_tile_read(j->plan, &place, memory, tile, &digest, &error) : gk_fail_memory(&error);
-        if (status == GK_OK && work->backend)
+        if (status == GK_OK && !work->only_reads)
             status = gk_tile_write(work->drafts, &place, work->backend, memory, &peak, &error);
 
         pthread_mutex_lock(&j->lock);

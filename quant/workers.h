@@ -7,9 +7,10 @@
 
 typedef struct gk_work {
     const gk_drafts *drafts;
-    const gk_backend *backend; /* NULL only reads the tiles, for their digest */
-    size_t threads;            /* 0 is one for each usable CPU */
-    uint64_t end_tile;         /* stop before this one, if there are so many */
+    const gk_backend *backend;
+    bool only_reads;   /* for the tiles' digest: nothing is encoded or written */
+    size_t threads;    /* 0 is one for each usable CPU */
+    uint64_t end_tile; /* stop before this one, if there are so many */
 
     /* Where to start, and the largest magnitude in each tensor. Both are brought up to date on the caller's thread,
      * before each tick and at the end, also after a failure. */

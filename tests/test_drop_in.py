@@ -129,5 +129,25 @@ def test_help_has_the_peers_types_and_numbers(drop_in, peer):
     text = drop_in("--help").stdout
     assert text.startswith("Usage: llama-quantize ")
     added = numbered(text) ^ numbered(peer("llama-quantize", "--help", status=1).stdout)
-    assert added == {("39", "or", "NVFP4"), ("41", "or", "Q2_0")}
+    assert added == {("39", "or", "NVFP4"), ("41", "or", "Q2_0"), ("42", "or", "F8_E4M3")}
     assert set(ALL_MIXES) <= set(text.split())
+
+
+@pytest.mark.parametrize("target_exists", [False, True])
+def test_a_link_is_written_through(drop_in, here, target_exists):
+    link, target = here / "models/link.gguf", here / "models/mymodel/target.gguf"
+    link.symlink_to("mymodel/target.gguf")
+    if target_exists:
+        target.write_text("an earlier output")
+    drop_in("small.gguf", "models/link.gguf", "Q8_0", cwd=here)
+    assert (link.is_symlink(), types_in(target)["output.weight"]) == (True, "Q8_0")
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o444, 0o664])
+def test_replaced_files_keep_their_permissions(drop_in, here, mode):
+    shards = [here / f"out-0000{number}-of-00003.gguf" for number in (1, 2, 3)]
+    for path in shards:
+        path.touch()
+        path.chmod(mode)
+    drop_in("--keep-split", "shards-00001-of-00003.gguf", "out.gguf", "Q8_0", cwd=here)
+    assert [(path.read_bytes()[:4], path.stat().st_mode & 0o777) for path in shards] == [(b"GGUF", mode)] * 3

@@ -196,6 +196,30 @@ def test_extreme_blocks_stay_finite_and_saturation_is_reported(ggufkit, tmp_path
     assert "saturate" in warning
 
 
+@pytest.mark.parametrize(("mix", "lost"), [("NVFP4", True), ("F8_E4M3", True), ("Q8_0", False)])
+def test_weights_too_small_for_a_type_are_reported(ggufkit, tmp_path, out, mix, lost):
+    source = of_tensors(BF16, usual=(4, 256), tiny=(4, 256), zero=(4, 256))
+    for row in range(4):
+        source.tensors[1].put(row, 1e-4)
+        source.tensors[2].put(row, 0)
+    report = ggufkit.json("quantize", source.write(tmp_path / "model.gguf"), out, mix, "--no-check")
+    named = [warning.split("'")[1] for warning in report["warnings"] if "little but zeros" in warning]
+    assert named == (["blk.0.tiny.weight"] if lost else [])
+
+
+@pytest.mark.parametrize(
+    ("args", "names"),
+    [
+        (["Q2_0"], "Q2_0"),
+        (["F8_E4M3"], "F8_E4M3"),
+        (["Q8_0,Q2_0", "--tensor-type", "attn_k=f8_e4m3"], "Q2_0 or F8_E4M3"),
+    ],
+)
+def test_types_that_old_llama_cpp_lacks_get_one_warning(ggufkit, tmp_path, model, args, names):
+    report = ggufkit.json("quantize", model, tmp_path / "{type}.gguf", *args, "--dry-run")
+    assert report["warnings"] == [f"llama.cpp build 9222 and older cannot load a model that holds {names}"]
+
+
 def test_requantizing_needs_consent(ggufkit, tmp_path, model, out):
     first = tmp_path / "q8.gguf"
     ggufkit("quantize", model, first, "Q8_0")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from support.container import F16, Tensor
+from support.container import F16, Tensor, write_shards
 from support.models import Llama, make_imatrix, make_model
 from support.outputs import refuses, types_in
 
@@ -44,6 +44,8 @@ FORMS = {
     "utf-16-be-bom": f"\ufeff{PLAIN}".encode("utf-16-be"),
     "latin-1-comment": f"# café\n{PLAIN}".encode("latin-1"),
     "comments": f"# a=q2_k\n\n  // b=q2_k\n{FIRST} # keys, attn_v=q2_k\n{SECOND}# gates\n",
+    "semicolon-comments": f";attn_v=q2_k\n  ; attn_q=q2_k\n{PLAIN}",
+    "shell-variable": f'custom="\n{PLAIN}"\n',
     "letter-case": f"ATTN_K=Q8_0\n{SECOND}",
     "commas": f"{FIRST},{SECOND},",
     "spaces": f"\t{FIRST} {SECOND} ",
@@ -143,3 +145,18 @@ def test_saved_recipe_reproduces_the_types(ggufkit, tmp_path):
 
     (tmp_path / "Q4_K_M.txt").unlink()
     refuses(ggufkit, tmp_path, saving[1:], "Q3_K_L.txt", "--force")
+
+
+def test_every_shard_of_a_recipe_is_an_input(ggufkit, job, tmp_path):
+    first, second = write_shards(make_model(SMALL).split(2), tmp_path / "donor")
+    options = ["--recipe", first, "--force"]
+    refuses(ggufkit, tmp_path, [job.args[0], second, "Q4_0", *options], second, "same file")
+    for path in first, second, job.args[0]:
+        refuses(ggufkit, tmp_path, [*job.args, *options, "--save-recipe", path], path, "same file")
+
+
+def test_saved_recipe_is_never_the_output(ggufkit, job, tmp_path):
+    args = [*job.args, "--force", "--save-recipe", "./out.gguf"]
+    refuses(ggufkit, tmp_path, args, "same file as the output", cwd=tmp_path)
+    job.args[1].write_text("an earlier output")
+    refuses(ggufkit, tmp_path, args, "same file as the output", cwd=tmp_path)

@@ -114,9 +114,11 @@ def test_with_nothing_to_resume_it_starts_afresh(job):
     job.refuses(["--resume"], "exists")
 
 
-def test_without_resume_it_starts_afresh_and_says_so(ggufkit, job):
+def test_without_resume_only_force_discards_the_work(ggufkit, job):
     job.kill("--resume", "--pure")
-    report = ggufkit.json("quantize", *job.args)
+    job.refuses([], "--resume continues it, --force discards it")
+    job.refuses(["--resume"], "--force in place of --resume")
+    report = ggufkit.json("quantize", *job.args, "--force")
     assert (report["resumed"], "--resume was not given" in report["warnings"][0]) == (0, True)
     assert contents(job.outputs) == job.unbroken()
 
@@ -127,8 +129,9 @@ def test_a_signal_keeps_the_work_and_an_earlier_output(job):
     with job.freeze(job.start("--resume", "--force")) as process:
         process.terminate()
         process.send_signal(signal.SIGCONT)
-        assert "--resume continues it" in process.stderr.read()
+        assert "--resume --force continues it" in process.stderr.read()
     assert (process.returncode, earlier.read_text()) == (-signal.SIGTERM, "an earlier output")
+    job.refuses([], "exists", "--resume --force continues it")
     job.refuses(["--resume"], "--force")
     assert job.resume("--force")["resumed"] > 0
     assert contents(job.outputs) == job.unbroken()
@@ -218,8 +221,12 @@ DAMAGE = {
 def test_damaged_work_is_redone(job, damage):
     job.kill("--resume")
     DAMAGE[damage](job.journal(), next(job.outputs.glob("*.ggufkit-partial")))
-    report = job.resume()
-    assert (report["resumed"], "damaged" in report["warnings"][0]) == (0, True)
+    if damage in ("partial-gone", "partial-cut"):
+        report, words = job.resume(), "damaged"
+    else:
+        job.refuses(["--resume"], "no journal", "--force")
+        report, words = job.resume("--force"), "no journal"
+    assert (report["resumed"], words in report["warnings"][0]) == (0, True)
     assert contents(job.outputs) == job.unbroken()
 
 
@@ -242,3 +249,24 @@ def test_two_runs_at_once(ggufkit, tmp_path):
             process.kill()
     assert job.resume()["resumed"] > 0
     assert contents(job.outputs) == job.unbroken()
+
+
+def test_another_list_of_types_leaves_the_work_alone(ggufkit, tmp_path):
+    job = Job(ggufkit, tmp_path, "Q4_K_M,Q8_0")
+    job.kill("--resume")
+    for types, *options in ["Q8_0,Q4_K_M", "--resume"], ["Q8_0", "--resume"], ["Q8_0"]:
+        refuses(ggufkit, job.outputs, [*job.args[:2], types, *job.args[3:], *options], "Q8_0.gguf", "no journal")
+    assert job.resume()["resumed"] > 0
+    assert contents(job.outputs) == job.unbroken()
+
+
+def test_leftovers_without_progress_are_replaced(ggufkit, job):
+    (job.outputs / "Q4_K_M.gguf.ggufkit-journal").touch()
+    (job.outputs / "Q4_K_M.gguf.ggufkit-partial").write_bytes(bytes(100))
+    assert "starting afresh" in ggufkit.json("quantize", *job.args)["warnings"][0]
+    assert contents(job.outputs) == job.unbroken()
+
+
+def test_inspect_knows_a_partial_file(ggufkit, job):
+    job.kill("--resume")
+    assert "unfinished run" in ggufkit("inspect", *job.outputs.glob("*.ggufkit-partial"), status=2).stderr

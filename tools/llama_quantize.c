@@ -99,7 +99,7 @@ static int run(const cli_args *args)
     if (!job.dry_run)
         job.output = type_at == 2 ? cli_operand(args, 1) : beside_input;
     job.plan.type = mix->name;
-    job.plan.flags |= GK_PLAN_REPLACE | GK_PLAN_LENIENT;
+    job.plan.flags |= GK_PLAN_REPLACE | GK_PLAN_LLAMA_QUANTIZE;
     job.threads = threads > 0 ? (size_t)threads : 0;
     take_overrides(args, mix, &job);
     const int status = cli_job_run(&job);

@@ -41,7 +41,8 @@ void cli_warning(const char *format, ...)
 
 int cli_fail(const gk_error *err)
 {
-    return cli_error("%s%s", err->message, err->status == GK_ERR_EXISTS ? "; use --force to replace it" : "");
+    const bool needs_hint = err->status == GK_ERR_EXISTS && !strstr(err->message, " --force ");
+    return cli_error("%s%s", err->message, needs_hint ? "; use --force to replace it" : "");
 }
 
 size_t cli_print_escaped(FILE *stream, const char *text, size_t length)

@@ -10,7 +10,7 @@ static const cli_option options[] = {
     {"--threads", "N", "worker threads (default: one for each usable CPU)", false},
     {"--backend", "NAME", "where to encode: auto (the default) or cpu", false},
     {"--json", NULL, "print the result as JSON", false},
-    {"--force", NULL, "replace OUT if it exists", false},
+    {"--force", NULL, "replace OUT if it exists, or a stopped run's work", false},
     {0},
 };
 

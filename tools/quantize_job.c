@@ -1,7 +1,6 @@
 #include "tools/quantize_job.h"
 
 #include "libgguf/checked.h"
-#include "quant/backend.h"
 #include "tools/print.h"
 #include "tools/quantize_progress.h"
 #include "tools/quantize_report.h"
@@ -171,8 +170,11 @@ static bool on_progress(void *context, uint64_t done, uint64_t total)
 
 static int carry_out(const cli_job *job, const gk_model *model, gk_plan *plan, const gk_backend *backend)
 {
-    cli_outcome outcome = {
-        .model = model, .plan = plan, .backend = backend->name, .device = backend->device, .dry_run = job->dry_run};
+    cli_outcome outcome = {.model = model,
+                           .plan = plan,
+                           .backend = gk_backend_name(backend),
+                           .device = gk_backend_device(backend),
+                           .dry_run = job->dry_run};
     watcher w = {.plan = plan};
     print_new_warnings(&w);
     cli_warn_of_fallbacks(plan);

@@ -1,10 +1,10 @@
 #include "tools/quantize_progress.h"
 
+#include "libgguf/clock.h"
 #include "tools/print.h"
 
 #include <math.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #define FULL "########################################"
@@ -14,13 +14,6 @@
 enum {
     TEXT_COLUMNS = 34
 }; /* the most that the words around the bar take */
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 /* A line that wraps cannot be redrawn, so the bar shrinks with the window. */
 static int bar_columns(void)
@@ -38,7 +31,7 @@ static cli_text time_left(const cli_progress *bar, double fraction)
         return (cli_text){"saving"};
     if (fraction == bar->first_fraction)
         return (cli_text){"starting"};
-    const double elapsed = now() - bar->started;
+    const double elapsed = gk_now() - bar->started;
     cli_text left;
     const int seconds = (int)fmin(ceil(elapsed * (1 - fraction) / (fraction - bar->first_fraction)), 100 * 3600 - 1);
     if (seconds >= 3600)
@@ -50,7 +43,7 @@ static cli_text time_left(const cli_progress *bar, double fraction)
 
 cli_progress cli_progress_start(const char *label)
 {
-    return (cli_progress){.label = label, .started = now(), .visible = cli_is_terminal(stderr)};
+    return (cli_progress){.label = label, .started = gk_now(), .visible = cli_is_terminal(stderr)};
 }
 
 void cli_progress_show(cli_progress *bar, uint64_t done, uint64_t total)
@@ -77,5 +70,5 @@ void cli_progress_erase(const cli_progress *bar)
 double cli_progress_end(const cli_progress *bar)
 {
     cli_progress_erase(bar);
-    return now() - bar->started;
+    return gk_now() - bar->started;
 }

@@ -16,7 +16,7 @@ MIXES = [  # those that llama.cpp 9222 makes too
     "IQ3_XS", "IQ3_S", "IQ3_M", "Q3_K_S", "Q3_K_M", "Q3_K_L", "MXFP4_MOE", "IQ4_XS", "IQ4_NL", "Q4_0", "Q4_1",
     "Q4_K_S", "Q4_K_M", "Q5_0", "Q5_1", "Q5_K_S", "Q5_K_M", "Q6_K", "Q8_0", "F16", "BF16", "F32",
 ]
-ALL_MIXES = [*MIXES, "Q2_0", "NVFP4", "COPY"]
+ALL_MIXES = [*MIXES, "Q2_0", "NVFP4", "F8_E4M3", "COPY"]
 NEED_IMATRIX = {"IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ2_M", "Q2_K_S", "IQ3_XXS", "IQ3_XS"}
 # The RMS error allowed, as a share of the weights' RMS: about half as much again as a sound encoder's.
 TOLERANCE = {

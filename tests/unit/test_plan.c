@@ -3,6 +3,7 @@
 
 #include <ggufkit/backend.h>
 #include <ggufkit/quantize.h>
+#include <ggufkit/version.h>
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -191,6 +192,31 @@ static void earliest_failure_of_a_backend_is_reported(void **state)
     gk_plan_free(plan);
 }
 
+static void running_needs_a_backend(void **state)
+{
+    (void)state;
+    gk_plan *plan = plan_q8_0();
+    assert_int_equal(gk_plan_run(plan, NULL, NULL, NULL), GK_ERR_ARGUMENT);
+    assert_int_not_equal(access("out.gguf", F_OK), 0);
+    gk_plan_free(plan);
+}
+
+static void backend_tells_its_name_and_device(void **state)
+{
+    (void)state;
+    assert_string_equal(gk_backend_name(cpu), "cpu");
+    assert_string_equal(gk_backend_device(cpu), cpu->device);
+}
+
+static void versions_are_mesons(void **state)
+{
+    (void)state;
+    char header[32];
+    snprintf(header, sizeof header, "%d.%d.%d", GK_VERSION_MAJOR, GK_VERSION_MINOR, GK_VERSION_PATCH);
+    assert_string_equal(header, GGUFKIT_VERSION);
+    assert_string_equal(gk_version(), GGUFKIT_VERSION);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -199,6 +225,9 @@ int main(void)
         cmocka_unit_test(plan_without_an_output_can_only_be_read),
         cmocka_unit_test(cancelling_at_the_last_moment_writes_nothing),
         cmocka_unit_test(earliest_failure_of_a_backend_is_reported),
+        cmocka_unit_test(running_needs_a_backend),
+        cmocka_unit_test(backend_tells_its_name_and_device),
+        cmocka_unit_test(versions_are_mesons),
     };
     return cmocka_run_group_tests(tests, make_model, remove_model);
 }

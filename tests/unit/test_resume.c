@@ -263,12 +263,37 @@ static void old_and_new_shards_never_make_a_model(void **state)
     assert_finished();
 }
 
+/* The run dies after recording that it is publishing, and then its partial files are lost. */
+static void old_outputs_of_the_right_size_are_not_taken_for_published(void **state)
+{
+    (void)state;
+    for (int n_syncs = 1;; n_syncs++) {
+        for (size_t i = 0; i < N_FILES; i++) {
+            expected[i].bytes[expected[i].size - 1] ^= 1;
+            write_file(paths[i], expected[i].bytes, expected[i].size);
+            expected[i].bytes[expected[i].size - 1] ^= 1;
+        }
+        if (!cut_power(n_syncs, GK_PLAN_REPLACE))
+            break;
+        for (size_t i = 0; i < N_FILES; i++) {
+            char partial[64];
+            snprintf(partial, sizeof partial, "%s.ggufkit-partial", paths[i]);
+            unlink(partial);
+        }
+        assert_true(run(GK_PLAN_REPLACE | GK_PLAN_RESUME, NULL) >= 0);
+        assert_finished();
+    }
+    assert_finished();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_tile_is_read_once_and_encoded_once_for_each_type, prepare, leave_scratch),
         cmocka_unit_test_setup_teardown(power_cut_at_each_sync, prepare, leave_scratch),
         cmocka_unit_test_setup_teardown(old_and_new_shards_never_make_a_model, prepare, leave_scratch),
+        cmocka_unit_test_setup_teardown(old_outputs_of_the_right_size_are_not_taken_for_published, prepare,
+                                        leave_scratch),
     };
     if (gk_backend_open("cpu", &cpu, NULL) != GK_OK)
         return 1;

@@ -124,8 +124,9 @@ static void only_a_regular_file_is_replaced(void **state)
     assert_fails(try_open("folder", 10, &forced), GK_ERR_ARGUMENT, "directory");
     assert_fails(try_open("pipe", 10, &forced), GK_ERR_ARGUMENT, "pipe");
     assert_fails(try_open("dangling", 10, NULL), GK_ERR_EXISTS, "dangling");
-    assert_fails(try_open("absent/out.gguf", 10, NULL), GK_ERR_IO, "absent/out.gguf: cannot create: No such");
-    assert_fails(try_open("absent/", 10, NULL), GK_ERR_IO, "No such");
+    assert_fails(try_open("absent/out.gguf", 10, NULL), GK_ERR_IO,
+                 "absent/out.gguf: cannot create: the folder absent/ does not exist");
+    assert_fails(try_open("absent/", 10, NULL), GK_ERR_IO, "does not exist");
     assert_fails(try_open("", 10, NULL), GK_ERR_ARGUMENT, "empty");
 }
 

@@ -18,6 +18,10 @@ typedef struct gk_backend gk_backend;
  * Any number of threads may share a backend. On failure *out is NULL. */
 GK_API gk_status gk_backend_open(const char *name, gk_backend **out, gk_error *err);
 
+/* Such as "cpu", and for people "avx2". Both last as long as the backend. */
+GK_API const char *gk_backend_name(const gk_backend *backend);
+GK_API const char *gk_backend_device(const gk_backend *backend);
+
 /* Accepts NULL. */
 GK_API void gk_backend_close(gk_backend *backend);
 

@@ -153,7 +153,7 @@ typedef struct gk_list {
 /* Zero it, set `size`, and then set what is wanted. */
 typedef struct gk_output_options {
     size_t size; /* sizeof(gk_output_options) */
-    bool force;  /* replace a file that has the output's name */
+    bool force;  /* replace a file that has the output's name, and keep its permission bits */
 
     /* Files that the output must not be, by any path or link, even with `force`. */
     const gk_model *source;    /* all of its shards; may be NULL */

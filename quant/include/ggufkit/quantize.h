@@ -34,13 +34,16 @@ GK_API const char *gk_mix_name(size_t index);
 enum {
     GK_PLAN_PURE = 1 << 0,             /* the mix's main type throughout, with none of its rules */
     GK_PLAN_ALLOW_REQUANTIZE = 1 << 1, /* tensors that are already quantized may change type */
-    GK_PLAN_REPLACE = 1 << 2,          /* an output may exist, as long as it is not an input */
+    GK_PLAN_REPLACE = 1 << 2,          /* replace an output that is no input, or an earlier run's work */
     GK_PLAN_NO_CHECK = 1 << 3,         /* skip the refusals that rest on what models usually look like */
     GK_PLAN_NO_FALLBACK = 1 << 4,      /* fail if a tensor cannot have the type that is wanted for it */
     GK_PLAN_LEAVE_OUTPUT = 1 << 5,     /* output.weight keeps its type */
     GK_PLAN_KEEP_SPLIT = 1 << 6,       /* write the input's shards, as OUTPUT-00001-of-0000N.gguf */
     GK_PLAN_RESUME = 1 << 7,           /* go on with what an earlier run left, if anything; see gk_plan_run() */
-    GK_PLAN_LENIENT = 1 << 8,          /* what llama-quantize passes over, such as an idle pattern, only warns */
+
+    /* llama-quantize's behaviour: what it passes over, such as an idle pattern, only warns, and an output that is a
+     * symbolic link is written through. */
+    GK_PLAN_LLAMA_QUANTIZE = 1 << 8,
 };
 
 /* Names of types take any letter case. A list ends with NULL, or is NULL. The plan keeps no pointer into this. */
@@ -104,7 +107,8 @@ GK_API const gk_planned_tensor *gk_plan_tensor(const gk_plan *plan, size_t outpu
 GK_API const char *gk_plan_warning(const gk_plan *plan, size_t index);
 
 /* Writes a recipe for each output, which gives every tensor the type that it has there. `path` is treated as an
- * output's is: it may hold "{type}", and replaces a file only under GK_PLAN_REPLACE. */
+ * output's is: it may hold "{type}", and replaces a file only under GK_PLAN_REPLACE. It may never be an input or one of
+ * the plan's outputs. */
 GK_API gk_status gk_plan_save_recipe(const gk_plan *plan, const char *path, gk_error *err);
 
 typedef struct gk_run_options {
@@ -117,12 +121,13 @@ typedef struct gk_run_options {
     void *context;
 } gk_run_options;
 
-/* Writes the outputs, reading each weight once. `options` may be NULL. The bytes, and the error for a bad weight, are
- * the same for any number of threads. No file takes its name until all are whole.
+/* Writes the outputs, reading each weight once. `options` may be NULL, but not `backend`. The bytes, and the error for
+ * a bad weight, are the same for any number of threads. No file takes its name until all are whole.
  *
  * Under GK_PLAN_RESUME, or else once it has lasted two seconds, a run keeps its work in files beside the outputs. They
  * stay if it is killed or cancelled, or meets an error that may pass, such as a full disk. A plan with GK_PLAN_RESUME
- * goes on from them, or fails if they are of another input or request; any other plan replaces them.
+ * goes on from them, or fails if they are of another input or request; any other plan fails with GK_ERR_EXISTS, or
+ * under GK_PLAN_REPLACE discards them.
  *
  * It holds every output file open. A process that may run under a file size limit should ignore SIGXFSZ, to get an
  * error instead. No other thread may use the plan meanwhile. */

@@ -1,0 +1,6 @@
+#include <ggufkit/version.h>
+
+const char *gk_version(void)
+{
+    return GGUFKIT_VERSION;
+}
