@@ -76,30 +76,43 @@ LANE_FN affine_fit improve_fit(affine_fit best, const lane_block *b, grid g, con
                         lane_min(error, best.error)};
 }
 
+/* For each candidate, how many levels a group's range covers, and on which its lowest weight lands. */
+typedef struct affine_sweep {
+    int count;
+    float span[MAX_CANDIDATES], start[MAX_CANDIDATES];
+} affine_sweep;
+
 /* Stretches are evenly spaced, and shifts go round by the golden ratio, which covers the plane of the two evenly. */
-LANE_FN candidate affine_candidate(const lane_block *b, grid g, affine_search search, int k, int count, vf per_range,
-                                   vf above_lowest)
+LANE_FN void plan_affine_sweep(affine_sweep *sweep, const lane_block *b, grid g, affine_search search)
 {
-    const float stretch = search.stretch + sweep_offset(b, search.sweep, k, count, search.count);
-    const int middle = (count < search.count ? count : search.count) / 2;
-    const float turn = (float)(int32_t)((uint32_t)(k - middle) * 0x9e3779b9U) * 0x1p-32f;
-    const vf gain = (g.highest + stretch) * per_range;
-    return (candidate){gain, lane_fma(above_lowest, gain, lane_splat(-0.5f * stretch - search.slide * turn))};
+    sweep->count = candidate_count(b, search.count);
+    const int middle = (sweep->count < search.count ? sweep->count : search.count) / 2;
+    for (int k = 0; k < sweep->count; k++) {
+        const float stretch = search.stretch + sweep_offset(b, search.sweep, k, sweep->count, search.count);
+        const float turn = (float)(int32_t)((uint32_t)(k - middle) * 0x9e3779b9U) * 0x1p-32f;
+        sweep->span[k] = g.highest + stretch;
+        sweep->start[k] = -0.5f * stretch - search.slide * turn;
+    }
 }
 
-LANE_FN affine_fit fit_affine_group(const lane_block *b, grid g, affine_search search, int group, extent e)
+LANE_FN candidate affine_candidate(const affine_sweep *sweep, int k, vf per_range, vf above_lowest)
+{
+    const vf gain = sweep->span[k] * per_range;
+    return (candidate){gain, lane_fma(above_lowest, gain, lane_splat(sweep->start[k]))};
+}
+
+LANE_FN affine_fit fit_affine_group(const lane_block *b, grid g, const affine_sweep *sweep, int group, extent e)
 {
     centred_group c;
     centre_group(&c, b, g, group);
     const vf per_range = lane_inverse(e.high - e.low);
 
     /* All passes come first, so that none waits for the long chain that scores the one before. */
-    const int count = candidate_count(b, search.count);
+    const int count = sweep->count;
     moments tried[MAX_CANDIDATES];
     for (int k = 0; k < count; k += 2) {
-        try_pair(g, c.x, &b->cost[group * g.group_size],
-                 affine_candidate(b, g, search, k, count, per_range, c.mean - e.low),
-                 affine_candidate(b, g, search, k + 1, count, per_range, c.mean - e.low), tried + k);
+        try_pair(g, c.x, &b->cost[group * g.group_size], affine_candidate(sweep, k, per_range, c.mean - e.low),
+                 affine_candidate(sweep, k + 1, per_range, c.mean - e.low), tried + k);
     }
     const vf per_d = lane_inverse(b->d);
     const vf per_dmin = lane_inverse(b->dmin);
@@ -112,10 +125,12 @@ LANE_FN affine_fit fit_affine_group(const lane_block *b, grid g, affine_search s
 
 LANE_FN void fit_affine(lane_block *b, grid g, affine_search search)
 {
+    affine_sweep sweep;
+    plan_affine_sweep(&sweep, b, g, search);
     set_costs(b, g.n_groups * g.group_size, search.weighted, search.plain);
     if (g.n_groups == 1) {
         b->d = b->dmin = lane_zero();
-        const affine_fit fit = fit_affine_group(b, g, search, 0, group_extent(b, g, 0));
+        const affine_fit fit = fit_affine_group(b, g, &sweep, 0, group_extent(b, g, 0));
         b->d = b->step[0] = to_block_scale(fit.step);
         b->offset[0] = to_half_precision(fit.offset);
         return;
@@ -133,7 +148,7 @@ LANE_FN void fit_affine(lane_block *b, grid g, affine_search search)
     b->d = to_block_scale(widest * (1.0f / (g.highest * search.top_scale)));
     b->dmin = to_block_scale(deepest * (1.0f / search.top_min));
     for (int group = 0; group < g.n_groups; group++) {
-        const affine_fit fit = fit_affine_group(b, g, search, group, extents[group]);
+        const affine_fit fit = fit_affine_group(b, g, &sweep, group, extents[group]);
         b->step[group] = fit.step;
         b->offset[group] = fit.offset;
         b->scale[group] = lane_round(fit.step * lane_inverse(b->d));

@@ -23,22 +23,31 @@ LANE_FN vf group_peak(const lane_block *b, grid g, int group)
     return lane_select(lane_less(e.high, -e.low), e.low, e.high);
 }
 
+/* For each candidate, the level on which a group's largest weight lands. */
+typedef struct scaled_sweep {
+    int count;
+    float level[MAX_CANDIDATES];
+} scaled_sweep;
+
 /* IQ4's levels are not symmetric, so every second candidate tries them mirrored. On even levels that gains nothing. */
-LANE_FN candidate scaled_candidate(const lane_block *b, grid g, scaled_search search, int k, int count, vf per_peak)
+LANE_FN void plan_scaled_sweep(scaled_sweep *sweep, const lane_block *b, grid g, scaled_search search)
 {
-    const float reach = search.reach + sweep_offset(b, search.sweep, k, count, search.count);
-    return (candidate){(g.iq4 && k % 2 == 1 ? reach * (g.highest / -g.lowest) : -reach) * per_peak, lane_zero()};
+    sweep->count = candidate_count(b, search.count);
+    for (int k = 0; k < sweep->count; k++) {
+        const float reach = search.reach + sweep_offset(b, search.sweep, k, sweep->count, search.count);
+        sweep->level[k] = g.iq4 && k % 2 == 1 ? reach * (g.highest / -g.lowest) : -reach;
+    }
 }
 
-LANE_FN vf fit_step(const lane_block *b, grid g, scaled_search search, int group, vf peak)
+LANE_FN vf fit_step(const lane_block *b, grid g, const scaled_sweep *sweep, int group, vf peak)
 {
     const int at = group * g.group_size;
     const vf per_peak = lane_inverse(peak);
-    const int count = candidate_count(b, search.count);
+    const int count = sweep->count;
     moments tried[MAX_CANDIDATES];
     for (int k = 0; k < count; k += 2) {
-        try_pair(g, b->x + at, b->cost + at, scaled_candidate(b, g, search, k, count, per_peak),
-                 scaled_candidate(b, g, search, k + 1, count, per_peak), tried + k);
+        try_pair(g, b->x + at, b->cost + at, (candidate){sweep->level[k] * per_peak, lane_zero()},
+                 (candidate){sweep->level[k + 1] * per_peak, lane_zero()}, tried + k);
     }
     const vf per_d = lane_inverse(b->d);
     vf best_step = lane_zero();
@@ -57,6 +66,8 @@ LANE_FN vf fit_step(const lane_block *b, grid g, scaled_search search, int group
 
 LANE_FN void fit_scaled(lane_block *b, grid g, scaled_search search)
 {
+    scaled_sweep sweep;
+    plan_scaled_sweep(&sweep, b, g, search);
     set_costs(b, g.n_groups * g.group_size, search.weighted, search.plain);
     vf largest = lane_zero();
     for (int group = 0; group < g.n_groups; group++) {
@@ -66,12 +77,12 @@ LANE_FN void fit_scaled(lane_block *b, grid g, scaled_search search)
     }
     if (g.n_groups == 1) {
         b->d = lane_zero();
-        b->d = b->step[0] = to_block_scale(fit_step(b, g, search, 0, b->peak[0]));
+        b->d = b->step[0] = to_block_scale(fit_step(b, g, &sweep, 0, b->peak[0]));
         return;
     }
     b->d = to_block_scale(largest * (-1.0f / (g.lowest * search.top_scale)));
     for (int group = 0; group < g.n_groups; group++) {
-        b->step[group] = fit_step(b, g, search, group, b->peak[group]);
+        b->step[group] = fit_step(b, g, &sweep, group, b->peak[group]);
         b->scale[group] = lane_round(b->step[group] * lane_inverse(b->d));
     }
 }
