@@ -47,7 +47,7 @@ def inputs(tmp_path_factory):
             rng.integers(-16, 17, 256) / 32,
             ordinary[3] * 1e-4,
             ordinary[4] * 1e-38,
-            ordinary[5] * 1e4,
+            ordinary[5] * (448 / abs(ordinary[5]).max()),  # the most that F8_E4M3 takes
         ]
     )
     model = make_model(Llama(layers=1))
@@ -100,8 +100,6 @@ def plain_jobs(ggufkit, types, model, *options):
 @pytest.mark.parametrize("weighted", [False, True], ids=["plain", "imatrix"])
 def test_neon_encodes_every_type_alike(ggufkit, types, inputs, tmp_path, weighted, effort):
     options = [] if effort == "default" else ["--effort", effort]
-    if options and "--effort" not in ggufkit("quantize", "--help").stdout:
-        pytest.skip("quantize has no --effort")
     jobs = weighted_jobs(types, inputs, *options) if weighted else plain_jobs(ggufkit, types, inputs[0], *options)
     assert differing(ggufkit, ARM, "neon", jobs, tmp_path) == []
 
