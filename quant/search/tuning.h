@@ -1,7 +1,7 @@
 /* How each type searches. docs/kernels.md says how to tune these.
  *
  * The sweeps minimise importance-weighted error on rows sampled from GPT-2, and were confirmed on SmolLM2-135M.
- * Going from these counts to 16 or 20 candidates takes a further 1 to 2% off that error, for half as much time again.
+ * Going from 10 or 12 candidates to 16 or 20 takes a further 1 to 2% off that error, for half as much time again.
  * The emphases were chosen by KL divergence, which weighted error does not predict. */
 #ifndef GK_QUANT_SEARCH_TUNING_H
 #define GK_QUANT_SEARCH_TUNING_H
@@ -63,7 +63,7 @@ static const tuning tuned = {
 
     .ternary = {.count = 2, .reach = 3.8f, .sweep = 3, LOW_BIT_EMPHASIS},
     .q2_0    = {.count = 4, .reach = 2.8f, .sweep = 3, LOW_BIT_EMPHASIS},
-    .mxfp4   = {.count = 2, USUAL_EMPHASIS},
+    .mxfp4   = {USUAL_EMPHASIS}, /* only two steps can be of use */
     .nvfp4   = {.count = 4, USUAL_EMPHASIS},
 };
 /* clang-format on */
