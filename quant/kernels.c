@@ -4,6 +4,7 @@
  * is one of the functions in kernels.h. */
 #include "quant/kernels.h"
 
+#include "libgguf/checked.h"
 #include "quant/formats.h"
 #include "quant/formats/codebook_encode.h"
 #include "quant/formats/fp4_encode.h"
@@ -26,11 +27,6 @@ typedef struct tile_source {
     size_t block_weights, block_bytes;
     vu peak; /* the bits of the largest magnitude so far, which order NaN above infinity */
 } tile_source;
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 LANE_FN vf load_floats(const void *floats)
 {
@@ -106,7 +102,7 @@ static void convert_floats(const gk_tile *tile, tile_source *source)
     uint8_t *target = tile->target;
     const size_t size = gk_type_block_bytes(tile->target_type);
     for (size_t first = 0; first < total; first += SPAN) {
-        const size_t count = smaller(SPAN, total - first);
+        const size_t count = gk_min(SPAN, total - first);
         widen(source, first, count, weights);
         if (target && tile->target_type == GK_TYPE_F32) {
             memcpy(target + size * first, weights, size * count);
@@ -190,10 +186,10 @@ LANE_FN void encode_tile(block_encoder *encode, size_t n_weights, size_t n_bytes
     b.importance = weighted ? importance : NULL;
 
     for (size_t row = 0; row < tile->n_rows; row += LANES) {
-        const size_t n_rows = smaller(LANES, tile->n_rows - row);
+        const size_t n_rows = gk_min(LANES, tile->n_rows - row);
         uint8_t *out = (uint8_t *)tile->target + row * row_bytes;
         for (size_t column = 0; column < tile->row_length; column += SPAN) {
-            const size_t count = smaller(SPAN, tile->row_length - column);
+            const size_t count = gk_min(SPAN, tile->row_length - column);
             stage_rows(source, row * tile->row_length + column, count, n_rows, tile->row_length, format->limit, staged);
             for (size_t i = 0; i < count; i += n_weights, out += n_bytes) {
                 if (weighted)

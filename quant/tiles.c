@@ -4,6 +4,7 @@
 #include "libgguf/types.h"
 #include "quant/decode.h"
 #include "quant/formats.h"
+#include "quant/formats/half.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -130,7 +131,7 @@ static gk_status fail_weight(const gk_planned_tensor *tensor, uint64_t index, fl
         return gk_fail(err, GK_ERR_FORMAT, "the weight at %s is not finite (%s)", where,
                        isnan(weight) ? "NaN" : "infinity");
     /* F16 also takes what rounds down to its largest value, but that value is the figure that people know. */
-    const double largest_value = tensor->type == GK_TYPE_F16 ? 65504 : largest_allowed(tensor);
+    const double largest_value = tensor->type == GK_TYPE_F16 ? GK_HALF_MAX : largest_allowed(tensor);
     return gk_fail(err, GK_ERR_ARGUMENT, "the weight at %s is %g, too large for %s, whose limit is %g", where,
                    (double)weight, gk_type_name(tensor->type), largest_value);
 }

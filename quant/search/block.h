@@ -93,6 +93,23 @@ LANE_FN extent group_extent(const lane_block *b, grid g, int group)
     return (extent){lane_min(even.low, odd.low), lane_max(even.high, odd.high)};
 }
 
+/* The weight of largest magnitude, with its sign. */
+LANE_FN vf group_peak(const lane_block *b, grid g, int group)
+{
+    const extent e = group_extent(b, g, group);
+    return lane_select(lane_less(e.high, -e.low), e.low, e.high);
+}
+
+/* A scale or a step, and how much less error it leaves than a group of zeros. */
+typedef struct choice {
+    vf value, saving;
+} choice;
+
+LANE_FN choice keep_better(choice best, vf value, vf saving)
+{
+    return (choice){lane_select(lane_less(best.saving, saving), value, best.value), lane_max(saving, best.saving)};
+}
+
 /* Where candidate k lies in a sweep of `count`, from -1/2 to 1/2. */
 LANE_FN float sweep_position(int k, int count)
 {

@@ -38,16 +38,6 @@ typedef struct tried_step {
     vf step; /* the best for those levels */
 } tried_step;
 
-/* A scale or a step, and what it saves. */
-typedef struct choice {
-    vf value, saving;
-} choice;
-
-LANE_FN choice keep_better(choice best, vf value, vf saving)
-{
-    return (choice){lane_select(lane_less(best.saving, saving), value, best.value), lane_max(saving, best.saving)};
-}
-
 /* The best scale for a group, where a scale of 1 is a step of `unit`. */
 LANE_FN choice best_scale(codebook book, const tried_step *tried, int count, vf unit)
 {
@@ -66,8 +56,7 @@ LANE_FN choice best_scale(codebook book, const tried_step *tried, int count, vf 
  * step inflates all the other weights. */
 LANE_FN vf outlier_step(const lane_block *b, codebook book, int group)
 {
-    const extent e = group_extent(b, (grid){.group_size = book.group_size}, group);
-    return lane_max(e.high, -e.low) * (1.0f / highest_level(book.levels));
+    return lane_abs(group_peak(b, (grid){.group_size = book.group_size}, group)) * (1.0f / highest_level(book.levels));
 }
 
 LANE_FN void fit_codebook(lane_block *b, codebook_work *w, codebook book, codebook_search search)

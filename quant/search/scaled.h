@@ -16,13 +16,6 @@ typedef struct scaled_search {
     emphasis weighted, plain; /* with importance, and without */
 } scaled_search;
 
-/* The weight of largest magnitude, with its sign. */
-LANE_FN vf group_peak(const lane_block *b, grid g, int group)
-{
-    const extent e = group_extent(b, g, group);
-    return lane_select(lane_less(e.high, -e.low), e.low, e.high);
-}
-
 /* For each candidate, the level on which a group's largest weight lands. */
 typedef struct scaled_sweep {
     int count;
@@ -50,18 +43,15 @@ LANE_FN vf fit_step(const lane_block *b, grid g, const scaled_sweep *sweep, int 
                  (candidate){sweep->level[k + 1] * per_peak, lane_zero()}, tried + k);
     }
     const vf per_d = lane_inverse(b->d);
-    vf best_step = lane_zero();
-    vf best_saving = lane_zero(); /* how much less error it leaves than rounding the whole group to zero */
+    choice best = {lane_zero(), lane_zero()};
     for (int k = 0; k < count; k++) {
         const moments m = tried[k];
         vf step = m.qx / (m.qq + 1e-30f);
         if (g.n_groups > 1)
             step = b->d * lane_round(lane_clamp(step * per_d, -g.max_scale, g.max_scale));
-        const vf saving = step * lane_fma(-step, m.qq, m.qx + m.qx);
-        best_step = lane_select(lane_less(best_saving, saving), step, best_step);
-        best_saving = lane_max(saving, best_saving);
+        best = keep_better(best, step, step * lane_fma(-step, m.qq, m.qx + m.qx));
     }
-    return best_step;
+    return best.value;
 }
 
 LANE_FN void fit_scaled(lane_block *b, grid g, scaled_search search)

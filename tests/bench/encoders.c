@@ -1,6 +1,7 @@
 /* Times each encoder against libggml's on one thread, and prints a JSON line for each type.
  * The least of the rounds counts, which leaves out the seconds that libggml takes to build its tables.
  * With --device it only names the instruction set. */
+#include "libgguf/clock.h"
 #include "quant/backend.h"
 #include "quant/formats.h"
 #include "tests/kernels/libggml.h"
@@ -12,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 /* A tile of the size that the pipeline uses. Both sides read the same floats and importance. */
 enum {
@@ -24,13 +24,6 @@ enum {
 
 static float weights[COUNT], importance[COLUMNS];
 static _Alignas(64) uint8_t ours[4 * COUNT], theirs[4 * COUNT];
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 int main(int argc, char **argv)
 {
@@ -61,11 +54,11 @@ int main(int argc, char **argv)
         double their_time = INFINITY;
         for (int round = 0; round < ROUNDS; round++) { /* in turns, so that a slow spell hits both */
             float peak = 0.0f;
-            const double start = now();
+            const double start = gk_now();
             backend->encode(backend, &tile, &peak, NULL);
-            const double middle = now();
+            const double middle = gk_now();
             ggml.encode((int)types[t], weights, theirs, 0, ROWS, COLUMNS, importance);
-            their_time = fmin(their_time, now() - middle);
+            their_time = fmin(their_time, gk_now() - middle);
             our_time = fmin(our_time, middle - start);
         }
         const double error = squared_error(types[t], ours, weights, ROWS, COLUMNS, importance) /

@@ -21,11 +21,6 @@ bool has_codebook(gk_type type)
     return strncmp(gk_type_name(type), "IQ", 2) == 0 && gk_type_name(type)[2] < '4';
 }
 
-size_t bytes_of(gk_type type, size_t n_weights)
-{
-    return n_weights / gk_type_block_weights(type) * gk_type_block_bytes(type);
-}
-
 /* The high half of Knuth's 64-bit linear congruential generator. */
 uint32_t random_word(uint64_t *seed)
 {
@@ -116,7 +111,7 @@ double squared_error(gk_type type, const void *blocks, const float *weights, siz
     double sum = 0.0;
     for (size_t first = 0; first < n_rows * row_length; first += block) {
         float decoded[256];
-        gk_format_of(type)->decode((const uint8_t *)blocks + bytes_of(type, first), decoded, 1);
+        gk_format_of(type)->decode((const uint8_t *)blocks + gk_bytes_of(type, first), decoded, 1);
         for (size_t i = 0; i < block; i++) {
             const double error = (double)weights[first + i] - decoded[i];
             sum += error * error * (importance ? importance[(first + i) % row_length] : 1.0);

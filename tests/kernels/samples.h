@@ -2,7 +2,7 @@
 #ifndef GK_TESTS_KERNELS_SAMPLES_H
 #define GK_TESTS_KERNELS_SAMPLES_H
 
-#include <ggufkit/types.h>
+#include "quant/decode.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -12,8 +12,6 @@ size_t encodable_types(gk_type out[64]);
 
 /* Whether it is one of the IQ1, IQ2 and IQ3 types. */
 bool has_codebook(gk_type type);
-
-size_t bytes_of(gk_type type, size_t n_weights);
 
 uint32_t random_word(uint64_t *seed);
 

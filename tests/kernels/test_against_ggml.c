@@ -33,7 +33,8 @@ static void encode_both(gk_type type, const float *columns, gk_effort effort)
     const gk_tile tile = {GK_TYPE_F32, type, weights, our_blocks, ROWS, COLUMNS, columns, effort};
     float peak = 0.0f;
     assert_int_equal(backend->encode(backend, &tile, &peak, NULL), GK_OK);
-    assert_int_equal(ggml.encode((int)type, weights, their_blocks, 0, ROWS, COLUMNS, columns), bytes_of(type, COUNT));
+    assert_int_equal(ggml.encode((int)type, weights, their_blocks, 0, ROWS, COLUMNS, columns),
+                     gk_bytes_of(type, COUNT));
 }
 
 /* Which NaN an operation on two NaNs gives is up to the compiler, so block types need only agree that it is one. */
@@ -55,7 +56,7 @@ static void any_bytes_decode_as_in_ggml(void **state)
     gk_type types[64];
     for (size_t t = 0, n_types = encodable_types(types); t < n_types && types[t] <= LIBGGML_LAST_TYPE; t++) {
         for (int round = 0; round < 8 && types[t] != GK_TYPE_F32; round++) {
-            for (size_t i = 0; i < bytes_of(types[t], COUNT); i++)
+            for (size_t i = 0; i < gk_bytes_of(types[t], COUNT); i++)
                 our_blocks[i] = (uint8_t)(random_word(&seed) >> 24);
             assert_same_decoding(types[t]);
         }
@@ -81,7 +82,7 @@ static void q8_0_has_ggmls_bytes(void **state)
         else
             fill_awkward_weights(&seed, weights, COUNT, gk_format_of(GK_TYPE_Q8_0)->limit);
         encode_both(GK_TYPE_Q8_0, NULL, GK_EFFORT_DEFAULT);
-        assert_memory_equal(our_blocks, their_blocks, bytes_of(GK_TYPE_Q8_0, COUNT));
+        assert_memory_equal(our_blocks, their_blocks, gk_bytes_of(GK_TYPE_Q8_0, COUNT));
     }
 }
 
@@ -96,9 +97,9 @@ static void floats_have_ggmls_bytes(void **state)
                 weights[i] = isfinite(value) ? value : FLT_MAX;
             }
             encode_both(GK_TYPE_F16, NULL, GK_EFFORT_DEFAULT);
-            assert_memory_equal(our_blocks, their_blocks, bytes_of(GK_TYPE_F16, COUNT));
+            assert_memory_equal(our_blocks, their_blocks, gk_bytes_of(GK_TYPE_F16, COUNT));
             encode_both(GK_TYPE_BF16, NULL, GK_EFFORT_DEFAULT);
-            assert_memory_equal(our_blocks, their_blocks, bytes_of(GK_TYPE_BF16, COUNT));
+            assert_memory_equal(our_blocks, their_blocks, gk_bytes_of(GK_TYPE_BF16, COUNT));
         }
     }
 }
@@ -113,7 +114,7 @@ static void assert_error_under(double limit, const float *columns, gk_effort eff
             (!columns && (has_codebook(types[t]) || types[t] == GK_TYPE_Q1_0)))
             continue;
         encode_both(types[t], columns, effort);
-        assert_true(ggml.validate((int)types[t], our_blocks, bytes_of(types[t], COUNT)));
+        assert_true(ggml.validate((int)types[t], our_blocks, gk_bytes_of(types[t], COUNT)));
         const double ratio = squared_error(types[t], our_blocks, weights, ROWS, COLUMNS, columns) /
                              squared_error(types[t], their_blocks, weights, ROWS, COLUMNS, columns);
         if (!(ratio < limit))

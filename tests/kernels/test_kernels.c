@@ -66,7 +66,7 @@ static void bytes_equal_the_scalar_builds(void **state)
             const float peak = gk_kernel_scalar(&tile);
             tile.target = blocks;
             assert_true(encode(tile) == peak);
-            if (memcmp(blocks, expected, bytes_of(types[t], COUNT)) != 0)
+            if (memcmp(blocks, expected, gk_bytes_of(types[t], COUNT)) != 0)
                 fail_msg("%s from %s differs in round %zu", gk_type_name(types[t]), gk_type_name(from), round);
         }
     }
@@ -83,11 +83,11 @@ static void bytes_do_not_depend_on_how_a_tensor_is_cut(void **state)
         for (size_t at = 0, count = 0; at < COUNT; at += count) {
             count = gk_type_block_weights(types[t]) * (size_t)(1 + random_word(&seed) % 37);
             count = count < COLUMNS - at % COLUMNS ? count : COLUMNS - at % COLUMNS;
-            uint8_t *out = blocks + bytes_of(types[t], at);
+            uint8_t *out = blocks + gk_bytes_of(types[t], at);
             encode((gk_tile){GK_TYPE_F32, types[t], weights + at, out, 1, count, importance + at % COLUMNS,
                              GK_EFFORT_DEFAULT});
         }
-        assert_memory_equal(blocks, expected, bytes_of(types[t], COUNT));
+        assert_memory_equal(blocks, expected, gk_bytes_of(types[t], COUNT));
     }
 }
 
@@ -175,7 +175,7 @@ static void importance_helps_at_any_scale(void **state)
         for (size_t f = 0; f < 3; f++) {
             scale_all(importance, COLUMNS, factors[f]);
             round_trip(types[t], importance);
-            assert_memory_equal(blocks, expected, bytes_of(types[t], COUNT));
+            assert_memory_equal(blocks, expected, gk_bytes_of(types[t], COUNT));
         }
         scale_all(importance, COLUMNS, 0.0f);
         assert_true(error_of(types[t], importance, NULL) < 1.05 * error_of(types[t], NULL, NULL));
@@ -302,10 +302,10 @@ static void short_tiles_stay_inside_their_buffers(void **state)
         const size_t block = from_block > gk_type_block_weights(to) ? from_block : gk_type_block_weights(to);
         const size_t n_rows = 1 + pair % 17;
         const size_t length = block * (block > 64 ? 1 : 1 + pair % 11);
-        const size_t n_bytes = bytes_of(to, n_rows * length);
+        const size_t n_bytes = gk_bytes_of(to, n_rows * length);
         uint8_t *out = before_guard(n_bytes, 0);
         out[-1] = 0xa5;
-        const float peak = encode((gk_tile){from, to, before_guard(bytes_of(from, n_rows * length), 1), out, n_rows,
+        const float peak = encode((gk_tile){from, to, before_guard(gk_bytes_of(from, n_rows * length), 1), out, n_rows,
                                             length, before_guard(4 * length, 2), GK_EFFORT_DEFAULT});
         assert_true(peak == 0.0f);
         assert_int_equal(out[-1], 0xa5);
