@@ -30,6 +30,7 @@ endforeach
 
 # Each layer adds to these.
 lib_sources = []
+lib_args = []
 lib_whole = [] # static libraries that need compiler flags of their own
 lib_deps = [cc.find_library('m', required: false), dependency('threads')]
 public_headers = []
@@ -41,6 +42,7 @@ subdir('backends')
 libggufkit = both_libraries(
   'ggufkit',
   lib_sources,
+  c_args: lib_args,
   include_directories: includes,
   dependencies: lib_deps,
   link_whole: lib_whole,

@@ -1,33 +1,86 @@
-/* The table of backends. */
+/* The table of backends: choosing one, and listing them. */
 #include <ggufkit/backend.h>
 
 #include "backends/cpu/cpu.h"
-#include "libgguf/error.h"
+#include "backends/gpu/gpu.h"
+#include "libgguf/checked.h"
+#include "libgguf/options.h"
 
-#include <stdlib.h>
+#include <stdio.h>
 #include <strings.h>
 
-static const struct {
-    const char *name;
-    gk_status (*open)(gk_backend **out, gk_error *err); /* NULL if this release lacks it */
-} backends[] = {
-    {"auto", gk_cpu_open},
-    {"cpu", gk_cpu_open},
-    {"cuda", NULL},
-    {"vulkan", NULL},
+enum {
+    LEAST_MAX_BUFFER = 1024, /* a block of 256 floats */
 };
+
+static const gk_driver *const drivers[] = {&gk_cuda_driver, &gk_vulkan_driver};
+
+/* Opens the first of a driver's devices that works, and notes why the first that does not fails. */
+static bool open_first_working(const gk_driver *driver, gk_backend_options options, gk_backend **out, gk_error *note)
+{
+    char number[16];
+    options.devices = number;
+    for (int i = 0; i < GK_MOST_DEVICES; i++) {
+        gk_error cause;
+        snprintf(number, sizeof number, "%d", i);
+        if (gk_gpu_backend_open(driver, &options, true, out, &cause) == GK_OK)
+            return true;
+        if (cause.status == GK_ERR_UNSUPPORTED || cause.status == GK_ERR_ARGUMENT) /* no driver, or no more devices */
+            break;
+        if (note->status != GK_OK && strcmp(note->message, cause.message) == 0) /* it is the driver that fails */
+            break;
+        if (note->status == GK_OK)
+            *note = cause;
+    }
+    return false;
+}
+
+/* A GPU that promises the CPU's bytes and works, or else the CPU. */
+static gk_status open_best(const gk_backend_options *options, gk_backend **out, gk_error *err)
+{
+    gk_error note = {0};
+    for (size_t i = 0; i < GK_COUNT_OF(drivers); i++)
+        if (!drivers[i]->may_differ && open_first_working(drivers[i], *options, out, &note))
+            return GK_OK;
+    GK_TRY(gk_cpu_open(out, err));
+    (*out)->note = note;
+    return GK_OK;
+}
+
+static const gk_driver *driver_of_devices(const char *devices)
+{
+    for (size_t i = 0; i < GK_COUNT_OF(drivers); i++)
+        if (strncasecmp(devices, drivers[i]->prefix, strlen(drivers[i]->prefix)) == 0)
+            return drivers[i];
+    return drivers[0];
+}
+
+gk_status gk_backend_open_with(const gk_backend_options *options, gk_backend **out, gk_error *err)
+{
+    *out = NULL;
+    gk_backend_options ours;
+    GK_TRY(gk_copy_options(&ours, sizeof ours, options, err));
+    if (ours.max_buffer && ours.max_buffer < LEAST_MAX_BUFFER)
+        return gk_fail(err, GK_ERR_ARGUMENT, "--max-buffer must be at least %d bytes", LEAST_MAX_BUFFER);
+    const bool is_auto = !ours.name || strcasecmp(ours.name, "auto") == 0;
+    if ((is_auto || strcasecmp(ours.name, "cpu") == 0) && ours.devices && strcasecmp(ours.devices, "cpu") == 0)
+        ours = (gk_backend_options){.name = "cpu", .max_buffer = ours.max_buffer};
+    else if (is_auto)
+        return ours.devices ? gk_gpu_backend_open(driver_of_devices(ours.devices), &ours, false, out, err)
+                            : open_best(&ours, out, err);
+    for (size_t i = 0; i < GK_COUNT_OF(drivers); i++)
+        if (strcasecmp(ours.name, drivers[i]->name) == 0)
+            return gk_gpu_backend_open(drivers[i], &ours, false, out, err);
+    if (strcasecmp(ours.name, "cpu") != 0)
+        return gk_fail(err, GK_ERR_ARGUMENT, "unknown backend '%s'; use auto, cpu, cuda or vulkan", ours.name);
+    if (ours.devices || ours.max_buffer)
+        return gk_fail(err, GK_ERR_ARGUMENT, "--device and --max-buffer are for GPUs, not for the cpu backend");
+    return gk_cpu_open(out, err);
+}
 
 gk_status gk_backend_open(const char *name, gk_backend **out, gk_error *err)
 {
-    *out = NULL;
-    for (size_t i = 0; i < sizeof backends / sizeof *backends; i++) {
-        if (strcasecmp(name ? name : "auto", backends[i].name) != 0)
-            continue;
-        if (!backends[i].open)
-            return gk_fail(err, GK_ERR_UNSUPPORTED, "this build has no %s backend; use cpu", backends[i].name);
-        return backends[i].open(out, err);
-    }
-    return gk_fail(err, GK_ERR_ARGUMENT, "unknown backend '%s'; use auto or cpu", name);
+    return gk_backend_open_with(&(gk_backend_options){.size = sizeof(gk_backend_options), .name = name}, out, err);
 }
 
 const char *gk_backend_name(const gk_backend *backend)
@@ -42,5 +95,58 @@ const char *gk_backend_device(const gk_backend *backend)
 
 void gk_backend_close(gk_backend *backend)
 {
-    free(backend);
+    if (backend)
+        backend->close(backend);
+}
+
+/* ---- Listing ---- */
+
+typedef void visitor(void *context, const gk_device_info *info);
+
+static void list_cpu(visitor *visit, void *context)
+{
+    gk_backend *cpu = NULL;
+    gk_error err;
+    const bool works = gk_cpu_open(&cpu, &err) == GK_OK;
+    visit(context, &(gk_device_info){.backend = "cpu",
+                                     .name = "CPU",
+                                     .description = works ? cpu->device : "",
+                                     .problem = works ? NULL : err.message});
+    gk_backend_close(cpu);
+}
+
+static void list_gpus(const gk_driver *driver, visitor *visit, void *context)
+{
+    gk_gpu_library *library;
+    size_t n_devices;
+    gk_error err;
+    if (driver->load(&library, &n_devices, &err) != GK_OK) {
+        visit(context, &(gk_device_info){.backend = driver->name, .problem = err.message});
+        return;
+    }
+    for (size_t i = 0; i < gk_min(n_devices, GK_MOST_DEVICES); i++) {
+        char name[32];
+        snprintf(name, sizeof name, "%s%zu", driver->prefix, i);
+        gk_gpu_facts facts = {0};
+        gk_backend *backend = NULL;
+        const bool works =
+            driver->describe(library, i, &facts, &err) == GK_OK &&
+            gk_gpu_backend_open(driver, &(gk_backend_options){.devices = name}, false, &backend, &err) == GK_OK;
+        gk_backend_close(backend);
+        visit(context, &(gk_device_info){.backend = driver->name,
+                                         .name = name,
+                                         .description = facts.description,
+                                         .problem = works ? NULL : err.message,
+                                         .memory = facts.memory,
+                                         .max_buffer = facts.max_buffer,
+                                         .is_software = facts.kind == GK_GPU_SOFTWARE});
+    }
+    driver->unload(library);
+}
+
+void gk_backend_list_devices(visitor *visit, void *context)
+{
+    list_cpu(visit, context);
+    for (size_t i = 0; i < GK_COUNT_OF(drivers); i++)
+        list_gpus(drivers[i], visit, context);
 }

@@ -20,3 +20,7 @@ foreach name, flags : lane_targets.get(host_machine.cpu_family(), {})
     gnu_symbol_visibility: 'hidden',
   )
 endforeach
+
+subdir('gpu')
+subdir('cuda')
+subdir('vulkan')

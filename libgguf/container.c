@@ -18,6 +18,12 @@ gk_status gk_alignment_of(const gk_value *value, uint32_t *alignment, gk_error *
     return GK_OK;
 }
 
+bool gk_tensor_has_whole_blocks(const gk_tensor *tensor)
+{
+    const uint32_t block = gk_type_block_weights(tensor->type);
+    return !block || tensor->shape[0] % block == 0;
+}
+
 gk_status gk_tensor_measure(gk_tensor *tensor, gk_error *err)
 {
     tensor->n_weights = tensor->n_bytes = 0;
@@ -33,7 +39,7 @@ gk_status gk_tensor_measure(gk_tensor *tensor, gk_error *err)
     }
 
     uint32_t block = gk_type_block_weights(tensor->type);
-    if (block && tensor->shape[0] % block != 0)
+    if (!gk_tensor_has_whole_blocks(tensor))
         return gk_fail(err, GK_ERR_FORMAT, "its row length, %" PRIu64 ", is no multiple of %s's block of %" PRIu32,
                        tensor->shape[0], gk_type_name(tensor->type), block);
     tensor->n_weights = n_weights;

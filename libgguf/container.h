@@ -12,6 +12,9 @@
  * any power of two, so both are legal here. */
 gk_status gk_alignment_of(const gk_value *value, uint32_t *alignment, gk_error *err);
 
+/* Whether its rows are whole blocks. True for an unknown type. */
+bool gk_tensor_has_whole_blocks(const gk_tensor *tensor);
+
 /* Sets n_weights and n_bytes from the type and the shape. An unknown type leaves n_bytes at 0. */
 gk_status gk_tensor_measure(gk_tensor *tensor, gk_error *err);
 

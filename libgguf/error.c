@@ -44,12 +44,18 @@ static void store(gk_error *err, gk_status status, const char *cause, const char
         store_shortened(err, draft, length);
 }
 
+gk_status gk_vfail(gk_error *err, gk_status status, const char *format, va_list args)
+{
+    if (err)
+        store(err, status, NULL, format, args);
+    return status;
+}
+
 gk_status gk_fail(gk_error *err, gk_status status, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    if (err)
-        store(err, status, NULL, format, args);
+    gk_vfail(err, status, format, args);
     va_end(args);
     return status;
 }

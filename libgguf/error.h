@@ -4,6 +4,8 @@
 
 #include <ggufkit/base.h>
 
+#include <stdarg.h>
+
 #if defined(__GNUC__)
 #define GK_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #else
@@ -13,6 +15,7 @@
 /* Sets the message, and returns `status`. Control characters and bytes that are not UTF-8 are escaped,
  * so a name from a file may go in as it is. A message that is too long loses its middle. */
 gk_status gk_fail(gk_error *err, gk_status status, const char *format, ...) GK_PRINTF(3, 4);
+gk_status gk_vfail(gk_error *err, gk_status status, const char *format, va_list args) GK_PRINTF(3, 0);
 
 /* Puts "PLACE: " before the cause that `err` already holds, and returns `status`. */
 gk_status gk_fail_in(gk_error *err, gk_status status, const char *place_format, ...) GK_PRINTF(3, 4);

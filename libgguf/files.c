@@ -6,8 +6,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#ifdef __linux__
+#include <sys/xattr.h>
+#endif
 
 enum {
     MAX_LINKS = 40 /* in a chain, as on Linux */
@@ -22,7 +27,7 @@ char *gk_path_with(const char *path, const char *suffix)
     return joined;
 }
 
-static const char *base_name(const char *path)
+const char *gk_path_base(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
@@ -30,7 +35,7 @@ static const char *base_name(const char *path)
 
 char *gk_path_folder(const char *path)
 {
-    const size_t length = (size_t)(base_name(path) - path);
+    const size_t length = (size_t)(gk_path_base(path) - path);
     return length ? strndup(path, length) : strdup("./");
 }
 
@@ -43,7 +48,7 @@ char *gk_path_follow(const char *path)
         if (length <= 0)
             break;
         target[length] = '\0';
-        current[target[0] == '/' ? 0 : base_name(current) - current] = '\0';
+        current[target[0] == '/' ? 0 : gk_path_base(current) - current] = '\0';
         char *next = gk_path_with(current, target);
         free(current);
         current = next;
@@ -63,7 +68,7 @@ bool gk_paths_collide(const char *a, const char *b)
 {
     if (is_one_file(a, b))
         return true;
-    if (strcmp(base_name(a), base_name(b)) != 0)
+    if (strcmp(gk_path_base(a), gk_path_base(b)) != 0)
         return false;
     char *folder_a = gk_path_folder(a);
     char *folder_b = gk_path_folder(b);
@@ -71,6 +76,18 @@ bool gk_paths_collide(const char *a, const char *b)
     free(folder_a);
     free(folder_b);
     return collide;
+}
+
+int gk_write_at(int fd, uint64_t offset, const void *data, size_t n_bytes)
+{
+    for (size_t done = 0; done < n_bytes;) {
+        const ssize_t n = pwrite(fd, (const uint8_t *)data + done, n_bytes - done, (off_t)(offset + done));
+        if (n > 0)
+            done += (size_t)n;
+        else if (n == 0 || errno != EINTR)
+            return n == 0 ? ENOSPC : errno;
+    }
+    return 0;
 }
 
 int gk_sync_file(int fd)
@@ -83,4 +100,65 @@ int gk_sync_file(int fd)
     fcntl(fd, F_FULLFSYNC); /* on macOS, fsync() leaves the data in the drive's cache */
 #endif
     return 0;
+}
+
+void gk_sync_folder(const char *folder)
+{
+    const int fd = open(folder, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        fsync(fd);
+        close(fd);
+    }
+}
+
+bool gk_passes_size_limit(uint64_t size)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY && size > limit.rlim_cur;
+}
+
+uint64_t gk_copy_file_range(int to_fd, uint64_t to_offset, int from_fd, uint64_t from_offset, uint64_t n_bytes)
+{
+    uint64_t done = 0;
+#ifdef __linux__
+    while (done < n_bytes) {
+        off_t from = (off_t)(from_offset + done);
+        off_t to = (off_t)(to_offset + done);
+        const ssize_t n = copy_file_range(from_fd, &from, to_fd, &to, (size_t)(n_bytes - done), 0);
+        if (n > 0)
+            done += (uint64_t)n;
+        else if (n == 0 || errno != EINTR)
+            break;
+    }
+#else
+    (void)to_fd, (void)to_offset, (void)from_fd, (void)from_offset, (void)n_bytes;
+#endif
+    return done;
+}
+
+static void copy_extended_attributes(int to_fd, int from_fd)
+{
+#ifdef __linux__
+    char *names = malloc(XATTR_LIST_MAX + XATTR_SIZE_MAX);
+    const ssize_t length = names ? flistxattr(from_fd, names, XATTR_LIST_MAX) : 0;
+    for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1) {
+        char *value = names + XATTR_LIST_MAX;
+        const ssize_t size = fgetxattr(from_fd, names + at, value, XATTR_SIZE_MAX);
+        if (size >= 0)
+            fsetxattr(to_fd, names + at, value, (size_t)size, 0);
+    }
+    free(names);
+#else
+    (void)to_fd, (void)from_fd;
+#endif
+}
+
+void gk_copy_attributes(int to_fd, int from_fd)
+{
+    copy_extended_attributes(to_fd, from_fd);
+    struct stat from;
+    if (fstat(from_fd, &from) != 0 || fchown(to_fd, from.st_uid, from.st_gid) == 0)
+        return;
+    const int code = fchown(to_fd, (uid_t)-1, from.st_gid); /* only root can give a file away */
+    (void)code;
 }

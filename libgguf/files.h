@@ -4,9 +4,14 @@
 #define GK_LIBGGUF_FILES_H
 
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 /* `path` with `suffix` after it. */
 char *gk_path_with(const char *path, const char *suffix);
+
+/* What follows the last slash, within `path`. */
+const char *gk_path_base(const char *path);
 
 /* The folder that `path` is in, with a slash at its end. */
 char *gk_path_folder(const char *path);
@@ -17,7 +22,22 @@ char *gk_path_follow(const char *path);
 /* Whether two paths name one file, or would once it is created. */
 bool gk_paths_collide(const char *a, const char *b);
 
+/* Writes all the bytes. Returns 0 or an errno. */
+int gk_write_at(int fd, uint64_t offset, const void *data, size_t n_bytes);
+
 /* Waits until a file's data is on its disk. Returns 0 or an errno. */
 int gk_sync_file(int fd);
+
+/* Makes the names in a folder durable. Many systems cannot, so a failure is not reported. */
+void gk_sync_folder(const char *folder);
+
+/* Whether this process may not write so large a file. */
+bool gk_passes_size_limit(uint64_t size);
+
+/* Copies within the kernel, where the system can, and returns how many bytes it did. */
+uint64_t gk_copy_file_range(int to_fd, uint64_t to_offset, int from_fd, uint64_t from_offset, uint64_t n_bytes);
+
+/* Gives a file another's owner, group and extended attributes, among them its access list, as far as it may. */
+void gk_copy_attributes(int to_fd, int from_fd);
 
 #endif

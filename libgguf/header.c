@@ -8,9 +8,13 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 enum {
     FIRST_READ = 64 << 10,
+    REMOTE_STEP = 1 << 20,
+    HUGE_PAGE = 2 << 20,
+    LARGE_ROOM = 16 << 20,            /* the largest vocabularies fit, and pages that are never touched cost nothing */
     MIN_KEY_BYTES = 8 + 4 + 1,        /* an empty name, a type and a u8 */
     MIN_TENSOR_BYTES = 8 + 4 + 4 + 8, /* an empty name, no dimensions, a type and an offset */
     SHOWN_NAME_BYTES = 200,
@@ -29,11 +33,14 @@ static gk_status check_overrun(const parser *p, gk_error *err)
     uint64_t file_size = p->header->file_size;
     if (!wanted)
         return GK_OK;
-    if (wanted <= file_size)
+    if (wanted <= file_size) {
+        p->header->fault = GK_RULE_HEADER_LIMIT;
         return gk_fail(err, GK_ERR_UNSUPPORTED, "the header is damaged, or past the limit of %d MiB",
                        GK_MAX_HEADER_BYTES >> 20);
+    }
     if (wanted > GK_MAX_HEADER_BYTES)
         return gk_fail(err, GK_ERR_FORMAT, "damaged or truncated: a length runs past the end of the file");
+    p->header->fault = GK_RULE_TRUNCATED;
     return gk_fail(err, GK_ERR_FORMAT, "truncated: the file ends after %" PRIu64 " bytes, inside its header",
                    file_size);
 }
@@ -43,6 +50,7 @@ static gk_status parse_signature(parser *p, gk_error *err)
     gk_cursor *cursor = &p->cursor;
     if (memcmp(cursor->bytes, GK_MAGIC, (size_t)gk_min(cursor->size, GK_MAGIC_BYTES)) != 0) {
         const char *what = gk_sniff(cursor->bytes, cursor->size);
+        p->header->fault = GK_RULE_NOT_GGUF;
         return gk_fail(err, GK_ERR_FORMAT, "not a GGUF file: %s", what ? what : "it does not start with 'GGUF'");
     }
     gk_cursor_take(cursor, 1, GK_MAGIC_BYTES);
@@ -51,11 +59,13 @@ static gk_status parse_signature(parser *p, gk_error *err)
 
     if (version == 2 || version == 3)
         return GK_OK;
+    const bool is_swapped = version != 0 && (version & 0xffff) == 0;
+    p->header->fault = is_swapped ? GK_RULE_BIG_ENDIAN : GK_RULE_VERSION;
     if (version == 0)
         return gk_fail(err, GK_ERR_FORMAT, "damaged: its GGUF version is 0");
     if (version == 1)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "GGUF version 1 is obsolete; convert the original checkpoint again");
-    if ((version & 0xffff) == 0)
+    if (is_swapped)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "this GGUF file is big-endian, and only little-endian is supported");
     return gk_fail(err, GK_ERR_UNSUPPORTED, "GGUF version %" PRIu32 " is not supported, only 2 and 3", version);
 }
@@ -68,6 +78,8 @@ static gk_status parse_counts(parser *p, gk_error *err)
     gk_cursor_has(&p->cursor, n_keys, MIN_KEY_BYTES);
     gk_cursor_has(&p->cursor, n_tensors, MIN_TENSOR_BYTES);
     GK_TRY(check_overrun(p, err));
+    if (n_keys > GK_MAX_KEYS || n_tensors > GK_MAX_TENSORS)
+        header->fault = GK_RULE_HEADER_LIMIT;
     if (n_keys > GK_MAX_KEYS)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "%" PRIu64 " keys is past the limit of %d", n_keys, GK_MAX_KEYS);
     if (n_tensors > GK_MAX_TENSORS)
@@ -92,8 +104,10 @@ static gk_status fail_in_entry(gk_error *err, gk_status status, const char *kind
 static gk_status parse_key(parser *p, gk_key *key, gk_error *err)
 {
     gk_value_type type = gk_cursor_u32(&p->cursor);
-    GK_TRY(gk_value_take(&p->cursor, type, &key->value, err));
-    return check_overrun(p, err);
+    gk_status status = gk_value_take(&p->cursor, type, &key->value, err);
+    if (status == GK_ERR_UNSUPPORTED)
+        p->header->fault = GK_RULE_HEADER_LIMIT;
+    return status == GK_OK ? check_overrun(p, err) : status;
 }
 
 static gk_status parse_tensor(parser *p, gk_tensor *tensor, gk_error *err)
@@ -169,26 +183,56 @@ static gk_status parse(parser *p, gk_error *err)
     return keep_names(p, err);
 }
 
+/* Grows a buffer to at least `size` bytes. A vocabulary fills megabytes, and faulting those in as small pages takes
+ * longer than reading and parsing them. */
+static uint8_t *grow(uint8_t *bytes, size_t have, size_t size)
+{
+    if (size < HUGE_PAGE || size > LARGE_ROOM)
+        return realloc(bytes, size);
+    if (have >= HUGE_PAGE)
+        return bytes;
+    uint8_t *larger = aligned_alloc(HUGE_PAGE, LARGE_ROOM);
+    if (!larger)
+        return NULL;
+#ifdef MADV_HUGEPAGE
+    madvise(larger, LARGE_ROOM, MADV_HUGEPAGE);
+#endif
+    memcpy(larger, bytes, have);
+    free(bytes);
+    return larger;
+}
+
+/* How much to have read when `have` bytes were too few. Each byte from afar costs time, but so does each request. */
+static uint64_t next_size(const gk_source *source, uint64_t have)
+{
+    if (have == 0)
+        return FIRST_READ;
+    return have + (source->is_remote ? gk_max(gk_min(have, REMOTE_STEP), have / 16) : have);
+}
+
 /* Nothing says how long a header is. So parse the start of the file and, if that is not enough, start
- * over with at least twice as much: the work stays linear, and the parser sees only bytes in memory. */
+ * over with a good share more: the work stays linear, and the parser sees only bytes in memory. */
 gk_status gk_header_read(gk_header *header, const gk_source *source, gk_error *err)
 {
     *header = (gk_header){.file_size = source->size};
-    if (source->size == 0)
-        return gk_fail(err, GK_ERR_FORMAT, "the file is empty");
-
-    uint64_t most = gk_min(source->size, GK_MAX_HEADER_BYTES);
     size_t have = 0;
-    for (uint64_t wanted = FIRST_READ;;) {
-        size_t size = (size_t)gk_min(most, gk_max(wanted, 2 * (uint64_t)have));
-        uint8_t *bytes = realloc(header->bytes, size);
+    for (uint64_t wanted = 0;;) {
+        const uint64_t most = gk_min(header->file_size, GK_MAX_HEADER_BYTES);
+        size_t size = (size_t)gk_min(most, gk_max(wanted, next_size(source, have)));
+        uint8_t *bytes = grow(header->bytes, have, size ? size : 1);
         if (!bytes)
             return gk_fail_memory(err);
         free(header->keys);
         free(header->tensors);
-        *header = (gk_header){.file_size = source->size, .bytes = bytes};
-        GK_TRY(gk_source_read(source, have, bytes + have, size - have, err));
+        *header = (gk_header){.file_size = header->file_size, .fault = GK_RULE_DAMAGED_GZIP, .bytes = bytes};
+        size_t n_read = size - have;
+        GK_TRY(gk_source_peek(source, have, bytes + have, &n_read, err));
+        if (have + n_read < size) /* only now is a compressed file's size known */
+            header->file_size = size = have + n_read;
         have = size;
+        header->fault = size ? GK_RULE_DAMAGED_HEADER : GK_RULE_NOT_GGUF;
+        if (size == 0)
+            return gk_fail(err, GK_ERR_FORMAT, "the file is empty");
 
         gk_error cause;
         parser p = {.header = header, .cursor = {.bytes = bytes, .size = size}};
@@ -196,7 +240,7 @@ gk_status gk_header_read(gk_header *header, const gk_source *source, gk_error *e
         wanted = p.cursor.wanted;
         if (status == GK_OK)
             return GK_OK;
-        if (!wanted || wanted > most)
+        if (!wanted || wanted > gk_min(header->file_size, most))
             return gk_fail(err, status, "%s", cause.message);
     }
 }

@@ -3,6 +3,7 @@
 #ifndef GK_LIBGGUF_HEADER_H
 #define GK_LIBGGUF_HEADER_H
 
+#include "libgguf/findings.h"
 #include "libgguf/names.h"
 #include "libgguf/source.h"
 
@@ -17,6 +18,7 @@ typedef struct gk_header {
     gk_tensor *tensors; /* until validated, they have no sizes, and offsets count from the start of the data */
     size_t n_tensors;
     uint32_t alignment; /* set by validation */
+    gk_rule_id fault;   /* if it is damaged or unsupported, the rule that it breaks */
 
     gk_names key_index; /* finds the first key of each name */
     uint8_t *bytes;     /* the start of the file, which values point into */

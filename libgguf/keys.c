@@ -3,14 +3,18 @@
 #include <stdio.h>
 #include <string.h>
 
-bool gk_model_arch_key(const gk_model *model, const char *suffix, char name[GK_ARCH_KEY_BYTES])
+bool gk_arch_key(const gk_value *architecture, const char *suffix, char name[GK_ARCH_KEY_BYTES])
 {
     gk_string arch;
-    if (!gk_value_string(gk_model_find_value(model, GK_KEY_ARCHITECTURE), &arch) ||
-        arch.length + 1 + strlen(suffix) >= GK_ARCH_KEY_BYTES)
+    if (!gk_value_string(architecture, &arch) || arch.length + 1 + strlen(suffix) >= GK_ARCH_KEY_BYTES)
         return false;
     snprintf(name, GK_ARCH_KEY_BYTES, "%.*s.%s", (int)arch.length, arch.data, suffix);
     return true;
+}
+
+bool gk_model_arch_key(const gk_model *model, const char *suffix, char name[GK_ARCH_KEY_BYTES])
+{
+    return gk_arch_key(gk_model_find_value(model, GK_KEY_ARCHITECTURE), suffix, name);
 }
 
 const gk_value *gk_model_arch_value(const gk_model *model, const char *suffix)
@@ -38,6 +42,15 @@ bool gk_value_is(const gk_value *value, const char *text)
 {
     gk_string string;
     return gk_value_string(value, &string) && equals(string.data, string.length, text);
+}
+
+bool gk_value_is_one_of(const gk_value *value, const char *const *texts, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (gk_value_is(value, texts[i]))
+            return true;
+    }
+    return false;
 }
 
 bool gk_key_is(const gk_key *key, const char *name)

@@ -1,6 +1,6 @@
 #include "libgguf/loadable.h"
 
-#include "libgguf/error.h"
+#include "libgguf/container.h"
 #include "libgguf/keys.h"
 
 #include <string.h>
@@ -9,27 +9,40 @@ enum {
     GGML_LONGEST_NAME = 63,
 };
 
-gk_status gk_key_check_loadable(const gk_key *key, gk_error *err)
+gk_refusal gk_key_refusal(const gk_key *key)
 {
     gk_array array;
-    uint64_t alignment;
+    uint32_t alignment;
     if (key->name_length == 0)
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "llama.cpp cannot load a key with an empty name");
+        return (gk_refusal){GK_RULE_EMPTY_KEY, "llama.cpp cannot load a key with an empty name"};
     if (gk_value_array(&key->value, &array) && array.type == GK_VALUE_ARRAY)
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "key '%s': llama.cpp cannot load a nested array", key->name);
-    if (gk_key_is(key, GK_KEY_ALIGNMENT) && gk_value_uint(&key->value, &alignment) && (alignment & (alignment - 1)))
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "key '%s': llama.cpp needs a power of two", key->name);
-    return GK_OK;
+        return (gk_refusal){GK_RULE_NESTED_ARRAY, "llama.cpp cannot load a nested array"};
+    if (gk_key_is(key, GK_KEY_ALIGNMENT) && gk_alignment_of(&key->value, &alignment, NULL) == GK_OK &&
+        (alignment & (alignment - 1)))
+        return (gk_refusal){GK_RULE_ALIGNMENT, "llama.cpp needs a power of two"};
+    return (gk_refusal){0};
+}
+
+gk_refusal gk_tensor_refusal(const gk_tensor *tensor)
+{
+    if (strlen(tensor->name) > GGML_LONGEST_NAME)
+        return (gk_refusal){GK_RULE_LONG_NAME, "llama.cpp cannot load a name of over 63 bytes"};
+    for (size_t i = 1; i < GK_MAX_DIMS; i++)
+        if (tensor->shape[i] == 0)
+            return (gk_refusal){GK_RULE_SHAPE, "llama.cpp cannot load a tensor with no rows"};
+    return (gk_refusal){0};
+}
+
+gk_status gk_key_check_loadable(const gk_key *key, gk_error *err)
+{
+    const char *cause = gk_key_refusal(key).cause;
+    if (cause && key->name_length == 0)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "%s", cause);
+    return cause ? gk_fail(err, GK_ERR_UNSUPPORTED, "key '%s': %s", key->name, cause) : GK_OK;
 }
 
 gk_status gk_tensor_check_loadable(const gk_tensor *tensor, gk_error *err)
 {
-    if (strlen(tensor->name) > GGML_LONGEST_NAME)
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "tensor '%.200s': llama.cpp cannot load a name of over %d bytes",
-                       tensor->name, GGML_LONGEST_NAME);
-    for (size_t i = 1; i < GK_MAX_DIMS; i++)
-        if (tensor->shape[i] == 0)
-            return gk_fail(err, GK_ERR_UNSUPPORTED, "tensor '%s': llama.cpp cannot load a tensor with no rows",
-                           tensor->name);
-    return GK_OK;
+    const char *cause = gk_tensor_refusal(tensor).cause;
+    return cause ? gk_fail(err, GK_ERR_UNSUPPORTED, "tensor '%.200s': %s", tensor->name, cause) : GK_OK;
 }

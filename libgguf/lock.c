@@ -22,11 +22,11 @@ static gk_status lock(int fd, const char *path, gk_error *err)
     return GK_OK;
 }
 
-gk_status gk_open_locked(const char *path, bool create, int *fd, gk_error *err)
+static gk_status open_locked(const char *path, int flags, bool may_lack, int *fd, gk_error *err)
 {
-    *fd = open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | (create ? O_CREAT : 0), 0666);
+    *fd = open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
     if (*fd < 0) {
-        const bool absent = !create && (errno == ENOENT || errno == ENAMETOOLONG);
+        const bool absent = may_lack && (errno == ENOENT || errno == ENAMETOOLONG);
         return absent ? GK_OK : gk_fail_system(err, errno, "%s: cannot open", path);
     }
     const gk_status status = lock(*fd, path, err);
@@ -35,4 +35,14 @@ gk_status gk_open_locked(const char *path, bool create, int *fd, gk_error *err)
         *fd = -1;
     }
     return status;
+}
+
+gk_status gk_open_locked(const char *path, bool create, int *fd, gk_error *err)
+{
+    return open_locked(path, O_RDWR | (create ? O_CREAT : 0), !create, fd, err);
+}
+
+gk_status gk_open_locked_to_read(const char *path, int *fd, gk_error *err)
+{
+    return open_locked(path, O_RDONLY, false, fd, err);
 }

@@ -10,4 +10,7 @@
  * if another run holds it. A file that does not exist is created if `create`; otherwise *fd is -1, as on failure. */
 gk_status gk_open_locked(const char *path, bool create, int *fd, gk_error *err);
 
+/* The same lock on a file that is about to be replaced, which is opened only to read. */
+gk_status gk_open_locked_to_read(const char *path, int *fd, gk_error *err);
+
 #endif

@@ -1,30 +1,50 @@
 public_headers += files(
   'include/ggufkit/base.h',
+  'include/ggufkit/findings.h',
   'include/ggufkit/gguf.h',
   'include/ggufkit/types.h',
   'include/ggufkit/version.h',
 )
+
+jansson_dep = dependency('jansson', version: '>= 2.14')
+lib_deps += [jansson_dep, dependency('libpcre2-8')]
 
 lib_sources += files(
   'container.c',
   'encode.c',
   'error.c',
   'files.c',
+  'findings.c',
   'header.c',
   'keys.c',
   'loadable.c',
   'lock.c',
   'model.c',
   'names.c',
+  'open.c',
+  'parallel.c',
+  'pattern.c',
+  'roles.c',
   'shards.c',
   'sink.c',
+  'sizes.c',
   'sniff.c',
   'source.c',
-  'roles.c',
   'text.c',
+  'textfile.c',
   'types.c',
   'validate.c',
   'value.c',
   'version.c',
   'writer.c',
 )
+
+subdir('arch')
+subdir('check')
+subdir('documents')
+subdir('hash')
+subdir('import')
+subdir('layout')
+subdir('place')
+subdir('sources')
+subdir('tokenizer')

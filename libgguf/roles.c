@@ -2,7 +2,9 @@
 
 #include "libgguf/checked.h"
 
+#include <inttypes.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <string.h>
 
 #define LAYER_PREFIX "blk."
@@ -101,4 +103,110 @@ const char *gk_name_in_layer(const char *name)
 {
     const char *dot = gk_layer_of(name) < 0 ? NULL : strchr(name + strlen(LAYER_PREFIX), '.');
     return dot ? dot + 1 : name;
+}
+
+/* ---- Class and operation ---- */
+
+/* From llama.cpp's LLM_TENSOR_INFOS. A stem is a name without its layer and without ".weight", ".bias" or the like.
+ * Any other tensor of a layer is repeating, and multiplies: by a matrix, or element by element if it is a vector. */
+static const struct {
+    const char *stem;
+    gk_class tensor_class;
+    int layer; /* if the name has none */
+    gk_op op;
+} uses[] = {
+    {"token_embd", GK_CLASS_INPUT, GK_NO_LAYER, GK_OP_GET_ROWS},
+    {"position_embd", GK_CLASS_INPUT, GK_NO_LAYER, GK_OP_GET_ROWS},
+    {"token_types", GK_CLASS_INPUT, GK_NO_LAYER, GK_OP_GET_ROWS},
+    {"per_layer_token_embd", GK_CLASS_INPUT, GK_NO_LAYER, GK_OP_GET_ROWS},
+    {"hrm.z_l_init", GK_CLASS_INPUT, GK_NO_LAYER, GK_OP_ADD}, /* as in build 11194; repeating from v0.9.0 */
+
+    {"output", GK_CLASS_OUTPUT, GK_NO_LAYER, GK_OP_MUL_MAT},
+    {"output_norm", GK_CLASS_OUTPUT, GK_NO_LAYER, GK_OP_MUL},
+    {"cls", GK_CLASS_OUTPUT, GK_NO_LAYER, GK_OP_MUL_MAT},
+    {"cls.output", GK_CLASS_OUTPUT, GK_NO_LAYER, GK_OP_MUL_MAT},
+    {"cls.norm", GK_CLASS_OUTPUT, GK_NO_LAYER, GK_OP_MUL},
+    {"dense_2", GK_CLASS_OUTPUT, GK_NO_LAYER, GK_OP_MUL_MAT},
+    {"dense_3", GK_CLASS_OUTPUT, GK_NO_LAYER, GK_OP_MUL_MAT},
+    {"altup_proj", GK_CLASS_OUTPUT, GK_NO_LAYER, GK_OP_MUL_MAT},
+    {"altup_unembd_proj", GK_CLASS_OUTPUT, GK_NO_LAYER, GK_OP_MUL_MAT},
+
+    {"token_embd_norm", GK_CLASS_REPEATING, 0, GK_OP_MUL},
+    {"per_layer_model_proj", GK_CLASS_REPEATING, 0, GK_OP_MUL_MAT},
+    {"per_layer_proj_norm", GK_CLASS_REPEATING, 0, GK_OP_MUL},
+    {"conv1d", GK_CLASS_REPEATING, 0, GK_OP_IM2COL},
+    {"rope_freqs", GK_CLASS_REPEATING, GK_EVERY_LAYER, GK_OP_ROPE},
+    {"rope_factors_long", GK_CLASS_REPEATING, GK_EVERY_LAYER, GK_OP_ROPE},
+    {"rope_factors_short", GK_CLASS_REPEATING, GK_EVERY_LAYER, GK_OP_ROPE},
+
+    {"ffn_up_exps", GK_CLASS_REPEATING, 0, GK_OP_MUL_MAT_ID},
+    {"ffn_gate_exps", GK_CLASS_REPEATING, 0, GK_OP_MUL_MAT_ID},
+    {"ffn_gate_up_exps", GK_CLASS_REPEATING, 0, GK_OP_MUL_MAT_ID},
+    {"ffn_down_exps", GK_CLASS_REPEATING, 0, GK_OP_MUL_MAT_ID},
+    {"ffn_up_chexps", GK_CLASS_REPEATING, 0, GK_OP_MUL_MAT_ID},
+    {"ffn_gate_chexps", GK_CLASS_REPEATING, 0, GK_OP_MUL_MAT_ID},
+    {"ffn_down_chexps", GK_CLASS_REPEATING, 0, GK_OP_MUL_MAT_ID},
+    {"ffn_gate_inp_shexp", GK_CLASS_REPEATING, 0, GK_OP_MUL_MAT}, /* although it is a vector */
+    {"exp_probs_b", GK_CLASS_REPEATING, 0, GK_OP_ADD},
+    {"attn_sinks", GK_CLASS_REPEATING, 0, GK_OP_SCALE},
+    {"ffn.act", GK_CLASS_REPEATING, 0, GK_OP_DIV},
+    {"nextn.embed_tokens", GK_CLASS_REPEATING, 0, GK_OP_GET_ROWS},
+    {"ssm_conv1d", GK_CLASS_REPEATING, 0, GK_OP_SSM_CONV},
+    {"shortconv.conv", GK_CLASS_REPEATING, 0, GK_OP_SSM_CONV},
+    {"ssm_a", GK_CLASS_REPEATING, 0, GK_OP_SSM_SCAN},
+    {"time_mix_first", GK_CLASS_REPEATING, 0, GK_OP_RWKV_WKV6},
+};
+
+const char *gk_class_name(gk_class tensor_class)
+{
+    static const char *const names[GK_CLASS_COUNT] = {"input", "repeating", "output"};
+    return names[tensor_class];
+}
+
+const char *gk_op_name(gk_op op)
+{
+    static const char *const names[GK_OP_COUNT] = {
+        "none", "get_rows", "mul_mat", "mul_mat_id", "add",      "add_id",    "mul",
+        "div",  "scale",    "rope",    "ssm_conv",   "ssm_scan", "rwkv_wkv6", "im2col",
+    };
+    return names[op];
+}
+
+/* Where the suffix starts, or the end of a name that has none. */
+static const char *find_suffix(const char *name)
+{
+    static const char *const suffixes[] = {".weight", ".bias", ".scale", ".input_scale"};
+    const char *dot = strrchr(name, '.');
+    for (size_t i = 0; dot && i < GK_COUNT_OF(suffixes); i++)
+        if (strcmp(dot, suffixes[i]) == 0)
+            return dot;
+    return name + strlen(name);
+}
+
+static gk_use look_up(const char *stem, size_t length, uint32_t n_dims)
+{
+    for (size_t i = 0; i < GK_COUNT_OF(uses); i++)
+        if (strncmp(uses[i].stem, stem, length) == 0 && !uses[i].stem[length])
+            return (gk_use){uses[i].tensor_class, uses[i].layer, uses[i].op, false};
+    return (gk_use){GK_CLASS_OUTPUT, GK_NO_LAYER, n_dims > 1 ? GK_OP_MUL_MAT : GK_OP_MUL, true};
+}
+
+gk_use gk_use_of(const char *name, uint32_t n_dims)
+{
+    const char *stem = gk_name_in_layer(name);
+    const char *suffix = find_suffix(stem);
+    gk_use use = look_up(stem, (size_t)(suffix - stem), n_dims);
+    if (strcmp(suffix, ".bias") == 0)
+        use.op = use.op == GK_OP_MUL_MAT_ID ? GK_OP_ADD_ID : GK_OP_ADD;
+
+    const char *in_stack = strstr(name, "." LAYER_PREFIX); /* "enc.blk.0", as an encoder's layers are named */
+    const int64_t layer = gk_layer_of(stem == name && in_stack ? in_stack + 1 : name);
+    return layer < 0 ? use : (gk_use){GK_CLASS_REPEATING, layer, use.op, false};
+}
+
+const gk_tensor *gk_find_in_layer(const gk_model *model, int64_t layer, const char *name)
+{
+    char whole[96];
+    snprintf(whole, sizeof whole, LAYER_PREFIX "%" PRId64 ".%s", layer, name);
+    return gk_model_find_tensor(model, whole);
 }

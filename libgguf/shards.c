@@ -22,6 +22,14 @@ static ending ending_of(const gk_split *split)
     return end;
 }
 
+/* The length up to where a shard's ending would stop: before a URL's query, and before ".gz". */
+static size_t stem_length(const char *path)
+{
+    const size_t length = gk_name_path_length(path);
+    const size_t suffix = strlen(".gz");
+    return length >= suffix && memcmp(path + length - suffix, ".gz", suffix) == 0 ? length - suffix : length;
+}
+
 static gk_status read_number(const gk_header *header, const char *key, uint64_t most, uint64_t *out, gk_error *err)
 {
     const gk_value *value = gk_header_find(header, key);
@@ -48,8 +56,8 @@ gk_status gk_split_read(const gk_header *header, gk_split *split, gk_error *err)
 gk_status gk_split_check_name(const gk_split *split, const char *path, gk_error *err)
 {
     ending end = ending_of(split);
-    size_t length = strlen(path);
-    if (length >= strlen(end.text) && strcmp(path + length - strlen(end.text), end.text) == 0)
+    size_t length = stem_length(path);
+    if (length >= strlen(end.text) && memcmp(path + length - strlen(end.text), end.text, strlen(end.text)) == 0)
         return GK_OK;
     return gk_fail(err, GK_ERR_FORMAT,
                    "its split keys make it shard %" PRIu64 " of %" PRIu64 ", so its name must end in '%s'",
@@ -59,14 +67,37 @@ gk_status gk_split_check_name(const gk_split *split, const char *path, gk_error 
 void gk_split_rename(const gk_split *split, char *path)
 {
     ending end = ending_of(split);
-    memcpy(path + strlen(path) + 1 - sizeof end.text, end.text, sizeof end.text);
+    memcpy(path + stem_length(path) + 1 - sizeof end.text, end.text, sizeof end.text - 1);
+}
+
+static bool has_ending(const char *path)
+{
+    return fnmatch("*-" FIVE_DIGITS "-of-" FIVE_DIGITS ".gguf", path, 0) == 0;
+}
+
+bool gk_split_of_path(const char *path, gk_split *split)
+{
+    ending end = {0};
+    const size_t length = stem_length(path);
+    if (length >= sizeof end.text - 1)
+        memcpy(end.text, path + length + 1 - sizeof end.text, sizeof end.text - 1);
+    if (!has_ending(end.text))
+        return false;
+    char *rest;
+    const uint64_t number = strtoul(end.text + strlen("-"), &rest, 10);
+    const uint64_t count = strtoul(rest + strlen("-of-"), NULL, 10);
+    if (number == 0 || number > count || count > UINT16_MAX)
+        return false;
+    split->number = number - 1;
+    split->count = count;
+    return true;
 }
 
 char *gk_split_path(const gk_split *split, const char *name)
 {
     const ending end = ending_of(split);
     size_t length = strlen(name);
-    if (fnmatch("*-" FIVE_DIGITS "-of-" FIVE_DIGITS ".gguf", name, 0) == 0)
+    if (has_ending(name))
         length -= strlen(end.text);
     else if (fnmatch("*.gguf", name, 0) == 0)
         length -= strlen(".gguf");

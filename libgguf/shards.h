@@ -13,11 +13,14 @@ typedef struct gk_split {
 
 gk_status gk_split_read(const gk_header *header, gk_split *split, gk_error *err);
 
-/* Fails unless `path` ends as that shard's name must. */
+/* Fails unless `path` ends as that shard's name must, with or without ".gz" and a URL's query. */
 gk_status gk_split_check_name(const gk_split *split, const char *path, gk_error *err);
 
 /* Rewrites a path that has passed that check into the path of another shard. */
 void gk_split_rename(const gk_split *split, char *path);
+
+/* Sets the number and the count that a path's ending gives. False, leaving them alone, if it is no shard's. */
+bool gk_split_of_path(const char *path, gk_split *split);
 
 /* A shard's path, from malloc(), or NULL. The prefix is `name` without any ".gguf" or shard's ending. */
 char *gk_split_path(const gk_split *split, const char *name);

@@ -15,7 +15,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -25,8 +24,6 @@
 #else
 #define USE_LINUX 0
 #endif
-
-#define PARTIAL_SUFFIX ".ggufkit-partial"
 
 enum {
     WRITEBACK_STEP = 8 << 20, /* large enough for long disk requests, and small enough for a short last sync */
@@ -38,6 +35,7 @@ struct gk_sink {
     int fd;
     bool force;
     bool has_temp_name;
+    bool is_kept;
     bool inherits_mode;
     mode_t mode; /* the permission bits of the file that this one replaces */
     _Atomic uint64_t n_written;
@@ -143,8 +141,7 @@ static int take_temp_name(gk_sink *sink)
 /* Finds a full disk or a size limit now, and not an hour into the job. */
 static int reserve(int fd, uint64_t size)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY && size > limit.rlim_cur)
+    if (gk_passes_size_limit(size))
         return EFBIG; /* without raising SIGXFSZ */
 #if USE_LINUX
     int code;
@@ -232,15 +229,36 @@ static void start_writeback(gk_sink *sink, uint64_t offset, size_t n_bytes)
 
 gk_status gk_sink_write(gk_sink *sink, uint64_t offset, const void *data, size_t n_bytes, gk_error *err)
 {
-    for (size_t done = 0; done < n_bytes;) {
-        ssize_t n = pwrite(sink->fd, (const uint8_t *)data + done, n_bytes - done, (off_t)(offset + done));
-        if (n > 0)
-            done += (size_t)n;
-        else if (n == 0 || errno != EINTR)
-            return gk_fail_system(err, n == 0 ? ENOSPC : errno, "%s: cannot write", sink->path);
-    }
+    const int code = gk_write_at(sink->fd, offset, data, n_bytes);
+    if (code)
+        return gk_fail_system(err, code, "%s: cannot write", sink->path);
     start_writeback(sink, offset, n_bytes);
     return GK_OK;
+}
+
+uint64_t gk_sink_copy(gk_sink *sink, uint64_t offset, int from_fd, uint64_t from_offset, uint64_t n_bytes)
+{
+    const uint64_t done = USE_LINUX ? gk_copy_file_range(sink->fd, offset, from_fd, from_offset, n_bytes) : 0;
+    start_writeback(sink, offset, done);
+    return done;
+}
+
+/* Seeking meets a file system's limit, such as FAT's 4 GiB, and takes no room. */
+gk_status gk_sink_check_size(gk_sink *sink, uint64_t size, gk_error *err)
+{
+    if (gk_passes_size_limit(size) || (lseek(sink->fd, (off_t)size, SEEK_SET) < 0 && errno == EINVAL))
+        return gk_fail_system(err, EFBIG, "%s: cannot write %" PRIu64 " bytes", sink->path, size);
+    return GK_OK;
+}
+
+gk_status gk_sink_resize(gk_sink *sink, uint64_t size, gk_error *err)
+{
+    return ftruncate(sink->fd, (off_t)size) == 0 ? GK_OK : gk_fail_system(err, errno, "%s: cannot write", sink->path);
+}
+
+void gk_sink_take_attributes(gk_sink *sink, int from_fd)
+{
+    gk_copy_attributes(sink->fd, from_fd);
 }
 
 /* ---- Publishing ---- */
@@ -275,19 +293,16 @@ static int claim_and_replace(gk_sink *sink)
     return code;
 }
 
-/* Many systems cannot sync a folder, so a failure is not reported. */
 void gk_sink_sync_folder(const gk_sink *sink)
 {
-    int fd = open(sink->directory, O_RDONLY | O_CLOEXEC);
-    if (fd >= 0) {
-        fsync(fd);
-        close(fd);
-    }
+    gk_sync_folder(sink->directory);
 }
 
 gk_status gk_sink_publish(gk_sink *sink, const void *magic, size_t n_bytes, gk_error *err)
 {
-    inherit_mode(sink); /* again, for a file that was reopened, or an old one that has changed */
+    inherit_mode(sink);                        /* again, for a file that was reopened, or an old one that has changed */
+    if (sink->inherits_mode && !sink->is_kept) /* so that it never has its name without them */
+        fchmod(sink->fd, sink->mode);
     GK_TRY(gk_sink_sync(sink, err));
     GK_TRY(gk_sink_write(sink, 0, magic, n_bytes, err));
     GK_TRY(gk_sink_sync(sink, err));
@@ -323,9 +338,9 @@ void gk_sink_close(gk_sink *sink)
 
 /* ---- Outliving the process ---- */
 
-gk_status gk_sink_keep(gk_sink *sink, gk_error *err)
+gk_status gk_sink_keep(gk_sink *sink, const char *suffix, gk_error *err)
 {
-    char *partial = gk_path_with(sink->path, PARTIAL_SUFFIX);
+    char *partial = gk_path_with(sink->path, suffix);
     if (!partial)
         return gk_fail_memory(err);
     flock(sink->fd, LOCK_EX | LOCK_NB); /* before it has a name by which another run could find it */
@@ -341,6 +356,7 @@ gk_status gk_sink_keep(gk_sink *sink, gk_error *err)
     }
     free(sink->temp_path);
     sink->temp_path = partial;
+    sink->is_kept = true;
     sink->has_temp_name = true;
     gk_sink_sync_folder(sink);
     return GK_OK;
@@ -354,10 +370,11 @@ void gk_sink_leave(gk_sink *sink)
 }
 
 /* Sets has_temp_name if there is a file to go on with. */
-static gk_status find_partial(gk_sink *sink, const char *path, const gk_output_options *options, gk_error *err)
+static gk_status find_partial(gk_sink *sink, const char *path, const char *suffix, const gk_output_options *options,
+                              gk_error *err)
 {
     if (!(sink->path = strdup(path)) || !(sink->directory = gk_path_folder(path)) ||
-        !(sink->temp_path = gk_path_with(path, PARTIAL_SUFFIX)))
+        !(sink->temp_path = gk_path_with(path, suffix)))
         return gk_fail_memory(err);
     GK_TRY(gk_open_locked(sink->temp_path, false, &sink->fd, err));
     struct stat partial;
@@ -374,7 +391,8 @@ static gk_status find_partial(gk_sink *sink, const char *path, const gk_output_o
     return GK_OK;
 }
 
-gk_status gk_sink_reopen(const char *path, const gk_output_options *options, gk_sink **out, gk_error *err)
+gk_status gk_sink_reopen(const char *path, const char *suffix, const gk_output_options *options, gk_sink **out,
+                         gk_error *err)
 {
     *out = NULL;
     gk_output_options known;
@@ -384,8 +402,9 @@ gk_status gk_sink_reopen(const char *path, const gk_output_options *options, gk_
         return gk_fail_memory(err);
     sink->fd = -1;
     sink->force = known.force;
+    sink->is_kept = true;
 
-    const gk_status status = find_partial(sink, path, &known, err);
+    const gk_status status = find_partial(sink, path, suffix, &known, err);
     if (sink->has_temp_name)
         *out = sink;
     else

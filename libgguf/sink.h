@@ -20,6 +20,18 @@ const char *gk_sink_path(const gk_sink *sink);
 /* Any number of threads may call this at once. */
 gk_status gk_sink_write(gk_sink *sink, uint64_t offset, const void *data, size_t n_bytes, gk_error *err);
 
+/* Has the system copy from another file, with no pass through this process, and returns how many bytes it did. Write
+ * the rest: if something is wrong, that says what. */
+uint64_t gk_sink_copy(gk_sink *sink, uint64_t offset, int from_fd, uint64_t from_offset, uint64_t n_bytes);
+
+/* For a file that was opened smaller than it will be. The first fails if no file here can have that size, however much
+ * room there is, and the second gives it the size. */
+gk_status gk_sink_check_size(gk_sink *sink, uint64_t size, gk_error *err);
+gk_status gk_sink_resize(gk_sink *sink, uint64_t size, gk_error *err);
+
+/* Takes another file's owner, group and extended attributes, as far as this process may give them. */
+void gk_sink_take_attributes(gk_sink *sink, int from_fd);
+
 /* Waits until all that has been written is on the disk. After a failure, give up: a second try may report success
  * for data that was lost. Other threads may write meanwhile. */
 gk_status gk_sink_sync(gk_sink *sink, gk_error *err);
@@ -34,16 +46,17 @@ void gk_sink_close(gk_sink *sink);
 /* Makes the names in the output's folder durable. */
 void gk_sink_sync_folder(const gk_sink *sink);
 
-/* ---- A file that outlives its process, as PATH.ggufkit-partial. Whoever has it open holds its lock. ---- */
+/* ---- A file that outlives its process, as PATH with a suffix. Whoever has it open holds its lock. ---- */
 
 /* Gives the file that name. Other threads may write meanwhile. */
-gk_status gk_sink_keep(gk_sink *sink, gk_error *err);
+gk_status gk_sink_keep(gk_sink *sink, const char *suffix, gk_error *err);
 
 /* Closes a file that was kept or reopened, and does not remove it. Accepts NULL. */
 void gk_sink_leave(gk_sink *sink);
 
 /* Opens what an earlier run kept. *out is NULL if there is nothing, and on failure. */
-gk_status gk_sink_reopen(const char *path, const gk_output_options *options, gk_sink **out, gk_error *err);
+gk_status gk_sink_reopen(const char *path, const char *suffix, const gk_output_options *options, gk_sink **out,
+                         gk_error *err);
 
 /* Whether a reopened file has the four bytes of `magic` at its start. One that is shorter counts as having zeros. */
 bool gk_sink_starts_with(const gk_sink *sink, const void *magic);

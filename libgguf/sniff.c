@@ -3,6 +3,7 @@
 #include "libgguf/checked.h"
 
 #include <string.h>
+#include <strings.h>
 
 typedef struct signature {
     const char *bytes;
@@ -24,6 +25,11 @@ static const signature signatures[] = {
     {BYTES("PK\3\4"), pytorch},
     {BYTES("\x80\2\x8a\n"), pytorch}, /* the pickle that torch.save() wrote before it used ZIP */
     {BYTES("\x1f\x8b\x08"), "it is compressed with gzip; unpack it first"},
+    {BYTES("\x28\xb5\x2f\xfd"), "it is compressed with Zstandard; unpack it first"},
+    {BYTES("\xfd"
+           "7zXZ\0"),
+     "it is compressed with xz; unpack it first"},
+    {BYTES("BZh"), "it is compressed with bzip2; unpack it first"},
     {BYTES("\0\0\0\0"), "it starts with zeros, as an unfinished download or conversion does"},
 };
 
@@ -31,6 +37,11 @@ static const signature signatures[] = {
 static bool is_safetensors(const uint8_t *bytes, size_t n_bytes)
 {
     return n_bytes > 8 && memcmp(bytes + 4, "\0\0\0\0{", 5) == 0;
+}
+
+static bool is_tar(const uint8_t *bytes, size_t n_bytes)
+{
+    return n_bytes >= 262 && memcmp(bytes + 257, "ustar", 5) == 0;
 }
 
 /* A run that keeps its work puts a tag, whose first byte is not ASCII, where the magic will be. */
@@ -58,6 +69,8 @@ const char *gk_sniff(const uint8_t *bytes, size_t n_bytes)
         if (n_bytes >= signatures[i].length && memcmp(bytes, signatures[i].bytes, signatures[i].length) == 0)
             return signatures[i].what;
 
+    if (is_tar(bytes, n_bytes))
+        return "it is a tar archive; unpack it first";
     if (memchr(bytes, 0, (size_t)gk_min(n_bytes, 256)))
         return NULL; /* not text */
     switch (first_character(bytes, n_bytes)) {
@@ -68,4 +81,14 @@ const char *gk_sniff(const uint8_t *bytes, size_t n_bytes)
     default:
         return NULL;
     }
+}
+
+const char *gk_sniff_stand_in(const char *text)
+{
+    static const char *const starts[] = {"version https://git-lfs", "<!doctype html", "<html", "<?xml"};
+    text += strspn(text, " \t\r\n");
+    for (size_t i = 0; i < GK_COUNT_OF(starts); i++)
+        if (strncasecmp(text, starts[i], strlen(starts[i])) == 0)
+            return gk_sniff((const uint8_t *)text, strlen(text));
+    return NULL;
 }

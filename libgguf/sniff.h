@@ -8,4 +8,8 @@
 /* Words for a message, from the file's first bytes. NULL if they are of no known format. */
 const char *gk_sniff(const uint8_t *bytes, size_t n_bytes);
 
+/* The same, only for what is saved in place of a text that may itself start with '<' or '{': a web page or a Git LFS
+ * pointer. */
+const char *gk_sniff_stand_in(const char *text);
+
 #endif

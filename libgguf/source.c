@@ -1,12 +1,22 @@
 #include "libgguf/source.h"
 
+#include "libgguf/checked.h"
 #include "libgguf/error.h"
+#include "libgguf/options.h"
+#include "libgguf/sources/gzip.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
+#include <xxhash.h>
+
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
 
 static gk_status open_regular(const char *path, int *fd, struct stat *info, gk_error *err)
 {
@@ -27,17 +37,85 @@ static gk_status open_regular(const char *path, int *fd, struct stat *info, gk_e
     return status;
 }
 
-gk_status gk_source_open(gk_source *source, const char *path, gk_error *err)
+static gk_status open_local(gk_source *source, const char *path, gk_error *err)
+{
+    if (!(source->local_path = strdup(path)))
+        return gk_fail_memory(err);
+    struct stat info = {0};
+    const gk_status status = open_regular(path, &source->fd, &info, err);
+    source->has_fd = status == GK_OK;
+    source->is_missing = status != GK_OK && access(path, F_OK) != 0 && errno == ENOENT;
+    source->size = (uint64_t)info.st_size;
+    source->device = info.st_dev;
+    source->inode = info.st_ino;
+    return status;
+}
+
+static gk_status set_names(gk_source *source, const char *name, gk_error *err)
+{
+    source->name = strdup(name);
+    source->path = gk_name_shown(name);
+    return source->name && source->path ? GK_OK : gk_fail_memory(err);
+}
+
+static void close_remote(gk_source *source)
+{
+    if (source->is_remote)
+        source->transport.close(source->remote);
+    source->is_remote = false;
+}
+
+/* A transport's message is escaped like any other. */
+static gk_status pass_on(gk_status status, const gk_error *cause, gk_error *err)
+{
+    return status == GK_OK ? GK_OK : gk_fail(err, status, "%.*s", (int)sizeof cause->message, cause->message);
+}
+
+static gk_status open_remote(gk_source *source, const char *name, gk_error *err)
+{
+    const gk_transport *transport = &source->transport;
+    if (!transport->open || !transport->read || !transport->close)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "this is a URL, and no transport was given to read it");
+    gk_transport_file file = {0};
+    gk_error cause = {0};
+    const gk_status opened = transport->open(transport->context, name, &file, &cause);
+    source->is_missing = opened != GK_OK && file.is_missing;
+    source->may_be_missing = opened != GK_OK && file.may_be_missing;
+    GK_TRY(pass_on(opened, &cause, err));
+
+    source->remote = file.handle;
+    source->is_remote = true;
+    source->size = file.size;
+    GK_TRY(set_names(source, file.name ? file.name : name, err));
+    if (file.version)
+        source->version = XXH3_64bits_withSeed(file.version, strlen(file.version), XXH3_64bits(name, strlen(name)));
+    if (file.local_path) {
+        GK_TRY(open_local(source, file.local_path, err));
+        close_remote(source);
+    }
+    return GK_OK;
+}
+
+static gk_status open_any(gk_source *source, const char *name, const gk_transport *transport, gk_error *err)
+{
+    GK_TRY(gk_copy_options(&source->transport, sizeof source->transport, transport, err));
+    if (gk_name_is_url(name))
+        return open_remote(source, name, err);
+    GK_TRY(open_local(source, name, err));
+    return set_names(source, name, err);
+}
+
+gk_status gk_source_open(gk_source *source, const char *name, const gk_transport *transport, gk_error *err)
 {
     *source = (gk_source){0};
-    int fd;
-    struct stat info = {0};
-    GK_TRY(open_regular(path, &fd, &info, err));
-    *source = (gk_source){strdup(path), (uint64_t)info.st_size, info.st_dev, info.st_ino, fd, true};
-    if (source->path)
-        return GK_OK;
-    gk_source_close(source);
-    return gk_fail_memory(err);
+    const gk_status status = open_any(source, name, transport, err);
+    if (status != GK_OK) {
+        const gk_source closed = {.is_missing = source->is_missing, .may_be_missing = source->may_be_missing};
+        gk_source_close(source);
+        *source = closed;
+    }
+    source->stored_size = source->size;
+    return status;
 }
 
 void gk_source_park(gk_source *source)
@@ -50,13 +128,42 @@ void gk_source_park(gk_source *source)
 void gk_source_close(gk_source *source)
 {
     gk_source_park(source);
+    close_remote(source);
+    gk_gzip_free(source->gzip);
     free(source->path);
-    source->path = NULL;
+    free(source->name);
+    free(source->local_path);
+    *source = (gk_source){0};
 }
 
 bool gk_source_is(const gk_source *source, const struct stat *file)
 {
-    return source->device == file->st_dev && source->inode == file->st_ino;
+    return source->local_path && source->device == file->st_dev && source->inode == file->st_ino;
+}
+
+bool gk_source_is_plain(const gk_source *source)
+{
+    return source->local_path && !source->gzip;
+}
+
+int gk_source_descriptor(const gk_source *source)
+{
+    return source->has_fd && !source->gzip ? source->fd : -1;
+}
+
+uint64_t gk_source_stamp(const gk_source *source)
+{
+    struct stat file;
+    if (source->local_path && stat(source->local_path, &file) == 0) {
+        const int64_t facts[] = {(int64_t)file.st_ino, file.st_size,        file.st_mtim.tv_sec,
+                                 file.st_mtim.tv_nsec, file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
+        return XXH3_64bits(facts, sizeof facts);
+    }
+    if (source->is_remote && source->version)
+        return XXH3_64bits_withSeed(&source->size, sizeof source->size, source->version);
+    struct timespec now = {0};
+    clock_gettime(CLOCK_REALTIME, &now);
+    return XXH3_64bits(&now, sizeof now);
 }
 
 static gk_status read_fully(int fd, uint64_t offset, uint8_t *buffer, size_t n_bytes, gk_error *err)
@@ -73,17 +180,45 @@ static gk_status read_fully(int fd, uint64_t offset, uint8_t *buffer, size_t n_b
     return GK_OK;
 }
 
-gk_status gk_source_read(const gk_source *source, uint64_t offset, void *buffer, size_t n_bytes, gk_error *err)
+static gk_status read_remote(const gk_source *source, uint64_t offset, void *buffer, size_t n_bytes, bool is_bulk,
+                             gk_error *err)
 {
+    if (n_bytes == 0)
+        return GK_OK;
+    if (!gk_range_fits(offset, n_bytes, source->stored_size))
+        return gk_fail(err, GK_ERR_IO, "truncated: the file ends before the bytes that are wanted");
+    gk_error cause = {0};
+    return pass_on(source->transport.read(source->remote, offset, buffer, n_bytes, is_bulk, &cause), &cause, err);
+}
+
+gk_status gk_source_read_stored(const gk_source *source, uint64_t offset, void *buffer, size_t n_bytes, bool is_bulk,
+                                gk_error *err)
+{
+    if (source->is_remote)
+        return read_remote(source, offset, buffer, n_bytes, is_bulk, err);
     if (source->has_fd)
         return read_fully(source->fd, offset, buffer, n_bytes, err);
 
     int fd;
     struct stat info = {0};
-    GK_TRY(open_regular(source->path, &fd, &info, err));
+    GK_TRY(open_regular(source->local_path, &fd, &info, err));
     gk_status status = gk_source_is(source, &info)
                            ? read_fully(fd, offset, buffer, n_bytes, err)
                            : gk_fail(err, GK_ERR_IO, "the file was replaced while it was being read");
     close(fd);
     return status;
+}
+
+gk_status gk_source_read(const gk_source *source, uint64_t offset, void *buffer, size_t n_bytes, gk_error *err)
+{
+    if (source->gzip && n_bytes > 0)
+        return gk_gzip_read(source, offset, buffer, n_bytes, err);
+    return gk_source_read_stored(source, offset, buffer, n_bytes, true, err);
+}
+
+gk_status gk_source_peek(const gk_source *source, uint64_t offset, void *buffer, size_t *n_bytes, gk_error *err)
+{
+    *n_bytes = (size_t)gk_min(*n_bytes, source->size - gk_min(offset, source->size));
+    return source->gzip ? gk_gzip_peek(source, offset, buffer, n_bytes, err)
+                        : gk_source_read_stored(source, offset, buffer, *n_bytes, false, err);
 }

@@ -1,27 +1,41 @@
-/* An input file, read at offsets. It is never mapped, so a file that shrinks gives an error and not SIGBUS,
- * and what has been read does not stay in the process's memory. A message leaves the path to the caller. */
+/* An input, read at offsets: a file, or what a transport opens. A file is never mapped, so one that shrinks gives an
+ * error and not SIGBUS, and what has been read does not stay in the process's memory.
+ * A message leaves the path to the caller, who must show gk_name_shown() of it, since a URL may hold secrets. */
 #ifndef GK_LIBGGUF_SOURCE_H
 #define GK_LIBGGUF_SOURCE_H
 
-#include <ggufkit/base.h>
+#include "libgguf/sources/name.h"
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <ggufkit/transport.h>
+
 #include <sys/stat.h>
 
 /* All zeros is a closed source. */
 typedef struct gk_source {
-    char *path;
+    char *path;       /* fit to show */
+    char *name;       /* fit to open */
+    char *local_path; /* the file on this machine that holds it, perhaps compressed, or NULL */
     uint64_t size;
+    bool is_missing;     /* after gk_source_open() has failed: there is no such file */
+    bool may_be_missing; /* likewise: the transport cannot learn whether there is */
+
     dev_t device;
     ino_t inode;
     int fd;
     bool has_fd;
+
+    gk_transport transport;
+    void *remote; /* the transport's handle */
+    bool is_remote;
+    uint64_t version; /* a digest of what the transport calls it, or 0 */
+
+    struct gk_gzip *gzip; /* or NULL */
+    uint64_t stored_size;
 } gk_source;
 
-/* Refuses anything but a regular file, and never waits. */
-gk_status gk_source_open(gk_source *source, const char *path, gk_error *err);
+/* Opens a path or, through `transport`, which may be NULL, a URL. Of paths it refuses anything but a regular file, and
+ * never waits. The bytes are given as they are stored, until gk_gzip_unpack(). */
+gk_status gk_source_open(gk_source *source, const char *name, const gk_transport *transport, gk_error *err);
 void gk_source_close(gk_source *source);
 
 /* Gives up the descriptor: from now on, each read opens the file anew. */
@@ -30,6 +44,24 @@ void gk_source_park(gk_source *source);
 /* Reads exactly `n_bytes`. Any number of threads may call this at once. */
 gk_status gk_source_read(const gk_source *source, uint64_t offset, void *buffer, size_t n_bytes, gk_error *err);
 
+/* Reads part of a header, with no reading ahead. Lessens *n_bytes if the source ends first. */
+gk_status gk_source_peek(const gk_source *source, uint64_t offset, void *buffer, size_t *n_bytes, gk_error *err);
+
+/* Reads what is stored, even if that is compressed. `is_bulk` is as for a transport. */
+gk_status gk_source_read_stored(const gk_source *source, uint64_t offset, void *buffer, size_t n_bytes, bool is_bulk,
+                                gk_error *err);
+
+/* Whether `file` holds the source. */
 bool gk_source_is(const gk_source *source, const struct stat *file);
+
+/* Whether the source's bytes are those of the file `local_path`, offset for offset. That may be a cache's copy of a
+ * URL, which must not be changed or deleted: ask gk_name_is_url() of `path`. Any other source is best read in order. */
+bool gk_source_is_plain(const gk_source *source);
+
+/* The descriptor of a plain source, which keeps it. -1 for any other, and for one that is parked. */
+int gk_source_descriptor(const gk_source *source);
+
+/* A digest that any change to the source changes. If nothing would tell of a change, it is new at each call. */
+uint64_t gk_source_stamp(const gk_source *source);
 
 #endif

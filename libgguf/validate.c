@@ -16,14 +16,14 @@ typedef struct validator {
     gk_error cause;
 } validator;
 
-static gk_status report_key(validator *v, const char *rule, const gk_key *key, const char *cause)
+static gk_status report_key(validator *v, gk_rule_id id, const gk_key *key, const char *cause)
 {
-    return v->handler(v->context, &(gk_problem){.rule = rule, .key = key, .cause = cause});
+    return v->handler(v->context, &(gk_problem){.id = id, .key = key, .cause = cause});
 }
 
-static gk_status report_tensor(validator *v, const char *rule, const gk_tensor *tensor, const char *cause)
+static gk_status report_tensor(validator *v, gk_rule_id id, const gk_tensor *tensor, const char *cause)
 {
-    return v->handler(v->context, &(gk_problem){.rule = rule, .tensor = tensor, .cause = cause});
+    return v->handler(v->context, &(gk_problem){.id = id, .tensor = tensor, .cause = cause});
 }
 
 /* Formats a cause, which lasts until the next one. */
@@ -36,10 +36,10 @@ static gk_status check_keys(validator *v)
     for (size_t i = 0; i < header->n_keys; i++) {
         const gk_key *key = &header->keys[i];
         if (gk_names_find(&header->key_index, key->name, key->name_length) != i)
-            GK_TRY(report_key(v, "duplicate-key", key, "duplicate: the key appears more than once"));
+            GK_TRY(report_key(v, GK_RULE_DUPLICATE_KEY, key, "duplicate: the key appears more than once"));
         else if (gk_key_is(key, GK_KEY_ALIGNMENT) &&
                  gk_alignment_of(&key->value, &header->alignment, &v->cause) != GK_OK)
-            GK_TRY(report_key(v, "alignment", key, v->cause.message));
+            GK_TRY(report_key(v, GK_RULE_ALIGNMENT, key, v->cause.message));
     }
     return GK_OK;
 }
@@ -50,29 +50,36 @@ static gk_status check_tensor_names(validator *v, gk_names *seen, gk_error *err)
         const gk_tensor *tensor = &v->header->tensors[i];
         size_t length = strlen(tensor->name);
         if (gk_names_find(seen, tensor->name, length) != GK_NOT_FOUND)
-            GK_TRY(report_tensor(v, "duplicate-tensor", tensor, "duplicate: the name appears more than once"));
+            GK_TRY(report_tensor(v, GK_RULE_DUPLICATE_TENSOR, tensor, "duplicate: the name appears more than once"));
         GK_TRY(gk_names_put(seen, tensor->name, length, i, err));
     }
     return GK_OK;
+}
+
+uint64_t gk_header_data_offset(const gk_header *header)
+{
+    uint64_t offset;
+    gk_round_up(header->size, header->alignment, &offset);
+    return offset;
 }
 
 /* Afterwards no tensor's offset plus its size can wrap. */
 static gk_status locate_tensors(validator *v)
 {
     gk_header *header = v->header;
-    uint64_t data_start;
-    gk_round_up(header->size, header->alignment, &data_start);
+    const uint64_t data_start = gk_header_data_offset(header);
     for (size_t i = 0; i < header->n_tensors; i++) {
         gk_tensor *tensor = &header->tensors[i];
         uint64_t stored = tensor->offset;
         tensor->offset = data_start + gk_min(stored, INT64_MAX - data_start);
         if (gk_tensor_measure(tensor, &v->cause) != GK_OK)
-            GK_TRY(report_tensor(v, "shape", tensor, v->cause.message));
+            GK_TRY(report_tensor(v, gk_tensor_has_whole_blocks(tensor) ? GK_RULE_SHAPE : GK_RULE_ROW_LENGTH, tensor,
+                                 v->cause.message));
         if (tensor->offset - data_start != stored)
-            GK_TRY(report_tensor(v, "offset", tensor, "misplaced: its offset is too large for any file"));
+            GK_TRY(report_tensor(v, GK_RULE_OFFSET, tensor, "misplaced: its offset is too large for any file"));
         else if (stored % header->alignment != 0)
             GK_TRY(
-                report_tensor(v, "offset", tensor,
+                report_tensor(v, GK_RULE_OFFSET, tensor,
                               CAUSE(v, "misplaced: its offset, %" PRIu64 ", is no multiple of the alignment, %" PRIu32,
                                     stored, header->alignment)));
     }
@@ -88,7 +95,19 @@ static int compare_places(const void *a, const void *b)
     return (x->index > y->index) - (x->index < y->index);
 }
 
-/* `sorted` has the tensors that hold any weights, by offset. */
+gk_tensor **gk_header_sort_tensors(const gk_header *header, size_t *count)
+{
+    *count = 0;
+    gk_tensor **sorted = calloc(header->n_tensors + 1, sizeof(gk_tensor *));
+    if (!sorted)
+        return NULL;
+    for (size_t i = 0; i < header->n_tensors; i++)
+        if (header->tensors[i].n_weights)
+            sorted[(*count)++] = &header->tensors[i];
+    qsort(sorted, *count, sizeof(gk_tensor *), compare_places);
+    return sorted;
+}
+
 static gk_status check_extents(validator *v, gk_tensor **sorted, size_t count)
 {
     uint64_t file_size = v->header->file_size;
@@ -102,7 +121,7 @@ static gk_status check_extents(validator *v, gk_tensor **sorted, size_t count)
             tensor->n_bytes = next > tensor->offset ? next - tensor->offset : 1;
         }
         if (furthest && tensor->offset < end)
-            GK_TRY(report_tensor(v, "overlap", tensor,
+            GK_TRY(report_tensor(v, GK_RULE_OVERLAP, tensor,
                                  CAUSE(v, "misplaced: its data overlaps that of tensor '%.200s'", furthest->name)));
         if (tensor->offset + tensor->n_bytes > end) {
             end = tensor->offset + tensor->n_bytes;
@@ -113,20 +132,16 @@ static gk_status check_extents(validator *v, gk_tensor **sorted, size_t count)
     }
     if (!first_cut)
         return GK_OK;
-    return report_tensor(v, "truncated", first_cut,
+    return report_tensor(v, GK_RULE_TRUNCATED, first_cut,
                          CAUSE(v, "truncated: the file has %" PRIu64 " of its %" PRIu64 " bytes", file_size, end));
 }
 
 static gk_status check_layout(validator *v, gk_error *err)
 {
-    gk_tensor **sorted = calloc(v->header->n_tensors + 1, sizeof(gk_tensor *));
+    size_t count;
+    gk_tensor **sorted = gk_header_sort_tensors(v->header, &count);
     if (!sorted)
         return gk_fail_memory(err);
-    size_t count = 0;
-    for (size_t i = 0; i < v->header->n_tensors; i++)
-        if (v->header->tensors[i].n_weights)
-            sorted[count++] = &v->header->tensors[i];
-    qsort(sorted, count, sizeof(gk_tensor *), compare_places);
     gk_status status = check_extents(v, sorted, count);
     free(sorted);
     return status;

@@ -30,6 +30,7 @@ typedef enum stage {
 
 struct gk_writer {
     stage stage;
+    uint32_t version; /* 0 is WRITTEN_VERSION */
 
     /* The writer owns every name and value here. A removed key keeps its place, with NULL for its bytes. */
     gk_key *keys;
@@ -238,6 +239,17 @@ gk_status gk_writer_check_loadable(const gk_writer *writer, gk_error *err)
 
 /* ---- Laying out ---- */
 
+void gk_writer_set_version(gk_writer *writer, uint32_t version)
+{
+    writer->version = version;
+}
+
+uint64_t gk_tensor_entry_bytes(const char *name, uint32_t n_dims)
+{
+    return sizeof(uint64_t) + strlen(name) + sizeof n_dims + n_dims * sizeof(uint64_t) + sizeof(uint32_t) +
+           sizeof(uint64_t);
+}
+
 /* The tensors' offsets must still count from the start of the data. */
 static void encode_header(const gk_writer *writer, gk_buffer *out)
 {
@@ -245,7 +257,7 @@ static void encode_header(const gk_writer *writer, gk_buffer *out)
     for (size_t i = 0; i < writer->n_keys; i++)
         n_keys += writer->keys[i].value.bytes != NULL;
     gk_put_u32(out, 0); /* in place of the magic */
-    gk_put_u32(out, WRITTEN_VERSION);
+    gk_put_u32(out, writer->version ? writer->version : WRITTEN_VERSION);
     gk_put_u64(out, writer->n_tensors);
     gk_put_u64(out, n_keys);
 
@@ -365,4 +377,10 @@ gk_status gk_writer_finish(gk_writer *writer, gk_error *err)
     writer->sink = NULL;
     writer->stage = FINISHED;
     return status;
+}
+
+const gk_value *gk_writer_find_value(const gk_writer *writer, const char *key)
+{
+    const size_t index = gk_names_find(&writer->key_index, key, strlen(key));
+    return index == GK_NOT_FOUND ? NULL : &writer->keys[index].value;
 }

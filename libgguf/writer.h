@@ -7,4 +7,13 @@
 /* The header of a writer that is laid out, with zeros for the magic. It lasts as long as the writer. */
 gk_string gk_writer_header(const gk_writer *writer);
 
+/* Version 2 differs from 3 only in that number, so a copy can keep it. */
+void gk_writer_set_version(gk_writer *writer, uint32_t version);
+
+/* The bytes that a tensor's entry adds to a header. */
+uint64_t gk_tensor_entry_bytes(const char *name, uint32_t n_dims);
+
+/* The value of a declared key, or NULL. It lasts until the keys next change. */
+const gk_value *gk_writer_find_value(const gk_writer *writer, const char *key);
+
 #endif

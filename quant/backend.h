@@ -4,6 +4,7 @@
 
 #include <ggufkit/types.h>
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Backends give each lane a row, so they run fastest on a multiple of this many rows. */
@@ -31,13 +32,39 @@ typedef struct gk_tile {
 
 typedef struct gk_backend gk_backend;
 
+/* One thread's share of a backend. */
+typedef struct gk_station gk_station;
+
+struct gk_station {
+    void *memory;        /* every tile that the station is given lies in this, so that a device can reach it */
+    bool source_is_same; /* the caller's word that the next tile has the last one's source and importance, if any */
+    gk_status (*encode)(gk_station *station, const gk_tile *tile, float *peak, gk_error *err);
+    void (*close)(gk_station *station);
+};
+
 struct gk_backend {
     const char *name;   /* "cpu" */
     const char *device; /* for people: "avx2" */
+    gk_error note;      /* why "auto" passed a GPU over, if it did */
+    bool may_differ;    /* from the CPU's bytes, so no run on it can be resumed */
 
     /* Encodes a tile, and sets *peak to the largest magnitude in its source. If that is NaN or infinite,
      * the target holds nothing of use. Any number of threads may call this at once. */
     gk_status (*encode)(const gk_backend *backend, const gk_tile *tile, float *peak, gk_error *err);
+
+    /* A backend with devices has these in place of `encode`. */
+    size_t n_devices;
+    const gk_backend *stand_in; /* for a run that it cannot start, if "auto" picked it; or NULL */
+    gk_status (*prepare)(const gk_backend *backend, gk_type target_type,
+                         gk_error *err); /* before a type's first tile */
+    gk_status (*open_station)(const gk_backend *backend, size_t number, size_t n_stations, size_t n_bytes,
+                              gk_station **out, gk_error *err);
+
+    void (*close)(gk_backend *backend);
 };
+
+/* Opens station `number` of `n_stations`, on any kind of backend, with `n_bytes` of memory. On failure *out is NULL. */
+gk_status gk_station_open(const gk_backend *backend, size_t number, size_t n_stations, size_t n_bytes, gk_station **out,
+                          gk_error *err);
 
 #endif

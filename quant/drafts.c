@@ -10,10 +10,11 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#define PARTIAL_SUFFIX ".ggufkit-partial"
 #define ASIDE_SUFFIX ".ggufkit-old"
 
 /* Only the sink stays, since a writer holds the model's keys twice over, and there may be dozens of outputs. */
-static gk_status create(gk_drafts *drafts, size_t file, gk_error *err)
+gk_status gk_drafts_create_file(gk_drafts *drafts, size_t file, gk_error *err)
 {
     const gk_plan *plan = drafts->plan;
     const gk_output_options options = gk_plan_output_options(plan);
@@ -31,7 +32,7 @@ static gk_status create(gk_drafts *drafts, size_t file, gk_error *err)
 gk_status gk_drafts_create(gk_drafts *drafts, gk_error *err)
 {
     for (size_t i = 0; i < drafts->plan->n_files; i++)
-        GK_TRY(create(drafts, i, err));
+        GK_TRY(gk_drafts_create_file(drafts, i, err));
     return GK_OK;
 }
 
@@ -58,7 +59,7 @@ gk_status gk_drafts_keep(gk_drafts *drafts, uint32_t tag, gk_error *err)
 {
     for (size_t i = 0; i < drafts->plan->n_files; i++) {
         GK_TRY(gk_sink_write(drafts->sinks[i], 0, &tag, sizeof tag, err));
-        GK_TRY(gk_sink_keep(drafts->sinks[i], err));
+        GK_TRY(gk_sink_keep(drafts->sinks[i], PARTIAL_SUFFIX, err));
     }
     return GK_OK;
 }
@@ -68,7 +69,7 @@ gk_status gk_drafts_reopen(gk_drafts *drafts, bool *found, gk_error *err)
     const gk_plan *plan = drafts->plan;
     const gk_output_options options = gk_plan_output_options(plan);
     for (size_t i = 0; i < plan->n_files; i++) {
-        GK_TRY(gk_sink_reopen(plan->paths[i], &options, &drafts->sinks[i], err));
+        GK_TRY(gk_sink_reopen(plan->paths[i], PARTIAL_SUFFIX, &options, &drafts->sinks[i], err));
         *found |= drafts->sinks[i] != NULL;
     }
     return GK_OK;
@@ -144,7 +145,7 @@ gk_status gk_drafts_check_names(const gk_drafts *drafts, gk_error *err)
 
 /* ---- Publishing ---- */
 
-static gk_status publish(gk_drafts *drafts, size_t file, gk_error *err)
+gk_status gk_drafts_publish_file(gk_drafts *drafts, size_t file, gk_error *err)
 {
     if (drafts->sinks[file])
         GK_TRY(gk_sink_publish(drafts->sinks[file], GK_MAGIC, GK_MAGIC_BYTES, err));
@@ -155,7 +156,7 @@ static gk_status publish(gk_drafts *drafts, size_t file, gk_error *err)
 
 /* A model is opened by its first shard. So an old first shard steps aside before any other changes, and the new one
  * comes last: at no moment do old and new shards together pass for a model. */
-static gk_status publish_shards(gk_drafts *drafts, size_t first, const char *aside, gk_error *err)
+static gk_status publish_shards(gk_drafts *drafts, size_t first, size_t n_shards, const char *aside, gk_error *err)
 {
     const gk_plan *plan = drafts->plan;
     const char *path = plan->paths[first];
@@ -166,9 +167,9 @@ static gk_status publish_shards(gk_drafts *drafts, size_t first, const char *asi
             return gk_fail_system(err, errno, "%s: cannot move it aside", path);
         gk_sink_sync_folder(drafts->sinks[first]);
     }
-    for (size_t shard = plan->n_shards; shard-- > 0;) {
-        const gk_status status = publish(drafts, first + shard, err);
-        if (status != GK_OK && moved && shard + 1 == plan->n_shards) /* the old set is still whole */
+    for (size_t shard = n_shards; shard-- > 0;) {
+        const gk_status status = gk_drafts_publish_file(drafts, first + shard, err);
+        if (status != GK_OK && moved && shard + 1 == n_shards) /* the old set is still whole */
             rename(aside, path);
         GK_TRY(status);
     }
@@ -179,12 +180,14 @@ static gk_status publish_shards(gk_drafts *drafts, size_t first, const char *asi
 gk_status gk_drafts_publish(gk_drafts *drafts, gk_error *err)
 {
     const gk_plan *plan = drafts->plan;
-    for (size_t first = 0; first < plan->n_files; first += plan->n_shards) {
+    for (size_t i = 0; i < plan->n_outputs; i++) {
+        const size_t first = plan->outputs[i].first_file;
+        const size_t n_shards = plan->outputs[i].summary.n_files;
         char *aside = gk_path_with(plan->paths[first], ASIDE_SUFFIX);
         if (!aside)
             return gk_fail_memory(err);
-        const gk_status status =
-            plan->n_shards > 1 ? publish_shards(drafts, first, aside, err) : publish(drafts, first, err);
+        const gk_status status = n_shards > 1 ? publish_shards(drafts, first, n_shards, aside, err)
+                                              : gk_drafts_publish_file(drafts, first, err);
         free(aside);
         GK_TRY(status);
     }

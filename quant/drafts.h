@@ -11,8 +11,9 @@ typedef struct gk_drafts {
     gk_sink **sinks; /* one for each of the plan's files; NULL for one that is not open */
 } gk_drafts;
 
-/* Creates every file, with its header and room for the rest. */
+/* Creates every file, or one, with its header and room for the rest. */
 gk_status gk_drafts_create(gk_drafts *drafts, gk_error *err);
+gk_status gk_drafts_create_file(gk_drafts *drafts, size_t file, gk_error *err);
 
 /* Marks the files with `tag`, and gives them names under which they outlive the process. */
 gk_status gk_drafts_keep(gk_drafts *drafts, uint32_t tag, gk_error *err);
@@ -37,8 +38,9 @@ gk_status gk_drafts_check_names(const gk_drafts *drafts, gk_error *err);
 
 gk_status gk_drafts_sync(gk_drafts *drafts, gk_error *err);
 
-/* Gives each open file its name, and closes it. */
+/* Gives each open file, or one, its name, and closes it. */
 gk_status gk_drafts_publish(gk_drafts *drafts, gk_error *err);
+gk_status gk_drafts_publish_file(gk_drafts *drafts, size_t file, gk_error *err);
 
 /* Closes the open files, and removes them unless told to `leave` them. */
 void gk_drafts_close(gk_drafts *drafts, bool leave);

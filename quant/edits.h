@@ -2,6 +2,7 @@
 #ifndef GK_QUANT_EDITS_H
 #define GK_QUANT_EDITS_H
 
+#include "quant/values.h"
 #include "quant/warnings.h"
 
 #include <ggufkit/gguf.h>
@@ -23,5 +24,21 @@ gk_status gk_edits_apply(const gk_edits *edits, gk_writer *writer, gk_error *err
 uint32_t gk_edits_u32_or(const gk_edits *edits, const char *key, uint32_t fallback);
 
 void gk_edits_clear(gk_edits *edits);
+
+/* ---- For `edit` too ---- */
+
+typedef struct gk_typing_name {
+    char text[16];
+} gk_typing_name;
+
+/* "u32" or "string[]". */
+gk_typing_name gk_typing_name_of(gk_typing typing);
+
+/* Fails for a key that is not the user's to set. */
+gk_status gk_edit_check_name(const gk_key *key, gk_error *err);
+
+/* Warns if `typing` is not that of `old`, which may be NULL. */
+gk_status gk_edit_warn_of_type(const char *key, const gk_value *old, gk_typing typing, gk_warnings *warnings,
+                               gk_error *err);
 
 #endif

@@ -1,14 +1,10 @@
 #include "quant/fingerprint.h"
 
 #include "libgguf/checked.h"
+#include "libgguf/model_parts.h"
 
 #include <string.h>
 #include <xxhash.h>
-
-#ifdef __APPLE__
-#define st_mtim st_mtimespec
-#define st_ctim st_ctimespec
-#endif
 
 static void add_bytes(uint64_t *digest, const void *bytes, size_t n_bytes)
 {
@@ -84,13 +80,7 @@ const char *gk_fingerprint_difference(const gk_fingerprint *a, const gk_fingerpr
 uint64_t gk_model_stamp(const gk_model *model)
 {
     uint64_t digest = 0;
-    for (size_t i = 0; i < gk_model_shard_count(model); i++) {
-        struct stat file;
-        if (stat(gk_model_shard_path(model, i), &file) != 0)
-            continue;
-        const int64_t facts[] = {(int64_t)file.st_ino, file.st_size,        file.st_mtim.tv_sec,
-                                 file.st_mtim.tv_nsec, file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
-        add_bytes(&digest, facts, sizeof facts);
-    }
+    for (size_t i = 0; i < model->n_shards; i++)
+        add_number(&digest, gk_source_stamp(&model->shards[i].source));
     return digest;
 }

@@ -17,7 +17,7 @@ gk_status gk_fingerprint_of(const gk_plan *plan, gk_fingerprint *print, gk_error
 /* Words for the first thing that differs, such as "another importance matrix", or NULL if nothing does. */
 const char *gk_fingerprint_difference(const gk_fingerprint *a, const gk_fingerprint *b);
 
-/* A digest of what the file system says of a model's files. Any write to them changes it, as does a copy or a move. */
+/* A digest of what the file system or the server says of a model's files. Any write changes it, as does a copy. */
 uint64_t gk_model_stamp(const gk_model *model);
 
 #endif

@@ -3,6 +3,7 @@
 #include "libgguf/checked.h"
 #include "libgguf/error.h"
 #include "libgguf/keys.h"
+#include "libgguf/sources/gzip.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -172,11 +173,25 @@ static gk_status index_dat(gk_imatrix *imatrix, size_t n_entries, gk_error *err)
 
 /* ---- Opening ---- */
 
-static gk_status index_file(gk_imatrix *imatrix, const char *path, gk_error *err)
+static gk_status open_file(gk_imatrix *imatrix, const char *name, const gk_transport *transport, gk_error *err)
 {
-    gk_status status = gk_source_open(&imatrix->file, path, err);
-    if (status != GK_OK)
-        return gk_fail_in(err, status, "importance matrix: %s", path);
+    GK_TRY(gk_source_open(&imatrix->file, name, transport, err));
+    const char *slash = strrchr(imatrix->file.path, '/');
+    const char *file_name = slash ? slash + 1 : imatrix->file.path;
+    set_label(imatrix->file_name, file_name, strlen(file_name));
+    GK_TRY(gk_gzip_unpack(&imatrix->file, err));
+    return gk_gzip_measure(&imatrix->file, 0, 0, err);
+}
+
+static gk_status index_file(gk_imatrix *imatrix, const char *name, const gk_transport *transport, gk_error *err)
+{
+    gk_status status = open_file(imatrix, name, transport, err);
+    if (status != GK_OK) {
+        char *shown = gk_name_shown(name);
+        gk_fail_in(err, status, "importance matrix: %s", shown ? shown : "");
+        free(shown);
+        return status;
+    }
 
     struct {
         uint32_t n_entries, name_length;
@@ -187,7 +202,7 @@ static gk_status index_file(gk_imatrix *imatrix, const char *path, gk_error *err
 
     /* Whatever else it is, the GGUF reader knows best what to call it. */
     gk_model *file;
-    status = gk_model_open(path, &file, err);
+    status = gk_model_open_with(imatrix->file.name, transport, &file, err);
     if (status != GK_OK)
         return gk_fail_in(err, status, "importance matrix");
     status = index_gguf(imatrix, file, err);
@@ -214,17 +229,13 @@ static gk_status check_entries(gk_imatrix *imatrix, gk_error *err)
     return GK_OK;
 }
 
-gk_status gk_imatrix_open(const char *path, gk_imatrix **out, gk_error *err)
+gk_status gk_imatrix_open(const char *path, const gk_transport *transport, gk_imatrix **out, gk_error *err)
 {
     *out = NULL;
     gk_imatrix *imatrix = calloc(1, sizeof *imatrix);
     if (!imatrix)
         return gk_fail_memory(err);
-    const char *slash = strrchr(path, '/');
-    const char *file_name = slash ? slash + 1 : path;
-    set_label(imatrix->file_name, file_name, strlen(file_name));
-
-    gk_status status = index_file(imatrix, path, err);
+    gk_status status = index_file(imatrix, path, transport, err);
     if (status == GK_OK)
         status = check_entries(imatrix, err);
     if (status == GK_OK)

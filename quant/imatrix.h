@@ -30,7 +30,7 @@ typedef struct gk_imatrix {
 } gk_imatrix;
 
 /* Reads the index, and checks that every value is finite and not negative. */
-gk_status gk_imatrix_open(const char *path, gk_imatrix **out, gk_error *err);
+gk_status gk_imatrix_open(const char *path, const gk_transport *transport, gk_imatrix **out, gk_error *err);
 
 /* Accepts NULL. */
 void gk_imatrix_close(gk_imatrix *imatrix);

@@ -1,7 +1,6 @@
 /* Narrows an importance matrix, checks that it belongs to the model, and finds what it says about each tensor. */
 #include "libgguf/checked.h"
 #include "quant/formats.h"
-#include "quant/mishaps.h"
 #include "quant/plan.h"
 
 #include <inttypes.h>
@@ -59,7 +58,9 @@ gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options,
     if (includes && excludes)
         return gk_fail(err, GK_ERR_ARGUMENT, "--include-weights and --exclude-weights cannot go together");
     if (options->imatrix)
-        GK_TRY(gk_imatrix_open(options->imatrix, &plan->imatrix, err));
+        GK_TRY(gk_imatrix_open(options->imatrix, options->transport, &plan->imatrix, err));
+    if (plan->imatrix && gk_name_is_url(options->imatrix) && plan->imatrix->file.local_path)
+        GK_TRY(gk_plan_add_input(plan, plan->imatrix->file.local_path, err));
     if (includes)
         return narrow(plan, "--include-weights", options->include_weights, true, err);
     return excludes ? narrow(plan, "--exclude-weights", options->exclude_weights, false, err) : GK_OK;
@@ -196,7 +197,7 @@ static gk_status check_none_is_needed(gk_plan *plan, const gk_output *output, gk
 {
     for (size_t i = 0; i < plan->n_steps; i++) {
         if (needs_importance(output, i))
-            return gk_object(!plan->paths, &plan->warnings, err,
+            return gk_object(!plan->can_run, &plan->warnings, err,
                              "%s needs an importance matrix (--imatrix), since it makes tensor '%s' %s",
                              output->mix->name, output->tensors[i].name, gk_type_name(output->tensors[i].type));
     }

@@ -78,23 +78,14 @@ bool gk_journal_read(gk_journal *journal, gk_record *record, float *peaks, size_
     return pread(journal->fd, peaks, n_peaks * sizeof *peaks, PEAKS_OFFSET) >= 0;
 }
 
-/* Returns 0 or an errno. */
-static int write_at(int fd, off_t offset, const void *bytes, size_t n_bytes)
-{
-    const ssize_t n = pwrite(fd, bytes, n_bytes, offset);
-    if (n < 0)
-        return errno;
-    return (size_t)n == n_bytes ? 0 : ENOSPC;
-}
-
 gk_status gk_journal_write(gk_journal *journal, const gk_record *record, const float *peaks, size_t n_peaks,
                            gk_error *err)
 {
     slot s = {.signature = SIGNATURE, .format = FORMAT, .number = journal->n_written + 1, .record = *record};
     s.checksum = checksum_of(&s);
-    int code = write_at(journal->fd, PEAKS_OFFSET, peaks, n_peaks * sizeof *peaks);
+    int code = gk_write_at(journal->fd, PEAKS_OFFSET, peaks, n_peaks * sizeof *peaks);
     if (code == 0)
-        code = write_at(journal->fd, (off_t)(journal->n_written % N_SLOTS * SLOT_BYTES), &s, sizeof s);
+        code = gk_write_at(journal->fd, journal->n_written % N_SLOTS * SLOT_BYTES, &s, sizeof s);
     if (code == 0)
         code = gk_sync_file(journal->fd);
     if (code)

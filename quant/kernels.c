@@ -6,20 +6,10 @@
 
 #include "libgguf/checked.h"
 #include "quant/formats.h"
-#include "quant/formats/codebook_encode.h"
-#include "quant/formats/fp4_encode.h"
-#include "quant/formats/iq4_encode.h"
-#include "quant/formats/k_encode.h"
-#include "quant/formats/legacy_encode.h"
-#include "quant/formats/list.h"
-#include "quant/formats/ternary_encode.h"
+#include "quant/formats/encode.h"
 
 /* The weights of a row that are widened to floats at a time. It is a multiple of every block, and fits the L1 cache. */
 #define SPAN MAX_BLOCK_WEIGHTS
-
-/* Columns that calibration barely reached keep this share of the largest importance among their 32 neighbours.
- * Below it, single-precision sums no longer see them. */
-#define IMPORTANCE_FLOOR 1e-5f
 
 typedef struct tile_source {
     gk_type type;
@@ -85,9 +75,9 @@ static void narrow(gk_type type, const float *weights, size_t count, uint8_t *ou
         if (type == GK_TYPE_F16)
             lane_store_halves(out + 2 * i, x);
         else if (type == GK_TYPE_BF16)
-            lane_store_shorts(out + 2 * i, (lane_bits(x) + 0x7fffU + (lane_bits(x) >> 16 & 1U)) >> 16);
+            lane_store_shorts(out + 2 * i, to_bf16(x));
         else
-            lane_store_shorts(out + 2 * i, e4m3_code(round_to_e4m3(lane_abs(x))) | (lane_bits(x) >> 24 & 0x80U));
+            lane_store_shorts(out + 2 * i, to_e4m3(x));
     }
     for (size_t i = 0; type == GK_TYPE_F8_E4M3 && i < count; i++)
         out[i] = out[2 * i];
@@ -112,31 +102,6 @@ static void convert_floats(const gk_tile *tile, tile_source *source)
         }
     }
 }
-
-/* The largest of non-negative floats, which order as their bits do. In this form the loop vectorises. */
-LANE_FN float largest_of(const float *values, size_t count)
-{
-    uint32_t largest = 0;
-    for (size_t i = 0; i < count; i++) {
-        const uint32_t bits = gk_float_bits(values[i]) & 0x7fffffffU;
-        largest = bits > largest ? bits : largest;
-    }
-    return gk_float_from_bits(largest);
-}
-
-/* Brings a block's importance into (0, 1], so that no sum overflows or vanishes. All zeros become all alike. */
-LANE_FN void condition_importance(float *restrict out, const float *restrict importance, size_t count)
-{
-    const float largest = largest_of(importance, count);
-    const float gain = largest > 0x1p-126f ? 1.0f / largest : 0x1p126f;
-    for (size_t first = 0; first < count; first += 32) {
-        const float least = largest_of(importance + first, 32) * gain * IMPORTANCE_FLOOR + 1e-12f;
-        for (size_t i = first; i < first + 32; i++)
-            out[i] = importance[i] * gain + least;
-    }
-}
-
-typedef void block_encoder(lane_block *b);
 
 /* Encodes the block that starts at `staged` in each of `n_rows` staged rows. */
 LANE_FN void encode_block(block_encoder *encode, lane_block *b, const float *staged, size_t n_weights, size_t n_bytes,

@@ -1,7 +1,7 @@
-public_headers += files('include/ggufkit/quantize.h')
-lib_deps += [dependency('libpcre2-8'), dependency('libxxhash', version: '>= 0.8')]
+public_headers += files('include/ggufkit/quantize.h', 'include/ggufkit/rewrite.h')
 
 lib_sources += files(
+  'backend.c',
   'choose.c',
   'decode.c',
   'drafts.c',
@@ -10,19 +10,28 @@ lib_sources += files(
   'imatrix.c',
   'importance.c',
   'journal.c',
+  'metadata.c',
   'mishaps.c',
   'mixes.c',
   'outputs.c',
   'overrides.c',
+  'paths.c',
   'pipeline.c',
   'plan.c',
   'prune.c',
   'recipe.c',
   'recipe_save.c',
   'resume.c',
+  'sharding.c',
+  'stale.c',
   'tiles.c',
+  'values.c',
   'warnings.c',
   'workers.c',
 )
 
 subdir('formats')
+subdir('audit')
+subdir('diff')
+subdir('convert')
+subdir('rewrite')

@@ -1,144 +1,183 @@
-#include "quant/mishaps.h"
+/* Holds a plan to check's rules: the input's files as they are, and the model as it will be written. */
+#include "libgguf/arch/rules.h"
+#include "libgguf/check/foreign.h"
+#include "quant/audit/tail.h"
+#include "quant/plan.h"
+#include "quant/rewrite/rewrite.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/keys.h"
-#include "libgguf/roles.h"
-
-#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-/* The tensors of one shard, which are consecutive in the model. */
-typedef struct span {
-    size_t first, end;
-} span;
-
-/* ---- A download that reserved its space and never finished ---- */
-
-static gk_status count_final_zeros(const gk_model *model, const gk_tensor *tensor, uint64_t *n_zeros, gk_error *err)
+static gk_status list_tensors(const gk_plan *plan, gk_tensor *tensors, gk_names *positions, gk_error *err)
 {
-    static const unsigned char zeros[16384];
-    unsigned char bytes[sizeof zeros];
-    for (*n_zeros = 0; *n_zeros < tensor->n_bytes;) {
-        size_t n = gk_min(sizeof bytes, tensor->n_bytes - *n_zeros);
-        GK_TRY(gk_model_read(model, tensor, tensor->n_bytes - *n_zeros - n, bytes, n, err));
-        if (memcmp(bytes, zeros, n) != 0) {
-            while (n > 0 && bytes[--n] == 0)
-                ++*n_zeros;
-            break;
-        }
-        *n_zeros += n;
+    for (size_t i = 0; i < plan->n_steps; i++) {
+        tensors[i] = *plan->steps[i].source;
+        tensors[i].name = plan->steps[i].name;
+        GK_TRY(gk_names_put(positions, tensors[i].name, strlen(tensors[i].name), i, err));
     }
     return GK_OK;
 }
 
-static uint64_t row_bytes_of(const gk_tensor *tensor)
+/* The outputs differ only in their types, which the model rules do not look at. */
+static gk_status check_result(const gk_plan *plan, gk_findings *findings, gk_error *err)
 {
-    return tensor->n_bytes / (tensor->n_weights / tensor->shape[0]);
+    gk_writer *keys;
+    GK_TRY(gk_writer_new(&keys, err));
+    gk_tensor *tensors = calloc(plan->n_steps + 1, sizeof *tensors);
+    gk_outline outline = {.model = plan->model, .keys = keys, .tensors = tensors, .n_tensors = plan->n_steps};
+    gk_status status = tensors ? list_tensors(plan, tensors, &outline.positions, err) : gk_fail_memory(err);
+    if (status == GK_OK)
+        status = plan->rewrite ? gk_rewrite_declare_keys(plan, 0, keys, err)
+                               : gk_plan_declare_keys(plan, plan->outputs[0].mix, keys, err);
+    if (status == GK_OK)
+        status = gk_check_outline(&outline, findings, err);
+    else
+        gk_fail_in(err, status, "%s", gk_model_shard_path(plan->model, 0));
+    gk_names_free(&outline.positions);
+    free(tensors);
+    gk_writer_free(keys);
+    return status;
 }
 
-/* Whether a tensor's final zeros start inside a row, in columns where the row before has weights. Padding
- * takes whole rows or whole columns, but a download stops anywhere. */
-static gk_status starts_mid_row(const gk_model *model, const gk_tensor *tensor, uint64_t n_zeros, bool *mid_row,
-                                gk_error *err)
+static bool is_rule(const gk_finding *finding, gk_rule_id rule)
 {
-    uint16_t above[16]; /* more zeros together than chance gives even a pruned model */
-    const uint64_t row_bytes = row_bytes_of(tensor);
-    const uint64_t start = tensor->n_bytes - n_zeros;
-    *mid_row = false;
-    if (n_zeros % row_bytes < sizeof above || start < row_bytes)
-        return GK_OK;
-    GK_TRY(gk_model_read(model, tensor, start - start % row_bytes - sizeof above, above, sizeof above, err));
-    size_t n_nonzero = 0;
-    for (size_t i = 0; i < GK_COUNT_OF(above); i++)
-        n_nonzero += above[i] != 0;
-    *mid_row = n_nonzero >= GK_COUNT_OF(above) / 2;
-    return GK_OK;
+    return finding->rule == gk_rule_get(rule);
 }
 
-/* Real models have zero biases, zero rows that pad a vocabulary, and now and then one matrix of zeros. So a run
- * is refused only if it blanks rows of two weights, or starts inside a row and blanks more. */
-static gk_status check_tail(const gk_model *model, span shard, gk_warnings *warnings, gk_error *err)
+static bool is_same_name(const char *a, const char *b)
 {
-    const gk_tensor *blanked = NULL;
-    bool suspicious = false;
-    for (size_t i = shard.end; i-- > shard.first;) {
-        const gk_tensor *tensor = gk_model_tensor(model, i);
-        uint64_t n_zeros;
-        GK_TRY(count_final_zeros(model, tensor, &n_zeros, err));
-        if (n_zeros > 0 && gk_is_weight(tensor->name) && n_zeros >= row_bytes_of(tensor)) {
-            bool mid_row;
-            GK_TRY(starts_mid_row(model, tensor, n_zeros, &mid_row, err));
-            if (blanked || mid_row)
-                return gk_fail(err, GK_ERR_FORMAT,
-                               "%s: the file ends in zeros, from tensor '%s' or before: its download or copy "
-                               "probably did not finish" GK_NO_CHECK_HINT,
-                               gk_model_shard_path(model, tensor->shard), tensor->name);
-            blanked = tensor;
-            suspicious = n_zeros > tensor->n_bytes / 16; /* more than a vocabulary's padding */
-        }
-        if (n_zeros < tensor->n_bytes)
-            break;
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+/* A note gives the reason that rules were left out, so one with another message is another finding. */
+static bool has_like(const gk_findings *findings, const gk_finding *finding)
+{
+    const gk_finding *other;
+    for (size_t i = 0; (other = gk_findings_get(findings, i)); i++) {
+        if (other->rule == finding->rule && is_same_name(other->key, finding->key) &&
+            is_same_name(other->tensor, finding->tensor) &&
+            (finding->severity != GK_SEVERITY_NOTE || strcmp(other->message, finding->message) == 0))
+            return true;
     }
-    if (!suspicious)
-        return GK_OK;
-    return gk_warn(warnings, err, "%s: tensor '%s': the file ends in zeros: check that its download finished",
-                   gk_model_shard_path(model, blanked->shard), blanked->name);
+    return false;
 }
 
-/* ---- A shard of a model of another width ---- */
+/* How a plan takes one check's findings. */
+typedef struct hearing {
+    gk_status (*check)(const gk_plan *plan, gk_findings *findings, gk_error *err);
+    const char *when;          /* goes before the message */
+    bool only_warns;           /* of what the input had */
+    const gk_findings *before; /* if not NULL, those of the input: any other is the user's doing */
+} hearing;
 
-/* The dimension that is the model's width in most architectures, or 0 if the tensor has none. */
-static uint64_t width_of(const gk_tensor *tensor)
+static bool is_added(const hearing *h, const gk_finding *finding)
 {
-    const gk_role role = gk_role_of(tensor->name);
-    if (role == GK_ROLE_OTHER || role == GK_ROLE_DELICATE || !gk_is_weight(tensor->name))
-        return 0;
-    return tensor->shape[role == GK_ROLE_ATTN_OUTPUT || role == GK_ROLE_FFN_DOWN ? 1 : 0];
+    return h->before && !has_like(h->before, finding);
 }
 
-static const char *kind_of(const gk_tensor *tensor)
+/* An error that the user adds stops the plan, and so does making the model into something else, which no rule would
+ * then judge. So does an error of the input's, unless the output may load all the same. llama.cpp replaces a special
+ * token that is out of range, and a script that calls llama-quantize may be for a build that has a use for more
+ * tensors. */
+static bool is_refusal(const gk_plan *plan, const hearing *h, const gk_finding *finding)
 {
-    return gk_role_of(tensor->name) == GK_ROLE_OUTPUT ? "token_embd.weight" : gk_name_in_layer(tensor->name);
+    const bool is_error = finding->severity == GK_SEVERITY_ERROR;
+    if ((is_error || is_rule(finding, GK_RULE_NOT_A_MODEL)) && is_added(h, finding) && !gk_plan_is_drop_in(plan))
+        return true;
+    if (!is_error || h->only_warns)
+        return false;
+    if (is_rule(finding, GK_RULE_SPECIAL_TOKEN))
+        return false;
+    return !gk_plan_is_drop_in(plan) || (plan->can_run && !is_rule(finding, GK_RULE_EXTRA_TENSOR));
 }
 
-/* A shard is foreign if none of its tensors has the model's width, while the like of one of them, in another
- * shard, shows that this architecture gives it that width. */
-static gk_status check_width(const gk_model *model, span shard, gk_error *err)
+/* Sets *text to the finding, and how many more of its rule there are. */
+static void describe(const gk_findings *findings, const gk_finding *finding, gk_error *text)
 {
-    const uint64_t width = gk_value_uint_or(gk_model_arch_value(model, "embedding_length"), 0);
-    if (width == 0 || gk_model_shard_count(model) == 1)
-        return GK_OK;
-    for (size_t i = shard.first; i < shard.end; i++) {
-        if (width_of(gk_model_tensor(model, i)) == width)
-            return GK_OK;
-    }
-    for (size_t i = shard.first; i < shard.end; i++) {
-        const gk_tensor *tensor = gk_model_tensor(model, i);
-        if (width_of(tensor) == 0)
+    size_t n_others = 0;
+    const gk_finding *other;
+    for (size_t i = 0; (other = gk_findings_get(findings, i)); i++)
+        n_others += other != finding && other->rule == finding->rule;
+    char more[64] = "";
+    if (n_others > 0)
+        snprintf(more, sizeof more, "; and %zu more like it", n_others);
+    gk_fail(text, GK_ERR_FORMAT, "%s%s", finding->message, more);
+    if (finding->tensor || finding->key)
+        gk_fail_in(text, GK_ERR_FORMAT, "%s '%s'", finding->key ? "key" : "tensor",
+                   finding->key ? finding->key : finding->tensor);
+}
+
+/* Fails with the first refusal. Otherwise the first finding of each rule, but for the input's notes, is a warning. */
+static gk_status heed(gk_plan *plan, const hearing *h, const gk_findings *findings, gk_error *err)
+{
+    bool warned[GK_RULE_COUNT] = {0};
+    const gk_finding *finding;
+    for (size_t i = 0; (finding = gk_findings_get(findings, i)); i++) {
+        const size_t rule = (size_t)(finding->rule - gk_rule_get(0));
+        const bool refuses = is_refusal(plan, h, finding);
+        if ((finding->severity == GK_SEVERITY_NOTE && !is_added(h, finding)) || (warned[rule] && !refuses))
             continue;
-        const char *kind = kind_of(tensor);
-        for (size_t j = 0; j < gk_model_tensor_count(model); j++) {
-            const gk_tensor *like = gk_model_tensor(model, j);
-            if (strcmp(kind, kind_of(like)) == 0 && width_of(like) == width)
-                return gk_fail(err, GK_ERR_FORMAT,
-                               "%s: tensor '%s': its width is %" PRIu64 ", but %s gives %" PRIu64
-                               ": the two are shards of different models" GK_NO_CHECK_HINT,
-                               gk_model_shard_path(model, tensor->shard), tensor->name, width_of(tensor),
-                               gk_model_shard_path(model, 0), width);
-        }
+        const char *when = h->before && has_like(h->before, finding) ? "" : h->when;
+        gk_error text;
+        describe(findings, finding, &text);
+        if (refuses)
+            return gk_fail(err, GK_ERR_FORMAT, "%s: %s%s" GK_NO_CHECK_HINT, finding->file, when, text.message);
+        GK_TRY(gk_warn(&plan->warnings, err, "%s: %s%s", finding->file, when, text.message));
+        warned[rule] = true;
     }
     return GK_OK;
 }
 
-gk_status gk_check_mishaps(const gk_model *model, gk_warnings *warnings, gk_error *err)
+static gk_status check_shards(const gk_plan *plan, gk_findings *findings, gk_error *err)
 {
-    const size_t n_tensors = gk_model_tensor_count(model);
-    for (span shard = {0, 0}; shard.first < n_tensors; shard.first = shard.end) {
-        const size_t number = gk_model_tensor(model, shard.first)->shard;
-        while (shard.end < n_tensors && gk_model_tensor(model, shard.end)->shard == number)
-            shard.end++;
-        GK_TRY(check_width(model, shard, err));
-        GK_TRY(check_tail(model, shard, warnings, err));
-    }
-    return GK_OK;
+    return gk_check_foreign_shards(plan->model, findings, err);
+}
+
+static gk_status check_tails(const gk_plan *plan, gk_findings *findings, gk_error *err)
+{
+    return gk_check_tails(plan->model, findings, err);
+}
+
+static gk_status apply(gk_plan *plan, hearing h, gk_error *err)
+{
+    gk_findings *findings;
+    GK_TRY(gk_findings_new(&findings, err));
+    gk_status status = h.check(plan, findings, err);
+    if (status == GK_OK)
+        status = heed(plan, &h, findings, err);
+    gk_findings_free(findings);
+    return status;
+}
+
+/* Hears of the result, and tells what the user's changes add from what the input had. */
+static gk_status compare(gk_plan *plan, const char *when, bool only_warns, gk_error *err)
+{
+    gk_findings *before;
+    GK_TRY(gk_findings_new(&before, err));
+    gk_status status = gk_check_model_rules(plan->model, before, err);
+    if (status == GK_OK)
+        status = apply(plan, (hearing){check_result, when, only_warns, before}, err);
+    gk_findings_free(before);
+    return status;
+}
+
+gk_status gk_plan_check_model(gk_plan *plan, gk_error *err)
+{
+    static const char *const changes[2][2] = {
+        {"", "after --override-kv: "},
+        {"after --prune-layers: ", "after --prune-layers and --override-kv: "},
+    };
+    GK_TRY(apply(plan, (hearing){.check = check_shards, .when = ""}, err));
+    GK_TRY(apply(plan, (hearing){.check = check_tails, .when = ""}, err));
+    const char *when = changes[plan->pruning.count > 0][plan->edits.count > 0];
+    return plan->edits.count > 0 ? compare(plan, when, false, err)
+                                 : apply(plan, (hearing){.check = check_result, .when = when}, err);
+}
+
+gk_status gk_plan_check_rewrite(gk_plan *plan, bool consumes, gk_error *err)
+{
+    GK_TRY(apply(plan, (hearing){.check = check_shards, .when = ""}, err));
+    GK_TRY(apply(plan, (hearing){.check = check_tails, .when = "", .only_warns = !consumes}, err));
+    return compare(plan, "after the edit: ", true, err);
 }

@@ -1,6 +1,8 @@
 /* Overrides are applied in their order of precedence, and each takes the tensors that none before it took. */
 #include "quant/overrides.h"
 
+#include "libgguf/model_parts.h"
+#include "libgguf/pattern.h"
 #include "libgguf/types.h"
 #include "quant/formats.h"
 #include "quant/recipe.h"
@@ -8,11 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
 typedef struct search {
     gk_plan *plan;
+    const gk_transport *transport;
     gk_type *types; /* of each step */
     size_t n_rules; /* of the recipe in hand */
 } search;
@@ -104,25 +104,15 @@ static gk_status leave_output(const search *s, gk_error *err)
 
 /* ---- By pattern ---- */
 
-static gk_status fail_pattern(const override *item, const char *place, int code, gk_error *err)
-{
-    PCRE2_UCHAR reason[160];
-    pcre2_get_error_message(code, reason, sizeof reason);
-    return gk_fail(err, GK_ERR_ARGUMENT, "%s '%s': %s: %s", item->origin, item->text, place, (const char *)reason);
-}
-
-static gk_status match_all(const search *s, override *item, const pcre2_code *pattern, pcre2_match_data *match,
-                           gk_error *err)
+static gk_status match_all(const search *s, override *item, gk_pattern *pattern, gk_error *err)
 {
     for (size_t i = 0; i < s->plan->n_steps; i++) {
-        const char *name = s->plan->steps[i].name;
-        const int code = pcre2_match(pattern, (PCRE2_SPTR)name, strlen(name), 0, 0, match, NULL);
-        if (code >= 0)
+        bool found;
+        GK_TRY(gk_pattern_search(pattern, s->plan->steps[i].name, &found, err));
+        if (found)
             apply(s, item, i);
-        else if (code != PCRE2_ERROR_NOMATCH)
-            return fail_pattern(item, name, code, err);
     }
-    return check_used(s, item, err);
+    return GK_OK;
 }
 
 static gk_status apply_pattern(const search *s, override item, gk_error *err)
@@ -133,17 +123,12 @@ static gk_status apply_pattern(const search *s, override item, gk_error *err)
     GK_TRY(parse_type(&item, equals + 1, err));
 
     /* Caseless, because llama-quantize lowers the case of its patterns. */
-    int code;
-    PCRE2_SIZE offset;
-    pcre2_code *pattern = pcre2_compile((PCRE2_SPTR)item.text, (size_t)(equals - item.text),
-                                        PCRE2_CASELESS | PCRE2_DOLLAR_ENDONLY, &code, &offset, NULL);
-    if (!pattern)
-        return fail_pattern(&item, "bad pattern", code, err);
-    pcre2_match_data *match = pcre2_match_data_create(1, NULL);
-    const gk_status status = match ? match_all(s, &item, pattern, match, err) : gk_fail_memory(err);
-    pcre2_match_data_free(match);
-    pcre2_code_free(pattern);
-    return status;
+    gk_pattern *pattern;
+    gk_status status = gk_pattern_new(item.text, (size_t)(equals - item.text), true, &pattern, err);
+    if (status == GK_OK)
+        status = match_all(s, &item, pattern, err);
+    gk_pattern_free(pattern);
+    return status == GK_OK ? check_used(s, &item, err) : gk_fail_in(err, status, "%s '%s'", item.origin, item.text);
 }
 
 /* ---- By recipe ---- */
@@ -160,7 +145,8 @@ static gk_status copy_types(const search *s, const gk_model *donor, gk_error *er
     gk_plan *plan = s->plan;
     const char *path = gk_model_shard_path(donor, 0);
     for (size_t i = 0; i < gk_model_shard_count(donor); i++)
-        GK_TRY(gk_plan_add_input(plan, gk_model_shard_path(donor, i), err));
+        if (donor->shards[i].source.local_path)
+            GK_TRY(gk_plan_add_input(plan, donor->shards[i].source.local_path, err));
 
     const char *first_missed = NULL;
     size_t n_missed = 0;
@@ -197,7 +183,7 @@ static gk_status apply_recipe(search *s, const char *path, gk_error *err)
     gk_model *donor;
     s->n_rules = 0;
     GK_TRY(gk_plan_add_input(s->plan, path, err));
-    GK_TRY(gk_recipe_read(path, apply_rule, s, &donor, err));
+    GK_TRY(gk_recipe_read(path, s->transport, apply_rule, s, &donor, err));
     if (!donor && s->n_rules == 0)
         return gk_object(gk_plan_is_drop_in(s->plan), &s->plan->warnings, err, "%s: this recipe has no rules", path);
     const gk_status status = donor ? copy_types(s, donor, err) : GK_OK;
@@ -208,7 +194,7 @@ static gk_status apply_recipe(search *s, const char *path, gk_error *err)
 /* In llama-quantize's order of precedence */
 gk_status gk_find_overrides(gk_plan *plan, const gk_plan_options *options, gk_type *types, gk_error *err)
 {
-    search s = {.plan = plan, .types = types};
+    search s = {.plan = plan, .transport = options->transport, .types = types};
     const bool tied = gk_is_tied(plan->model);
     for (size_t i = 0; i < plan->n_steps; i++)
         types[i] = GK_NO_OVERRIDE;

@@ -3,6 +3,7 @@
 #include "libgguf/types.h"
 #include "quant/formats.h"
 #include "quant/resume.h"
+#include "quant/rewrite/rewrite.h"
 #include "quant/workers.h"
 
 _Static_assert(GK_TYPE_ID_LIMIT <= 64, "a set of types fits 64 bits");
@@ -73,10 +74,39 @@ static gk_status warn_of_range(gk_plan *plan, size_t step, float peak, gk_error 
     return GK_OK;
 }
 
+/* Has the backend load and test its kernels before any file is made. */
+static gk_status prepare_backend(const gk_plan *plan, const gk_backend *backend, size_t threads, gk_error *err)
+{
+    if (backend->may_differ && (plan->flags & GK_PLAN_RESUME))
+        return gk_fail(err, GK_ERR_ARGUMENT, "--resume needs the CPU's very bytes, which %s does not promise",
+                       backend->name);
+    for (size_t i = 0; backend->prepare && i < plan->n_outputs * plan->n_steps; i++) {
+        const gk_planned_tensor *tensor = &plan->outputs[i / plan->n_steps].tensors[i % plan->n_steps];
+        if (tensor->type != tensor->source->type)
+            GK_TRY(backend->prepare(backend, tensor->type, err));
+    }
+    return gk_work_try_devices(plan, backend, threads, err);
+}
+
+static gk_status choose_backend(gk_plan *plan, const gk_backend *backend, size_t threads, gk_error *err)
+{
+    gk_error cause = backend->note;
+    const gk_status status = prepare_backend(plan, backend, threads, &cause);
+    if (status != GK_OK && !backend->stand_in)
+        return gk_fail(err, status, "%s", cause.message);
+    plan->backend = status == GK_OK ? backend : backend->stand_in;
+    return cause.status == GK_OK ? GK_OK : gk_warn(&plan->warnings, err, "using the CPU, since %s", cause.message);
+}
+
+const gk_backend *gk_plan_backend(const gk_plan *plan)
+{
+    return plan->backend;
+}
+
 static gk_status carry_out(run *r, const gk_backend *backend, gk_error *err)
 {
     gk_state *state = &r->state;
-    GK_TRY(gk_state_begin(state, r->plan, err));
+    GK_TRY(gk_state_begin(state, r->plan, !backend->may_differ, err));
     GK_TRY(report(r, state->done.n_weights, err));
     const gk_work work = {.drafts = &state->drafts,
                           .backend = backend,
@@ -91,21 +121,25 @@ static gk_status carry_out(run *r, const gk_backend *backend, gk_error *err)
     for (size_t i = 0; i < r->plan->n_steps; i++)
         GK_TRY(warn_of_range(r->plan, i, state->peaks[i], err));
     GK_TRY(report(r, r->weights_total, err));
-    return gk_state_publish(state, err);
+    GK_TRY(gk_state_publish(state, err));
+    return gk_plan_remove_stale(r->plan, err);
 }
 
 gk_status gk_plan_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err)
 {
     run r = {.plan = plan};
     GK_TRY(gk_copy_options(&r.options, sizeof r.options, options, err));
-    if (!backend)
+    if (!backend && !plan->rewrite)
         return gk_fail(err, GK_ERR_ARGUMENT, "no backend was given; gk_backend_open() gives one");
-    if (!plan->paths)
+    if (!plan->can_run)
         return gk_fail(err, GK_ERR_ARGUMENT, "this plan has no output, so it can only be read");
+    if (plan->rewrite)
+        return gk_rewrite_run(plan, &r.options, err);
     for (size_t i = 0; i < plan->n_steps; i++)
         r.weights_total += plan->steps[i].source->n_weights;
 
-    const gk_status status = carry_out(&r, backend, err);
+    GK_TRY(choose_backend(plan, backend, r.options.threads, err));
+    const gk_status status = carry_out(&r, plan->backend, err);
     gk_state_end(&r.state, status, err);
     return status;
 }

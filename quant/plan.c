@@ -4,13 +4,13 @@
 #include "libgguf/checked.h"
 #include "libgguf/keys.h"
 #include "libgguf/options.h"
-#include "quant/mishaps.h"
+#include "quant/rewrite/rewrite.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#define KNOWN_FLAGS (2 * (uint64_t)GK_PLAN_LLAMA_QUANTIZE - 1)
+#define KNOWN_FLAGS (2 * (uint64_t)GK_PLAN_METADATA_SHARD - 1)
 
 /* ---- The request ---- */
 
@@ -27,16 +27,21 @@ static gk_status find_effort(const char *name, gk_effort *effort, gk_error *err)
     return gk_fail(err, GK_ERR_ARGUMENT, "--effort is fast, default or best, not '%s'", name);
 }
 
+gk_status gk_append_string(char ***list, const char *text, gk_error *err)
+{
+    const size_t count = gk_count_strings((const char *const *)*list);
+    char **longer = realloc(*list, (count + 2) * sizeof *longer);
+    if (!longer)
+        return gk_fail_memory(err);
+    *list = longer;
+    longer[count] = strdup(text);
+    longer[count + 1] = NULL;
+    return longer[count] ? GK_OK : gk_fail_memory(err);
+}
+
 gk_status gk_plan_add_input(gk_plan *plan, const char *path, gk_error *err)
 {
-    const size_t count = gk_count_strings((const char *const *)plan->inputs);
-    char **inputs = realloc(plan->inputs, (count + 2) * sizeof *inputs);
-    if (!inputs)
-        return gk_fail_memory(err);
-    plan->inputs = inputs;
-    inputs[count] = strdup(path);
-    inputs[count + 1] = NULL;
-    return inputs[count] ? GK_OK : gk_fail_memory(err);
+    return gk_append_string(&plan->inputs, path, err);
 }
 
 static gk_status read_request(gk_plan *plan, const gk_plan_options *options, gk_error *err)
@@ -56,6 +61,9 @@ static gk_status read_request(gk_plan *plan, const gk_plan_options *options, gk_
         GK_TRY(gk_pruning_parse(&plan->pruning, options->prune_layers, plan->model, lenient, &plan->warnings, err));
     for (size_t i = 0; i < gk_count_strings(options->key_overrides); i++)
         GK_TRY(gk_edits_add(&plan->edits, options->key_overrides[i], plan->model, lenient, &plan->warnings, err));
+    plan->alignment = gk_edits_u32_or(&plan->edits, GK_KEY_ALIGNMENT, gk_model_alignment(plan->model));
+    plan->max_shard_bytes = options->max_shard_bytes;
+    plan->max_shard_tensors = options->max_shard_tensors;
     return options->imatrix ? gk_plan_add_input(plan, options->imatrix, err) : GK_OK;
 }
 
@@ -116,16 +124,17 @@ static gk_status fill(gk_plan *plan, const char *output, const gk_plan_options *
     GK_TRY(read_request(plan, options, err));
     GK_TRY(list_steps(plan, err));
     GK_TRY(gk_plan_add_outputs(plan, options->type, err));
-    if (output)
-        GK_TRY(gk_plan_name_files(plan, output, err));
     GK_TRY(gk_plan_open_importance(plan, options, err));
     GK_TRY(gk_plan_choose_types(plan, options, err));
-    if (output)
-        GK_TRY(gk_plan_check_files(plan, err));
     if (!(plan->flags & GK_PLAN_NO_CHECK))
-        GK_TRY(gk_check_mishaps(plan->model, &plan->warnings, err));
+        GK_TRY(gk_plan_check_model(plan, err));
     GK_TRY(gk_plan_match_importance(plan, err));
     GK_TRY(gk_plan_check_types(plan, err));
+    GK_TRY(gk_plan_cut_shards(plan, err));
+    if (output) {
+        GK_TRY(gk_plan_name_files(plan, output, err));
+        GK_TRY(gk_plan_check_files(plan, err));
+    }
     return gk_plan_lay_out(plan, err);
 }
 
@@ -140,6 +149,7 @@ gk_status gk_plan_create(const gk_model *model, const char *output, const gk_pla
         return gk_fail_memory(err);
     plan->model = model;
     plan->flags = ours.flags;
+    plan->can_run = output != NULL;
 
     const gk_status status = fill(plan, output, &ours, err);
     if (status == GK_OK)
@@ -171,6 +181,8 @@ void gk_plan_free(gk_plan *plan)
     gk_edits_clear(&plan->edits);
     free_strings(plan->inputs);
     free_strings(plan->paths);
+    free_strings(plan->stale);
+    gk_rewrite_free(plan->rewrite);
     free(plan->pruning.layers);
     free(plan->steps);
     free(plan->outputs);

@@ -2,6 +2,7 @@
 #ifndef GK_QUANT_PLAN_H
 #define GK_QUANT_PLAN_H
 
+#include "libgguf/model.h"
 #include "quant/backend.h"
 #include "quant/edits.h"
 #include "quant/imatrix.h"
@@ -11,11 +12,13 @@
 
 #include <ggufkit/quantize.h>
 
+#define GK_NO_CHECK_HINT " (--no-check goes ahead anyway)"
+
 /* One tensor, as far as all the outputs agree on it. */
 typedef struct gk_step {
     const gk_tensor *source;
     char *name;
-    size_t shard;
+    size_t shard;                       /* under GK_PLAN_KEEP_SPLIT */
     bool eligible;                      /* any other keeps its type, whatever is asked */
     const gk_imatrix_entry *importance; /* NULL unless an output is weighted by it */
     bool *reached;                      /* for each expert, whether its importance is of any use */
@@ -25,11 +28,17 @@ typedef struct gk_output {
     gk_planned_output summary;
     const gk_mix *mix;
     gk_planned_tensor *tensors; /* one for each step */
+    size_t first_file;          /* among the plan's */
 } gk_output;
 
 struct gk_plan {
     const gk_model *model;
+    struct gk_rewrite *rewrite; /* NULL in a plan that quantizes */
     uint64_t flags;
+    bool can_run; /* it was given an output */
+    bool in_place;
+    uint32_t alignment;
+    uint64_t max_shard_bytes, max_shard_tensors; /* 0 is no limit */
     gk_effort effort;
     gk_imatrix *imatrix; /* or NULL */
     bool imatrix_is_narrowed;
@@ -41,22 +50,23 @@ struct gk_plan {
     size_t n_steps;
     gk_output *outputs;
     size_t n_outputs;
-    size_t n_shards; /* of each output */
+    size_t n_shards; /* of each output, unless the plan cuts shards of its own */
 
     /* The files: the first output's shards, then the second's, and so on. */
     size_t n_files;
     char **paths; /* NULL in a plan that can only be read */
+    char **stale; /* the shards of earlier sets with the same prefix, ended by NULL; or NULL */
     uint64_t *file_bytes;
     uint64_t header_digest; /* of them all */
 
+    const gk_backend *backend; /* of the last run */
     gk_warnings warnings;
 };
 
 /* ---- The stages of planning, in order ---- */
 
-/* outputs.c: one finds the mixes, and the other names their files. */
+/* outputs.c: finds the mixes. */
 gk_status gk_plan_add_outputs(gk_plan *plan, const char *types, gk_error *err);
-gk_status gk_plan_name_files(gk_plan *plan, const char *pattern, gk_error *err);
 
 /* importance.c */
 gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options, gk_error *err);
@@ -64,8 +74,13 @@ gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options,
 /* choose.c: gives each tensor the type of its override or its mix, or one that fits its rows in place of that. */
 gk_status gk_plan_choose_types(gk_plan *plan, const gk_plan_options *options, gk_error *err);
 
-/* outputs.c: checks that the files may be written, now that every input is known. */
-gk_status gk_plan_check_files(const gk_plan *plan, gk_error *err);
+/* mishaps.c: refuses an unfinished download, a shard of another model, and outputs that break the model rules. These
+ * rest on what models are like, and not on the format, so a user can override them. It reads a few kilobytes. */
+gk_status gk_plan_check_model(gk_plan *plan, gk_error *err);
+
+/* The same for a rewrite, which may copy a faulty model, but adds no fault. It refuses an unfinished download only if
+ * it `consumes` its input. */
+gk_status gk_plan_check_rewrite(gk_plan *plan, bool consumes, gk_error *err);
 
 /* importance.c: ties the importance matrix to the steps, and changes the types that cannot do without it. */
 gk_status gk_plan_match_importance(gk_plan *plan, gk_error *err);
@@ -74,10 +89,32 @@ gk_status gk_plan_match_importance(gk_plan *plan, gk_error *err);
  * llama.cpp may not know. */
 gk_status gk_plan_check_types(gk_plan *plan, gk_error *err);
 
+/* sharding.c: gives each tensor its file, and counts the files. */
+gk_status gk_plan_cut_shards(gk_plan *plan, gk_error *err);
+
+/* paths.c: one names the files, and the other checks that they may be written. */
+gk_status gk_plan_name_files(gk_plan *plan, const char *pattern, gk_error *err);
+gk_status gk_plan_check_files(gk_plan *plan, gk_error *err);
+
+/* stale.c: lists the shards that have an output's prefix and another count, and refuses them without GK_PLAN_REPLACE.
+ * Remove them once the outputs have their names. */
+gk_status gk_plan_find_stale(gk_plan *plan, gk_error *err);
+gk_status gk_plan_remove_stale(gk_plan *plan, gk_error *err);
+
 /* outputs.c: fixes every size and offset. */
 gk_status gk_plan_lay_out(gk_plan *plan, gk_error *err);
 
-/* ---- For whatever writes a plan's files, in outputs.c ---- */
+/* ---- For whatever writes a plan's files ---- */
+
+/* Declares the keys that describe the model in an output of that mix. */
+gk_status gk_plan_declare_keys(const gk_plan *plan, const gk_mix *mix, gk_writer *writer, gk_error *err);
+
+/* Declares all the keys of one of an output's files. */
+gk_status gk_plan_declare_file_keys(const gk_plan *plan, const gk_output *output, size_t shard, gk_writer *writer,
+                                    gk_error *err);
+
+/* The steps whose tensors are in a file. */
+gk_span gk_plan_tensors_of(const gk_plan *plan, size_t file);
 
 /* Lays out one file in a new writer. Free *writer even if this fails. */
 gk_status gk_plan_declare(const gk_plan *plan, size_t file, gk_writer **writer, gk_error *err);
@@ -96,6 +133,20 @@ static inline bool gk_plan_is_drop_in(const gk_plan *plan)
 {
     return (plan->flags & GK_PLAN_LLAMA_QUANTIZE) != 0;
 }
+
+/* Whether the plan decides where shards end, and does not take that from its input. */
+static inline bool gk_plan_cuts(const gk_plan *plan)
+{
+    return plan->max_shard_bytes || plan->max_shard_tensors || (plan->flags & GK_PLAN_METADATA_SHARD);
+}
+
+static inline bool gk_plan_writes_shards(const gk_plan *plan)
+{
+    return gk_plan_cuts(plan) || (plan->flags & GK_PLAN_KEEP_SPLIT);
+}
+
+/* Adds a copy of `text` to a list that is ended by NULL, or is NULL. */
+gk_status gk_append_string(char ***list, const char *text, gk_error *err);
 
 /* The length of one of gk_plan_options' lists. */
 static inline size_t gk_count_strings(const char *const *list)

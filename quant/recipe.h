@@ -2,7 +2,7 @@
 #ifndef GK_QUANT_RECIPE_H
 #define GK_QUANT_RECIPE_H
 
-#include <ggufkit/gguf.h>
+#include <ggufkit/transport.h>
 
 /* A recipe that we write starts with this and its version. */
 #define GK_RECIPE_HEADING "# ggufkit recipe "
@@ -12,6 +12,7 @@
 typedef gk_status gk_rule_handler(void *context, const char *origin, const char *rule, gk_error *err);
 
 /* Hands over the rules in order. If the file is a GGUF it opens that as *donor instead, which is otherwise NULL. */
-gk_status gk_recipe_read(const char *path, gk_rule_handler *handler, void *context, gk_model **donor, gk_error *err);
+gk_status gk_recipe_read(const char *path, const gk_transport *transport, gk_rule_handler *handler, void *context,
+                         gk_model **donor, gk_error *err);
 
 #endif

@@ -173,7 +173,7 @@ static gk_status meet_earlier_run(gk_state *state, gk_error *err)
     return start_afresh(state, err);
 }
 
-gk_status gk_state_begin(gk_state *state, gk_plan *plan, gk_error *err)
+gk_status gk_state_begin(gk_state *state, gk_plan *plan, bool may_keep, gk_error *err)
 {
     *state = (gk_state){.drafts = {plan, calloc(plan->n_files, sizeof(gk_sink *))},
                         .peaks = calloc(plan->n_steps + 1, sizeof(float)),
@@ -185,7 +185,7 @@ gk_status gk_state_begin(gk_state *state, gk_plan *plan, gk_error *err)
     if (!state->drafts.sinks || !state->peaks)
         return gk_fail_memory(err);
     state->worth_leaving = was_asked(state);
-    state->next_save = state->started + (was_asked(state) ? 0 : LONGEST_INTERVAL);
+    state->next_save = may_keep ? state->started + (was_asked(state) ? 0 : LONGEST_INTERVAL) : INFINITY;
 
     GK_TRY(gk_journal_open(&state->journal, plan->paths[0], err));
     bool found = state->journal.fd >= 0;
@@ -202,10 +202,11 @@ gk_status gk_state_confirm(gk_state *state, uint64_t digest, gk_error *err)
     state->is_anothers = false;
     if (!state->input_is_touched)
         return GK_OK;
-    return gk_warn(&state->plan->warnings, err,
-                   "%s: the input was changed, copied or moved after the earlier run, but the part that was done is "
-                   "the same",
-                   input);
+    return gk_warn(
+        &state->plan->warnings, err,
+        "%s: the input may have been changed, copied or moved after the earlier run, but the part that was done is "
+        "the same",
+        input);
 }
 
 /* ---- Ending ---- */
@@ -213,7 +214,8 @@ gk_status gk_state_confirm(gk_state *state, uint64_t digest, gk_error *err)
 /* A bad weight or a bad request would only fail again. */
 static bool may_pass(gk_status status)
 {
-    return status == GK_ERR_CANCELLED || status == GK_ERR_IO || status == GK_ERR_MEMORY || status == GK_ERR_EXISTS;
+    return status == GK_ERR_CANCELLED || status == GK_ERR_IO || status == GK_ERR_MEMORY || status == GK_ERR_EXISTS ||
+           status == GK_ERR_DEVICE;
 }
 
 void gk_state_end(gk_state *state, gk_status status, gk_error *err)

@@ -29,7 +29,7 @@ typedef struct gk_state {
 } gk_state;
 
 /* Creates the drafts, or takes over an earlier run's. End the state even if this fails. */
-gk_status gk_state_begin(gk_state *state, gk_plan *plan, gk_error *err);
+gk_status gk_state_begin(gk_state *state, gk_plan *plan, bool may_keep, gk_error *err);
 
 /* Call it before writing any tile, with the digest that the input's tiles before `done` have now. */
 gk_status gk_state_confirm(gk_state *state, uint64_t digest, gk_error *err);

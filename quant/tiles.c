@@ -10,6 +10,8 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+
+#define XXH_STATIC_LINKING_ONLY /* for a state on the stack, whose layout is fixed since 0.8 */
 #include <xxhash.h>
 
 enum {
@@ -31,7 +33,22 @@ static gk_place largest_tile(const gk_tensor *tensor)
                       .n_columns = cut ? TILE_WEIGHTS / n_rows / COLUMN_MULTIPLE * COLUMN_MULTIPLE : tensor->shape[0]};
 }
 
-bool gk_place_next(const gk_plan *plan, gk_place *place)
+static size_t times_in(uint64_t length, uint64_t step)
+{
+    return (length + step - 1) / step;
+}
+
+/* A batch is whole rows, or else a single tile. */
+static gk_place largest_batch(const gk_tensor *tensor, size_t most_tiles)
+{
+    const gk_place tile = largest_tile(tensor);
+    const uint64_t n_rows = most_tiles / times_in(tensor->shape[0], tile.n_columns) * tile.n_rows;
+    if (n_rows == 0)
+        return tile;
+    return (gk_place){.n_rows = gk_min(n_rows, tensor->n_weights / tensor->shape[0]), .n_columns = tensor->shape[0]};
+}
+
+bool gk_place_next(const gk_plan *plan, gk_place *place, size_t most_tiles)
 {
     for (; place->step < plan->n_steps; *place = (gk_place){.step = place->step + 1}) {
         const gk_step *step = &plan->steps[place->step];
@@ -46,9 +63,11 @@ bool gk_place_next(const gk_plan *plan, gk_place *place)
 
         /* A tile has one importance vector, so it ends with its expert. */
         const uint64_t span = step->importance ? tensor->shape[1] : tensor->n_weights / tensor->shape[0];
-        const gk_place largest = largest_tile(tensor);
+        const gk_place tile = largest_tile(tensor);
+        const gk_place largest = place->column == 0 ? largest_batch(tensor, most_tiles) : tile;
         place->n_rows = gk_min(largest.n_rows, span - place->row % span);
         place->n_columns = gk_min(largest.n_columns, tensor->shape[0] - place->column);
+        place->n_tiles = times_in(place->n_rows, tile.n_rows) * times_in(place->n_columns, tile.n_columns);
         return true;
     }
     return false;
@@ -81,12 +100,12 @@ static buffers buffers_for(const gk_plan *plan, size_t step, const gk_place *pla
     return at;
 }
 
-size_t gk_tile_memory(const gk_plan *plan)
+size_t gk_tile_memory(const gk_plan *plan, size_t most_tiles)
 {
     size_t n_bytes = BUFFER_ALIGNMENT;
     for (size_t i = 0; i < plan->n_steps; i++) {
         if (plan->steps[i].source->n_weights > 0) {
-            const gk_place largest = largest_tile(plan->steps[i].source);
+            const gk_place largest = largest_batch(plan->steps[i].source, most_tiles);
             n_bytes = gk_max(n_bytes, buffers_for(plan, i, &largest).end);
         }
     }
@@ -157,7 +176,33 @@ static gk_status find_bad_weight(const gk_plan *plan, const gk_planned_tensor *t
 
 /* ---- One tile ---- */
 
-gk_status gk_tile_read(const gk_plan *plan, const gk_place *place, void *memory, uint64_t seed, uint64_t *digest,
+static uint64_t hash_runs(const char *memory, runs in, uint64_t seed)
+{
+    if (in.count == 1)
+        return XXH3_64bits_withSeed(memory + in.first, in.n_bytes, seed);
+    XXH3_state_t state;
+    XXH3_INITSTATE(&state);
+    XXH3_64bits_reset_withSeed(&state, seed);
+    for (size_t i = 0; i < in.count; i++)
+        XXH3_64bits_update(&state, memory + in.first + i * in.stride, in.n_bytes);
+    return XXH3_64bits_digest(&state);
+}
+
+static uint64_t hash_tiles(const gk_tensor *source, const gk_place *batch, const char *memory, uint64_t number)
+{
+    const gk_place largest = largest_tile(source);
+    uint64_t sum = 0;
+    for (gk_place tile = {0}; tile.row < batch->n_rows; tile.row += largest.n_rows) {
+        tile.n_rows = gk_min(largest.n_rows, batch->n_rows - tile.row);
+        for (tile.column = 0; tile.column < batch->n_columns; tile.column += largest.n_columns) {
+            tile.n_columns = gk_min(largest.n_columns, batch->n_columns - tile.column);
+            sum += hash_runs(memory, runs_of(&tile, source->type, batch->n_columns), number++);
+        }
+    }
+    return sum;
+}
+
+gk_status gk_tile_read(const gk_plan *plan, const gk_place *place, void *memory, uint64_t first_tile, uint64_t *digest,
                        gk_error *err)
 {
     const gk_tensor *source = plan->steps[place->step].source;
@@ -165,7 +210,7 @@ gk_status gk_tile_read(const gk_plan *plan, const gk_place *place, void *memory,
     for (size_t i = 0; i < in.count; i++)
         GK_TRY(gk_model_read(plan->model, source, in.first + i * in.stride, (char *)memory + i * in.n_bytes, in.n_bytes,
                              err));
-    *digest = XXH3_64bits_withSeed(memory, in.count * in.n_bytes, seed);
+    *digest = hash_tiles(source, place, memory, first_tile);
     return GK_OK;
 }
 
@@ -185,7 +230,7 @@ static gk_status deliver(const gk_drafts *drafts, const gk_place *place, gk_type
     const runs out = runs_of(place, type, plan->steps[place->step].source->shape[0]);
     for (size_t output = 0; output < plan->n_outputs; output++) {
         const gk_planned_tensor *tensor = &plan->outputs[output].tensors[place->step];
-        gk_sink *sink = drafts->sinks[output * plan->n_shards + tensor->file];
+        gk_sink *sink = drafts->sinks[plan->outputs[output].first_file + tensor->file];
         for (size_t i = 0; i < out.count && tensor->type == type; i++)
             GK_TRY(gk_sink_write(sink, tensor->offset + out.first + i * out.stride, bytes + i * out.n_bytes,
                                  out.n_bytes, err));
@@ -193,9 +238,9 @@ static gk_status deliver(const gk_drafts *drafts, const gk_place *place, gk_type
     return GK_OK;
 }
 
-gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, const gk_backend *backend, void *memory,
-                        float *peak, gk_error *err)
+gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, gk_station *station, float *peak, gk_error *err)
 {
+    void *memory = station->memory;
     const gk_plan *plan = drafts->plan;
     const gk_step *step = &plan->steps[place->step];
     const gk_tensor *source = step->source;
@@ -210,6 +255,7 @@ gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, const gk
     }
 
     *peak = 0;
+    station->source_is_same = false;
     for (size_t output = 0; output < plan->n_outputs; output++) {
         if (!is_first_of_its_type(plan, output, place->step))
             continue;
@@ -222,7 +268,8 @@ gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, const gk
                               .row_length = place->n_columns,
                               .importance = tensor->weighted ? importance : NULL,
                               .effort = plan->effort};
-        const gk_status status = gk_format_of(source->type) ? backend->encode(backend, &tile, peak, err) : GK_OK;
+        const gk_status status = gk_format_of(source->type) ? station->encode(station, &tile, peak, err) : GK_OK;
+        station->source_is_same = true;
         if (status != GK_OK)
             return gk_fail_in_tensor(err, status, plan->model, source);
         if (!(*peak <= largest_allowed(tensor)))

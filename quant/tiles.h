@@ -4,27 +4,30 @@
 
 #include "quant/drafts.h"
 
-/* Where a tile lies. Rows are numbered through the whole tensor. */
+/* Where a tile lies, or a batch of consecutive tiles that is encoded as one. Rows are numbered through the whole
+ * tensor. */
 typedef struct gk_place {
     size_t step;
     uint64_t row, column;
     size_t n_rows, n_columns;
+    size_t n_tiles;
 } gk_place;
 
-/* Moves to the next tile, in the order of the output, or returns false after the last. Start from all zeros. */
-bool gk_place_next(const gk_plan *plan, gk_place *place);
+/* Moves to the next batch of at most `most_tiles`, in the order of the output, or returns false after the last. Start
+ * from all zeros. The tiles are the same however they are batched, so any backend can resume another's run. */
+bool gk_place_next(const gk_plan *plan, gk_place *place, size_t most_tiles);
 
-/* The memory that any tile of the plan needs: a few MiB at most. Threads may call the next two at once, each with
- * that much of its own from malloc(). */
-size_t gk_tile_memory(const gk_plan *plan);
+/* The memory that any such batch needs: a few MiB a tile at most. Threads may call the next two at once, each with a
+ * station of its own that has so much. */
+size_t gk_tile_memory(const gk_plan *plan, size_t most_tiles);
 
-/* Reads a tile into `memory`, and hashes it from `seed`. */
-gk_status gk_tile_read(const gk_plan *plan, const gk_place *place, void *memory, uint64_t seed, uint64_t *digest,
+/* Reads a batch into `memory`, and sums its tiles' hashes. Each is seeded with its tile's number. */
+gk_status gk_tile_read(const gk_plan *plan, const gk_place *place, void *memory, uint64_t first_tile, uint64_t *digest,
                        gk_error *err);
 
-/* Encodes the tile that was read once for each type that it gets, writes it to every output, and sets *peak to its
+/* Encodes the batch that was read once for each type that it gets, writes it to every output, and sets *peak to its
  * largest magnitude. It fails on a weight that an output cannot hold. */
-gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, const gk_backend *backend, void *memory,
-                        float *peak, gk_error *err);
+gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, gk_station *station, float *peak,
+                        gk_error *err);
 
 #endif

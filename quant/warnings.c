@@ -7,12 +7,10 @@
 
 static gk_status report(bool only_warn, gk_warnings *warnings, gk_error *err, const char *format, va_list args)
 {
-    char text[8192]; /* room for the longest path */
-    vsnprintf(text, sizeof text, format, args);
     if (!only_warn)
-        return gk_fail(err, GK_ERR_ARGUMENT, "%s", text);
+        return gk_vfail(err, GK_ERR_ARGUMENT, format, args);
     gk_error escaped;
-    gk_fail(&escaped, GK_ERR_ARGUMENT, "%s", text);
+    gk_vfail(&escaped, GK_ERR_ARGUMENT, format, args);
 
     char **messages = realloc(warnings->messages, (warnings->count + 1) * sizeof *messages);
     if (!messages)

@@ -1,22 +1,24 @@
 #include "quant/workers.h"
 
 #include "libgguf/checked.h"
+#include "libgguf/parallel.h"
 #include "quant/tiles.h"
 
 #include <math.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 enum {
     /* All the workers together, which leaves the rest of 256 MiB to the headers. For F16 input it allows some
-     * 150 workers, who outrun any disk. */
+     * 150 workers, who outrun any disk. Each further GPU gets as much again. */
     MEMORY_BUDGET = 160 << 20,
     STACK_SIZE = 1 << 20,   /* too small for a huge page, which would all count as resident */
     STACK_USED = 256 << 10, /* an allowance for what a backend touches of it */
+    /* A GPU gives each block a thread, so it needs more of them at once: this is 8,192 of a K type. */
+    DEVICE_BATCH_TILES = 8,
+    WAITING_WORKERS = 2, /* for each device, beyond one a CPU: they sleep while it works */
     TICK_NANOSECONDS = 100 * 1000 * 1000,
     NANOSECONDS = 1000 * 1000 * 1000,
 };
@@ -24,11 +26,14 @@ enum {
 typedef struct job {
     const gk_work *work;
     const gk_plan *plan;
+    size_t batch_tiles;
     size_t tile_memory;
+    size_t n_stations;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t worker_left;
     size_t n_workers;
+    size_t n_started;
     gk_place place; /* of the last tile taken */
     uint64_t n_taken;
     gk_position total; /* of the tiles that are done, which have gaps between them */
@@ -51,7 +56,7 @@ static void record_failure(job *j, uint64_t tile, const gk_error *error)
 
 static void add_tile(gk_position *position, const gk_place *place, uint64_t digest)
 {
-    position->n_tiles++;
+    position->n_tiles += place->n_tiles;
     position->n_weights += place->n_rows * place->n_columns;
     position->digest += digest;
 }
@@ -61,20 +66,25 @@ static void *take_tiles(void *argument)
     job *j = argument;
     const gk_work *work = j->work;
     gk_error error;
-    void *memory = malloc(j->tile_memory);
+    gk_station *station = NULL; /* opened for the first tile, as a small model may leave a worker none */
 
     pthread_mutex_lock(&j->lock);
-    while (j->error.status == GK_OK && j->n_taken < work->end_tile && gk_place_next(j->plan, &j->place)) {
+    const size_t number = j->n_started++;
+    while (j->error.status == GK_OK && j->n_taken < work->end_tile &&
+           gk_place_next(j->plan, &j->place, j->batch_tiles)) {
         const gk_place place = j->place;
-        const uint64_t tile = j->n_taken++;
+        const uint64_t tile = j->n_taken;
+        j->n_taken += place.n_tiles;
         pthread_mutex_unlock(&j->lock);
 
         float peak = 0;
         uint64_t digest = 0;
         gk_status status =
-            memory ? gk_tile_read(j->plan, &place, memory, tile, &digest, &error) : gk_fail_memory(&error);
+            station ? GK_OK : gk_station_open(work->backend, number, j->n_stations, j->tile_memory, &station, &error);
+        if (status == GK_OK)
+            status = gk_tile_read(j->plan, &place, station->memory, tile, &digest, &error);
         if (status == GK_OK && !work->only_reads)
-            status = gk_tile_write(work->drafts, &place, work->backend, memory, &peak, &error);
+            status = gk_tile_write(work->drafts, &place, station, &peak, &error);
 
         pthread_mutex_lock(&j->lock);
         if (status != GK_OK) {
@@ -90,7 +100,8 @@ static void *take_tiles(void *argument)
     pthread_cond_signal(&j->worker_left);
     pthread_mutex_unlock(&j->lock);
 
-    free(memory);
+    if (station)
+        station->close(station);
     return NULL;
 }
 
@@ -130,22 +141,28 @@ static void watch(job *j)
     advance_mark(j); /* to the very end, unless a tile failed */
 }
 
-static size_t usable_cpus(void)
+static size_t count_workers(const gk_backend *backend, size_t threads, size_t tile_memory)
 {
-#ifdef CPU_COUNT
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        return (size_t)CPU_COUNT(&allowed);
-#endif
-    const long online = sysconf(_SC_NPROCESSORS_ONLN);
-    return online > 0 ? (size_t)online : 1;
+    const size_t n_devices = backend->n_devices;
+    const size_t wanted = threads ? gk_max(threads, n_devices) : gk_thread_count(0) + WAITING_WORKERS * n_devices;
+    return gk_min(gk_thread_count(wanted), gk_max(n_devices, 1) * MEMORY_BUDGET / (tile_memory + STACK_USED));
+}
+
+gk_status gk_work_try_devices(const gk_plan *plan, const gk_backend *backend, size_t threads, gk_error *err)
+{
+    for (size_t i = 0; i < backend->n_devices; i++) {
+        const size_t n_bytes = gk_tile_memory(plan, DEVICE_BATCH_TILES);
+        gk_station *station;
+        GK_TRY(gk_station_open(backend, i, count_workers(backend, threads, n_bytes), n_bytes, &station, err));
+        station->close(station);
+    }
+    return GK_OK;
 }
 
 static gk_status run_threads(job *j, gk_error *err)
 {
-    pthread_t threads[MEMORY_BUDGET / STACK_USED];
-    const size_t wanted =
-        gk_min(j->work->threads ? j->work->threads : usable_cpus(), MEMORY_BUDGET / (j->tile_memory + STACK_USED));
+    pthread_t threads[GK_MAX_THREADS];
+    j->n_stations = count_workers(j->work->backend, j->work->threads, j->tile_memory);
     pthread_attr_t attributes;
     int code = pthread_attr_init(&attributes);
     if (code != 0)
@@ -155,7 +172,7 @@ static gk_status run_threads(job *j, gk_error *err)
     /* If the system grants fewer threads than we ask for, those give the same bytes. */
     pthread_mutex_lock(&j->lock);
     size_t started = 0;
-    for (; started < wanted; started++) {
+    for (; started < j->n_stations; started++) {
         code = pthread_create(&threads[started], &attributes, take_tiles, j);
         if (code != 0)
             break;
@@ -177,9 +194,11 @@ static gk_status run_threads(job *j, gk_error *err)
 gk_status gk_work_run(const gk_work *work, gk_error *err)
 {
     const gk_plan *plan = work->drafts->plan;
+    const size_t batch_tiles = work->backend->n_devices && !work->only_reads ? DEVICE_BATCH_TILES : 1;
     job j = {.work = work,
              .plan = plan,
-             .tile_memory = gk_tile_memory(plan),
+             .batch_tiles = batch_tiles,
+             .tile_memory = gk_tile_memory(plan, batch_tiles),
              .lock = PTHREAD_MUTEX_INITIALIZER,
              .worker_left = PTHREAD_COND_INITIALIZER,
              .total = *work->done,
@@ -189,7 +208,7 @@ gk_status gk_work_run(const gk_work *work, gk_error *err)
     if (!j.peaks)
         return gk_fail_memory(err);
     memcpy(j.peaks, work->peaks, plan->n_steps * sizeof *j.peaks);
-    while (j.n_taken < work->done->n_tiles && gk_place_next(plan, &j.place))
+    while (j.n_taken < work->done->n_tiles && gk_place_next(plan, &j.place, 1))
         j.n_taken++;
 
     const gk_status status = run_threads(&j, err);

@@ -22,6 +22,9 @@ typedef struct gk_work {
     void *context;
 } gk_work;
 
+/* Fails if one of a backend's devices has no room for its workers. */
+gk_status gk_work_try_devices(const gk_plan *plan, const gk_backend *backend, size_t threads, gk_error *err);
+
 /* Of several failures it returns the one that a single thread would meet. */
 gk_status gk_work_run(const gk_work *work, gk_error *err);
 

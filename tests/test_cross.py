@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.container import BF16, F16, F32, Tensor
+from support.container import BF16, F16, F32, Kind, Tensor
 from support.models import Llama, make_imatrix, make_model
 from support.programs import Program
 
@@ -50,7 +50,7 @@ def inputs(tmp_path_factory):
             ordinary[5] * (448 / abs(ordinary[5]).max()),  # the most that F8_E4M3 takes
         ]
     )
-    model = make_model(Llama(layers=1))
+    model = make_model(Llama(layers=1)).set("general.architecture", Kind.STRING, "loose")
     model.tensors = [
         Tensor.of("blk.0.attn_q.weight", ordinary[6:], F16),
         Tensor.of("blk.0.attn_k.weight", ordinary[:4], BF16),

@@ -50,7 +50,7 @@ FILES = {
     "reply": (b'{"error": "Invalid credentials"}', "JSON"),
     "checkpoint": (struct.pack("<Q", ord("<")) + b"{}".ljust(ord("<")), "safetensors"),
     "archive": (b"PK\3\4" + bytes(30), "PyTorch"),
-    "compressed": (gzip.compress(sound().pack(), mtime=0), "gzip"),
+    "compressed": (gzip.compress(gzip.compress(sound().pack(), mtime=0), mtime=0), "gzip"),
     "ggjt": (b"tjgg" + bytes(64), "old GGML format"),
     "preallocated": (bytes(4096), "starts with zeros"),
     "noise": (b"<\0\1\2" * 9, "not a GGUF file: it does not start with 'GGUF'"),

@@ -48,7 +48,7 @@ def lines(text):
 def inputs(ggufkit, tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
     source = make_model(Llama(ffn=256, layers=24, dtype="F32"))
-    for tensor in source.tensors:  # neither tool looks at the number of rows, and the peer takes long over them
+    for tensor in source.tensors:  # stunted, since the peer takes long over rows and does not count them
         if len(tensor.shape) == 2:
             tensor.shape, tensor.data.nbytes = (256, 4), 256 * 4 * 4
     source.write(folder / "input-model-f32.gguf")
@@ -77,7 +77,8 @@ def describe(folder, inputs):
 @pytest.mark.parametrize("line", lines(README) + lines(OTHERS), ids=range(len(lines(README) + lines(OTHERS))))
 def test_same_files_as_the_peer(drop_in, peer, inputs, here, tmp_path, line):
     there = shutil.copytree(inputs, tmp_path / "theirs")
-    drop_in(*shlex.split(line), cwd=here)
+    stunted = "input-model" in line or "shards" in line
+    drop_in(*shlex.split(line), *["--no-check"] * stunted, cwd=here)
     peer("llama-quantize", *shlex.split(line), cwd=there)
     assert describe(here, inputs) == describe(there, inputs) != {}
 
@@ -149,5 +150,5 @@ def test_replaced_files_keep_their_permissions(drop_in, here, mode):
     for path in shards:
         path.touch()
         path.chmod(mode)
-    drop_in("--keep-split", "shards-00001-of-00003.gguf", "out.gguf", "Q8_0", cwd=here)
+    drop_in("--no-check", "--keep-split", "shards-00001-of-00003.gguf", "out.gguf", "Q8_0", cwd=here)
     assert [(path.read_bytes()[:4], path.stat().st_mode & 0o777) for path in shards] == [(b"GGUF", mode)] * 3

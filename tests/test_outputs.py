@@ -132,6 +132,7 @@ def test_pruning_equals_quantizing_the_pruned_model(ggufkit, peer, tmp_path, fol
     imatrix = make_imatrix(source)
     pruned = quantize(source, imatrix, "pruned.gguf", "--prune-layers", "2,2", "--prune-layers", "0")
     source.tensors, imatrix.tensors = drop_and_renumber(source.tensors), drop_and_renumber(imatrix.tensors)
+    source.set("llama.block_count", Kind.U32, 2).set("llama.feed_forward_length", Kind.U32, 256)
     assert pruned == quantize(source, imatrix, "by-hand.gguf")
 
     shortened = {"llama.block_count": 2, "llama.feed_forward_length": [256, 256], "llama.labels": ["bb", "dddd"]}
@@ -170,7 +171,8 @@ def test_key_overrides(ggufkit, tmp_path, folder):
     model = make_model(SMALL).write(tmp_path / "model.gguf")
     edits = ["a=int:1", "a=int:4294967295", "b=float:1e-5", "c=bool:false", "general.name=str:x=é:" + "y" * 200]
     edits += ["llama.context_length=str:long"]
-    report = ggufkit.json("quantize", model, folder / "m.gguf", "COPY", *(f"--override-kv={edit}" for edit in edits))
+    options = ["--no-check", *(f"--override-kv={edit}" for edit in edits)]
+    report = ggufkit.json("quantize", model, folder / "m.gguf", "COPY", *options)
     expected = make_model(SMALL).set("a", Kind.U32, 2**32 - 1).set("b", Kind.F32, 1e-5).set("c", Kind.BOOL, False)
     expected.set("general.name", Kind.STRING, "x=é:" + "y" * 200).set("llama.context_length", Kind.STRING, "long")
     expected.set("general.quantization_version", Kind.U32, 2)

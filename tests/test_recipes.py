@@ -94,7 +94,7 @@ def test_command_line_beats_the_recipe(job):
         (b"# ggufkit recipe 2\nattn_k=q8_0", ["later release"]),
         (b"<!DOCTYPE html>\n", ["line 1", "DOCTYPE"]),
         (b"\x1b[2J\n", [r"\x1b[2J"]),
-        (b"\x89PNG\r\n\x1a\n\0\0", ["neither"]),
+        (b"\x89PNG\r\n\x1a\n\0\0", ["not text"]),
         (b"GGUF\3\0\0\0", ["truncated"]),
     ],
     ids=lambda value: repr(value)[:24],
@@ -133,7 +133,7 @@ def test_saved_recipe_reproduces_the_types(ggufkit, tmp_path):
     source = make_model(Llama(ffn=288, layers=9))
     for name in "a b,c=q8_0 #'\"\\\n\x1b(é.weight", "xattn_v.weight", "attn_v.weight":
         source.tensors.append(Tensor.of(name, np.ones((2, 256)), F16))
-    args = ["quantize", source.write(tmp_path / "model.gguf"), tmp_path / "{type}.gguf", "--dry-run"]
+    args = ["quantize", source.write(tmp_path / "model.gguf"), tmp_path / "{type}.gguf", "--dry-run", "--no-check"]
     saving = [*args, "Q4_K_M,Q3_K_L", "--tensor-type", "^attn_v=q4_1", "--save-recipe", tmp_path / "{type}.txt"]
     for output in ggufkit.json(*saving)["outputs"]:
         recipe = tmp_path / f"{output['type']}.txt"

@@ -180,7 +180,7 @@ def test_input_that_changed_only_where_no_work_was_done(job):
     job.source.tensor("blk.3.ffn_up.weight").put((3, 3), 0.25)
     job.source.write(job.model)
     report = job.resume()
-    assert (report["resumed"] > 0, "the input was changed" in report["warnings"][0]) == (True, True)
+    assert (report["resumed"] > 0, "may have been changed" in report["warnings"][0]) == (True, True)
     assert contents(job.outputs) == job.unbroken()
 
 

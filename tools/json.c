@@ -41,6 +41,14 @@ json_t *cli_json_real(double value)
     return json_string(isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity");
 }
 
+void cli_json_append(json_t **array, json_t *item)
+{
+    if (json_array_append_new(*array, item) == 0)
+        return;
+    json_decref(*array);
+    *array = NULL;
+}
+
 /* Jansson escapes only what JSON requires, but a terminal acts on more. It hands over whole characters. */
 static int print_piece(const char *text, size_t length, void *stream)
 {

@@ -16,6 +16,9 @@ json_t *cli_json_string(const char *text);
 /* A number or, as JSON has none for them, "NaN", "Infinity" or "-Infinity". */
 json_t *cli_json_real(double value);
 
+/* Takes over `item`. If that is NULL or memory runs out, it releases *array and makes it NULL. */
+void cli_json_append(json_t **array, json_t *item);
+
 /* Prints an object as a whole document, with "schema" added first. Returns the exit status. */
 int cli_json_print_document(json_t *object);
 

@@ -8,13 +8,13 @@
 #include <string.h>
 
 static const cli_command *const commands[] = {
-    &cli_quantize,
-    &cli_inspect,
+    &cli_quantize, &cli_convert, &cli_edit,  &cli_split, &cli_merge, &cli_inspect,
+    &cli_check,    &cli_layout,  &cli_place, &cli_diff,  &cli_hash,  &cli_backends,
 };
 
 static void print_help(FILE *stream)
 {
-    fputs("Usage: ggufkit COMMAND [ARGUMENT]...\n\nQuantize and inspect GGUF models.\n\nCommands:\n", stream);
+    fputs("Usage: ggufkit COMMAND [ARGUMENT]...\n\nQuantize, audit and rewrite GGUF models.\n\nCommands:\n", stream);
     for (size_t i = 0; i < GK_COUNT_OF(commands); i++)
         fprintf(stream, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\n'ggufkit COMMAND --help' describes a command, and 'ggufkit --version' prints the version.\n", stream);

@@ -1,24 +1,15 @@
-jansson_dep = dependency('jansson', version: '>= 2.14')
-
-tool_sources = files(
-  'inspect.c',
-  'inspect_json.c',
-  'inspect_text.c',
-  'json.c',
-  'llama_quantize.c',
-  'main.c',
-  'options.c',
-  'print.c',
-  'quantize.c',
-  'quantize_job.c',
-  'quantize_progress.c',
-  'quantize_report.c',
-)
+tool_deps = []
+tool_sources = files('findings.c', 'json.c', 'main.c', 'options.c', 'print.c')
+subdir('sources')
+commands = ['backends', 'check', 'convert', 'diff', 'edit', 'hash', 'inspect', 'layout', 'merge', 'place', 'quantize', 'split']
+foreach command : commands
+  subdir(command)
+endforeach
 
 ggufkit = executable(
   'ggufkit',
   tool_sources,
-  dependencies: [internal_dep, jansson_dep],
+  dependencies: [internal_dep, tool_deps],
   install: true,
 )
 

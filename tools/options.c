@@ -1,5 +1,6 @@
 #include "tools/options.h"
 
+#include "libgguf/sizes.h"
 #include "tools/print.h"
 
 #include <assert.h>
@@ -85,6 +86,15 @@ bool cli_number(const cli_args *args, const char *name, uint64_t min, uint64_t m
     }
     *out = number;
     return true;
+}
+
+bool cli_bytes(const cli_args *args, const char *name, uint64_t *out)
+{
+    const char *text = cli_value(args, name);
+    if (!text || gk_parse_size(text, out))
+        return true;
+    cli_error("%s takes " GK_SIZE_EXAMPLES ", not '%s'", name, text);
+    return false;
 }
 
 bool cli_is_help(const char *text)

@@ -8,8 +8,11 @@
 
 enum {
     CLI_EXIT_OK = 0,
-    CLI_EXIT_ERROR = 2, /* the command could not do its job; 1 is kept for an audit's findings */
+    CLI_EXIT_FOUND = 1, /* an audit found errors, or differences */
+    CLI_EXIT_ERROR = 2, /* the command could not do its job */
 };
+
+#define CLI_MAX_THREADS 65536 /* that --threads takes; the library uses no more than it can keep busy */
 
 typedef struct cli_option {
     const char *name;  /* with its dashes: "--threads" */
@@ -53,5 +56,8 @@ bool cli_next_option(const cli_args *args, size_t *at, const char **name, const 
 /* Leaves *out alone if the option was not given. Prints an error and returns false if its value is no
  * whole number from `min` to `max`. */
 bool cli_number(const cli_args *args, const char *name, uint64_t min, uint64_t max, uint64_t *out);
+
+/* Likewise for a size in bytes, with any unit. */
+bool cli_bytes(const cli_args *args, const char *name, uint64_t *out);
 
 #endif

@@ -67,12 +67,17 @@ static gk_status encode(const gk_backend *backend, const gk_tile *tile, float *p
     return GK_OK;
 }
 
+static void close_backend(gk_backend *backend)
+{
+    free(backend);
+}
+
 gk_status gk_cpu_open(gk_backend **out, gk_error *err)
 {
     const char *cap = getenv("GGUFKIT_CPU");
     const bool capped = cap && *cap;
     bool reached = false;
-    cpu_backend best = {.base = {.name = "cpu", .encode = encode}};
+    cpu_backend best = {.base = {.name = "cpu", .encode = encode, .close = close_backend}};
     for (size_t i = 0; i < sizeof instruction_sets / sizeof *instruction_sets && !reached; i++) {
         gk_tile_kernel *kernel = instruction_sets[i].find ? instruction_sets[i].find() : NULL;
         if (kernel) {

@@ -2,7 +2,7 @@
  *
  * Code in the dialect reads as scalar arithmetic and runs LANES copies at once. It has no branch on data and no
  * operation across lanes, and every operation below is exactly rounded, so all targets give the same bytes.
- * Compile with -ffp-contract=off and one of -DLANE_SCALAR, _AVX2, _AVX512, _NEON or _GENERIC.
+ * Compile with -ffp-contract=off and one of -DLANE_SCALAR, _AVX2, _AVX512, _NEON, _GENERIC or _GPU.
  *
  *   vf, vu    a float and an unsigned 32-bit word in each lane, with C's arithmetic and bit operators
  *   vmask     the result of lane_less(a, b), for lane_select(mask, if_true, if_false)
@@ -32,11 +32,15 @@
 #define GK_QUANT_LANE_LANE_H
 
 /* With vector instructions, inlining lets a format's constants specialise the shared searches, and loops over fields
- * and bit planes fold away once unrolled. In the other builds that would only take minutes to compile. */
+ * and bit planes fold away once unrolled. In the other builds, and under ASan, that would only take minutes to
+ * compile. */
 #if defined(LANE_GENERIC)
 #define LANE_FN static __attribute__((noinline, unused))
 #define LANE_UNROLL
-#elif defined(LANE_SCALAR)
+#elif defined(LANE_GPU)
+#define LANE_FN static inline
+#define LANE_UNROLL _Pragma("unroll")
+#elif defined(LANE_SCALAR) || defined(__SANITIZE_ADDRESS__)
 #define LANE_FN static inline
 #define LANE_UNROLL
 #else
@@ -47,7 +51,7 @@
 /* For a loop whose unrolled form would run out of registers. */
 #define LANE_KEEP_LOOP _Pragma("GCC unroll 1")
 
-#if defined(LANE_SCALAR)
+#if defined(LANE_SCALAR) || defined(LANE_GPU)
 #include "quant/lane/scalar.h"
 #elif defined(LANE_AVX2) || defined(LANE_AVX512)
 #include "quant/lane/x86.h"

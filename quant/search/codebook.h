@@ -21,12 +21,14 @@ typedef struct codebook_search {
 /* To halve IQ1's search, this rounds with no shift, and then shifts toward what is left over. */
 LANE_FN step_moments try_step(const lane_block *b, const codebook_work *w, codebook book, int group, vf step)
 {
+    vu points[8];
+    if (!book.shift_span) {
+        const moments m = round_span(b, w, book, group * book.group_size, step, 0.0f, points);
+        return (step_moments){m.qq, m.qx};
+    }
     step_moments total = {lane_zero(), lane_zero()};
-    for (int first = group * book.group_size; first < (group + 1) * book.group_size; first += span_of(book)) {
-        vu points[8];
+    for (int first = group * book.group_size; first < (group + 1) * book.group_size; first += book.shift_span) {
         const moments m = round_span(b, w, book, first, step, 0.0f, points);
-        if (!book.shift_span)
-            return (step_moments){m.qq, m.qx};
         const point_sums sums = span_sums(w, book, first);
         total = add_shifted(total, m, sums, lane_flip(lane_splat(IQ1_SHIFT), lane_fma(-step, m.q, sums.y)));
     }

@@ -7,9 +7,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+from support.devices import hide_gpus
+
+from .audit import measure_audit
 from .common import Bench
+from .conversion import measure_convert
 from .encoders import measure_encoders
 from .files import measure_files, measure_many, measure_memory, measure_start
+from .gpu import measure_gpu
+from .hashing import measure_hash
 from .quality import measure_efforts, measure_low_bit_quality, measure_quality
 
 SPEED = {
@@ -18,6 +24,10 @@ SPEED = {
     "files": measure_files,
     "many": measure_many,
     "memory": measure_memory,
+    "audit": measure_audit,
+    "hash": measure_hash,
+    "convert": measure_convert,
+    "gpu": measure_gpu,
 }
 QUALITY = {"quality": measure_quality, "low-bit": measure_low_bit_quality, "efforts": measure_efforts}
 
@@ -43,6 +53,7 @@ def main() -> int:
     ggufkit, build, peer, cache = (Path(os.environ[f"GGUFKIT{name}"]) for name in ("", "_BUILD", "_PEER", "_CACHE"))
     if not (peer / "bin" / "llama-quantize").is_file():
         raise SystemExit(f"llama.cpp is not in {peer}: install micromamba and run ./dev setup")
+    hide_gpus()
     print(f"Processor: {processor()}")
     with tempfile.TemporaryDirectory(prefix="bench-", dir=args.scratch or cache) as scratch:
         bench = Bench(ggufkit, build, peer, cache, Path(scratch), args.threads, args.texts, args.chunks)

@@ -27,6 +27,19 @@ foreach build : ['scalar', 'avx2', 'avx512', 'neon'] + (with_generic ? ['generic
   test('kernels-' + build, test_kernels, args: build, timeout: 300)
 endforeach
 
+# On a real GPU if there is one. tests/test_gpu.py runs them all on the software devices, which is slow.
+test('kernels-cuda', test_kernels, args: 'cuda', timeout: 300)
+if have_cuda
+  test(
+    'kernels-cuda-double',
+    test_kernels,
+    args: ['cuda', 'bytes_*'],
+    env: {'LD_LIBRARY_PATH': meson.project_build_root() / 'tests/gpu/cuda'},
+    depends: fake_cuda,
+    timeout: 300,
+  )
+endif
+
 test('kernels-formats', executable('test_formats', 'test_formats.c', codebooks, dependencies: [kernel_support_dep, cmocka_dep]))
 
 test(

@@ -31,9 +31,35 @@ static float weights[COUNT], decoded[COUNT], importance[COLUMNS];
 static gk_effort effort; /* of round_trip() */
 static uint8_t source[4 * COUNT], expected[4 * COUNT], blocks[4 * COUNT];
 
+/* A GPU reaches only its station's memory. */
+static gk_station *station;
+typedef struct staged {
+    uint8_t source[4 * COUNT], target[4 * COUNT];
+    float importance[COLUMNS];
+} staged;
+
+static float encode_on_device(gk_tile tile)
+{
+    staged *s = station->memory;
+    const size_t count = tile.n_rows * tile.row_length;
+    gk_tile copy = tile;
+    copy.source = memcpy(s->source, tile.source, gk_bytes_of(tile.source_type, count));
+    copy.target = tile.target ? s->target : NULL;
+    copy.importance = tile.importance ? memcpy(s->importance, tile.importance, 4 * tile.row_length) : NULL;
+    float peak = 0.0f;
+    gk_error err;
+    if (backend->prepare(backend, tile.target_type, &err) != GK_OK || station->encode(station, &copy, &peak, &err))
+        fail_msg("%s", err.message);
+    if (tile.target)
+        memcpy(tile.target, s->target, gk_bytes_of(tile.target_type, count));
+    return peak;
+}
+
 static float encode(gk_tile tile)
 {
     float peak = 0.0f;
+    if (station)
+        return encode_on_device(tile);
     if (backend)
         assert_int_equal(backend->encode(backend, &tile, &peak, NULL), GK_OK);
     return backend ? peak : gk_kernel_generic(&tile);
@@ -43,6 +69,22 @@ static void round_trip(gk_type type, const float *columns)
 {
     encode((gk_tile){GK_TYPE_F32, type, weights, blocks, ROWS, COLUMNS, columns, effort});
     gk_format_of(type)->decode(blocks, decoded, COUNT / gk_type_block_weights(type));
+}
+
+/* Vulkan's stand-in for a fused multiply-add is inexact where a product nears underflow. That may change the sign of a
+ * zero in a block of weights that are all far too small for its scale, and nothing else. */
+static bool differ_only_in_dust(gk_type type)
+{
+    const size_t n_weights = gk_type_block_weights(type), n_bytes = gk_type_block_bytes(type);
+    for (size_t i = 0; i < COUNT; i++) {
+        const size_t at = i / n_weights * n_bytes;
+        if (memcmp(blocks + at, expected + at, n_bytes) == 0)
+            continue;
+        gk_format_of(type)->decode(blocks + at, decoded, 1);
+        if (fabsf(weights[i]) > 0x1p-50f || decoded[i % n_weights] != 0.0f)
+            return false;
+    }
+    return true;
 }
 
 static void bytes_equal_the_scalar_builds(void **state)
@@ -66,7 +108,8 @@ static void bytes_equal_the_scalar_builds(void **state)
             const float peak = gk_kernel_scalar(&tile);
             tile.target = blocks;
             assert_true(encode(tile) == peak);
-            if (memcmp(blocks, expected, gk_bytes_of(types[t], COUNT)) != 0)
+            if (backend && backend->may_differ ? !differ_only_in_dust(types[t])
+                                               : memcmp(blocks, expected, gk_bytes_of(types[t], COUNT)) != 0)
                 fail_msg("%s from %s differs in round %zu", gk_type_name(types[t]), gk_type_name(from), round);
         }
     }
@@ -331,7 +374,16 @@ static void the_software_fma_rounds_once(void **state)
 int main(int argc, char **argv)
 {
     const char *build = argc > 1 ? argv[1] : "scalar";
-    if (strcmp(build, "generic") != 0) {
+    gk_error err;
+    if (strcmp(build, "cuda") == 0 || strcmp(build, "vulkan") == 0) {
+        if (gk_backend_open(build, &backend, &err) != GK_OK ||
+            gk_station_open(backend, 0, 1, sizeof(staged), &station, &err) != GK_OK) {
+            (void)fprintf(stderr, "%s\n", err.message);
+            gk_backend_close(backend);
+            return err.status == GK_ERR_UNSUPPORTED ? EXIT_SKIP : EXIT_FAILURE;
+        }
+        printf("On %s\n", backend->device);
+    } else if (strcmp(build, "generic") != 0) {
         if (setenv("GGUFKIT_CPU", build, 1) != 0 || gk_backend_open("cpu", &backend, NULL) != GK_OK)
             return EXIT_FAILURE;
         if (strcmp(backend->device, build) != 0) {
@@ -343,6 +395,8 @@ int main(int argc, char **argv)
     n_types = encodable_types(types);
     if (strcmp(build, "scalar") == 0)
         cmocka_set_skip_filter("bytes_equal_the_scalar_builds");
+    if (argc > 2)
+        cmocka_set_test_filter(argv[2]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bytes_equal_the_scalar_builds), cmocka_unit_test(bytes_do_not_depend_on_how_a_tensor_is_cut),
         cmocka_unit_test(awkward_blocks_stay_finite),    cmocka_unit_test(constant_blocks_keep_their_value),
@@ -352,6 +406,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(the_software_fma_rounds_once),
     };
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    if (station)
+        station->close(station);
     gk_backend_close(backend);
     return failures;
 }

@@ -5,7 +5,7 @@ llama.cpp loads and runs them. They show speed, memory and file handling, but no
 
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,6 +77,21 @@ class Window:
             start, left = 0, left - len(chunk)
 
 
+def sentencepiece_keys(vocab: int) -> list[Key]:
+    normal, unknown, control, byte = 1, 2, 3, 6  # llama.cpp's token types
+    tokens = [("<unk>", unknown), ("<s>", control), ("</s>", control)]
+    tokens += [(f"<0x{value:02X}>", byte) for value in range(256)]
+    tokens += [(f"\u2581t{number}", normal) for number in range(len(tokens), vocab)]
+    return [
+        Key("tokenizer.ggml.model", Kind.STRING, "llama"),
+        Key("tokenizer.ggml.tokens", Kind.ARRAY, Array(Kind.STRING, [text for text, _ in tokens])),
+        Key("tokenizer.ggml.scores", Kind.ARRAY, Array(Kind.F32, [-float(rank) for rank in range(len(tokens))])),
+        Key("tokenizer.ggml.token_type", Kind.ARRAY, Array(Kind.I32, [kind for _, kind in tokens])),
+        Key("tokenizer.ggml.bos_token_id", Kind.U32, 1),
+        Key("tokenizer.ggml.eos_token_id", Kind.U32, 2),
+    ]
+
+
 def _keys(llama: Llama) -> list[Key]:
     sizes = {
         "context_length": 512,
@@ -92,45 +107,40 @@ def _keys(llama: Llama) -> list[Key]:
     if llama.experts:
         sizes |= {"expert_count": llama.experts, "expert_used_count": min(2, llama.experts)}
 
-    normal, unknown, control, byte = 1, 2, 3, 6  # llama.cpp's token types
-    tokens = [("<unk>", unknown), ("<s>", control), ("</s>", control)]
-    tokens += [(f"<0x{value:02X}>", byte) for value in range(256)]
-    tokens += [(f"\u2581t{number}", normal) for number in range(len(tokens), llama.vocab)]
     return [
         Key("general.architecture", Kind.STRING, "llama"),
         Key("general.name", Kind.STRING, "Random Llama"),
         Key("general.file_type", Kind.U32, FLOAT_TYPES[llama.dtype][1]),
         *(Key(f"llama.{name}", Kind.U32, size) for name, size in sizes.items()),
         Key("llama.attention.layer_norm_rms_epsilon", Kind.F32, 1e-5),
-        Key("tokenizer.ggml.model", Kind.STRING, "llama"),
-        Key("tokenizer.ggml.tokens", Kind.ARRAY, Array(Kind.STRING, [text for text, _ in tokens])),
-        Key("tokenizer.ggml.scores", Kind.ARRAY, Array(Kind.F32, [-float(rank) for rank in range(len(tokens))])),
-        Key("tokenizer.ggml.token_type", Kind.ARRAY, Array(Kind.I32, [kind for _, kind in tokens])),
-        Key("tokenizer.ggml.bos_token_id", Kind.U32, 1),
-        Key("tokenizer.ggml.eos_token_id", Kind.U32, 2),
+        *sentencepiece_keys(llama.vocab),
     ]
 
 
-def make_model(llama: Llama) -> Gguf:
-    """Norms and routers are F32, as a converter leaves them. Matrices take no memory until `Tensor.put`."""
-    rng = np.random.default_rng(llama.seed)
-    type_id = FLOAT_TYPES[llama.dtype][0]
+def random_tensors(shapes: Sequence[tuple[str, tuple[int, ...]]], dtype: str, seed: int) -> list[Tensor]:
+    """Vectors, routers and the like are F32, as a converter leaves them. Matrices take no memory until `Tensor.put`."""
+    rng = np.random.default_rng(seed)
+    type_id = FLOAT_TYPES[dtype][0]
     # Student's t has the heavy tails of trained weights. An odd length keeps blocks from repeating.
-    n_samples = min(POOL_LIMIT, sum(math.prod(shape) for _, shape in llama.shapes())) | 1
+    n_samples = min(POOL_LIMIT, sum(math.prod(shape) for _, shape in shapes)) | 1
     samples = narrow(0.02 * rng.standard_t(8, n_samples), type_id)
     pool = memoryview(samples.tobytes())
 
-    model, start = Gguf(_keys(llama)), 0
-    for name, shape in llama.shapes():
+    tensors, start = [], 0
+    for name, shape in shapes:
         if len(shape) == 1:
-            model.tensors.append(Tensor.of(name, rng.normal(1, 0.05, shape)))
-        elif "ffn_gate_inp" in name:
-            model.tensors.append(Tensor.of(name, rng.normal(0, 0.02, shape[::-1])))
+            tensors.append(Tensor.of(name, rng.normal(1, 0.05, shape)))
+        elif any(part in name for part in ("ffn_gate_inp", ".bias", "position_embd", "token_types")):
+            tensors.append(Tensor.of(name, rng.normal(0, 0.02, shape[::-1])))
         else:
             window = Window(pool, start, math.prod(shape) * samples.itemsize)
-            model.tensors.append(Tensor(name, type_id, shape, window))
+            tensors.append(Tensor(name, type_id, shape, window))
             start = (start + window.nbytes) % len(pool)
-    return model
+    return tensors
+
+
+def make_model(llama: Llama) -> Gguf:
+    return Gguf(_keys(llama), random_tensors(list(llama.shapes()), llama.dtype, llama.seed))
 
 
 def make_imatrix(model: Gguf, seed: int = 0) -> Gguf:

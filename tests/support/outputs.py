@@ -71,10 +71,12 @@ def contents(folder: Path) -> dict[Path, bytes]:
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def refuses(ggufkit: Program, folder: Path, args: list[Any], *words: object, **options: Any) -> Result:
-    """`quantize` exits 2 with all of `words` in its error, and leaves `folder` as it was."""
+def refuses(
+    ggufkit: Program, folder: Path, args: list[Any], *words: object, command: str = "quantize", **options: Any
+) -> Result:
+    """The command exits 2 with all of `words` in its error, and leaves `folder` as it was."""
     before = contents(folder)
-    result = ggufkit("quantize", *args, status=2, **options)
+    result = ggufkit(command, *args, status=2, **options)
     message = result.stderr.splitlines()[-1]
     assert [word for word in words if str(word) not in message] == [], result.stderr
     assert result.stdout == ""

@@ -54,3 +54,9 @@ class Peer:
         """Loads a model with its tensors checked, and runs one token through it."""
         flags = ["-ngl", 0, "-fit", "off", "-c", 256, "-t", 1, "-n", 1, "-p", "a", "-no-cnv", "--no-warmup"]
         return self("llama-completion", "-m", model, "--check-tensors", *flags, status=status)
+
+    def runs(self, model: Path, embeds: bool = False) -> bool:
+        """Whether a model loads, and then gets through a prompt and a token, or gives an embedding."""
+        flags = ["-m", model, "-ngl", 0, "-fit", "off", "-c", 256, "-t", 1, "-p", "a a", "--no-warmup"]
+        tool, *more = ("llama-embedding", "--pooling", "mean") if embeds else ("llama-completion", "-n", "2", "-no-cnv")
+        return self(tool, *flags, *more, status=None, env={"GGML_NO_BACKTRACE": "1"}).returncode == 0

@@ -1,6 +1,6 @@
 harness = files('harness.c')
 
-foreach name : ['reader', 'sink', 'text', 'writer']
+foreach name : ['check', 'diff', 'hash', 'place', 'reader', 'sink', 'source', 'text', 'view', 'writer']
   program = executable('test_' + name, 'test_' + name + '.c', harness, dependencies: [internal_dep, cmocka_dep])
   test(name, program, suite: 'libgguf', timeout: 300)
 endforeach
@@ -16,7 +16,9 @@ program = executable(
 )
 test('sink_posix', program, suite: 'libgguf', timeout: 300)
 
+test('station', executable('test_station', 'test_station.c', dependencies: [internal_dep, cmocka_dep]), suite: 'backends')
 test('plan', executable('test_plan', 'test_plan.c', dependencies: [internal_dep, cmocka_dep]), suite: 'quant')
+test('rewrite', executable('test_rewrite', 'test_rewrite.c', dependencies: [internal_dep, cmocka_dep]), suite: 'quant')
 
 # It stands between the library and the disk by a linker option that macOS lacks.
 wraps = []

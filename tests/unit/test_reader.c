@@ -198,7 +198,7 @@ static void a_mutated_header_is_refused_or_consistent(void **state)
 static gk_status list_rule(void *rules, const gk_problem *problem)
 {
     size_t used = strlen(rules);
-    snprintf((char *)rules + used, 100 - used, "%s ", problem->rule);
+    snprintf((char *)rules + used, 100 - used, "%s ", gk_rule_get(problem->id)->id);
     return GK_OK;
 }
 
@@ -208,7 +208,7 @@ static void validation_can_go_on_past_a_problem(void **state)
     gk_source source;
     gk_header header;
     write_sample("sample.gguf");
-    assert_ok(gk_source_open(&source, "sample.gguf", &last_error));
+    assert_ok(gk_source_open(&source, "sample.gguf", NULL, &last_error));
     assert_ok(gk_header_read(&header, &source, &last_error));
     header.keys[3] = header.keys[2];
     header.tensors[1].name = header.tensors[0].name;

@@ -1,8 +1,17 @@
-/* Backends: the devices that encoders run on. */
+/* Backends: the devices that encoders run on.
+ *
+ * "cpu" uses the widest instruction set that the processor has, up to the one that the environment variable GGUFKIT_CPU
+ * names: scalar, avx2, avx512 or neon. All of them give the same bytes, and so does "cuda". "vulkan" does too, but
+ * cannot promise it, since a device may drop subnormal floats and the sign of zero. A GPU's driver is loaded only when
+ * it is asked for, and a GPU that encodes some known blocks differently from the CPU is refused with GK_ERR_DEVICE. */
 #ifndef GGUFKIT_BACKEND_H
 #define GGUFKIT_BACKEND_H
 
 #include <ggufkit/base.h>
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -10,12 +19,24 @@ extern "C" {
 
 typedef struct gk_backend gk_backend;
 
-/* Opens the backend called `name`, in any letter case: "cpu", or "auto" (as NULL is) for the fastest one.
- *
- * The CPU backend uses the widest instruction set that the processor has, up to the one that the environment variable
- * GGUFKIT_CPU names: scalar, avx2, avx512 or neon. All of them give the same bytes.
- *
- * Any number of threads may share a backend. On failure *out is NULL. */
+/* Zero it, set `size`, and then set what is wanted. Names take any letter case. */
+typedef struct gk_backend_options {
+    size_t size; /* sizeof(gk_backend_options) */
+
+    /* "cpu", "cuda" or "vulkan"; or "auto", as NULL is, for a CUDA device if one works, and the CPU if not. */
+    const char *name;
+
+    /* "all", or numbers or names with commas between: "0,1" or "CUDA0,CUDA1". NULL is the best one. With these "auto"
+     * takes the backend from their names, and never the CPU. */
+    const char *devices;
+
+    uint64_t max_buffer; /* a limit on a GPU's buffers below its own, from 1 KiB; or 0 */
+} gk_backend_options;
+
+/* `options` may be NULL. Any number of threads may share a backend. On failure *out is NULL. */
+GK_API gk_status gk_backend_open_with(const gk_backend_options *options, gk_backend **out, gk_error *err);
+
+/* The same, with only a name. */
 GK_API gk_status gk_backend_open(const char *name, gk_backend **out, gk_error *err);
 
 /* Such as "cpu", and for people "avx2". Both last as long as the backend. */
@@ -24,6 +45,20 @@ GK_API const char *gk_backend_device(const gk_backend *backend);
 
 /* Accepts NULL. */
 GK_API void gk_backend_close(gk_backend *backend);
+
+/* Only the library makes these, so later releases may add fields at the end. */
+typedef struct gk_device_info {
+    const char *backend;
+    const char *name;        /* "CUDA0"; or NULL, in the one entry of a backend that has no device */
+    const char *description; /* or NULL likewise */
+    const char *problem;     /* why it cannot be used, or NULL */
+    uint64_t memory;         /* in bytes, or 0 if it is not known */
+    uint64_t max_buffer;     /* or 0 for no limit */
+    bool is_software;        /* it imitates a GPU on the CPU, so "auto" never picks it */
+} gk_device_info;
+
+/* Tries every device of every backend, and calls `visit` for each. `info` lasts only for that call. */
+GK_API void gk_backend_list_devices(void (*visit)(void *context, const gk_device_info *info), void *context);
 
 #ifdef __cplusplus
 }

@@ -19,6 +19,7 @@ typedef enum gk_status {
     GK_ERR_EXISTS = 6,      /* the output exists, and replacing it was not allowed */
     GK_ERR_CANCELLED = 7,   /* the caller asked to stop */
     GK_ERR_BUSY = 8,        /* another run is making the same output */
+    GK_ERR_DEVICE = 9,      /* a GPU or its driver failed, or gave wrong results */
 } gk_status;
 
 /* Filled in by a function that fails, and left alone by one that succeeds. Any `err` may be NULL. */

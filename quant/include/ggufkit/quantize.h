@@ -13,6 +13,7 @@
 #define GGUFKIT_QUANTIZE_H
 
 #include <ggufkit/gguf.h>
+#include <ggufkit/transport.h>
 #include <ggufkit/types.h>
 
 #include <stdbool.h>
@@ -44,6 +45,8 @@ enum {
     /* llama-quantize's behaviour: what it passes over, such as an idle pattern, only warns, and an output that is a
      * symbolic link is written through. */
     GK_PLAN_LLAMA_QUANTIZE = 1 << 8,
+
+    GK_PLAN_METADATA_SHARD = 1 << 9, /* write shards, with no tensor in the first */
 };
 
 /* Names of types take any letter case. A list ends with NULL, or is NULL. The plan keeps no pointer into this. */
@@ -66,6 +69,14 @@ typedef struct gk_plan_options {
 
     const char *prune_layers;         /* the layers to drop: "20,21,22" */
     const char *const *key_overrides; /* each is "KEY=TYPE:VALUE", where TYPE is int, float, bool or str */
+
+    /* With either, the output is shards named OUTPUT-00001-of-0000N.gguf. The size is that of a whole file, and only a
+     * tensor or the metadata that passes it alone makes a larger one, with a warning. Shards of an earlier set with
+     * the same prefix count as an output that exists, and GK_PLAN_REPLACE removes them. */
+    uint64_t max_shard_bytes;
+    uint64_t max_shard_tensors;
+
+    const gk_transport *transport; /* for an importance matrix or a model of types that is a URL */
 } gk_plan_options;
 
 /* Plans one output for each mix, and makes every check that needs no pass over the weights. Writes nothing.
@@ -88,7 +99,7 @@ typedef struct gk_planned_output {
 
 typedef struct gk_planned_tensor {
     const gk_tensor *source;
-    const char *name; /* the source's, unless pruning renumbers its layer */
+    const char *name; /* the source's, unless it is renamed, or pruning renumbers its layer */
     size_t file;      /* which of its output's, from 0 */
     uint64_t offset;  /* from the start of that file */
     uint64_t bytes;
@@ -132,6 +143,10 @@ typedef struct gk_run_options {
  * It holds every output file open. A process that may run under a file size limit should ignore SIGXFSZ, to get an
  * error instead. No other thread may use the plan meanwhile. */
 GK_API gk_status gk_plan_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err);
+
+/* What the last run encoded on: its backend or, if "auto" had picked a GPU that could not start it, the CPU, with a
+ * warning. It lasts as long as the backend that was given. NULL before a run. */
+GK_API const gk_backend *gk_plan_backend(const gk_plan *plan);
 
 /* Decodes `n_rows` rows into `weights`, which has room for n_rows * shape[0] floats. Rows are numbered through
  * the whole tensor, expert after expert. The values are ggml's, bit for bit. Threads may share the model. */

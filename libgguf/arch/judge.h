@@ -1,0 +1,51 @@
+/* What the files that apply the model rules share. */
+#ifndef GK_LIBGGUF_ARCH_JUDGE_H
+#define GK_LIBGGUF_ARCH_JUDGE_H
+
+#include "libgguf/arch/arch.h"
+#include "libgguf/findings.h"
+#include "libgguf/keys.h"
+
+typedef struct gk_judge {
+    const gk_outline *outline;
+    gk_findings *findings;
+    gk_hparams hparams;
+    bool sizes_unsure; /* a fault in a key was reported that leaves the right shapes unknown */
+} gk_judge;
+
+/* ---- judge_keys.c ---- */
+
+/* Reports a key that is needed and missing, or that is of the wrong kind. Returns its value if it is there and right.
+ */
+const gk_value *gk_judge_key(gk_judge *judge, const char *key, gk_key_kind kind, bool required);
+
+/* The same for ARCHITECTURE.`suffix`. */
+const gk_value *gk_judge_arch_key(gk_judge *judge, const char *suffix, gk_key_kind kind, bool required);
+
+void gk_judge_keys(gk_judge *judge);
+
+/* ---- The rest, each in a file of its name ---- */
+
+void gk_judge_hparams(gk_judge *judge);
+gk_status gk_judge_tokenizer(gk_judge *judge, gk_error *err);
+gk_status gk_judge_tensors(gk_judge *judge, gk_error *err);
+
+static inline gk_where gk_judge_at_key(const gk_judge *judge, const char *key)
+{
+    return gk_at_key(judge->outline->model, key);
+}
+
+/* At ARCHITECTURE.`suffix`, which is written to `key`. */
+static inline gk_where gk_judge_at_arch_key(const gk_judge *judge, const char *suffix, char key[GK_ARCH_KEY_BYTES])
+{
+    const bool named = gk_arch_key(gk_outline_value(judge->outline, GK_KEY_ARCHITECTURE), suffix, key);
+    return gk_judge_at_key(judge, named ? key : NULL);
+}
+
+/* By the name that the tensor has in its file, which a rewrite may change. */
+static inline gk_where gk_judge_at_tensor(const gk_judge *judge, const gk_tensor *tensor)
+{
+    return gk_at_tensor(judge->outline->model, gk_model_tensor(judge->outline->model, tensor->index));
+}
+
+#endif

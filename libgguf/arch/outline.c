@@ -1,0 +1,32 @@
+#include "libgguf/arch/outline.h"
+
+#include "libgguf/keys.h"
+#include "libgguf/writer.h"
+
+#include <string.h>
+
+const gk_value *gk_outline_value(const gk_outline *outline, const char *key)
+{
+    return outline->keys ? gk_writer_find_value(outline->keys, key) : gk_model_find_value(outline->model, key);
+}
+
+const gk_value *gk_outline_arch_value(const gk_outline *outline, const char *suffix)
+{
+    char name[GK_ARCH_KEY_BYTES];
+    const bool named = gk_arch_key(gk_outline_value(outline, GK_KEY_ARCHITECTURE), suffix, name);
+    return named ? gk_outline_value(outline, name) : NULL;
+}
+
+const gk_tensor *gk_outline_tensor(const gk_outline *outline, size_t position)
+{
+    if (!outline->tensors)
+        return gk_model_tensor(outline->model, position);
+    return position < outline->n_tensors ? &outline->tensors[position] : NULL;
+}
+
+const gk_tensor *gk_outline_find_tensor(const gk_outline *outline, const char *name)
+{
+    if (!outline->tensors)
+        return gk_model_find_tensor(outline->model, name);
+    return gk_outline_tensor(outline, gk_names_find(&outline->positions, name, strlen(name)));
+}

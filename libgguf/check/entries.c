@@ -1,0 +1,128 @@
+#include "libgguf/check/entries.h"
+
+#include "libgguf/cursor.h"
+#include "libgguf/keys.h"
+#include "libgguf/loadable.h"
+#include "libgguf/shards.h"
+#include "libgguf/text.h"
+
+#include <inttypes.h>
+
+/* The types that a file may name and llama.cpp build 9222 cannot run. The ids are ggml's. */
+static const struct {
+    gk_type type;
+    gk_rule_id rule;
+    const char *removed_name;
+} odd_types[] = {
+    {4, GK_RULE_REMOVED_TYPE, "Q4_2"},
+    {5, GK_RULE_REMOVED_TYPE, "Q4_3"},
+    {31, GK_RULE_REMOVED_TYPE, "Q4_0_4_4"},
+    {32, GK_RULE_REMOVED_TYPE, "Q4_0_4_8"},
+    {33, GK_RULE_REMOVED_TYPE, "Q4_0_8_8"},
+    {36, GK_RULE_REMOVED_TYPE, "IQ4_NL_4_4"},
+    {37, GK_RULE_REMOVED_TYPE, "IQ4_NL_4_8"},
+    {38, GK_RULE_REMOVED_TYPE, "IQ4_NL_8_8"},
+    {GK_TYPE_Q8_1, GK_RULE_ACTIVATION_TYPE, NULL},
+    {GK_TYPE_Q8_K, GK_RULE_ACTIVATION_TYPE, NULL},
+    {GK_TYPE_Q2_0, GK_RULE_RECENT_TYPE, NULL},
+    {GK_TYPE_F8_E4M3, GK_RULE_RECENT_TYPE, NULL},
+};
+
+static bool is_utf8(gk_string text)
+{
+    for (size_t at = 0, n; at < text.length; at += n) {
+        uint32_t code;
+        n = (uint8_t)text.data[at] < 0x80 ? 1 : gk_utf8_decode(text.data + at, text.length - at, &code);
+        if (n == 0)
+            return false;
+    }
+    return true;
+}
+
+static void check_text(const gk_key *key, gk_where where, gk_findings *findings)
+{
+    gk_string text;
+    gk_array array;
+    if (!is_utf8((gk_string){key->name, key->name_length}))
+        gk_report(findings, GK_RULE_INVALID_UTF8, where, "its name is not UTF-8");
+    if (gk_value_string(&key->value, &text) && !is_utf8(text))
+        gk_report(findings, GK_RULE_INVALID_UTF8, where, "its value is not UTF-8");
+    if (!gk_value_array(&key->value, &array) || array.type != GK_VALUE_STRING)
+        return;
+
+    size_t n_bad = 0;
+    size_t first = 0;
+    gk_cursor cursor = {.bytes = array.bytes, .size = array.n_bytes};
+    for (size_t i = 0; i < array.count; i++)
+        if (!is_utf8(gk_cursor_string(&cursor)) && n_bad++ == 0)
+            first = i;
+    if (n_bad == 1)
+        gk_report(findings, GK_RULE_INVALID_UTF8, where, "item %zu is not UTF-8", first);
+    else if (n_bad > 1)
+        gk_report(findings, GK_RULE_INVALID_UTF8, where, "item %zu and %zu more are not UTF-8", first, n_bad - 1);
+}
+
+static void check_type(gk_type type, gk_where where, gk_findings *findings)
+{
+    for (size_t i = 0; i < GK_COUNT_OF(odd_types); i++) {
+        if (odd_types[i].type == type) {
+            const gk_rule_id rule = odd_types[i].rule;
+            gk_report(findings, rule, where, "its type is %s (id %" PRIu32 "), which %s",
+                      rule == GK_RULE_REMOVED_TYPE ? odd_types[i].removed_name : gk_type_name(type), type,
+                      rule == GK_RULE_REMOVED_TYPE  ? "ggml has removed"
+                      : rule == GK_RULE_RECENT_TYPE ? "llama.cpp build 9222 cannot load"
+                                                    : "ggml cannot use for weights");
+            return;
+        }
+    }
+    if (!gk_type_name(type))
+        gk_report(findings, GK_RULE_UNKNOWN_TYPE, where, "unknown type id %" PRIu32, type);
+}
+
+/* We read a split key of any integer type, but llama.cpp takes only one. Of a later shard it reads only the number. */
+static void check_split_keys(const gk_header *header, const char *path, gk_findings *findings)
+{
+    gk_split split;
+    if (gk_split_read(header, &split, NULL) != GK_OK)
+        return;
+    const struct {
+        const char *name;
+        gk_value_type type;
+        bool is_read;
+    } keys[] = {
+        {GK_KEY_SPLIT_COUNT, GK_VALUE_U16, split.number == 0},
+        {GK_KEY_SPLIT_NO, GK_VALUE_U16, split.count > 1},
+        {GK_KEY_SPLIT_TENSORS, GK_VALUE_I32, split.count > 1 && split.number == 0},
+    };
+    for (size_t i = 0; i < GK_COUNT_OF(keys); i++) {
+        const gk_value *value = gk_header_find(header, keys[i].name);
+        if (keys[i].is_read && value && value->type != keys[i].type)
+            gk_report(findings, GK_RULE_SHARD_KEYS, (gk_where){.file = path, .key = keys[i].name},
+                      "its type is %s, and llama.cpp needs %s", gk_value_type_name(value->type),
+                      gk_value_type_name(keys[i].type));
+    }
+}
+
+void gk_check_entries(const gk_header *header, const char *path, gk_findings *findings)
+{
+    for (size_t i = 0; i < header->n_keys; i++) {
+        const gk_key *key = &header->keys[i];
+        const gk_where where = {.file = path, .key = key->name};
+        const gk_refusal refusal = gk_key_refusal(key);
+        if (refusal.cause && refusal.rule != GK_RULE_ALIGNMENT) /* which is reported with the extents */
+            gk_report(findings, refusal.rule, where, "%s", refusal.cause);
+        check_text(key, where, findings);
+    }
+    check_split_keys(header, path, findings);
+
+    for (size_t i = 0; i < header->n_tensors; i++) {
+        const gk_tensor *tensor = &header->tensors[i];
+        const gk_where where = {.file = path, .tensor = tensor->name};
+        const gk_refusal refusal = gk_tensor_refusal(tensor);
+        if (refusal.cause)
+            gk_report(findings, refusal.rule, where, "%s", refusal.cause);
+        if (!is_utf8((gk_string){tensor->name, strlen(tensor->name)}))
+            gk_report(findings, GK_RULE_INVALID_UTF8, where, "its name is not UTF-8");
+        check_type(tensor->type, where, findings);
+    }
+}

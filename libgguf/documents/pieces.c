@@ -1,0 +1,90 @@
+#include "libgguf/documents/pieces.h"
+
+#include "libgguf/checked.h"
+#include "libgguf/documents/decode.h"
+#include "libgguf/error.h"
+
+gk_status gk_pieces_blame(const gk_pieces *pieces, gk_status status, gk_error *err)
+{
+    return gk_document_blame(pieces->text, pieces->at, status, err);
+}
+
+char gk_pieces_peek(gk_pieces *pieces)
+{
+    for (; pieces->at < pieces->length; pieces->at++) {
+        const char c = pieces->text[pieces->at];
+        if (c != ' ' && c != '\n' && c != '\t' && c != '\r')
+            return c;
+    }
+    return 0;
+}
+
+gk_status gk_pieces_take(gk_pieces *pieces, json_t **out, gk_error *err)
+{
+    gk_pieces_peek(pieces);
+    const size_t most = (size_t)GK_DOCUMENT_TREE_MIB << 20;
+    json_error_t error;
+    *out = json_loadb(pieces->text + pieces->at, (size_t)gk_min(pieces->length - pieces->at, most),
+                      JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &error);
+    pieces->at += (size_t)error.position;
+    if (*out)
+        return GK_OK;
+    if ((size_t)error.position == most)
+        gk_fail(err, GK_ERR_FORMAT, "a value is past the limit of %d MiB", GK_DOCUMENT_TREE_MIB);
+    return gk_pieces_blame(pieces, (size_t)error.position == most ? GK_ERR_FORMAT : gk_json_fail(&error, err), err);
+}
+
+static gk_status require(gk_pieces *pieces, char mark, gk_error *err)
+{
+    if (gk_pieces_peek(pieces) == mark)
+        return GK_OK;
+    if (pieces->at == pieces->length)
+        gk_fail(err, GK_ERR_FORMAT, "the JSON ends too soon: the file is truncated");
+    else
+        gk_fail(err, GK_ERR_FORMAT, "'%c' expected near '%.*s'", mark, (int)gk_min(pieces->length - pieces->at, 16),
+                pieces->text + pieces->at);
+    return gk_pieces_blame(pieces, GK_ERR_FORMAT, err);
+}
+
+static gk_status pass(gk_pieces *pieces, char mark, gk_error *err)
+{
+    GK_TRY(require(pieces, mark, err));
+    pieces->at++;
+    return GK_OK;
+}
+
+static gk_status take_member(gk_pieces *pieces, gk_piece_handler *handler, void *context, gk_error *err)
+{
+    json_t *key;
+    GK_TRY(require(pieces, '"', err));
+    GK_TRY(gk_pieces_take(pieces, &key, err));
+    gk_status status = pass(pieces, ':', err);
+    if (status == GK_OK)
+        status = handler(context, pieces, gk_json_text(key), err);
+    json_decref(key);
+    return status;
+}
+
+gk_status gk_pieces_each(gk_pieces *pieces, char opener, gk_piece_handler *handler, void *context, gk_error *err)
+{
+    const char closer = opener == '{' ? '}' : ']';
+    GK_TRY(pass(pieces, opener, err));
+    for (bool first = true; gk_pieces_peek(pieces) != closer; first = false) {
+        if (!first)
+            GK_TRY(pass(pieces, ',', err));
+        GK_TRY(opener == '{' ? take_member(pieces, handler, context, err)
+                             : handler(context, pieces, (gk_string){0}, err));
+    }
+    return pass(pieces, closer, err);
+}
+
+gk_status gk_document_each(const char *text, size_t length, gk_piece_handler *handler, void *context, gk_error *err)
+{
+    GK_TRY(gk_json_expect_object(text, length, err));
+    gk_pieces pieces = {text, length, 0};
+    GK_TRY(gk_pieces_each(&pieces, '{', handler, context, err));
+    gk_pieces_peek(&pieces);
+    if (pieces.at == length)
+        return GK_OK;
+    return gk_pieces_blame(&pieces, gk_fail(err, GK_ERR_FORMAT, "not valid JSON: more follows the object"), err);
+}

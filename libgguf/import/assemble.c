@@ -1,0 +1,64 @@
+/* Makes a model of a checkpoint's description. It borrows the keys' values, the tensors' names and the files. */
+#include "libgguf/container.h"
+#include "libgguf/import/checkpoint.h"
+#include "libgguf/value.h"
+#include "libgguf/writer.h"
+
+#include <stdlib.h>
+
+/* A writer's header needs none of the checks that a file's does. */
+static gk_status take_keys(gk_header *header, gk_string bytes, gk_error *err)
+{
+    gk_cursor cursor = {.bytes = (const uint8_t *)bytes.data, .size = bytes.length, .at = GK_MAGIC_BYTES};
+    header->version = gk_cursor_u32(&cursor);
+    gk_cursor_u64(&cursor); /* the number of tensors */
+    const size_t n_keys = gk_cursor_u64(&cursor);
+    header->keys = calloc(n_keys + 1, sizeof *header->keys);
+    char *next = header->names = malloc(bytes.length);
+    if (!header->keys || !next)
+        return gk_fail_memory(err);
+    for (; header->n_keys < n_keys; header->n_keys++) {
+        const gk_string name = gk_cursor_string(&cursor);
+        gk_key *key = &header->keys[header->n_keys];
+        *key = (gk_key){.name = memcpy(next, name.data, name.length), .name_length = name.length};
+        next += name.length;
+        *next++ = '\0';
+        GK_TRY(gk_value_take(&cursor, gk_cursor_u32(&cursor), &key->value, err));
+        GK_TRY(gk_names_put(&header->key_index, key->name, key->name_length, header->n_keys, err));
+    }
+    return GK_OK;
+}
+
+static gk_status fill(gk_model *model, const gk_checkpoint *c, gk_error *err)
+{
+    model->shards = calloc(c->store.n_files, sizeof *model->shards);
+    model->tensors = calloc(c->n_transforms, sizeof *model->tensors);
+    if (!model->shards || !model->tensors)
+        return gk_fail_memory(err);
+    for (; model->n_shards < c->store.n_files; model->n_shards++)
+        model->shards[model->n_shards] =
+            (gk_model_file){.source = c->store.files[model->n_shards], .header.alignment = GK_DEFAULT_ALIGNMENT};
+    for (; model->n_tensors < c->n_transforms; model->n_tensors++) {
+        const gk_tensor *tensor = &c->transforms[model->n_tensors].tensor;
+        model->tensors[model->n_tensors] = *tensor;
+        GK_TRY(gk_names_put(&model->tensor_index, tensor->name, strlen(tensor->name), tensor->index, err));
+    }
+    return take_keys(&model->shards[0].header, gk_writer_header(c->header), err);
+}
+
+gk_status gk_checkpoint_assemble(const gk_checkpoint *c, const gk_backing *backing, gk_model **out, gk_error *err)
+{
+    *out = NULL;
+    gk_model *model = calloc(1, sizeof *model);
+    if (!model) {
+        backing->close(backing->context);
+        return gk_fail_memory(err);
+    }
+    model->backing = *backing;
+    const gk_status status = fill(model, c, err);
+    if (status == GK_OK)
+        *out = model;
+    else
+        gk_model_close(model);
+    return status;
+}

@@ -1,0 +1,85 @@
+/* Sliding windows and the scale of the queries, where llama.cpp has ways of its own. */
+#include "libgguf/arch/arch.h"
+#include "libgguf/documents/json.h"
+#include "libgguf/import/checkpoint.h"
+#include "libgguf/import/config.h"
+
+#include <math.h>
+
+#define WINDOW "attention.sliding_window"
+
+/* Whether the last layer of each period, and no other, has full attention. */
+static bool has_period(const json_t *layer_types, uint32_t n_layers, uint32_t period)
+{
+    for (uint32_t i = 0; i < n_layers; i++) {
+        if (!gk_json_is(json_array_get(layer_types, i), (i + 1) % period ? "sliding_attention" : "full_attention"))
+            return false;
+    }
+    return true;
+}
+
+static gk_status find_period(const gk_checkpoint *c, uint32_t *period, gk_error *err)
+{
+    const uint32_t n_layers = c->hparams.n_layers;
+    const json_t *layer_types = gk_config_get(c->config, "layer_types");
+    *period = c->hparams.arch->sliding.period;
+    if (!layer_types)
+        return gk_config_count(c->config, "sliding_window_pattern", *period, period, err);
+    if (has_period(layer_types, n_layers, *period))
+        return GK_OK;
+    for (*period = 1; *period <= n_layers + 1; ++*period) {
+        if (has_period(layer_types, n_layers, *period))
+            return GK_OK;
+    }
+    return gk_config_refuse("layer_types", layer_types, ", but llama.cpp needs full attention in every Nth layer", err);
+}
+
+/* For a window that the output will not have. */
+static void warn_of_window(const gk_checkpoint *c, const char *cause)
+{
+    const double window = json_number_value(json_object_get(c->config, "sliding_window"));
+    if (window > 0 && window < c->hparams.context)
+        gk_import_warn(c, "llama.cpp's %s %s, so past %.0f tokens it differs from the checkpoint",
+                       c->family->architecture, cause, window);
+}
+
+static gk_status set_window(gk_checkpoint *c, gk_error *err)
+{
+    const gk_sliding usual = c->hparams.arch->sliding;
+    uint32_t period;
+    uint32_t window;
+    GK_TRY(find_period(c, &period, err));
+    c->all_layers_slide = period > c->hparams.n_layers;
+    if (c->all_layers_slide)
+        warn_of_window(c, "cannot have a sliding window in every layer");
+    if (period == 1 || c->all_layers_slide) /* where llama.cpp insists on a window, let it be the whole context */
+        return usual.window ? gk_import_set_count(c, WINDOW, c->hparams.context, err) : GK_OK;
+    GK_TRY(gk_config_count(c->config, "sliding_window", GK_REQUIRED_NUMBER, &window, err));
+    GK_TRY(gk_import_set_count(c, WINDOW, window, err));
+    return period == usual.period ? GK_OK : gk_import_set_count(c, WINDOW "_pattern", period, err);
+}
+
+/* GGUF has no key for the scale, so where it is not the one that llama.cpp assumes, the weights make up for it. */
+static gk_status scale_queries(gk_checkpoint *c, gk_error *err)
+{
+    const gk_hparams *h = &c->hparams;
+    const bool by_width = h->n_layers == c->family->n_layers_scaled_by_width;
+    const uint32_t assumed = by_width ? h->width / h->layers[0].n_heads : h->layers[0].key_length;
+    double actual;
+    GK_TRY(gk_config_real(c->config, "query_pre_attn_scalar", GK_REQUIRED_NUMBER, &actual, err));
+    c->query_factor = sqrt(assumed / actual);
+    return GK_OK;
+}
+
+gk_status gk_import_attention(gk_checkpoint *c, gk_error *err)
+{
+    c->query_factor = 1;
+    if (c->family->n_layers_scaled_by_width)
+        GK_TRY(scale_queries(c, err));
+    if (c->hparams.arch->sliding.period)
+        return set_window(c, err);
+    if (!(c->family->traits & GK_FAMILY_OPT_IN_WINDOW) ||
+        json_is_true(json_object_get(c->config, "use_sliding_window")))
+        warn_of_window(c, "has no sliding window");
+    return GK_OK;
+}

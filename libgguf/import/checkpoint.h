@@ -1,0 +1,115 @@
+/* A Hugging Face checkpoint, described as a GGUF model: its keys, and where each tensor's weights come from. Nothing
+ * here reads a weight. */
+#ifndef GK_LIBGGUF_IMPORT_CHECKPOINT_H
+#define GK_LIBGGUF_IMPORT_CHECKPOINT_H
+
+#include "libgguf/arch/hparams.h"
+#include "libgguf/error.h"
+#include "libgguf/import/families.h"
+#include "libgguf/import/store.h"
+#include "libgguf/model_parts.h"
+
+/* One matrix or vector of a GGUF tensor: consecutive values of a stored one. */
+typedef struct gk_part {
+    const gk_stored *stored;
+    uint64_t first;
+} gk_part;
+
+/* How a GGUF tensor is made. */
+typedef struct gk_transform {
+    gk_tensor tensor; /* F32, or else the type of all its parts; `index` is set once the order is final */
+    float *values;    /* all of it, if it is computed from the configuration; otherwise NULL */
+    gk_part *parts;   /* one for each expert, so tensor.shape[2] once the shapes are checked */
+    size_t n_parts;
+    const gk_name_row *row;
+
+    float shift, factor; /* each value becomes (value + shift) * factor */
+    bool transposed;
+    uint64_t head_rows; /* if not 0, in each run of so many rows, row 2i + j is the stored row j * head_rows / 2 + i */
+} gk_transform;
+
+/* These are gk_checkpoint_options' fields. */
+typedef struct gk_import_request {
+    const gk_transport *transport;
+    const char *architecture;
+    const char *pre_tokenizer;
+    const char *const *settings;
+    const char *const *skipped;
+    void (*warn)(void *context, const char *message);
+    void *context;
+} gk_import_request;
+
+typedef struct gk_file_id {
+    dev_t device;
+    ino_t inode;
+} gk_file_id;
+
+typedef struct gk_checkpoint {
+    gk_import_request request; /* of use only while it is being opened, as is `folder` */
+    gk_folder folder;
+    json_t *document; /* config.json */
+    json_t *config;   /* its language model's part, with the family's defaults */
+    const gk_family *family;
+    gk_store store;
+
+    gk_writer *header;
+    gk_hparams hparams;
+    bool all_layers_slide; /* which llama.cpp aborts on, so none will */
+    double query_factor;   /* what the queries must be multiplied by, for llama.cpp's scale to give the checkpoint's */
+    gk_transform *transforms; /* in the end, one for each of the model's tensors, in their order */
+    size_t n_transforms;
+    gk_names positions;    /* in `transforms`, until they are put in order */
+    const char *precision; /* the mix that changes no matrix's type */
+
+    gk_file_id *inputs;
+    size_t n_inputs;
+} gk_checkpoint;
+
+/* Start from all zeros, and close it even if this fails. */
+gk_status gk_checkpoint_describe(gk_checkpoint *c, const char *source, const gk_import_request *request, gk_error *err);
+void gk_checkpoint_close(gk_checkpoint *c);
+
+/* assemble.c: makes a model whose shards are the files of weights. It needs the checkpoint until backing->close(),
+ * which a failure calls at once. */
+gk_status gk_checkpoint_assemble(const gk_checkpoint *c, const gk_backing *backing, gk_model **out, gk_error *err);
+
+/* inputs.c */
+bool gk_checkpoint_has_file(const gk_checkpoint *c, const struct stat *file);
+
+/* ---- The stages of describing, in order ---- */
+
+gk_status gk_import_check_source(const char *source, gk_error *err); /* inputs.c */
+gk_status gk_import_config(gk_checkpoint *c, gk_error *err);         /* config.c: also finds the family */
+gk_status gk_import_general(gk_checkpoint *c, gk_error *err);        /* general.c: the name and the like */
+
+/* A message from these three leaves config.json to the caller. */
+gk_status gk_import_hparams(gk_checkpoint *c, gk_error *err);   /* hyper.c */
+gk_status gk_import_attention(gk_checkpoint *c, gk_error *err); /* attention.c: windows, and the queries' scale */
+gk_status gk_import_rope(gk_checkpoint *c, gk_error *err);      /* rope.c */
+
+gk_status gk_import_scales(gk_checkpoint *c, gk_error *err);  /* scales.c: ties FP8 weights to their scales */
+gk_status gk_import_names(gk_checkpoint *c, gk_error *err);   /* mapping.c: gives each stored tensor its place */
+gk_status gk_import_shapes(gk_checkpoint *c, gk_error *err);  /* shapes.c: holds them to the architecture */
+gk_status gk_import_summary(gk_checkpoint *c, gk_error *err); /* general.c: the size and the precision */
+gk_status gk_import_inputs(gk_checkpoint *c, gk_error *err);  /* inputs.c */
+
+/* ---- What the stages share ---- */
+
+#define GK_CONFIG_FILE "config.json"
+#define GK_SKIP_HINT " (--skip-tensor REGEX leaves it out)"
+
+void gk_import_warn(const gk_checkpoint *c, const char *format, ...) GK_PRINTF(2, 3);
+
+/* These set ARCHITECTURE.`suffix`. */
+gk_status gk_import_set(gk_checkpoint *c, const char *suffix, gk_value_type type, const void *value, gk_error *err);
+gk_status gk_import_set_count(gk_checkpoint *c, const char *suffix, uint32_t count, gk_error *err);
+gk_status gk_import_set_real(gk_checkpoint *c, const char *suffix, double real, gk_error *err);
+
+/* NULL if there is none. Adding one moves the others. */
+gk_transform *gk_transform_find(const gk_checkpoint *c, const char *name);
+gk_status gk_transform_add(gk_checkpoint *c, const char *name, gk_transform **out, gk_error *err);
+
+/* mapping.c: what the checkpoint would call a GGUF tensor, or one expert of it. */
+void gk_stored_name(const gk_checkpoint *c, const char *gguf_name, size_t expert, char *name, size_t size);
+
+#endif

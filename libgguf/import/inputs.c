@@ -1,0 +1,95 @@
+/* A checkpoint's folder: whether it is one, and which of its files no output may replace. */
+#include "libgguf/container.h"
+#include "libgguf/import/checkpoint.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static bool has_suffix(const char *path, const char *suffix)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, suffix) == 0;
+}
+
+static bool is_gguf(const char *path)
+{
+    char magic[GK_MAGIC_BYTES];
+    gk_source file;
+    const bool found = gk_source_open(&file, path, NULL, NULL) == GK_OK &&
+                       gk_source_read(&file, 0, magic, sizeof magic, NULL) == GK_OK &&
+                       memcmp(magic, GK_MAGIC, sizeof magic) == 0;
+    gk_source_close(&file);
+    return found || has_suffix(path, ".gguf");
+}
+
+gk_status gk_import_check_source(const char *source, gk_error *err)
+{
+    struct stat info;
+    if (gk_name_is_url(source))
+        return GK_OK;
+    if (stat(source, &info) != 0) {
+        const int code = errno;
+        const char *slash = strchr(source, '/');
+        if (code == ENOENT && slash && source[0] != '/' && source[0] != '.' && slash[1] && !strchr(slash + 1, '/'))
+            return gk_fail(err, GK_ERR_IO, "%s: no such folder; a model on Hugging Face is hf://%s", source, source);
+        return gk_fail_system(err, code, "%s: cannot open", source);
+    }
+    if (S_ISDIR(info.st_mode))
+        return GK_OK;
+    if (has_suffix(source, ".bin") || has_suffix(source, ".pt") || has_suffix(source, ".pth"))
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: " GK_PICKLE_ADVICE, source);
+    if (is_gguf(source))
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s: it is GGUF already, which 'ggufkit quantize' takes", source);
+    return gk_fail(err, GK_ERR_ARGUMENT,
+                   "%s: this is a file; give the checkpoint's folder, which holds " GK_CONFIG_FILE, source);
+}
+
+static gk_status add_input(gk_checkpoint *c, const char *path, gk_error *err)
+{
+    struct stat info;
+    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode))
+        return GK_OK;
+    gk_file_id *longer = realloc(c->inputs, (c->n_inputs + 1) * sizeof *longer);
+    if (!longer)
+        return gk_fail_memory(err);
+    c->inputs = longer;
+    c->inputs[c->n_inputs++] = (gk_file_id){info.st_dev, info.st_ino};
+    return GK_OK;
+}
+
+/* All that a local folder holds, read or not, except what an earlier conversion may have put there. */
+static gk_status add_folder(gk_checkpoint *c, gk_error *err)
+{
+    DIR *folder = opendir(c->folder.path);
+    gk_status status = GK_OK;
+    for (const struct dirent *entry; folder && status == GK_OK && (entry = readdir(folder));) {
+        char *path = gk_folder_path(&c->folder, entry->d_name);
+        if (!path)
+            status = gk_fail_memory(err);
+        else if (!strstr(entry->d_name, ".ggufkit-") && !is_gguf(path))
+            status = add_input(c, path, err);
+        free(path);
+    }
+    if (folder)
+        closedir(folder);
+    return status;
+}
+
+gk_status gk_import_inputs(gk_checkpoint *c, gk_error *err)
+{
+    for (size_t i = 0; i < c->folder.n_read; i++)
+        GK_TRY(add_input(c, c->folder.read[i], err));
+    return gk_name_is_url(c->folder.path) ? GK_OK : add_folder(c, err);
+}
+
+bool gk_checkpoint_has_file(const gk_checkpoint *c, const struct stat *file)
+{
+    for (size_t i = 0; i < c->n_inputs; i++) {
+        if (c->inputs[i].device == file->st_dev && c->inputs[i].inode == file->st_ino)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,17 @@
+lib_sources += files(
+  'assemble.c',
+  'attention.c',
+  'checkpoint.c',
+  'config.c',
+  'families.c',
+  'general.c',
+  'hyper.c',
+  'inputs.c',
+  'mapping.c',
+  'overrides.c',
+  'rope.c',
+  'safetensors.c',
+  'scales.c',
+  'shapes.c',
+  'store.c',
+)

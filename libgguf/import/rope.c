@@ -1,0 +1,295 @@
+/* Writes the keys and tensors of rotary position embedding. The formulas are those of transformers'
+ * modeling_rope_utils.py. */
+#include "libgguf/arch/arch.h"
+#include "libgguf/checked.h"
+#include "libgguf/documents/json.h"
+#include "libgguf/import/checkpoint.h"
+#include "libgguf/import/config.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define ORIGINAL_CONTEXT "original_max_position_embeddings"
+
+enum {
+    DEFAULT_BASE = 10000,
+    MAX_ROTATED = 1 << 16, /* real heads have at most 512 */
+};
+
+typedef struct rope {
+    gk_checkpoint *c;
+    const char *member; /* of the configuration, which holds the parameters */
+    const json_t *parameters;
+    double base;
+    uint32_t n_rotated;
+    uint32_t original_context;
+} rope;
+
+static gk_status set_type(const rope *r, const char *type, gk_error *err)
+{
+    return gk_import_set(r->c, "rope.scaling.type", GK_VALUE_STRING, &(gk_string){type, strlen(type)}, err);
+}
+
+/* Adds a tensor with a divisor for each frequency. */
+static gk_status add_divisors(const rope *r, const char *name, float **divisors, gk_error *err)
+{
+    gk_transform *transform;
+    GK_TRY(gk_transform_add(r->c, name, &transform, err));
+    *divisors = transform->values = calloc(r->n_rotated / 2, sizeof(float));
+    return *divisors ? GK_OK : gk_fail_memory(err);
+}
+
+/* `factor`, or else how far the context was stretched. */
+static gk_status read_stretch(const rope *r, double *factor, gk_error *err)
+{
+    return gk_config_real(r->parameters, "factor", (double)r->c->hparams.context / r->original_context, factor, err);
+}
+
+static gk_status linear(const rope *r, gk_error *err)
+{
+    double factor;
+    GK_TRY(gk_config_real(r->parameters, "factor", GK_REQUIRED_NUMBER, &factor, err));
+    GK_TRY(set_type(r, "linear", err));
+    return gk_import_set_real(r->c, "rope.scaling.factor", factor, err);
+}
+
+static double yarn_magnitude(double factor, double weight)
+{
+    return factor <= 1 ? 1 : 0.1 * weight * log(factor) + 1;
+}
+
+/* llama.cpp has the keys for these, but does not read them. */
+static gk_status check_yarn_ramp(const rope *r, gk_error *err)
+{
+    static const struct {
+        const char *key;
+        double value;
+    } fixed[] = {{"beta_fast", 32}, {"beta_slow", 1}};
+    for (size_t i = 0; i < GK_COUNT_OF(fixed); i++) {
+        const json_t *value = gk_config_get(r->parameters, fixed[i].key);
+        if (value && json_number_value(value) != fixed[i].value)
+            return gk_config_refuse(fixed[i].key, value, ", but llama.cpp's YaRN has 32 and 1 for its betas", err);
+    }
+    const json_t *truncate = gk_config_get(r->parameters, "truncate");
+    return json_is_false(truncate) ? gk_config_refuse("truncate", truncate, ", but llama.cpp's YaRN does", err) : GK_OK;
+}
+
+static gk_status yarn(const rope *r, gk_error *err)
+{
+    double factor;
+    GK_TRY(read_stretch(r, &factor, err));
+    GK_TRY(check_yarn_ramp(r, err));
+    const double above = json_number_value(json_object_get(r->parameters, "mscale"));
+    const double below = json_number_value(json_object_get(r->parameters, "mscale_all_dim"));
+    const double usual = yarn_magnitude(factor, 1); /* llama.cpp applies this by itself */
+    double magnitude = above != 0 && below != 0 ? yarn_magnitude(factor, above) / yarn_magnitude(factor, below) : usual;
+    GK_TRY(gk_config_real(r->parameters, "attention_factor", magnitude, &magnitude, err));
+
+    GK_TRY(set_type(r, "yarn", err));
+    GK_TRY(gk_import_set_real(r->c, "rope.scaling.factor", factor, err));
+    GK_TRY(gk_import_set_count(r->c, "rope.scaling.original_context_length", r->original_context, err));
+    return magnitude == usual ? GK_OK : gk_import_set_real(r->c, "rope.scaling.attn_factor", magnitude / usual, err);
+}
+
+/* A frequency that turns fewer than `low` times in the original context is divided by `factor`, one that turns more
+ * than `high` times is kept, and those between are blended. */
+static gk_status llama3(const rope *r, gk_error *err)
+{
+    double factor;
+    double low;
+    double high;
+    float *divisors;
+    GK_TRY(gk_config_real(r->parameters, "factor", GK_REQUIRED_NUMBER, &factor, err));
+    GK_TRY(gk_config_real(r->parameters, "low_freq_factor", GK_REQUIRED_NUMBER, &low, err));
+    GK_TRY(gk_config_real(r->parameters, "high_freq_factor", GK_REQUIRED_NUMBER, &high, err));
+    GK_TRY(add_divisors(r, "rope_freqs.weight", &divisors, err));
+    for (uint32_t i = 0; i < r->n_rotated / 2; i++) {
+        const double turns = r->original_context * pow(r->base, -2.0 * i / r->n_rotated) / (2 * M_PI);
+        const double kept = turns <= low ? 0 : turns >= high ? 1 : (turns - low) / (high - low);
+        divisors[i] = (float)(1 / (kept + (1 - kept) / factor));
+    }
+    return GK_OK;
+}
+
+static gk_status copy_divisors(const rope *r, const char *key, const char *name, gk_error *err)
+{
+    const json_t *list = gk_config_get(r->parameters, key);
+    float *divisors;
+    GK_TRY(add_divisors(r, name, &divisors, err));
+    bool is_sound = json_array_size(list) == r->n_rotated / 2;
+    for (size_t i = 0; is_sound && i < r->n_rotated / 2; i++) {
+        divisors[i] = (float)json_number_value(json_array_get(list, i));
+        is_sound = divisors[i] > 0 && isfinite(divisors[i]);
+    }
+    char cause[64];
+    snprintf(cause, sizeof cause, ", and must be a list of %u numbers above 0", r->n_rotated / 2);
+    return is_sound ? GK_OK : gk_config_refuse(key, list, cause, err);
+}
+
+static gk_status longrope(const rope *r, gk_error *err)
+{
+    double factor;
+    GK_TRY(read_stretch(r, &factor, err));
+    double magnitude = factor <= 1 ? 1 : sqrt(1 + log(factor) / log(r->original_context));
+    GK_TRY(gk_config_real(r->parameters, "attention_factor", magnitude, &magnitude, err));
+    GK_TRY(copy_divisors(r, "long_factor", "rope_factors_long.weight", err));
+    GK_TRY(copy_divisors(r, "short_factor", "rope_factors_short.weight", err));
+    GK_TRY(set_type(r, "longrope", err));
+    GK_TRY(gk_import_set_count(r->c, "rope.scaling.original_context_length", r->original_context, err));
+    return gk_import_set_real(r->c, "rope.scaling.attn_factor", magnitude, err);
+}
+
+/* It changes nothing within the context length. */
+static gk_status dynamic(const rope *r, gk_error *err)
+{
+    (void)err;
+    gk_import_warn(r->c, "llama.cpp has no dynamic rope scaling, so past %u tokens it differs from the checkpoint",
+                   r->c->hparams.context);
+    return GK_OK;
+}
+
+/* The first row that has the name, and whose trait the family has, applies. */
+static const struct {
+    const char *name;
+    unsigned trait;
+    gk_status (*apply)(const rope *r, gk_error *err);
+} scalings[] = {
+    {"dynamic", 0, dynamic},
+    {"linear", GK_FAMILY_LINEAR, linear},
+    {"yarn", GK_FAMILY_YARN, yarn},
+    {"llama3", GK_FAMILY_LLAMA3, llama3},
+    {"longrope", GK_FAMILY_LONGROPE, longrope},
+    {"su", GK_FAMILY_OLD_LONGROPE, longrope},
+    {"yarn", GK_FAMILY_OLD_LONGROPE, longrope},
+};
+
+static const json_t *type_of(const json_t *parameters)
+{
+    const json_t *type = gk_config_get(parameters, "rope_type");
+    return type ? type : gk_config_get(parameters, "type");
+}
+
+/* NULL if nothing is scaled. */
+static const json_t *scaling_of(const json_t *parameters)
+{
+    return gk_json_is(type_of(parameters), "default") ? NULL : type_of(parameters);
+}
+
+static gk_status fail_scaling(const rope *r, const char *member, const json_t *type, gk_error *err)
+{
+    return gk_fail(err, GK_ERR_UNSUPPORTED,
+                   "unknown rope type '%.100s' for llama.cpp's %s (--set-config %s.rope_type=default leaves the "
+                   "scaling out)",
+                   json_is_string(type) ? json_string_value(type) : "", r->c->family->architecture, member);
+}
+
+static gk_status scale(const rope *r, gk_error *err)
+{
+    const json_t *type = scaling_of(r->parameters);
+    for (size_t i = 0; type && i < GK_COUNT_OF(scalings); i++) {
+        if (gk_json_is(type, scalings[i].name) && (scalings[i].trait & ~r->c->family->traits) == 0) {
+            const gk_status status = scalings[i].apply(r, err);
+            return status == GK_OK ? GK_OK : gk_fail_in(err, status, "in '%s'", r->member);
+        }
+    }
+    if (gk_config_get(r->parameters, "factor") && !type_of(r->parameters))
+        return gk_config_refuse(r->member, r->parameters, ", and has a factor but no 'rope_type'", err);
+    return type ? fail_scaling(r, r->member, type, err) : GK_OK;
+}
+
+/* A parameter that older configurations keep at the top. */
+static gk_status read_real(const rope *r, const json_t *parameters, const char *key, const char *old_key,
+                           double fallback, double *out, gk_error *err)
+{
+    GK_TRY(gk_config_real(r->c->config, old_key, fallback, out, err));
+    return gk_config_real(parameters, key, *out, out, err);
+}
+
+/* A null, which is also how NaN is read, does not mean the default here. */
+static gk_status read_base(const rope *r, const json_t *parameters, const char *old_key, double *out, gk_error *err)
+{
+    const json_t *value = json_object_get(parameters, "rope_theta");
+    if (json_is_null(value ? value : json_object_get(r->c->config, old_key)))
+        return gk_config_refuse(value ? "rope_theta" : old_key, json_null(), " or NaN, and must be a number", err);
+    return read_real(r, parameters, "rope_theta", old_key, DEFAULT_BASE, out, err);
+}
+
+static gk_status set_local_base(const rope *r, const json_t *local, gk_error *err)
+{
+    double base = 0;
+    if (scaling_of(local))
+        return fail_scaling(r, "rope_parameters.sliding_attention", scaling_of(local), err);
+    GK_TRY(read_base(r, local, "rope_local_base_freq", &base, err));
+    return gk_import_set_real(r->c, r->c->all_layers_slide ? "rope.freq_base" : "rope.freq_base_swa", base, err);
+}
+
+static gk_status read_sizes(rope *r, gk_error *err)
+{
+    static const char share_key[] = "partial_rotary_factor";
+    const gk_checkpoint *c = r->c;
+    double share;
+    GK_TRY(read_base(r, r->parameters, "rope_theta", &r->base, err));
+    GK_TRY(read_real(r, r->parameters, share_key, share_key, 1, &share, err));
+    if (share > 1 || (share < 1 && !(c->family->traits & GK_FAMILY_PARTIAL_ROPE)))
+        return gk_fail(err, GK_ERR_UNSUPPORTED,
+                       "'%s' is %g, but llama.cpp's %s turns whole heads (--set-config KEY=VALUE overrides it)",
+                       share_key, share, c->family->architecture);
+    r->n_rotated = (uint32_t)(c->hparams.layers[0].key_length * share);
+    if (r->n_rotated == 0 || r->n_rotated % 2 != 0 || r->n_rotated > MAX_ROTATED)
+        return gk_fail(err, GK_ERR_UNSUPPORTED,
+                       "rope would turn %u values of a head, and needs an even number up to %d", r->n_rotated,
+                       MAX_ROTATED);
+    GK_TRY(gk_config_count(r->parameters, ORIGINAL_CONTEXT, c->hparams.context, &r->original_context, err));
+    return gk_config_count(c->config, ORIGINAL_CONTEXT, r->original_context, &r->original_context, err);
+}
+
+/* `local` has the sliding layers' parameters, and may be NULL. */
+static gk_status describe(rope *r, const json_t *local, gk_error *err)
+{
+    gk_checkpoint *c = r->c;
+    GK_TRY(read_sizes(r, err));
+    GK_TRY(gk_import_set_count(c, "rope.dimension_count", r->n_rotated, err));
+    GK_TRY(gk_import_set_real(c, "rope.freq_base", r->base, err));
+    if (!(c->family->traits & GK_FAMILY_LOCAL_ROPE))
+        return scale(r, err);
+    GK_TRY(set_local_base(r, local, err));
+    return c->all_layers_slide ? GK_OK : scale(r, err);
+}
+
+/* People add rope_scaling to a configuration that has rope_parameters, so the one amends the other. NULL if memory runs
+ * out. */
+static json_t *merge(json_t *parameters, json_t *scaling)
+{
+    json_t *merged = parameters ? json_copy(parameters) : json_object();
+    if (gk_config_get(scaling, "type"))
+        json_object_del(merged, "rope_type");
+    if (!scaling || json_object_update(merged, scaling) == 0)
+        return merged;
+    json_decref(merged);
+    return NULL;
+}
+
+gk_status gk_import_rope(gk_checkpoint *c, gk_error *err)
+{
+    if (c->hparams.arch->traits & GK_ARCH_NO_ROPE)
+        return GK_OK;
+    json_t *scaling = gk_config_get(c->config, "rope_scaling");
+    json_t *all = gk_config_get(c->config, "rope_parameters");
+    json_t *global = gk_config_get(all, "full_attention");
+    const json_t *local = gk_config_get(all, "sliding_attention");
+    if (scaling && (!json_is_object(scaling) || gk_config_get(scaling, "full_attention")))
+        return gk_config_refuse("rope_scaling", scaling, ", and must be an object that serves all layers", err);
+    if (all && !json_is_object(global ? global : all))
+        return gk_config_refuse("rope_parameters", all, ", and must be an object", err);
+    if (local && !(c->family->traits & GK_FAMILY_LOCAL_ROPE) && !json_equal(local, global))
+        return gk_config_refuse("rope_parameters", all, ", but llama.cpp gives every layer the same rope", err);
+
+    json_t *merged = merge(global ? global : all, scaling);
+    rope r = {.c = c, .parameters = merged};
+    r.member = scaling ? "rope_scaling" : global ? "rope_parameters.full_attention" : "rope_parameters";
+    const gk_status status = merged ? describe(&r, local, err) : gk_fail_memory(err);
+    json_decref(merged);
+    return status;
+}

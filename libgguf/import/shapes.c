@@ -1,0 +1,230 @@
+/* Holds the tensors to what llama.cpp asks of the architecture, and settles how each is made. */
+#include "libgguf/arch/arch.h"
+#include "libgguf/checked.h"
+#include "libgguf/container.h"
+#include "libgguf/import/checkpoint.h"
+#include "libgguf/import/config.h"
+#include "libgguf/roles.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EMBEDDING "token_embd.weight"
+#define OUTPUT "output.weight"
+
+typedef struct judge {
+    gk_checkpoint *c;
+    bool is_tied;
+    gk_error *err;
+} judge;
+
+static gk_status fail_missing(const gk_checkpoint *c, const char *gguf_name, size_t expert, gk_error *err)
+{
+    char name[256];
+    gk_stored_name(c, gguf_name, expert, name, sizeof name);
+    const bool is_output = strcmp(gguf_name, OUTPUT) == 0;
+    gk_fail(err, GK_ERR_FORMAT, "tensor '%s' is missing%s", name,
+            is_output ? " (--set-config tie_word_embeddings=true uses the embedding in its place)" : "");
+    return gk_folder_blame(&c->folder, "", GK_ERR_FORMAT, err);
+}
+
+typedef struct shape_text {
+    char text[96];
+} shape_text;
+
+/* In the checkpoint's order, which is the reverse of ggml's. */
+static shape_text print_shape(const uint64_t shape[GK_MAX_DIMS])
+{
+    shape_text out = {""};
+    size_t n_dims = GK_MAX_DIMS;
+    while (n_dims > 1 && shape[n_dims - 1] == 1)
+        n_dims--;
+    for (size_t at = 0; n_dims-- > 0; at = strlen(out.text))
+        snprintf(out.text + at, sizeof out.text - at, "%" PRIu64 "%s", shape[n_dims], n_dims ? ", " : "");
+    return out;
+}
+
+static gk_status check_shape(const gk_checkpoint *c, const char *gguf_name, const gk_stored *stored,
+                             const uint64_t *shape, gk_error *err)
+{
+    if (memcmp(stored->shape, shape, sizeof stored->shape) == 0)
+        return GK_OK;
+    const uint64_t n_rows = stored->shape[1];
+    const bool is_as_wide = stored->shape[0] == shape[0] && stored->n_dims == 2;
+    const uint32_t head = c->hparams.layers[0].key_length;
+    if (is_as_wide && strstr(gguf_name, "attn_q.weight") && n_rows == (uint64_t)head * c->hparams.layers[0].n_heads) {
+        gk_fail(err, GK_ERR_UNSUPPORTED,
+                "llama.cpp's %s cannot have a head_dim of %u, only hidden_size over num_attention_heads",
+                c->family->architecture, head);
+        return gk_store_blame(&c->store, stored, GK_ERR_UNSUPPORTED, err);
+    }
+    char cause[96] = "the two are of different models";
+    if (is_as_wide && strcmp(gguf_name, EMBEDDING) == 0)
+        snprintf(cause, sizeof cause, "if the embedding was resized, give --set-config vocab_size=%" PRIu64, n_rows);
+    gk_fail(err, GK_ERR_FORMAT, "its shape is [%s], but " GK_CONFIG_FILE " gives [%s]: %s",
+            print_shape(stored->shape).text, print_shape(shape).text, cause);
+    return gk_store_blame(&c->store, stored, GK_ERR_FORMAT, err);
+}
+
+static gk_status locate_parts(const gk_checkpoint *c, gk_transform *t, gk_error *err)
+{
+    const unsigned flags = t->row->flags;
+    const uint64_t *shape = t->tensor.shape;
+    const uint64_t n_halves = flags & (GK_NAME_FIRST_HALF | GK_NAME_SECOND_HALF) ? 2 : 1;
+    t->transposed = (flags & GK_NAME_TRANSPOSED) && t->tensor.n_dims > 1;
+    const uint64_t stored_shape[GK_MAX_DIMS] = {shape[t->transposed], shape[!t->transposed] * n_halves,
+                                                flags & GK_NAME_STACKED ? shape[2] : 1, 1};
+    for (size_t i = 0; i < t->n_parts; i++) {
+        gk_part *part = &t->parts[i];
+        if (!part->stored)
+            return fail_missing(c, t->tensor.name, i, err);
+        GK_TRY(check_shape(c, t->tensor.name, part->stored, stored_shape, err));
+        if (flags & GK_NAME_STACKED)
+            part->first = (i * n_halves + ((flags & GK_NAME_SECOND_HALF) != 0)) * shape[0] * shape[1];
+    }
+    t->tensor.shard = t->parts[0].stored->file;
+    t->tensor.offset = t->parts[0].stored->offset;
+    return GK_OK;
+}
+
+/* A matrix keeps its 16 bits unless its values change. What no mix quantizes is F32, as llama.cpp needs. */
+static gk_type type_of(const gk_transform *t)
+{
+    const gk_role role = gk_role_of(t->tensor.name);
+    const gk_type stored = t->parts[0].stored->type;
+    bool keeps = t->tensor.n_dims > 1 && role != GK_ROLE_DELICATE && t->factor == 1 && stored != GK_TYPE_F8_E4M3;
+    for (size_t i = 1; i < t->n_parts; i++)
+        keeps &= t->parts[i].stored->type == stored;
+    return keeps ? stored : GK_TYPE_F32;
+}
+
+static gk_status settle(const gk_checkpoint *c, gk_transform *t, const uint64_t *shape, gk_error *err)
+{
+    const unsigned traits = c->family->traits;
+    memcpy(t->tensor.shape, shape, sizeof t->tensor.shape);
+    t->tensor.n_dims = shape[2] > 1 ? 3 : shape[1] > 1 ? 2 : 1;
+    if (t->values)
+        return GK_OK;
+    GK_TRY(locate_parts(c, t, err));
+    if ((traits & GK_FAMILY_PAIRED_ROPE) && (t->row->flags & GK_NAME_ROTATED))
+        t->head_rows = c->hparams.layers[0].key_length;
+    if ((traits & GK_FAMILY_SHIFTED_NORMS) && gk_role_of(t->tensor.name) == GK_ROLE_NORM)
+        t->shift = 1;
+    if (t->row->flags & GK_NAME_SCALES_QUERY)
+        t->factor = (float)c->query_factor;
+    t->tensor.type = type_of(t);
+    return GK_OK;
+}
+
+/* For an architecture that llama.cpp cannot tie. */
+static gk_status copy_embedding(gk_checkpoint *c, gk_transform **output, gk_error *err)
+{
+    GK_TRY(gk_transform_add(c, OUTPUT, output, err));
+    const gk_transform *embedding = gk_transform_find(c, EMBEDDING);
+    if (!((*output)->parts = malloc(sizeof(gk_part))))
+        return gk_fail_memory(err);
+    (*output)->parts[0] = embedding->parts[0];
+    (*output)->n_parts = 1;
+    (*output)->row = embedding->row;
+    return GK_OK;
+}
+
+static gk_status visit(void *context, const gk_wanted *wanted)
+{
+    const judge *j = context;
+    const bool is_output = strcmp(wanted->name, OUTPUT) == 0;
+    gk_transform *transform = gk_transform_find(j->c, wanted->name);
+    if (!transform && is_output && j->is_tied && !wanted->optional)
+        GK_TRY(copy_embedding(j->c, &transform, j->err));
+    if (transform)
+        return settle(j->c, transform, wanted->shape, j->err);
+
+    /* llama.cpp would do without these two, and compute something else. */
+    const bool is_needed = (is_output && !j->is_tied) || strstr(wanted->name, "ffn_gate_exps.weight");
+    return wanted->optional && !is_needed ? GK_OK : fail_missing(j->c, wanted->name, 0, j->err);
+}
+
+/* The embedding says how many tokens there are. */
+static gk_status count_tokens(gk_checkpoint *c, gk_error *err)
+{
+    const gk_transform *embedding = gk_transform_find(c, EMBEDDING);
+    if (!embedding)
+        return fail_missing(c, EMBEDDING, 0, err);
+    const uint32_t n_rows = (uint32_t)gk_min(gk_max(embedding->parts[0].stored->shape[1], 1), INT32_MAX);
+    const gk_status status = gk_config_count(c->config, "vocab_size", n_rows, &c->hparams.n_tokens, err);
+    GK_TRY(gk_folder_blame(&c->folder, GK_CONFIG_FILE, status, err));
+    return gk_import_set_count(c, "vocab_size", c->hparams.n_tokens, err);
+}
+
+static gk_status walk(gk_checkpoint *c, bool is_tied, gk_error *err)
+{
+    gk_tensor *tensors = calloc(c->n_transforms, sizeof *tensors);
+    if (!tensors)
+        return gk_fail_memory(err);
+    gk_outline outline = {.keys = c->header, .tensors = tensors, .n_tensors = c->n_transforms};
+    gk_status status = GK_OK;
+    for (size_t i = 0; status == GK_OK && i < c->n_transforms; i++) {
+        tensors[i] = c->transforms[i].tensor;
+        status = gk_names_put(&outline.positions, tensors[i].name, strlen(tensors[i].name), i, err);
+    }
+    if (status == GK_OK)
+        status = gk_arch_walk(&outline, &c->hparams, visit, &(judge){c, is_tied, err});
+    gk_names_free(&outline.positions);
+    free(tensors);
+    return status;
+}
+
+/* Drops an output that can only be the embedding again, and refuses whatever else was not asked for. */
+static gk_status remove_unwanted(gk_checkpoint *c, gk_error *err)
+{
+    for (size_t i = c->n_transforms; i-- > 0;) {
+        gk_transform *t = &c->transforms[i];
+        if (t->tensor.n_dims > 0)
+            continue;
+        if (strcmp(t->tensor.name, OUTPUT) != 0) {
+            const gk_part *part = t->parts;
+            while (!part->stored)
+                part++;
+            gk_fail(err, GK_ERR_UNSUPPORTED, "llama.cpp's %s has no use for it" GK_SKIP_HINT, c->family->architecture);
+            return gk_store_blame(&c->store, part->stored, GK_ERR_UNSUPPORTED, err);
+        }
+        gk_import_warn(c, "'%.200s' is left out, since llama.cpp's %s uses the embedding in its place",
+                       t->parts[0].stored->name, c->family->architecture);
+        free((char *)t->tensor.name);
+        free(t->parts);
+        *t = c->transforms[--c->n_transforms];
+    }
+    return GK_OK;
+}
+
+/* The order of the files, so that the check for a download that ends in zeros sees their ends. What would not be
+ * zeros even then goes first. */
+static int compare_places(const void *a, const void *b)
+{
+    const gk_transform *x = a;
+    const gk_transform *y = b;
+    const uint64_t x_offset = x->shift != 0 ? 0 : x->tensor.offset;
+    const uint64_t y_offset = y->shift != 0 ? 0 : y->tensor.offset;
+    if (x->tensor.shard != y->tensor.shard)
+        return x->tensor.shard < y->tensor.shard ? -1 : 1;
+    if (x_offset != y_offset)
+        return x_offset < y_offset ? -1 : 1;
+    return strcmp(x->tensor.name, y->tensor.name);
+}
+
+gk_status gk_import_shapes(gk_checkpoint *c, gk_error *err)
+{
+    GK_TRY(count_tokens(c, err));
+    c->hparams.rope_length = gk_hparam_or(&(gk_outline){.keys = c->header}, "rope.dimension_count", 0);
+    GK_TRY(walk(c, json_is_true(json_object_get(c->config, "tie_word_embeddings")), err));
+    gk_names_free(&c->positions);
+    GK_TRY(remove_unwanted(c, err));
+    qsort(c->transforms, c->n_transforms, sizeof *c->transforms, compare_places);
+    for (size_t i = 0; i < c->n_transforms; i++) {
+        c->transforms[i].tensor.index = i;
+        GK_TRY(gk_tensor_measure(&c->transforms[i].tensor, err));
+    }
+    return GK_OK;
+}

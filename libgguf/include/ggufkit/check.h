@@ -1,0 +1,36 @@
+/* Checking a model from its headers. <ggufkit/deep.h> has the rules that read its weights. */
+#ifndef GGUFKIT_CHECK_H
+#define GGUFKIT_CHECK_H
+
+#include <ggufkit/findings.h>
+#include <ggufkit/gguf.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Applies the container's and the model's rules to a file, or to every shard of its model, and adds to `findings`.
+ * A damaged file and a missing shard are findings. It fails only if a file cannot be read or memory runs out, and what
+ * it had found by then stays in the list.
+ *
+ * `out` may be NULL. If not, *out is what gk_model_open() would give: NULL if the damage is too great for that. */
+GK_API gk_status gk_check_headers(const char *path, gk_findings *findings, gk_model **out, gk_error *err);
+
+/* Limits and severities, from a text file that the manual describes. Any number of threads may share one. */
+typedef struct gk_policy gk_policy;
+
+/* Fails, naming the line, for a setting, a rule or a value that this release does not know. */
+GK_API gk_status gk_policy_read(const char *path, gk_policy **out, gk_error *err);
+
+/* Accepts NULL. */
+GK_API void gk_policy_free(gk_policy *policy);
+
+/* Call it after the other checks. It adds a finding for each limit that `model`, unless NULL, is past. Then it gives
+ * every finding in the list the policy's severity, and frees those of rules that the policy turns off. */
+GK_API gk_status gk_policy_apply(const gk_policy *policy, const gk_model *model, gk_findings *findings, gk_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,69 @@
+#include "libgguf/layout/fold.h"
+
+#include "libgguf/roles.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool make_room(gk_fold *fold)
+{
+    if (fold->count < fold->capacity)
+        return true;
+    const size_t capacity = 2 * fold->capacity + 16;
+    gk_fold_row *rows = realloc(fold->rows, capacity * sizeof *rows);
+    if (!rows)
+        return false;
+    fold->rows = rows;
+    fold->capacity = capacity;
+    return true;
+}
+
+/* Takes over `key`, which starts with the row's text and its terminator. NULL if memory ran out. */
+static gk_fold_row *row_for(gk_fold *fold, char *key, size_t length, bool folds)
+{
+    const size_t found = folds ? gk_names_find(&fold->index, key, length) : GK_NOT_FOUND;
+    if (found != GK_NOT_FOUND) {
+        free(key);
+        return &fold->rows[found];
+    }
+    if (!make_room(fold) || (folds && gk_names_put(&fold->index, key, length, fold->count, NULL) != GK_OK)) {
+        free(key);
+        return NULL;
+    }
+    fold->rows[fold->count] = (gk_fold_row){.text = key};
+    return &fold->rows[fold->count++];
+}
+
+void gk_fold_add(gk_fold *fold, const gk_tensor *tensor, int tag, const char *format, ...)
+{
+    char text[sizeof(gk_error)];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+
+    const int64_t layer = gk_layer_of(tensor->name);
+    const bool folds = !fold->keep_apart && layer >= 0 && layer < GK_MAX_LAYERS;
+    char *key;
+    const int length = asprintf(&key, "%s%c%d %s", text, '\0', tag, folds ? gk_name_in_layer(tensor->name) : "");
+    gk_fold_row *row = length < 0 ? NULL : row_for(fold, key, (size_t)length, folds);
+    if (!row) {
+        fold->lost_one = true;
+        return;
+    }
+    if (!row->count++)
+        row->first = tensor;
+    row->tag = tag;
+    if (folds)
+        row->layers[layer / 8] |= (uint8_t)(1U << (layer % 8));
+}
+
+void gk_fold_free(gk_fold *fold)
+{
+    for (size_t i = 0; i < fold->count; i++)
+        free(fold->rows[i].text);
+    free(fold->rows);
+    gk_names_free(&fold->index);
+    *fold = (gk_fold){0};
+}

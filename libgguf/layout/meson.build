@@ -1,0 +1,3 @@
+public_headers += files('../include/ggufkit/layout.h')
+
+lib_sources += files('audit.c', 'consumers.c', 'expression.c', 'fold.c', 'ggml.c', 'router.c', 'runtime.c', 'view.c')

@@ -1,0 +1,235 @@
+/* The facts are from build_qkv(), build_ffn() and build_moe_ffn() in llama.cpp's src/llama-graph.cpp, and from
+ * deepseek2.cpp and qwen35.cpp in its src/models/. What a weight gives out is F32, with a row for each token. */
+#include "libgguf/layout/runtime.h"
+
+#include "libgguf/checked.h"
+#include "libgguf/error.h"
+#include "libgguf/roles.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef struct site {
+    const gk_model *model;
+    const gk_hparams *hparams;
+    const gk_layer_hparams *layer;
+    const gk_tensor *tensor;
+    uint64_t n_rows; /* the tensor's, which is the length of its output */
+    uint64_t n_tokens;
+    gk_runtime_views *out;
+    gk_error *err;
+} site;
+
+static const gk_tensor *sibling(const gk_model *model, const gk_tensor *tensor, const char *name)
+{
+    return gk_find_in_layer(model, gk_layer_of(tensor->name), name);
+}
+
+bool gk_holds_gate(const gk_model *model, const gk_tensor *tensor)
+{
+    if (strcmp(gk_name_in_layer(tensor->name), "ffn_up.weight") != 0 || sibling(model, tensor, "ffn_gate.weight"))
+        return false;
+    const gk_tensor *down = sibling(model, tensor, "ffn_down.weight");
+    return down && tensor->shape[1] == 2 * down->shape[0];
+}
+
+/* ---- Adding views ---- */
+
+GK_PRINTF(4, 5) static gk_status add(const site *s, const char *name, const gk_view *base, const char *format, ...)
+{
+    gk_runtime_view *added = &s->out->at[s->out->count++];
+    *added = (gk_runtime_view){.name = name, .base = *base, .view = *base};
+    va_list args;
+    va_start(args, format);
+    vsnprintf(added->steps, sizeof added->steps, format, args);
+    va_end(args);
+    return gk_view_apply(&added->view, added->steps, s->err);
+}
+
+/* The output as `n_groups` equal groups for each token, or with no such dimension if that is 0. */
+static gk_status output(const site *s, uint64_t n_groups, uint64_t length, gk_view *out)
+{
+    const uint64_t shape[] = {s->n_tokens, n_groups ? n_groups : length, length};
+    return gk_view_init(out, GK_TYPE_F32, n_groups ? 3 : 2, shape, s->err);
+}
+
+/* Two views that part each row of the output after `head` elements. */
+static gk_status add_pair(const site *s, const char *first, const char *second, uint64_t n_groups, uint64_t length,
+                          uint64_t head)
+{
+    if (!head || head >= length)
+        return gk_fail(s->err, GK_ERR_FORMAT, "the hyperparameters do not say where %s ends and %s starts", first,
+                       second);
+    gk_view base;
+    GK_TRY(output(s, n_groups, length, &base));
+    GK_TRY(add(s, first, &base, "narrow(-1,0,%" PRIu64 ")", head));
+    return add(s, second, &base, "narrow(-1,%" PRIu64 ",%" PRIu64 ")", head, length - head);
+}
+
+static gk_status head_length(const site *s, uint64_t *out)
+{
+    const uint32_t n_heads = s->layer->n_heads;
+    *out = n_heads ? s->n_rows / n_heads : 0;
+    if (!n_heads || s->n_rows % n_heads)
+        return gk_fail(s->err, GK_ERR_FORMAT, "its %" PRIu64 " rows are not %" PRIu32 " equal heads", s->n_rows,
+                       n_heads);
+    return GK_OK;
+}
+
+static gk_status check_experts_used(const site *s, uint64_t n_experts)
+{
+    const uint32_t n_used = s->hparams->n_experts_used;
+    if (!n_used || n_used > n_experts)
+        return gk_fail(s->err, GK_ERR_FORMAT, "the model uses %" PRIu32 " of its %" PRIu64 " experts", n_used,
+                       n_experts);
+    return GK_OK;
+}
+
+/* ---- Attention ---- */
+
+static gk_status fused_qkv(const site *s)
+{
+    const gk_layer_hparams *layer = s->layer;
+    const struct {
+        const char *name;
+        uint64_t n_heads, length;
+    } parts[] = {
+        {"q", layer->n_heads, layer->key_length},
+        {"k", layer->n_kv_heads, layer->key_length},
+        {"v", layer->n_kv_heads, layer->value_length},
+    };
+    if (s->hparams->has_state && !layer->has_kv)
+        return gk_fail(s->err, GK_ERR_UNSUPPORTED, "its layer is recurrent");
+    uint64_t total = 0;
+    for (size_t i = 0; i < GK_COUNT_OF(parts); i++)
+        total += gk_min(parts[i].n_heads * parts[i].length, GK_VIEW_MAX_ELEMENTS);
+    if (total != s->n_rows)
+        return gk_fail(s->err, GK_ERR_FORMAT, "it has %" PRIu64 " rows, but the heads of Q, K and V make %" PRIu64,
+                       s->n_rows, total);
+
+    gk_view base;
+    GK_TRY(output(s, 0, s->n_rows, &base));
+    uint64_t start = 0;
+    for (size_t i = 0; i < GK_COUNT_OF(parts); i++) {
+        const uint64_t length = parts[i].n_heads * parts[i].length;
+        GK_TRY(add(s, parts[i].name, &base, "narrow(-1,%" PRIu64 ",%" PRIu64 ").reshape(-1,%" PRIu64 ",%" PRIu64 ")",
+                   start, length, parts[i].n_heads, parts[i].length));
+        start += length;
+    }
+    return GK_OK;
+}
+
+/* With latent attention, only the end of each head is rotated. Otherwise a head twice too long ends with a gate. */
+static gk_status query(const site *s)
+{
+    uint64_t length = 2 * (uint64_t)s->layer->key_length;
+    if (sibling(s->model, s->tensor, "attn_kv_a_mqa.weight")) {
+        GK_TRY(head_length(s, &length));
+        return add_pair(s, "q-nope", "q-rope", s->layer->n_heads, length, length - s->hparams->rope_length);
+    }
+    if (length && s->n_rows && s->n_rows % length == 0 && s->n_rows / length == s->layer->n_heads)
+        return add_pair(s, "q", "q-gate", s->layer->n_heads, length, length / 2);
+    return GK_OK;
+}
+
+static gk_status latent(const site *s)
+{
+    const uint64_t rope = s->hparams->rope_length;
+    gk_view base;
+    if (!rope || rope >= s->n_rows)
+        return gk_fail(s->err, GK_ERR_FORMAT, "the model rotates %" PRIu64 " of its %" PRIu64 " rows", rope, s->n_rows);
+    GK_TRY(output(s, 0, s->n_rows, &base));
+    GK_TRY(add(s, "kv-latent", &base, "narrow(-1,0,%" PRIu64 ")", s->n_rows - rope));
+    return add(s, "k-rope", &base, "narrow(-1,%" PRIu64 ",%" PRIu64 ").reshape(-1,1,%" PRIu64 ")", s->n_rows - rope,
+               rope, rope);
+}
+
+static gk_status latent_to_heads(const site *s)
+{
+    uint64_t length;
+    GK_TRY(head_length(s, &length));
+    return add_pair(s, "k-nope", "v", s->layer->n_heads, length, length - s->layer->value_length);
+}
+
+/* ---- Feed-forward ---- */
+
+/* ggml's GLU operation reads these halves in place, with no view of its own in the graph. */
+static gk_status fused_gate(const site *s)
+{
+    return gk_holds_gate(s->model, s->tensor) ? add_pair(s, "gate", "up", 0, s->n_rows, s->n_rows / 2) : GK_OK;
+}
+
+static gk_status router(const site *s)
+{
+    gk_view base;
+    GK_TRY(check_experts_used(s, s->n_rows));
+    GK_TRY(gk_view_init(&base, GK_TYPE_I32, 2, (uint64_t[]){s->n_tokens, s->n_rows}, s->err));
+    GK_TRY(add(s, "top-k", &base, "narrow(-1,0,%" PRIu32 ")", s->hparams->n_experts_used));
+    s->out->at[0].mirrored = true;
+    return GK_OK;
+}
+
+/* One expert stands for all: the last, which has the largest offset. */
+static gk_status experts(const site *s)
+{
+    gk_view base;
+    const uint64_t *shape = s->tensor->shape;
+    GK_TRY(gk_view_init(&base, s->tensor->type, 3, (uint64_t[]){shape[2], shape[1], shape[0]}, s->err));
+    GK_TRY(add(s, "expert", &base, "select(0,-1)"));
+    s->out->at[0].of_weight = true;
+    return GK_OK;
+}
+
+static gk_status fused_experts(const site *s)
+{
+    GK_TRY(experts(s));
+    GK_TRY(check_experts_used(s, s->tensor->shape[2]));
+    return add_pair(s, "gate", "up", s->hparams->n_experts_used, s->n_rows, s->n_rows % 2 ? 0 : s->n_rows / 2);
+}
+
+/* The chosen experts' outputs are summed through a view of each. */
+static gk_status summed_experts(const site *s)
+{
+    gk_view base;
+    GK_TRY(experts(s));
+    GK_TRY(check_experts_used(s, s->tensor->shape[2]));
+    GK_TRY(output(s, s->hparams->n_experts_used, s->n_rows, &base));
+    return add(s, "expert-output", &base, "select(1,-1)");
+}
+
+static const struct {
+    const char *name;
+    gk_status (*list)(const site *s);
+} sites[] = {
+    {"attn_qkv.weight", fused_qkv},
+    {"attn_q.weight", query},
+    {"attn_q_b.weight", query},
+    {"attn_kv_a_mqa.weight", latent},
+    {"attn_kv_b.weight", latent_to_heads},
+    {"ffn_up.weight", fused_gate},
+    {"ffn_gate_inp.weight", router},
+    {"ffn_gate_exps.weight", experts},
+    {"ffn_up_exps.weight", experts},
+    {"ffn_gate_up_exps.weight", fused_experts},
+    {"ffn_down_exps.weight", summed_experts},
+};
+
+gk_status gk_runtime_views_of(const gk_model *model, const gk_hparams *hparams, const gk_tensor *tensor,
+                              uint64_t n_tokens, gk_runtime_views *out, gk_error *err)
+{
+    out->count = 0;
+    const int64_t layer = gk_layer_of(tensor->name);
+    if (layer < 0 || layer >= hparams->n_layers || hparams->layers[layer].skipped)
+        return GK_OK;
+    const site s = {model, hparams, &hparams->layers[layer], tensor, tensor->shape[1], n_tokens, out, err};
+    const char *name = gk_name_in_layer(tensor->name);
+    for (size_t i = 0; i < GK_COUNT_OF(sites); i++) {
+        const gk_status status = strcmp(name, sites[i].name) == 0 ? sites[i].list(&s) : GK_OK;
+        if (status != GK_OK) {
+            out->count = 0;
+            return status;
+        }
+    }
+    return GK_OK;
+}

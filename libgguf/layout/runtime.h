@@ -1,0 +1,30 @@
+/* The views that llama.cpp's graph takes of a weight, or of what the weight gives out. */
+#ifndef GK_LIBGGUF_LAYOUT_RUNTIME_H
+#define GK_LIBGGUF_LAYOUT_RUNTIME_H
+
+#include "libgguf/arch/hparams.h"
+#include "libgguf/layout/view.h"
+
+typedef struct gk_runtime_view {
+    const char *name; /* "q", "top-k" */
+    bool of_weight;   /* and not of its output, so it is the same at any number of tokens */
+    bool mirrored;    /* under a tensor split */
+    gk_view base;
+    char steps[128]; /* the expression that makes `view` of `base` */
+    gk_view view;
+} gk_runtime_view;
+
+typedef struct gk_runtime_views {
+    size_t count;
+    gk_runtime_view at[3];
+} gk_runtime_views;
+
+/* Most tensors have none. Fails, with only the cause and a count of 0, if the tensor should have some but its shape
+ * and the hyperparameters do not give them. */
+gk_status gk_runtime_views_of(const gk_model *model, const gk_hparams *hparams, const gk_tensor *tensor,
+                              uint64_t n_tokens, gk_runtime_views *out, gk_error *err);
+
+/* Whether it is an ffn_up that holds the gate in its first half. */
+bool gk_holds_gate(const gk_model *model, const gk_tensor *tensor);
+
+#endif

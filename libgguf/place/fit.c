@@ -1,0 +1,176 @@
+/* The search for the options that put the most on the GPUs. Whatever it proposes is judged by gk_assign(). */
+#include "libgguf/checked.h"
+#include "libgguf/error.h"
+#include "libgguf/place/placement.h"
+
+#include <stdlib.h>
+
+/* Shares by size are whole numbers, so that they print exactly. */
+#define SHARE_STEPS 1000
+
+typedef struct slot_cost {
+    uint64_t dense;
+    uint64_t experts; /* what -ncmoe can take away */
+} slot_cost;
+
+typedef struct search {
+    gk_placement *p;
+    gk_error *err;
+    gk_status status; /* once it is not GK_OK, nothing fits */
+    bool chooses_shares;
+
+    /* Only if whole slots are dealt out */
+    slot_cost *costs;            /* for each GPU, of each slot */
+    uint64_t fixed[GK_MAX_GPUS]; /* what a GPU holds whichever slots it gets */
+} search;
+
+static uint64_t room_of(const gk_placement *p, size_t gpu)
+{
+    const gk_placed_device *device = &p->devices[GK_ON_FIRST_GPU + gpu].shown;
+    return device->size - device->margin;
+}
+
+static bool choice_fits(search *s)
+{
+    if (s->status == GK_OK)
+        s->status = gk_assign(s->p, s->err);
+    for (size_t i = GK_ON_FIRST_GPU; i <= s->p->n_gpus; i++)
+        if (gk_device_overflows(&s->p->devices[i]))
+            return false;
+    return s->status == GK_OK;
+}
+
+static bool is_shared_by_layers(const gk_load *load)
+{
+    return load->use.op == GK_OP_ROPE;
+}
+
+/* Kinds of device pad differently, so each GPU in turn is given the whole model. */
+static gk_status measure_slots(search *s)
+{
+    gk_placement *p = s->p;
+    const gk_choice given = p->choice;
+    const size_t n_slots = (size_t)p->n_layers + 1;
+    s->costs = calloc(p->n_gpus * n_slots, sizeof *s->costs);
+    if (!s->costs)
+        return gk_fail_memory(s->err);
+    for (size_t gpu = 0; gpu < p->n_gpus; gpu++) {
+        p->choice = (gk_choice){.gpu_layers = p->n_layers + 1, .cpu_moe = given.cpu_moe};
+        p->choice.shares[gpu] = 1;
+        GK_TRY(gk_assign(p, s->err));
+        for (const gk_load *load = p->loads; load < p->loads + p->n_loads; load++) {
+            if (load->device != GK_ON_FIRST_GPU + gpu || load->n_parts == 0)
+                continue;
+            const uint64_t room = p->parts[load->first_part].room;
+            if (load->forced != GK_ON_NONE || is_shared_by_layers(load))
+                s->fixed[gpu] += room;
+            else if (load->expert_layer == load->slot)
+                s->costs[gpu * n_slots + load->slot].experts += room;
+            else
+                s->costs[gpu * n_slots + load->slot].dense += room;
+        }
+    }
+    p->choice = given;
+    return GK_OK;
+}
+
+/* Gives each GPU in turn as many slots as it holds. Shares that are counts of slots deal exactly those. */
+static bool fill_gpus(search *s)
+{
+    gk_placement *p = s->p;
+    const size_t n_slots = (size_t)p->n_layers + 1;
+    size_t slot = n_slots - p->choice.gpu_layers;
+    for (size_t gpu = 0; gpu < p->n_gpus; gpu++) {
+        const size_t first = slot;
+        for (uint64_t used = s->fixed[gpu]; slot < n_slots; slot++) {
+            const slot_cost *cost = &s->costs[gpu * n_slots + slot];
+            used += cost->dense + (slot < p->choice.cpu_moe ? 0 : cost->experts);
+            if (used > room_of(p, gpu))
+                break;
+        }
+        p->choice.shares[gpu] = (float)(slot - first);
+    }
+    return slot == n_slots;
+}
+
+static void share_by_room(gk_placement *p)
+{
+    uint64_t largest = 1;
+    bool is_even = true;
+    for (size_t i = 0; i < p->n_gpus; i++) {
+        largest = gk_max(largest, room_of(p, i));
+        is_even &= room_of(p, i) == room_of(p, 0);
+    }
+    for (size_t i = 0; i < p->n_gpus; i++)
+        p->choice.shares[i] = is_even ? 1 : (float)(int)(SHARE_STEPS * (double)room_of(p, i) / (double)largest);
+}
+
+/* Shares by size leave the most room on the fullest GPU, so they come first. */
+static bool attempt(search *s)
+{
+    if (s->costs && !fill_gpus(s))
+        return false;
+    if (s->chooses_shares)
+        share_by_room(s->p);
+    return choice_fits(s) || (s->costs && fill_gpus(s) && choice_fits(s));
+}
+
+/* Moves *value as near to `bad` as fits, from `good`. */
+static void bisect(search *s, uint32_t *value, uint32_t good, uint32_t bad)
+{
+    while (gk_max(good, bad) - gk_min(good, bad) > 1) {
+        *value = (uint32_t)(((uint64_t)good + bad) / 2);
+        *(attempt(s) ? &good : &bad) = *value;
+    }
+    *value = good;
+}
+
+/* A tensor split of only a few layers can leave a GPU with no slice of a cache, on which llama.cpp may abort. */
+static void choose_layers(search *s)
+{
+    uint32_t *gpu_layers = &s->p->choice.gpu_layers;
+    bisect(s, gpu_layers, 0, *gpu_layers);
+    while (*gpu_layers > 0 && (!attempt(s) || s->p->caveats[GK_CAVEAT_EMPTY_POOL]))
+        --*gpu_layers;
+}
+
+static bool has_experts(const gk_placement *p)
+{
+    for (const gk_load *load = p->loads; load < p->loads + p->n_loads; load++)
+        if (load->expert_layer >= 0)
+            return true;
+    return false;
+}
+
+/* Experts leave the GPUs before whole layers do, since a token reads only a few of them. Not under -sm tensor, where
+ * older builds of llama.cpp abort on that. */
+static void choose(search *s)
+{
+    gk_placement *p = s->p;
+    gk_choice *choice = &p->choice;
+    const bool moves_experts =
+        !(p->options.flags & GK_PLACE_SET_CPU_MOE) && p->mode != GK_SPLIT_TENSOR && has_experts(p);
+    if (attempt(s))
+        return;
+    if (moves_experts)
+        choice->cpu_moe = p->n_layers;
+    if (!(p->options.flags & GK_PLACE_SET_GPU_LAYERS) && !(moves_experts && attempt(s)))
+        choose_layers(s);
+    else if (moves_experts)
+        bisect(s, &choice->cpu_moe, p->n_layers, 0);
+    if (moves_experts && choice->gpu_layers <= 1) /* no layer is left on a GPU */
+        choice->cpu_moe = 0;
+    if (!attempt(s) && s->chooses_shares)
+        share_by_room(p);
+}
+
+gk_status gk_fit(gk_placement *p, gk_error *err)
+{
+    search s = {p, err, .chooses_shares = !p->options.tensor_split && p->n_gpus > 1 && p->mode != GK_SPLIT_NONE};
+    if (s.chooses_shares && !p->cuts)
+        s.status = measure_slots(&s);
+    if (s.status == GK_OK)
+        choose(&s);
+    free(s.costs);
+    return s.status;
+}

@@ -1,0 +1,18 @@
+public_headers += files('../include/ggufkit/place.h')
+
+lib_sources += files(
+  'amend.c',
+  'arguments.c',
+  'assign.c',
+  'buffers.c',
+  'caches.c',
+  'cuts.c',
+  'devices.c',
+  'fit.c',
+  'notes.c',
+  'pack.c',
+  'place.c',
+  'request.c',
+  'shares.c',
+  'weights.c',
+)

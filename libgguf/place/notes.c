@@ -1,0 +1,101 @@
+/* The findings of a placement. */
+#include "libgguf/checked.h"
+#include "libgguf/findings.h"
+#include "libgguf/keys.h"
+#include "libgguf/layout/router.h"
+#include "libgguf/place/placement.h"
+#include "libgguf/types.h"
+
+#include <inttypes.h>
+
+/* The batch from which ggml moves an operation on a CPU's weight to a GPU. */
+#define OFFLOAD_BATCH 32
+
+static void report_overflows(const gk_placement *p, gk_findings *findings)
+{
+    for (const gk_device *device = p->devices; device <= p->devices + p->n_gpus; device++) {
+        const gk_placed_device *shown = &device->shown;
+        const uint64_t room = shown->size - shown->margin;
+        if (gk_device_overflows(device))
+            gk_report(findings, GK_RULE_DEVICE_OVERFLOW, gk_at_key(p->model, NULL),
+                      "%s is %" PRIu64 " bytes short: it has %" PRIu64 "%s, for %" PRIu64 " of weights and %" PRIu64
+                      " of KV cache",
+                      shown->name, shown->weight_bytes + shown->kv_bytes - room, room,
+                      shown->margin ? " beside its margin" : "", shown->weight_bytes, shown->kv_bytes);
+    }
+}
+
+static void report_refusal(const gk_placement *p, gk_findings *findings)
+{
+    if (!p->hparams.splits_by_tensor) {
+        gk_report(findings, GK_RULE_TENSOR_SPLIT_REFUSED, gk_at_key(p->model, GK_KEY_ARCHITECTURE),
+                  "llama.cpp has no tensor split for this architecture");
+        return;
+    }
+    if (gk_type_is_quantized(p->cache_types[0]) || gk_type_is_quantized(p->cache_types[1]))
+        gk_report(findings, GK_RULE_TENSOR_SPLIT_REFUSED, gk_at_key(p->model, NULL),
+                  "llama.cpp has no tensor split for a quantized KV cache");
+    for (const gk_load *load = p->loads; load < p->loads + p->n_loads; load++) {
+        if (load->device == GK_ON_ALL_GPUS && load->cut.fault) {
+            gk_report(findings, GK_RULE_TENSOR_SPLIT_REFUSED, gk_at_tensor(p->model, load->tensor),
+                      "llama.cpp cannot cut it: %s", load->cut.fault);
+            return;
+        }
+    }
+}
+
+static void report_input(gk_use use, gk_where where, gk_findings *findings)
+{
+    if (use.tensor_class == GK_CLASS_INPUT && use.op != GK_OP_GET_ROWS)
+        gk_report(findings, GK_RULE_INPUT_FEEDS_COMPUTE, where,
+                  "as an input it stays on the CPU, but it feeds %s and not a row lookup: with a GPU, that "
+                  "operation's backend flips at batch %d, and the graph is reallocated",
+                  gk_op_name(use.op), OFFLOAD_BATCH);
+}
+
+static void report_inputs(const gk_placement *p, gk_findings *findings)
+{
+    for (const gk_load *load = p->loads; load < p->loads + p->n_loads; load++)
+        if (load->device == GK_ON_CPU)
+            report_input(load->use, gk_at_tensor(p->model, load->tensor), findings);
+    for (size_t i = 0; i < p->n_absent; i++)
+        report_input(p->absent[i].use,
+                     (gk_where){.file = gk_model_shard_path(p->model, 0), .tensor = p->absent[i].name}, findings);
+}
+
+/* An operation that picks experts takes the router's top-k view from the router's device to its own. */
+static void report_router(const gk_placement *p, gk_findings *findings)
+{
+    const gk_load *first = NULL;
+    size_t count = 0;
+    for (const gk_load *load = p->loads; load < p->loads + p->n_loads; load++) {
+        const bool picks_experts = load->use.op == GK_OP_MUL_MAT_ID || load->use.op == GK_OP_ADD_ID;
+        const bool router_is_split = load->slot != GK_CPU_SLOT && p->slots[load->slot] == GK_ON_ALL_GPUS;
+        if (picks_experts && router_is_split && load->device <= p->n_gpus && count++ == 0)
+            first = load;
+    }
+    if (!first)
+        return;
+
+    /* The keys may not know of experts that only a role declares. */
+    const uint64_t n_experts = p->hparams.n_experts ? p->hparams.n_experts : gk_max(first->tensor->shape[2], 2);
+    const uint64_t n_used = gk_max(p->hparams.n_experts_used, 1);
+    gk_view view;
+    if (gk_router_view(n_experts, n_used, OFFLOAD_BATCH, &view, NULL) == GK_OK &&
+        !gk_view_suits(&view, GK_CONSUMER_SPLIT_TRANSFER, NULL))
+        gk_report(findings, GK_RULE_ROUTER_VIEW_CROSSES, gk_at_tensor(p->model, first->tensor),
+                  "it is on %s and its layer is split (expert tensors so placed: %zu), so the router's top-k view, of "
+                  "%" PRIu64 " experts in %" PRIu64 ", crosses devices; for more than one token it is strided, which "
+                  "is legal as it is mirrored, but older llama.cpp builds abort",
+                  p->devices[first->device].name, count, n_used, n_experts);
+}
+
+void gk_report_placement(const gk_placement *p, gk_findings *findings)
+{
+    report_overflows(p, findings);
+    report_inputs(p, findings);
+    if (p->mode == GK_SPLIT_TENSOR) {
+        report_refusal(p, findings);
+        report_router(p, findings);
+    }
+}

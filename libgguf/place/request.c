@@ -1,0 +1,188 @@
+#include "libgguf/checked.h"
+#include "libgguf/error.h"
+#include "libgguf/keys.h"
+#include "libgguf/place/placement.h"
+#include "libgguf/place/shares.h"
+#include "libgguf/types.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#define CACHE_FLAGS (GK_PLACE_KV_ON_CPU | GK_PLACE_KV_UNIFIED | GK_PLACE_SWA_FULL)
+#define KNOWN_FLAGS (GK_PLACE_SET_GPU_LAYERS | GK_PLACE_SET_CPU_MOE | GK_PLACE_SET_MARGIN | GK_PLACE_FIT | CACHE_FLAGS)
+
+enum {
+    FIT_CONTEXT = 4096,   /* the least that llama.cpp's own fit leaves */
+    FIT_MARGIN = 1 << 30, /* and its margin */
+    MARGIN_DIVISOR = 8,   /* which would take too much of a device under 8 GiB */
+    MAX_SEQUENCES = 256,  /* llama.cpp's limit */
+};
+
+const char *gk_split_mode_name(gk_split_mode mode)
+{
+    static const char *const names[GK_SPLIT_COUNT] = {"none", "layer", "row", "tensor"};
+    return names[mode];
+}
+
+static gk_status read_mode(gk_placement *p, gk_error *err)
+{
+    const char *text = p->options.split_mode ? p->options.split_mode : "layer";
+    for (p->mode = GK_SPLIT_NONE; p->mode < GK_SPLIT_COUNT; p->mode++)
+        if (strcasecmp(text, gk_split_mode_name(p->mode)) == 0)
+            return GK_OK;
+    return gk_fail(err, GK_ERR_ARGUMENT, "-sm takes none, layer, row or tensor, not '%s'", text);
+}
+
+static gk_status add_device(gk_placement *p, const char *text, gk_error *err)
+{
+    const size_t length = strcspn(text, "=");
+    gk_device *cpu = &p->devices[GK_ON_CPU];
+    for (size_t i = 0; i <= p->n_gpus; i++)
+        if (p->devices[i].shown.size && gk_device_is(&p->devices[i], text, length))
+            return gk_fail(err, GK_ERR_ARGUMENT, "that device was given before");
+    if (gk_device_is(cpu, text, length)) {
+        GK_TRY(gk_device_parse(cpu, text, err));
+        memcpy(cpu->name, "CPU", sizeof "CPU");
+        return GK_OK;
+    }
+    if (p->n_gpus == GK_MAX_GPUS)
+        return gk_fail(err, GK_ERR_ARGUMENT, "llama.cpp takes at most %d GPUs", GK_MAX_GPUS);
+    return gk_device_parse(&p->devices[++p->n_gpus], text, err);
+}
+
+/* So that `-ngl 20` alone answers how much memory that takes. */
+static void imply_gpus(gk_placement *p, size_t n_shares)
+{
+    const gk_place_options *options = &p->options;
+    const bool offloads = (options->flags & GK_PLACE_SET_GPU_LAYERS) && options->gpu_layers > 0;
+    const bool wants_one = offloads || options->split_mode || (options->flags & GK_PLACE_SET_CPU_MOE);
+    p->n_gpus = gk_max(n_shares, wants_one);
+    if (options->main_gpu > 0)
+        p->n_gpus = gk_max(p->n_gpus, gk_min(options->main_gpu, GK_MAX_GPUS - 1) + 1);
+    for (size_t i = 0; i < p->n_gpus; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "GPU%zu", i);
+        gk_device_init(&p->devices[GK_ON_FIRST_GPU + i], name);
+    }
+}
+
+static gk_status read_devices(gk_placement *p, gk_error *err)
+{
+    const gk_place_options *options = &p->options;
+    const bool fits = options->flags & GK_PLACE_FIT;
+    size_t n_shares;
+    GK_TRY(gk_parse_shares(p->options.tensor_split, p->choice.shares, &n_shares, err));
+    gk_device_init(&p->devices[GK_ON_CPU], "CPU");
+    for (const char *const *text = options->devices; text && *text; text++) {
+        const gk_status status = add_device(p, *text, err);
+        if (status != GK_OK)
+            return gk_fail_in(err, status, "--device '%s'", *text);
+    }
+    if (p->n_gpus == 0 && fits)
+        return gk_fail(err, GK_ERR_ARGUMENT, "--fit needs a GPU to fit, such as --device CUDA0=24GiB");
+    if (p->n_gpus == 0)
+        imply_gpus(p, n_shares);
+    if (options->main_gpu > 0 && options->main_gpu >= p->n_gpus)
+        return gk_fail(err, GK_ERR_ARGUMENT, "-mg %" PRIu64 ": the GPUs are numbered from 0 to %zu", options->main_gpu,
+                       p->n_gpus - 1);
+
+    bool has_shares = false;
+    p->cuts = p->mode == GK_SPLIT_TENSOR || (p->mode == GK_SPLIT_ROW && p->n_gpus > 1);
+    for (size_t i = 0; i < p->n_gpus; i++) {
+        gk_device *gpu = &p->devices[GK_ON_FIRST_GPU + i];
+        const uint64_t usual_margin = gk_min(gpu->shown.size / MARGIN_DIVISOR, FIT_MARGIN);
+        const uint64_t margin = options->flags & GK_PLACE_SET_MARGIN ? options->margin : usual_margin;
+        gpu->shown.margin = fits ? gk_min(margin, gpu->shown.size) : 0;
+        has_shares |= p->choice.shares[i] > 0;
+        p->cuts &= p->mode == GK_SPLIT_TENSOR || gpu->kind->cuts_rows;
+    }
+    for (size_t i = 0; i < p->n_gpus && !has_shares; i++) {
+        const uint64_t size = p->devices[GK_ON_FIRST_GPU + i].shown.size;
+        p->choice.shares[i] = size && p->mode != GK_SPLIT_TENSOR ? (float)size : 1;
+    }
+    if (!has_shares)
+        p->options.tensor_split = NULL; /* zeros ask for the default */
+
+    p->caveats[GK_CAVEAT_ROWS] = p->cuts && p->mode == GK_SPLIT_ROW;
+    p->caveats[GK_CAVEAT_IDLE_SHARES] = n_shares > 0 && p->mode == GK_SPLIT_NONE;
+    p->caveats[GK_CAVEAT_SPARE_SHARES] = n_shares > p->n_gpus;
+    p->caveats[GK_CAVEAT_IDLE_MAIN_GPU] = options->main_gpu > 0 && p->mode != GK_SPLIT_NONE;
+    p->caveats[GK_CAVEAT_IDLE_MARGIN] = (options->flags & GK_PLACE_SET_MARGIN) && !fits;
+    return GK_OK;
+}
+
+/* A layer has at least one tensor, which bounds the work that a damaged count can cause. */
+static gk_status count_layers(gk_placement *p, gk_error *err)
+{
+    const gk_outline outline = {.model = p->model};
+    const size_t n_tensors = gk_model_tensor_count(p->model);
+    uint64_t count = gk_value_uint_or(gk_model_arch_value(p->model, "block_count"), 0);
+    gk_hparams_of(&outline, &p->hparams);
+    if (count == 0) {
+        p->caveats[GK_CAVEAT_NO_LAYERS] = true;
+        for (size_t i = 0; i < n_tensors; i++)
+            count = gk_max(count, (uint64_t)(gk_use_of(gk_model_tensor(p->model, i)->name, 1).layer + 2));
+        count -= count > 0;
+    }
+    if (count > gk_max(gk_min(n_tensors, INT32_MAX), GK_MAX_LAYERS))
+        return gk_fail(err, GK_ERR_FORMAT, "%s: its %s gives it %" PRIu64 " layers, but it has only %zu tensors",
+                       gk_model_shard_path(p->model, 0),
+                       p->caveats[GK_CAVEAT_NO_LAYERS] ? "last layer's number" : "block_count", count, n_tensors);
+    p->n_layers = (uint32_t)count;
+    p->caveats[GK_CAVEAT_MANY_LAYERS] = count > GK_MAX_LAYERS;
+    p->caveats[GK_CAVEAT_STATE] = p->hparams.has_state;
+    return GK_OK;
+}
+
+static gk_status read_cache_type(const char *option, const char *name, gk_type *out, gk_error *err)
+{
+    static const gk_type allowed[] = {GK_TYPE_F32,  GK_TYPE_F16,  GK_TYPE_BF16, GK_TYPE_Q8_0,  GK_TYPE_Q4_0,
+                                      GK_TYPE_Q4_1, GK_TYPE_Q5_0, GK_TYPE_Q5_1, GK_TYPE_IQ4_NL};
+    const bool is_type = gk_type_from_name(name ? name : "F16", out);
+    for (size_t i = 0; is_type && i < GK_COUNT_OF(allowed); i++)
+        if (*out == allowed[i])
+            return GK_OK;
+    return gk_fail(err, GK_ERR_ARGUMENT, "%s takes f32, f16, bf16, q8_0, q4_0, q4_1, q5_0, q5_1 or iq4_nl, not '%s'",
+                   option, name);
+}
+
+static gk_status read_cache(gk_placement *p, gk_error *err)
+{
+    const gk_place_options *options = &p->options;
+    const uint32_t trained = p->hparams.context;
+    GK_TRY(read_cache_type("-ctk", options->cache_type_k, &p->cache_types[0], err));
+    GK_TRY(read_cache_type("-ctv", options->cache_type_v, &p->cache_types[1], err));
+    if (options->sequences > MAX_SEQUENCES)
+        return gk_fail(err, GK_ERR_ARGUMENT, "-np %" PRIu64 ": llama.cpp takes at most %d sequences",
+                       options->sequences, MAX_SEQUENCES);
+    if (options->context == GK_PLACE_ALL && trained == 0)
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s: it has no context_length, so -c needs a length other than 0",
+                       gk_model_shard_path(p->model, 0));
+
+    p->context = options->context == GK_PLACE_ALL ? trained : options->context;
+    if (p->context == 0 && (options->flags & GK_PLACE_FIT))
+        p->context = trained ? gk_min(trained, FIT_CONTEXT) : FIT_CONTEXT;
+    if (gk_max(p->context, gk_max(options->batch, options->micro_batch)) > UINT32_MAX)
+        return gk_fail(err, GK_ERR_ARGUMENT, "-c, -b and -ub must fit in 32 bits");
+    p->caveats[GK_CAVEAT_IDLE_CACHE] =
+        p->context == 0 && ((options->flags & CACHE_FLAGS) || options->cache_type_k || options->cache_type_v ||
+                            options->sequences || options->batch || options->micro_batch);
+    return GK_OK;
+}
+
+gk_status gk_read_request(gk_placement *p, gk_error *err)
+{
+    const gk_place_options *options = &p->options;
+    if (options->flags & ~(uint64_t)KNOWN_FLAGS)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "a flag is set that this release of ggufkit lacks");
+    GK_TRY(read_mode(p, err));
+    GK_TRY(read_devices(p, err));
+    GK_TRY(count_layers(p, err));
+
+    const uint64_t gpu_layers = options->flags & GK_PLACE_SET_GPU_LAYERS ? options->gpu_layers : GK_PLACE_ALL;
+    p->choice.gpu_layers = p->n_gpus ? (uint32_t)gk_min(gpu_layers, p->n_layers + 1) : 0;
+    p->choice.cpu_moe = options->flags & GK_PLACE_SET_CPU_MOE ? (uint32_t)gk_min(options->cpu_moe, p->n_layers) : 0;
+    return read_cache(p, err);
+}

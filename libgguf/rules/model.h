@@ -1,0 +1,52 @@
+/* Rules for a model against its architecture. */
+RULE(MISSING_KEY, "missing-key", ERROR, "A key that llama.cpp needs for this architecture or tokenizer is not there.",
+     "Convert the model again with a current converter, or add the key.")
+RULE(KEY_TYPE, "key-type", ERROR, "A key has another type than llama.cpp reads it as. It takes no i32 for a u32.",
+     "Set the key again, with the type that the message names.")
+RULE(ARRAY_LENGTH, "array-length", ERROR, "An array does not have an item for each layer, token or section.",
+     "Convert the model again. After removing layers or adding tokens, change every array that counts them.")
+RULE(BAD_HYPERPARAMETER, "bad-hyperparameter", ERROR,
+     "A hyperparameter is out of range, or contradicts another, so that llama.cpp refuses the model or aborts.",
+     "Set the key to the value in the original model's configuration.")
+RULE(MISSING_TENSOR, "missing-tensor", ERROR, "A tensor that the architecture needs is not there.",
+     "Convert the model again from a whole checkpoint. If layers were removed, lower block_count.")
+RULE(EXTRA_TENSOR, "extra-tensor", ERROR,
+     "The architecture has no use for a tensor, and llama.cpp refuses a model with tensors left over.",
+     "Check block_count, expert_count and the architecture's name, or remove the tensor.")
+RULE(TENSOR_SHAPE, "tensor-shape", ERROR, "A tensor's shape is not the one that the hyperparameters give.",
+     "Mend the key that the message names. If the tensor is in a shard, check that the shard is this model's.")
+RULE(TENSOR_TYPE, "tensor-type", ERROR, "A norm, a bias or the like is not F32, on which llama.cpp aborts on the CPU.",
+     "Convert the model again with a current converter.")
+RULE(VOCABULARY_SIZE, "vocabulary-size", ERROR, "The embedding or the output does not have one row for each token.",
+     "Resize the embedding after adding tokens, or pad the token list to its length, and convert again.")
+RULE(SPECIAL_TOKEN, "special-token", ERROR,
+     "The id of a special token is past the end of the vocabulary. llama.cpp loads the model with another token in its "
+     "place, so that text may start wrongly or never end.",
+     "Set the key to the token's id.")
+RULE(DUPLICATE_TOKEN, "duplicate-token", ERROR, "Two tokens have the same text, on which llama.cpp aborts.",
+     "Give one of them another text in the tokenizer, and convert again.")
+RULE(MODEL_NAME, "model-name", ERROR,
+     "The model's name holds phi3 or phi-3, so llama.cpp looks up Phi-3's special tokens, and fails without them.",
+     "Set general.name to another, such as one with a space before the 3.")
+RULE(UNKNOWN_TOKENIZER, "unknown-tokenizer", WARNING,
+     "The tokenizer or pre-tokenizer is not one of those in llama.cpp build 9222, which refuses the model.",
+     "Use a llama.cpp as new as the converter, or mend the name.")
+RULE(MISSING_PRE_TOKENIZER, "missing-pre-tokenizer", WARNING,
+     "A BPE vocabulary does not say how text is split first. llama.cpp guesses, which may give the wrong tokens.",
+     "Convert the model again with a current converter, or set tokenizer.ggml.pre.")
+RULE(TOKENIZER_ARRAY, "tokenizer-array", WARNING,
+     "The scores or the token types are more than the tokens, or of another type. llama.cpp loads them unchecked.",
+     "Convert the model again.")
+RULE(SLIDING_PATTERN, "sliding-pattern", WARNING,
+     "A model that mixes sliding and full attention has layers of one kind only, on which llama.cpp build 9222 aborts.",
+     "Set attention.sliding_window_pattern to a period from 2 to the number of layers, or keep more layers.")
+RULE(UNKNOWN_ARCHITECTURE, "unknown-architecture", NOTE,
+     "ggufkit does not know this architecture's tensors, so only the general rules apply.",
+     "None is needed. Load the model in a runtime to check the rest.")
+RULE(NOT_A_MODEL, "not-a-model", NOTE,
+     "The file is a projector, an adapter, a control vector, an importance matrix or a bare vocabulary, so the rules "
+     "for a model's tensors do not apply.",
+     "None is needed, unless it was meant to be a whole model.")
+RULE(UNCHECKED_LAYERS, "unchecked-layers", NOTE,
+     "The model has multi-token-prediction layers, whose tensors differ between runtimes and are not checked.",
+     "None is needed.")

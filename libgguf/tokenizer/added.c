@@ -1,0 +1,200 @@
+/* Added tokens, which up to three files list. Where they disagree, the first of them to be read is right. */
+#include "libgguf/text.h"
+#include "libgguf/tokenizer/job.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define ADDED_SCORE (-1000.0F) /* as in llama.cpp's converter */
+
+/* Checkpoints often fail to mark these as special. The spellings are those that llama.cpp's converter looks for. */
+static bool looks_special(gk_string text)
+{
+    static const char *const ends[][2] = {
+        {"<|", "|>"},
+        {"<\xef\xbd\x9c", "\xef\xbd\x9c>"}, /* with U+FF5C, the wide bar */
+        {"<unused", ">"},
+    };
+    static const char *const wholes[] = {"<pad>", "<mask>", "<2mass>", "[@BOS@]"};
+    for (size_t i = 0; i < GK_COUNT_OF(ends); i++) {
+        const size_t n_start = strlen(ends[i][0]);
+        const size_t n_end = strlen(ends[i][1]);
+        if (text.length >= n_start + n_end && memcmp(text.data, ends[i][0], n_start) == 0 &&
+            memcmp(text.data + text.length - n_end, ends[i][1], n_end) == 0)
+            return true;
+    }
+    for (size_t i = 0; i < GK_COUNT_OF(wholes); i++)
+        if (gk_same_text(text, gk_text_of(wholes[i])))
+            return true;
+    return false;
+}
+
+static void mark(gk_token *token, const char *file, bool special)
+{
+    token->added_by = token->added_by ? token->added_by : file;
+    if (token->type == GK_TOKEN_UNKNOWN || token->type == GK_TOKEN_BYTE || token->type == GK_TOKEN_CONTROL)
+        return;
+    token->type = special || looks_special(token->text) ? GK_TOKEN_CONTROL : GK_TOKEN_USER_DEFINED;
+}
+
+static gk_status add(gk_tokenizer_job *job, const char *file, uint64_t id, gk_string text, bool special)
+{
+    const gk_token *old = gk_vocab_at(&job->vocab, id);
+    if (old && !gk_same_text(old->text, text)) {
+        const char *other = old->added_by ? old->added_by : job->vocab_file;
+        if (strcmp(other, file) == 0)
+            return gk_tokenizer_fail(job, GK_ERR_FORMAT, file, "tokens '%.*s' and '%.*s' both have the id %" PRIu64,
+                                     GK_TOKEN_SHOWN(old->text), GK_TOKEN_SHOWN(text), id);
+        /* A piece that SentencePiece only reserves is there to be renamed. */
+        const bool stays = old->added_by || !job->has_sentencepiece;
+        if (stays || old->type == GK_TOKEN_NORMAL)
+            GK_TRY(gk_tokenizer_warn(job, file, "token %" PRIu64 " is '%.*s' here and '%.*s' in %s; the %s is kept", id,
+                                     GK_TOKEN_SHOWN(text), GK_TOKEN_SHOWN(old->text), other,
+                                     stays ? "second" : "first"));
+        if (stays)
+            return GK_OK;
+        old = NULL;
+    }
+    if (!old) {
+        const gk_status status = gk_vocab_put(&job->vocab, id, text, GK_TOKEN_NORMAL, ADDED_SCORE, job->err);
+        GK_TRY(gk_folder_blame(job->request->folder, file, status, job->err));
+    }
+    mark(&job->vocab.tokens[id], file, special);
+    return GK_OK;
+}
+
+/* Where the first token was seen that asks for what llama.cpp does not do. */
+typedef struct fussy_token {
+    const char *file;
+    gk_string text;
+} fussy_token;
+
+static gk_status add_entry(gk_tokenizer_job *job, const char *file, int64_t id, const json_t *entry, fussy_token *fussy)
+{
+    const gk_string text = gk_tokenizer_token_text(entry);
+    if (id < 0 || text.length == 0)
+        return gk_tokenizer_fail(job, GK_ERR_FORMAT, file, "an added token lacks its id or its content");
+    /* llama.cpp strips blanks after the tokens of a model that has Phi-3 in its name. */
+    const bool strips_right = !job->is_byte_level && strcmp(job->request->architecture, "phi3") == 0;
+    if (!fussy->file &&
+        (json_is_true(json_object_get(entry, "lstrip")) || json_is_true(json_object_get(entry, "single_word")) ||
+         (json_is_true(json_object_get(entry, "rstrip")) && !strips_right)))
+        *fussy = (fussy_token){file, text};
+    return add(job, file, (uint64_t)id, text, json_is_true(json_object_get(entry, "special")));
+}
+
+static gk_status add_described(gk_tokenizer_job *job)
+{
+    fussy_token fussy = {0};
+    const json_t *listed = json_object_get(job->pipeline, "added_tokens");
+    for (size_t i = 0; i < json_array_size(listed); i++) {
+        const json_t *entry = json_array_get(listed, i);
+        const json_t *id = json_object_get(entry, "id");
+        GK_TRY(add_entry(job, GK_TOKENIZER_JSON, json_is_integer(id) ? json_integer_value(id) : -1, entry, &fussy));
+    }
+    json_t *by_id = json_object_get(job->settings, "added_tokens_decoder");
+    for (void *next = json_object_iter(by_id); next; next = json_object_iter_next(by_id, next)) {
+        const char *digits = json_object_iter_key(next);
+        char *end;
+        const int64_t id = strtoll(digits, &end, 10);
+        GK_TRY(add_entry(job, GK_TOKENIZER_CONFIG, *digits && !*end ? id : -1, json_object_iter_value(next), &fussy));
+    }
+    if (!fussy.file)
+        return GK_OK;
+    return gk_tokenizer_warn(job, fussy.file,
+                             "GGUF cannot hold lstrip, rstrip or single_word, so text beside tokens such as '%.*s' may "
+                             "get other ids",
+                             GK_TOKEN_SHOWN(fussy.text));
+}
+
+static gk_status add_listed(gk_tokenizer_job *job)
+{
+    static const char file[] = "added_tokens.json";
+    gk_buffer text;
+    GK_TRY(gk_folder_text(job->request->folder, file, GK_OPTIONAL, &text, job->err));
+    if (!text.bytes)
+        return GK_OK;
+    gk_vocab listed = {0};
+    gk_status status = gk_parse_vocab_json((gk_string){(const char *)text.bytes, text.size}, &listed, job->err);
+    free(text.bytes);
+    gk_folder_blame(job->request->folder, file, status, job->err);
+    for (size_t id = 0; status == GK_OK && id < listed.count; id++)
+        if (gk_vocab_at(&listed, id))
+            status = add(job, file, id, listed.tokens[id].text, false);
+    gk_vocab_free(&listed);
+    return status;
+}
+
+/* Not a single character: some checkpoints pad with "!", and llama.cpp never prints a control token. */
+static void mark_named(gk_tokenizer_job *job, const char *file, gk_string text)
+{
+    uint32_t code;
+    const bool is_longer = text.length > 0 && gk_utf8_decode(text.data, text.length, &code) < text.length;
+    const size_t id = is_longer ? gk_vocab_find(&job->vocab, text) : GK_NOT_FOUND;
+    if (id != GK_NOT_FOUND)
+        mark(&job->vocab.tokens[id], file, true);
+}
+
+/* As in transformers, a token is special too if the settings name it. The older files have no other way to say so. */
+static void mark_all_named(gk_tokenizer_job *job, const char *file, const json_t *settings)
+{
+    static const char *const singles[] = {"bos_token", "eos_token", "unk_token", "sep_token",
+                                          "pad_token", "cls_token", "mask_token"};
+    static const char *const lists[] = {"additional_special_tokens", "extra_special_tokens"};
+    for (size_t i = 0; i < GK_COUNT_OF(singles); i++)
+        mark_named(job, file, gk_tokenizer_token_text(json_object_get(settings, singles[i])));
+    for (size_t i = 0; i < GK_COUNT_OF(lists); i++) {
+        const json_t *list = json_object_get(settings, lists[i]);
+        for (size_t k = 0; k < json_array_size(list); k++)
+            mark_named(job, file, gk_tokenizer_token_text(json_array_get(list, k)));
+    }
+}
+
+/* llama.cpp looks for user-defined tokens in the text before it marks the spaces. */
+static void unmark_spaces(gk_token *token)
+{
+    char *text = (char *)token->text.data;
+    size_t length = 0;
+    for (size_t at = 0; at < token->text.length;) {
+        const bool is_mark = strncmp(text + at, GK_SPACE_MARK, strlen(GK_SPACE_MARK)) == 0;
+        text[length++] = (char)(is_mark ? ' ' : text[at]);
+        at += is_mark ? strlen(GK_SPACE_MARK) : 1;
+    }
+    text[length] = 0;
+    token->text.length = length;
+}
+
+/* llama.cpp reads a token up to its first NUL. It names one that is then empty, but another could pass for a shorter
+ * token, and abort the load. */
+static gk_status drop_if_cut(gk_tokenizer_job *job, size_t id)
+{
+    gk_token *token = &job->vocab.tokens[id];
+    if (token->text.data[0] == 0 || strlen(token->text.data) == token->text.length)
+        return GK_OK;
+    GK_TRY(gk_tokenizer_warn(job, token->added_by ? token->added_by : job->vocab_file,
+                             "token %zu is left out, since llama.cpp would cut it at a NUL, to '%s'", id,
+                             token->text.data));
+    free((void *)token->text.data);
+    *token = (gk_token){0};
+    return GK_OK;
+}
+
+gk_status gk_tokenizer_add_tokens(gk_tokenizer_job *job)
+{
+    GK_TRY(add_described(job));
+    GK_TRY(add_listed(job));
+    GK_TRY(gk_tokenizer_index(job));
+    mark_all_named(job, GK_TOKENIZER_CONFIG, job->settings);
+    mark_all_named(job, GK_SPECIAL_TOKENS_MAP, job->specials);
+    if (job->is_byte_level && !job->pipeline) /* the classes that read vocab.json name this one by default */
+        mark_named(job, job->vocab_file, gk_text_of("<|endoftext|>"));
+    for (size_t id = 0; id < job->vocab.count; id++) {
+        gk_token *token = gk_vocab_at(&job->vocab, id);
+        if (!token)
+            continue;
+        if (token->type == GK_TOKEN_USER_DEFINED && !job->is_byte_level)
+            unmark_spaces(token);
+        GK_TRY(drop_if_cut(job, id));
+    }
+    return gk_tokenizer_index(job);
+}

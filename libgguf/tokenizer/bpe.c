@@ -1,0 +1,143 @@
+/* The vocabulary files of Hugging Face's tokenizers. */
+#include "libgguf/documents/pieces.h"
+#include "libgguf/error.h"
+#include "libgguf/tokenizer/formats.h"
+
+#include <inttypes.h>
+
+static gk_status put_token(gk_vocab *vocab, gk_string text, const json_t *number, gk_error *err)
+{
+    if (!json_is_integer(number) || json_integer_value(number) < 0)
+        return gk_fail(err, GK_ERR_FORMAT, "token '%.*s': its id is not a whole number from 0", GK_TOKEN_SHOWN(text));
+    const uint64_t id = (uint64_t)json_integer_value(number);
+    const gk_token *other = gk_vocab_at(vocab, id);
+    if (other && !gk_same_text(other->text, text))
+        return gk_fail(err, GK_ERR_FORMAT, "tokens '%.*s' and '%.*s' both have the id %" PRIu64,
+                       GK_TOKEN_SHOWN(other->text), GK_TOKEN_SHOWN(text), id);
+    return gk_vocab_put(vocab, id, text, GK_TOKEN_NORMAL, 0, err);
+}
+
+static gk_status take_token(void *vocab, gk_pieces *pieces, gk_string text, gk_error *err)
+{
+    json_t *id;
+    GK_TRY(gk_pieces_take(pieces, &id, err));
+    const gk_status status = put_token(vocab, text, id, err);
+    json_decref(id);
+    return gk_pieces_blame(pieces, status, err);
+}
+
+static gk_status add_joined_merge(gk_vocab *vocab, gk_string merge, gk_error *err)
+{
+    const char *space = memchr(merge.data, ' ', merge.length);
+    const size_t n_left = space ? (size_t)(space - merge.data) : 0;
+    if (n_left == 0 || n_left + 1 == merge.length || memchr(space + 1, ' ', merge.length - n_left - 1))
+        return gk_fail(err, GK_ERR_FORMAT, "merge '%.*s' is not two tokens", GK_TOKEN_SHOWN(merge));
+    gk_vocab_add_merge(vocab, (gk_string){merge.data, n_left}, (gk_string){space + 1, merge.length - n_left - 1});
+    return GK_OK;
+}
+
+static gk_status take_merge(void *vocab, gk_pieces *pieces, gk_string key, gk_error *err)
+{
+    (void)key;
+    json_t *merge;
+    GK_TRY(gk_pieces_take(pieces, &merge, err));
+    const gk_string left = gk_json_text(json_array_get(merge, 0));
+    const gk_string right = gk_json_text(json_array_get(merge, 1));
+    gk_status status = GK_OK;
+    if (json_is_string(merge))
+        status = add_joined_merge(vocab, gk_json_text(merge), err);
+    else if (json_array_size(merge) == 2 && left.length > 0 && right.length > 0)
+        gk_vocab_add_merge(vocab, left, right);
+    else
+        status = gk_fail(err, GK_ERR_FORMAT, "a merge is not two tokens");
+    json_decref(merge);
+    return gk_pieces_blame(pieces, status, err);
+}
+
+static gk_status drop_item(void *context, gk_pieces *pieces, gk_string key, gk_error *err)
+{
+    (void)context;
+    (void)key;
+    json_t *item;
+    GK_TRY(gk_pieces_take(pieces, &item, err));
+    json_decref(item);
+    return GK_OK;
+}
+
+/* One object of the document. */
+typedef struct level {
+    gk_vocab *vocab;
+    json_t *rest;
+} level;
+
+/* Takes over `value`, which may be NULL for want of memory. */
+static gk_status keep(const level *in, gk_string key, json_t *value, gk_error *err)
+{
+    return json_object_setn_new(in->rest, key.data, key.length, value) == 0 ? GK_OK : gk_fail_memory(err);
+}
+
+static gk_status take_and_keep(const level *in, gk_pieces *pieces, gk_string key, gk_error *err)
+{
+    json_t *value;
+    GK_TRY(gk_pieces_take(pieces, &value, err));
+    return keep(in, key, value, err);
+}
+
+static gk_status take_model_member(void *context, gk_pieces *pieces, gk_string key, gk_error *err)
+{
+    const level *model = context;
+    if (gk_same_text(key, gk_text_of("merges")))
+        GK_TRY(gk_pieces_each(pieces, '[', take_merge, model->vocab, err));
+    else if (!gk_same_text(key, gk_text_of("vocab")))
+        return take_and_keep(model, pieces, key, err);
+    else if (gk_pieces_peek(pieces) == '[') /* a Unigram model's, which is of no use to us */
+        return gk_pieces_each(pieces, '[', drop_item, NULL, err);
+    else
+        GK_TRY(gk_pieces_each(pieces, '{', take_token, model->vocab, err));
+    return keep(model, key, json_true(), err);
+}
+
+static gk_status take_top_member(void *context, gk_pieces *pieces, gk_string key, gk_error *err)
+{
+    const level *top = context;
+    if (!gk_same_text(key, gk_text_of("model")))
+        return take_and_keep(top, pieces, key, err);
+    level model = {top->vocab, json_object()};
+    GK_TRY(keep(top, key, model.rest, err));
+    return gk_pieces_each(pieces, '{', take_model_member, &model, err);
+}
+
+gk_status gk_parse_tokenizer_json(gk_string text, gk_vocab *vocab, json_t **rest, gk_error *err)
+{
+    *rest = json_object();
+    if (!*rest)
+        return gk_fail_memory(err);
+    GK_TRY(gk_document_each(text.data, text.length, take_top_member, &(level){vocab, *rest}, err));
+    if (!json_object_get(*rest, "model"))
+        return gk_fail(err, GK_ERR_FORMAT, "this is not a tokenizer: it has no 'model'");
+    return gk_buffer_check(&vocab->merges, err);
+}
+
+gk_status gk_parse_vocab_json(gk_string text, gk_vocab *vocab, gk_error *err)
+{
+    return gk_document_each(text.data, text.length, take_token, vocab, err);
+}
+
+gk_status gk_parse_merges_txt(gk_string text, gk_vocab *vocab, gk_error *err)
+{
+    static const char heading[] = "#version"; /* other lines that start with '#' are merges */
+    for (size_t at = 0, number = 1; at < text.length; number++) {
+        const char *end = memchr(text.data + at, '\n', text.length - at);
+        gk_string line = {text.data + at, end ? (size_t)(end - text.data) - at : text.length - at};
+        at += line.length + 1;
+        while (line.length > 0 && (line.data[line.length - 1] == ' ' || line.data[line.length - 1] == '\t'))
+            line.length--;
+        if (line.length == 0 || (line.length >= strlen(heading) && memcmp(line.data, heading, strlen(heading)) == 0))
+            continue;
+        if (add_joined_merge(vocab, line, err) != GK_OK)
+            return gk_fail_in(err, GK_ERR_FORMAT, "line %zu", number);
+    }
+    if (text.length == 0)
+        return gk_fail(err, GK_ERR_FORMAT, "the file is empty");
+    return gk_buffer_check(&vocab->merges, err);
+}

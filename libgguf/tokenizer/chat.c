@@ -1,0 +1,149 @@
+/* Chat templates. As in transformers, .jinja files come before those that the settings hold. */
+#include "libgguf/sources/name.h"
+#include "libgguf/tokenizer/job.h"
+#include "libgguf/writer.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define KEY "tokenizer.chat_template"
+#define MORE_FOLDER "additional_chat_templates"
+#define EXTENSION ".jinja"
+
+enum {
+    MOST_TEMPLATES = 64,
+    MOST_NAME_BYTES = 64
+};
+
+typedef struct templates {
+    const gk_tokenizer_job *job;
+    bool any;
+    size_t n_named;
+    char names[MOST_TEMPLATES][MOST_NAME_BYTES + 1];
+} templates;
+
+static gk_status add(templates *all, const char *file, gk_string name, gk_string text)
+{
+    const gk_tokenizer_job *job = all->job;
+    if (name.length == 0 || !text.data)
+        return gk_tokenizer_fail(job, GK_ERR_FORMAT, file, "a chat template lacks its name or its text");
+    if (name.length > MOST_NAME_BYTES || all->n_named == MOST_TEMPLATES)
+        return gk_tokenizer_fail(job, GK_ERR_UNSUPPORTED, file,
+                                 "past the limit of %d chat templates, with names of %d bytes", MOST_TEMPLATES,
+                                 MOST_NAME_BYTES);
+    all->any = true;
+    char key[sizeof KEY + 1 + MOST_NAME_BYTES] = KEY;
+    if (!gk_same_text(name, gk_text_of("default"))) {
+        char *plain = all->names[all->n_named++];
+        for (size_t i = 0; i < name.length; i++) {
+            const char c = name.data[i];
+            plain[i] = (char)((c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ? c : '_');
+        }
+        snprintf(key, sizeof key, KEY ".%.*s", (int)name.length, plain);
+    }
+    if (gk_writer_find_value(job->writer, key))
+        return gk_tokenizer_fail(job, GK_ERR_FORMAT, file, "two chat templates would both be %s", key);
+    return gk_writer_set(job->writer, key, GK_VALUE_STRING, &text, job->err);
+}
+
+static gk_status add_file(templates *all, const char *file, gk_string name)
+{
+    gk_buffer text;
+    GK_TRY(gk_folder_text(all->job->request->folder, file, GK_OPTIONAL, &text, all->job->err));
+    gk_status status = GK_OK;
+    if (text.size > 0)
+        status = add(all, file, name, (gk_string){(const char *)text.bytes, text.size});
+    else if (text.bytes)
+        status = gk_tokenizer_warn(all->job, file, "not used, since it is empty");
+    free(text.bytes);
+    return status;
+}
+
+static gk_status add_named_file(templates *all, const char *file)
+{
+    char path[sizeof MORE_FOLDER + sizeof(struct dirent)];
+    snprintf(path, sizeof path, MORE_FOLDER "/%s", file);
+    return add_file(all, path, (gk_string){file, strlen(file) - strlen(EXTENSION)});
+}
+
+static int is_template(const struct dirent *entry)
+{
+    const char *extension = strrchr(entry->d_name, '.');
+    return entry->d_name[0] != '.' && extension && strcmp(extension, EXTENSION) == 0;
+}
+
+static int by_name(const struct dirent **a, const struct dirent **b)
+{
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+static gk_status add_named_files(templates *all)
+{
+    const gk_folder *folder = all->job->request->folder;
+    gk_error *err = all->job->err;
+    if (gk_name_is_url(folder->path)) /* it cannot be listed, and llama.cpp uses only this one */
+        return all->any ? add_named_file(all, "tool_use" EXTENSION) : GK_OK;
+
+    char *path = gk_folder_path(folder, MORE_FOLDER);
+    if (!path)
+        return gk_fail_memory(err);
+    struct dirent **entries = NULL;
+    const int n_entries = scandir(path, &entries, is_template, by_name);
+    gk_status status = n_entries >= 0 || errno == ENOENT ? GK_OK : gk_fail_system(err, errno, "%s: cannot list", path);
+    for (int i = 0; i < n_entries; i++) {
+        if (status == GK_OK)
+            status = add_named_file(all, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    free(path);
+    return status;
+}
+
+/* A string, a list of objects with "name" and "template", or an object from names to templates. */
+static gk_status add_setting(templates *all, const char *file, const json_t *settings)
+{
+    json_t *value = json_object_get(settings, "chat_template");
+    if (json_is_string(value))
+        return json_string_length(value) ? add(all, file, gk_text_of("default"), gk_json_text(value)) : GK_OK;
+    if (json_is_number(value) || json_is_boolean(value))
+        return gk_tokenizer_fail(all->job, GK_ERR_FORMAT, file, "chat_template is neither a text nor a list of them");
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        const json_t *entry = json_array_get(value, i);
+        GK_TRY(add(all, file, gk_json_text(json_object_get(entry, "name")),
+                   gk_json_text(json_object_get(entry, "template"))));
+    }
+    for (void *next = json_object_iter(value); next; next = json_object_iter_next(value, next))
+        GK_TRY(add(all, file, gk_text_of(json_object_iter_key(next)), gk_json_text(json_object_iter_value(next))));
+    return GK_OK;
+}
+
+static gk_status add_processors(templates *all)
+{
+    static const char file[] = "chat_template.json";
+    json_t *settings;
+    GK_TRY(gk_folder_json(all->job->request->folder, file, GK_OPTIONAL, &settings, all->job->err));
+    const gk_status status = add_setting(all, file, settings);
+    json_decref(settings);
+    return status;
+}
+
+gk_status gk_tokenizer_write_templates(const gk_tokenizer_job *job)
+{
+    templates all = {.job = job};
+    GK_TRY(add_file(&all, "chat_template" EXTENSION, gk_text_of("default")));
+    GK_TRY(add_named_files(&all));
+    if (!all.any)
+        GK_TRY(add_setting(&all, GK_TOKENIZER_CONFIG, job->settings));
+    if (!all.any)
+        GK_TRY(add_processors(&all));
+    if (all.n_named == 0)
+        return GK_OK;
+    gk_string names[MOST_TEMPLATES];
+    for (size_t i = 0; i < all.n_named; i++)
+        names[i] = gk_text_of(all.names[i]);
+    return gk_writer_set(job->writer, KEY "s", GK_VALUE_ARRAY, &(gk_list){GK_VALUE_STRING, all.n_named, names},
+                         job->err);
+}

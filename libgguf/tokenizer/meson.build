@@ -1,0 +1,14 @@
+
+lib_sources += files(
+  'added.c',
+  'bpe.c',
+  'chat.c',
+  'job.c',
+  'pretokenizers.c',
+  'sentencepiece.c',
+  'spacing.c',
+  'special.c',
+  'steps.c',
+  'tokenizer.c',
+  'vocab.c',
+)

@@ -1,0 +1,22 @@
+/* A checkpoint's tokenizer, as GGUF keys. */
+#ifndef GK_LIBGGUF_TOKENIZER_TOKENIZER_H
+#define GK_LIBGGUF_TOKENIZER_TOKENIZER_H
+
+#include "libgguf/documents/folder.h"
+
+typedef struct gk_tokenizer_request {
+    gk_folder *folder;
+    const json_t *config;      /* all of config.json, with its text_config if it has one */
+    const char *architecture;  /* GGUF's name: "llama" */
+    uint64_t n_rows;           /* of the embedding; the list of tokens gets this length */
+    const char *pre_tokenizer; /* --pre-tokenizer, or NULL */
+
+    /* Hears of what GGUF cannot hold, or llama.cpp does in another way. It must copy the message. May be NULL. */
+    gk_status (*warn)(void *context, const char *message, gk_error *err);
+    void *context;
+} gk_tokenizer_request;
+
+/* Adds every tokenizer.* key. After a failure, some may have been added. */
+gk_status gk_tokenizer_import(const gk_tokenizer_request *request, gk_writer *writer, gk_error *err);
+
+#endif

@@ -1,0 +1,198 @@
+#include "libgguf/tokenizer/vocab.h"
+
+#include "libgguf/cursor.h"
+#include "libgguf/error.h"
+#include "libgguf/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define HOLE_SCORE (-10000.0F) /* as in llama.cpp's converter */
+#define UNMADE_SCORE (-1e9F)   /* below that of any merge */
+
+void gk_vocab_free(gk_vocab *vocab)
+{
+    for (size_t id = 0; id < vocab->count; id++)
+        free((void *)vocab->tokens[id].text.data);
+    free(vocab->tokens);
+    gk_names_free(&vocab->ids);
+    free(vocab->merges.bytes);
+    *vocab = (gk_vocab){0};
+}
+
+gk_token *gk_vocab_at(const gk_vocab *vocab, uint64_t id)
+{
+    return id < vocab->count && vocab->tokens[id].text.data ? &vocab->tokens[id] : NULL;
+}
+
+static void drop_index(gk_vocab *vocab)
+{
+    gk_names_free(&vocab->ids);
+    vocab->ids = (gk_names){0};
+}
+
+gk_status gk_vocab_put(gk_vocab *vocab, uint64_t id, gk_string text, gk_token_type type, float score, gk_error *err)
+{
+    if (id >= GK_MAX_TOKENS)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "token '%.*s': its id, %" PRIu64 ", is past the limit of %d tokens",
+                       GK_TOKEN_SHOWN(text), id, GK_MAX_TOKENS);
+    if (id >= vocab->capacity) {
+        const size_t capacity = (size_t)gk_max(id + 1, 2 * (uint64_t)vocab->capacity);
+        gk_token *more = realloc(vocab->tokens, capacity * sizeof *more);
+        if (!more)
+            return gk_fail_memory(err);
+        vocab->tokens = more;
+        vocab->capacity = capacity;
+    }
+    while (vocab->count <= id)
+        vocab->tokens[vocab->count++] = (gk_token){0};
+
+    char *copy = malloc(text.length + 1);
+    if (!copy)
+        return gk_fail_memory(err);
+    memcpy(copy, text.data, text.length);
+    copy[text.length] = 0;
+    drop_index(vocab);
+    free((void *)vocab->tokens[id].text.data);
+    vocab->tokens[id] = (gk_token){{copy, text.length}, score, type, NULL};
+    return GK_OK;
+}
+
+void gk_vocab_add_merge(gk_vocab *vocab, gk_string left, gk_string right)
+{
+    if (memchr(left.data, ' ', left.length) || memchr(right.data, ' ', right.length))
+        return;
+    gk_put_u64(&vocab->merges, left.length + 1 + right.length);
+    gk_put_bytes(&vocab->merges, left.data, left.length);
+    gk_put_bytes(&vocab->merges, " ", 1);
+    gk_put_bytes(&vocab->merges, right.data, right.length);
+    vocab->n_merges++;
+}
+
+size_t gk_vocab_find(const gk_vocab *vocab, gk_string text)
+{
+    return gk_names_find(&vocab->ids, text.data, text.length);
+}
+
+gk_status gk_vocab_index(gk_vocab *vocab, const char **culprit, gk_error *err)
+{
+    drop_index(vocab);
+    for (size_t id = 0; id < vocab->count; id++) {
+        const gk_string text = vocab->tokens[id].text;
+        if (!text.data)
+            continue;
+        const size_t other = gk_vocab_find(vocab, text);
+        if (other != GK_NOT_FOUND) {
+            const char *file = vocab->tokens[id].added_by ? vocab->tokens[id].added_by : vocab->tokens[other].added_by;
+            *culprit = file ? file : *culprit;
+            return gk_fail(err, GK_ERR_FORMAT, "token '%.*s' has two ids, %zu and %zu, on which llama.cpp aborts",
+                           GK_TOKEN_SHOWN(text), other, id);
+        }
+        GK_TRY(gk_names_put(&vocab->ids, text.data, text.length, id, err));
+    }
+    return GK_OK;
+}
+
+/* Finds the token that a merge makes. `joined` is room to work in. */
+static gk_status find_result(const gk_vocab *vocab, gk_string merge, gk_buffer *joined, size_t *id, gk_error *err)
+{
+    const char *space = memchr(merge.data, ' ', merge.length);
+    const gk_string left = {merge.data, (size_t)(space - merge.data)};
+    const gk_string right = {space + 1, merge.length - left.length - 1};
+    joined->size = 0;
+    gk_put_bytes(joined, left.data, left.length);
+    gk_put_bytes(joined, right.data, right.length);
+    gk_put_bytes(joined, "", 1);
+    GK_TRY(gk_buffer_check(joined, err));
+    const gk_string needed[] = {left, right, {(const char *)joined->bytes, joined->size - 1}};
+    for (size_t i = 0; i < GK_COUNT_OF(needed); i++) {
+        *id = gk_vocab_find(vocab, needed[i]);
+        if (*id == GK_NOT_FOUND)
+            return gk_fail(err, GK_ERR_FORMAT, "merge '%.*s': the vocabulary has no token '%.*s'",
+                           GK_TOKEN_SHOWN(merge), GK_TOKEN_SHOWN(needed[i]));
+    }
+    return GK_OK;
+}
+
+gk_status gk_vocab_score_merges(gk_vocab *vocab, size_t *n_unmade, gk_error *err)
+{
+    GK_TRY(gk_buffer_check(&vocab->merges, err));
+    gk_cursor cursor = {.bytes = vocab->merges.bytes, .size = vocab->merges.size};
+    gk_buffer joined = {0};
+    gk_status status = GK_OK;
+    for (size_t i = 0, n_made = 0; status == GK_OK && i < vocab->n_merges; i++) {
+        size_t id = 0;
+        status = find_result(vocab, gk_cursor_string(&cursor), &joined, &id, err);
+        if (status == GK_OK && vocab->tokens[id].score == 0)
+            vocab->tokens[id].score = -(float)++n_made;
+    }
+    free(joined.bytes);
+
+    *n_unmade = 0;
+    for (size_t id = 0; id < vocab->count; id++) {
+        gk_token *token = &vocab->tokens[id];
+        uint32_t code;
+        if (token->type == GK_TOKEN_NORMAL && token->score == 0 && token->text.length > 0 &&
+            gk_utf8_decode(token->text.data, token->text.length, &code) < token->text.length) {
+            token->score = UNMADE_SCORE;
+            ++*n_unmade;
+        }
+    }
+    return status;
+}
+
+static gk_buffer new_array(gk_value_type type, size_t count)
+{
+    gk_buffer array = {0};
+    gk_put_u32(&array, type);
+    gk_put_u64(&array, count);
+    return array;
+}
+
+static gk_status set_array(gk_writer *writer, const char *name, const gk_buffer *array, gk_error *err)
+{
+    GK_TRY(gk_buffer_check(array, err));
+    return gk_writer_copy_key(writer, &(gk_key){name, strlen(name), {GK_VALUE_ARRAY, array->bytes, array->size}}, err);
+}
+
+static void put_placeholder(const gk_vocab *vocab, size_t id, gk_buffer *texts)
+{
+    char text[64];
+    snprintf(text, sizeof text, "[PAD%zu]", id);
+    for (size_t n = 1; gk_vocab_find(vocab, gk_text_of(text)) != GK_NOT_FOUND; n++)
+        snprintf(text, sizeof text, "[PAD%zu_%zu]", id, n);
+    gk_put_string(texts, text, strlen(text));
+}
+
+gk_status gk_vocab_write(const gk_vocab *vocab, size_t n_rows, bool with_scores, gk_writer *writer, gk_error *err)
+{
+    static const gk_token hole = {.score = HOLE_SCORE, .type = GK_TOKEN_UNUSED};
+    gk_buffer texts = new_array(GK_VALUE_STRING, n_rows);
+    gk_buffer types = new_array(GK_VALUE_I32, n_rows);
+    gk_buffer order = with_scores ? new_array(GK_VALUE_F32, n_rows) : new_array(GK_VALUE_STRING, vocab->n_merges);
+    for (size_t id = 0; id < n_rows; id++) {
+        const gk_token *token = gk_vocab_at(vocab, id);
+        if (token) {
+            gk_put_string(&texts, token->text.data, token->text.length);
+        } else {
+            put_placeholder(vocab, id, &texts);
+            token = &hole;
+        }
+        gk_put_u32(&types, token->type);
+        if (with_scores)
+            gk_put_bytes(&order, &token->score, sizeof token->score);
+    }
+    if (!with_scores)
+        gk_put_bytes(&order, vocab->merges.bytes, vocab->merges.size);
+
+    gk_status status = set_array(writer, "tokenizer.ggml.tokens", &texts, err);
+    if (status == GK_OK)
+        status = set_array(writer, "tokenizer.ggml.token_type", &types, err);
+    if (status == GK_OK)
+        status = set_array(writer, with_scores ? "tokenizer.ggml.scores" : "tokenizer.ggml.merges", &order, err);
+    free(texts.bytes);
+    free(types.bytes);
+    free(order.bytes);
+    return status;
+}

@@ -1,0 +1,69 @@
+/* Editing, splitting and merging a model: plans that copy every tensor's bytes as they are.
+ *
+ *     const gk_change changes[] = {{.kind = GK_CHANGE_SET, .name = "general.name", .value = "Tiny"}};
+ *     gk_rewrite_options options = {
+ *         .size = sizeof options, .changes = changes, .n_changes = 1, .change_size = sizeof(gk_change)};
+ *     gk_plan *plan;
+ *     if (gk_plan_rewrite(model, "out.gguf", &options, &plan, &err) == GK_OK) {
+ *         status = gk_plan_run(plan, NULL, NULL, &err);
+ *         gk_plan_free(plan);
+ *     }
+ *
+ * Such a plan is read, run and freed like any other, and has one output, of the type COPY. It runs on the caller's
+ * thread with no backend, counts its progress in bytes, and keeps no work for a later run. */
+#ifndef GGUFKIT_REWRITE_H
+#define GGUFKIT_REWRITE_H
+
+#include <ggufkit/quantize.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Each is an option of `ggufkit edit`, and takes the same text, as a name and a value. */
+typedef enum gk_change_kind {
+    GK_CHANGE_SET = 1,           /* "KEY" or "KEY[INDEX]", and "[TYPE:]VALUE" */
+    GK_CHANGE_SET_FILE = 2,      /* "KEY" and "PATH" */
+    GK_CHANGE_DELETE = 3,        /* "KEY" alone. In this and the next three, a * stands for any text. */
+    GK_CHANGE_RENAME_KEY = 4,    /* "OLD" and "NEW" */
+    GK_CHANGE_RENAME_TENSOR = 5, /* "OLD" and "NEW" */
+    GK_CHANGE_DROP_TENSOR = 6,   /* "NAME" alone */
+    GK_CHANGE_ALIGN = 7,         /* a value alone, which is a power of two: "64" or "4KiB" */
+} gk_change_kind;
+
+/* What a kind does not take is NULL. A later release may add fields, for which zero is the default. */
+typedef struct gk_change {
+    gk_change_kind kind;
+    const char *name;
+    const char *value;
+} gk_change;
+
+/* The plan keeps no pointer into this. */
+typedef struct gk_rewrite_options {
+    size_t size;    /* sizeof(gk_rewrite_options) */
+    uint64_t flags; /* GK_PLAN_REPLACE, GK_PLAN_NO_CHECK, GK_PLAN_KEEP_SPLIT and GK_PLAN_METADATA_SHARD */
+
+    const gk_change *changes; /* made in order; one that matches nothing is an error */
+    size_t n_changes;
+    size_t change_size; /* sizeof(gk_change), if there are any */
+
+    uint64_t max_shard_bytes; /* as in gk_plan_options */
+    uint64_t max_shard_tensors;
+} gk_rewrite_options;
+
+/* Plans a copy, in one file unless the options ask for shards. Keys and tensors keep their order. The input's faults
+ * are warnings, but a change that adds one fails, unless GK_PLAN_NO_CHECK is set. `options` may be NULL. With a NULL
+ * `output` the plan can only be read. The model must outlive the plan. On failure *out is NULL. */
+GK_API gk_status gk_plan_rewrite(const gk_model *model, const char *output, const gk_rewrite_options *options,
+                                 gk_plan **out, gk_error *err);
+
+/* Likewise, over the model's own files, which must be local and not compressed. However a run ends, they hold the old
+ * model or the new one; so it fails if more than one shard would change. Open the model again to see the result. */
+GK_API gk_status gk_plan_rewrite_in_place(const gk_model *model, const gk_rewrite_options *options, gk_plan **out,
+                                          gk_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

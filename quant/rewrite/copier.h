@@ -1,0 +1,34 @@
+/* Copies bytes from sources to sinks: within the kernel where it can, and else through a buffer. */
+#ifndef GK_QUANT_REWRITE_COPIER_H
+#define GK_QUANT_REWRITE_COPIER_H
+
+#include "libgguf/sink.h"
+#include "libgguf/source.h"
+
+#include <ggufkit/quantize.h>
+
+/* This is stored as it lies in memory: see ledger.h. */
+typedef struct gk_extent {
+    uint64_t from, to, n_bytes;
+} gk_extent;
+
+/* Set the first four, and zero the rest. */
+typedef struct gk_copier {
+    const gk_run_options *options;
+    const char *output; /* for messages */
+    uint64_t done, total;
+
+    double next_report;
+    void *buffer;
+} gk_copier;
+
+/* Tells the caller how far the copy is, and fails if it says to stop. */
+gk_status gk_copier_report(gk_copier *copier, gk_error *err);
+
+/* `tensor` is for messages, and may be NULL. */
+gk_status gk_copy(gk_copier *copier, const gk_source *source, gk_sink *sink, gk_extent extent, const char *tensor,
+                  gk_error *err);
+
+void gk_copier_end(gk_copier *copier);
+
+#endif

@@ -1,0 +1,107 @@
+/* What a plan that copies its tensors has beyond any other. */
+#ifndef GK_QUANT_REWRITE_REWRITE_H
+#define GK_QUANT_REWRITE_REWRITE_H
+
+#include "libgguf/model_parts.h"
+#include "quant/plan.h"
+#include "quant/rewrite/key_list.h"
+
+#include <ggufkit/rewrite.h>
+
+enum {
+    GK_SECTOR_BYTES = 512 /* the least that any disk writes whole or not at all */
+};
+
+/* What became of one key or tensor. */
+typedef struct gk_deed {
+    const char *action; /* "set", "add", "delete", "rename-key", "rename-tensor" or "drop-tensor" */
+    char *name;
+    char *new_name;                    /* or NULL */
+    char type[sizeof(gk_typing_name)]; /* of a key that was set or added */
+} gk_deed;
+
+/* How a run gets its files to the disk. */
+typedef enum gk_method {
+    GK_METHOD_COPY,      /* all of them, under new names */
+    GK_METHOD_UNCHANGED, /* this and the rest are in place */
+    GK_METHOD_PATCH,     /* one write to one sector of `file` */
+    GK_METHOD_REPLACE,   /* a copy of `file` takes its name */
+} gk_method;
+
+typedef struct gk_rewrite {
+    gk_key_list keys; /* of the first file */
+    bool keeps_files; /* each output file stands for one of the input's, and has its keys */
+    bool realigns;    /* the later shards too */
+    gk_deed *deeds;
+    size_t n_deeds;
+
+    gk_method method;
+    size_t file;
+    uint64_t stamp; /* of the model */
+    struct {
+        uint64_t offset;
+        size_t n_bytes;
+        uint8_t bytes[GK_SECTOR_BYTES];
+    } patch;
+} gk_rewrite;
+
+/* ---- plan.c ---- */
+
+/* gk_plan_rewrite(), for a merge that deletes the shards. */
+gk_status gk_plan_consuming(const gk_model *model, const char *output, uint64_t flags, gk_plan **out, gk_error *err);
+
+/* Declares a file's keys, but for the split keys of shards that the plan cuts. */
+gk_status gk_rewrite_declare_keys(const gk_plan *plan, size_t shard, gk_writer *writer, gk_error *err);
+
+/* Compares a file that has been laid out with the input. */
+gk_status gk_rewrite_review_file(gk_plan *plan, size_t file, const gk_writer *writer, gk_error *err);
+
+/* Accepts NULL. */
+void gk_rewrite_free(gk_rewrite *rewrite);
+
+/* ---- changes.c and setting.c ---- */
+
+/* Makes the options' changes, in order. */
+gk_status gk_rewrite_change(gk_plan *plan, const gk_rewrite_options *options, gk_error *err);
+
+gk_status gk_rewrite_set(gk_plan *plan, const char *key, const char *text, gk_error *err);
+gk_status gk_rewrite_set_file(gk_plan *plan, const char *key, const char *path, gk_error *err);
+gk_status gk_rewrite_align(gk_plan *plan, const char *size, gk_error *err);
+
+/* Fails unless a user may give a key that name and value. */
+gk_status gk_rewrite_check_key(const gk_key *key, gk_error *err);
+
+/* `new_name` may be NULL. */
+gk_status gk_rewrite_note(gk_rewrite *rewrite, const char *action, const char *name, const char *new_name,
+                          gk_error *err);
+
+/* ---- template.c: both pass any key that is no chat template's ---- */
+
+/* Fails if a file's text is a web page, a Git LFS pointer or a JSON object. */
+gk_status gk_template_check_file(const char *key, const char *text, gk_error *err);
+
+/* Warns if the text is neither Jinja nor a template's name. `advice` ends the message. */
+gk_status gk_template_review(gk_plan *plan, const char *key, const char *text, const char *advice, gk_error *err);
+
+/* ---- in_place.c and run.c ---- */
+
+/* Fails unless the model's files are ours to change or delete. `option` is what asks for that. */
+gk_status gk_rewrite_check_local(const gk_model *model, const char *option, gk_error *err);
+
+/* Sets the method, if that file's new header differs from the old. */
+gk_status gk_in_place_review(gk_plan *plan, size_t file, gk_string header, gk_error *err);
+
+/* Locks the file that will change, and fails if it is no longer the one that was planned for. Close *fd unless it is
+ * -1, even after a failure. */
+gk_status gk_in_place_lock(const gk_plan *plan, int *fd, gk_error *err);
+
+gk_status gk_in_place_patch(const gk_plan *plan, gk_error *err);
+
+gk_status gk_rewrite_run(gk_plan *plan, const gk_run_options *options, gk_error *err);
+
+static inline const gk_source *gk_shard_source(const gk_model *model, size_t shard)
+{
+    return &model->shards[shard].source;
+}
+
+#endif

@@ -1,0 +1,16 @@
+/* Names in which a * stands for any text. They match a whole name, so that dropping "output.weight" cannot take
+ * "attn_output.weight" too, as a regular expression would. */
+#ifndef GK_QUANT_REWRITE_WILDCARD_H
+#define GK_QUANT_REWRITE_WILDCARD_H
+
+#include <ggufkit/gguf.h>
+
+size_t gk_wildcard_count(const char *pattern);
+
+bool gk_wildcard_matches(const char *pattern, gk_string name);
+
+/* For a name that matches: `replacement`, with each * standing for what the same * of `pattern` did, and each of those
+ * but the last as short as it can be. The text is from malloc() and has a terminator, or is NULL. */
+gk_string gk_wildcard_replace(const char *pattern, gk_string name, const char *replacement);
+
+#endif

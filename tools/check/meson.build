@@ -1,0 +1,1 @@
+tool_sources += files('check.c', 'junit.c', 'report.c', 'sarif.c')

@@ -1,0 +1,102 @@
+/* ggufkit convert */
+#include "libgguf/import/families.h"
+#include "quant/mixes.h"
+#include "tools/commands.h"
+#include "tools/print.h"
+#include "tools/quantize/quantize.h"
+#include "tools/sources/open.h"
+
+#include <ggufkit/convert.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+static const cli_option options[] = {
+    {"--architecture", "NAME", "take the checkpoint for one of the architectures below", false},
+    {"--pre-tokenizer", "NAME", "llama.cpp's name for how the tokenizer splits text", false},
+    {"--set-config", "KEY=VALUE", "read config.json as if it had this JSON value; KEY may hold dots", true},
+    {"--skip-tensor", "REGEX", "leave out the checkpoint's tensors that match", true},
+    CLI_QUANTIZE_OPTIONS,
+    {0},
+};
+
+static void print_details(void)
+{
+    fputs("\nSOURCE is a folder with config.json, safetensors files and a tokenizer, or hf://OWNER/NAME.\n"
+          "Without TYPE, the weights keep their precision.\n\nArchitectures:\n ",
+          stdout);
+    for (size_t i = 0; gk_family_at(i); i++)
+        printf(" %s", gk_family_at(i)->model_type);
+    putchar('\n');
+    cli_print_mixes();
+    puts("\nExamples:\n  ggufkit convert hf://HuggingFaceTB/SmolLM2-135M-Instruct smollm2.gguf Q4_K_M\n"
+         "  ggufkit convert my-model 'my-model-{type}.gguf' BF16,Q8_0,Q4_K_M");
+}
+
+static void warn(void *context, const char *message)
+{
+    (void)context;
+    cli_warning("%s", message);
+}
+
+/* An option's values, ended by NULL, in an array from calloc(). */
+static const char **list_values(const cli_args *args, const char *name)
+{
+    size_t count = 0;
+    while (cli_nth_value(args, name, count))
+        count++;
+    const char **values = calloc(count + 1, sizeof *values);
+    for (size_t i = 0; values && i < count; i++)
+        values[i] = cli_nth_value(args, name, i);
+    return values;
+}
+
+static gk_status open_checkpoint(cli_job *job, gk_model **out, gk_error *err)
+{
+    const char **settings = list_values(job->args, "--set-config");
+    const char **skipped = list_values(job->args, "--skip-tensor");
+    const gk_checkpoint_options how = {.size = sizeof how,
+                                       .transport = cli_transport(),
+                                       .architecture = cli_value(job->args, "--architecture"),
+                                       .pre_tokenizer = cli_value(job->args, "--pre-tokenizer"),
+                                       .settings = settings,
+                                       .skipped_tensors = skipped,
+                                       .warn = warn};
+    const gk_status status = settings && skipped ? gk_checkpoint_open(job->input, &how, out, err) : gk_fail_memory(err);
+    free(settings);
+    free(skipped);
+    if (status == GK_OK && !job->plan.type)
+        job->plan.type = gk_checkpoint_precision(*out);
+    return status;
+}
+
+/* One type, or the start of a list of them. */
+static bool names_types(const char *text)
+{
+    char first[32] = "";
+    const size_t length = strcspn(text, ",");
+    if (length < sizeof first)
+        memcpy(first, text, length);
+    return !strpbrk(text, "./") && gk_mix_find(first);
+}
+
+static int run(const cli_args *args)
+{
+    const char *out = cli_operand(args, 1);
+    if (names_types(out)) {
+        cli_error("'%s' is a type, and OUT must come before it; a file of that name is ./%s", out, out);
+        return CLI_EXIT_ERROR;
+    }
+    return cli_quantize_run(args, NULL, open_checkpoint);
+}
+
+const cli_command cli_convert = {
+    .name = "convert",
+    .operands = "SOURCE OUT [TYPE[,TYPE]...]",
+    .min_operands = 2,
+    .max_operands = 3,
+    .summary = "Convert a Hugging Face checkpoint to GGUF of any type, in one pass",
+    .options = options,
+    .print_details = print_details,
+    .run = run,
+};

@@ -1,0 +1,1 @@
+tool_sources += files('diff.c', 'json.c', 'text.c')

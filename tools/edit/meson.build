@@ -1,0 +1,1 @@
+tool_sources += files('edit.c', 'report.c', 'rewrite.c')

@@ -1,0 +1,1 @@
+tool_sources += files('inspect.c', 'json.c', 'text.c', 'values.c')

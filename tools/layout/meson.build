@@ -1,0 +1,1 @@
+tool_sources += files('json.c', 'layout.c', 'shape.c', 'text.c', 'views.c')

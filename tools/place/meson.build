@@ -1,0 +1,1 @@
+tool_sources += files('json.c', 'place.c', 'text.c')

@@ -1,0 +1,165 @@
+#include "tools/quantize/job.h"
+
+#include "libgguf/checked.h"
+#include "quant/plan.h"
+#include "tools/print.h"
+#include "tools/quantize/report.h"
+#include "tools/quantize/watcher.h"
+#include "tools/sources/open.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* ---- Options ---- */
+
+static char *join(cli_job *job, const char *first, const char *between, const char *last)
+{
+    const size_t size = strlen(first) + strlen(between) + strlen(last) + 1;
+    char *text = malloc(size);
+    if (text)
+        snprintf(text, size, "%s%s%s", first, between, last);
+    job->out_of_memory |= !text;
+    return text;
+}
+
+static void add(cli_job *job, cli_list *list, const char *prefix, const char *text)
+{
+    char **items = realloc(list->items, (list->count + 2) * sizeof *items);
+    job->out_of_memory |= !items;
+    if (!items)
+        return;
+    list->items = items;
+    items[list->count++] = join(job, prefix, "", text);
+    items[list->count] = NULL;
+}
+
+static void free_list(cli_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free(list->items);
+}
+
+void cli_job_add_pattern(cli_job *job, const char *rule)
+{
+    add(job, &job->tensor_types, rule[0] == '@' ? "\\" : "", rule);
+}
+
+void cli_job_add_recipe(cli_job *job, const char *path)
+{
+    add(job, &job->tensor_types, "@", path);
+}
+
+cli_job cli_job_from(const cli_args *args)
+{
+    static const struct {
+        const char *option;
+        uint64_t flag;
+    } flags[] = {
+        {"--pure", GK_PLAN_PURE},
+        {"--leave-output-tensor", GK_PLAN_LEAVE_OUTPUT},
+        {"--allow-requantize", GK_PLAN_ALLOW_REQUANTIZE},
+        {"--no-fallback", GK_PLAN_NO_FALLBACK},
+        {"--keep-split", GK_PLAN_KEEP_SPLIT},
+        {"--resume", GK_PLAN_RESUME},
+        {"--no-check", GK_PLAN_NO_CHECK},
+    };
+    cli_job job = {.input = cli_operand(args, 0),
+                   .dry_run = cli_flag(args, "--dry-run"),
+                   .plan = {.size = sizeof job.plan,
+                            .effort = cli_value(args, "--effort"),
+                            .imatrix = cli_value(args, "--imatrix"),
+                            .output_tensor_type = cli_value(args, "--output-tensor-type"),
+                            .token_embedding_type = cli_value(args, "--token-embedding-type")}};
+    for (size_t i = 0; i < GK_COUNT_OF(flags); i++)
+        job.plan.flags |= cli_flag(args, flags[i].option) ? flags[i].flag : 0;
+
+    const char *name;
+    const char *value;
+    for (size_t at = 0; cli_next_option(args, &at, &name, &value);) {
+        if (strcmp(name, "--include-weights") == 0) {
+            add(&job, &job.include_weights, "", value);
+        } else if (strcmp(name, "--exclude-weights") == 0) {
+            add(&job, &job.exclude_weights, "", value);
+        } else if (strcmp(name, "--override-kv") == 0) {
+            add(&job, &job.key_overrides, "", value);
+        } else if (strcmp(name, "--prune-layers") == 0) {
+            char *before = job.prune_layers;
+            job.prune_layers = join(&job, before ? before : "", before ? "," : "", value);
+            free(before);
+        }
+    }
+    return job;
+}
+
+static gk_status make_plan(const cli_job *job, const gk_model *model, gk_plan **plan, gk_error *err)
+{
+    if (job->out_of_memory)
+        return gk_fail_memory(err);
+    gk_plan_options options = job->plan;
+    options.transport = cli_transport();
+    options.tensor_types = (const char *const *)job->tensor_types.items;
+    options.include_weights = (const char *const *)job->include_weights.items;
+    options.exclude_weights = (const char *const *)job->exclude_weights.items;
+    options.key_overrides = (const char *const *)job->key_overrides.items;
+    options.prune_layers = job->prune_layers;
+    return gk_plan_create(model, job->output, &options, plan, err);
+}
+
+/* ---- Running ---- */
+
+static int carry_out(const cli_job *job, const gk_model *model, gk_plan *plan, const gk_backend *backend)
+{
+    cli_outcome outcome = {.model = model,
+                           .plan = plan,
+                           .backend = gk_backend_name(backend),
+                           .device = gk_backend_device(backend),
+                           .dry_run = job->dry_run};
+    cli_watcher watcher = {.warnings = &plan->warnings};
+    cli_watcher_print_warnings(&watcher);
+    cli_warn_of_fallbacks(plan);
+    if (job->backend.max_buffer && strcmp(outcome.backend, "cpu") == 0)
+        cli_warning("--max-buffer has no effect, as there is no GPU to use");
+
+    gk_error err;
+    if (job->save_recipe && gk_plan_save_recipe(plan, job->save_recipe, &err) != GK_OK)
+        return cli_fail(&err);
+    if (!job->dry_run) {
+        const char *label = gk_plan_output(plan, 1) ? "All types" : gk_plan_output(plan, 0)->type;
+        if (cli_watch_plan(&watcher, label, plan, backend, job->threads, &err) != GK_OK)
+            return cli_fail(&err);
+        outcome.backend = gk_backend_name(gk_plan_backend(plan));
+        outcome.device = gk_backend_device(gk_plan_backend(plan));
+        outcome.seconds = watcher.seconds;
+        outcome.resumed = watcher.bar.first_fraction;
+    }
+    return job->json ? cli_report_json(&outcome) : cli_report_text(&outcome);
+}
+
+static gk_status open_input(cli_job *job, gk_model **model, gk_error *err)
+{
+    return job->open_input ? job->open_input(job, model, err) : cli_open_model(job->input, model, err);
+}
+
+int cli_job_run(cli_job *job)
+{
+    gk_backend *backend = NULL;
+    gk_model *model = NULL;
+    gk_plan *plan = NULL;
+    gk_error err;
+    job->backend.size = sizeof job->backend;
+    /* The backend comes last, since a GPU takes long to start. */
+    const bool ready = open_input(job, &model, &err) == GK_OK && make_plan(job, model, &plan, &err) == GK_OK &&
+                       gk_backend_open_with(&job->backend, &backend, &err) == GK_OK;
+    const int status = ready ? carry_out(job, model, plan, backend) : cli_fail(&err);
+    gk_plan_free(plan);
+    gk_model_close(model);
+    gk_backend_close(backend);
+    free_list(&job->tensor_types);
+    free_list(&job->include_weights);
+    free_list(&job->exclude_weights);
+    free_list(&job->key_overrides);
+    free(job->prune_layers);
+    cli_die_if_signalled();
+    return status;
+}

@@ -1,0 +1,94 @@
+/* ggufkit quantize */
+#include "tools/quantize/quantize.h"
+
+#include "libgguf/checked.h"
+#include "tools/commands.h"
+#include "tools/print.h"
+
+static const cli_option options[] = {
+    CLI_QUANTIZE_OPTIONS,
+    {0},
+};
+
+void cli_print_mixes(void)
+{
+    fputs("\nTypes, in any letter case (Q3_K, Q4_K and Q5_K mean the _M mix):", stdout);
+    for (size_t i = 0; gk_mix_name(i); i++)
+        printf("%s%s", i % 10 ? " " : "\n  ", gk_mix_name(i));
+    putchar('\n');
+}
+
+static void print_details(void)
+{
+    cli_print_mixes();
+    puts("\nExamples:\n  ggufkit quantize model-f16.gguf model-q4.gguf Q4_K_M --imatrix imatrix.gguf\n"
+         "  ggufkit quantize model-f16.gguf 'model-{type}.gguf' IQ3_M,Q4_K_M,Q8_0 --imatrix imatrix.gguf");
+}
+
+bool cli_shard_limits(const cli_args *args, const char *size_option, const char *count_option, uint64_t *max_bytes,
+                      uint64_t *max_tensors)
+{
+    if (!cli_bytes(args, size_option, max_bytes) || !cli_number(args, count_option, 1, UINT32_MAX, max_tensors))
+        return false;
+    if (cli_flag(args, size_option) && *max_tensors)
+        cli_error("give %s or %s, not both", size_option, count_option);
+    else if (cli_flag(args, size_option) && !*max_bytes)
+        cli_error("%s must be more than 0", size_option);
+    else
+        return true;
+    return false;
+}
+
+int cli_quantize_run(const cli_args *args, const char *default_type, cli_input_opener *open_input)
+{
+    uint64_t threads = 0;
+    uint64_t max_buffer = 0;
+    uint64_t shard_bytes = 0;
+    uint64_t shard_tensors = 0;
+    if (!cli_shard_limits(args, "--split-max-size", "--split-max-tensors", &shard_bytes, &shard_tensors))
+        return CLI_EXIT_ERROR;
+    if (!cli_number(args, "--threads", 1, CLI_MAX_THREADS, &threads) || !cli_bytes(args, "--max-buffer", &max_buffer))
+        return CLI_EXIT_ERROR;
+    if (cli_flag(args, "--save-recipe") && !cli_flag(args, "--dry-run"))
+        return cli_error("--save-recipe needs --dry-run (a model that has been written is itself a recipe)");
+
+    cli_job job = cli_job_from(args);
+    job.output = cli_operand(args, 1);
+    job.open_input = open_input;
+    job.args = args;
+    job.plan.type = cli_operand(args, 2) ? cli_operand(args, 2) : default_type;
+    job.plan.flags |= cli_flag(args, "--force") ? GK_PLAN_REPLACE : 0;
+    job.plan.flags |= cli_flag(args, "--metadata-shard") ? GK_PLAN_METADATA_SHARD : 0;
+    job.plan.max_shard_bytes = shard_bytes;
+    job.plan.max_shard_tensors = shard_tensors;
+    job.backend.name = cli_value(args, "--backend");
+    job.backend.devices = cli_value(args, "--device");
+    job.backend.max_buffer = gk_max(max_buffer, cli_flag(args, "--max-buffer")); /* 0 would mean no limit */
+    job.save_recipe = cli_value(args, "--save-recipe");
+    job.threads = threads;
+    job.json = cli_flag(args, "--json");
+
+    /* A pattern on the command line is an exception to any recipe. */
+    const char *value;
+    for (size_t i = 0; (value = cli_nth_value(args, "--tensor-type", i)); i++)
+        cli_job_add_pattern(&job, value);
+    for (size_t i = 0; (value = cli_nth_value(args, "--recipe", i)); i++)
+        cli_job_add_recipe(&job, value);
+    return cli_job_run(&job);
+}
+
+static int run(const cli_args *args)
+{
+    return cli_quantize_run(args, NULL, NULL);
+}
+
+const cli_command cli_quantize = {
+    .name = "quantize",
+    .operands = "IN OUT TYPE[,TYPE]...",
+    .min_operands = 3,
+    .max_operands = 3,
+    .summary = "Quantize a model to one or more of llama.cpp's types",
+    .options = options,
+    .print_details = print_details,
+    .run = run,
+};

@@ -1,0 +1,64 @@
+#include "tools/sources/hub_choice.h"
+
+#include "libgguf/error.h"
+#include "libgguf/shards.h"
+
+#include <fnmatch.h>
+#include <fts.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FILE_KEY "rfilename"
+
+enum {
+    MAX_LISTED_BYTES = 780 /* what an error has room for */
+};
+
+json_t *cli_hub_list_folder(const char *folder)
+{
+    json_t *files = json_array();
+    char *roots[] = {strdup(folder), NULL};
+    FTS *walk = roots[0] ? fts_open(roots, FTS_LOGICAL, NULL) : NULL;
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));)
+        if (entry->fts_info == FTS_F && entry->fts_level > 0)
+            json_array_append_new(files, json_pack("{ss}", FILE_KEY, entry->fts_path + strlen(folder) + 1));
+    if (walk)
+        fts_close(walk);
+    free(roots[0]);
+    return files;
+}
+
+static bool is_model(const char *path, const char *folder)
+{
+    gk_split split = {0};
+    if (!path || strncmp(path, folder, strlen(folder)) != 0)
+        return false;
+    gk_split_of_path(path, &split);
+    return split.number == 0 &&
+           (fnmatch("*.gguf", path, FNM_CASEFOLD) == 0 || fnmatch("*.gguf.gz", path, FNM_CASEFOLD) == 0);
+}
+
+gk_status cli_hub_choose(const json_t *files, const char *place, cli_hub_name *name, gk_error *err)
+{
+    char list[MAX_LISTED_BYTES] = "";
+    size_t length = 0;
+    size_t n_listed = 0;
+    size_t n_models = 0;
+    const char *model = NULL;
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const char *path = json_string_value(json_object_get(json_array_get(files, i), FILE_KEY));
+        if (!is_model(path, name->file))
+            continue;
+        model = path;
+        n_models++;
+        if (length + strlen(", ") + strlen(path) < sizeof list)
+            length += (size_t)snprintf(list + length, sizeof list - length, "%s%s", n_listed++ ? ", " : "", path);
+    }
+    if (n_models == 1)
+        return cli_hub_name_set_file(name, model, err);
+    if (n_models == 0)
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s has no GGUF file; 'ggufkit convert' makes one from a checkpoint",
+                       place);
+    return gk_fail(err, GK_ERR_ARGUMENT, "%s has %zu models, so name one: %s%s", place, n_models, list,
+                   n_listed < n_models ? ", ..." : "");
+}

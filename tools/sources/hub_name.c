@@ -1,0 +1,74 @@
+#include "tools/sources/hub_name.h"
+
+#include "libgguf/error.h"
+#include "tools/sources/hub.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool skip(const char **text, const char *prefix)
+{
+    const bool is_there = strncmp(*text, prefix, strlen(prefix)) == 0;
+    *text += is_there ? strlen(prefix) : 0;
+    return is_there;
+}
+
+static bool is_safe_path(const char *path)
+{
+    while (*path) {
+        const size_t length = strcspn(path, "/");
+        if (length <= 2 && strspn(path, ".") == length)
+            return false;
+        path += length + (path[length] == '/');
+    }
+    return true;
+}
+
+static bool take_word(const char **text, char *word)
+{
+    size_t length = 0;
+    for (; length < CLI_HUB_PART_BYTES - 1 && **text && (isalnum((unsigned char)**text) || strchr("-_.", **text));)
+        word[length++] = *(*text)++;
+    return length > 0 && is_safe_path(word);
+}
+
+/* A slash in it is written %2F, except in the hub's own two kinds of reference. */
+static bool take_revision(const char **text, char *revision)
+{
+    const char *at = *text;
+    if (!skip(text, "refs/pr/"))
+        skip(text, "refs/convert/");
+    *text += strcspn(*text, "/");
+    size_t length = 0;
+    while (at < *text && length < CLI_HUB_PART_BYTES - 1) {
+        const bool is_escape = at[0] == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
+        revision[length++] = (char)(is_escape ? strtol((char[]){at[1], at[2], '\0'}, NULL, 16) : at[0]);
+        at += is_escape ? 3 : 1;
+    }
+    return at == *text && length > 0 && strlen(revision) == length && is_safe_path(revision);
+}
+
+gk_status cli_hub_name_set_file(cli_hub_name *name, const char *file, gk_error *err)
+{
+    if (strlen(file) >= sizeof name->file || !is_safe_path(file))
+        return gk_fail(err, GK_ERR_ARGUMENT, "a file's path on the hub has under %d bytes, and no '.', '..' or '//'",
+                       CLI_HUB_FILE_BYTES);
+    memcpy(name->file, file, strlen(file) + 1);
+    return GK_OK;
+}
+
+gk_status cli_hub_name_parse(const char *text, cli_hub_name *name, gk_error *err)
+{
+    const char *at = text + strlen(CLI_HUB_SCHEME);
+    *name = (cli_hub_name){.is_dataset = skip(&at, "datasets/")};
+    bool is_sound = take_word(&at, name->owner) && skip(&at, "/") && take_word(&at, name->repository);
+    if (is_sound && skip(&at, "@"))
+        is_sound = take_revision(&at, name->revision);
+    else
+        memcpy(name->revision, "main", sizeof "main");
+    if (!is_sound || (*at && *at != '/'))
+        return gk_fail(err, GK_ERR_ARGUMENT, "a name on the hub has the form hf://owner/name[@revision][/file]");
+    name->prefix_length = (size_t)(at - text);
+    return cli_hub_name_set_file(name, at + strspn(at, "/"), err);
+}

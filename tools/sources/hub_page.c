@@ -1,0 +1,75 @@
+#include "tools/sources/hub_page.h"
+
+#include "libgguf/checked.h"
+#include "libgguf/error.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+typedef struct address {
+    char repository[256]; /* [datasets/]owner/name */
+    char rest[16];        /* the start of the path after it, without its first slash */
+} address;
+
+/* NULL if the URL is not on `site`. */
+static const char *path_on(const char *url, const char *site)
+{
+    const size_t length = strlen(site);
+    return strncasecmp(url, site, length) == 0 && url[length] == '/' ? url + length + 1 : NULL;
+}
+
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static bool parse(const char *url, const char *hub, address *out)
+{
+    const char *path = path_on(url, hub);
+    if (!path && !(path = path_on(url, "https://huggingface.co")))
+        return false;
+    const char *owner = starts_with(path, "datasets/") ? strchr(path, '/') + 1 : path;
+    const char *slash = owner + strcspn(owner, "/?#");
+    if (*slash != '/')
+        return false;
+    const char *end = slash + 1 + strcspn(slash + 1, "/?#");
+    const char *rest = end + (*end == '/');
+    snprintf(out->repository, sizeof out->repository, "%.*s", (int)(end - path), path);
+    snprintf(out->rest, sizeof out->rest, "%.*s", (int)strcspn(rest, "?#"), rest);
+    return end > slash + 1;
+}
+
+static bool is_markup(cli_remote *remote)
+{
+    char start[16] = "";
+    const size_t n = (size_t)gk_min(cli_remote_size(remote), sizeof start - 1);
+    return cli_remote_read(remote, 0, start, n, NULL) == GK_OK && starts_with(start + strspn(start, " \r\n"), "<!");
+}
+
+static gk_status advise(const address *page, gk_transport_file *file, gk_error *err)
+{
+    *file = (gk_transport_file){0};
+    return gk_fail(
+        err, GK_ERR_ARGUMENT,
+        "this is the address of a page on the hub; give hf://%s, with /FILE for one file, or an address with "
+        "/resolve/ in place of /blob/ or /tree/",
+        page->repository);
+}
+
+gk_status cli_open_unless_page(const cli_client *client, const char *url, gk_transport_file *file, cli_remote **out,
+                               gk_error *err)
+{
+    address page;
+    const bool is_on_hub = parse(url, client->hub, &page);
+    if (is_on_hub && (starts_with(page.rest, "blob/") || starts_with(page.rest, "tree/")))
+        return advise(&page, file, err);
+
+    /* A mirror may well serve files at the other addresses, so its answer decides. convert asks for config.json first.
+     */
+    const gk_status status = cli_remote_open(client, url, INT64_MAX, file, out, err);
+    if (is_on_hub && (status == GK_OK ? !page.rest[0] && is_markup(*out)
+                                      : file->is_missing && strcmp(page.rest, "config.json") == 0))
+        return advise(&page, file, err);
+    return status;
+}

@@ -1,0 +1,183 @@
+#include "tools/sources/remote.h"
+
+#include "libgguf/checked.h"
+#include "libgguf/error.h"
+#include "libgguf/files.h"
+#include "libgguf/source.h"
+#include "tools/sources/stream.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    PIECE_BYTES = 64 << 10
+};
+
+struct cli_remote {
+    cli_resource resource;
+    atomic_bool is_stopped;
+    uint64_t size;
+    uint8_t head[PIECE_BYTES]; /* came with the first answer */
+    size_t n_head;
+
+    /* For a server that ignores ranges */
+    pthread_mutex_t lock;
+    cli_stream download;
+    gk_source spool; /* holds the bytes after the head, each at its own offset */
+    uint64_t spool_end;
+};
+
+/* ---- The temporary file. The lock is held. ---- */
+
+/* Not /tmp, which is often in memory. */
+static const char *spool_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return folder && *folder ? folder : "/var/tmp";
+}
+
+static gk_status fail_spool(gk_error *err)
+{
+    return gk_fail_system(err, errno, "the server ignores ranges, and the download cannot be kept in %s (TMPDIR)",
+                          spool_folder());
+}
+
+static gk_status create_spool(cli_remote *remote, gk_error *err)
+{
+    char *path = gk_path_with(spool_folder(), "/ggufkit-XXXXXX");
+    if (!path)
+        return gk_fail_memory(err);
+    remote->spool.fd = mkostemp(path, O_CLOEXEC);
+    remote->spool.has_fd = remote->spool.fd >= 0;
+    const gk_status status = remote->spool.has_fd && unlink(path) == 0 ? GK_OK : fail_spool(err);
+    free(path);
+    return status;
+}
+
+static gk_status append(cli_remote *remote, const uint8_t *bytes, size_t n_bytes, gk_error *err)
+{
+    if (n_bytes > 0 && !remote->spool.has_fd)
+        GK_TRY(create_spool(remote, err));
+    for (size_t done = 0; done < n_bytes;) {
+        const ssize_t n = pwrite(remote->spool.fd, bytes + done, n_bytes - done, (off_t)(remote->spool_end + done));
+        if (n < 0 && errno != EINTR)
+            return fail_spool(err);
+        done += n > 0 ? (size_t)n : 0;
+    }
+    remote->spool_end += n_bytes;
+    return GK_OK;
+}
+
+/* Stops early at the end of the file. */
+static gk_status download_to(cli_remote *remote, uint64_t end, gk_error *err)
+{
+    uint8_t piece[PIECE_BYTES];
+    for (size_t n = sizeof piece; n == sizeof piece && remote->spool_end < end;) {
+        GK_TRY(cli_stream_read(&remote->download, remote->spool_end, piece, &n, err));
+        const gk_status status = append(remote, piece, n, err);
+        if (status != GK_OK) {
+            cli_stream_close(&remote->download); /* which is now ahead of the spool */
+            return status;
+        }
+    }
+    return GK_OK;
+}
+
+/* ---- The interface ---- */
+
+static gk_status start(cli_remote *remote, uint64_t most, gk_error *err)
+{
+    remote->download = (cli_stream){.resource = &remote->resource, .end = sizeof remote->head};
+    remote->n_head = sizeof remote->head;
+    GK_TRY(cli_stream_read(&remote->download, 0, remote->head, &remote->n_head, err));
+    remote->spool_end = remote->n_head;
+    remote->size = remote->resource.first.size;
+    remote->download.end = gk_min(remote->size, INT64_MAX);
+    if (remote->size == CLI_UNKNOWN_SIZE) {
+        GK_TRY(download_to(remote, most + 1, err));
+        remote->size = remote->spool_end;
+    }
+    if (!remote->resource.ignores_ranges || remote->spool_end == remote->size)
+        cli_stream_close(&remote->download);
+    return remote->size <= most ? GK_OK : gk_fail(err, GK_ERR_UNSUPPORTED, "the server's answer is too large");
+}
+
+gk_status cli_remote_open(const cli_client *client, const char *url, uint64_t most, gk_transport_file *file,
+                          cli_remote **out, gk_error *err)
+{
+    cli_remote *remote = *out = calloc(1, sizeof *remote);
+    if (!remote)
+        return gk_fail_memory(err);
+    cli_resource *resource = &remote->resource;
+    pthread_mutex_init(&remote->lock, NULL);
+    pthread_mutex_init(&resource->lock, NULL);
+    resource->client = *client;
+    resource->client.stops[1] = &remote->is_stopped;
+    resource->url = strdup(url);
+    const gk_status status = resource->url ? start(remote, most, err) : gk_fail_memory(err);
+    file->is_missing = resource->is_missing;
+    file->may_be_missing = resource->may_be_missing;
+    if (status != GK_OK) {
+        cli_remote_close(remote);
+        *out = NULL;
+        return status;
+    }
+    file->size = remote->size;
+    file->version = resource->first.etag[0] == '"' ? resource->first.etag : NULL; /* a weak one starts with W/ */
+    return GK_OK;
+}
+
+uint64_t cli_remote_size(const cli_remote *remote)
+{
+    return remote->size;
+}
+
+const char *cli_remote_commit(const cli_remote *remote)
+{
+    return remote->resource.first.commit;
+}
+
+gk_status cli_remote_read(cli_remote *remote, uint64_t offset, void *buffer, size_t n_bytes, gk_error *err)
+{
+    const uint64_t end = offset + n_bytes;
+    if (offset < remote->n_head) {
+        const size_t n = (size_t)(gk_min(end, remote->n_head) - offset);
+        memcpy(buffer, remote->head + offset, n);
+        buffer = (uint8_t *)buffer + n;
+        offset += n;
+        n_bytes -= n;
+    }
+    if (n_bytes == 0)
+        return GK_OK;
+    if (remote->resource.ignores_ranges) {
+        pthread_mutex_lock(&remote->lock);
+        const gk_status status = download_to(remote, end, err);
+        pthread_mutex_unlock(&remote->lock);
+        return status == GK_OK ? gk_source_read(&remote->spool, offset, buffer, n_bytes, err) : status;
+    }
+    cli_stream stream = {.resource = &remote->resource, .end = end};
+    const gk_status status = cli_stream_read(&stream, offset, buffer, &n_bytes, err);
+    cli_stream_close(&stream);
+    return status;
+}
+
+void cli_remote_stop(cli_remote *remote)
+{
+    remote->is_stopped = true;
+}
+
+void cli_remote_close(cli_remote *remote)
+{
+    if (!remote)
+        return;
+    cli_stream_close(&remote->download);
+    gk_source_close(&remote->spool);
+    pthread_mutex_destroy(&remote->lock);
+    pthread_mutex_destroy(&remote->resource.lock);
+    free(remote->resource.url);
+    free(remote->resource.shortcut);
+    free(remote);
+}
