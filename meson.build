@@ -32,7 +32,7 @@ endforeach
 lib_sources = []
 lib_args = []
 lib_whole = [] # static libraries that need compiler flags of their own
-lib_deps = [cc.find_library('m', required: false), dependency('threads')]
+lib_deps = [cc.find_library('m', required: false), dependency('threads'), dependency('dl')]
 public_headers = []
 
 subdir('libgguf')

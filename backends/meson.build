@@ -24,3 +24,4 @@ endforeach
 subdir('gpu')
 subdir('cuda')
 subdir('vulkan')
+subdir('llama')

@@ -57,9 +57,10 @@ gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options,
     const bool excludes = gk_count_strings(options->exclude_weights) > 0;
     if (includes && excludes)
         return gk_fail(err, GK_ERR_ARGUMENT, "--include-weights and --exclude-weights cannot go together");
-    if (options->imatrix)
-        GK_TRY(gk_imatrix_open(options->imatrix, options->transport, &plan->imatrix, err));
-    if (plan->imatrix && gk_name_is_url(options->imatrix) && plan->imatrix->file.local_path)
+    const char *path = options->imatrix ? options->imatrix : options->calibration;
+    if (path)
+        GK_TRY(gk_imatrix_open(path, options->transport, &plan->imatrix, err));
+    if (plan->imatrix && gk_name_is_url(path) && plan->imatrix->file.local_path)
         GK_TRY(gk_plan_add_input(plan, plan->imatrix->file.local_path, err));
     if (includes)
         return narrow(plan, "--include-weights", options->include_weights, true, err);

@@ -2,6 +2,7 @@ public_headers += files('include/ggufkit/quantize.h', 'include/ggufkit/rewrite.h
 
 lib_sources += files(
   'backend.c',
+  'blas.c',
   'choose.c',
   'decode.c',
   'drafts.c',
@@ -35,3 +36,7 @@ subdir('audit')
 subdir('diff')
 subdir('convert')
 subdir('rewrite')
+subdir('feedback')
+subdir('budget')
+subdir('measure')
+subdir('parts')

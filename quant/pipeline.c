@@ -1,6 +1,7 @@
 /* Runs a plan, from opening its files to naming them. */
 #include "libgguf/options.h"
 #include "libgguf/types.h"
+#include "quant/feedback/feedback.h"
 #include "quant/formats.h"
 #include "quant/resume.h"
 #include "quant/rewrite/rewrite.h"
@@ -103,10 +104,22 @@ const gk_backend *gk_plan_backend(const gk_plan *plan)
     return plan->backend;
 }
 
+bool gk_plan_is_published(const gk_plan *plan)
+{
+    return plan->is_published;
+}
+
+static gk_status while_feeding(void *context, uint64_t n_weights, gk_error *err)
+{
+    const run *r = context;
+    const uint64_t done = r->state.done.n_weights + n_weights;
+    return done < r->weights_total ? report(r, done, err) : GK_OK;
+}
+
 static gk_status carry_out(run *r, const gk_backend *backend, gk_error *err)
 {
     gk_state *state = &r->state;
-    GK_TRY(gk_state_begin(state, r->plan, !backend->may_differ, err));
+    GK_TRY(gk_state_begin(state, r->plan, !backend->may_differ && !r->plan->calibration, err));
     GK_TRY(report(r, state->done.n_weights, err));
     const gk_work work = {.drafts = &state->drafts,
                           .backend = backend,
@@ -118,10 +131,12 @@ static gk_status carry_out(run *r, const gk_backend *backend, gk_error *err)
                           .context = r};
     GK_TRY(check_input(r, work, err));
     GK_TRY(gk_work_run(&work, err));
+    GK_TRY(gk_feedback_run(r->plan, &state->drafts, backend, r->options.threads, while_feeding, r, err));
     for (size_t i = 0; i < r->plan->n_steps; i++)
         GK_TRY(warn_of_range(r->plan, i, state->peaks[i], err));
     GK_TRY(report(r, r->weights_total, err));
     GK_TRY(gk_state_publish(state, err));
+    r->plan->is_published = true;
     return gk_plan_remove_stale(r->plan, err);
 }
 
@@ -137,6 +152,7 @@ gk_status gk_plan_run(gk_plan *plan, const gk_backend *backend, const gk_run_opt
         return gk_rewrite_run(plan, &r.options, err);
     for (size_t i = 0; i < plan->n_steps; i++)
         r.weights_total += plan->steps[i].source->n_weights;
+    r.weights_total += gk_feedback_work(plan);
 
     GK_TRY(choose_backend(plan, backend, r.options.threads, err));
     const gk_status status = carry_out(&r, plan->backend, err);

@@ -4,6 +4,7 @@
 #include "libgguf/checked.h"
 #include "libgguf/keys.h"
 #include "libgguf/options.h"
+#include "quant/feedback/feedback.h"
 #include "quant/rewrite/rewrite.h"
 
 #include <stdlib.h>
@@ -64,6 +65,10 @@ static gk_status read_request(gk_plan *plan, const gk_plan_options *options, gk_
     plan->alignment = gk_edits_u32_or(&plan->edits, GK_KEY_ALIGNMENT, gk_model_alignment(plan->model));
     plan->max_shard_bytes = options->max_shard_bytes;
     plan->max_shard_tensors = options->max_shard_tensors;
+    if (options->part > options->n_parts || (options->n_parts && !options->part))
+        return gk_fail(err, GK_ERR_ARGUMENT, "in --part K/N, K runs from 1 to N");
+    plan->part = options->part;
+    plan->n_parts = options->n_parts;
     return options->imatrix ? gk_plan_add_input(plan, options->imatrix, err) : GK_OK;
 }
 
@@ -124,12 +129,14 @@ static gk_status fill(gk_plan *plan, const char *output, const gk_plan_options *
     GK_TRY(read_request(plan, options, err));
     GK_TRY(list_steps(plan, err));
     GK_TRY(gk_plan_add_outputs(plan, options->type, err));
+    GK_TRY(gk_plan_open_calibration(plan, options, err));
     GK_TRY(gk_plan_open_importance(plan, options, err));
     GK_TRY(gk_plan_choose_types(plan, options, err));
     if (!(plan->flags & GK_PLAN_NO_CHECK))
         GK_TRY(gk_plan_check_model(plan, err));
     GK_TRY(gk_plan_match_importance(plan, err));
     GK_TRY(gk_plan_check_types(plan, err));
+    GK_TRY(gk_plan_assign_feedback(plan, err));
     GK_TRY(gk_plan_cut_shards(plan, err));
     if (output) {
         GK_TRY(gk_plan_name_files(plan, output, err));
@@ -178,6 +185,7 @@ void gk_plan_free(gk_plan *plan)
         free(plan->outputs[i].tensors);
     gk_warnings_clear(&plan->warnings);
     gk_imatrix_close(plan->imatrix);
+    gk_model_close(plan->calibration);
     gk_edits_clear(&plan->edits);
     free_strings(plan->inputs);
     free_strings(plan->paths);

@@ -22,6 +22,7 @@ typedef struct gk_step {
     bool eligible;                      /* any other keeps its type, whatever is asked */
     const gk_imatrix_entry *importance; /* NULL unless an output is weighted by it */
     bool *reached;                      /* for each expert, whether its importance is of any use */
+    const gk_tensor *covariance;        /* in the plan's calibration file; NULL if that has none for it */
 } gk_step;
 
 typedef struct gk_output {
@@ -42,6 +43,8 @@ struct gk_plan {
     gk_effort effort;
     gk_imatrix *imatrix; /* or NULL */
     bool imatrix_is_narrowed;
+    gk_model *calibration;  /* or NULL */
+    uint32_t part, n_parts; /* 0 and 0 for the whole */
     gk_pruning pruning;
     gk_edits edits;
     char **inputs; /* the paths of all but the model, ended by NULL; or NULL */
@@ -60,6 +63,7 @@ struct gk_plan {
     uint64_t header_digest; /* of them all */
 
     const gk_backend *backend; /* of the last run */
+    bool is_published;
     gk_warnings warnings;
 };
 

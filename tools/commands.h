@@ -5,16 +5,19 @@
 #include "tools/options.h"
 
 extern const cli_command cli_backends;
+extern const cli_command cli_calibrate;
 extern const cli_command cli_check;
 extern const cli_command cli_convert;
 extern const cli_command cli_diff;
 extern const cli_command cli_edit;
+extern const cli_command cli_eval;
 extern const cli_command cli_hash;
 extern const cli_command cli_inspect;
 extern const cli_command cli_layout;
 extern const cli_command cli_merge;
 extern const cli_command cli_place;
 extern const cli_command cli_quantize;
+extern const cli_command cli_report;
 extern const cli_command cli_split;
 
 /* Chosen by the name that the program is called by. */

@@ -1,7 +1,23 @@
 tool_deps = []
 tool_sources = files('findings.c', 'json.c', 'main.c', 'options.c', 'print.c')
 subdir('sources')
-commands = ['backends', 'check', 'convert', 'diff', 'edit', 'hash', 'inspect', 'layout', 'merge', 'place', 'quantize', 'split']
+commands = [
+  'backends',
+  'calibrate',
+  'check',
+  'convert',
+  'diff',
+  'edit',
+  'eval',
+  'hash',
+  'inspect',
+  'layout',
+  'merge',
+  'place',
+  'quantize',
+  'report',
+  'split',
+]
 foreach command : commands
   subdir(command)
 endforeach

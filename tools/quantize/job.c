@@ -103,7 +103,14 @@ static gk_status make_plan(const cli_job *job, const gk_model *model, gk_plan **
     options.exclude_weights = (const char *const *)job->exclude_weights.items;
     options.key_overrides = (const char *const *)job->key_overrides.items;
     options.prune_layers = job->prune_layers;
-    return gk_plan_create(model, job->output, &options, plan, err);
+    options.threads = job->threads;
+    gk_backend *cpu = NULL; /* samples are too small for a GPU */
+    if (options.target_bytes || options.target_bits_per_weight > 0)
+        GK_TRY(gk_backend_open("cpu", &cpu, err));
+    options.backend = cpu;
+    const gk_status status = gk_plan_create(model, job->output, &options, plan, err);
+    gk_backend_close(cpu);
+    return status;
 }
 
 /* ---- Running ---- */

@@ -1,1 +1,1 @@
-tool_sources += files('job.c', 'llama_quantize.c', 'progress.c', 'quantize.c', 'report.c', 'watcher.c')
+tool_sources += files('calibration.c', 'job.c', 'llama_quantize.c', 'progress.c', 'quantize.c', 'report.c', 'watcher.c')

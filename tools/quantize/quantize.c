@@ -5,6 +5,9 @@
 #include "tools/commands.h"
 #include "tools/print.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 static const cli_option options[] = {
     CLI_QUANTIZE_OPTIONS,
     {0},
@@ -39,6 +42,23 @@ bool cli_shard_limits(const cli_args *args, const char *size_option, const char 
     return false;
 }
 
+static bool read_part(const cli_args *args, gk_plan_options *plan)
+{
+    const char *text = cli_value(args, "--part");
+    if (!text)
+        return true;
+    char *end;
+    const unsigned long part = strtoul(text, &end, 10);
+    const unsigned long n_parts = *end == '/' ? strtoul(end + 1, &end, 10) : 0;
+    if (*end || text[strspn(text, "0123456789/")] || part < 1 || part > n_parts || n_parts > UINT32_MAX) {
+        cli_error("--part takes K/N, with K from 1 to N, not '%s'", text);
+        return false;
+    }
+    plan->part = (uint32_t)part;
+    plan->n_parts = (uint32_t)n_parts;
+    return true;
+}
+
 int cli_quantize_run(const cli_args *args, const char *default_type, cli_input_opener *open_input)
 {
     uint64_t threads = 0;
@@ -52,7 +72,14 @@ int cli_quantize_run(const cli_args *args, const char *default_type, cli_input_o
     if (cli_flag(args, "--save-recipe") && !cli_flag(args, "--dry-run"))
         return cli_error("--save-recipe needs --dry-run (a model that has been written is itself a recipe)");
 
+    gk_plan_options asked = {0};
+    if (!read_part(args, &asked))
+        return CLI_EXIT_ERROR;
+
     cli_job job = cli_job_from(args);
+    job.plan.part = asked.part;
+    job.plan.n_parts = asked.n_parts;
+    job.plan.calibration = cli_value(args, "--calibration");
     job.output = cli_operand(args, 1);
     job.open_input = open_input;
     job.args = args;

@@ -13,6 +13,14 @@
 #define CLI_QUANTIZE_OPTIONS \
     CLI_JOB_OPTIONS, \
     CLI_SHARD_OPTIONS("--split-"), \
+    {"--target-size", "SIZE", "in place of TYPE, choose the best types that fit this size", false}, \
+    {"--target-bpw", "X", "the same, in bits per weight", false}, \
+    {"--calibration", "TEXT", "run the model on this text, and round with error feedback", false}, \
+    {"--chunks", "N", "with --calibration, use at most N chunks of the text", false}, \
+    {"--context", "N", "with --calibration, the tokens in a chunk (default: 512)", false}, \
+    {"--parse-special", NULL, "with --calibration, take chat markers for special tokens", false}, \
+    {"--memory", "SIZE", "with --calibration, hold at most this much covariance at a time", false}, \
+    {"--part", "K/N", "do share K of N; the last to finish publishes OUT", false}, \
     {"--recipe", "FILE", "take types from a file of REGEX=TYPE lines, or from another GGUF", true}, \
     {"--save-recipe", "FILE", "with --dry-run, write the tensors' types as a recipe", false}, \
     {"--threads", "N", "worker threads (default: one for each usable CPU)", false}, \

@@ -53,7 +53,7 @@ enum {
 typedef struct gk_plan_options {
     size_t size;        /* sizeof(gk_plan_options) */
     uint64_t flags;     /* GK_PLAN_... */
-    const char *type;   /* a mix, such as "Q4_K_M", or several with commas between; required */
+    const char *type;   /* a mix, such as "Q4_K_M", or several with commas between; required without a target */
     const char *effort; /* "fast", "default" or "best" */
 
     /* The path of an importance matrix, in either form. Either list narrows it, by parts of its entries' names. */
@@ -77,6 +77,21 @@ typedef struct gk_plan_options {
     uint64_t max_shard_tensors;
 
     const gk_transport *transport; /* for an importance matrix or a model of types that is a URL */
+
+    /* The path of a file that gk_calibrate() wrote with covariances. Weights are then rounded with error feedback, on
+     * the CPU and through OpenBLAS, so the bytes may differ from machine to machine, and the run can be neither resumed
+     * nor split into parts. It also serves as the importance matrix, if none is given. */
+    const char *calibration;
+
+    /* Either stands in for `type`: each tensor gets the type that does the least harm within that size, which counts
+     * whole files. Planning then encodes sampled rows, on `backend` (which it needs) with `threads` threads. */
+    uint64_t target_bytes;
+    double target_bits_per_weight;
+    const gk_backend *backend;
+    size_t threads;
+
+    /* This process does only its share of the work, counting from 1. See gk_plan_run(). */
+    uint32_t part, n_parts;
 } gk_plan_options;
 
 /* Plans one output for each mix, and makes every check that needs no pass over the weights. Writes nothing.
@@ -107,6 +122,7 @@ typedef struct gk_planned_tensor {
     gk_type wanted_type;   /* differs from `type` in a fallback, ... */
     bool lacks_importance; /* ... for this reason, or else because its block does not divide the rows */
     bool weighted;         /* the importance matrix guides its encoding */
+    bool feedback;         /* it is rounded with error feedback */
 } gk_planned_tensor;
 
 /* Outputs are in the order of gk_plan_options.type, and tensors in that of the files. NULL past the last. */
@@ -147,6 +163,9 @@ GK_API gk_status gk_plan_run(gk_plan *plan, const gk_backend *backend, const gk_
 /* What the last run encoded on: its backend or, if "auto" had picked a GPU that could not start it, the CPU, with a
  * warning. It lasts as long as the backend that was given. NULL before a run. */
 GK_API const gk_backend *gk_plan_backend(const gk_plan *plan);
+
+/* Whether the last run gave the outputs their names, which of several parts only the last to finish does. */
+GK_API bool gk_plan_is_published(const gk_plan *plan);
 
 /* Decodes `n_rows` rows into `weights`, which has room for n_rows * shape[0] floats. Rows are numbered through
  * the whole tensor, expert after expert. The values are ggml's, bit for bit. Threads may share the model. */

@@ -1,0 +1,2 @@
+/* quantize --calibration TEXT */
+#include "tools/quantize/job.h"
