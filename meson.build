@@ -19,14 +19,16 @@ add_project_arguments(
   cc.get_supported_arguments('-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla'),
   language: 'c',
 )
+if meson.is_subproject()
+  add_project_arguments('-std=c11', language: 'c') # older Mesons give a subproject its parent's c_std
+endif
+
+with_command = get_option('command').disable_auto_if(meson.is_subproject()).allowed()
+with_tests = get_option('tests').disable_auto_if(meson.is_subproject()).allowed()
 
 # Internal headers are named from the root ("libgguf/error.h"), and public ones as <ggufkit/...>.
-includes = [include_directories('.')]
-foreach layer : ['libgguf', 'quant', 'backends']
-  if import('fs').is_dir(layer / 'include')
-    includes += include_directories(layer / 'include')
-  endif
-endforeach
+public_includes = include_directories('libgguf/include', 'quant/include', 'backends/include')
+includes = [include_directories('.'), public_includes]
 
 # Each layer adds to these.
 lib_sources = []
@@ -51,7 +53,27 @@ libggufkit = both_libraries(
   install: true,
 )
 install_headers(public_headers, subdir: 'ggufkit')
-import('pkgconfig').generate(libggufkit, description: 'Read, write and quantize GGUF models')
+
+# Given the library itself, Meson would ask a static link for Vulkan too, of which only the headers are used.
+linked_deps = []
+foreach dep : lib_deps
+  if dep.found() and (dep.type_name() == 'library' or dep.name() != 'vulkan')
+    linked_deps += dep
+  endif
+endforeach
+import('pkgconfig').generate(
+  name: 'ggufkit',
+  description: 'Read, write and quantize GGUF models',
+  libraries: ['-L${libdir}', '-lggufkit'],
+  libraries_private: linked_deps,
+)
+
+# What a parent project gets: the public headers, and the kind of library that it asked for.
+ggufkit_dep = declare_dependency(
+  link_with: get_option('default_library') == 'static' ? libggufkit.get_static_lib() : libggufkit.get_shared_lib(),
+  include_directories: public_includes,
+)
+meson.override_dependency('ggufkit', ggufkit_dep)
 
 # The command and the tests link statically, which lets them reach hidden symbols.
 internal_dep = declare_dependency(
@@ -60,6 +82,15 @@ internal_dep = declare_dependency(
   dependencies: lib_deps,
 )
 
+# The manual keeps its place beside the README and the examples, so that its links hold.
+doc_dir = get_option('datadir') / 'doc/ggufkit'
+if with_command
+  install_data('README.md', 'LICENSE', install_dir: doc_dir, install_tag: 'doc')
+  install_subdir('docs', install_dir: doc_dir, install_tag: 'doc')
+endif
+
 subdir('tools')
 subdir('examples')
-subdir('tests')
+if with_tests
+  subdir('tests')
+endif

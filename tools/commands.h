@@ -1,4 +1,4 @@
-/* The subcommands, one folder each. main.c lists them. */
+/* The subcommands, one folder each. commands.c lists them. */
 #ifndef GK_TOOLS_COMMANDS_H
 #define GK_TOOLS_COMMANDS_H
 
@@ -22,5 +22,11 @@ extern const cli_command cli_split;
 
 /* Chosen by the name that the program is called by. */
 extern const cli_command cli_llama_quantize;
+
+/* In the order of the help. NULL past the last. */
+const cli_command *cli_command_at(size_t index);
+
+/* NULL if there is none. */
+const cli_command *cli_find_command(const char *name);
 
 #endif

@@ -1,31 +1,29 @@
 /* Picks the subcommand, and sees that a result which could not be printed is a failure. */
-#include "libgguf/checked.h"
 #include "tools/commands.h"
+#include "tools/completion/complete.h"
 #include "tools/print.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
 
-static const cli_command *const commands[] = {
-    &cli_quantize, &cli_convert, &cli_calibrate, &cli_eval, &cli_edit, &cli_split,  &cli_merge,    &cli_inspect,
-    &cli_check,    &cli_layout,  &cli_place,     &cli_diff, &cli_hash, &cli_report, &cli_backends,
-};
-
 static void print_help(FILE *stream)
 {
     fputs("Usage: ggufkit COMMAND [ARGUMENT]...\n\nQuantize, audit and rewrite GGUF models.\n\nCommands:\n", stream);
-    for (size_t i = 0; i < GK_COUNT_OF(commands); i++)
-        fprintf(stream, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+    for (size_t i = 0; cli_command_at(i); i++)
+        fprintf(stream, "  %-10s %s\n", cli_command_at(i)->name, cli_command_at(i)->summary);
     fputs("\n'ggufkit COMMAND --help' describes a command, and 'ggufkit --version' prints the version.\n", stream);
 }
 
-static const cli_command *find_command(const char *name)
+/* The help, and then each command's after a form feed. tools/man/pages.py makes the man pages of it. */
+static int print_every_help(void)
 {
-    for (size_t i = 0; i < GK_COUNT_OF(commands); i++)
-        if (strcmp(name, commands[i]->name) == 0)
-            return commands[i];
-    return NULL;
+    print_help(stdout);
+    for (size_t i = 0; cli_command_at(i); i++) {
+        putchar('\f');
+        cli_print_help(cli_command_at(i));
+    }
+    return CLI_EXIT_OK;
 }
 
 static int dispatch(int argc, char **argv)
@@ -34,6 +32,12 @@ static int dispatch(int argc, char **argv)
         print_help(stderr);
         return CLI_EXIT_ERROR;
     }
+    /* These two serve files that are installed with the command, and may change in any release. */
+    if (strcmp(argv[1], "__help") == 0)
+        return print_every_help();
+    if (strcmp(argv[1], "__complete") == 0)
+        return cli_complete(argc - 2, argv + 2);
+
     char help_option[] = "--help";
     if (strcmp(argv[1], "help") == 0)
         argv[1] = help_option;
@@ -41,7 +45,7 @@ static int dispatch(int argc, char **argv)
     /* Options may come before the command's name too. */
     int last = argv[1][0] == '-' ? argc - 1 : 1;
     for (int i = 1; i <= last; i++) {
-        const cli_command *command = find_command(argv[i]);
+        const cli_command *command = cli_find_command(argv[i]);
         if (command) {
             memmove(argv + 2, argv + 1, (size_t)(i - 1) * sizeof *argv);
             return cli_run(command, argc - 2, argv + 2);

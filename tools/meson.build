@@ -1,5 +1,6 @@
 tool_deps = []
-tool_sources = files('findings.c', 'json.c', 'main.c', 'options.c', 'print.c')
+tool_sources = files('commands.c', 'findings.c', 'json.c', 'main.c', 'options.c', 'print.c')
+subdir('completion')
 subdir('sources')
 commands = [
   'backends',
@@ -26,8 +27,15 @@ ggufkit = executable(
   'ggufkit',
   tool_sources,
   dependencies: [internal_dep, tool_deps],
-  install: true,
+  build_by_default: with_command,
+  install: with_command,
 )
+meson.override_find_program('ggufkit', ggufkit)
+
+if not with_command
+  subdir_done()
+endif
+subdir('man')
 
 if get_option('llama_quantize_link')
   install_symlink('llama-quantize', pointing_to: 'ggufkit', install_dir: get_option('bindir'))

@@ -20,7 +20,9 @@ struct cli_args {
     size_t n_given;
 };
 
-static const cli_option *find_option(const cli_command *command, const char *name, size_t length)
+const cli_option cli_help_option = {.name = "--help", .help = "print this help"};
+
+const cli_option *cli_find_option(const cli_command *command, const char *name, size_t length)
 {
     for (const cli_option *option = command->options; option->name; option++)
         if (strlen(option->name) == length && memcmp(option->name, name, length) == 0)
@@ -44,7 +46,7 @@ const char *cli_operand(const cli_args *args, size_t index)
 
 const char *cli_nth_value(const cli_args *args, const char *name, size_t index)
 {
-    const cli_option *option = find_option(args->command, name, strlen(name));
+    const cli_option *option = cli_find_option(args->command, name, strlen(name));
     assert(option);
     const argument *found = find_given(args, option, index);
     return found ? found->value : NULL;
@@ -108,7 +110,7 @@ static const char *prefix_of(const cli_command *command)
     return command->is_program ? "" : "ggufkit ";
 }
 
-static bool is_operand(const char *text)
+bool cli_is_operand(const char *text)
 {
     return text[0] != '-' || !text[1 + strspn(text + 1, "0123456789")]; /* "-" and negative numbers too */
 }
@@ -124,19 +126,18 @@ static void print_option(const cli_option *option, size_t width)
            (int)(width - label_width(option)), "", option->help);
 }
 
-static void print_help(const cli_command *command)
+void cli_print_help(const cli_command *command)
 {
-    const cli_option help = {.name = "--help", .help = "print this help"};
-    size_t width = label_width(&help);
+    size_t width = label_width(&cli_help_option);
     for (const cli_option *option = command->options; option->name; option++)
         if (label_width(option) > width)
             width = label_width(option);
 
-    printf("Usage: %s%s %s [OPTION]...\n\n%s.\n\nOptions:\n", prefix_of(command), command->name, command->operands,
-           command->summary);
+    printf("Usage: %s%s %s%s[OPTION]...\n\n%s.\n\nOptions:\n", prefix_of(command), command->name, command->operands,
+           *command->operands ? " " : "", command->summary);
     for (const cli_option *option = command->options; option->name; option++)
         print_option(option, width);
-    print_option(&help, width);
+    print_option(&cli_help_option, width);
     if (command->print_details)
         command->print_details();
 }
@@ -146,7 +147,7 @@ static int take_option(cli_args *args, int argc, char **argv, int *at)
 {
     const char *text = argv[*at];
     size_t length = strcspn(text, "=");
-    const cli_option *option = find_option(args->command, text, length);
+    const cli_option *option = cli_find_option(args->command, text, length);
     if (!option)
         return cli_error("unknown option '%.*s' (see '%s%s --help')", (int)length, text, prefix_of(args->command),
                          args->command->name);
@@ -175,13 +176,13 @@ static int parse_and_run(cli_args *args, int argc, char **argv)
     size_t n_operands = 0;
     bool options_ended = false;
     for (int i = 0; i < argc; i++) {
-        if (options_ended || is_operand(argv[i])) {
+        if (options_ended || cli_is_operand(argv[i])) {
             args->given[args->n_given++] = (argument){NULL, argv[i]};
             n_operands++;
         } else if (strcmp(argv[i], "--") == 0) {
             options_ended = true;
         } else if (cli_is_help(argv[i])) {
-            print_help(command);
+            cli_print_help(command);
             return CLI_EXIT_OK;
         } else if (take_option(args, argc, argv, &i) != CLI_EXIT_OK) {
             return CLI_EXIT_ERROR;

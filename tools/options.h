@@ -39,8 +39,18 @@ typedef struct cli_command {
  * anywhere before a "--", as "--name value" or "--name=value". Returns the exit status. */
 int cli_run(const cli_command *command, int argc, char **argv);
 
-/* Whether an argument asks for help. */
+/* Prints to stdout. The man pages are made from this text. */
+void cli_print_help(const cli_command *command);
+
+/* The row that every table implies. */
+extern const cli_option cli_help_option;
+
+/* The row with the first `length` bytes of `name` as its name, or NULL. */
+const cli_option *cli_find_option(const cli_command *command, const char *name, size_t length);
+
+/* Whether an argument asks for help, and whether it is no option at all. */
 bool cli_is_help(const char *text);
+bool cli_is_operand(const char *text);
 
 /* NULL past the last. */
 const char *cli_operand(const cli_args *args, size_t index);
