@@ -23,7 +23,7 @@ static char mark_of(diff_verdict verdict, uint32_t changes)
 static void print_typed(const gk_value *value)
 {
     printf("%s ", inspect_value_type(value).text);
-    inspect_print_value(value, false);
+    inspect_print_value(stdout, value, false);
 }
 
 static void print_arrays(const gk_key_diff *key, gk_array a, gk_array b)
@@ -42,9 +42,9 @@ static void print_arrays(const gk_key_diff *key, gk_array a, gk_array b)
     diff_item items[GK_DIFF_POSITIONS];
     for (size_t i = 0, n = diff_items(key, items); i < n; i++) {
         printf("\n      [%zu]  ", items[i].index);
-        inspect_print_value(&items[i].a, false);
+        inspect_print_value(stdout, &items[i].a, false);
         fputs(" -> ", stdout);
-        inspect_print_value(&items[i].b, false);
+        inspect_print_value(stdout, &items[i].b, false);
     }
 }
 

@@ -1,1 +1,1 @@
-tool_sources += files('inspect.c', 'json.c', 'text.c', 'values.c')
+tool_sources += files('inspect.c', 'json.c', 'summary.c', 'text.c', 'values.c')

@@ -26,7 +26,7 @@ static void print_plain(const gk_value *value)
     if (gk_value_string(value, &string) && string.length <= LONGEST_PLAIN)
         cli_print_escaped(stdout, string.data, string.length);
     else
-        inspect_print_value(value, false);
+        inspect_print_value(stdout, value, false);
 }
 
 static void print_row(const char *label, const gk_value *value)
@@ -71,25 +71,12 @@ static void print_tokenizer(const gk_model *model)
 
 static void print_summary(const gk_model *model, const inspect_summary *summary)
 {
-    static const struct {
-        const char *label;
-        const char *suffix;
-    } hyperparameters[] = {
-        {"Layers", "block_count"},
-        {"Width", "embedding_length"},
-        {"Feed-forward", "feed_forward_length"},
-        {"Heads", "attention.head_count"},
-        {"KV heads", "attention.head_count_kv"},
-        {"Experts", "expert_count"},
-        {"Experts used", "expert_used_count"},
-        {"Context", "context_length"},
-    };
     print_files(model, summary);
     print_row("Name", gk_model_find_value(model, "general.name"));
     print_row("Kind", gk_model_find_value(model, "general.type"));
     print_row("Architecture", gk_model_find_value(model, GK_KEY_ARCHITECTURE));
-    for (size_t i = 0; i < GK_COUNT_OF(hyperparameters); i++)
-        print_row(hyperparameters[i].label, gk_model_arch_value(model, hyperparameters[i].suffix));
+    for (const inspect_hyperparameter *row = inspect_hyperparameters; row->label; row++)
+        print_row(row->label, gk_model_arch_value(model, row->suffix));
     print_tokenizer(model);
     print_label("Parameters");
     printf("%s in %s tensor%s\n", cli_grouped(summary->all.n_weights).text, cli_grouped(summary->all.n_tensors).text,
@@ -150,7 +137,7 @@ static void print_keys(const gk_model *model, bool whole)
         const gk_key *key = gk_model_key(model, i);
         size_t used = cli_print_escaped(stdout, key->name, key->name_length);
         printf("%*s  %-8s  ", (int)(width - gk_min(width, used)), "", inspect_value_type(&key->value).text);
-        inspect_print_value(&key->value, whole);
+        inspect_print_value(stdout, &key->value, whole);
         putchar('\n');
     }
 }

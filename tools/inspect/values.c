@@ -64,26 +64,26 @@ typedef struct allowance {
     size_t items;
 } allowance;
 
-static void print_string(gk_string string, allowance *left)
+static void print_string(FILE *stream, gk_string string, allowance *left)
 {
     size_t shown = 0;
-    putchar('"');
+    fputc('"', stream);
     while (shown < string.length && shown < left->bytes) {
         uint32_t code = 0;
         size_t n = gk_max(1, gk_utf8_decode(string.data + shown, string.length - shown, &code));
         if (code == '"' || code == '\\')
-            putchar('\\');
-        cli_print_escaped(stdout, string.data + shown, n);
+            fputc('\\', stream);
+        cli_print_escaped(stream, string.data + shown, n);
         shown += n;
     }
-    putchar('"');
+    fputc('"', stream);
     left->bytes -= gk_min(left->bytes, shown);
     if (shown < string.length)
-        printf("... (%s bytes)", cli_grouped(string.length).text);
+        fprintf(stream, "... (%s bytes)", cli_grouped(string.length).text);
 }
 
 /* With the fewest digits that give the same number back, but 10000 and not 1e+04. */
-static void print_real(double real, bool is_f32)
+static void print_real(FILE *stream, double real, bool is_f32)
 {
     char text[32];
     for (int digits = fabs(real) >= 1 ? 7 : 1; digits <= 17; digits++) {
@@ -91,27 +91,27 @@ static void print_real(double real, bool is_f32)
         if (isnan(real) || (is_f32 ? strtof(text, NULL) : strtod(text, NULL)) == real)
             break;
     }
-    fputs(text, stdout);
+    fputs(text, stream);
 }
 
-static void print_value(const gk_value *value, allowance *left);
+static void print_value(FILE *stream, const gk_value *value, allowance *left);
 
-static void print_array(gk_array array, allowance *left)
+static void print_array(FILE *stream, gk_array array, allowance *left)
 {
     size_t count = array.count;
-    putchar('[');
+    fputc('[', stream);
     for (gk_value item; left->items && left->bytes && gk_array_next(&array, &item);) {
         left->items--;
-        print_value(&item, left);
-        fputs(array.count ? ", " : "", stdout);
+        print_value(stream, &item, left);
+        fputs(array.count ? ", " : "", stream);
     }
     if (array.count)
-        printf("...] (%s items)", cli_grouped(count).text);
+        fprintf(stream, "...] (%s items)", cli_grouped(count).text);
     else
-        putchar(']');
+        fputc(']', stream);
 }
 
-static void print_value(const gk_value *value, allowance *left)
+static void print_value(FILE *stream, const gk_value *value, allowance *left)
 {
     gk_array array;
     gk_string string;
@@ -120,27 +120,27 @@ static void print_value(const gk_value *value, allowance *left)
     double real;
     bool truth;
     if (gk_value_array(value, &array))
-        print_array(array, left);
+        print_array(stream, array, left);
     else if (gk_value_string(value, &string))
-        print_string(string, left);
+        print_string(stream, string, left);
     else if (gk_value_uint(value, &natural))
-        printf("%" PRIu64, natural);
+        fprintf(stream, "%" PRIu64, natural);
     else if (gk_value_int(value, &integer))
-        printf("%" PRId64, integer);
+        fprintf(stream, "%" PRId64, integer);
     else if (gk_value_float(value, &real))
-        print_real(real, value->type == GK_VALUE_F32);
+        print_real(stream, real, value->type == GK_VALUE_F32);
     else if (gk_value_bool(value, &truth))
-        fputs(truth ? "true" : "false", stdout);
+        fputs(truth ? "true" : "false", stream);
 }
 
-void inspect_print_value(const gk_value *value, bool whole)
+void inspect_print_value(FILE *stream, const gk_value *value, bool whole)
 {
-    print_value(value, whole ? &(allowance){SIZE_MAX, SIZE_MAX} : &(allowance){SHOWN_BYTES, SHOWN_ITEMS});
+    print_value(stream, value, whole ? &(allowance){SIZE_MAX, SIZE_MAX} : &(allowance){SHOWN_BYTES, SHOWN_ITEMS});
 }
 
 void inspect_print_string(gk_string string)
 {
-    print_string(string, &(allowance){SHOWN_BYTES, SHOWN_ITEMS});
+    print_string(stdout, string, &(allowance){SHOWN_BYTES, SHOWN_ITEMS});
 }
 
 /* ---- Values as JSON ---- */

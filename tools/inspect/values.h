@@ -24,7 +24,7 @@ inspect_shape_text inspect_shape(const gk_tensor *tensor);
 json_t *inspect_json_shape(const gk_tensor *tensor);
 
 /* Unless `whole`, a long string or array is cut short. */
-void inspect_print_value(const gk_value *value, bool whole);
+void inspect_print_value(FILE *stream, const gk_value *value, bool whole);
 
 /* In quotes, and cut short if it is long. */
 void inspect_print_string(gk_string string);

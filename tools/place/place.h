@@ -13,7 +13,7 @@ void place_print_devices(FILE *stream, const gk_placement *placement, bool count
 void place_print_tensors(const gk_placement *placement, bool each_tensor);
 
 /* llama.cpp's arguments on one line, quoted for a POSIX shell where they need it. */
-void place_print_arguments(const gk_placement *placement);
+void place_print_arguments(FILE *stream, const gk_placement *placement);
 
 /* Returns the exit status of the printing. */
 int place_print_json(const gk_placement *placement, const gk_findings *findings);

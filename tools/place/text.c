@@ -1,5 +1,6 @@
 #include "libgguf/checked.h"
 #include "tools/place/place.h"
+#include "tools/place/runs.h"
 #include "tools/print.h"
 
 #include <inttypes.h>
@@ -61,19 +62,6 @@ static void print_each_tensor(const gk_placement *placement)
     }
 }
 
-/* A bit for each device that holds a part of the tensor. */
-static uint32_t holders_of(const gk_placement *placement, size_t tensor)
-{
-    uint32_t holders = 0;
-    const gk_placed_part *part;
-    for (size_t i = 0, device = 0; (part = gk_placement_part(placement, tensor, i)); i++) {
-        while (gk_placement_device(placement, device) != part->device) /* parts are in the devices' order */
-            device++;
-        holders |= UINT32_C(1) << device;
-    }
-    return holders;
-}
-
 static void print_row(const gk_placement *placement, const char *label, uint32_t holders)
 {
     printf("%-16s  %s", label, holders ? "" : "none");
@@ -86,67 +74,41 @@ static void print_row(const gk_placement *placement, const char *label, uint32_t
     putchar('\n');
 }
 
-static void print_layers(const gk_placement *placement, const uint32_t *layers, size_t n_layers)
-{
-    for (size_t first = 0, last = 0; first < n_layers; first = ++last) {
-        while (last + 1 < n_layers && layers[last + 1] == layers[first])
-            last++;
-        char label[64];
-        if (first == last)
-            snprintf(label, sizeof label, "Layer %zu", first);
-        else
-            snprintf(label, sizeof label, "Layers %zu-%zu", first, last);
-        print_row(placement, label, layers[first]);
-    }
-}
-
 void place_print_tensors(const gk_placement *placement, bool each_tensor)
 {
-    const gk_placed_tensor *placed;
-    size_t n_layers = 0;
-    for (size_t i = 0; (placed = gk_placement_tensor(placement, i)); i++)
-        n_layers = gk_max(n_layers, (uint64_t)(placed->layer + 1));
-    uint32_t *layers = each_tensor ? NULL : calloc(n_layers + 1, sizeof *layers);
-    if (!layers) { /* the long form needs no memory */
+    place_run *runs = each_tensor ? NULL : place_runs(placement);
+    if (!runs) { /* the long form needs no memory */
         print_each_tensor(placement);
         return;
     }
-
-    uint32_t input = 0;
-    uint32_t output = 0;
-    for (size_t i = 0; (placed = gk_placement_tensor(placement, i)); i++) {
-        uint32_t *end = strcmp(placed->tensor_class, "input") == 0 ? &input : &output;
-        *(placed->layer < 0 ? end : &layers[placed->layer]) |= holders_of(placement, i);
-    }
     printf("%-16s  Devices\n", "Weights");
-    print_row(placement, "Input", input);
-    print_layers(placement, layers, n_layers);
-    print_row(placement, "Output", output);
-    free(layers);
+    for (const place_run *run = runs; run->label[0]; run++)
+        print_row(placement, run->label, run->holders);
+    free(runs);
 }
 
-static void print_quoted(const char *text)
+static void print_quoted(FILE *stream, const char *text)
 {
     if (*text && !text[strspn(text, SHELL_SAFE)]) {
-        fputs(text, stdout);
+        fputs(text, stream);
         return;
     }
-    putchar('\'');
+    fputc('\'', stream);
     for (; *text; text++) {
         if (*text == '\'')
-            fputs("'\\''", stdout);
+            fputs("'\\''", stream);
         else
-            putchar(*text);
+            fputc(*text, stream);
     }
-    putchar('\'');
+    fputc('\'', stream);
 }
 
-void place_print_arguments(const gk_placement *placement)
+void place_print_arguments(FILE *stream, const gk_placement *placement)
 {
     const char *argument;
     for (size_t i = 0; (argument = gk_placement_argument(placement, i)); i++) {
-        fputs(i ? " " : "", stdout);
-        print_quoted(argument);
+        fputs(i ? " " : "", stream);
+        print_quoted(stream, argument);
     }
-    putchar('\n');
+    fputc('\n', stream);
 }
