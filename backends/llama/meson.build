@@ -1,0 +1,65 @@
+fs = import('fs')
+llama_option = get_option('llama')
+llama_prefix = get_option('llama_prefix')
+llama_dep = dependency('', required: false)
+llama_libdir = ''
+
+if llama_option.allowed() and llama_prefix == ''
+  llama_dep = dependency('llama', method: 'pkg-config', required: false, include_type: 'system')
+  if llama_dep.found()
+    llama_libdir = llama_dep.get_variable(pkgconfig: 'libdir', default_value: '')
+  elif not meson.is_cross_build()
+    # Where ./dev setup puts it.
+    dev_cache = '${GGUFKIT_CACHE:-$HOME/.cache/ggufkit}'
+    llama_prefix = run_command('sh', '-c', 'printf %s "${GGUFKIT_PEER:-' + dev_cache + '/peer}"', check: true).stdout()
+  endif
+endif
+
+if llama_option.allowed() and llama_prefix != '' and fs.is_file(llama_prefix / 'include/llama.h')
+  llama_libdir = llama_prefix / (fs.exists(llama_prefix / 'lib64/libllama.so') ? 'lib64' : 'lib')
+  llama_libraries = []
+  llama_is_whole = true
+  foreach name : ['llama', 'ggml', 'ggml-base']
+    llama_libraries += cc.find_library(name, dirs: llama_libdir, required: false)
+    llama_is_whole = llama_is_whole and llama_libraries[-1].found()
+  endforeach
+  if llama_is_whole
+    llama_dep = declare_dependency(compile_args: ['-isystem', llama_prefix / 'include'], dependencies: llama_libraries)
+  endif
+endif
+
+have_llama = llama_dep.found() and cc.has_header_symbol('llama.h', 'GGML_TENSOR_FLAG_COMPUTE', dependencies: llama_dep)
+if not have_llama and (llama_option.enabled() or (llama_option.auto() and get_option('llama_prefix') != ''))
+  error('found no recent llama.cpp: set -Dllama_prefix to where it is installed, or -Dllama=disabled')
+endif
+summary('libllama module', have_llama, bool_yn: true, section: 'Running models')
+
+module_dir = get_option('libdir') / 'ggufkit'
+if have_llama
+  llama_module = shared_module(
+    'llama-module',
+    'module.c',
+    'products.c',
+    name_prefix: '',
+    name_suffix: 'so',
+    include_directories: includes,
+    dependencies: [llama_dep, dependency('dl')],
+    gnu_symbol_visibility: 'hidden',
+    install: true,
+    install_dir: module_dir,
+    install_rpath: llama_libdir,
+  )
+endif
+
+prefix_from_bindir = ''
+foreach folder : get_option('bindir').split('/')
+  prefix_from_bindir += '../'
+endforeach
+
+module_places = configuration_data()
+module_places.set10('GK_MODULE_IS_BUILT', have_llama)
+module_places.set_quoted('GK_MODULE_FOLDER', get_option('prefix') / module_dir)
+module_places.set_quoted('GK_MODULE_FOLDER_FROM_BINDIR', prefix_from_bindir + module_dir)
+configure_file(output: 'places.h', configuration: module_places)
+
+lib_sources += files('load.c')

@@ -1,0 +1,11 @@
+public_headers += files('../include/ggufkit/measure.h')
+lib_sources += files(
+  'calibrate.c',
+  'evaluate.c',
+  'inputs.c',
+  'memory.c',
+  'record.c',
+  'runnable.c',
+  'session.c',
+  'tally.c',
+)

@@ -1,1 +1,1 @@
-tool_sources += files('calibrate.c')
+tool_sources += files('calibrate.c', 'measuring.c')

@@ -1,0 +1,109 @@
+#include "backends/llama/products.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_product(const struct ggml_tensor *node)
+{
+    if (node->op != GGML_OP_MUL_MAT && node->op != GGML_OP_MUL_MAT_ID)
+        return false;
+    const struct ggml_tensor *input = node->src[1];
+    return input->type == GGML_TYPE_F32 && input->nb[0] == sizeof(float) && (node->flags & GGML_TENSOR_FLAG_COMPUTE);
+}
+
+static bool reserve(gk_products *products, size_t n_rows)
+{
+    if (n_rows > products->capacity) {
+        gk_products_free(products);
+        products->rows = malloc(n_rows * sizeof *products->rows);
+        products->matrices = malloc(n_rows * sizeof *products->matrices);
+        products->capacity = products->rows && products->matrices ? n_rows : 0;
+    }
+    return n_rows <= products->capacity;
+}
+
+/* No GPU is used, so all data is in this process's memory. */
+static const void *row_of(const struct ggml_tensor *tensor, int64_t i1, int64_t i2, int64_t i3)
+{
+    return (const char *)tensor->data + (size_t)i1 * tensor->nb[1] + (size_t)i2 * tensor->nb[2] +
+           (size_t)i3 * tensor->nb[3];
+}
+
+/* Each token has a slot for each of its experts, and either a row for each slot or one for all. */
+static void list_routed(gk_products *products, const struct ggml_tensor *input, const struct ggml_tensor *routing)
+{
+    size_t n = 0;
+    for (int64_t token = 0; token < routing->ne[1]; token++) {
+        const char *experts = row_of(routing, token, 0, 0);
+        for (int64_t slot = 0; slot < routing->ne[0]; slot++, n++) {
+            products->rows[n] = row_of(input, slot % input->ne[1], token, 0);
+            memcpy(&products->matrices[n], experts + (size_t)slot * routing->nb[0], sizeof(uint32_t));
+        }
+    }
+}
+
+/* Each matrix of the weight serves an equal run of the input's. */
+static void list_dense(gk_products *products, const struct ggml_tensor *input, const struct ggml_tensor *weight)
+{
+    size_t n = 0;
+    for (int64_t i3 = 0; i3 < input->ne[3]; i3++) {
+        for (int64_t i2 = 0; i2 < input->ne[2]; i2++) {
+            for (int64_t i1 = 0; i1 < input->ne[1]; i1++, n++) {
+                products->rows[n] = row_of(input, i1, i2, i3);
+                products->matrices[n] = (uint32_t)(i2 * weight->ne[2] / input->ne[2]);
+            }
+        }
+    }
+}
+
+static void hand_over(gk_products *products, const struct ggml_tensor *node)
+{
+    const struct ggml_tensor *input = node->src[1];
+    const struct ggml_tensor *routing = node->op == GGML_OP_MUL_MAT_ID ? node->src[2] : NULL;
+    const size_t n_rows = (size_t)(routing ? ggml_nelements(routing) : ggml_nrows(input));
+    if (!reserve(products, n_rows)) {
+        products->lacks_memory = products->has_ended = true;
+        return;
+    }
+    if (routing)
+        list_routed(products, input, routing);
+    else
+        list_dense(products, input, node->src[0]);
+    const gk_product product = {.weight = node->src[0]->name,
+                                .input = input,
+                                .routing = routing,
+                                .length = (size_t)input->ne[0],
+                                .n_rows = n_rows,
+                                .rows = products->rows,
+                                .matrices = products->matrices};
+    products->hooks.take(products->hooks.context, &product);
+}
+
+bool gk_products_visit(struct ggml_tensor *node, bool asks, void *context)
+{
+    gk_products *products = context;
+    if (!asks) {
+        if (products->skipped) /* the graph may be used again */
+            products->skipped->flags |= GGML_TENSOR_FLAG_COMPUTE;
+        products->skipped = NULL;
+        products->has_ended = products->interest == GK_INTEREST_LAST;
+        hand_over(products, node);
+        return true;
+    }
+    if (products->has_ended || !is_product(node))
+        return false;
+    products->interest = products->hooks.interest(products->hooks.context, node->src[0]->name);
+
+    /* The logits are by far the largest product, and nothing that follows them is harmed by their absence. */
+    if (products->interest == GK_INTEREST_LAST && strncmp(node->src[0]->name, "blk.", strlen("blk.")) != 0) {
+        node->flags &= ~GGML_TENSOR_FLAG_COMPUTE;
+        products->skipped = node;
+    }
+    return products->interest != GK_INTEREST_NONE;
+}
+
+void gk_products_free(gk_products *products)
+{
+    free(products->rows);
+    free(products->matrices);
+}

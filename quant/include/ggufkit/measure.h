@@ -1,0 +1,90 @@
+/* Running models on a text: to calibrate one, or to compare two.
+ *
+ * The text is a file or a pipe of up to 120 MiB, in UTF-8 or UTF-16. It is cut into chunks of tokens, each of which
+ * starts with an empty context, and a short last one is dropped. A model must be uncompressed GGUF files on this
+ * machine. It runs in libllama, on the CPU, and unlike the rest of ggufkit that library may abort on a bad model. */
+#ifndef GGUFKIT_MEASURE_H
+#define GGUFKIT_MEASURE_H
+
+#include <ggufkit/gguf.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct gk_runner gk_runner;
+
+/* Loads the optional module that holds libllama, and takes over that library's log. It stays for the life of the
+ * process. GGUFKIT_LLAMA_MODULE in the environment names another file to load. Threads may call this at once. */
+GK_API gk_status gk_runner_load(const gk_runner **out, gk_error *err);
+
+enum {
+    GK_MEASURE_PARSE_SPECIAL = 1 << 0, /* chat markers in the text are special tokens */
+    GK_MEASURE_NO_CHECK = 1 << 1,      /* run a model in which gk_check_headers() finds errors */
+
+    /* Only for gk_calibrate(). */
+    GK_MEASURE_COVARIANCE = 1 << 2, /* add what gk_plan_options.calibration needs; this sets OpenBLAS to one thread */
+    GK_MEASURE_REPLACE = 1 << 3,    /* replace an output that is no input */
+};
+
+/* Zero it, set `size`, and then set what is wanted. */
+typedef struct gk_measure_options {
+    size_t size;           /* sizeof(gk_measure_options) */
+    uint64_t flags;        /* GK_MEASURE_... */
+    uint64_t max_chunks;   /* 0 is all of the text */
+    uint64_t chunk_tokens; /* from 8 to the model's trained context; 0 is 512, or that context if it is less */
+    uint64_t memory;       /* bytes of covariance held at a time; 0 is half of the memory that this process may use */
+    size_t threads;        /* 0 is one for each CPU that this process may use */
+
+    /* Called on the caller's thread, up to ten times a second. Return false to stop, with GK_ERR_CANCELLED. */
+    bool (*progress)(void *context, uint64_t done, uint64_t total);
+    void *context;
+} gk_measure_options;
+
+typedef struct gk_unreached_expert {
+    const gk_tensor *tensor; /* the model's */
+    uint64_t expert;
+} gk_unreached_expert;
+
+/* Only the library makes these, so later releases may add fields at the end. */
+typedef struct gk_calibration {
+    uint64_t n_chunks;
+    uint64_t chunk_tokens;
+    uint64_t bytes;   /* of the file */
+    size_t n_tensors; /* that have an entry */
+    size_t n_groups;  /* each took a pass over the text */
+    size_t n_unreached;
+    const gk_unreached_expert *unreached; /* a tensor's are together, in rising order */
+} gk_calibration;
+
+/* Writes an importance matrix, which appears whole or not at all. `options` and `out` may be NULL. On failure *out is
+ * NULL. */
+GK_API gk_status gk_calibrate(const gk_runner *runner, const gk_model *model, const char *text_path, const char *output,
+                              const gk_measure_options *options, gk_calibration **out, gk_error *err);
+
+/* Accepts NULL. */
+GK_API void gk_calibration_free(gk_calibration *calibration);
+
+/* Means over the tokens in the second half of each chunk, with the standard errors that they would have if tokens were
+ * independent. The caller sets `size`, so that later releases may add fields at the end. */
+typedef struct gk_evaluation {
+    size_t size; /* sizeof(gk_evaluation) */
+    uint64_t n_chunks;
+    uint64_t chunk_tokens;
+    uint64_t n_scored;
+    double kld, kld_error;                       /* the KL divergence from the base, in nats */
+    double top1_agreement, top1_agreement_error; /* the share of tokens where both find the same one likeliest */
+    double perplexity, perplexity_error;
+    double base_perplexity, base_perplexity_error;
+} gk_evaluation;
+
+/* Runs two models that have the same vocabulary, in step. `options` may be NULL. */
+GK_API gk_status gk_evaluate(const gk_runner *runner, const gk_model *base, const gk_model *quantized,
+                             const char *text_path, const gk_measure_options *options, gk_evaluation *out,
+                             gk_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,72 @@
+#include "quant/measure/inputs.h"
+
+#include "libgguf/names.h"
+
+#include <stdlib.h>
+
+size_t gk_inputs_index(const gk_inputs *inputs, const char *weight)
+{
+    const gk_tensor *tensor = gk_model_find_tensor(inputs->model, weight);
+    return tensor && inputs->places[tensor->index] ? inputs->places[tensor->index] - 1 : GK_NOT_FOUND;
+}
+
+static gk_interest wants_any_weight(void *watcher, const char *weight)
+{
+    const gk_inputs *inputs = watcher;
+    const gk_tensor *tensor = gk_model_find_tensor(inputs->model, weight);
+    return tensor && tensor->shape[3] == 1 ? GK_INTEREST_ROWS : GK_INTEREST_NONE;
+}
+
+static gk_status note(void *watcher, const gk_product *product, gk_error *err)
+{
+    (void)err;
+    gk_inputs *inputs = watcher;
+    const gk_tensor *tensor = gk_model_find_tensor(inputs->model, product->weight);
+    if (product->length != tensor->shape[0]) /* it is read in another shape than it is stored in */
+        return GK_OK;
+    size_t *place = &inputs->places[tensor->index];
+    if (!*place) {
+        inputs->items[inputs->count] = (gk_input){tensor, 0, product->input, product->routing, inputs->count};
+        *place = ++inputs->count;
+    }
+    inputs->items[*place - 1].n_products++;
+    return GK_OK;
+}
+
+/* A weight that several products use has the sum of their inputs, which is no other's. */
+static bool is_shared(const gk_input *a, const gk_input *b)
+{
+    return a->source == b->source && a->routing == b->routing && a->n_products == 1 && b->n_products == 1 &&
+           a->weight->shape[2] == b->weight->shape[2];
+}
+
+gk_status gk_inputs_find(gk_inputs *inputs, gk_session *session, gk_error *err)
+{
+    inputs->model = session->subjects[0].model;
+    const size_t n_tensors = gk_model_tensor_count(inputs->model);
+    inputs->items = calloc(n_tensors + 1, sizeof *inputs->items);
+    inputs->places = calloc(n_tensors + 1, sizeof *inputs->places);
+    if (!inputs->items || !inputs->places)
+        return gk_fail_memory(err);
+
+    session->interest = wants_any_weight;
+    session->take = note;
+    session->watcher = inputs;
+    const gk_batch probe = {.n_tokens = GK_LEAST_CHUNK_TOKENS, .n_outputs = GK_LEAST_CHUNK_TOKENS};
+    GK_TRY(gk_session_run(session, 0, &probe, NULL, err));
+    if (inputs->count == 0)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: running it shows no product with a weight",
+                       gk_model_shard_path(inputs->model, 0));
+
+    for (size_t i = 0; i < inputs->count; i++)
+        for (size_t earlier = 0; earlier < i && inputs->items[i].owner == i; earlier++)
+            if (is_shared(&inputs->items[earlier], &inputs->items[i]))
+                inputs->items[i].owner = earlier;
+    return GK_OK;
+}
+
+void gk_inputs_free(gk_inputs *inputs)
+{
+    free(inputs->items);
+    free(inputs->places);
+}

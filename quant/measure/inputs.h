@@ -1,0 +1,29 @@
+/* Which weights a model multiplies by, and which of them share an input. A run of a few tokens tells. */
+#ifndef GK_QUANT_MEASURE_INPUTS_H
+#define GK_QUANT_MEASURE_INPUTS_H
+
+#include "quant/measure/session.h"
+
+/* A weight, and the input that it has. */
+typedef struct gk_input {
+    const gk_tensor *weight;
+    size_t n_products;            /* in one batch */
+    const void *source, *routing; /* as in gk_product */
+    size_t owner;                 /* the first with the same input, which may be this one */
+} gk_input;
+
+/* All zeros is an empty list. */
+typedef struct gk_inputs {
+    const gk_model *model;
+    gk_input *items; /* in the order that the model reaches them */
+    size_t count;
+    size_t *places; /* for each tensor of the model, one more than its index in `items`, or 0 */
+} gk_inputs;
+
+gk_status gk_inputs_find(gk_inputs *inputs, gk_session *session, gk_error *err);
+void gk_inputs_free(gk_inputs *inputs);
+
+/* An index in `items`, or GK_NOT_FOUND. */
+size_t gk_inputs_index(const gk_inputs *inputs, const char *weight);
+
+#endif

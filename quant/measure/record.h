@@ -1,0 +1,37 @@
+/* Writing the file that quant/covariance.h describes, a matrix at a time. */
+#ifndef GK_QUANT_MEASURE_RECORD_H
+#define GK_QUANT_MEASURE_RECORD_H
+
+#include "quant/measure/inputs.h"
+#include "quant/measure/tally.h"
+
+/* Where the file goes: to `path`, whole or not at all; or, if that is NULL, into the open file `scratch`. */
+typedef struct gk_record_target {
+    const char *path;
+    gk_output_options options;
+    int scratch;
+    const char *scratch_label; /* for messages */
+} gk_record_target;
+
+/* Set the first three fields, and zero the rest. */
+typedef struct gk_record {
+    const gk_record_target *target;
+    const gk_inputs *inputs;
+    bool has_covariance;
+
+    gk_writer *writer;
+    uint64_t bytes;
+} gk_record;
+
+/* Reserves the file's space. Of the session it reads the text's name and the chunks' number and length. */
+gk_status gk_record_open(gk_record *record, const gk_session *session, gk_error *err);
+
+/* Ends a tally, and writes it for every weight that has the input of number `owner`. */
+gk_status gk_record_put(gk_record *record, size_t owner, uint64_t matrix, gk_tally *tally, gk_error *err);
+
+gk_status gk_record_finish(gk_record *record, gk_error *err);
+
+/* Discards an unfinished file. */
+void gk_record_close(gk_record *record);
+
+#endif

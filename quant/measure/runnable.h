@@ -1,0 +1,18 @@
+/* Refusing, before libllama sees them, the models that it cannot run or would abort on. */
+#ifndef GK_QUANT_MEASURE_RUNNABLE_H
+#define GK_QUANT_MEASURE_RUNNABLE_H
+
+#include <ggufkit/gguf.h>
+
+#define GK_KEY_TOKENS "tokenizer.ggml.tokens"
+
+/* Fails for a URL, which need not be opened to learn that. */
+gk_status gk_check_runnable_name(const char *name, gk_error *err);
+
+/* Sets *path to the file to give the runner. */
+gk_status gk_check_runnable(const gk_model *model, bool applies_rules, const char **path, gk_error *err);
+
+/* Fails if the model's vocabulary has no way to spell a character of `text`, which is UTF-8. */
+gk_status gk_check_spelling(const gk_model *model, const char *text, size_t length, gk_error *err);
+
+#endif

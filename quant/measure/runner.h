@@ -1,0 +1,67 @@
+/* What runs a model. It is built apart from the library and calls nothing in it, so a function that can fail returns
+ * NULL, or else the cause, unescaped, which lasts until that thread's next call. */
+#ifndef GK_QUANT_MEASURE_RUNNER_H
+#define GK_QUANT_MEASURE_RUNNER_H
+
+#include <ggufkit/measure.h>
+
+/* Raise it with any change to this file. */
+#define GK_RUNNER_VERSION 1
+
+typedef struct gk_running gk_running; /* a model that has been loaded */
+
+/* What a weight is multiplied by in one product. It lasts for the call that is given it. */
+typedef struct gk_product {
+    const char *weight;
+    const void *input, *routing; /* within a batch, products that agree in both have the same rows */
+    size_t length;               /* of a row */
+    size_t n_rows;
+    const float *const *rows;
+    const uint32_t *matrices; /* for each row, its expert, or other index in the weight's third dimension */
+} gk_product;
+
+typedef enum gk_interest {
+    GK_INTEREST_NONE,
+    GK_INTEREST_ROWS,
+    GK_INTEREST_LAST, /* the rows, and nothing after them: the batch ends there, and so does its chunk */
+} gk_interest;
+
+/* All are called on the thread that called the runner. */
+typedef struct gk_runner_hooks {
+    void *context;
+    bool (*goes_on)(void *context); /* called often; false makes the runner's call fail soon */
+
+    /* NULL, or asked of each product in turn, and answered by a call of `take` before the next. */
+    gk_interest (*interest)(void *context, const char *weight);
+    void (*take)(void *context, const gk_product *product);
+} gk_runner_hooks;
+
+typedef struct gk_model_facts {
+    uint64_t trained_context;
+    size_t n_vocabulary;
+    int32_t first_token; /* that every chunk starts with, or -1 */
+} gk_model_facts;
+
+struct gk_runner {
+    uint32_t version; /* stays first */
+
+    const char *(*start)(void); /* once, before the rest */
+
+    /* Close *out even after a failure. */
+    const char *(*open)(const char *path, const gk_runner_hooks *hooks, gk_running **out, gk_model_facts *facts);
+    void (*close)(gk_running *model); /* accepts NULL */
+
+    /* *tokens is from malloc(), even after a failure. */
+    const char *(*tokenize)(gk_running *model, const char *text, size_t length, bool parse_special, int32_t **tokens,
+                            size_t *n_tokens);
+
+    /* Once, before the first batch. */
+    const char *(*prepare)(gk_running *model, size_t chunk_tokens, size_t batch_tokens, size_t threads);
+
+    /* Runs the batch of a chunk that starts at `position`. Only its last `n_outputs` tokens pass through the whole
+     * model. Unless `logits` is NULL, it gets a row for each of those, which lasts until the next batch. */
+    const char *(*run)(gk_running *model, const int32_t *tokens, size_t n_tokens, size_t position, size_t n_outputs,
+                       const float **logits);
+};
+
+#endif

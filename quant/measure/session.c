@@ -1,0 +1,182 @@
+#include "quant/measure/session.h"
+
+#include "libgguf/checked.h"
+#include "libgguf/clock.h"
+#include "libgguf/options.h"
+#include "libgguf/parallel.h"
+#include "libgguf/textfile.h"
+#include "quant/measure/runnable.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define REPORT_SECONDS 0.1
+
+enum {
+    USUAL_CHUNK_TOKENS = 512, /* as in llama-imatrix and llama-perplexity */
+};
+
+gk_status gk_session_read_options(gk_session *session, const gk_measure_options *options, uint64_t known_flags,
+                                  gk_error *err)
+{
+    gk_measure_options *ours = &session->options;
+    GK_TRY(gk_copy_options(ours, sizeof *ours, options, err));
+    if (ours->flags & ~(known_flags | GK_MEASURE_PARSE_SPECIAL | GK_MEASURE_NO_CHECK))
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "a flag is set that this function lacks");
+    if (ours->memory && !(ours->flags & GK_MEASURE_COVARIANCE))
+        return gk_fail(err, GK_ERR_ARGUMENT, "--memory has no effect without --covariance");
+    ours->threads = gk_thread_count(ours->threads);
+    return GK_OK;
+}
+
+/* ---- Hooks ---- */
+
+static void report(gk_session *session)
+{
+    const gk_measure_options *options = &session->options;
+    session->last_report = gk_now();
+    if (options->progress && !options->progress(options->context, session->done, gk_max(session->total, 1)))
+        gk_fail(&session->failure, GK_ERR_CANCELLED, "stopped on request");
+}
+
+static bool goes_on(void *context)
+{
+    gk_session *session = context;
+    if (session->failure.status == GK_OK && gk_now() - session->last_report >= REPORT_SECONDS)
+        report(session);
+    return session->failure.status == GK_OK;
+}
+
+static gk_interest interest(void *context, const char *weight)
+{
+    const gk_session *session = context;
+    return session->interest && session->failure.status == GK_OK ? session->interest(session->watcher, weight)
+                                                                 : GK_INTEREST_NONE;
+}
+
+static void take(void *context, const gk_product *product)
+{
+    gk_session *session = context;
+    if (session->failure.status == GK_OK)
+        session->take(session->watcher, product, &session->failure);
+}
+
+/* The status of a call of the runner's. A hook's failure is the cause of the runner's own. */
+static gk_status outcome(const gk_session *session, const gk_subject *subject, const char *cause, gk_error *err)
+{
+    if (session->failure.status != GK_OK && err)
+        *err = session->failure;
+    if (session->failure.status != GK_OK || !cause)
+        return session->failure.status;
+    return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: cannot run it: %s", gk_model_shard_path(subject->model, 0), cause);
+}
+
+/* ---- Opening ---- */
+
+static size_t count_subjects(const gk_session *session)
+{
+    size_t count = 0;
+    while (count < GK_MOST_SUBJECTS && session->subjects[count].model)
+        count++;
+    return count;
+}
+
+static gk_status load(gk_session *session, gk_subject *subject, const char *path, bool is_watched, gk_error *err)
+{
+    const gk_runner_hooks hooks = {session, goes_on, is_watched ? interest : NULL, take};
+    GK_TRY(outcome(session, subject, session->runner->open(path, &hooks, &subject->running, &subject->facts), err));
+
+    const uint64_t trained = subject->facts.trained_context;
+    uint64_t *length = &session->options.chunk_tokens;
+    *length = *length ? *length : gk_min(USUAL_CHUNK_TOKENS, trained);
+    if (*length >= GK_LEAST_CHUNK_TOKENS && *length <= trained)
+        return GK_OK;
+    return gk_fail(err, GK_ERR_ARGUMENT, "%s: --context runs from %d to the %" PRIu64 " tokens that it was trained on",
+                   gk_model_shard_path(subject->model, 0), GK_LEAST_CHUNK_TOKENS, trained);
+}
+
+static gk_status cut_text(gk_session *session, const char *text, gk_error *err)
+{
+    /* Reading adds a line end, and llama.cpp's tools drop one more. */
+    size_t length = strlen(text) - 1;
+    length -= length > 0 && text[length - 1] == '\n';
+
+    const gk_subject *subject = &session->subjects[0];
+    const gk_measure_options *options = &session->options;
+    GK_TRY(gk_check_spelling(subject->model, text, length, err));
+    size_t n_tokens = 0;
+    const char *cause = session->runner->tokenize(
+        subject->running, text, length, options->flags & GK_MEASURE_PARSE_SPECIAL, &session->tokens, &n_tokens);
+    GK_TRY(outcome(session, subject, cause, err));
+    if (n_tokens < options->chunk_tokens)
+        return gk_fail(err, GK_ERR_ARGUMENT,
+                       "%s: the text is too short: one chunk takes %" PRIu64 " tokens (--context), and it has %zu",
+                       session->text_path, options->chunk_tokens, n_tokens);
+
+    session->n_chunks = gk_min(n_tokens / options->chunk_tokens, options->max_chunks ? options->max_chunks : SIZE_MAX);
+    for (size_t i = 0; subject->facts.first_token >= 0 && i < session->n_chunks; i++)
+        session->tokens[i * options->chunk_tokens] = subject->facts.first_token;
+    return GK_OK;
+}
+
+gk_status gk_session_open(gk_session *session, bool is_watched, gk_error *err)
+{
+    const gk_measure_options *options = &session->options;
+    const size_t n_subjects = count_subjects(session);
+    const char *paths[GK_MOST_SUBJECTS];
+    for (size_t i = 0; i < n_subjects; i++)
+        GK_TRY(gk_check_runnable(session->subjects[i].model, !(options->flags & GK_MEASURE_NO_CHECK), &paths[i], err));
+
+    char *text;
+    GK_TRY(gk_text_read(session->text_path, &(gk_text_kind){.name = "text", .most_mib = 120}, &text, NULL, err));
+    gk_status status = GK_OK;
+    for (size_t i = 0; status == GK_OK && i < n_subjects; i++)
+        status = load(session, &session->subjects[i], paths[i], is_watched, err);
+    if (status == GK_OK)
+        status = cut_text(session, text, err);
+    free(text);
+
+    session->batch_tokens = gk_min(session->batch_tokens, options->chunk_tokens);
+    for (const gk_subject *s = session->subjects; status == GK_OK && s < session->subjects + n_subjects; s++) {
+        const char *cause =
+            session->runner->prepare(s->running, options->chunk_tokens, session->batch_tokens, options->threads);
+        status = outcome(session, s, cause, err);
+    }
+    return status;
+}
+
+void gk_session_close(gk_session *session)
+{
+    for (size_t i = 0; i < GK_MOST_SUBJECTS; i++)
+        session->runner->close(session->subjects[i].running);
+    free(session->tokens);
+}
+
+/* ---- Running ---- */
+
+bool gk_session_next_batch(const gk_session *session, gk_batch *batch)
+{
+    batch->position += batch->n_tokens;
+    if (batch->position == session->options.chunk_tokens)
+        *batch = (gk_batch){.chunk = batch->chunk + 1};
+    batch->n_tokens = gk_min(session->batch_tokens, session->options.chunk_tokens - batch->position);
+    batch->n_outputs = batch->n_tokens;
+    return batch->chunk < session->n_chunks;
+}
+
+gk_status gk_session_run(gk_session *session, size_t subject, const gk_batch *batch, const float **logits,
+                         gk_error *err)
+{
+    const gk_subject *s = &session->subjects[subject];
+    const int32_t *tokens = gk_session_chunk(session, batch->chunk) + batch->position;
+    const char *cause =
+        session->runner->run(s->running, tokens, batch->n_tokens, batch->position, batch->n_outputs, logits);
+    return outcome(session, s, cause, err);
+}
+
+gk_status gk_session_finish(gk_session *session, gk_error *err)
+{
+    session->done = session->total;
+    report(session);
+    return outcome(session, NULL, NULL, err);
+}

@@ -1,0 +1,70 @@
+/* What calibrating and evaluating share: loading models, cutting the text into chunks, and reporting progress. */
+#ifndef GK_QUANT_MEASURE_SESSION_H
+#define GK_QUANT_MEASURE_SESSION_H
+
+#include "libgguf/error.h"
+#include "quant/measure/runner.h"
+
+enum {
+    GK_LEAST_CHUNK_TOKENS = 8,
+    GK_MOST_SUBJECTS = 2,
+};
+
+typedef struct gk_subject {
+    const gk_model *model;
+    gk_running *running;
+    gk_model_facts facts;
+} gk_subject;
+
+/* Set the first four fields, and zero the rest. It must then stay where it is. */
+typedef struct gk_session {
+    const gk_runner *runner;
+    gk_subject subjects[GK_MOST_SUBJECTS]; /* of each only the model, which is NULL past the last */
+    const char *text_path;
+    size_t batch_tokens; /* the most to run at once */
+
+    gk_measure_options options; /* with its threads and its chunks' length settled */
+    int32_t *tokens;
+    size_t n_chunks;
+
+    /* The hooks of the same names, which may change between batches. */
+    gk_interest (*interest)(void *watcher, const char *weight);
+    gk_status (*take)(void *watcher, const gk_product *product, gk_error *err);
+    void *watcher;
+
+    uint64_t done, total; /* for the caller's progress */
+    double last_report;
+    gk_error failure; /* of a hook */
+} gk_session;
+
+gk_status gk_session_read_options(gk_session *session, const gk_measure_options *options, uint64_t known_flags,
+                                  gk_error *err);
+
+/* Loads the models, with hooks for their products if `is_watched`, and has the first tokenize the text. */
+gk_status gk_session_open(gk_session *session, bool is_watched, gk_error *err);
+
+/* For any session, however far it got. */
+void gk_session_close(gk_session *session);
+
+static inline const int32_t *gk_session_chunk(const gk_session *session, size_t chunk)
+{
+    return session->tokens + chunk * session->options.chunk_tokens;
+}
+
+typedef struct gk_batch {
+    size_t chunk;
+    size_t position, n_tokens; /* within the chunk */
+    size_t n_outputs;
+} gk_batch;
+
+/* Moves on to the next batch of the text, all of whose tokens are outputs, or returns false. Start from all zeros. */
+bool gk_session_next_batch(const gk_session *session, gk_batch *batch);
+
+/* As the runner's `run`. */
+gk_status gk_session_run(gk_session *session, size_t subject, const gk_batch *batch, const float **logits,
+                         gk_error *err);
+
+/* Tells the caller that all is done, which is its last chance to stop. */
+gk_status gk_session_finish(gk_session *session, gk_error *err);
+
+#endif

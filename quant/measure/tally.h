@@ -1,0 +1,36 @@
+/* The sums over the rows that one matrix is multiplied by: of their squares and, on request, of their outer products.
+ * They are the same for any number of threads. */
+#ifndef GK_QUANT_MEASURE_TALLY_H
+#define GK_QUANT_MEASURE_TALLY_H
+
+#include "quant/blas.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Set the first three fields, and zero the rest. */
+typedef struct gk_tally {
+    size_t length;
+    const gk_blas *blas; /* NULL for squares alone */
+    size_t threads;
+
+    uint64_t count;
+    double *squares;
+    float *panels;  /* the lower triangle, in bands of rows, each as wide as its last row */
+    float *pending; /* rows that are not in `panels` yet */
+    size_t n_pending;
+} gk_tally;
+
+/* The memory that a tally with outer products takes. */
+uint64_t gk_tally_bytes(uint64_t length);
+
+gk_status gk_tally_start(gk_tally *tally, gk_error *err);
+void gk_tally_free(gk_tally *tally);
+
+/* False if a value is not finite, or so large that a sum might not be. */
+bool gk_tally_add(gk_tally *tally, const float *row);
+
+/* Ends the tally, and returns the triangle, as the calibration file stores it. */
+const float *gk_tally_triangle(gk_tally *tally);
+
+#endif
