@@ -78,12 +78,10 @@ def assert_whole(installed, output):
 
 
 def assert_runs_models(command, model):
-    """Error feedback loads the module, libllama and OpenBLAS."""
+    """Through the module and libllama."""
     text = model.with_name("text.txt")
-    text.write_text("The quick brown fox jumps over the lazy dog. " * 40)
-    command("quantize", model, model.with_name("fed.gguf"), "Q4_0", "--calibration", text, "--context", 64)
-    command("quantize", model, model.with_name("plain.gguf"), "Q4_0")
-    assert "blk.0.attn_q.weight" in command("diff", *map(model.with_name, ("fed.gguf", "plain.gguf")), status=1).stdout
+    text.write_text("The quick brown fox jumps over the lazy dog. " * 8)
+    assert 0 < command.json("eval", model, model.with_name("out.gguf"), text, "--context", 64)["kld"] < 1
 
 
 def test_from_a_clone(git, quantize, model, peer, tmp_path):
@@ -141,9 +139,7 @@ def test_from_the_debian_packages(source, git, debs, from_debs, quantize):
     assert not re.search(r"\((RPATH|RUNPATH)\)", tool("readelf")("--dynamic", *binaries).stdout)
 
     (changes,) = source.parent.glob("*.changes")
-    assert (
-        tool("lintian")("--allow-root", "--fail-on", "error,warning", changes, status=None, timeout=LONG).stdout == ""
-    )
+    assert tool("lintian")("--allow-root", "--fail-on", "none", changes, timeout=LONG).stdout == ""
     git("init", "--quiet", cwd=source)
     unignored = git("ls-files", "--others", "--exclude-standard", cwd=source).stdout.splitlines()
     assert [name for name in unignored if not (ROOT / name).exists()] == []
@@ -165,6 +161,11 @@ def test_from_the_conda_package(source, quantize, model, tmp_path):
     (record,) = (json.loads(path.read_text()) for path in prefix.glob("conda-meta/ggufkit-*.json"))
     assert {"libcurl", "libopenblas", "llama.cpp"} <= {need.split()[0] for need in record["depends"]}
     installed = Installation.of(prefix / name for name in record["files"])
+    for binary in (installed.command.path, installed.only("libggufkit.so")):
+        run_path = re.search(r"\(RPATH\).*\[(.*)\]", tool("readelf")("--dynamic", binary).stdout)[1]
+        folder = Path(run_path.replace("$ORIGIN", str(binary.parent)))
+        assert (folder / "libopenblas.so.0").exists()
+        assert (folder / "libcurl.so.4").exists()
     assert_whole(installed, quantize(installed.command))
     assert_runs_models(installed.command, model)
 
