@@ -45,6 +45,8 @@ gk_status gk_plan_choose_types(gk_plan *plan, const gk_plan_options *options, gk
     const gk_status status = gk_find_overrides(plan, options, asked, err);
     for (size_t i = 0; i < plan->n_outputs && status == GK_OK; i++)
         apply_mix(plan, &plan->outputs[i], asked);
+    for (size_t i = 0; i < plan->n_steps && plan->has_target; i++)
+        plan->steps[i].is_free = plan->steps[i].eligible && asked[i] == GK_NO_OVERRIDE;
     free(asked);
     return status;
 }

@@ -284,6 +284,10 @@ static gk_status fail_value(const gk_imatrix *imatrix, const gk_imatrix_entry *e
 gk_status gk_imatrix_read(const gk_imatrix *imatrix, const gk_imatrix_entry *entry, uint64_t first, size_t n,
                           float *values, gk_error *err)
 {
+    if (entry->values) {
+        memcpy(values, entry->values + first, n * sizeof *values);
+        return GK_OK;
+    }
     GK_TRY(read_at(imatrix, entry->sums_offset + first * sizeof(float), values, n * sizeof(float), err));
     const uint64_t share = entry->n_values / gk_max(entry->n_counts, 1);
     for (size_t i = 0; i < n;) {

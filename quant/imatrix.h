@@ -17,6 +17,7 @@ typedef struct gk_imatrix_entry {
     uint64_t n_counts;      /* GGUF form: each count divides an equal share of the sums; otherwise 0 */
     uint64_t counts_offset; /* GGUF form */
     float divisor;          /* older form: one for all the sums */
+    float *values;          /* of an estimate, which is in no file; otherwise NULL */
 } gk_imatrix_entry;
 
 /* It never changes once open, so threads may share it. */
@@ -38,7 +39,8 @@ void gk_imatrix_close(gk_imatrix *imatrix);
 /* NULL if the tensor has no entry. */
 const gk_imatrix_entry *gk_imatrix_find(const gk_imatrix *imatrix, const char *tensor_name);
 
-/* Reads `n` of an entry's values, from number `first`. Those of an expert that no token reached are zero. */
+/* Reads `n` of an entry's values, from number `first`. Those of an expert that no token reached are zero.
+ * For an estimate `imatrix` may be NULL. */
 gk_status gk_imatrix_read(const gk_imatrix *imatrix, const gk_imatrix_entry *entry, uint64_t first, size_t n,
                           float *values, gk_error *err);
 

@@ -1,5 +1,6 @@
 /* Narrows an importance matrix, checks that it belongs to the model, and finds what it says about each tensor. */
 #include "libgguf/checked.h"
+#include "quant/budget/budget.h"
 #include "quant/formats.h"
 #include "quant/plan.h"
 
@@ -182,7 +183,7 @@ static gk_status match_step(gk_plan *plan, gk_step *step, bool wanted, tally *mi
                    gk_model_shard_path(plan->model, tensor->shard), needed);
 }
 
-static bool uses_importance(const gk_planned_tensor *tensor)
+bool gk_uses_importance(const gk_planned_tensor *tensor)
 {
     const gk_format *format = gk_format_of(tensor->type);
     return tensor->type != tensor->source->type && format && format->uses_importance;
@@ -200,7 +201,8 @@ static gk_status check_none_is_needed(gk_plan *plan, const gk_output *output, gk
         if (needs_importance(output, i))
             return gk_object(!plan->can_run, &plan->warnings, err,
                              "%s needs an importance matrix (--imatrix), since it makes tensor '%s' %s",
-                             output->mix->name, output->tensors[i].name, gk_type_name(output->tensors[i].type));
+                             plan->has_target ? "an override" : output->mix->name, output->tensors[i].name,
+                             gk_type_name(output->tensors[i].type));
     }
     return GK_OK;
 }
@@ -210,14 +212,14 @@ static void weigh(gk_plan *plan, size_t step)
     const bool has_importance = plan->steps[step].importance != NULL;
     for (const gk_output *output = plan->outputs; output < plan->outputs + plan->n_outputs; output++) {
         gk_planned_tensor *tensor = &output->tensors[step];
-        tensor->weighted = has_importance && uses_importance(tensor);
+        tensor->weighted = has_importance && gk_uses_importance(tensor);
         tensor->lacks_importance = !has_importance && needs_importance(output, step);
         if (tensor->lacks_importance)
             tensor->type = UNGUIDED_TYPE;
     }
 }
 
-gk_status gk_plan_match_importance(gk_plan *plan, gk_error *err)
+static gk_status match_all(gk_plan *plan, gk_error *err)
 {
     if (!plan->imatrix) {
         for (size_t i = 0; i < plan->n_outputs; i++)
@@ -227,9 +229,9 @@ gk_status gk_plan_match_importance(gk_plan *plan, gk_error *err)
     tally missing = {0};
     bool any_wanted = false;
     for (size_t step = 0; step < plan->n_steps; step++) {
-        bool wanted = false;
+        bool wanted = plan->steps[step].is_free;
         for (size_t i = 0; i < plan->n_outputs; i++)
-            wanted |= uses_importance(&plan->outputs[i].tensors[step]);
+            wanted |= gk_uses_importance(&plan->outputs[i].tensors[step]);
         any_wanted |= wanted;
         GK_TRY(match_step(plan, &plan->steps[step], wanted, &missing, err));
         weigh(plan, step);
@@ -243,4 +245,34 @@ gk_status gk_plan_match_importance(gk_plan *plan, gk_error *err)
         return GK_OK;
     return gk_warn(&plan->warnings, err, "%s: tensors that have no entry and go unweighted: %zu, starting with '%s'",
                    plan->imatrix->file.path, missing.count, missing.first);
+}
+
+static bool is_left_out(const gk_plan_options *options, const char *name)
+{
+    if (gk_count_strings(options->include_weights) > 0)
+        return !holds_any(name, options->include_weights);
+    return options->exclude_weights && holds_any(name, options->exclude_weights);
+}
+
+static gk_status attach_estimate(gk_plan *plan, size_t step, gk_error *err)
+{
+    GK_TRY(gk_plan_estimate_importance(plan, err));
+    if (!plan->estimate.values)
+        return GK_OK;
+    free(plan->steps[step].reached); /* of an entry that was all zeros */
+    GK_TRY(attach(plan, &plan->steps[step], &plan->estimate, err));
+    weigh(plan, step);
+    return GK_OK;
+}
+
+gk_status gk_plan_match_importance(gk_plan *plan, const gk_plan_options *options, gk_error *err)
+{
+    GK_TRY(match_all(plan, err));
+    const gk_tensor *matrix = plan->estimates_importance ? gk_logits_matrix(plan->model) : NULL;
+    for (size_t i = 0; i < plan->n_steps; i++) {
+        const gk_step *step = &plan->steps[i];
+        if (step->source == matrix && step->eligible && !step->importance && !is_left_out(options, matrix->name))
+            return attach_estimate(plan, i, err);
+    }
+    return GK_OK;
 }

@@ -2,6 +2,7 @@
 #include "quant/plan.h"
 
 #include "libgguf/keys.h"
+#include "quant/budget/budget.h"
 
 #define QUANTIZATION_VERSION 2 /* ggml's GGML_QNT_VERSION */
 
@@ -35,5 +36,9 @@ gk_status gk_plan_declare_keys(const gk_plan *plan, const gk_mix *mix, gk_writer
         GK_TRY(append_u32(writer, "general.file_type", (uint32_t)file_type, err));
     if (plan->imatrix)
         GK_TRY(declare_imatrix(plan->imatrix, writer, err));
+    if (!mix->copies)
+        GK_TRY(gk_writer_remove(writer, GK_KEY_ESTIMATED, err));
+    if (plan->estimate.values)
+        GK_TRY(gk_writer_set(writer, GK_KEY_ESTIMATED, GK_VALUE_BOOL, &(bool){true}, err));
     return gk_edits_apply(&plan->edits, writer, err); /* last, so that nothing undoes one */
 }

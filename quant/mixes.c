@@ -262,6 +262,16 @@ const gk_mix *gk_mix_of_file_type(uint64_t file_type)
     return NULL;
 }
 
+const gk_mix *gk_mix_mostly(gk_type type)
+{
+    const gk_mix *mix = gk_mix_find(gk_type_name(type));
+    if (mix && mix->type == type)
+        return mix;
+    for (mix = mixes; !mix->copies && mix->type != type;)
+        mix++;
+    return mix;
+}
+
 /* A count among the architecture's keys. Of a per-layer array, llama.cpp's rules look at the first layer. */
 static uint32_t count_of(const gk_model *model, const gk_edits *edits, const char *suffix, uint32_t fallback)
 {
@@ -355,10 +365,15 @@ gk_type gk_type_that_fits(gk_type type, uint64_t row_length)
     return type;
 }
 
+bool gk_type_needs_importance(gk_type type)
+{
+    return demands_of(type).needs_importance;
+}
+
 bool gk_needs_importance(const gk_mix *mix, const char *name, gk_type type)
 {
     const gk_role role = gk_role_of(name);
     if (role == GK_ROLE_TOKEN_EMBEDDING || role == GK_ROLE_OUTPUT) /* calibration does not cover them */
         return false;
-    return demands_of(type).needs_importance || (type == GK_TYPE_Q2_K && mix->file_type == MIX_Q2_K_S);
+    return gk_type_needs_importance(type) || (type == GK_TYPE_Q2_K && mix->file_type == MIX_Q2_K_S);
 }

@@ -154,3 +154,18 @@ gk_status gk_plan_lay_out(gk_plan *plan, gk_error *err)
                    model_path, plan->alignment,
                    plan->rewrite ? "edit --align 32" : "--override-kv " GK_KEY_ALIGNMENT "=int:32");
 }
+
+gk_status gk_plan_try_layout(const gk_plan *plan, uint64_t *bytes, gk_error *err)
+{
+    gk_output output = plan->outputs[0];
+    gk_plan trial = *plan;
+    trial.outputs = &output;
+    trial.warnings = (gk_warnings){0};
+    gk_status status = gk_plan_cut_shards(&trial, err);
+    if (status == GK_OK)
+        status = gk_plan_lay_out(&trial, err);
+    *bytes = output.summary.bytes;
+    gk_warnings_clear(&trial.warnings);
+    free(trial.file_bytes);
+    return status;
+}

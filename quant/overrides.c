@@ -4,6 +4,7 @@
 #include "libgguf/model_parts.h"
 #include "libgguf/pattern.h"
 #include "libgguf/types.h"
+#include "quant/budget/budget.h"
 #include "quant/formats.h"
 #include "quant/recipe.h"
 
@@ -148,6 +149,9 @@ static gk_status copy_types(const search *s, const gk_model *donor, gk_error *er
         if (donor->shards[i].source.local_path)
             GK_TRY(gk_plan_add_input(plan, donor->shards[i].source.local_path, err));
 
+    bool estimates;
+    plan->estimates_importance |= gk_value_bool(gk_model_find_value(donor, GK_KEY_ESTIMATED), &estimates) && estimates;
+
     const char *first_missed = NULL;
     size_t n_missed = 0;
     size_t n_found = 0;
@@ -183,7 +187,7 @@ static gk_status apply_recipe(search *s, const char *path, gk_error *err)
     gk_model *donor;
     s->n_rules = 0;
     GK_TRY(gk_plan_add_input(s->plan, path, err));
-    GK_TRY(gk_recipe_read(path, s->transport, apply_rule, s, &donor, err));
+    GK_TRY(gk_recipe_read(path, s->transport, apply_rule, s, &donor, &s->plan->estimates_importance, err));
     if (!donor && s->n_rules == 0)
         return gk_object(gk_plan_is_drop_in(s->plan), &s->plan->warnings, err, "%s: this recipe has no rules", path);
     const gk_status status = donor ? copy_types(s, donor, err) : GK_OK;

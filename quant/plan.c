@@ -4,6 +4,7 @@
 #include "libgguf/checked.h"
 #include "libgguf/keys.h"
 #include "libgguf/options.h"
+#include "quant/budget/budget.h"
 #include "quant/feedback/feedback.h"
 #include "quant/rewrite/rewrite.h"
 
@@ -49,8 +50,7 @@ static gk_status read_request(gk_plan *plan, const gk_plan_options *options, gk_
 {
     if (options->flags & ~KNOWN_FLAGS)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "a flag is set that this release of ggufkit lacks");
-    if (!options->type)
-        return gk_fail(err, GK_ERR_ARGUMENT, "no type was given");
+    GK_TRY(gk_plan_read_target(plan, options, err));
     if (gk_value_is(gk_model_find_value(plan->model, "general.type"), "imatrix"))
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: this is an importance matrix, not a model",
                        gk_model_shard_path(plan->model, 0));
@@ -128,13 +128,15 @@ static gk_status fill(gk_plan *plan, const char *output, const gk_plan_options *
 {
     GK_TRY(read_request(plan, options, err));
     GK_TRY(list_steps(plan, err));
-    GK_TRY(gk_plan_add_outputs(plan, options->type, err));
+    GK_TRY(gk_plan_add_outputs(plan, plan->has_target ? "COPY" : options->type, err));
     GK_TRY(gk_plan_open_calibration(plan, options, err));
     GK_TRY(gk_plan_open_importance(plan, options, err));
     GK_TRY(gk_plan_choose_types(plan, options, err));
     if (!(plan->flags & GK_PLAN_NO_CHECK))
         GK_TRY(gk_plan_check_model(plan, err));
-    GK_TRY(gk_plan_match_importance(plan, err));
+    GK_TRY(gk_plan_match_importance(plan, options, err));
+    if (plan->has_target)
+        GK_TRY(gk_plan_meet_target(plan, options, err));
     GK_TRY(gk_plan_check_types(plan, err));
     GK_TRY(gk_plan_assign_feedback(plan, err));
     GK_TRY(gk_plan_cut_shards(plan, err));
@@ -185,6 +187,7 @@ void gk_plan_free(gk_plan *plan)
         free(plan->outputs[i].tensors);
     gk_warnings_clear(&plan->warnings);
     gk_imatrix_close(plan->imatrix);
+    free(plan->estimate.values);
     gk_model_close(plan->calibration);
     gk_edits_clear(&plan->edits);
     free_strings(plan->inputs);

@@ -20,7 +20,8 @@ typedef struct gk_step {
     char *name;
     size_t shard;                       /* under GK_PLAN_KEEP_SPLIT */
     bool eligible;                      /* any other keeps its type, whatever is asked */
-    const gk_imatrix_entry *importance; /* NULL unless an output is weighted by it */
+    bool is_free;                       /* a target chooses its type */
+    const gk_imatrix_entry *importance; /* NULL unless an output is weighted by it, or might have been */
     bool *reached;                      /* for each expert, whether its importance is of any use */
     const gk_tensor *covariance;        /* in the plan's calibration file; NULL if that has none for it */
 } gk_step;
@@ -43,6 +44,9 @@ struct gk_plan {
     gk_effort effort;
     gk_imatrix *imatrix; /* or NULL */
     bool imatrix_is_narrowed;
+    bool has_target;
+    bool estimates_importance; /* of the matrix that makes the logits, if the importance matrix lacks it */
+    gk_imatrix_entry estimate;
     gk_model *calibration;  /* or NULL */
     uint32_t part, n_parts; /* 0 and 0 for the whole */
     gk_pruning pruning;
@@ -87,7 +91,7 @@ gk_status gk_plan_check_model(gk_plan *plan, gk_error *err);
 gk_status gk_plan_check_rewrite(gk_plan *plan, bool consumes, gk_error *err);
 
 /* importance.c: ties the importance matrix to the steps, and changes the types that cannot do without it. */
-gk_status gk_plan_match_importance(gk_plan *plan, gk_error *err);
+gk_status gk_plan_match_importance(gk_plan *plan, const gk_plan_options *options, gk_error *err);
 
 /* choose.c: refuses the conversions and fallbacks that are not possible or not allowed, and warns of types that
  * llama.cpp may not know. */
@@ -107,6 +111,9 @@ gk_status gk_plan_remove_stale(gk_plan *plan, gk_error *err);
 
 /* outputs.c: fixes every size and offset. */
 gk_status gk_plan_lay_out(gk_plan *plan, gk_error *err);
+
+/* outputs.c: before the shards are cut, finds the size that the only output would have with its present types. */
+gk_status gk_plan_try_layout(const gk_plan *plan, uint64_t *bytes, gk_error *err);
 
 /* ---- For whatever writes a plan's files ---- */
 
@@ -129,6 +136,9 @@ gk_output_options gk_plan_output_options(const gk_plan *plan);
 gk_status gk_plan_fill_name(const gk_plan *plan, size_t output, const char *pattern, char **path, gk_error *err);
 
 /* ---- Small things ---- */
+
+/* Whether importance would change its bytes. */
+bool gk_uses_importance(const gk_planned_tensor *tensor);
 
 /* Adds to the files that no output may replace. */
 gk_status gk_plan_add_input(gk_plan *plan, const char *path, gk_error *err);

@@ -18,6 +18,7 @@
 typedef struct reader {
     gk_rule_handler *handler;
     void *context;
+    bool estimates;
     char origin[1024];
 } reader;
 
@@ -75,6 +76,7 @@ static gk_status read_line(reader *r, char *line, gk_error *err)
 {
     if (starts_with(line, GK_RECIPE_HEADING) && strtol(line + strlen(GK_RECIPE_HEADING), NULL, 10) > GK_RECIPE_VERSION)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "%s this recipe needs a later release of ggufkit", r->origin);
+    r->estimates |= starts_with(line, GK_RECIPE_ESTIMATES);
     if (is_passed_over(line))
         return GK_OK;
     for (char *text = skip_separators(line); !is_done(text);) {
@@ -121,7 +123,7 @@ static bool is_compressed(const char *path)
 }
 
 gk_status gk_recipe_read(const char *path, const gk_transport *transport, gk_rule_handler *handler, void *context,
-                         gk_model **donor, gk_error *err)
+                         gk_model **donor, bool *estimates, gk_error *err)
 {
     *donor = NULL;
     if (gk_name_is_url(path) || is_compressed(path)) {
@@ -135,7 +137,9 @@ gk_status gk_recipe_read(const char *path, const gk_transport *transport, gk_rul
     GK_TRY(gk_text_read(path, &(gk_text_kind){.name = "recipe", .most_mib = 16, .typed = true}, &text, &is_model, err));
     if (is_model)
         return gk_model_open(path, donor, err);
-    const gk_status status = read_lines(&(reader){.handler = handler, .context = context}, path, text, err);
+    reader r = {.handler = handler, .context = context};
+    const gk_status status = read_lines(&r, path, text, err);
+    *estimates |= r.estimates;
     free(text);
     return status;
 }

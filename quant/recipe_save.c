@@ -30,6 +30,8 @@ static void put_recipe(gk_buffer *recipe, const gk_plan *plan, const gk_output *
     char heading[64];
     snprintf(heading, sizeof heading, GK_RECIPE_HEADING "%d\n# Planned as %s\n", GK_RECIPE_VERSION, output->mix->name);
     put_text(recipe, heading);
+    if (plan->estimates_importance)
+        put_text(recipe, GK_RECIPE_ESTIMATES "\n");
     for (size_t i = 0; i < plan->n_steps; i++) {
         if (!plan->steps[i].eligible)
             continue;

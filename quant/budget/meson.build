@@ -1,0 +1,1 @@
+lib_sources += files('budget.c', 'damage.c', 'estimate.c', 'knapsack.c', 'sensitivity.c')

@@ -23,7 +23,7 @@ static const cli_option options[] = {
 static void print_details(void)
 {
     fputs("\nSOURCE is a folder with config.json, safetensors files and a tokenizer, or hf://OWNER/NAME.\n"
-          "Without TYPE, the weights keep their precision.\n\nArchitectures:\n ",
+          "Without TYPE or a target, the weights keep their precision.\n\nArchitectures:\n ",
           stdout);
     for (size_t i = 0; gk_family_at(i); i++)
         printf(" %s", gk_family_at(i)->model_type);
@@ -65,7 +65,7 @@ static gk_status open_checkpoint(cli_job *job, gk_model **out, gk_error *err)
     const gk_status status = settings && skipped ? gk_checkpoint_open(job->input, &how, out, err) : gk_fail_memory(err);
     free(settings);
     free(skipped);
-    if (status == GK_OK && !job->plan.type)
+    if (status == GK_OK && !job->plan.type && !cli_has_target(job->args))
         job->plan.type = gk_checkpoint_precision(*out);
     return status;
 }

@@ -25,7 +25,8 @@ static void print_details(void)
 {
     cli_print_mixes();
     puts("\nExamples:\n  ggufkit quantize model-f16.gguf model-q4.gguf Q4_K_M --imatrix imatrix.gguf\n"
-         "  ggufkit quantize model-f16.gguf 'model-{type}.gguf' IQ3_M,Q4_K_M,Q8_0 --imatrix imatrix.gguf");
+         "  ggufkit quantize model-f16.gguf 'model-{type}.gguf' IQ3_M,Q4_K_M,Q8_0 --imatrix imatrix.gguf\n"
+         "  ggufkit quantize model-f16.gguf model-4g.gguf --target-size 4G --imatrix imatrix.gguf");
 }
 
 bool cli_shard_limits(const cli_args *args, const char *size_option, const char *count_option, uint64_t *max_bytes,
@@ -59,6 +60,27 @@ static bool read_part(const cli_args *args, gk_plan_options *plan)
     return true;
 }
 
+bool cli_has_target(const cli_args *args)
+{
+    return cli_flag(args, "--target-size") || cli_flag(args, "--target-bpw");
+}
+
+static bool read_target(const cli_args *args, gk_plan_options *plan)
+{
+    const char *bits = cli_value(args, "--target-bpw");
+    char *end = NULL;
+    if (bits)
+        plan->target_bits_per_weight = strtod(bits, &end);
+    if (!cli_bytes(args, "--target-size", &plan->target_bytes))
+        return false;
+    if (cli_flag(args, "--target-size") && !plan->target_bytes)
+        plan->target_bytes = 1; /* 0 would mean no target, and this is refused with the size that can be met */
+    if (!bits || (!*end && !bits[strspn(bits, "0123456789.")] && plan->target_bits_per_weight > 0))
+        return true;
+    cli_error("--target-bpw takes a number above 0, such as 4.5, not '%s'", bits);
+    return false;
+}
+
 int cli_quantize_run(const cli_args *args, const char *default_type, cli_input_opener *open_input)
 {
     uint64_t threads = 0;
@@ -73,10 +95,12 @@ int cli_quantize_run(const cli_args *args, const char *default_type, cli_input_o
         return cli_error("--save-recipe needs --dry-run (a model that has been written is itself a recipe)");
 
     gk_plan_options asked = {0};
-    if (!read_part(args, &asked))
+    if (!read_part(args, &asked) || !read_target(args, &asked))
         return CLI_EXIT_ERROR;
 
     cli_job job = cli_job_from(args);
+    job.plan.target_bytes = asked.target_bytes;
+    job.plan.target_bits_per_weight = asked.target_bits_per_weight;
     job.plan.part = asked.part;
     job.plan.n_parts = asked.n_parts;
     job.plan.calibration = cli_value(args, "--calibration");
@@ -106,13 +130,16 @@ int cli_quantize_run(const cli_args *args, const char *default_type, cli_input_o
 
 static int run(const cli_args *args)
 {
+    if (!cli_operand(args, 2) && !cli_has_target(args))
+        return cli_error("too few arguments: give a TYPE or a target (usage: ggufkit quantize %s)",
+                         cli_quantize.operands);
     return cli_quantize_run(args, NULL, NULL);
 }
 
 const cli_command cli_quantize = {
     .name = "quantize",
-    .operands = "IN OUT TYPE[,TYPE]...",
-    .min_operands = 3,
+    .operands = "IN OUT [TYPE[,TYPE]...]",
+    .min_operands = 2,
     .max_operands = 3,
     .summary = "Quantize a model to one or more of llama.cpp's types",
     .options = options,

@@ -35,6 +35,8 @@
 bool cli_shard_limits(const cli_args *args, const char *size_option, const char *count_option, uint64_t *max_bytes,
                       uint64_t *max_tensors);
 
+bool cli_has_target(const cli_args *args);
+
 /* For the end of a command's help. */
 void cli_print_mixes(void);
 

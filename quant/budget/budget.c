@@ -1,0 +1,204 @@
+#include "quant/budget/budget.h"
+
+#include "libgguf/checked.h"
+#include "libgguf/parallel.h"
+#include "libgguf/types.h"
+#include "quant/budget/damage.h"
+#include "quant/decode.h"
+#include "quant/formats.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+/* The share of a target that may go unused, less a margin for the headers of shards. */
+#define SLACK 0.008
+
+/* llama.cpp 9222 multiplies by all of these, and looks up rows in them. The ternary and one-bit types ruin a model
+ * that was not trained for them, and NVFP4 is no smaller than IQ4_NL. */
+static const gk_type candidates[] = {
+    GK_TYPE_IQ1_S, GK_TYPE_IQ1_M, GK_TYPE_IQ2_XXS, GK_TYPE_IQ2_XS, GK_TYPE_IQ2_S,  GK_TYPE_Q2_K, GK_TYPE_IQ3_XXS,
+    GK_TYPE_IQ3_S, GK_TYPE_Q3_K,  GK_TYPE_IQ4_XS,  GK_TYPE_MXFP4,  GK_TYPE_IQ4_NL, GK_TYPE_Q4_0, GK_TYPE_Q4_K,
+    GK_TYPE_Q4_1,  GK_TYPE_Q5_0,  GK_TYPE_Q5_K,    GK_TYPE_Q5_1,   GK_TYPE_Q6_K,   GK_TYPE_Q8_0, GK_TYPE_F16,
+};
+_Static_assert(GK_COUNT_OF(candidates) < GK_MAX_OPTIONS, "a menu also holds the tensor's own type");
+
+typedef struct budget {
+    gk_plan *plan;
+    const gk_plan_options *options;
+    uint64_t n_weights, target;
+    int64_t n_layers;
+    gk_menu *menus; /* one for each free step */
+    size_t n_menus;
+} budget;
+
+/* ---- The request ---- */
+
+gk_status gk_plan_read_target(gk_plan *plan, const gk_plan_options *options, gk_error *err)
+{
+    const double bits = options->target_bits_per_weight;
+    if (!isfinite(bits) || bits < 0)
+        return gk_fail(err, GK_ERR_ARGUMENT, "--target-bpw must be a number above 0");
+    plan->has_target = options->target_bytes > 0 || bits > 0;
+    if (!plan->has_target)
+        return options->type ? GK_OK : gk_fail(err, GK_ERR_ARGUMENT, "no type was given");
+    if (options->target_bytes > 0 && bits > 0)
+        return gk_fail(err, GK_ERR_ARGUMENT, "give --target-size or --target-bpw, not both");
+    if (plan->flags & GK_PLAN_PURE)
+        return gk_fail(err, GK_ERR_ARGUMENT, "--pure needs a TYPE, and cannot go with a target");
+    if (!options->backend || !options->backend->encode)
+        return gk_fail(err, GK_ERR_ARGUMENT, "a target needs the CPU's backend among the plan's options");
+    plan->estimates_importance = true;
+    if (options->type)
+        return gk_warn(&plan->warnings, err, "the type '%s' has no effect, as the target replaces it", options->type);
+    return GK_OK;
+}
+
+static uint64_t target_of(const budget *b)
+{
+    if (b->options->target_bytes)
+        return b->options->target_bytes;
+    const double bytes = b->options->target_bits_per_weight * (double)b->n_weights / 8;
+    return bytes < 0x1p63 ? (uint64_t)bytes : UINT64_MAX;
+}
+
+/* ---- Menus ---- */
+
+static void offer(const gk_plan *plan, gk_menu *menu, gk_type type)
+{
+    const uint64_t bytes = gk_bytes_of(type, plan->steps[menu->step].source->n_weights);
+    const uint64_t padding = (plan->alignment - bytes % plan->alignment) % plan->alignment;
+    menu->options[menu->count++] = (gk_option){.type = type, .bytes = bytes + padding};
+}
+
+static bool is_locked(const gk_plan *plan, const gk_tensor *source)
+{
+    return gk_type_is_quantized(source->type) && !(plan->flags & GK_PLAN_ALLOW_REQUANTIZE);
+}
+
+/* Until it is measured, a menu has its smallest option chosen. */
+static gk_menu menu_for(const gk_plan *plan, size_t step)
+{
+    const gk_tensor *source = plan->steps[step].source;
+    gk_menu menu = {.step = step};
+    offer(plan, &menu, source->type);
+    if (!gk_format_of(source->type) || is_locked(plan, source))
+        return menu;
+    for (const gk_type *type = candidates; type < candidates + GK_COUNT_OF(candidates); type++) {
+        if (source->shape[0] % gk_type_block_weights(*type) != 0 ||
+            gk_bytes_of(*type, source->n_weights) >= source->n_bytes ||
+            (gk_type_needs_importance(*type) && !(plan->imatrix && plan->steps[step].importance)))
+            continue;
+        offer(plan, &menu, *type);
+        menu.chosen =
+            menu.options[menu.count - 1].bytes < menu.options[menu.chosen].bytes ? menu.count - 1 : menu.chosen;
+    }
+    return menu;
+}
+
+static gk_status measure_menu(void *context, uint64_t index, size_t thread, gk_error *err)
+{
+    (void)thread;
+    const budget *b = context;
+    gk_menu *menu = &b->menus[index];
+    const gk_sensitivity sensitivity = gk_sensitivity_of(b->plan, &b->plan->steps[menu->step], b->n_layers);
+    if (menu->count > 1)
+        GK_TRY(gk_measure_damage(b->plan, b->options->backend, sensitivity, menu, err));
+    gk_menu_prune(menu);
+    return GK_OK;
+}
+
+/* ---- Choosing ---- */
+
+/* Gives the plan the chosen types, and finds the size of its files. */
+static gk_status apply(const budget *b, uint64_t *bytes, gk_error *err)
+{
+    gk_output *output = b->plan->outputs;
+    for (const gk_menu *menu = b->menus; menu < b->menus + b->n_menus; menu++) {
+        gk_planned_tensor *tensor = &output->tensors[menu->step];
+        tensor->type = tensor->wanted_type = menu->options[menu->chosen].type;
+        tensor->weighted = b->plan->steps[menu->step].importance && gk_uses_importance(tensor);
+    }
+    uint64_t n_weights[GK_TYPE_ID_LIMIT] = {0};
+    gk_type commonest = GK_TYPE_F32;
+    for (size_t i = 0; i < b->plan->n_steps; i++) {
+        const gk_type type = output->tensors[i].type;
+        n_weights[type] += gk_layer_of(b->plan->steps[i].name) >= 0 ? b->plan->steps[i].source->n_weights : 1;
+        commonest = n_weights[type] > n_weights[commonest] ? type : commonest;
+    }
+    output->mix = gk_mix_mostly(commonest);
+    output->summary.type = output->mix->name;
+    return gk_plan_try_layout(b->plan, bytes, err);
+}
+
+static gk_status refuse(const budget *b, uint64_t least, gk_error *err)
+{
+    const gk_plan *plan = b->plan;
+    const char *hint = "";
+    for (const gk_menu *menu = b->menus; menu < b->menus + b->n_menus; menu++) {
+        const gk_tensor *source = plan->steps[menu->step].source;
+        if (is_locked(plan, source))
+            hint = "; its quantized tensors keep their types without --allow-requantize";
+        else if (!*hint && !plan->imatrix && source->shape[0] % gk_type_block_weights(GK_TYPE_IQ1_S) == 0)
+            hint = "; the smallest types need --imatrix";
+    }
+    const double bits = b->n_weights ? ceil(8000 * (double)least / (double)b->n_weights) / 1000 : 0;
+    return gk_fail(err, GK_ERR_ARGUMENT,
+                   "%s: the target cannot be met: the smallest size that can is %" PRIu64
+                   " bytes, or %.3f bits per weight%s",
+                   gk_model_shard_path(plan->model, 0), least, bits, hint);
+}
+
+/* Larger tensors may make more shards, each with a header, so a choice can pass the target and need another try. */
+static gk_status choose(const budget *b, uint64_t least, uint64_t *bytes, gk_error *err)
+{
+    uint64_t room = b->target - least;
+    for (uint64_t tries = 1;; tries++) {
+        GK_TRY(gk_knapsack_solve(b->menus, b->n_menus, room, (uint64_t)(SLACK * (double)b->target), err));
+        GK_TRY(apply(b, bytes, err));
+        if (*bytes <= b->target || room == 0)
+            return GK_OK;
+        room -= gk_min(room, (*bytes - b->target) * tries);
+    }
+}
+
+static gk_status meet(budget *b, gk_error *err)
+{
+    gk_plan *plan = b->plan;
+    const char *path = gk_model_shard_path(plan->model, 0);
+    uint64_t least;
+    GK_TRY(apply(b, &least, err));
+    if (least > b->target)
+        return refuse(b, least, err);
+
+    uint64_t bytes;
+    for (size_t i = 0; i < b->n_menus; i++)
+        b->menus[i].chosen = 0;
+    GK_TRY(apply(b, &bytes, err));
+    if (bytes <= b->target)
+        return gk_warn(&plan->warnings, err,
+                       "%s: it meets the target as it is, at %" PRIu64 " bytes, so no type was chosen", path, bytes);
+
+    GK_TRY(gk_run_tasks(b->n_menus, gk_thread_count(b->options->threads), measure_menu, b, err));
+    GK_TRY(choose(b, least, &bytes, err));
+    if (b->target - bytes <= b->target / 100)
+        return GK_OK;
+    return gk_warn(&plan->warnings, err, "%s: the output is %.1f%% under its target, as no better choice of types fits",
+                   path, 100 * (double)(b->target - bytes) / (double)b->target);
+}
+
+gk_status gk_plan_meet_target(gk_plan *plan, const gk_plan_options *options, gk_error *err)
+{
+    budget b = {.plan = plan, .options = options, .n_layers = gk_count_layers(plan)};
+    if (!(b.menus = calloc(plan->n_steps + 1, sizeof *b.menus)))
+        return gk_fail_memory(err);
+    for (size_t i = 0; i < plan->n_steps; i++) {
+        b.n_weights += plan->steps[i].source->n_weights;
+        if (plan->steps[i].is_free)
+            b.menus[b.n_menus++] = menu_for(plan, i);
+    }
+    b.target = target_of(&b);
+    const gk_status status = meet(&b, err);
+    free(b.menus);
+    return status;
+}

@@ -1,0 +1,33 @@
+/* Picks one option from each of many menus, for the least damage within a number of bytes. */
+#ifndef GK_QUANT_BUDGET_KNAPSACK_H
+#define GK_QUANT_BUDGET_KNAPSACK_H
+
+#include <ggufkit/base.h>
+#include <ggufkit/types.h>
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define GK_MAX_OPTIONS 24
+
+typedef struct gk_option {
+    gk_type type;
+    uint64_t bytes;
+    double damage;
+} gk_option;
+
+typedef struct gk_menu {
+    size_t step; /* for the caller */
+    gk_option options[GK_MAX_OPTIONS];
+    size_t count; /* at least 1 */
+    size_t chosen;
+} gk_menu;
+
+/* Sorts the options by size, and drops each for which another is no larger and no worse. */
+void gk_menu_prune(gk_menu *menu);
+
+/* Sets `chosen` in pruned menus. Together the choices take at most `room` bytes more than the first options do, and
+ * leave at most `slack` of that unused if they can. */
+gk_status gk_knapsack_solve(gk_menu *menus, size_t n_menus, uint64_t room, uint64_t slack, gk_error *err);
+
+#endif

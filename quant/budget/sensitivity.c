@@ -1,0 +1,103 @@
+/* The figures are from the diagonal of the Fisher information, with labels drawn from the model itself, on prose.
+ * They were fitted to SmolLM2-135M, and checked against GPT-2 and Pythia-160M. docs/targets.md has the comparison. */
+#include "quant/budget/sensitivity.h"
+
+#include "libgguf/checked.h"
+#include "libgguf/keys.h"
+#include "quant/budget/budget.h"
+
+#include <string.h>
+
+/* Half the variance of the logits' errors under the model's own distribution, which holds at any size of model.
+ * Measured: 0.22 on SmolLM2, 0.23 on GPT-2 and 0.36 on Pythia. */
+#define PER_LOGIT 0.25
+
+#define PER_LOOKUP 0.6
+
+/* For an output matrix whose inputs are of unknown size. SmolLM2's comes to 10, and a larger model's should to less. */
+#define BLIND_OUTPUT 5
+
+/* `all` is for the matrices of one role in all layers together: each layer of a deeper model matters less. The rest
+ * are factors on a layer's share. They go half way, by ratio, to what SmolLM2 shows, since depth varies by model.
+ * A stack of experts counts as one matrix, as the few that a token meets stand in for one. */
+typedef struct role_share {
+    double all, first_layer, last_quarter, last_layer;
+} role_share;
+
+/* clang-format off */
+static const role_share shares[GK_ROLE_COUNT] = {
+    [GK_ROLE_ATTN_Q]      = {0.65, 0.3, 1,   1},
+    [GK_ROLE_ATTN_K]      = {0.7,  0.3, 1,   1},
+    [GK_ROLE_ATTN_V]      = {1.9,  0.5, 1,   0.8},
+    [GK_ROLE_ATTN_OUTPUT] = {1.15, 1,   1,   1},
+    [GK_ROLE_FFN_GATE]    = {1.8,  1.2, 1.3, 1.6},
+    [GK_ROLE_FFN_UP]      = {2.3,  1.5, 1.25, 2.8},
+    [GK_ROLE_FFN_DOWN]    = {2.4,  2.1, 1.35, 2.9},
+    [GK_ROLE_OTHER]       = {2.4,  1,   1,   1},
+};
+/* clang-format on */
+
+static int64_t layer_of(const gk_step *step)
+{
+    return gk_use_of(step->name, step->source->n_dims).layer;
+}
+
+int64_t gk_count_layers(const gk_plan *plan)
+{
+    int64_t count = 1;
+    for (size_t i = 0; i < plan->n_steps; i++)
+        count = layer_of(&plan->steps[i]) >= count ? layer_of(&plan->steps[i]) + 1 : count;
+    return count;
+}
+
+static double share_of(gk_role role, int64_t layer, int64_t n_layers)
+{
+    const role_share *share = &shares[role];
+    double factor = 1;
+    if (layer == 0)
+        factor = share->first_layer;
+    else if (layer == n_layers - 1)
+        factor = share->last_layer;
+    else if (4 * layer >= 3 * n_layers)
+        factor = share->last_quarter;
+    return share->all * factor / (double)n_layers;
+}
+
+/* A fused matrix has the shares of all its parts. */
+static double in_layer(const gk_step *step, int64_t n_layers)
+{
+    const int64_t layer = layer_of(step);
+    double sum = share_of(gk_role_of(step->name), layer, n_layers);
+    if (strstr(step->name, "attn_qkv."))
+        sum += share_of(GK_ROLE_ATTN_Q, layer, n_layers);
+    if (strstr(step->name, "attn_qkv.") || strstr(step->name, "attn_kv_b."))
+        sum += share_of(GK_ROLE_ATTN_K, layer, n_layers);
+    if (strstr(step->name, "ffn_gate_up"))
+        sum += share_of(GK_ROLE_FFN_UP, layer, n_layers);
+    return sum;
+}
+
+/* Some architectures multiply their logits by this key and some divide, but all of them to make the logits smaller. */
+static double logit_gain(const gk_model *model)
+{
+    double scale;
+    if (!gk_value_float(gk_model_arch_value(model, "logit_scale"), &scale) || !(scale > 1e-3 && scale < 1e3))
+        return 1;
+    return scale < 1 ? scale : 1 / scale;
+}
+
+gk_sensitivity gk_sensitivity_of(const gk_plan *plan, const gk_step *step, int64_t n_layers)
+{
+    const gk_role role = gk_role_of(step->name);
+    if (role != GK_ROLE_TOKEN_EMBEDDING && role != GK_ROLE_OUTPUT)
+        return (gk_sensitivity){.relative = in_layer(step, n_layers)};
+
+    gk_sensitivity sensitivity = {.lookup = role == GK_ROLE_TOKEN_EMBEDDING ? PER_LOOKUP : 0};
+    if (step->source != gk_logits_matrix(plan->model))
+        return sensitivity;
+    if (step->importance)
+        sensitivity.logits = PER_LOGIT * logit_gain(plan->model) * logit_gain(plan->model);
+    else
+        sensitivity.relative = BLIND_OUTPUT;
+    return sensitivity;
+}
