@@ -70,6 +70,9 @@ static gk_status score_token(void *context, uint64_t index, size_t thread, gk_er
         s.surprise[i] = offsets[i] - rows[i][c->next_tokens[index]];
         if (!isfinite(s.surprise[i]))
             return fail_not_finite(c, i, err);
+        if (offsets[i] == log((double)n)) /* libllama gives zeros for a model that has no logits */
+            return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: it does not predict the next token: its logits are all zero",
+                           gk_model_shard_path(c->session.subjects[i].model, 0));
     }
     for (size_t i = 0; i < n; i++) {
         const double log_p = rows[BASE][i] - offsets[BASE];

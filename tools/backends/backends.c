@@ -1,4 +1,7 @@
-/* ggufkit backends: the devices that can encode, and why any cannot. */
+/* ggufkit backends: the devices that can encode, the optional libraries, and why any cannot be used. */
+#include "libgguf/checked.h"
+#include "quant/blas.h"
+#include "tools/calibrate/measuring.h"
 #include "tools/commands.h"
 #include "tools/json.h"
 #include "tools/print.h"
@@ -55,6 +58,49 @@ static void add_device(void *context, const gk_device_info *info)
     }
 }
 
+static gk_status load_llama(gk_error *err)
+{
+    const gk_runner *runner;
+    return cli_load_runner(&runner, err);
+}
+
+static gk_status load_blas(gk_error *err)
+{
+    const gk_blas *blas;
+    return gk_blas_load(&blas, err);
+}
+
+/* Try these after the devices: libllama may bring a Vulkan loader of its own, which then stands in for the system's. */
+static const struct library {
+    const char *name;
+    const char *use;
+    gk_status (*load)(gk_error *err);
+} libraries[] = {
+    {"llama", "runs models, for eval, calibrate and --calibration", load_llama},
+    {"openblas", "gathers covariances, and rounds with error feedback", load_blas},
+};
+
+static void print_libraries(void)
+{
+    for (const struct library *library = libraries; library < libraries + GK_COUNT_OF(libraries); library++) {
+        gk_error err;
+        const bool works = library->load(&err) == GK_OK;
+        printf("%-16s %s%s\n", library->name, works ? "" : "unavailable: ", works ? library->use : err.message);
+    }
+}
+
+static json_t *list_libraries(void)
+{
+    json_t *list = json_array();
+    for (const struct library *library = libraries; library < libraries + GK_COUNT_OF(libraries); library++) {
+        gk_error err;
+        const bool works = library->load(&err) == GK_OK;
+        cli_json_append(&list, json_pack("{ss sb so}", "name", library->name, "available", works, "reason",
+                                         json_or_null(works ? NULL : err.message)));
+    }
+    return list;
+}
+
 static int run(const cli_args *args)
 {
     gk_backend *best;
@@ -65,9 +111,12 @@ static int run(const cli_args *args)
     if (cli_flag(args, "--json")) {
         json_t *list = json_array();
         gk_backend_list_devices(add_device, &list);
-        status = cli_json_print_document(json_pack("{ss so}", "auto", gk_backend_name(best), "backends", list));
+        status = cli_json_print_document(
+            json_pack("{ss so so}", "auto", gk_backend_name(best), "backends", list, "libraries", list_libraries()));
     } else {
         gk_backend_list_devices(print_device, NULL);
+        putchar('\n');
+        print_libraries();
         printf("\nauto picks %s: ", gk_backend_name(best));
         cli_print_padded(stdout, gk_backend_device(best), 0);
         putchar('\n');

@@ -3,6 +3,7 @@
 #include "libgguf/checked.h"
 #include "quant/plan.h"
 #include "tools/print.h"
+#include "tools/quantize/calibration.h"
 #include "tools/quantize/report.h"
 #include "tools/quantize/watcher.h"
 #include "tools/sources/open.h"
@@ -92,12 +93,12 @@ cli_job cli_job_from(const cli_args *args)
     return job;
 }
 
-static gk_status make_plan(const cli_job *job, const gk_model *model, gk_plan **plan, gk_error *err)
+static gk_status make_plan(const cli_job *job, const gk_model *model, gk_plan_options options, gk_plan **plan,
+                           gk_error *err)
 {
     if (job->out_of_memory)
         return gk_fail_memory(err);
-    gk_plan_options options = job->plan;
-    options.transport = cli_transport();
+    options.transport = options.transport ? options.transport : cli_transport();
     options.tensor_types = (const char *const *)job->tensor_types.items;
     options.include_weights = (const char *const *)job->include_weights.items;
     options.exclude_weights = (const char *const *)job->exclude_weights.items;
@@ -148,18 +149,46 @@ static gk_status open_input(cli_job *job, gk_model **model, gk_error *err)
     return job->open_input ? job->open_input(job, model, err) : cli_open_model(job->input, model, err);
 }
 
+/* Finds what is wrong with a request before the model is run, which takes long. */
+static gk_status try_plan(const cli_job *job, const gk_model *model, cli_calibration *calibration, gk_error *err)
+{
+    gk_plan_options options = job->plan;
+    gk_plan *trial = NULL;
+    GK_TRY(cli_calibration_rehearse(calibration, job, model, &options, err));
+    GK_TRY(make_plan(job, model, options, &trial, err));
+    const gk_status status = cli_calibration_check_outputs(calibration, job, trial, err);
+    gk_plan_free(trial);
+    return status;
+}
+
+/* The backend comes after the checks, since a GPU takes long to start. */
+static gk_status prepare(cli_job *job, const gk_model *model, cli_calibration *calibration, gk_plan **plan,
+                         gk_backend **backend, gk_error *err)
+{
+    GK_TRY(calibration->text ? try_plan(job, model, calibration, err) : make_plan(job, model, job->plan, plan, err));
+    job->backend.size = sizeof job->backend;
+    GK_TRY(gk_backend_open_with(&job->backend, backend, err));
+    if (!calibration->text)
+        return GK_OK;
+    GK_TRY(cli_calibration_gather(calibration, model, &job->plan, err));
+    return make_plan(job, model, job->plan, plan, err);
+}
+
 int cli_job_run(cli_job *job)
 {
     gk_backend *backend = NULL;
     gk_model *model = NULL;
     gk_plan *plan = NULL;
     gk_error err;
-    job->backend.size = sizeof job->backend;
-    /* The backend comes last, since a GPU takes long to start. */
-    const bool ready = open_input(job, &model, &err) == GK_OK && make_plan(job, model, &plan, &err) == GK_OK &&
-                       gk_backend_open_with(&job->backend, &backend, &err) == GK_OK;
-    const int status = ready ? carry_out(job, model, plan, backend) : cli_fail(&err);
+    cli_calibration calibration;
+    int status = CLI_EXIT_ERROR;
+    if (cli_calibration_read(&calibration, job)) {
+        const bool ready =
+            open_input(job, &model, &err) == GK_OK && prepare(job, model, &calibration, &plan, &backend, &err) == GK_OK;
+        status = ready ? carry_out(job, model, plan, backend) : cli_fail(&err);
+    }
     gk_plan_free(plan);
+    cli_calibration_free(&calibration);
     gk_model_close(model);
     gk_backend_close(backend);
     free_list(&job->tensor_types);

@@ -42,7 +42,7 @@ typedef gk_status cli_input_opener(cli_job *job, gk_model **out, gk_error *err);
 struct cli_job {
     const char *input;
     cli_input_opener *open_input; /* NULL for a GGUF */
-    const cli_args *args;         /* for that function */
+    const cli_args *args;         /* for that function and for calibration; NULL under the name llama-quantize */
     const char *output;           /* NULL for a dry run that has none */
     gk_backend_options backend;
     const char *save_recipe;

@@ -1,0 +1,285 @@
+"""ggufkit calibrate, against llama-imatrix and NumPy. A build with llama.cpp at hand must have the module."""
+
+import gzip
+import math
+import re
+import signal
+from types import SimpleNamespace
+
+import gguf
+import numpy as np
+import pytest
+
+from support.container import Array, Kind, Tensor, write_shards
+from support.families import VARIANTS, make_family
+from support.measuring import random_text, tensors_in, tokens_of
+from support.models import Llama, make_model
+from support.outputs import bytes_in, contents, refuses
+from support.trained import trained_model
+
+pytestmark = pytest.mark.usefixtures("peer")
+CONTEXT = 64
+SMALL = ["--context", CONTEXT, "--threads", 1]
+TINY = Llama(width=64, ffn=96)
+SAME_INPUT = "ggufkit.calibration.same_input."
+
+
+@pytest.fixture
+def job(ggufkit, tmp_path):
+    """A model, a text of five chunks and a part, and ways to run on them."""
+    model, text, out = tmp_path / "in.gguf", random_text(tmp_path / "text.txt", 340), tmp_path / "out.gguf"
+    make_model(TINY).write(model)
+
+    def run(*options, **more):
+        return ggufkit.json("calibrate", model, text, out, "--force", *options, **more)
+
+    def refused(options, *words, **more):
+        return refuses(ggufkit, tmp_path, [model, text, out, *options], *words, command="calibrate", **more)
+
+    return SimpleNamespace(model=model, text=text, out=out, run=run, refused=refused)
+
+
+def assert_agrees_with_peer(peer, model, text, ours, *options):
+    """Every mean square within 1%. Returns the entries that only ours has."""
+    theirs = ours.with_name("theirs.gguf")
+    peer("llama-imatrix", "-m", model, "-f", text, "-o", theirs, "-t", 1, "-ngl", 0, "--no-ppl", *options)
+    found, wanted = tensors_in(ours), tensors_in(theirs)
+    assert len(wanted) > 8
+    for name, values in wanted.items():
+        if name.endswith(".counts"):  # llama-imatrix has one count for all the heads of a latent attention's weight
+            assert np.all(found[name].ravel() == values.ravel()), name
+        else:
+            np.testing.assert_allclose(found[name].ravel(), values.ravel(), rtol=0.01, err_msg=name)
+    return {name.removesuffix(".counts") for name in found.keys() - wanted.keys() if name.endswith(".counts")}
+
+
+def square(triangle):
+    length = math.isqrt(2 * len(triangle))
+    matrix = np.zeros((length, length))
+    matrix[np.tril_indices(length)] = triangle
+    return matrix + np.tril(matrix, -1).T
+
+
+def shared_inputs(path):
+    fields = gguf.GGUFReader(path).fields
+    return {key.removeprefix(SAME_INPUT): fields[key].contents() for key in fields if key.startswith(SAME_INPUT)}
+
+
+# ---- The importance matrix ----
+
+COMMON = ["llama", "llama-experts", "gpt2-tied", "deepseek2"]
+RARE = [name for name, family in VARIANTS.items() if name not in COMMON and not family.embeds]
+
+
+@pytest.mark.parametrize("variant", COMMON + [pytest.param(name, marks=pytest.mark.full) for name in RARE])
+def test_it_agrees_with_llama_imatrix_and_adds_the_output(peer, job, variant):
+    model = make_family(VARIANTS[variant])
+    model.write(job.model)
+    result = job.run(*SMALL, "--chunks", 3)
+    assert (result["chunks"], result["context"], result["bytes"]) == (3, CONTEXT, job.out.stat().st_size)
+    extra = assert_agrees_with_peer(peer, job.model, job.text, job.out, "-c", CONTEXT, "-b", CONTEXT, "--chunks", 3)
+    is_tied = all(tensor.name != "output.weight" for tensor in model.tensors)
+    assert extra == {"token_embd.weight" if is_tied else "output.weight"}
+
+
+def test_the_outputs_input_and_special_tokens_agree_too(peer, job):
+    job.text.write_text(job.text.read_text()[:50] + "</s>" * 20 + job.text.read_text() + "\n")
+    plain, special = job.run(*SMALL), job.run(*SMALL, "--parse-special")
+    assert (plain["chunks"], special["chunks"]) == (7, 6)
+    options = ["-c", CONTEXT, "-b", CONTEXT, "--process-output", "--parse-special"]
+    assert assert_agrees_with_peer(peer, job.model, job.text, job.out, *options) == set()
+
+
+def test_a_chunk_longer_than_a_batch_keeps_its_context(peer, job):
+    make_model(Llama(width=64, ffn=32)).set("llama.context_length", Kind.U32, 4096).write(job.model)
+    random_text(job.text, 4400)
+    job.run("--context", 2100, "--chunks", 1, "--threads", 1, "--covariance", "--memory", "200K")
+    options = ["-c", 2100, "-b", 2100, "--chunks", 1, "--process-output"]
+    assert assert_agrees_with_peer(peer, job.model, job.text, job.out, *options) == set()
+
+
+@pytest.mark.full
+def test_it_agrees_on_a_trained_model(ggufkit, peer, tmp_path):
+    model = trained_model("smollm2") or pytest.skip("the trained model cannot be had")
+    text = tmp_path / "text.txt"
+    text.write_text(gguf.gguf_reader.__loader__.get_source("gguf.gguf_reader"))
+    ggufkit("calibrate", model, text, tmp_path / "ours.gguf", "--chunks", 2, "--threads", 1)
+    extra = assert_agrees_with_peer(peer, model, text, tmp_path / "ours.gguf", "-c", 512, "-b", 512, "--chunks", 2)
+    assert extra == {"token_embd.weight"}
+
+
+def test_llama_quantize_reads_it_and_weights_a_tied_embedding(peer, job, tmp_path):
+    make_model(Llama(tied=True, layers=1, ffn=256)).write(job.model)
+    job.run(*SMALL, "--covariance")
+    results = []
+    for options in [], ["--exclude-weights", "token_embd"]:
+        peer("llama-quantize", "--imatrix", job.out, *options, job.model, tmp_path / "q.gguf", "Q4_K_M", 1)
+        results.append(bytes_in(tmp_path / "q.gguf"))
+    assert [name for name in results[0] if results[0][name] != results[1][name]] == ["token_embd.weight"]
+
+
+def test_unreached_experts_are_reported(ggufkit, job):
+    """Experts 0 to 2 tie in the router, and one of 3 and 4 always beats them, so some of the three are never used."""
+    model = make_model(Llama(width=64, ffn=32, layers=1, experts=5))
+    router = model.tensor("blk.0.ffn_gate_inp.weight")
+    row = router.floats()[0]
+    model.tensors[model.tensors.index(router)] = Tensor.of(router.name, np.outer([0, 0, 0, 1, -1], row))
+    model.write(job.model)
+    reported = job.run(*SMALL, "--covariance")["unreached"]
+
+    found = tensors_in(job.out)
+    names = [f"blk.0.ffn_{name}_exps.weight" for name in ("down", "gate", "up")]
+    idle = np.flatnonzero(found[f"{names[0]}.counts"] == 0).tolist()
+    assert idle
+    assert set(idle) < {0, 1, 2}
+    assert {entry["tensor"]: entry["experts"] for entry in reported} == dict.fromkeys(names, idle)
+    assert not found[f"{names[0]}.in_cov"][idle].any()
+    warnings = ggufkit("calibrate", job.model, job.text, job.out, "--force", *SMALL).stderr
+    assert f"'{names[0]}': the text never reached {len(idle)} of 5 experts: {', '.join(map(str, idle))}\n" in warnings
+
+
+# ---- Covariances ----
+
+
+def normalized(rows, weights):
+    return rows / np.sqrt(np.mean(rows**2, axis=1, keepdims=True) + 1e-5) * weights
+
+
+def test_covariances_are_numpys(job):
+    """With attention silenced, the experts' inputs can be worked out too. Rows of 576 span three bands."""
+    model = make_model(Llama(width=576, ffn=32, layers=1, experts=3, dtype="F32"))
+    model.tensor("blk.0.attn_output.weight").put(..., 0)
+    model.write(job.model)
+    random_text(job.text, 600)
+    job.run(*SMALL, "--covariance")
+    found, same = tensors_in(job.out), shared_inputs(job.out)
+
+    def weights(name):
+        return model.tensor(f"{name}.weight").floats().astype(np.float64)
+
+    def check(name, expert, rows):
+        name = f"blk.0.{name}.weight"
+        wanted = rows.T @ rows
+        assert found[f"{name}.counts"][expert] == len(rows) > 256
+        covariance = square(found[f"{same.get(name, name)}.in_cov"][expert])
+        np.testing.assert_allclose(covariance, wanted, atol=1e-4 * wanted.max(), err_msg=name)
+        np.testing.assert_allclose(found[f"{name}.in_sum2"][expert], wanted.diagonal(), rtol=1e-4, err_msg=name)
+
+    embedded = weights("token_embd")[tokens_of(job.text, CONTEXT).ravel()]
+    for name in "attn_q", "attn_k", "attn_v":
+        check(name, 0, normalized(embedded, weights("blk.0.attn_norm")))
+    inputs = normalized(embedded, weights("blk.0.ffn_norm"))
+    passed_over = np.argmin(inputs @ weights("blk.0.ffn_gate_inp").T, axis=1)
+    for expert in range(3):
+        rows = inputs[passed_over != expert]
+        gate, up = (rows @ weights(f"blk.0.ffn_{name}_exps")[expert].T for name in ("gate", "up"))
+        check("ffn_gate_exps", expert, rows)
+        check("ffn_up_exps", expert, rows)
+        check("ffn_down_exps", expert, gate / (1 + np.exp(-gate)) * up)
+    assert len(same) == 3  # two of Q, K and V, and one of gate and up
+    assert not any(f"{name}.in_cov" in found for name in same)
+    assert gguf.GGUFReader(job.out).fields["ggufkit.calibration.version"].contents() == 1
+
+
+@pytest.mark.parametrize("experts", [0, 3])
+def test_groups_and_threads_change_no_byte(job, experts):
+    make_model(Llama(width=64, ffn=288, experts=experts, tied=True)).write(job.model)
+    options = ["--context", 32, "--chunks", 2, "--covariance"]
+    error = job.refused([*options, "--memory", "1K"], "ffn_down").stderr
+    least = int(re.search(r"--memory (\d+) or more", error)[1])
+    job.refused([*options, "--memory", least - 1], least)
+
+    assert job.run(*options, "--threads", 1)["groups"] == 1
+    whole = job.out.read_bytes()
+    counts = []
+    for memory, threads in (least, 1), (2 * least, 2):
+        counts.append(job.run(*options, "--memory", memory, "--threads", threads)["groups"])
+        assert job.out.read_bytes() == whole
+    assert counts[0] > counts[1] > 1
+
+
+# ---- Inputs ----
+
+
+def test_texts_and_shards_in_any_form_give_the_same(ggufkit, job, tmp_path):
+    lines = "caf\u00e9 \u4e16\n" * 12
+    job.text.write_text(lines, encoding="utf-8")
+    job.run(*SMALL)
+    wanted = bytes_in(job.out)
+    for encoding in "utf-8-sig", "utf-16":
+        job.text.write_bytes(lines.replace("\n", "\r\n").encode(encoding))
+        job.run(*SMALL)
+        assert bytes_in(job.out) == wanted
+    shards = write_shards(make_model(TINY).split(3), tmp_path / "shard")
+    ggufkit("calibrate", shards[1], "/dev/stdin", job.out, "--force", *SMALL, input=lines, stdin=None)
+    assert bytes_in(job.out) == wanted
+
+
+def test_the_default_context_is_no_longer_than_the_trained_one(ggufkit, job):
+    make_model(TINY).set("llama.context_length", Kind.U32, 100).write(job.model)
+    result = ggufkit("calibrate", job.model, job.text, job.out, "--threads", 1, "--covariance")
+    assert (result.stderr, "3 chunks of 100 tokens" in result.stdout, "1 group" in result.stdout) == ("", True, True)
+    job.refused(["--context", 101, "--force"], "--context", 100, "in.gguf")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [(b"", ["too short"]), (b"a" * 59, ["too short", 64, 63]), (b"\0\0\1\2", ["not text"]), (b"GGUF", ["GGUF"])],
+)
+def test_bad_texts_are_refused(job, text, words):
+    job.text.write_bytes(text)
+    job.refused(SMALL, "text.txt", *words)
+
+
+def without_byte_tokens():
+    model = make_model(TINY)
+    tokens = [token.replace("<0x41>", "<a>") for token in model.get("tokenizer.ggml.tokens").items]
+    return model.set("tokenizer.ggml.tokens", Kind.ARRAY, Array(Kind.STRING, tokens))
+
+
+def without(name):
+    model = make_model(TINY)
+    model.tensors.remove(model.tensor(name))
+    return model
+
+
+def with_nan():
+    model = make_model(TINY)
+    model.tensor("blk.1.ffn_up.weight").put((3, 7), math.nan)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "words"),
+    [
+        (with_nan, [], ["'blk.1.ffn_down.weight'", "not finite"]),
+        (with_nan, ["--covariance"], ["'blk.1.ffn_down.weight'", "not finite"]),
+        (lambda: without("blk.1.attn_norm.weight"), [], ["attn_norm", "--no-check"]),
+        (lambda: without("blk.1.attn_norm.weight"), ["--no-check"], ["libllama says", "attn_norm"]),
+        (lambda: make_family(VARIANTS["bert"]), [], ["encoder"]),
+        (lambda: make_family(VARIANTS["gemma-embedding"]), [], ["encoder"]),
+        (without_byte_tokens, ["--no-check"], ["cannot spell U+0041"]),
+    ],
+)
+def test_models_that_cannot_run_are_refused_in_one_line(job, make, options, words):
+    make().write(job.model)
+    assert len(job.refused([*SMALL, *options], "in.gguf", *words).stderr.splitlines()) == 1
+
+
+def test_bad_requests_are_refused(ggufkit, job, tmp_path):
+    job.refused(["--memory", "1G"], "--covariance")
+    job.refused(["--context", 7], "--context")
+    job.refused(["--covariance"], "OpenBLAS", env={"GGUFKIT_BLAS": str(tmp_path / "none.so")})
+    for output in job.text, job.model:
+        refuses(ggufkit, tmp_path, [job.model, job.text, output, "--force"], "same file", command="calibrate")
+    job.model.write_bytes(gzip.compress(job.model.read_bytes(), 1))
+    job.refused(SMALL, "unpack it first")
+    job.out.write_text("precious")
+    job.refused(SMALL, "--force")
+
+
+def test_an_interrupted_run_leaves_nothing(interrupter, job, tmp_path):
+    before = contents(tmp_path)
+    args = ["calibrate", job.model, job.text, job.out, *SMALL, "--covariance"]
+    assert interrupter.at(2, "interrupt", *args).returncode == -signal.SIGTERM
+    assert contents(tmp_path) == before

@@ -1,0 +1,59 @@
+"""Finding the libllama module, and doing without it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.measuring import random_text
+from support.models import Llama, make_model
+from support.outputs import refuses
+from support.programs import Program
+
+cc, meson, readelf = (Program(Path(name)) for name in ("cc", "meson", "readelf"))
+
+
+def libraries(command, **env):
+    return {entry["name"]: entry for entry in command.json("backends", env=env)["libraries"]}
+
+
+def test_the_command_links_neither_library(ggufkit):
+    needed = [line for line in readelf("--dynamic", ggufkit.path).stdout.splitlines() if "NEEDED" in line]
+    assert needed
+    assert [line for line in needed if any(name in line for name in ("llama", "ggml", "blas"))] == []
+
+
+def test_what_is_missing_says_why(ggufkit, tmp_path):
+    env = {"GGUFKIT_LLAMA_MODULE": str(tmp_path / "no-module.so"), "GGUFKIT_BLAS": str(tmp_path / "no-blas.so")}
+    listed, text = libraries(ggufkit, **env), ggufkit("backends", env=env).stdout
+    for name, file in ("llama", "no-module.so"), ("openblas", "no-blas.so"):
+        assert (listed[name]["available"], file in listed[name]["reason"]) == (False, True)
+        assert listed[name]["reason"] in text
+
+    model, text = make_model(Llama(width=64)).write(tmp_path / "in.gguf"), random_text(tmp_path / "text.txt", 600)
+    for command, args in ("calibrate", [model, text, tmp_path / "out.gguf"]), ("eval", [model, model, text]):
+        refuses(ggufkit, tmp_path, args, listed["llama"]["reason"], command=command, env=env)
+
+
+@pytest.mark.parametrize("source", ["const unsigned gk_llama_runner = 0;", "const int something_else = 1;"])
+def test_another_releases_module_is_refused(ggufkit, tmp_path, source):
+    cc("-shared", "-fPIC", "-x", "c", "-", "-o", tmp_path / "other.so", input=source, stdin=None)
+    assert "this release" in libraries(ggufkit, GGUFKIT_LLAMA_MODULE=str(tmp_path / "other.so"))["llama"]["reason"]
+
+
+@pytest.mark.usefixtures("peer")
+def test_an_installation_finds_its_module_wherever_it_is_moved(ggufkit, tmp_path):
+    meson("install", "-C", ggufkit.path.parent.parent, "--no-rebuild", "--destdir", tmp_path / "stage")
+    (installed,) = (tmp_path / "stage").rglob("bin/ggufkit")
+    prefix = Path(shutil.move(installed.parent.parent, tmp_path / "moved"))
+    (tmp_path / "link").symlink_to(prefix / "bin" / "ggufkit")
+    command = Program(tmp_path / "link")
+    assert libraries(command) == {
+        name: {"name": name, "available": True, "reason": None} for name in ("llama", "openblas")
+    }
+
+    (module,) = prefix.rglob("ggufkit/llama-module.so")
+    shutil.copy(module, tmp_path / "copy.so")
+    module.write_text("damaged")
+    assert str(prefix) in libraries(command)["llama"]["reason"]
+    assert libraries(command, GGUFKIT_LLAMA_MODULE=str(tmp_path / "copy.so"))["llama"]["available"]

@@ -1,0 +1,78 @@
+"""quantize --calibration TEXT: what happens before the plan. The rounding itself has tests of its own."""
+
+import gzip
+import signal
+from types import SimpleNamespace
+
+import gguf
+import pytest
+
+from support.measuring import random_text
+from support.models import Llama, make_model
+from support.outputs import bytes_in, contents, refuses
+
+pytestmark = pytest.mark.usefixtures("peer")
+SMALL = ["--context", 64, "--threads", 1]
+
+
+@pytest.fixture
+def job(tmp_path):
+    model = make_model(Llama(ffn=256, layers=1)).write(tmp_path / "in.gguf")
+    text, out = random_text(tmp_path / "text.txt", 400), tmp_path / "out.gguf"
+    return SimpleNamespace(model=model, text=text, out=out, args=[model, out, "Q4_0", "--calibration", text])
+
+
+def test_a_text_gives_what_its_calibration_file_gives(ggufkit, job, tmp_path):
+    """IQ2_XXS needs importance, which the trial plan must not miss."""
+    options = [*SMALL, "--chunks", 5, "--parse-special"]
+    direct = ["quantize", job.model, job.out, "IQ2_XXS", "--calibration", job.text, *options, "--memory", "1M"]
+    planned = ggufkit.json(*direct, "--dry-run")
+    assert sorted(tmp_path.iterdir()) == [job.model, job.text]
+    assert "passes over the text" in ggufkit(*direct).stderr
+    assert sorted(tmp_path.iterdir()) == [job.model, job.out, job.text]
+    assert planned["bytes"] == job.out.stat().st_size
+    fields = gguf.GGUFReader(job.out).fields
+    recorded = [fields[f"quantize.imatrix.{key}"].contents() for key in ("file", "dataset", "chunks_count")]
+    assert recorded == ["text.txt", "text.txt", 5]
+
+    saved, second = tmp_path / "saved.gguf", tmp_path / "second.gguf"
+    ggufkit("calibrate", job.model, job.text, saved, "--covariance", *options)
+    ggufkit("quantize", job.model, second, "IQ2_XXS", "--calibration", saved, "--threads", 1)
+    assert bytes_in(second) == bytes_in(job.out)
+    refuses(ggufkit, tmp_path, [job.model, second, "Q4_0", "--calibration", saved, "--chunks", 2], "--chunks", "text")
+
+
+def test_a_bad_request_fails_before_the_model_is_run(ggufkit, job, tmp_path):
+    def refused(args, *words, **more):
+        refuses(ggufkit, tmp_path, args, *words, env={"GGUFKIT_LLAMA_MODULE": str(tmp_path / "none.so")}, **more)
+
+    refused(job.args, "libllama module")  # so each of the rest came first
+    refused([*job.args, "--tensor-type", "nothing=Q8_0"], "nothing")
+    refused([*job.args, "--include-weights", "nothing"], "nothing")
+    refused([*job.args, "--backend", "abacus"], "abacus")
+    refused([*job.args, "--resume"], "--resume")
+    refused([*job.args, "--part", "1/2"], "--part")
+    refused([*job.args, "--dry-run", "--save-recipe", job.text, "--force"], "same file")
+    refused([job.model, job.text, *job.args[2:], "--force"], "same file")
+    refused([job.model, tmp_path / "absent" / "out.gguf", *job.args[2:]], "absent", "cannot create")
+    refused([tmp_path, *job.args[1:]], "convert to F16", command="convert")
+    refused(["other://model.gguf", *job.args[1:]], "download it first")
+    job.out.write_text("precious")
+    refused(job.args, "--force")
+    job.model.write_bytes(gzip.compress(job.model.read_bytes(), 1))
+    refused([*job.args, "--force"], "unpack it first")
+
+
+@pytest.mark.parametrize("option", [["--chunks", 2], ["--context", 64], ["--parse-special"], ["--memory", "1G"]])
+def test_a_texts_options_need_a_text(ggufkit, job, tmp_path, option):
+    refuses(ggufkit, tmp_path, [*job.args[:3], *option], option[0], "--calibration")
+
+
+def test_no_scratch_file_outlives_a_failure_or_a_signal(ggufkit, interrupter, job, tmp_path):
+    refuses(ggufkit, tmp_path, job.args, "too short")
+    before = contents(tmp_path)
+    args = ["quantize", *job.args, *SMALL, "--imatrix", tmp_path / "imatrix.gguf"]
+    ggufkit("calibrate", job.model, job.text, args[-1], *SMALL)  # with it, the first writes are the calibration's
+    for action, number in ("kill", signal.SIGKILL), ("interrupt", signal.SIGTERM):
+        assert interrupter.at(3, action, *args).returncode == -number
+        assert contents(tmp_path).keys() == {*before, args[-1]}
