@@ -1,1 +1,25 @@
-tool_sources += files('report.c')
+report_style = custom_target(
+  'report_style',
+  input: ['embed.py', 'page.css'],
+  output: 'style.c',
+  command: [find_program('python3'), '@INPUT@', '@OUTPUT@'],
+)
+
+tool_sources += [
+  report_style,
+  files(
+    'charts.c',
+    'errors.c',
+    'facts.c',
+    'findings.c',
+    'html.c',
+    'map.c',
+    'metadata.c',
+    'page.c',
+    'placement.c',
+    'report.c',
+    'roles.c',
+    'summary.c',
+    'weights.c',
+  ),
+]
