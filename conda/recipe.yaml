@@ -31,7 +31,7 @@ requirements:
   host:
     - jansson >=2.14
     - libcurl
-    - llama.cpp ${{ llama_cpp }} cpu_*
+    - llama.cpp ==${{ llama_cpp }} cpu_*
     - openssl
     - pcre2
     - xxhash

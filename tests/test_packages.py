@@ -14,6 +14,7 @@ import pytest
 from support.installed import ROOT, Installation, assert_reads, meson
 from support.models import Llama, make_model
 from support.programs import Program
+from support.server import serve
 
 pytestmark = pytest.mark.full
 LONG = 3600  # seconds, for a build
@@ -73,6 +74,8 @@ def assert_whole(installed, output):
     for name in ("man1/ggufkit.1*", "man1/ggufkit-quantize.1*", "completions/ggufkit", "_ggufkit", "ggufkit.fish"):
         assert installed.only(name).stat().st_size > 0
     assert {path.name for path in installed.find("examples/*")} == set(os.listdir(ROOT / "examples")) - {"meson.build"}
+    with serve(output.parent) as server:  # libcurl is optional to the build, and loaded at run time
+        assert installed.command.json("inspect", f"{server.url}/{output.name}", env=server.env())["tensors"]
     for static in (False, True):
         assert_reads(installed.build(installed.only("examples/weight_range.c"), output.parent, static), output)
 
@@ -152,11 +155,7 @@ def test_from_the_conda_package(source, quantize, model, tmp_path):
     rattler("build", "--recipe", source / "conda", "--channel", "conda-forge", *options, timeout=LONG)
     shutil.rmtree(source)
     channels = ["--override-channels", "--channel", channel.as_uri(), "--channel", "conda-forge"]
-    (package,) = channel.glob("*/ggufkit-*.conda")
-    try:
-        micromamba("create", "--yes", "--prefix", prefix, *channels, "ggufkit", "llama.cpp=*=cpu_*", timeout=LONG)
-    finally:
-        package.unlink()
+    micromamba("create", "--yes", "--prefix", prefix, *channels, "ggufkit", "llama.cpp=*=cpu_*", timeout=LONG)
 
     (record,) = (json.loads(path.read_text()) for path in prefix.glob("conda-meta/ggufkit-*.json"))
     assert {"libcurl", "libopenblas", "llama.cpp"} <= {need.split()[0] for need in record["depends"]}
