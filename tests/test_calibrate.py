@@ -2,8 +2,10 @@
 
 import gzip
 import math
+import os
 import re
 import signal
+import subprocess
 from types import SimpleNamespace
 
 import gguf
@@ -276,6 +278,19 @@ def test_bad_requests_are_refused(ggufkit, job, tmp_path):
     job.refused(SMALL, "unpack it first")
     job.out.write_text("precious")
     job.refused(SMALL, "--force")
+
+
+def test_a_terminal_shows_progress(ggufkit, job):
+    screen, terminal = os.openpty()
+    command = map(str, [ggufkit.path, "calibrate", job.model, job.text, job.out, *SMALL])
+    subprocess.run(
+        [*command], stdout=subprocess.DEVNULL, stderr=terminal, env={**os.environ, "TERM": "xterm"}, check=True
+    )
+    os.set_blocking(screen, False)
+    shown = os.read(screen, 1 << 16).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert re.findall(r"Calibrating .*? (\d+)%", shown)[0] == "0"
 
 
 def test_an_interrupted_run_leaves_nothing(interrupter, job, tmp_path):

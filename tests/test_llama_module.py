@@ -1,16 +1,36 @@
 """Finding the libllama module, and doing without it."""
 
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
+from support.container import Kind
 from support.measuring import random_text
 from support.models import Llama, make_model
 from support.outputs import refuses
 from support.programs import Program
 
 cc, meson, readelf = (Program(Path(name)) for name in ("cc", "meson", "readelf"))
+SANITIZERS = ["-fsanitize=address,undefined"] if os.environ.get("GGUFKIT_SANITIZED") else []
+CALLER = r"""
+#include <ggufkit/measure.h>
+#include <stdio.h>
+
+int main(int argc, char **argv)
+{
+    const gk_runner *runner;
+    gk_model *model = NULL;
+    gk_evaluation result = {.size = sizeof result};
+    gk_error err;
+    const int failed = argc != 4 || gk_runner_load(&runner, &err) || gk_model_open(argv[1], &model, &err) ||
+                       gk_calibrate(runner, model, argv[2], argv[3], NULL, NULL, &err) ||
+                       gk_evaluate(runner, model, model, argv[2], NULL, &result, &err);
+    gk_model_close(model);
+    return failed ? fputs(err.message, stderr), 1 : printf("%d %g", (int)result.n_scored, result.kld) < 0;
+}
+"""
 
 
 def libraries(command, **env):
@@ -51,6 +71,14 @@ def test_an_installation_finds_its_module_wherever_it_is_moved(ggufkit, tmp_path
     assert libraries(command) == {
         name: {"name": name, "available": True, "reason": None} for name in ("llama", "openblas")
     }
+
+    caller, folder = Program(tmp_path / "caller"), next(prefix.rglob("libggufkit.so")).parent
+    flags = [*SANITIZERS, f"-I{prefix}/include", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lggufkit"]
+    cc("-x", "c", "-", "-o", caller.path, *flags, input=CALLER, stdin=None)
+    model = make_model(Llama(width=64, ffn=32)).set("llama.context_length", Kind.U32, 32).write(tmp_path / "in.gguf")
+    text = random_text(tmp_path / "text.txt", 70)
+    assert caller(model, text, tmp_path / "out.gguf", env={"GGML_DISABLE_VULKAN": "1"}).stdout == "30 0"
+    assert ggufkit.json("inspect", tmp_path / "out.gguf")["metadata"]["imatrix.chunk_count"] == 2
 
     (module,) = prefix.rglob("ggufkit/llama-module.so")
     shutil.copy(module, tmp_path / "copy.so")
