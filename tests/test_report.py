@@ -358,6 +358,7 @@ def test_text_from_a_model_stays_text(report, page, tmp_path):
     keys = awkward.rows("Metadata")
     assert [keys[text]["Value"].text for text in shown[:-1]] == shown[:-1]
     assert keys["tokenizer.chat_template"]["Value"].all("pre")[0].text.startswith(f"\n\n{shown[0]}\n\t{shown[1]}")
+    assert keys["items"]["Value"].all("bdi")[0].attributes == {"dir": "ltr"}  # its first item is Hebrew
     assert '<b>"&.gguf' in awkward.all("header")[0].text
     assert r"<i>base\n.gguf" in awkward.section("error").text
 

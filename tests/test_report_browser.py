@@ -22,7 +22,8 @@ LOWEST_CONTRAST = """(() => {
   const luminance = colour => colour.match(/[\\d.]+/g).slice(0, 3).map(v => v / 255)
     .map(v => v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4)
     .reduce((sum, v, i) => sum + v * [0.2126, 0.7152, 0.0722][i], 0.05);
-  const ground = e => (c => c === 'rgba(0, 0, 0, 0)' ? ground(e.parentElement) : c)(getComputedStyle(e).backgroundColor);
+  const own = e => getComputedStyle(e).backgroundColor;
+  const ground = e => own(e) === 'rgba(0, 0, 0, 0)' ? ground(e.parentElement) : own(e);
   let lowest = 21;
   for (const e of document.body.querySelectorAll('*')) {
     if ([...e.childNodes].some(node => node.nodeType === Node.TEXT_NODE && node.data.trim())) {

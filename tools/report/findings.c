@@ -32,7 +32,7 @@ void report_write_message(gk_buffer *page, const gk_model *model, const char *me
     gk_error folder; /* escaped as the message is */
     gk_fail(&folder, GK_OK, "%.*s", (int)(gk_path_base(path) - path), path);
     const size_t length = strlen(folder.message);
-    html(page, "<bdi>");
+    html(page, "<bdi dir=\"ltr\">");
     for (const char *found; length > 1 && (found = strstr(message, folder.message)); message = found + length)
         html_text(page, message, (size_t)(found - message), SIZE_MAX);
     html_text(page, message, strlen(message), SIZE_MAX);

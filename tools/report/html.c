@@ -117,8 +117,9 @@ static void print_value(FILE *stream, const void *value)
 void html_value(gk_buffer *page, const gk_value *value, size_t most)
 {
     gk_string string;
-    put(page, "<bdi>");
-    if (gk_value_string(value, &string))
+    const bool is_string = gk_value_string(value, &string);
+    put(page, is_string ? "<bdi>" : "<bdi dir=\"ltr\">"); /* or an array's first item could turn it round */
+    if (is_string)
         html_text(page, string.data, string.length, most);
     else
         html_printed(page, LONGEST_PRINTED, print_value, value);
