@@ -46,3 +46,13 @@ gk_status gk_open_locked_to_read(const char *path, int *fd, gk_error *err)
 {
     return open_locked(path, O_RDONLY, false, fd, err);
 }
+
+bool gk_is_locked(const char *path)
+{
+    const int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    const bool is_locked = flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    close(fd);
+    return is_locked;
+}

@@ -13,4 +13,7 @@ gk_status gk_open_locked(const char *path, bool create, int *fd, gk_error *err);
 /* The same lock on a file that is about to be replaced, which is opened only to read. */
 gk_status gk_open_locked_to_read(const char *path, int *fd, gk_error *err);
 
+/* Whether a run holds the file. Any number of processes may ask at once. */
+bool gk_is_locked(const char *path);
+
 #endif

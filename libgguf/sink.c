@@ -43,6 +43,8 @@ struct gk_sink {
     char *path;
     char *directory; /* ends in a slash */
     char *temp_path;
+    gk_relay *relay; /* or NULL */
+    void *relay_context;
 };
 
 /* ---- What may be written ---- */
@@ -229,6 +231,8 @@ static void start_writeback(gk_sink *sink, uint64_t offset, size_t n_bytes)
 
 gk_status gk_sink_write(gk_sink *sink, uint64_t offset, const void *data, size_t n_bytes, gk_error *err)
 {
+    if (sink->relay)
+        return sink->relay(sink->relay_context, offset, data, n_bytes, err);
     const int code = gk_write_at(sink->fd, offset, data, n_bytes);
     if (code)
         return gk_fail_system(err, code, "%s: cannot write", sink->path);
@@ -369,22 +373,44 @@ void gk_sink_leave(gk_sink *sink)
     gk_sink_close(sink);
 }
 
-/* Sets has_temp_name if there is a file to go on with. */
-static gk_status find_partial(gk_sink *sink, const char *path, const char *suffix, const gk_output_options *options,
-                              gk_error *err)
+/* A sink for PATH with a suffix, with no file yet. Close *out even if this fails. */
+static gk_status name_partial(const char *path, const char *suffix, const gk_output_options *options,
+                              gk_output_options *known, gk_sink **out, gk_error *err)
 {
+    GK_TRY(gk_copy_options(known, sizeof *known, options, err));
+    gk_sink *sink = *out = calloc(1, sizeof *sink);
+    if (!sink)
+        return gk_fail_memory(err);
+    sink->fd = -1;
+    sink->force = known->force;
+    sink->is_kept = true;
     if (!(sink->path = strdup(path)) || !(sink->directory = gk_path_folder(path)) ||
         !(sink->temp_path = gk_path_with(path, suffix)))
         return gk_fail_memory(err);
+    return GK_OK;
+}
+
+static gk_status stat_partial(const gk_sink *sink, const gk_output_options *options, struct stat *partial,
+                              gk_error *err)
+{
+    if (fstat(sink->fd, partial) != 0)
+        return gk_fail_system(err, errno, "%s: cannot open", sink->temp_path);
+    if (is_input(partial, options))
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s: the output needs this name, which an input has", sink->temp_path);
+    return GK_OK;
+}
+
+/* Sets has_temp_name if there is a file to go on with. */
+static gk_status find_partial(gk_sink *sink, const gk_output_options *options, gk_error *err)
+{
     GK_TRY(gk_open_locked(sink->temp_path, false, &sink->fd, err));
+    if (sink->fd < 0)
+        return GK_OK;
     struct stat partial;
     struct stat output;
-    if (sink->fd < 0 || fstat(sink->fd, &partial) != 0)
-        return GK_OK;
-    if (is_input(&partial, options))
-        return gk_fail(err, GK_ERR_ARGUMENT, "%s: the output needs this name, which an input has", sink->temp_path);
+    GK_TRY(stat_partial(sink, options, &partial, err));
     /* Publishing links the new name, and then removes this one. */
-    if (lstat(path, &output) == 0 && output.st_ino == partial.st_ino)
+    if (lstat(sink->path, &output) == 0 && output.st_ino == partial.st_ino)
         unlink(sink->temp_path);
     else
         sink->has_temp_name = true;
@@ -396,16 +422,11 @@ gk_status gk_sink_reopen(const char *path, const char *suffix, const gk_output_o
 {
     *out = NULL;
     gk_output_options known;
-    GK_TRY(gk_copy_options(&known, sizeof known, options, err));
-    gk_sink *sink = calloc(1, sizeof *sink);
-    if (!sink)
-        return gk_fail_memory(err);
-    sink->fd = -1;
-    sink->force = known.force;
-    sink->is_kept = true;
-
-    const gk_status status = find_partial(sink, path, suffix, &known, err);
-    if (sink->has_temp_name)
+    gk_sink *sink = NULL;
+    gk_status status = name_partial(path, suffix, options, &known, &sink, err);
+    if (status == GK_OK)
+        status = find_partial(sink, &known, err);
+    if (status == GK_OK && sink->has_temp_name)
         *out = sink;
     else
         gk_sink_close(sink);
@@ -421,4 +442,47 @@ bool gk_sink_starts_with(const gk_sink *sink, const void *magic)
 bool gk_sink_stat(const gk_sink *sink, struct stat *file)
 {
     return fstat(sink->fd, file) == 0;
+}
+
+/* ---- Filled by several processes ---- */
+
+static gk_status join(gk_sink *sink, uint64_t size, const gk_output_options *options, gk_error *err)
+{
+    sink->fd = open(sink->temp_path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
+    if (sink->fd < 0)
+        return gk_fail_system(err, errno, "%s: cannot create", sink->temp_path);
+    struct stat partial;
+    GK_TRY(stat_partial(sink, options, &partial, err));
+    if ((uint64_t)partial.st_size >= size)
+        return (uint64_t)partial.st_size == size ? GK_OK : gk_sink_resize(sink, size, err);
+    inherit_mode(sink);
+    const int code = reserve(sink->fd, size);
+    if (code)
+        return gk_fail_system(err, code, "%s: cannot write %" PRIu64 " bytes", sink->path, size);
+    gk_sink_sync_folder(sink);
+    return GK_OK;
+}
+
+gk_status gk_sink_join(const char *path, const char *suffix, uint64_t size, const gk_output_options *options,
+                       gk_sink **out, gk_error *err)
+{
+    *out = NULL;
+    gk_output_options known;
+    gk_sink *sink = NULL;
+    gk_status status = name_partial(path, suffix, options, &known, &sink, err);
+    if (status == GK_OK)
+        status = join(sink, size, &known, err);
+    if (status == GK_OK)
+        *out = sink;
+    else
+        gk_sink_close(sink);
+    return status;
+}
+
+gk_status gk_sink_open_relay(gk_relay *relay, void *context, gk_sink **out, gk_error *err)
+{
+    if (!(*out = malloc(sizeof **out)))
+        return gk_fail_memory(err);
+    **out = (gk_sink){.fd = -1, .relay = relay, .relay_context = context};
+    return GK_OK;
 }

@@ -63,4 +63,15 @@ bool gk_sink_starts_with(const gk_sink *sink, const void *magic);
 
 bool gk_sink_stat(const gk_sink *sink, struct stat *file);
 
+/* ---- A file that several processes fill ---- */
+
+/* Opens PATH with a suffix to write, and gives it `size` bytes if it lacks them. It takes no lock and loses no data, so
+ * any number of processes may do so at once. Close it with gk_sink_leave(). On failure *out is NULL. */
+gk_status gk_sink_join(const char *path, const char *suffix, uint64_t size, const gk_output_options *options,
+                       gk_sink **out, gk_error *err);
+
+/* A sink with no file, which hands each write to a function. It can only be written to and closed. */
+typedef gk_status gk_relay(void *context, uint64_t offset, const void *data, size_t n_bytes, gk_error *err);
+gk_status gk_sink_open_relay(gk_relay *relay, void *context, gk_sink **out, gk_error *err);
+
 #endif

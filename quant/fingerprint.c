@@ -2,6 +2,7 @@
 
 #include "libgguf/checked.h"
 #include "libgguf/model_parts.h"
+#include "quant/decode.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -64,6 +65,20 @@ gk_status gk_fingerprint_of(const gk_plan *plan, gk_fingerprint *print, gk_error
     *print = (gk_fingerprint){.model = digest_model(plan->model), .request = digest_request(plan)};
     add_bytes(&print->release, GGUFKIT_VERSION, strlen(GGUFKIT_VERSION));
     return plan->imatrix ? digest_file(&plan->imatrix->file, &print->imatrix, err) : GK_OK;
+}
+
+/* Samples from all over a model would cost a pass over one that is compressed. */
+gk_status gk_fingerprint_add_samples(const gk_model *model, gk_fingerprint *print, gk_error *err)
+{
+    const size_t most_tensors = 16;
+    char sample[256 * sizeof(double)]; /* whole blocks of any type */
+    for (size_t i = 0; i < gk_min(gk_model_tensor_count(model), most_tensors); i++) {
+        const gk_tensor *tensor = gk_model_tensor(model, i);
+        const size_t n_bytes = gk_min(gk_bytes_of(tensor->type, 256), tensor->n_bytes);
+        GK_TRY(gk_model_read(model, tensor, 0, sample, n_bytes, err));
+        add_bytes(&print->model, sample, n_bytes);
+    }
+    return GK_OK;
 }
 
 const char *gk_fingerprint_difference(const gk_fingerprint *a, const gk_fingerprint *b)

@@ -14,6 +14,9 @@ typedef struct gk_fingerprint {
 
 gk_status gk_fingerprint_of(const gk_plan *plan, gk_fingerprint *print, gk_error *err);
 
+/* Adds a little of the first tensors' weights, which tells a model from another training of it. */
+gk_status gk_fingerprint_add_samples(const gk_model *model, gk_fingerprint *print, gk_error *err);
+
 /* Words for the first thing that differs, such as "another importance matrix", or NULL if nothing does. */
 const char *gk_fingerprint_difference(const gk_fingerprint *a, const gk_fingerprint *b);
 

@@ -3,9 +3,12 @@
 #include "libgguf/types.h"
 #include "quant/feedback/feedback.h"
 #include "quant/formats.h"
+#include "quant/parts/parts.h"
 #include "quant/resume.h"
 #include "quant/rewrite/rewrite.h"
 #include "quant/workers.h"
+
+#include <stdlib.h>
 
 _Static_assert(GK_TYPE_ID_LIMIT <= 64, "a set of types fits 64 bits");
 
@@ -78,9 +81,9 @@ static gk_status warn_of_range(gk_plan *plan, size_t step, float peak, gk_error 
 /* Has the backend load and test its kernels before any file is made. */
 static gk_status prepare_backend(const gk_plan *plan, const gk_backend *backend, size_t threads, gk_error *err)
 {
-    if (backend->may_differ && (plan->flags & GK_PLAN_RESUME))
-        return gk_fail(err, GK_ERR_ARGUMENT, "--resume needs the CPU's very bytes, which %s does not promise",
-                       backend->name);
+    if (backend->may_differ && (plan->n_parts || (plan->flags & GK_PLAN_RESUME)))
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s needs the CPU's very bytes, which %s does not promise",
+                       plan->n_parts ? "--part" : "--resume", backend->name);
     for (size_t i = 0; backend->prepare && i < plan->n_outputs * plan->n_steps; i++) {
         const gk_planned_tensor *tensor = &plan->outputs[i / plan->n_steps].tensors[i % plan->n_steps];
         if (tensor->type != tensor->source->type)
@@ -140,6 +143,17 @@ static gk_status carry_out(run *r, const gk_backend *backend, gk_error *err)
     return gk_plan_remove_stale(r->plan, err);
 }
 
+/* Only the publisher knows each tensor's peak, since it may lie in any part. */
+static gk_status run_part(gk_plan *plan, const gk_run_options *options, gk_error *err)
+{
+    float *peaks = calloc(plan->n_steps + 1, sizeof *peaks);
+    gk_status status = peaks ? gk_parts_run(plan, plan->backend, options, peaks, err) : gk_fail_memory(err);
+    for (size_t i = 0; peaks && status == GK_OK && i < plan->n_steps; i++)
+        status = warn_of_range(plan, i, peaks[i], err);
+    free(peaks);
+    return status;
+}
+
 gk_status gk_plan_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err)
 {
     run r = {.plan = plan};
@@ -155,6 +169,11 @@ gk_status gk_plan_run(gk_plan *plan, const gk_backend *backend, const gk_run_opt
     r.weights_total += gk_feedback_work(plan);
 
     GK_TRY(choose_backend(plan, backend, r.options.threads, err));
+    plan->is_published = false;
+    if (plan->n_parts)
+        return run_part(plan, &r.options, err);
+    if (plan->flags & GK_PLAN_REPLACE)
+        GK_TRY(gk_parts_discard(plan, err));
     const gk_status status = carry_out(&r, plan->backend, err);
     gk_state_end(&r.state, status, err);
     return status;

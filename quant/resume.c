@@ -20,15 +20,15 @@ static bool was_asked(const gk_state *state)
     return (state->plan->flags & GK_PLAN_RESUME) != 0;
 }
 
-static bool may_replace(const gk_state *state)
+static bool may_replace(const gk_plan *plan)
 {
-    return (state->plan->flags & GK_PLAN_REPLACE) != 0;
+    return (plan->flags & GK_PLAN_REPLACE) != 0;
 }
 
-static const char *how_to_start_afresh(const gk_state *state)
+static const char *how_to_start_afresh(const gk_plan *plan)
 {
-    return may_replace(state) ? "leave out --resume to start afresh"
-                              : "use --force in place of --resume to start afresh";
+    return may_replace(plan) ? "leave out --resume to start afresh"
+                             : "use --force in place of --resume to start afresh";
 }
 
 /* llama-quantize has no --force, and needs none. */
@@ -104,15 +104,41 @@ gk_status gk_state_publish(gk_state *state, gk_error *err)
 
 /* ---- Beginning ---- */
 
+static bool is_of_use(bool has_record, const gk_record *record)
+{
+    const bool is_of_another_format = has_record && record->tag == 0;
+    return record->done.n_tiles > 0 || record->publishing || is_of_another_format;
+}
+
+static gk_status check_same_job(const gk_plan *plan, const gk_record *earlier, gk_error *err)
+{
+    gk_fingerprint print;
+    GK_TRY(gk_fingerprint_of(plan, &print, err));
+    const char *difference = gk_fingerprint_difference(&print, &earlier->print);
+    if (!difference)
+        return GK_OK;
+    return gk_fail(err, GK_ERR_ARGUMENT, "%s: cannot resume: the earlier run had %s; %s", plan->paths[0], difference,
+                   how_to_start_afresh(plan));
+}
+
+gk_status gk_state_preview(const gk_plan *plan, uint64_t *n_weights, gk_error *err)
+{
+    gk_journal journal;
+    gk_record earlier = {0};
+    float no_peaks;
+    gk_status status = gk_journal_open(&journal, plan->paths[0], err);
+    const bool has_record = journal.fd >= 0 && gk_journal_read(&journal, &earlier, &no_peaks, 0);
+    gk_journal_close(&journal);
+    if (is_of_use(has_record, &earlier))
+        status = check_same_job(plan, &earlier, err);
+    *n_weights = earlier.done.n_weights;
+    return status;
+}
+
 /* Sets `keeping` if what an earlier run left is whole. */
 static gk_status take_over(gk_state *state, gk_record earlier, gk_error *err)
 {
-    gk_fingerprint print;
-    GK_TRY(gk_fingerprint_of(state->plan, &print, err));
-    const char *difference = gk_fingerprint_difference(&print, &earlier.print);
-    if (difference)
-        return gk_fail(err, GK_ERR_ARGUMENT, "%s: cannot resume: the earlier run had %s; %s", state->plan->paths[0],
-                       difference, how_to_start_afresh(state));
+    GK_TRY(check_same_job(state->plan, &earlier, err));
     if (!gk_drafts_are_intact(&state->drafts, &earlier))
         return GK_OK;
 
@@ -142,11 +168,10 @@ static gk_status meet_earlier_run(gk_state *state, gk_error *err)
     gk_record earlier = {0};
     const bool has_record =
         state->journal.fd >= 0 && gk_journal_read(&state->journal, &earlier, state->peaks, plan->n_steps);
-    const bool is_of_another_format = has_record && earlier.tag == 0;
-    const bool has_work = earlier.done.n_tiles > 0 || earlier.publishing || is_of_another_format;
+    const bool has_work = is_of_use(has_record, &earlier);
     if (has_work && was_asked(state))
         GK_TRY(take_over(state, earlier, err));
-    else if (has_work && !may_replace(state))
+    else if (has_work && !may_replace(plan))
         return gk_fail(err, GK_ERR_EXISTS,
                        "%s: an earlier run left unfinished work; --resume continues it, --force "
                        "discards it",
@@ -155,7 +180,7 @@ static gk_status meet_earlier_run(gk_state *state, gk_error *err)
         return GK_OK;
 
     const char *stranger = gk_drafts_find_stranger(&state->drafts, &earlier);
-    if (stranger && !may_replace(state))
+    if (stranger && !may_replace(plan))
         return gk_fail(err, GK_ERR_EXISTS,
                        "%s: its partial file belongs to no journal of this run; --resume continues "
                        "it only with the same types in the same order, and --force discards it",
@@ -198,7 +223,7 @@ gk_status gk_state_confirm(gk_state *state, uint64_t digest, gk_error *err)
     const char *input = gk_model_shard_path(state->plan->model, 0);
     if (digest != state->done.digest)
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: cannot resume: the input, %s, has changed since the earlier run; %s",
-                       state->plan->paths[0], input, how_to_start_afresh(state));
+                       state->plan->paths[0], input, how_to_start_afresh(state->plan));
     state->is_anothers = false;
     if (!state->input_is_touched)
         return GK_OK;
@@ -234,4 +259,22 @@ void gk_state_end(gk_state *state, gk_status status, gk_error *err)
     gk_journal_close(&state->journal);
     free(state->drafts.sinks);
     free(state->peaks);
+}
+
+gk_status gk_state_discard(const gk_plan *plan, gk_error *err)
+{
+    gk_drafts drafts = {plan, calloc(plan->n_files, sizeof(gk_sink *))};
+    if (!drafts.sinks)
+        return gk_fail_memory(err);
+    gk_journal journal;
+    bool found = false;
+    gk_status status = gk_journal_open(&journal, plan->paths[0], err);
+    if (status == GK_OK)
+        status = gk_drafts_reopen(&drafts, &found, err);
+    gk_drafts_close(&drafts, status != GK_OK);
+    if (status == GK_OK)
+        gk_journal_remove(&journal);
+    gk_journal_close(&journal);
+    free(drafts.sinks);
+    return status;
 }

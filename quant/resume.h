@@ -43,4 +43,11 @@ gk_status gk_state_publish(gk_state *state, gk_error *err);
 /* Frees the state. After a failure it leaves the files if a later run could use them, and adds that to `err`. */
 void gk_state_end(gk_state *state, gk_status status, gk_error *err);
 
+/* For a plan with GK_PLAN_RESUME that will not be run: fails if the journal is another job's, and otherwise sets
+ * *n_weights to those that it says are done. Changes nothing. */
+gk_status gk_state_preview(const gk_plan *plan, uint64_t *n_weights, gk_error *err);
+
+/* Removes whatever an earlier run kept. */
+gk_status gk_state_discard(const gk_plan *plan, gk_error *err);
+
 #endif

@@ -71,7 +71,7 @@ static void *take_tiles(void *argument)
     pthread_mutex_lock(&j->lock);
     const size_t number = j->n_started++;
     while (j->error.status == GK_OK && j->n_taken < work->end_tile &&
-           gk_place_next(j->plan, &j->place, j->batch_tiles)) {
+           gk_place_next(j->plan, &j->place, gk_min(j->batch_tiles, work->end_tile - j->n_taken))) {
         const gk_place place = j->place;
         const uint64_t tile = j->n_taken;
         j->n_taken += place.n_tiles;

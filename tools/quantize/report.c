@@ -2,15 +2,19 @@
 
 #include "libgguf/checked.h"
 #include "libgguf/types.h"
+#include "quant/parts/list.h"
+#include "quant/parts/parts.h"
+#include "quant/resume.h"
 #include "tools/json.h"
 #include "tools/options.h"
 #include "tools/print.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct sum {
-    size_t n_tensors, n_fallbacks, n_weighted;
+    size_t n_tensors, n_fallbacks, n_weighted, n_fed_back;
     uint64_t n_weights, source_bytes, bytes;
 } sum;
 
@@ -30,6 +34,7 @@ static sum add_up(const gk_plan *plan, size_t output, const gk_type *type)
         total.n_tensors++;
         total.n_fallbacks += fell_back(tensor);
         total.n_weighted += tensor->weighted;
+        total.n_fed_back += tensor->feedback;
         total.n_weights += tensor->source->n_weights;
         total.source_bytes += tensor->source->n_bytes;
         total.bytes += tensor->bytes;
@@ -61,6 +66,28 @@ static uint64_t output_bytes(const gk_plan *plan)
     for (size_t i = 0; gk_plan_output(plan, i); i++)
         n_bytes += gk_plan_output(plan, i)->bytes;
     return n_bytes;
+}
+
+/* ---- The work of other runs ---- */
+
+typedef struct standing {
+    double resumed;
+    gk_parts_status parts; /* is_awaited is NULL without --part */
+} standing;
+
+/* A dry run fails here if what other runs have left would stop the real one. */
+static gk_status find_standing(const cli_outcome *outcome, standing *found, gk_error *err)
+{
+    const gk_plan *plan = outcome->plan;
+    *found = (standing){.resumed = outcome->resumed};
+    if (plan->n_parts && plan->can_run)
+        return gk_parts_look(plan, !outcome->dry_run, &found->parts, err);
+    if (!outcome->dry_run || !plan->can_run || !(plan->flags & GK_PLAN_RESUME))
+        return GK_OK;
+    uint64_t n_done;
+    GK_TRY(gk_state_preview(plan, &n_done, err));
+    found->resumed = n_done ? (double)n_done / (double)add_up(plan, 0, NULL).n_weights : 0;
+    return GK_OK;
 }
 
 /* ---- Fallbacks ---- */
@@ -172,8 +199,9 @@ static void print_one_output(const cli_outcome *outcome)
            bits_per_weight(total.bytes, total.n_weights), output->type);
     if (total.n_weighted > 0)
         printf(", importance for %zu of %zu tensors", total.n_weighted, total.n_tensors);
-    fputs(outcome->dry_run ? "\nWould write " : "\nWrote ", stdout);
-    print_files(output);
+    if (total.n_fed_back > 0)
+        printf(", error feedback for %zu of %zu tensors", total.n_fed_back, total.n_tensors);
+    putchar('\n');
 }
 
 static void print_several_outputs(const cli_outcome *outcome)
@@ -189,20 +217,69 @@ static void print_several_outputs(const cli_outcome *outcome)
     }
     putchar('\n');
     print_input(outcome);
-    printf("Outputs %11s\n%s %zu models", cli_size(output_bytes(outcome->plan)).text,
-           outcome->dry_run ? "Would write" : "Wrote", count);
+    printf("Outputs %11s", cli_size(output_bytes(outcome->plan)).text);
+    size_t n_fed_back = 0;
+    for (size_t i = 0; i < count; i++)
+        n_fed_back += add_up(outcome->plan, i, NULL).n_fed_back;
+    if (n_fed_back > 0)
+        printf("  error feedback for %zu of their %zu tensors", n_fed_back, count * outcome->plan->n_steps);
+    putchar('\n');
+}
+
+static void print_models(const gk_plan *plan)
+{
+    if (has_several_outputs(plan))
+        printf("%zu models", plan->n_outputs);
+    else
+        print_files(gk_plan_output(plan, 0));
+}
+
+static void print_deed(const cli_outcome *outcome, double resumed)
+{
+    const gk_plan *plan = outcome->plan;
+    if (plan->n_parts)
+        printf("%s part %" PRIu32 "/%" PRIu32 " of ", outcome->dry_run ? "Would do" : "Finished", plan->part,
+               plan->n_parts);
+    else
+        fputs(outcome->dry_run ? "Would write " : "Wrote ", stdout);
+    print_models(plan);
+    if (outcome->dry_run)
+        printf(" (%s bytes)", cli_grouped(output_bytes(plan)).text);
+    else
+        printf(" in %.2f s on %s (%s)", outcome->seconds, outcome->backend, outcome->device);
+    if (resumed > 0)
+        printf(", resumed at %d%%", (int)(100 * resumed));
+    putchar('\n');
+}
+
+static void print_parts(const gk_plan *plan, const gk_parts_status *parts)
+{
+    const gk_part_list awaited = gk_parts_list(parts->is_awaited, plan->n_parts);
+    if (parts->is_published) {
+        fputs(gk_plan_is_published(plan) ? "Verified every part, and published " : "Already published: ", stdout);
+        print_models(plan);
+        putchar('\n');
+    } else if (parts->publisher) {
+        printf("Not published yet: part %" PRIu32 " is publishing, and must be run again if it has stopped\n",
+               parts->publisher);
+    } else if (awaited.text[0]) {
+        printf("Not published yet: waiting for %s\n", awaited.text);
+    } else {
+        puts("Not published yet: every part is done, and the next run of any publishes");
+    }
 }
 
 int cli_report_text(const cli_outcome *outcome)
 {
+    standing found;
+    gk_error err;
+    if (find_standing(outcome, &found, &err) != GK_OK)
+        return cli_fail(&err);
     (has_several_outputs(outcome->plan) ? print_several_outputs : print_one_output)(outcome);
-    if (outcome->dry_run)
-        printf(" (%s bytes)", cli_grouped(output_bytes(outcome->plan)).text);
-    else
-        printf(" in %.2f s on %s (%s)", outcome->seconds, outcome->backend, outcome->device);
-    if (outcome->resumed > 0)
-        printf(", resumed at %d%%", (int)(100 * outcome->resumed));
-    putchar('\n');
+    print_deed(outcome, found.resumed);
+    if (found.parts.is_awaited)
+        print_parts(outcome->plan, &found.parts);
+    free(found.parts.is_awaited);
     return CLI_EXIT_OK;
 }
 
@@ -210,11 +287,11 @@ int cli_report_text(const cli_outcome *outcome)
 
 static json_t *tensor_json(const gk_planned_tensor *tensor)
 {
-    return json_pack("{s:o, s:s, s:s, s:s?, s:b, s:I, s:I, s:I}", "name", cli_json_string(tensor->name), "type",
+    return json_pack("{s:o, s:s, s:s, s:s?, s:b, s:b, s:I, s:I, s:I}", "name", cli_json_string(tensor->name), "type",
                      gk_type_name(tensor->type), "source_type", gk_type_name(tensor->source->type), "fallback_from",
-                     fell_back(tensor) ? gk_type_name(tensor->wanted_type) : NULL, "weighted", tensor->weighted, "file",
-                     (json_int_t)tensor->file, "offset", (json_int_t)tensor->offset, "bytes",
-                     (json_int_t)tensor->bytes);
+                     fell_back(tensor) ? gk_type_name(tensor->wanted_type) : NULL, "weighted", tensor->weighted,
+                     "feedback", tensor->feedback, "file", (json_int_t)tensor->file, "offset",
+                     (json_int_t)tensor->offset, "bytes", (json_int_t)tensor->bytes);
 }
 
 static json_t *merge(json_t *object, json_t *more)
@@ -256,9 +333,31 @@ static json_t *outputs_json(const gk_plan *plan)
     return json_pack("{s:I, s:o}", "bytes", (json_int_t)output_bytes(plan), "outputs", outputs);
 }
 
+static json_t *parts_json(const gk_plan *plan, const gk_parts_status *parts)
+{
+    json_t *awaited = json_array();
+    for (uint32_t i = 1; i <= plan->n_parts; i++) {
+        if (parts->is_awaited[i])
+            cli_json_append(&awaited, json_integer(i));
+    }
+
+    /* clang-format off */
+    return json_pack("{s:I, s:I, s:b, s:b, s:o}",
+        "part", (json_int_t)plan->part,
+        "parts", (json_int_t)plan->n_parts,
+        "published", parts->is_published,
+        "published_here", gk_plan_is_published(plan),
+        "awaited", awaited);
+    /* clang-format on */
+}
+
 int cli_report_json(const cli_outcome *outcome)
 {
     const gk_plan *plan = outcome->plan;
+    standing found;
+    gk_error err;
+    if (find_standing(outcome, &found, &err) != GK_OK)
+        return cli_fail(&err);
     json_t *warnings = json_array();
     for (size_t i = 0; gk_plan_warning(plan, i); i++)
         cli_json_append(&warnings, cli_json_string(gk_plan_warning(plan, i)));
@@ -270,8 +369,11 @@ int cli_report_json(const cli_outcome *outcome)
         "backend", outcome->backend,
         "device", cli_json_string(outcome->device),
         "seconds", outcome->seconds,
-        "resumed", outcome->resumed,
+        "resumed", found.resumed,
         "warnings", warnings);
     /* clang-format on */
+    if (found.parts.is_awaited)
+        run = merge(run, parts_json(plan, &found.parts));
+    free(found.parts.is_awaited);
     return cli_json_print_document(merge(run, has_several_outputs(plan) ? outputs_json(plan) : output_json(plan, 0)));
 }

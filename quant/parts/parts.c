@@ -1,0 +1,328 @@
+#include "quant/parts/parts.h"
+
+#include "libgguf/checked.h"
+#include "libgguf/lock.h"
+#include "quant/parts/publish.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef struct run {
+    gk_part part;
+    const gk_run_options *options;
+    uint64_t weights_done, weights_total;
+    gk_receipt receipt;
+    int fd; /* of the receipt, whose lock keeps a twin of this part out where locks work; or -1 */
+} run;
+
+static bool may_replace(const gk_plan *plan)
+{
+    return (plan->flags & GK_PLAN_REPLACE) != 0;
+}
+
+static bool has_description(const gk_board *board)
+{
+    return board->state.kind >= GK_ENTRY_JOB;
+}
+
+/* ---- Refusals ---- */
+
+static gk_status open_job(const gk_plan *plan, gk_cut **cuts, gk_board *board, gk_error *err)
+{
+    if (plan->n_parts > GK_MAX_PARTS)
+        return gk_fail(err, GK_ERR_ARGUMENT, "in --part K/N, N is at most %d", GK_MAX_PARTS);
+    if (plan->calibration)
+        return gk_fail(err, GK_ERR_ARGUMENT,
+                       "--part needs the same bytes on every machine, and --calibration does not promise them");
+    if (!may_replace(plan) && gk_journal_exists(plan->paths[0]))
+        return gk_fail(
+            err, GK_ERR_EXISTS,
+            "%s: a run without --part left unfinished work; --resume without --part continues it, --force discards it",
+            plan->paths[0]);
+    GK_TRY(gk_board_open(board, plan, err));
+    GK_TRY(gk_shares_cut(plan, cuts, err));
+    return gk_board_identify(board, *cuts, err);
+}
+
+static gk_status refuse_other_job(gk_board *board, gk_error *err)
+{
+    if (!board->has_other || may_replace(board->plan))
+        return GK_OK;
+    return gk_fail(err, GK_ERR_ARGUMENT, "%s: its other parts had %s; --force discards their work",
+                   board->plan->paths[0], gk_board_difference(board));
+}
+
+static gk_status check_names(const gk_plan *plan, gk_error *err)
+{
+    const gk_output_options options = gk_plan_output_options(plan);
+    for (size_t i = 0; i < plan->n_files; i++)
+        GK_TRY(gk_sink_check(plan->paths[i], &options, err));
+    return GK_OK;
+}
+
+/* A job that is published leaves nothing but its outputs, so they are all that a part that comes again can go by. */
+static gk_status looks_published(const gk_board *board, bool *does, gk_error *err)
+{
+    const bool may_be = board->state.kind == GK_ENTRY_PUBLISHED || (!board->has_entries && !may_replace(board->plan));
+    *does = false;
+    return may_be ? gk_share_check_outputs(board->plan, does, err) : GK_OK;
+}
+
+static gk_status check(gk_board *board, gk_error *err)
+{
+    bool is_published;
+    GK_TRY(gk_board_survey(board, err));
+    GK_TRY(refuse_other_job(board, err));
+    GK_TRY(looks_published(board, &is_published, err));
+    return is_published || board->is_done[board->plan->part] ? GK_OK : check_names(board->plan, err);
+}
+
+/* ---- A part's own share ---- */
+
+static gk_status tick(void *context, uint64_t n_weights, gk_error *err)
+{
+    run *r = context;
+    r->weights_done = gk_max(r->weights_done, n_weights);
+    if (!r->options->progress || r->options->progress(r->options->context, r->weights_done, r->weights_total))
+        return GK_OK;
+    return gk_fail(err, GK_ERR_CANCELLED, "%s: part %" PRIu32 " was cancelled, and must be run again",
+                   r->part.plan->paths[0], r->part.plan->part);
+}
+
+static void let_go(run *r)
+{
+    if (r->fd >= 0)
+        close(r->fd);
+    r->fd = -1;
+}
+
+static gk_status fail_twin(const gk_plan *plan, gk_error *err)
+{
+    return gk_fail(err, GK_ERR_BUSY, "%s: another run is making part %" PRIu32 " of this output", plan->paths[0],
+                   plan->part);
+}
+
+static gk_status hold(run *r, gk_entry_kind kind, gk_error *err)
+{
+    const char *path = gk_board_entry(&r->part.board, r->part.plan->part, kind);
+    const gk_status status = gk_open_locked(path, kind == GK_ENTRY_WORKING, &r->fd, err);
+    return status == GK_ERR_BUSY ? fail_twin(r->part.plan, err) : status;
+}
+
+static gk_status blank_receipt(run *r, gk_error *err)
+{
+    gk_receipt_free(&r->receipt);
+    return gk_receipt_new(&r->receipt, r->part.plan, r->part.cuts, r->part.plan->part, err);
+}
+
+/* Encodes the share again, only to compare it with outputs that may be this job's. */
+static gk_status compare_with_outputs(run *r, gk_error *err)
+{
+    bool is_same;
+    GK_TRY(blank_receipt(r, err));
+    GK_TRY(gk_share_make(&r->part, &r->receipt, false, err));
+    GK_TRY(gk_share_verify(&r->part, &r->receipt, GK_REACH_WHOLE, &is_same, err));
+    if (!is_same)
+        return gk_fail(err, GK_ERR_EXISTS, "%s: the output already exists", r->part.plan->paths[0]);
+    rmdir(r->part.board.path); /* which a publisher that was killed may have left empty */
+    return GK_OK;
+}
+
+/* Sets *holds if the part's earlier work does, and otherwise withdraws its receipt. */
+static gk_status review(run *r, bool *holds, gk_error *err)
+{
+    gk_plan *plan = r->part.plan;
+    gk_board *board = &r->part.board;
+    bool is_sound;
+    *holds = false;
+    GK_TRY(blank_receipt(r, err));
+    GK_TRY(gk_receipt_read(&r->receipt, board->job, gk_board_entry(board, plan->part, GK_ENTRY_DONE), &is_sound, err));
+    if (is_sound)
+        GK_TRY(gk_share_verify(&r->part, &r->receipt, GK_REACH_INNER, &is_sound, err));
+    if (is_sound)
+        GK_TRY(gk_share_check_input(&r->part, &r->receipt, holds, err));
+    if (*holds)
+        return GK_OK;
+    GK_TRY(gk_board_move(board, plan->part, GK_ENTRY_DONE, GK_ENTRY_WORKING, err));
+    return gk_warn(&plan->warnings, err, "%s: doing part %" PRIu32 " again, since %s", plan->paths[0], plan->part,
+                   is_sound ? "the input has changed" : "its earlier work is damaged");
+}
+
+/* A part reads its own share back, so that a machine that loses writes fails the task that the scheduler must retry. */
+static gk_status make_share(run *r, gk_error *err)
+{
+    const gk_plan *plan = r->part.plan;
+    gk_board *board = &r->part.board;
+    if (r->fd < 0)
+        GK_TRY(hold(r, GK_ENTRY_WORKING, err));
+    if (access(gk_board_entry(board, plan->part, GK_ENTRY_DONE), F_OK) == 0)
+        return fail_twin(plan, err);
+
+    bool is_sound;
+    GK_TRY(blank_receipt(r, err));
+    GK_TRY(gk_share_make(&r->part, &r->receipt, true, err));
+    GK_TRY(tick(r, r->weights_total, err));
+    GK_TRY(gk_share_verify(&r->part, &r->receipt, GK_REACH_INNER, &is_sound, err));
+    if (!is_sound)
+        return gk_fail(err, GK_ERR_IO, "%s: part %" PRIu32 " read back other bytes than it wrote; run it again",
+                       plan->paths[0], plan->part);
+    const int code = gk_receipt_write(&r->receipt, board->job, r->fd);
+    if (code)
+        return gk_fail_system(err, code, "%s: cannot write", gk_board_entry(board, plan->part, GK_ENTRY_WORKING));
+    return gk_board_move(board, plan->part, GK_ENTRY_WORKING, GK_ENTRY_DONE, err);
+}
+
+/* ---- The run ---- */
+
+/* Each part looks only after its own receipt is in place, so the last sees them all. If several do, one rename wins. */
+static gk_status publish_if_last(run *r, float *peaks, gk_error *err)
+{
+    gk_plan *plan = r->part.plan;
+    gk_board *board = &r->part.board;
+    GK_TRY(tick(r, r->weights_total, err));
+    GK_TRY(gk_board_survey(board, err));
+    if (board->n_done < plan->n_parts || board->state.kind != GK_ENTRY_JOB)
+        return GK_OK;
+    gk_status status = gk_board_move(board, plan->part, GK_ENTRY_JOB, GK_ENTRY_PUBLISHING, err);
+    if (status != GK_OK)
+        return gk_board_survey(board, NULL) == GK_OK && board->state.kind != GK_ENTRY_JOB ? GK_OK : status;
+
+    status = gk_parts_publish(&r->part, peaks, err);
+    if (status != GK_OK) {
+        gk_board_move(board, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_JOB, NULL); /* or else its next run does */
+        return status;
+    }
+    plan->is_published = true;
+    GK_TRY(gk_board_move(board, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_PUBLISHED, err));
+    let_go(r); /* NFS keeps a name for a file that is open, and so the folder */
+    return gk_board_sweep(board, err);
+}
+
+static gk_status discard_other_job(gk_plan *plan, gk_board *board, gk_error *err)
+{
+    const char *difference = gk_board_difference(board);
+    GK_TRY(gk_board_discard(board, err));
+    return gk_warn(&plan->warnings, err, "%s: discarding the work of earlier parts, which had %s", plan->paths[0],
+                   difference);
+}
+
+static gk_status carry_out(run *r, float *peaks, gk_error *err)
+{
+    gk_plan *plan = r->part.plan;
+    gk_board *board = &r->part.board;
+    GK_TRY(tick(r, 0, err));
+    GK_TRY(hold(r, GK_ENTRY_DONE, err));
+    GK_TRY(gk_board_survey(board, err));
+    GK_TRY(refuse_other_job(board, err));
+    if (board->has_other)
+        GK_TRY(discard_other_job(plan, board, err));
+
+    bool is_published;
+    GK_TRY(looks_published(board, &is_published, err));
+    const bool is_unswept = board->state.kind == GK_ENTRY_PUBLISHED;
+    if (is_unswept || !board->is_done[plan->part])
+        let_go(r);
+    if (is_unswept)
+        GK_TRY(gk_board_sweep(board, err));
+    if (is_published)
+        return is_unswept ? GK_OK : compare_with_outputs(r, err);
+
+    /* Nothing tells a dead publisher from a slow one on another machine, so only its own next run takes over. */
+    if (board->state.kind == GK_ENTRY_PUBLISHING && board->state.part != plan->part)
+        return GK_OK;
+    if (board->state.kind == GK_ENTRY_PUBLISHING)
+        GK_TRY(gk_board_move(board, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_JOB, err));
+
+    bool is_done = false;
+    if (r->fd >= 0)
+        GK_TRY(review(r, &is_done, err));
+    if (!is_done)
+        GK_TRY(check_names(plan, err));
+    if (is_unswept || !has_description(board))
+        GK_TRY(gk_board_create(board, err));
+    if (!is_done)
+        GK_TRY(make_share(r, err));
+    return publish_if_last(r, peaks, err);
+}
+
+gk_status gk_parts_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, float *peaks,
+                       gk_error *err)
+{
+    run r = {.part = {.plan = plan, .stamp = gk_model_stamp(plan->model)}, .options = options, .fd = -1};
+    r.part.work = (gk_work){.backend = backend, .threads = options->threads, .tick = tick, .context = &r};
+    gk_status status = open_job(plan, &r.part.cuts, &r.part.board, err);
+    if (status == GK_OK) {
+        r.weights_total = r.part.cuts[plan->part].n_weights - r.part.cuts[plan->part - 1].n_weights;
+        status = carry_out(&r, peaks, err);
+    }
+    let_go(&r);
+    gk_receipt_free(&r.receipt);
+    gk_board_close(&r.part.board);
+    free(r.part.cuts);
+    return status;
+}
+
+/* ---- For others ---- */
+
+/* Surveys the folder without asking whose its entries are. Close it even if this fails. */
+static gk_status glance(const gk_plan *plan, gk_board *board, gk_error *err)
+{
+    GK_TRY(gk_board_open(board, plan, err));
+    return gk_board_survey(board, err);
+}
+
+gk_status gk_parts_check_none(const gk_plan *plan, gk_error *err)
+{
+    gk_board board;
+    gk_status status = glance(plan, &board, err);
+    if (status == GK_OK && board.has_entries && !may_replace(plan))
+        status = gk_fail(err, GK_ERR_EXISTS,
+                         "%s: a run with --part left unfinished work; its other parts continue it, --force discards it",
+                         plan->paths[0]);
+    gk_board_close(&board);
+    return status;
+}
+
+gk_status gk_parts_discard(gk_plan *plan, gk_error *err)
+{
+    gk_board board;
+    gk_status status = glance(plan, &board, err);
+    if (status == GK_OK && board.has_entries) {
+        status = gk_board_discard(&board, err);
+        rmdir(board.path);
+        if (status == GK_OK)
+            status = gk_warn(&plan->warnings, err, "%s: discarding what a run with --part left", plan->paths[0]);
+    }
+    gk_board_close(&board);
+    return status;
+}
+
+static gk_status look(const gk_plan *plan, bool has_run, gk_cut **cuts, gk_board *board, gk_parts_status *status,
+                      gk_error *err)
+{
+    GK_TRY(has_run ? gk_board_open(board, plan, err) : open_job(plan, cuts, board, err));
+    if (!plan->is_published)
+        GK_TRY(has_run ? gk_board_survey(board, err) : check(board, err));
+    if (has_run)
+        status->is_published = !board->has_entries || board->state.kind == GK_ENTRY_PUBLISHED;
+    else
+        GK_TRY(looks_published(board, &status->is_published, err));
+    status->publisher = board->state.kind == GK_ENTRY_PUBLISHING ? board->state.part : 0;
+    status->is_awaited = board->is_done;
+    board->is_done = NULL;
+    for (uint32_t i = 1; i <= plan->n_parts; i++)
+        status->is_awaited[i] = !status->is_published && (!status->is_awaited[i] || i == status->publisher);
+    return GK_OK;
+}
+
+gk_status gk_parts_look(const gk_plan *plan, bool has_run, gk_parts_status *status, gk_error *err)
+{
+    *status = (gk_parts_status){0};
+    gk_cut *cuts = NULL;
+    gk_board board = {0};
+    const gk_status result = look(plan, has_run, &cuts, &board, status, err);
+    gk_board_close(&board);
+    free(cuts);
+    return result;
+}

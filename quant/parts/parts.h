@@ -1,0 +1,30 @@
+/* Running one of the parts that fill a plan's outputs together, each in a process and perhaps on a machine of its own.
+ * board.h says how they agree. */
+#ifndef GK_QUANT_PARTS_PARTS_H
+#define GK_QUANT_PARTS_PARTS_H
+
+#include "quant/plan.h"
+
+#define GK_MAX_PARTS 65535
+
+/* Does the plan's part, and publishes if that was the last. It then sets plan->is_published, and raises `peaks` to the
+ * largest magnitude in each tensor. Progress counts the part's own weights. */
+gk_status gk_parts_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, float *peaks,
+                       gk_error *err);
+
+/* For a run that is not in parts. If there are unfinished parts of its output, the first fails without GK_PLAN_REPLACE,
+ * and the second removes them. */
+gk_status gk_parts_check_none(const gk_plan *plan, gk_error *err);
+gk_status gk_parts_discard(gk_plan *plan, gk_error *err);
+
+typedef struct gk_parts_status {
+    bool is_published;  /* by whichever part */
+    uint32_t publisher; /* the part that is publishing, or was stopped at it; or 0 */
+    bool *is_awaited;   /* for each part, from 1; from malloc() */
+} gk_parts_status;
+
+/* How the job stands, which changes nothing. Unless the part `has_run`, it makes those refusals of gk_parts_run()
+ * that need no work. */
+gk_status gk_parts_look(const gk_plan *plan, bool has_run, gk_parts_status *status, gk_error *err);
+
+#endif
