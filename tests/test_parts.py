@@ -112,6 +112,19 @@ def test_experts_with_importance_and_gzip(ggufkit, tmp_path):
     job.assert_done(expected)
 
 
+def test_unlike_machines_choose_the_same_types_for_a_size_target(ggufkit, tmp_path):
+    source = make_model(Llama(layers=1))
+    imatrix = make_imatrix(source).write(tmp_path / "imatrix.gguf")
+    job = Job(ggufkit, tmp_path, "--imatrix", imatrix, "--target-bpw", 5, source=source)
+    assert len({tensor["type"] for tensor in job.run(2, "--threads", 3)["tensors"]} - {"F32"}) > 1
+    ggufkit(*job.line(3), env={"GGUFKIT_CPU": "avx2"})
+    job.request[-1] = 6
+    refuses(ggufkit, job.outputs, [job.model, job.draft().with_suffix(""), *job.args(1)[2:]], "other types or options")
+    job.request[-1] = 5
+    job.run(1)
+    job.assert_done()
+
+
 @pytest.mark.parametrize("backend", ["cpu", "fake_cuda"])
 def test_a_tensor_is_shared_even_if_tiles_cut_its_rows(ggufkit, tmp_path, request, backend):
     env = {} if backend == "cpu" else request.getfixturevalue(backend).env
