@@ -11,6 +11,7 @@ lib_deps += [jansson_dep, dependency('libpcre2-8')]
 
 lib_sources += files(
   'container.c',
+  'dynamic.c',
   'encode.c',
   'error.c',
   'files.c',

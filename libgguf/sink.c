@@ -340,6 +340,17 @@ void gk_sink_close(gk_sink *sink)
     free(sink);
 }
 
+gk_status gk_sink_save(const char *path, const void *data, size_t n_bytes, const gk_output_options *options,
+                       gk_error *err)
+{
+    gk_sink *sink;
+    gk_status status = gk_sink_open(path, n_bytes, options, &sink, err);
+    if (sink)
+        status = gk_sink_publish(sink, data, n_bytes, err);
+    gk_sink_close(sink);
+    return status;
+}
+
 /* ---- Outliving the process ---- */
 
 gk_status gk_sink_keep(gk_sink *sink, const char *suffix, gk_error *err)

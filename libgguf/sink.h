@@ -43,6 +43,10 @@ gk_status gk_sink_publish(gk_sink *sink, const void *magic, size_t n_bytes, gk_e
 /* Removes the file, unless it has been published. Accepts NULL. */
 void gk_sink_close(gk_sink *sink);
 
+/* Opens, publishes and closes a file whose bytes are all in memory. */
+gk_status gk_sink_save(const char *path, const void *data, size_t n_bytes, const gk_output_options *options,
+                       gk_error *err);
+
 /* Makes the names in the output's folder durable. */
 void gk_sink_sync_folder(const gk_sink *sink);
 

@@ -1,12 +1,11 @@
 #include "quant/blas.h"
 
 #include "libgguf/checked.h"
+#include "libgguf/dynamic.h"
 #include "libgguf/error.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
 static const char *const library_names[] = {"libopenblas.so.0", "libopenblas.0.dylib"};
 
@@ -15,19 +14,16 @@ static gk_error failure;
 
 static void find(void *library, const char *name, void *pointer)
 {
-    void *address = dlsym(library, name);
-    if (!address)
+    if (!gk_dynamic_find(library, name, pointer))
         gk_fail(&failure, GK_ERR_UNSUPPORTED, "error feedback needs OpenBLAS with LAPACK, and this one lacks %s", name);
-    memcpy(pointer, &address, sizeof address);
 }
 
 static void load(void)
 {
     const char *chosen = getenv("GGUFKIT_BLAS");
     const bool is_chosen = chosen && *chosen;
-    void *library = NULL;
-    for (size_t i = 0; !library && i < GK_COUNT_OF(library_names); i++)
-        library = dlopen(is_chosen ? chosen : library_names[i], RTLD_NOW | RTLD_LOCAL);
+    void *library =
+        is_chosen ? gk_dynamic_open(&chosen, 1) : gk_dynamic_open(library_names, GK_COUNT_OF(library_names));
     if (!library) {
         gk_fail(&failure, GK_ERR_UNSUPPORTED, "error feedback needs OpenBLAS, and %s cannot be loaded",
                 is_chosen ? chosen : library_names[0]);

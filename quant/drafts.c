@@ -161,7 +161,7 @@ static gk_status publish_shards(gk_drafts *drafts, size_t first, size_t n_shards
     const gk_plan *plan = drafts->plan;
     const char *path = plan->paths[first];
     bool moved = false;
-    if (drafts->sinks[first] && (plan->flags & GK_PLAN_REPLACE)) {
+    if (drafts->sinks[first] && gk_plan_may_replace(plan)) {
         moved = rename(path, aside) == 0;
         if (!moved && errno != ENOENT)
             return gk_fail_system(err, errno, "%s: cannot move it aside", path);

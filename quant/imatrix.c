@@ -2,6 +2,7 @@
 
 #include "libgguf/checked.h"
 #include "libgguf/error.h"
+#include "libgguf/files.h"
 #include "libgguf/keys.h"
 #include "libgguf/sources/gzip.h"
 
@@ -176,8 +177,7 @@ static gk_status index_dat(gk_imatrix *imatrix, size_t n_entries, gk_error *err)
 static gk_status open_file(gk_imatrix *imatrix, const char *name, const gk_transport *transport, gk_error *err)
 {
     GK_TRY(gk_source_open(&imatrix->file, name, transport, err));
-    const char *slash = strrchr(imatrix->file.path, '/');
-    const char *file_name = slash ? slash + 1 : imatrix->file.path;
+    const char *file_name = gk_path_base(imatrix->file.path);
     set_label(imatrix->file_name, file_name, strlen(file_name));
     GK_TRY(gk_gzip_unpack(&imatrix->file, err));
     return gk_gzip_measure(&imatrix->file, 0, 0, err);

@@ -3,21 +3,16 @@ public_headers += files('include/ggufkit/quantize.h', 'include/ggufkit/rewrite.h
 lib_sources += files(
   'backend.c',
   'blas.c',
-  'choose.c',
   'decode.c',
   'drafts.c',
   'edits.c',
   'fingerprint.c',
   'imatrix.c',
-  'importance.c',
   'journal.c',
-  'metadata.c',
   'mishaps.c',
   'mixes.c',
   'outputs.c',
-  'overrides.c',
   'paths.c',
-  'pipeline.c',
   'plan.c',
   'prune.c',
   'recipe.c',
@@ -40,3 +35,4 @@ subdir('feedback')
 subdir('budget')
 subdir('measure')
 subdir('parts')
+subdir('quantize')

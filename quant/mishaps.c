@@ -1,9 +1,8 @@
 /* Holds a plan to check's rules: the input's files as they are, and the model as it will be written. */
 #include "libgguf/arch/rules.h"
 #include "libgguf/check/foreign.h"
-#include "quant/audit/tail.h"
+#include "libgguf/check/tail.h"
 #include "quant/plan.h"
-#include "quant/rewrite/rewrite.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,8 +27,7 @@ static gk_status check_result(const gk_plan *plan, gk_findings *findings, gk_err
     gk_outline outline = {.model = plan->model, .keys = keys, .tensors = tensors, .n_tensors = plan->n_steps};
     gk_status status = tensors ? list_tensors(plan, tensors, &outline.positions, err) : gk_fail_memory(err);
     if (status == GK_OK)
-        status = plan->rewrite ? gk_rewrite_declare_keys(plan, 0, keys, err)
-                               : gk_plan_declare_keys(plan, plan->outputs[0].mix, keys, err);
+        status = plan->kind->declare_keys(plan, plan->outputs[0].mix, 0, keys, err);
     if (status == GK_OK)
         status = gk_check_outline(&outline, findings, err);
     else

@@ -3,7 +3,6 @@
 #include "libgguf/keys.h"
 #include "libgguf/writer.h"
 #include "quant/plan.h"
-#include "quant/rewrite/rewrite.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -64,15 +63,12 @@ static gk_status declare_shard(const gk_plan *plan, const gk_output *output, siz
 gk_status gk_plan_declare_file_keys(const gk_plan *plan, const gk_output *output, size_t shard, gk_writer *writer,
                                     gk_error *err)
 {
-    if (plan->rewrite)
-        GK_TRY(gk_rewrite_declare_keys(plan, shard, writer, err));
-    else if (shard == 0)
-        GK_TRY(gk_plan_declare_keys(plan, output->mix, writer, err));
+    GK_TRY(plan->kind->declare_keys(plan, output->mix, shard, writer, err));
     const bool lacks_split_keys = gk_plan_cuts(plan) || (output->summary.n_files > 1 && !plan->rewrite);
     return lacks_split_keys ? declare_shard(plan, output, shard, writer, err) : GK_OK;
 }
 
-static gk_output *output_of(const gk_plan *plan, size_t file)
+gk_output *gk_plan_output_of(const gk_plan *plan, size_t file)
 {
     gk_output *output = plan->outputs;
     while (file >= output->first_file + output->summary.n_files)
@@ -82,7 +78,7 @@ static gk_output *output_of(const gk_plan *plan, size_t file)
 
 gk_span gk_plan_tensors_of(const gk_plan *plan, size_t file)
 {
-    const gk_output *output = output_of(plan, file);
+    const gk_output *output = gk_plan_output_of(plan, file);
     const size_t shard = file - output->first_file;
     gk_span span = {0, plan->n_steps};
     while (span.first < span.end) { /* there may be as many shards as tensors */
@@ -99,7 +95,7 @@ gk_span gk_plan_tensors_of(const gk_plan *plan, size_t file)
 
 gk_status gk_plan_declare(const gk_plan *plan, size_t file, gk_writer **writer, gk_error *err)
 {
-    const gk_output *output = output_of(plan, file);
+    const gk_output *output = gk_plan_output_of(plan, file);
     GK_TRY(gk_writer_new(writer, err));
     GK_TRY(gk_plan_declare_file_keys(plan, output, file - output->first_file, *writer, err));
     const gk_span span = gk_plan_tensors_of(plan, file);
@@ -115,7 +111,7 @@ gk_status gk_plan_declare(const gk_plan *plan, size_t file, gk_writer **writer, 
 
 static gk_status measure(gk_plan *plan, size_t file, gk_writer *writer, gk_error *err)
 {
-    gk_output *output = output_of(plan, file);
+    gk_output *output = gk_plan_output_of(plan, file);
     GK_TRY(gk_writer_layout(writer, &plan->file_bytes[file], err));
     const gk_string header = gk_writer_header(writer);
     plan->header_digest = XXH3_64bits_withSeed(header.data, header.length, plan->header_digest);
@@ -126,8 +122,8 @@ static gk_status measure(gk_plan *plan, size_t file, gk_writer *writer, gk_error
         output->tensors[i].offset = placed->offset;
         output->tensors[i].bytes = placed->n_bytes;
     }
-    if (plan->rewrite)
-        GK_TRY(gk_rewrite_review_file(plan, file, writer, err));
+    if (plan->kind->review_file)
+        GK_TRY(plan->kind->review_file(plan, file, writer, err));
     output->summary.bytes += plan->file_bytes[file];
     return GK_OK;
 }

@@ -5,7 +5,6 @@
 #include "libgguf/shards.h"
 #include "libgguf/sink.h"
 #include "quant/journal.h"
-#include "quant/parts/parts.h"
 #include "quant/plan.h"
 
 #include <stdlib.h>
@@ -38,7 +37,7 @@ gk_status gk_plan_fill_name(const gk_plan *plan, size_t output, const char *patt
 gk_output_options gk_plan_output_options(const gk_plan *plan)
 {
     return (gk_output_options){.size = sizeof(gk_output_options),
-                               .force = plan->in_place || (plan->flags & GK_PLAN_REPLACE),
+                               .force = plan->in_place || gk_plan_may_replace(plan),
                                .source = plan->in_place ? NULL : plan->model,
                                .inputs = (const char *const *)plan->inputs};
 }
@@ -78,8 +77,7 @@ static gk_status name_file(const gk_plan *plan, size_t output, size_t shard, con
 static const char *fault_of_name(const gk_plan *plan, const char *path)
 {
     static const char *const packed[] = {".gz", ".zst", ".xz", ".bz2", ".zip"};
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
+    const char *name = gk_path_base(path);
     const char *ending = strrchr(name, '.');
     if (strcmp(path, "-") == 0)
         return "a model is not written to standard output; give a file's name";
@@ -88,7 +86,7 @@ static const char *fault_of_name(const gk_plan *plan, const char *path)
             return "the name says that it is compressed, and an output never is";
     }
     if (gk_plan_writes_shards(plan)) {
-        const bool is_folder = (slash && !*name) || strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+        const bool is_folder = (*path && !*name) || strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
         return is_folder ? "it is a folder; add a name for the shards to start with" : NULL;
     }
     return NULL;
@@ -133,7 +131,5 @@ gk_status gk_plan_check_files(gk_plan *plan, gk_error *err)
             GK_TRY(gk_object(gk_plan_is_drop_in(plan), &plan->warnings, err,
                              "%s: it is a shard's name, and the output is a whole model in one file", plan->paths[i]));
     }
-    if (!plan->n_parts && !plan->rewrite)
-        GK_TRY(gk_parts_check_none(plan, err));
     return gk_plan_writes_shards(plan) ? gk_plan_find_stale(plan, err) : GK_OK;
 }

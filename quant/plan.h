@@ -33,7 +33,21 @@ typedef struct gk_output {
     size_t first_file;          /* among the plan's */
 } gk_output;
 
+struct gk_rewrite;
+
+/* What quantize/ and rewrite/ each do in their own way. */
+typedef struct gk_plan_kind {
+    /* Declares the keys of one file of an output of that mix. It may leave the split keys of new shards out. */
+    gk_status (*declare_keys)(const gk_plan *plan, const gk_mix *mix, size_t shard, gk_writer *writer, gk_error *err);
+    gk_status (*run)(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err);
+
+    /* Only a rewrite has these. The first compares a file that has been laid out with the input. */
+    gk_status (*review_file)(gk_plan *plan, size_t file, const gk_writer *writer, gk_error *err);
+    void (*free_rewrite)(struct gk_rewrite *rewrite);
+} gk_plan_kind;
+
 struct gk_plan {
+    const gk_plan_kind *kind;
     const gk_model *model;
     struct gk_rewrite *rewrite; /* NULL in a plan that quantizes */
     uint64_t flags;
@@ -71,16 +85,10 @@ struct gk_plan {
     gk_warnings warnings;
 };
 
-/* ---- The stages of planning, in order ---- */
+/* ---- The stages of planning that both kinds share, in order ---- */
 
 /* outputs.c: finds the mixes. */
 gk_status gk_plan_add_outputs(gk_plan *plan, const char *types, gk_error *err);
-
-/* importance.c */
-gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options, gk_error *err);
-
-/* choose.c: gives each tensor the type of its override or its mix, or one that fits its rows in place of that. */
-gk_status gk_plan_choose_types(gk_plan *plan, const gk_plan_options *options, gk_error *err);
 
 /* mishaps.c: refuses an unfinished download, a shard of another model, and outputs that break the model rules. These
  * rest on what models are like, and not on the format, so a user can override them. It reads a few kilobytes. */
@@ -89,13 +97,6 @@ gk_status gk_plan_check_model(gk_plan *plan, gk_error *err);
 /* The same for a rewrite, which may copy a faulty model, but adds no fault. It refuses an unfinished download only if
  * it `consumes` its input. */
 gk_status gk_plan_check_rewrite(gk_plan *plan, bool consumes, gk_error *err);
-
-/* importance.c: ties the importance matrix to the steps, and changes the types that cannot do without it. */
-gk_status gk_plan_match_importance(gk_plan *plan, const gk_plan_options *options, gk_error *err);
-
-/* choose.c: refuses the conversions and fallbacks that are not possible or not allowed, and warns of types that
- * llama.cpp may not know. */
-gk_status gk_plan_check_types(gk_plan *plan, gk_error *err);
 
 /* sharding.c: gives each tensor its file, and counts the files. */
 gk_status gk_plan_cut_shards(gk_plan *plan, gk_error *err);
@@ -117,12 +118,12 @@ gk_status gk_plan_try_layout(const gk_plan *plan, uint64_t *bytes, gk_error *err
 
 /* ---- For whatever writes a plan's files ---- */
 
-/* Declares the keys that describe the model in an output of that mix. */
-gk_status gk_plan_declare_keys(const gk_plan *plan, const gk_mix *mix, gk_writer *writer, gk_error *err);
-
 /* Declares all the keys of one of an output's files. */
 gk_status gk_plan_declare_file_keys(const gk_plan *plan, const gk_output *output, size_t shard, gk_writer *writer,
                                     gk_error *err);
+
+/* The output that one of the files belongs to. */
+gk_output *gk_plan_output_of(const gk_plan *plan, size_t file);
 
 /* The steps whose tensors are in a file. */
 gk_span gk_plan_tensors_of(const gk_plan *plan, size_t file);
@@ -146,6 +147,11 @@ gk_status gk_plan_add_input(gk_plan *plan, const char *path, gk_error *err);
 static inline bool gk_plan_is_drop_in(const gk_plan *plan)
 {
     return (plan->flags & GK_PLAN_LLAMA_QUANTIZE) != 0;
+}
+
+static inline bool gk_plan_may_replace(const gk_plan *plan)
+{
+    return (plan->flags & GK_PLAN_REPLACE) != 0;
 }
 
 /* Whether the plan decides where shards end, and does not take that from its input. */

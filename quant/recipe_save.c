@@ -47,14 +47,10 @@ static gk_status save(const gk_plan *plan, const gk_output *output, const char *
 {
     const gk_output_options options = gk_plan_output_options(plan);
     gk_buffer recipe = {0};
-    gk_sink *sink = NULL;
     put_recipe(&recipe, plan, output);
     gk_status status = gk_buffer_check(&recipe, err);
     if (status == GK_OK)
-        status = gk_sink_open(path, recipe.size, &options, &sink, err);
-    if (status == GK_OK)
-        status = gk_sink_publish(sink, recipe.bytes, recipe.size, err);
-    gk_sink_close(sink);
+        status = gk_sink_save(path, recipe.bytes, recipe.size, &options, err);
     free(recipe.bytes);
     return status;
 }

@@ -20,15 +20,10 @@ static bool was_asked(const gk_state *state)
     return (state->plan->flags & GK_PLAN_RESUME) != 0;
 }
 
-static bool may_replace(const gk_plan *plan)
-{
-    return (plan->flags & GK_PLAN_REPLACE) != 0;
-}
-
 static const char *how_to_start_afresh(const gk_plan *plan)
 {
-    return may_replace(plan) ? "leave out --resume to start afresh"
-                             : "use --force in place of --resume to start afresh";
+    return gk_plan_may_replace(plan) ? "leave out --resume to start afresh"
+                                     : "use --force in place of --resume to start afresh";
 }
 
 /* llama-quantize has no --force, and needs none. */
@@ -171,7 +166,7 @@ static gk_status meet_earlier_run(gk_state *state, gk_error *err)
     const bool has_work = is_of_use(has_record, &earlier);
     if (has_work && was_asked(state))
         GK_TRY(take_over(state, earlier, err));
-    else if (has_work && !may_replace(plan))
+    else if (has_work && !gk_plan_may_replace(plan))
         return gk_fail(err, GK_ERR_EXISTS,
                        "%s: an earlier run left unfinished work; --resume continues it, --force "
                        "discards it",
@@ -180,7 +175,7 @@ static gk_status meet_earlier_run(gk_state *state, gk_error *err)
         return GK_OK;
 
     const char *stranger = gk_drafts_find_stranger(&state->drafts, &earlier);
-    if (stranger && !may_replace(plan))
+    if (stranger && !gk_plan_may_replace(plan))
         return gk_fail(err, GK_ERR_EXISTS,
                        "%s: its partial file belongs to no journal of this run; --resume continues "
                        "it only with the same types in the same order, and --force discards it",

@@ -19,7 +19,7 @@ static gk_status add_stale(gk_plan *plan, const char *path, gk_error *err)
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "%s: it would lie among the new shards, and is an input or no regular file; use another prefix",
                        path);
-    if (!(plan->flags & GK_PLAN_REPLACE))
+    if (!gk_plan_may_replace(plan))
         return gk_fail(err, GK_ERR_EXISTS,
                        "%s: an earlier set of shards with this prefix already exists; use --force to remove it", path);
     return gk_append_string(&plan->stale, path, err);

@@ -23,6 +23,15 @@ extern const cli_command cli_split;
 /* Chosen by the name that the program is called by. */
 extern const cli_command cli_llama_quantize;
 
+/* For the shells' scripts. Takes the words after "ggufkit", of which the last is being typed, and may be empty. Prints
+ *
+ *     "files" if the shell should offer file names, and otherwise "words";
+ *     the start of the last word that stays as it is, such as "--effort=", or an empty line;
+ *     a line for each word that may follow that, with any description after a tab.
+ *
+ * Returns the exit status. */
+int cli_complete(int argc, char **argv);
+
 /* In the order of the help. NULL past the last. */
 const cli_command *cli_command_at(size_t index);
 

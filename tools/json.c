@@ -34,6 +34,11 @@ json_t *cli_json_string(const char *text)
     return cli_json_bytes(text, strlen(text));
 }
 
+json_t *cli_json_string_or_null(const char *text)
+{
+    return text ? cli_json_string(text) : json_null();
+}
+
 json_t *cli_json_real(double value)
 {
     if (isfinite(value))

@@ -12,6 +12,7 @@
 /* A string from any bytes: each byte that is not UTF-8 becomes U+FFFD. */
 json_t *cli_json_bytes(const char *text, size_t length);
 json_t *cli_json_string(const char *text);
+json_t *cli_json_string_or_null(const char *text);
 
 /* A number or, as JSON has none for them, "NaN", "Infinity" or "-Infinity". */
 json_t *cli_json_real(double value);

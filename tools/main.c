@@ -1,6 +1,6 @@
 /* Picks the subcommand, and sees that a result which could not be printed is a failure. */
+#include "libgguf/files.h"
 #include "tools/commands.h"
-#include "tools/completion/complete.h"
 #include "tools/print.h"
 
 #include <errno.h>
@@ -70,19 +70,13 @@ static int flush_results(int status)
     return errno == EPIPE ? CLI_EXIT_ERROR : cli_error("cannot write to standard output: %s", strerror(errno));
 }
 
-static bool is_called(const char *path, const char *name)
-{
-    const char *slash = strrchr(path, '/');
-    return strcmp(slash ? slash + 1 : path, name) == 0;
-}
-
 int main(int argc, char **argv)
 {
     /* A size limit or a closed pipe then fails a write, which can be cleaned up after. */
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
 
-    if (argc > 0 && is_called(argv[0], cli_llama_quantize.name)) /* which fails with 1 */
+    if (argc > 0 && strcmp(gk_path_base(argv[0]), cli_llama_quantize.name) == 0) /* which fails with 1 */
         return flush_results(cli_run(&cli_llama_quantize, argc - 1, argv + 1)) != CLI_EXIT_OK;
     return flush_results(dispatch(argc, argv));
 }

@@ -2,6 +2,7 @@ tool_deps = []
 tool_sources = files('commands.c', 'findings.c', 'json.c', 'main.c', 'options.c', 'print.c')
 subdir('completion')
 subdir('sources')
+subdir('watch')
 commands = [
   'backends',
   'calibrate',

@@ -1,18 +1,18 @@
 #include "backends/cuda/api.h"
 
+#include "libgguf/dynamic.h"
 #include "libgguf/error.h"
 
 #include <dlfcn.h>
-#include <string.h>
 
 #define LIBRARY "libcuda.so.1"
 #define QUOTED(name) #name
 
 static gk_status find_call(void *library, const char *name, void *pointer, gk_error *err)
 {
-    void *address = dlsym(library, name);
-    memcpy(pointer, &address, sizeof address);
-    return address ? GK_OK : gk_fail(err, GK_ERR_DEVICE, "the NVIDIA driver is too old: it lacks %s", name);
+    return gk_dynamic_find(library, name, pointer)
+               ? GK_OK
+               : gk_fail(err, GK_ERR_DEVICE, "the NVIDIA driver is too old: it lacks %s", name);
 }
 
 gk_status gk_cuda_start(gk_cuda *cuda, gk_error *err)

@@ -138,11 +138,8 @@ static gk_status fill(gpu_backend *b, const gk_backend_options *options, bool is
     GK_TRY(gk_cpu_open(&b->cpu, err));
     b->base.stand_in = is_auto ? b->cpu : NULL;
     for (size_t i = 0; i < n_devices; i++) {
-        if (!(chosen >> i & 1))
-            continue;
-        if (facts[i].kind == GK_GPU_SOFTWARE && is_auto)
-            return gk_fail(err, GK_ERR_UNSUPPORTED, "%s%zu is a software device", b->driver->prefix, i);
-        GK_TRY(add_device(b, i, &facts[i], options->max_buffer, err));
+        if (chosen >> i & 1)
+            GK_TRY(add_device(b, i, &facts[i], options->max_buffer, err));
     }
     return prepare(&b->base, FIRST_TRIAL, err);
 }

@@ -1,21 +1,19 @@
 #include "backends/vulkan/api.h"
 
+#include "libgguf/dynamic.h"
 #include "libgguf/error.h"
 
 #include <dlfcn.h>
 #include <stdbool.h>
-#include <string.h>
 
 #define LIBRARY "libvulkan.so.1"
 
 gk_status gk_vulkan_start(gk_vulkan *vk, gk_error *err)
 {
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    void *address = library ? dlsym(library, "vkGetInstanceProcAddr") : NULL;
-    if (!address)
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "no Vulkan loader: %s", dlerror());
     PFN_vkGetInstanceProcAddr find;
-    memcpy(&find, &address, sizeof find);
+    if (!library || !gk_dynamic_find(library, "vkGetInstanceProcAddr", &find))
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "no Vulkan loader: %s", dlerror());
 
     const VkApplicationInfo application = {
         .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pApplicationName = "ggufkit", .apiVersion = VK_API_VERSION_1_0};

@@ -90,13 +90,9 @@ gk_status gk_digests_save(const gk_digests *digests, const char *path, const gk_
     GK_TRY(gk_sink_check(path, &(gk_output_options){sizeof guarded, guarded.force, digests->model, NULL}, err));
 
     gk_buffer text = {0};
-    gk_sink *sink = NULL;
     gk_status status = gk_digests_format(digests, &text, err);
     if (status == GK_OK)
-        status = gk_sink_open(path, text.size, &guarded, &sink, err);
-    if (status == GK_OK)
-        status = gk_sink_publish(sink, text.bytes, text.size, err);
-    gk_sink_close(sink);
+        status = gk_sink_save(path, text.bytes, text.size, &guarded, err);
     free(text.bytes);
     return status;
 }

@@ -2,8 +2,8 @@
 #ifndef GK_LIBGGUF_LAYOUT_AUDIT_H
 #define GK_LIBGGUF_LAYOUT_AUDIT_H
 
+#include "libgguf/layout/cuts.h"
 #include "libgguf/layout/runtime.h"
-#include "libgguf/place/cuts.h"
 
 #define GK_MAX_BATCH_TOKENS (1 << 24)
 

@@ -6,7 +6,6 @@ lib_sources += files(
   'assign.c',
   'buffers.c',
   'caches.c',
-  'cuts.c',
   'devices.c',
   'fit.c',
   'notes.c',

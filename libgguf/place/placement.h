@@ -2,8 +2,8 @@
 #ifndef GK_LIBGGUF_PLACE_PLACEMENT_H
 #define GK_LIBGGUF_PLACE_PLACEMENT_H
 
+#include "libgguf/layout/cuts.h"
 #include "libgguf/place/buffers.h"
-#include "libgguf/place/cuts.h"
 #include "libgguf/place/devices.h"
 #include "libgguf/roles.h"
 

@@ -1,4 +1,5 @@
 /* Reads a model in pieces on many threads, and then judges each tensor by what its pieces held. */
+#include "libgguf/check/tail.h"
 #include "libgguf/checked.h"
 #include "libgguf/findings.h"
 #include "libgguf/model_parts.h"
@@ -7,7 +8,6 @@
 #include "libgguf/roles.h"
 #include "libgguf/sources/gzip.h"
 #include "quant/audit/scan.h"
-#include "quant/audit/tail.h"
 
 #include <ggufkit/deep.h>
 

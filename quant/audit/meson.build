@@ -1,2 +1,2 @@
 public_headers += files('../include/ggufkit/deep.h')
-lib_sources += files('deep.c', 'histogram.c', 'scan.c', 'tail.c')
+lib_sources += files('deep.c', 'histogram.c', 'scan.c')

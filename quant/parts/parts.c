@@ -16,11 +16,6 @@ typedef struct run {
     int fd; /* of the receipt, whose lock keeps a twin of this part out where locks work; or -1 */
 } run;
 
-static bool may_replace(const gk_plan *plan)
-{
-    return (plan->flags & GK_PLAN_REPLACE) != 0;
-}
-
 static bool has_description(const gk_board *board)
 {
     return board->state.kind >= GK_ENTRY_JOB;
@@ -35,7 +30,7 @@ static gk_status open_job(const gk_plan *plan, gk_cut **cuts, gk_board *board, g
     if (plan->calibration)
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "--part needs the same bytes on every machine, and --calibration does not promise them");
-    if (!may_replace(plan) && gk_journal_exists(plan->paths[0]))
+    if (!gk_plan_may_replace(plan) && gk_journal_exists(plan->paths[0]))
         return gk_fail(
             err, GK_ERR_EXISTS,
             "%s: a run without --part left unfinished work; --resume without --part continues it, --force discards it",
@@ -47,7 +42,7 @@ static gk_status open_job(const gk_plan *plan, gk_cut **cuts, gk_board *board, g
 
 static gk_status refuse_other_job(gk_board *board, gk_error *err)
 {
-    if (!board->has_other || may_replace(board->plan))
+    if (!board->has_other || gk_plan_may_replace(board->plan))
         return GK_OK;
     return gk_fail(err, GK_ERR_ARGUMENT, "%s: its other parts had %s; --force discards their work",
                    board->plan->paths[0], gk_board_difference(board));
@@ -64,7 +59,8 @@ static gk_status check_names(const gk_plan *plan, gk_error *err)
 /* A job that is published leaves nothing but its outputs, so they are all that a part that comes again can go by. */
 static gk_status looks_published(const gk_board *board, bool *does, gk_error *err)
 {
-    const bool may_be = board->state.kind == GK_ENTRY_PUBLISHED || (!board->has_entries && !may_replace(board->plan));
+    const bool may_be =
+        board->state.kind == GK_ENTRY_PUBLISHED || (!board->has_entries && !gk_plan_may_replace(board->plan));
     *does = false;
     return may_be ? gk_share_check_outputs(board->plan, does, err) : GK_OK;
 }
@@ -276,7 +272,7 @@ gk_status gk_parts_check_none(const gk_plan *plan, gk_error *err)
 {
     gk_board board;
     gk_status status = glance(plan, &board, err);
-    if (status == GK_OK && board.has_entries && !may_replace(plan))
+    if (status == GK_OK && board.has_entries && !gk_plan_may_replace(plan))
         status = gk_fail(err, GK_ERR_EXISTS,
                          "%s: a run with --part left unfinished work; its other parts continue it, --force discards it",
                          plan->paths[0]);

@@ -103,7 +103,7 @@ static gk_status publish(publisher *p, gk_error *err)
     GK_TRY(gk_drafts_sync(&p->drafts, err));
     GK_TRY(with_receipts(p, verify, err));
     GK_TRY(judge(p, err));
-    if (plan->flags & GK_PLAN_REPLACE)
+    if (gk_plan_may_replace(plan))
         GK_TRY(gk_state_discard(plan, err));
     GK_TRY(gk_drafts_publish(&p->drafts, err));
     return gk_plan_remove_stale(plan, err);

@@ -79,7 +79,7 @@ static gk_status write_frame(const gk_plan *plan, outlet *o, gk_error *err)
     uint64_t at = 0;
     if (o->receipt->stretches[o->file].first == GK_MAGIC_BYTES)
         GK_TRY(write_header(plan, o, &at, err));
-    const gk_planned_tensor *tensors = gk_share_output(plan, o->file)->tensors;
+    const gk_planned_tensor *tensors = gk_plan_output_of(plan, o->file)->tensors;
     const gk_span span = gk_plan_tensors_of(plan, o->file);
     for (size_t i = span.first; i < span.end; i++) {
         GK_TRY(write_padding(o, at, tensors[i].offset, err));

@@ -86,16 +86,8 @@ static uint64_t offset_of(const gk_plan *plan, const gk_cut *cut, size_t file)
         return plan->file_bytes[file];
     if (cut->step < span.first)
         return GK_MAGIC_BYTES;
-    const gk_planned_tensor *tensor = &gk_share_output(plan, file)->tensors[cut->step];
+    const gk_planned_tensor *tensor = &gk_plan_output_of(plan, file)->tensors[cut->step];
     return tensor->offset + gk_bytes_of(tensor->type, cut->row * tensor->source->shape[0]);
-}
-
-const gk_output *gk_share_output(const gk_plan *plan, size_t file)
-{
-    size_t i = plan->n_outputs - 1;
-    while (plan->outputs[i].first_file > file)
-        i--;
-    return &plan->outputs[i];
 }
 
 gk_stretch gk_share_stretch(const gk_plan *plan, const gk_cut *cuts, uint32_t part, size_t file)

@@ -23,7 +23,4 @@ typedef struct gk_stretch {
 /* The stretches of all parts cover the file, with its header and padding, but for its magic. */
 gk_stretch gk_share_stretch(const gk_plan *plan, const gk_cut *cuts, uint32_t part, size_t file);
 
-/* The output that one of the plan's files belongs to. */
-const gk_output *gk_share_output(const gk_plan *plan, size_t file);
-
 #endif

@@ -46,8 +46,9 @@ static gk_status declare_later_shard(const gk_plan *plan, size_t shard, gk_write
     return gk_writer_set_u32(writer, GK_KEY_ALIGNMENT, plan->alignment, err);
 }
 
-gk_status gk_rewrite_declare_keys(const gk_plan *plan, size_t shard, gk_writer *writer, gk_error *err)
+static gk_status declare_keys(const gk_plan *plan, const gk_mix *mix, size_t shard, gk_writer *writer, gk_error *err)
 {
+    (void)mix;
     const gk_rewrite *rewrite = plan->rewrite;
     gk_writer_set_version(writer, gk_model_version(plan->model));
     if (shard == 0)
@@ -92,7 +93,7 @@ static bool stays_unpadded(const gk_plan *plan, size_t file, const gk_writer *wr
            gk_model_shard_size(plan->model, file) < gk_model_shard_data_offset(plan->model, file);
 }
 
-gk_status gk_rewrite_review_file(gk_plan *plan, size_t file, const gk_writer *writer, gk_error *err)
+static gk_status review_file(gk_plan *plan, size_t file, const gk_writer *writer, gk_error *err)
 {
     const gk_string header = gk_writer_header(writer);
     if (stays_unpadded(plan, file, writer))
@@ -189,6 +190,20 @@ static gk_status fill(gk_plan *plan, const char *output, const gk_rewrite_option
     return warn_of_losses(plan, err);
 }
 
+static void free_rewrite(gk_rewrite *rewrite)
+{
+    for (size_t i = 0; i < rewrite->n_deeds; i++) {
+        free(rewrite->deeds[i].name);
+        free(rewrite->deeds[i].new_name);
+    }
+    free(rewrite->deeds);
+    gk_key_list_clear(&rewrite->keys);
+    free(rewrite);
+}
+
+static const gk_plan_kind kind = {
+    .declare_keys = declare_keys, .run = gk_rewrite_run, .review_file = review_file, .free_rewrite = free_rewrite};
+
 static gk_status create(const gk_model *model, const char *output, const gk_rewrite_options *options, purpose why,
                         gk_plan **out, gk_error *err)
 {
@@ -198,7 +213,8 @@ static gk_status create(const gk_model *model, const char *output, const gk_rewr
     gk_plan *plan = malloc(sizeof *plan);
     if (!plan)
         return gk_fail_memory(err);
-    *plan = (gk_plan){.model = model,
+    *plan = (gk_plan){.kind = &kind,
+                      .model = model,
                       .flags = ours.flags,
                       .can_run = output || why == IN_PLACE,
                       .in_place = why == IN_PLACE,
@@ -228,17 +244,4 @@ gk_status gk_plan_consuming(const gk_model *model, const char *output, uint64_t 
 {
     return create(model, output, &(gk_rewrite_options){.size = sizeof(gk_rewrite_options), .flags = flags}, TO_CONSUME,
                   out, err);
-}
-
-void gk_rewrite_free(gk_rewrite *rewrite)
-{
-    if (!rewrite)
-        return;
-    for (size_t i = 0; i < rewrite->n_deeds; i++) {
-        free(rewrite->deeds[i].name);
-        free(rewrite->deeds[i].new_name);
-    }
-    free(rewrite->deeds);
-    gk_key_list_clear(&rewrite->keys);
-    free(rewrite);
 }

@@ -50,15 +50,6 @@ typedef struct gk_rewrite {
 /* gk_plan_rewrite(), for a merge that deletes the shards. */
 gk_status gk_plan_consuming(const gk_model *model, const char *output, uint64_t flags, gk_plan **out, gk_error *err);
 
-/* Declares a file's keys, but for the split keys of shards that the plan cuts. */
-gk_status gk_rewrite_declare_keys(const gk_plan *plan, size_t shard, gk_writer *writer, gk_error *err);
-
-/* Compares a file that has been laid out with the input. */
-gk_status gk_rewrite_review_file(gk_plan *plan, size_t file, const gk_writer *writer, gk_error *err);
-
-/* Accepts NULL. */
-void gk_rewrite_free(gk_rewrite *rewrite);
-
 /* ---- changes.c and setting.c ---- */
 
 /* Makes the options' changes, in order. */
@@ -97,7 +88,7 @@ gk_status gk_in_place_lock(const gk_plan *plan, int *fd, gk_error *err);
 
 gk_status gk_in_place_patch(const gk_plan *plan, gk_error *err);
 
-gk_status gk_rewrite_run(gk_plan *plan, const gk_run_options *options, gk_error *err);
+gk_status gk_rewrite_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err);
 
 static inline const gk_source *gk_shard_source(const gk_model *model, size_t shard)
 {

@@ -57,8 +57,9 @@ static gk_status change_in_place(gk_drafts *drafts, gk_copier *copier, gk_error 
     return status;
 }
 
-gk_status gk_rewrite_run(gk_plan *plan, const gk_run_options *options, gk_error *err)
+gk_status gk_rewrite_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err)
 {
+    (void)backend;
     gk_drafts drafts = {plan, calloc(plan->n_files, sizeof(gk_sink *))};
     if (!drafts.sinks)
         return gk_fail_memory(err);

@@ -1,7 +1,7 @@
 /* The buffer planner, the cuts of a tensor split, and the public interface to placement. */
 #include "libgguf/error.h"
+#include "libgguf/layout/cuts.h"
 #include "libgguf/place/buffers.h"
-#include "libgguf/place/cuts.h"
 #include "tests/unit/harness.h"
 
 #include <ggufkit/place.h>

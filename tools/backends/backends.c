@@ -27,11 +27,6 @@ static void print_device(void *context, const gk_device_info *info)
     putchar('\n');
 }
 
-static json_t *json_or_null(const char *text)
-{
-    return text ? cli_json_string(text) : json_null();
-}
-
 /* Gathers devices under their backends. On failure *context becomes NULL. */
 static void add_device(void *context, const gk_device_info *info)
 {
@@ -40,18 +35,19 @@ static void add_device(void *context, const gk_device_info *info)
     bool failed = false;
     if (!backend || strcmp(json_string_value(json_object_get(backend, "name")), info->backend) != 0) {
         backend = json_pack("{ss sb so s[]}", "name", info->backend, "available", false, "reason",
-                            json_or_null(info->problem), "devices");
+                            cli_json_string_or_null(info->problem), "devices");
         failed = json_array_append_new(*list, backend) != 0;
     }
     if (!failed && !info->problem)
         failed = json_object_set_new(backend, "available", json_true()) ||
                  json_object_set_new(backend, "reason", json_null());
     if (!failed && info->name)
-        failed = json_array_append_new(
-            json_object_get(backend, "devices"),
-            json_pack("{ss so sb so sb sI sI}", "name", info->name, "description", cli_json_string(info->description),
-                      "available", !info->problem, "reason", json_or_null(info->problem), "software", info->is_software,
-                      "memory", (json_int_t)info->memory, "max_buffer", (json_int_t)info->max_buffer));
+        failed = json_array_append_new(json_object_get(backend, "devices"),
+                                       json_pack("{ss so sb so sb sI sI}", "name", info->name, "description",
+                                                 cli_json_string(info->description), "available", !info->problem,
+                                                 "reason", cli_json_string_or_null(info->problem), "software",
+                                                 info->is_software, "memory", (json_int_t)info->memory, "max_buffer",
+                                                 (json_int_t)info->max_buffer));
     if (failed) {
         json_decref(*list);
         *list = NULL;
@@ -96,7 +92,7 @@ static json_t *list_libraries(void)
         gk_error err;
         const bool works = library->load(&err) == GK_OK;
         cli_json_append(&list, json_pack("{ss sb so}", "name", library->name, "available", works, "reason",
-                                         json_or_null(works ? NULL : err.message)));
+                                         cli_json_string_or_null(works ? NULL : err.message)));
     }
     return list;
 }

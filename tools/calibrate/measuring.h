@@ -3,7 +3,7 @@
 #define GK_TOOLS_CALIBRATE_MEASURING_H
 
 #include "tools/options.h"
-#include "tools/quantize/watcher.h"
+#include "tools/watch/watcher.h"
 
 #include <ggufkit/measure.h>
 

@@ -3,6 +3,7 @@
 
 #include "libgguf/check/policy.h"
 #include "libgguf/checked.h"
+#include "libgguf/files.h"
 #include "libgguf/model.h"
 #include "tools/check/report.h"
 #include "tools/commands.h"
@@ -59,12 +60,6 @@ static const format *choose_format(const cli_args *args)
     return NULL;
 }
 
-static const char *file_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 /* A link of another name is checked again, since its name decides which shards it has. */
 static bool is_shard_of(const gk_model *model, const operand *later)
 {
@@ -73,7 +68,7 @@ static bool is_shard_of(const gk_model *model, const operand *later)
         return false;
     for (size_t i = 0; i < gk_model_shard_count(model); i++) {
         const char *path = gk_model_shard_path(model, i);
-        if (path && (is_url ? strcmp(path, later->path) : strcmp(file_name(path), file_name(later->path))) == 0)
+        if (path && (is_url ? strcmp(path, later->path) : strcmp(gk_path_base(path), gk_path_base(later->path))) == 0)
             return true;
     }
     return false;

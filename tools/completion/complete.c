@@ -1,5 +1,4 @@
-#include "tools/completion/complete.h"
-
+/* Completes a command line for the shells' scripts, from the commands' own tables. */
 #include "tools/commands.h"
 #include "tools/completion/choices.h"
 

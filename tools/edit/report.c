@@ -106,8 +106,7 @@ static json_t *shard_json(const char *path, uint64_t n_bytes, size_t n_tensors)
 static json_t *deed_json(const gk_deed *deed)
 {
     return json_pack("{s:s, s:o, s:o, s:s?}", "action", deed->action, "name", cli_json_string(deed->name), "new_name",
-                     deed->new_name ? cli_json_string(deed->new_name) : json_null(), "type",
-                     *deed->type ? deed->type : NULL);
+                     cli_json_string_or_null(deed->new_name), "type", *deed->type ? deed->type : NULL);
 }
 
 typedef struct document {

@@ -2,8 +2,8 @@
 
 #include "tools/edit/report.h"
 #include "tools/print.h"
-#include "tools/quantize/watcher.h"
 #include "tools/sources/open.h"
+#include "tools/watch/watcher.h"
 
 uint64_t cli_rewrite_flags(const cli_args *args)
 {

@@ -53,16 +53,11 @@ void hash_print_verdicts(const gk_digests *digests, const char *path)
     puts(covers_metadata ? "" : "; the metadata was not checked");
 }
 
-static json_t *string_or_null(const char *text)
-{
-    return text ? cli_json_string(text) : json_null();
-}
-
 static json_t *json_of(const gk_digest *digest, bool with_verdict)
 {
-    json_t *object =
-        json_pack("{ss ss? so so ss?}", "scope", scopes[digest->scope], "algorithm", digest->algorithm, "path",
-                  cli_json_string(digest->path), "tensor", string_or_null(digest->tensor), "digest", digest->found);
+    json_t *object = json_pack("{ss ss? so so ss?}", "scope", scopes[digest->scope], "algorithm", digest->algorithm,
+                               "path", cli_json_string(digest->path), "tensor", cli_json_string_or_null(digest->tensor),
+                               "digest", digest->found);
     if (with_verdict && json_object_update_new(object, json_pack("{ss? ss}", "expected", digest->expected, "verdict",
                                                                  verdicts[digest->verdict])) != 0) {
         json_decref(object);

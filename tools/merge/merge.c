@@ -3,7 +3,7 @@
 #include "tools/edit/report.h"
 #include "tools/edit/rewrite.h"
 #include "tools/print.h"
-#include "tools/quantize/watcher.h"
+#include "tools/watch/watcher.h"
 
 static const cli_option options[] = {
     {"--delete-shards", NULL, "delete each shard once its data is safe; if stopped, run it again", false},

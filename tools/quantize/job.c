@@ -5,8 +5,8 @@
 #include "tools/print.h"
 #include "tools/quantize/calibration.h"
 #include "tools/quantize/report.h"
-#include "tools/quantize/watcher.h"
 #include "tools/sources/open.h"
+#include "tools/watch/watcher.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,5 @@
 /* The command when it is called by the name llama-quantize: that tool's arguments, and its habits. */
+#include "libgguf/files.h"
 #include "libgguf/types.h"
 #include "quant/mixes.h"
 #include "tools/commands.h"
@@ -50,11 +51,10 @@ static const gk_mix *find_mix(const char *text, const char **label)
 /* From malloc(), or NULL. */
 static char *default_output(const char *input, const char *label)
 {
-    const char *slash = strrchr(input, '/');
     const size_t size = strlen(input) + strlen(label) + sizeof "ggml-model-.gguf";
     char *path = malloc(size);
     if (path)
-        snprintf(path, size, "%.*sggml-model-%s.gguf", slash ? (int)(slash - input) + 1 : 0, input, label);
+        snprintf(path, size, "%.*sggml-model-%s.gguf", (int)(gk_path_base(input) - input), input, label);
     return path;
 }
 

@@ -1,1 +1,10 @@
-tool_sources += files('calibration.c', 'job.c', 'llama_quantize.c', 'progress.c', 'quantize.c', 'report.c', 'watcher.c')
+tool_sources += files(
+  'calibration.c',
+  'fallbacks.c',
+  'job.c',
+  'json.c',
+  'llama_quantize.c',
+  'outcome.c',
+  'quantize.c',
+  'text.c',
+)

@@ -16,14 +16,10 @@ static gk_status check_output(const report_facts *facts, const char *path, gk_ou
 static gk_status save(const report_facts *facts, const char *path, const gk_output_options *output, gk_error *err)
 {
     gk_buffer page = {0};
-    gk_sink *sink = NULL;
     report_write_page(&page, facts);
     gk_status status = gk_buffer_check(&page, err);
     if (status == GK_OK)
-        status = gk_sink_open(path, page.size, output, &sink, err);
-    if (status == GK_OK)
-        status = gk_sink_publish(sink, page.bytes, page.size, err);
-    gk_sink_close(sink);
+        status = gk_sink_save(path, page.bytes, page.size, output, err);
     free(page.bytes);
     return status;
 }

@@ -1,11 +1,10 @@
 #include "tools/sources/curl.h"
 
 #include "libgguf/checked.h"
+#include "libgguf/dynamic.h"
 #include "libgguf/error.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
-#include <string.h>
 
 static const char *const library_names[] = {"libcurl.so.4", "libcurl-gnutls.so.4", "libcurl.4.dylib"};
 
@@ -14,17 +13,13 @@ static gk_error failure;
 
 static void find(void *library, const char *name, void *pointer)
 {
-    void *address = dlsym(library, name);
-    if (!address)
+    if (!gk_dynamic_find(library, name, pointer))
         gk_fail(&failure, GK_ERR_UNSUPPORTED, "URLs need libcurl 7.66 or later, and this one lacks %s", name);
-    memcpy(pointer, &address, sizeof address);
 }
 
 static void load(void)
 {
-    void *library = NULL;
-    for (size_t i = 0; !library && i < GK_COUNT_OF(library_names); i++)
-        library = dlopen(library_names[i], RTLD_NOW | RTLD_LOCAL);
+    void *library = gk_dynamic_open(library_names, GK_COUNT_OF(library_names));
     if (!library) {
         gk_fail(&failure, GK_ERR_UNSUPPORTED, "URLs need libcurl, and %s cannot be loaded", library_names[0]);
         return;

@@ -1,6 +1,6 @@
 /* A progress bar on stderr, which shows only on a terminal. */
-#ifndef GK_TOOLS_QUANTIZE_PROGRESS_H
-#define GK_TOOLS_QUANTIZE_PROGRESS_H
+#ifndef GK_TOOLS_WATCH_PROGRESS_H
+#define GK_TOOLS_WATCH_PROGRESS_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* The types that a user asks for by tensor, which beat the mix. */
-#ifndef GK_QUANT_OVERRIDES_H
-#define GK_QUANT_OVERRIDES_H
+#ifndef GK_QUANT_QUANTIZE_OVERRIDES_H
+#define GK_QUANT_QUANTIZE_OVERRIDES_H
 
 #include "quant/plan.h"
 

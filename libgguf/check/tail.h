@@ -1,6 +1,6 @@
 /* Finds a download that reserved its space and never finished. */
-#ifndef GK_QUANT_AUDIT_TAIL_H
-#define GK_QUANT_AUDIT_TAIL_H
+#ifndef GK_LIBGGUF_CHECK_TAIL_H
+#define GK_LIBGGUF_CHECK_TAIL_H
 
 #include "libgguf/findings.h"
 

@@ -1,4 +1,4 @@
-#include "tools/quantize/progress.h"
+#include "tools/watch/progress.h"
 
 #include "libgguf/clock.h"
 #include "tools/print.h"

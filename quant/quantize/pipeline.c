@@ -1,11 +1,10 @@
-/* Runs a plan, from opening its files to naming them. */
-#include "libgguf/options.h"
+/* Runs a plan that quantizes, from opening its files to naming them. */
 #include "libgguf/types.h"
 #include "quant/feedback/feedback.h"
 #include "quant/formats.h"
 #include "quant/parts/parts.h"
+#include "quant/quantize/stages.h"
 #include "quant/resume.h"
-#include "quant/rewrite/rewrite.h"
 #include "quant/workers.h"
 
 #include <stdlib.h>
@@ -102,16 +101,6 @@ static gk_status choose_backend(gk_plan *plan, const gk_backend *backend, size_t
     return cause.status == GK_OK ? GK_OK : gk_warn(&plan->warnings, err, "using the CPU, since %s", cause.message);
 }
 
-const gk_backend *gk_plan_backend(const gk_plan *plan)
-{
-    return plan->backend;
-}
-
-bool gk_plan_is_published(const gk_plan *plan)
-{
-    return plan->is_published;
-}
-
 static gk_status while_feeding(void *context, uint64_t n_weights, gk_error *err)
 {
     const run *r = context;
@@ -154,16 +143,9 @@ static gk_status run_part(gk_plan *plan, const gk_run_options *options, gk_error
     return status;
 }
 
-gk_status gk_plan_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err)
+gk_status gk_quantize_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err)
 {
-    run r = {.plan = plan};
-    GK_TRY(gk_copy_options(&r.options, sizeof r.options, options, err));
-    if (!backend && !plan->rewrite)
-        return gk_fail(err, GK_ERR_ARGUMENT, "no backend was given; gk_backend_open() gives one");
-    if (!plan->can_run)
-        return gk_fail(err, GK_ERR_ARGUMENT, "this plan has no output, so it can only be read");
-    if (plan->rewrite)
-        return gk_rewrite_run(plan, &r.options, err);
+    run r = {.plan = plan, .options = *options};
     for (size_t i = 0; i < plan->n_steps; i++)
         r.weights_total += plan->steps[i].source->n_weights;
     r.weights_total += gk_feedback_work(plan);
@@ -172,7 +154,7 @@ gk_status gk_plan_run(gk_plan *plan, const gk_backend *backend, const gk_run_opt
     plan->is_published = false;
     if (plan->n_parts)
         return run_part(plan, &r.options, err);
-    if (plan->flags & GK_PLAN_REPLACE)
+    if (gk_plan_may_replace(plan))
         GK_TRY(gk_parts_discard(plan, err));
     const gk_status status = carry_out(&r, plan->backend, err);
     gk_state_end(&r.state, status, err);

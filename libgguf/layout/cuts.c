@@ -1,4 +1,4 @@
-#include "libgguf/place/cuts.h"
+#include "libgguf/layout/cuts.h"
 
 #include "libgguf/arch/arch.h"
 #include "libgguf/checked.h"

@@ -1,4 +1,4 @@
-#include "quant/audit/tail.h"
+#include "libgguf/check/tail.h"
 
 #include "libgguf/checked.h"
 #include "libgguf/model.h"

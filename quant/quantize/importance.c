@@ -2,7 +2,7 @@
 #include "libgguf/checked.h"
 #include "quant/budget/budget.h"
 #include "quant/formats.h"
-#include "quant/plan.h"
+#include "quant/quantize/stages.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -181,12 +181,6 @@ static gk_status match_step(gk_plan *plan, gk_step *step, bool wanted, tally *mi
                    ": this importance matrix is for another model",
                    plan->imatrix->file.path, tensor->name, entry->n_values,
                    gk_model_shard_path(plan->model, tensor->shard), needed);
-}
-
-bool gk_uses_importance(const gk_planned_tensor *tensor)
-{
-    const gk_format *format = gk_format_of(tensor->type);
-    return tensor->type != tensor->source->type && format && format->uses_importance;
 }
 
 static bool needs_importance(const gk_output *output, size_t step)

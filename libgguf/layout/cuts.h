@@ -1,6 +1,6 @@
 /* How llama.cpp's `-sm tensor` cuts a tensor over the GPUs, as of build 9222. */
-#ifndef GK_LIBGGUF_PLACE_CUTS_H
-#define GK_LIBGGUF_PLACE_CUTS_H
+#ifndef GK_LIBGGUF_LAYOUT_CUTS_H
+#define GK_LIBGGUF_LAYOUT_CUTS_H
 
 #include "libgguf/arch/hparams.h"
 

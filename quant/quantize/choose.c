@@ -1,8 +1,8 @@
 /* Gives each tensor of each output its type. */
 #include "libgguf/types.h"
 #include "quant/formats.h"
-#include "quant/overrides.h"
-#include "quant/plan.h"
+#include "quant/quantize/overrides.h"
+#include "quant/quantize/stages.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

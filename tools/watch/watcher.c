@@ -1,4 +1,4 @@
-#include "tools/quantize/watcher.h"
+#include "tools/watch/watcher.h"
 
 #include "libgguf/checked.h"
 #include "tools/print.h"

@@ -1,10 +1,10 @@
 /* What every command that writes a model does while it runs: it shows progress and warnings, and stops tidily on a
  * signal. */
-#ifndef GK_TOOLS_QUANTIZE_WATCHER_H
-#define GK_TOOLS_QUANTIZE_WATCHER_H
+#ifndef GK_TOOLS_WATCH_WATCHER_H
+#define GK_TOOLS_WATCH_WATCHER_H
 
 #include "quant/warnings.h"
-#include "tools/quantize/progress.h"
+#include "tools/watch/progress.h"
 
 #include <ggufkit/quantize.h>
 

@@ -1,5 +1,5 @@
 /* Overrides are applied in their order of precedence, and each takes the tensors that none before it took. */
-#include "quant/overrides.h"
+#include "quant/quantize/overrides.h"
 
 #include "libgguf/model_parts.h"
 #include "libgguf/pattern.h"

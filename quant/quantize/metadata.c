@@ -1,8 +1,7 @@
 /* The keys of a quantized model. Those that we set go last, in llama-quantize's order. */
-#include "quant/plan.h"
-
 #include "libgguf/keys.h"
 #include "quant/budget/budget.h"
+#include "quant/quantize/stages.h"
 
 #define QUANTIZATION_VERSION 2 /* ggml's GGML_QNT_VERSION */
 
@@ -26,8 +25,11 @@ static gk_status declare_imatrix(const gk_imatrix *imatrix, gk_writer *writer, g
     return GK_OK;
 }
 
-gk_status gk_plan_declare_keys(const gk_plan *plan, const gk_mix *mix, gk_writer *writer, gk_error *err)
+gk_status gk_quantize_declare_keys(const gk_plan *plan, const gk_mix *mix, size_t shard, gk_writer *writer,
+                                   gk_error *err)
 {
+    if (shard > 0)
+        return GK_OK;
     GK_TRY(gk_writer_copy_keys(writer, plan->model, err));
     GK_TRY(gk_pruning_edit_keys(&plan->pruning, plan->model, writer, err));
     GK_TRY(append_u32(writer, "general.quantization_version", QUANTIZATION_VERSION, err));
