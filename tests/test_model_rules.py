@@ -165,7 +165,7 @@ def test_every_rule_has_a_case_and_every_architecture_a_model():
     )
     known = (ROOT / "libgguf/arch/table.c").read_text().split("architectures[] = {")[1].split("/* Of these")[0]
     assert set(re.findall(r'^    \{"(.+?)"', known, re.M)) == set(RECIPES)
-    manual = (ROOT / "docs/architectures.md").read_text()
+    manual = (ROOT / "docs/model-rules.md").read_text()
     assert [name for name in (*RECIPES, *(case[0] for case in ALL)) if f"`{name}`" not in manual] == []
 
 
