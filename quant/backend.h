@@ -54,7 +54,8 @@ struct gk_backend {
 
     /* A backend with devices has these in place of `encode`. */
     size_t n_devices;
-    const gk_backend *stand_in; /* for a run that it cannot start, if "auto" picked it; or NULL */
+    const gk_backend *cpu; /* does the error feedback */
+    bool is_auto;          /* so that the CPU takes a run that the devices cannot start */
     gk_status (*prepare)(const gk_backend *backend, gk_type target_type,
                          gk_error *err); /* before a type's first tile */
     gk_status (*open_station)(const gk_backend *backend, size_t number, size_t n_stations, size_t n_bytes,

@@ -121,7 +121,7 @@ static gk_status add_device(gpu_backend *b, size_t index, const gk_gpu_facts *fa
     return GK_OK;
 }
 
-static gk_status fill(gpu_backend *b, const gk_backend_options *options, bool is_auto, gk_error *err)
+static gk_status fill(gpu_backend *b, const gk_backend_options *options, gk_error *err)
 {
     size_t n_devices;
     gk_gpu_facts facts[GK_MOST_DEVICES] = {0};
@@ -136,7 +136,7 @@ static gk_status fill(gpu_backend *b, const gk_backend_options *options, bool is
         return gk_fail_in(err, status, "the %s backend cannot run", b->driver->name);
 
     GK_TRY(gk_cpu_open(&b->cpu, err));
-    b->base.stand_in = is_auto ? b->cpu : NULL;
+    b->base.cpu = b->cpu;
     for (size_t i = 0; i < n_devices; i++) {
         if (chosen >> i & 1)
             GK_TRY(add_device(b, i, &facts[i], options->max_buffer, err));
@@ -153,12 +153,13 @@ gk_status gk_gpu_backend_open(const gk_driver *driver, const gk_backend_options 
     b->base = (gk_backend){.name = driver->name,
                            .device = b->names,
                            .may_differ = driver->may_differ,
+                           .is_auto = is_auto,
                            .prepare = prepare,
                            .open_station = open_station,
                            .close = close_backend};
     b->driver = driver;
     pthread_mutex_init(&b->lock, NULL);
-    const gk_status status = fill(b, options, is_auto, err);
+    const gk_status status = fill(b, options, err);
     if (status == GK_OK)
         *out = &b->base;
     else

@@ -25,18 +25,13 @@ static bool has_description(const gk_board *board)
 
 static gk_status open_job(const gk_plan *plan, gk_cut **cuts, gk_board *board, gk_error *err)
 {
-    if (plan->n_parts > GK_MAX_PARTS)
-        return gk_fail(err, GK_ERR_ARGUMENT, "in --part K/N, N is at most %d", GK_MAX_PARTS);
-    if (plan->calibration)
-        return gk_fail(err, GK_ERR_ARGUMENT,
-                       "--part needs the same bytes on every machine, and --calibration does not promise them");
+    GK_TRY(gk_board_open(board, plan, err));
+    GK_TRY(gk_shares_cut(plan, cuts, err));
     if (!gk_plan_may_replace(plan) && gk_journal_exists(plan->paths[0]))
         return gk_fail(
             err, GK_ERR_EXISTS,
             "%s: a run without --part left unfinished work; --resume without --part continues it, --force discards it",
             plan->paths[0]);
-    GK_TRY(gk_board_open(board, plan, err));
-    GK_TRY(gk_shares_cut(plan, cuts, err));
     return gk_board_identify(board, *cuts, err);
 }
 

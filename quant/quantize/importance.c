@@ -265,7 +265,7 @@ gk_status gk_plan_match_importance(gk_plan *plan, const gk_plan_options *options
     const gk_tensor *matrix = plan->estimates_importance ? gk_logits_matrix(plan->model) : NULL;
     for (size_t i = 0; i < plan->n_steps; i++) {
         const gk_step *step = &plan->steps[i];
-        if (step->source == matrix && step->eligible && !step->importance && !is_left_out(options, matrix->name))
+        if (step->source == matrix && step->eligible && !step->importance && !is_left_out(options, step->source->name))
             return attach_estimate(plan, i, err);
     }
     return GK_OK;

@@ -95,9 +95,9 @@ static gk_status choose_backend(gk_plan *plan, const gk_backend *backend, size_t
 {
     gk_error cause = backend->note;
     const gk_status status = prepare_backend(plan, backend, threads, &cause);
-    if (status != GK_OK && !backend->stand_in)
+    if (status != GK_OK && !backend->is_auto)
         return gk_fail(err, status, "%s", cause.message);
-    plan->backend = status == GK_OK ? backend : backend->stand_in;
+    plan->backend = status == GK_OK ? backend : backend->cpu;
     return cause.status == GK_OK ? GK_OK : gk_warn(&plan->warnings, err, "using the CPU, since %s", cause.message);
 }
 
@@ -106,6 +106,16 @@ static gk_status while_feeding(void *context, uint64_t n_weights, gk_error *err)
     const run *r = context;
     const uint64_t done = r->state.done.n_weights + n_weights;
     return done < r->weights_total ? report(r, done, err) : GK_OK;
+}
+
+/* A device cannot do it. To refuse one here would waste the calibration, which may have taken hours. */
+static gk_status feed_back(run *r, const gk_backend *backend, gk_error *err)
+{
+    if (backend->cpu && !backend->is_auto && gk_feedback_work(r->plan) > 0)
+        GK_TRY(gk_warn(&r->plan->warnings, err, "error feedback runs on the CPU, so %s encodes only the other tensors",
+                       backend->name));
+    return gk_feedback_run(r->plan, &r->state.drafts, backend->cpu ? backend->cpu : backend, r->options.threads,
+                           while_feeding, r, err);
 }
 
 static gk_status carry_out(run *r, const gk_backend *backend, gk_error *err)
@@ -123,7 +133,7 @@ static gk_status carry_out(run *r, const gk_backend *backend, gk_error *err)
                           .context = r};
     GK_TRY(check_input(r, work, err));
     GK_TRY(gk_work_run(&work, err));
-    GK_TRY(gk_feedback_run(r->plan, &state->drafts, backend, r->options.threads, while_feeding, r, err));
+    GK_TRY(feed_back(r, backend, err));
     for (size_t i = 0; i < r->plan->n_steps; i++)
         GK_TRY(warn_of_range(r->plan, i, state->peaks[i], err));
     GK_TRY(report(r, r->weights_total, err));
