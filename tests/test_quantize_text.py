@@ -76,3 +76,16 @@ def test_no_scratch_file_outlives_a_failure_or_a_signal(ggufkit, interrupter, jo
     for action, number in ("kill", signal.SIGKILL), ("interrupt", signal.SIGTERM):
         assert interrupter.at(3, action, *args).returncode == -number
         assert contents(tmp_path).keys() == {*before, args[-1]}
+
+
+def test_the_cpu_does_the_error_feedback_for_a_gpu(ggufkit, fake_cuda, job, tmp_path):
+    saved = tmp_path / "saved.gguf"
+    ggufkit("calibrate", job.model, job.text, saved, "--covariance", *SMALL)
+    args = [*job.args[:4], saved, "--threads", 1, "--force"]
+    ggufkit("quantize", *args, "--backend", "cpu")
+    expected = job.out.read_bytes()
+    for backend in "cuda", "auto":
+        report = ggufkit.json("quantize", *args, "--backend", backend, env=fake_cuda.env)
+        assert {tensor["feedback"] for tensor in report["tensors"] if tensor["type"] != "F32"} == {True, False}
+        assert (report["backend"], job.out.read_bytes()) == ("cuda", expected)
+        assert any("runs on the CPU" in warning for warning in report["warnings"]) == (backend == "cuda")
