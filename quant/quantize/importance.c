@@ -263,9 +263,9 @@ gk_status gk_plan_match_importance(gk_plan *plan, const gk_plan_options *options
 {
     GK_TRY(match_all(plan, err));
     const gk_tensor *matrix = plan->estimates_importance ? gk_logits_matrix(plan->model) : NULL;
-    for (size_t i = 0; i < plan->n_steps; i++) {
+    for (size_t i = 0; matrix && i < plan->n_steps; i++) {
         const gk_step *step = &plan->steps[i];
-        if (step->source == matrix && step->eligible && !step->importance && !is_left_out(options, step->source->name))
+        if (step->source == matrix && step->eligible && !step->importance && !is_left_out(options, matrix->name))
             return attach_estimate(plan, i, err);
     }
     return GK_OK;
