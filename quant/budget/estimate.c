@@ -6,7 +6,7 @@
 #include "quant/decode.h"
 #include "quant/formats.h"
 
-#include <float.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,7 +59,7 @@ static void undo_norm(norm used, size_t n, float *squares)
     double sum = 0;
     for (size_t i = 0; i < n; i++) {
         const float square = squares[i] / (used.weight[i] * used.weight[i] + used.bias[i] * used.bias[i]);
-        squares[i] = square <= (float)n ? square : 1; /* a weight of zero hides it */
+        squares[i] = isfinite(square) ? fminf(square, (float)n) : 1; /* a weight of zero hides it */
         sum += squares[i];
     }
     const float gain = sum > (double)n ? (float)((double)n / sum) : 1;
@@ -103,7 +103,7 @@ static gk_status estimate(const gk_plan *plan, size_t n, norm last, float *value
     for (size_t i = 0; i < n && *found; i++) {
         values[i] = values[i] * last.weight[i] * last.weight[i] + last.bias[i] * last.bias[i];
         any_positive |= values[i] > 0;
-        *found = values[i] <= FLT_MAX; /* the run reports a norm that is not finite */
+        *found = isfinite(values[i]); /* the run reports a norm that is not finite */
     }
     *found &= any_positive;
     return GK_OK;

@@ -19,6 +19,7 @@ test('sink_posix', program, suite: 'libgguf', timeout: 300)
 test('station', executable('test_station', 'test_station.c', dependencies: [internal_dep, cmocka_dep]), suite: 'backends')
 test('plan', executable('test_plan', 'test_plan.c', dependencies: [internal_dep, cmocka_dep]), suite: 'quant')
 test('rewrite', executable('test_rewrite', 'test_rewrite.c', dependencies: [internal_dep, cmocka_dep]), suite: 'quant')
+test('knapsack', executable('test_knapsack', 'test_knapsack.c', dependencies: [internal_dep, cmocka_dep]), suite: 'quant')
 
 # It stands between the library and the disk by a linker option that macOS lacks.
 wraps = []
