@@ -95,7 +95,7 @@ static void encode_floats(gk_type type)
     store_block(words, GK_FLOATS_A_THREAD * size);
 }
 
-#define DEFINE_BLOCK_KERNEL(TYPE, name, n_weights, limit, uses_importance)                                             \
+#define DEFINE_BLOCK_KERNEL(TYPE, name, n_weights, limit, ...)                                                         \
     void kernel_##name(void)                                                                                           \
     {                                                                                                                  \
         encode_block(encode_##name, n_weights, TYPE##_BYTES, limit);                                                   \

@@ -28,7 +28,7 @@ static void decode_e4m3(const void *blocks, float *weights, size_t n_blocks)
         weights[i] = gk_float_from_e4m3(((const uint8_t *)blocks)[i]);
 }
 
-#define DEFINE_DECODER(TYPE, name, n_weights, limit, uses_importance)                                                  \
+#define DEFINE_DECODER(TYPE, name, n_weights, limit, ...)                                                              \
     static void decode_##name(const void *blocks, float *weights, size_t n_blocks)                                     \
     {                                                                                                                  \
         for (size_t i = 0; i < n_blocks; i++)                                                                          \
@@ -41,14 +41,14 @@ GK_BLOCK_FORMATS(DEFINE_DECODER)
 #define E4M3_FLOOR (4 * 0x1p-9f)
 #define BLOCK_FLOOR(type) ((type) == GK_TYPE_MXFP4 ? 0.0f : (type) == GK_TYPE_NVFP4 ? E4M3_FLOOR / 2 : HALF_FLOOR)
 
-#define ROW(TYPE, name, n_weights, limit, uses_importance)                                                             \
-    [GK_TYPE_##TYPE] = {decode_##name, limit, BLOCK_FLOOR(GK_TYPE_##TYPE), uses_importance},
+#define ROW(TYPE, name, n_weights, limit, ...)                                                                         \
+    [GK_TYPE_##TYPE] = {decode_##name, limit, BLOCK_FLOOR(GK_TYPE_##TYPE), __VA_ARGS__},
 
 /* The limits of F16 and BF16 are the largest floats that do not round to infinity. */
-static const gk_format formats[] = {[GK_TYPE_F32] = {decode_f32, FLT_MAX, 0.0f, false},
-                                    [GK_TYPE_F16] = {decode_f16, 0x1.ffdffep15f, HALF_FLOOR, false},
-                                    [GK_TYPE_BF16] = {decode_bf16, 0x1.fefffep127f, 0.0f, false},
-                                    [GK_TYPE_F8_E4M3] = {decode_e4m3, GK_E4M3_MAX, E4M3_FLOOR, false},
+static const gk_format formats[] = {[GK_TYPE_F32] = {decode_f32, FLT_MAX, 0.0f, false, false},
+                                    [GK_TYPE_F16] = {decode_f16, 0x1.ffdffep15f, HALF_FLOOR, false, false},
+                                    [GK_TYPE_BF16] = {decode_bf16, 0x1.fefffep127f, 0.0f, false, false},
+                                    [GK_TYPE_F8_E4M3] = {decode_e4m3, GK_E4M3_MAX, E4M3_FLOOR, false, false},
                                     GK_BLOCK_FORMATS(ROW)};
 
 const gk_format *gk_format_of(gk_type type)

@@ -19,6 +19,7 @@ typedef struct gk_format {
     float floor;
 
     bool uses_importance;
+    bool takes_feedback;
 } gk_format;
 
 /* NULL for a type with no decoder and encoder. */

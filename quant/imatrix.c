@@ -12,9 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SUMS_SUFFIX ".in_sum2"
-#define COUNTS_SUFFIX ".counts"
-
 enum {
     MAX_NAME_BYTES = 255,   /* ggml allows 63 */
     MAX_ENTRIES = 1 << 20,  /* the largest models have a few thousand; text read as a count gives more */
@@ -63,14 +60,14 @@ static gk_status add_entry(gk_imatrix *imatrix, const char *name, size_t length,
 static gk_status index_gguf_entry(gk_imatrix *imatrix, const gk_model *file, const gk_tensor *sums, gk_error *err)
 {
     const size_t full_length = strlen(sums->name);
-    if (full_length <= strlen(SUMS_SUFFIX) || full_length > MAX_NAME_BYTES)
+    if (full_length <= strlen(GK_IMATRIX_SUMS_SUFFIX) || full_length > MAX_NAME_BYTES)
         return GK_OK;
-    const int length = (int)(full_length - strlen(SUMS_SUFFIX));
-    if (strcmp(sums->name + length, SUMS_SUFFIX) != 0)
+    const int length = (int)(full_length - strlen(GK_IMATRIX_SUMS_SUFFIX));
+    if (strcmp(sums->name + length, GK_IMATRIX_SUMS_SUFFIX) != 0)
         return GK_OK;
 
     char counts_name[MAX_NAME_BYTES + 1];
-    snprintf(counts_name, sizeof counts_name, "%.*s" COUNTS_SUFFIX, length, sums->name);
+    snprintf(counts_name, sizeof counts_name, "%.*s" GK_IMATRIX_COUNTS_SUFFIX, length, sums->name);
     const gk_tensor *counts = gk_model_find_tensor(file, counts_name);
     const char *fault = NULL;
     if (!counts)

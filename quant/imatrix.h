@@ -6,6 +6,10 @@
 
 #include <ggufkit/gguf.h>
 
+/* The two tensors of an entry in the GGUF form are named for its weight. */
+#define GK_IMATRIX_SUMS_SUFFIX ".in_sum2"
+#define GK_IMATRIX_COUNTS_SUFFIX ".counts"
+
 /* llama-quantize records no more than this of a file's or a dataset's name. */
 #define GK_IMATRIX_LABEL_BYTES 127
 

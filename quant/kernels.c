@@ -147,7 +147,8 @@ LANE_FN void encode_tile(block_encoder *encode, size_t n_weights, size_t n_bytes
     _Alignas(vf) float importance[MAX_BLOCK_WEIGHTS];
     lane_block b;
     b.effort = efforts[tile->effort];
-    const bool weighted = tile->importance && format->uses_importance;
+    b.feedback = tile->feedback;
+    const bool weighted = tile->importance && (format->uses_importance || tile->feedback);
     b.importance = weighted ? importance : NULL;
 
     for (size_t row = 0; row < tile->n_rows; row += LANES) {
@@ -165,14 +166,14 @@ LANE_FN void encode_tile(block_encoder *encode, size_t n_weights, size_t n_bytes
     }
 }
 
-#define DEFINE_TILE_ENCODER(TYPE, name, weights, limit, uses_importance)                                               \
+#define DEFINE_TILE_ENCODER(TYPE, name, weights, limit, ...)                                                           \
     static void encode_tile_##name(const gk_tile *tile, tile_source *source)                                           \
     {                                                                                                                  \
         encode_tile(encode_##name, weights, TYPE##_BYTES, tile, source);                                               \
     }
 GK_BLOCK_FORMATS(DEFINE_TILE_ENCODER)
 
-#define ROW(TYPE, name, weights, limit, uses_importance) [GK_TYPE_##TYPE] = encode_tile_##name,
+#define ROW(TYPE, name, weights, limit, ...) [GK_TYPE_##TYPE] = encode_tile_##name,
 static void (*const tile_encoders[])(const gk_tile *, tile_source *) = {GK_BLOCK_FORMATS(ROW)};
 
 float KERNEL_NAME(const gk_tile *tile)

@@ -214,7 +214,7 @@ gk_status gk_tile_read(const gk_plan *plan, const gk_place *place, void *memory,
     return GK_OK;
 }
 
-static bool is_first_of_its_type(const gk_plan *plan, size_t output, size_t step)
+bool gk_is_first_of_its_type(const gk_plan *plan, size_t output, size_t step)
 {
     for (size_t i = 0; i < output; i++) {
         if (plan->outputs[i].tensors[step].type == plan->outputs[output].tensors[step].type)
@@ -223,8 +223,8 @@ static bool is_first_of_its_type(const gk_plan *plan, size_t output, size_t step
     return true;
 }
 
-/* Writes a tile to every output in which its tensor has that type. */
-static gk_status deliver(const gk_drafts *drafts, const gk_place *place, gk_type type, const char *bytes, gk_error *err)
+gk_status gk_tile_deliver(const gk_drafts *drafts, const gk_place *place, gk_type type, const void *bytes,
+                          gk_error *err)
 {
     const gk_plan *plan = drafts->plan;
     const runs out = runs_of(place, type, plan->steps[place->step].source->shape[0]);
@@ -232,8 +232,8 @@ static gk_status deliver(const gk_drafts *drafts, const gk_place *place, gk_type
         const gk_planned_tensor *tensor = &plan->outputs[output].tensors[place->step];
         gk_sink *sink = drafts->sinks[plan->outputs[output].first_file + tensor->file];
         for (size_t i = 0; i < out.count && tensor->type == type; i++)
-            GK_TRY(gk_sink_write(sink, tensor->offset + out.first + i * out.stride, bytes + i * out.n_bytes,
-                                 out.n_bytes, err));
+            GK_TRY(gk_sink_write(sink, tensor->offset + out.first + i * out.stride,
+                                 (const char *)bytes + i * out.n_bytes, out.n_bytes, err));
     }
     return GK_OK;
 }
@@ -257,13 +257,14 @@ gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, gk_stati
     *peak = 0;
     station->source_is_same = false;
     for (size_t output = 0; output < plan->n_outputs; output++) {
-        if (!is_first_of_its_type(plan, output, place->step))
+        if (!gk_is_first_of_its_type(plan, output, place->step))
             continue;
         const gk_planned_tensor *tensor = &plan->outputs[output].tensors[place->step];
         const gk_tile tile = {.source_type = source->type,
                               .target_type = tensor->type,
                               .source = memory,
-                              .target = tensor->type == source->type ? NULL : (char *)memory + at.target,
+                              .target =
+                                  tensor->type == source->type || tensor->feedback ? NULL : (char *)memory + at.target,
                               .n_rows = place->n_rows,
                               .row_length = place->n_columns,
                               .importance = tensor->weighted ? importance : NULL,
@@ -274,7 +275,8 @@ gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, gk_stati
             return gk_fail_in_tensor(err, status, plan->model, source);
         if (!(*peak <= largest_allowed(tensor)))
             return find_bad_weight(plan, tensor, place, err);
-        GK_TRY(deliver(drafts, place, tensor->type, tile.target ? tile.target : memory, err));
+        if (!tensor->feedback)
+            GK_TRY(gk_tile_deliver(drafts, place, tensor->type, tile.target ? tile.target : memory, err));
     }
     return GK_OK;
 }

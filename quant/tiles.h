@@ -26,8 +26,16 @@ gk_status gk_tile_read(const gk_plan *plan, const gk_place *place, void *memory,
                        gk_error *err);
 
 /* Encodes the batch that was read once for each type that it gets, writes it to every output, and sets *peak to its
- * largest magnitude. It fails on a weight that an output cannot hold. */
+ * largest magnitude. It fails on a weight that an output cannot hold. A tensor that gets error feedback is only
+ * checked. */
 gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, gk_station *station, float *peak,
                         gk_error *err);
+
+/* Whether no earlier output gives the step's tensor the type that this one does. */
+bool gk_is_first_of_its_type(const gk_plan *plan, size_t output, size_t step);
+
+/* Writes encoded rows to every output in which their tensor has that type. */
+gk_status gk_tile_deliver(const gk_drafts *drafts, const gk_place *place, gk_type type, const void *bytes,
+                          gk_error *err);
 
 #endif

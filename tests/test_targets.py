@@ -39,7 +39,9 @@ class Job:
         return self.ggufkit.json("quantize", self.source, self.out, *self.options, "--force", *options, **how)
 
     def refuses(self, options, *words):
-        return refuses(self.ggufkit, self.folder, [self.source, self.folder / "no.gguf", *self.options, *options], *words)
+        return refuses(
+            self.ggufkit, self.folder, [self.source, self.folder / "no.gguf", *self.options, *options], *words
+        )
 
     def smallest(self, *options):
         message = self.refuses(["--target-size", "1K", *options], self.source, "cannot be met").stderr

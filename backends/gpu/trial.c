@@ -83,9 +83,9 @@ gk_status gk_device_try_kernel(const gk_gpu_device *device, gk_type type, gk_err
     trial *t = station->memory;
     make_up_weights(t);
     const gk_tile tiles[] = {
-        {GK_TYPE_F16, type, t->halves, t->theirs, ROWS, COLUMNS, t->importance, GK_EFFORT_DEFAULT},
-        {GK_TYPE_BF16, type, t->tops, t->theirs, ROWS, COLUMNS, t->importance, GK_EFFORT_BEST},
-        {GK_TYPE_F32, type, t->weights, t->theirs, ROWS, COLUMNS, NULL, GK_EFFORT_FAST},
+        {GK_TYPE_F16, type, t->halves, t->theirs, ROWS, COLUMNS, t->importance, GK_EFFORT_DEFAULT, NULL},
+        {GK_TYPE_BF16, type, t->tops, t->theirs, ROWS, COLUMNS, t->importance, GK_EFFORT_BEST, NULL},
+        {GK_TYPE_F32, type, t->weights, t->theirs, ROWS, COLUMNS, NULL, GK_EFFORT_FAST, NULL},
     };
     for (size_t i = 0; i < GK_COUNT_OF(tiles) && status == GK_OK; i++)
         status = compare(device, station, tiles[i], err);

@@ -5,6 +5,7 @@
 #include "libgguf/types.h"
 #include "quant/budget/damage.h"
 #include "quant/decode.h"
+#include "quant/feedback/feedback.h"
 #include "quant/formats.h"
 
 #include <inttypes.h>
@@ -179,7 +180,9 @@ static gk_status meet(budget *b, gk_error *err)
         return gk_warn(&plan->warnings, err,
                        "%s: it meets the target as it is, at %" PRIu64 " bytes, so no type was chosen", path, bytes);
 
-    GK_TRY(gk_run_tasks(b->n_menus, gk_thread_count(b->options->threads), measure_menu, b, err));
+    size_t threads = gk_thread_count(b->options->threads);
+    GK_TRY(gk_feedback_share_threads(plan, &threads, err));
+    GK_TRY(gk_run_tasks(b->n_menus, threads, measure_menu, b, err));
     GK_TRY(choose(b, least, &bytes, err));
     if (b->target - bytes <= b->target / 100)
         return GK_OK;

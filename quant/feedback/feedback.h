@@ -16,9 +16,13 @@ bool gk_type_takes_feedback(gk_type type);
 
 /* ---- factor.c ---- */
 
+/* Lowers *threads to those that may call gk_feedback_importance() at once. Where factors are too large for each thread
+ * to hold one, that is a single thread, and OpenBLAS gets the rest. */
+gk_status gk_feedback_share_threads(const gk_plan *plan, size_t *threads, gk_error *err);
+
 /* What a unit of squared rounding error costs in each column of one expert of a step with a covariance, once feedback
  * has made up for what it can. The units are those of the importance matrix. *usable is false if that expert will get
- * no feedback. It takes as long as a Cholesky factorisation, on one thread, and threads may call it at once. */
+ * no feedback. It takes as long as a Cholesky factorisation. */
 gk_status gk_feedback_importance(const gk_plan *plan, size_t step, uint64_t expert, float *importance, bool *usable,
                                  gk_error *err);
 

@@ -1,36 +1,57 @@
+/* Decides which tensors get error feedback. */
+#include "quant/blas.h"
 #include "quant/feedback/feedback.h"
+#include "quant/feedback/inputs.h"
+#include "quant/formats.h"
+
+#include <ggufkit/transport.h>
+
+/* The least block of the types that take it. */
+#define COLUMN_MULTIPLE 32
+
+bool gk_type_takes_feedback(gk_type type)
+{
+    const gk_format *format = gk_format_of(type);
+    return format && format->takes_feedback;
+}
 
 gk_status gk_plan_open_calibration(gk_plan *plan, const gk_plan_options *options, gk_error *err)
 {
-    (void)plan;
-    return options->calibration ? gk_fail(err, GK_ERR_UNSUPPORTED, "error feedback is not built yet") : GK_OK;
+    if (!options->calibration)
+        return GK_OK;
+    if (plan->n_parts || (plan->flags & GK_PLAN_RESUME))
+        return gk_fail(err, GK_ERR_ARGUMENT,
+                       "%s needs the same bytes from every run, which --calibration does not promise",
+                       plan->n_parts ? "--part" : "--resume");
+    const gk_blas *blas;
+    GK_TRY(gk_blas_load(&blas, err));
+    GK_TRY(gk_plan_add_input(plan, options->calibration, err));
+    GK_TRY(gk_model_open_with(options->calibration, options->transport, &plan->calibration, err));
+    GK_TRY(gk_calibration_check(plan->calibration, err));
+    for (gk_step *step = plan->steps; step < plan->steps + plan->n_steps; step++) {
+        const uint64_t *shape = step->source->shape;
+        if (step->eligible && shape[0] % COLUMN_MULTIPLE == 0 && shape[3] == 1)
+            GK_TRY(gk_calibration_find(plan->calibration, step->source, &step->covariance, err));
+    }
+    return GK_OK;
 }
 
 gk_status gk_plan_assign_feedback(gk_plan *plan, gk_error *err)
 {
-    (void)plan, (void)err;
-    return GK_OK;
-}
-bool gk_type_takes_feedback(gk_type type)
-{
-    (void)type;
-    return false;
-}
-gk_status gk_feedback_importance(const gk_plan *plan, size_t step, uint64_t expert, float *importance, bool *usable,
-                                 gk_error *err)
-{
-    (void)plan, (void)step, (void)expert, (void)importance, (void)err;
-    *usable = false;
-    return GK_OK;
-}
-uint64_t gk_feedback_work(const gk_plan *plan)
-{
-    (void)plan;
-    return 0;
-}
-gk_status gk_feedback_run(gk_plan *plan, const gk_drafts *drafts, const gk_backend *backend, size_t threads,
-                          gk_feedback_tick *tick, void *context, gk_error *err)
-{
-    (void)plan, (void)drafts, (void)backend, (void)threads, (void)tick, (void)context, (void)err;
+    if (!plan->calibration)
+        return GK_OK;
+    for (const gk_output *output = plan->outputs; output < plan->outputs + plan->n_outputs; output++) {
+        bool any = false;
+        for (size_t i = 0; i < plan->n_steps; i++) {
+            gk_planned_tensor *tensor = &output->tensors[i];
+            tensor->feedback = plan->steps[i].covariance && tensor->type != tensor->source->type &&
+                               gk_type_takes_feedback(tensor->type);
+            any |= tensor->feedback;
+        }
+        if (!any)
+            GK_TRY(gk_warn(&plan->warnings, err,
+                           "no tensor of %s gets error feedback, which covers the legacy, K and IQ types",
+                           output->summary.type));
+    }
     return GK_OK;
 }

@@ -4,6 +4,7 @@
 
 #include "quant/formats/codebook_search.h"
 #include "quant/formats/pack.h"
+#include "quant/search/rounding.h"
 #include "quant/search/tuning.h"
 
 #define BOOK(name, its_levels) .levels = &(its_levels), .cheapest = name##_cheapest, .index = name##_index
@@ -13,7 +14,8 @@ LANE_FN void encode_points(lane_block *b, codebook book, codebook_search search,
 {
     codebook_work work;
     fit_codebook(b, &work, book, search);
-    round_to_points(b, &work, book);
+    round_codebook(b, &work, book);
+    index_points(b, book);
     for (int group = 0; group < 256 / book.group_size; group++)
         scales[group] = lane_to_word(b->scale[group]) >> 1;
 }

@@ -9,8 +9,7 @@
 #include <stddef.h>
 
 /* Each decodes one block. */
-#define DECLARE_DECODER(TYPE, name, n_weights, limit, uses_importance)                                                 \
-    void gk_decode_##name(const uint8_t *block, float *weights);
+#define DECLARE_DECODER(TYPE, name, n_weights, limit, ...) void gk_decode_##name(const uint8_t *block, float *weights);
 GK_BLOCK_FORMATS(DECLARE_DECODER)
 #undef DECLARE_DECODER
 

@@ -4,6 +4,7 @@
 
 #include "quant/formats/pack.h"
 #include "quant/search/exact.h"
+#include "quant/search/rounding.h"
 #include "quant/search/tuning.h"
 
 LANE_FN void put_nibbles(lane_block *b, int byte)
@@ -23,7 +24,7 @@ LANE_FN void encode_q4_0(lane_block *b)
     const grid g = {.n_groups = 1, .group_size = 32, .lowest = -8, .highest = 7};
     fit_scaled(b, g, tuned.q4_0);
     prefer_exact_step(b, g);
-    round_block(b, g);
+    round_scaled(b, g, tuned.q4_0);
     put_half(b, Q4_0_D, b->d);
     put_nibbles(b, Q4_0_CODES);
 }
@@ -32,7 +33,7 @@ LANE_FN void encode_q5_0(lane_block *b)
 {
     const grid g = {.n_groups = 1, .group_size = 32, .lowest = -16, .highest = 15};
     fit_scaled(b, g, tuned.q5_0);
-    round_block(b, g);
+    round_scaled(b, g, tuned.q5_0);
     put_half(b, Q5_0_D, b->d);
     put_five_bit_codes(b, Q5_0_HIGH, Q5_0_CODES);
 }
@@ -41,7 +42,7 @@ LANE_FN void encode_q4_1(lane_block *b)
 {
     const grid g = {.n_groups = 1, .group_size = 32, .highest = 15};
     fit_affine(b, g, tuned.q4_1);
-    round_block(b, g);
+    round_affine(b, g, tuned.q4_1);
     put_half(b, Q4_1_D, b->d);
     put_half(b, Q4_1_OFFSET, b->offset[0]);
     put_nibbles(b, Q4_1_CODES);
@@ -51,7 +52,7 @@ LANE_FN void encode_q5_1(lane_block *b)
 {
     const grid g = {.n_groups = 1, .group_size = 32, .highest = 31};
     fit_affine(b, g, tuned.q5_1);
-    round_block(b, g);
+    round_affine(b, g, tuned.q5_1);
     put_half(b, Q5_1_D, b->d);
     put_half(b, Q5_1_OFFSET, b->offset[0]);
     put_five_bit_codes(b, Q5_1_HIGH, Q5_1_CODES);
@@ -59,9 +60,8 @@ LANE_FN void encode_q5_1(lane_block *b)
 
 /* Gives ggml's bytes: no search, codes from the step before it is rounded to half precision, and ties away from zero.
  */
-LANE_FN void encode_q8_0(lane_block *b)
+LANE_FN void round_q8_0(lane_block *b, grid g)
 {
-    const grid g = {.n_groups = 1, .group_size = 32, .lowest = -127, .highest = 127};
     const vf step = lane_abs(group_peak(b, g, 0)) / g.highest;
     const vmask invertible = lane_less(lane_splat(0x1p-128f), step);
     const vf gain = lane_select(invertible, 1.0f / lane_select(invertible, step, lane_splat(1.0f)), lane_zero());
@@ -70,7 +70,22 @@ LANE_FN void encode_q8_0(lane_block *b)
         /* Adding 0.5 itself would carry the float just below 0.5 up to 1. */
         b->codes[i] = lane_to_word(t + lane_flip(lane_splat(0x1.fffffep-2f), t)) & 0xffU;
     }
-    put_half(b, Q8_0_D, step);
+    b->d = step;
+}
+
+LANE_FN void search_q8_0(lane_block *b, grid g)
+{
+    fit_scaled(b, g, tuned.q8_0);
+    round_scaled(b, g, tuned.q8_0);
+    for (int i = 0; i < 32; i++)
+        b->codes[i] = (b->codes[i] - 127U) & 0xffU;
+}
+
+LANE_FN void encode_q8_0(lane_block *b)
+{
+    const grid g = {.n_groups = 1, .group_size = 32, .lowest = -127, .highest = 127};
+    WITH_FEEDBACK_OR(b, search_q8_0(b, g), round_q8_0(b, g));
+    put_half(b, Q8_0_D, b->d);
     LANE_UNROLL
     for (int i = 0; i < 32; i += 4)
         put_word(b, Q8_0_CODES + i, quad(b->codes, i));

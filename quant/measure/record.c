@@ -4,6 +4,7 @@
 #include "libgguf/files.h"
 #include "libgguf/writer.h"
 #include "quant/covariance.h"
+#include "quant/imatrix.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -60,8 +61,8 @@ static gk_status declare(gk_record *record, const gk_session *session, gk_error 
     GK_TRY(gk_writer_set_u32(record->writer, "imatrix.chunk_size", (uint32_t)session->options.chunk_tokens, err));
     for (size_t i = 0; i < record->inputs->count; i++) {
         const gk_tensor *weight = record->inputs->items[i].weight;
-        GK_TRY(add_tensor(record, weight, ".in_sum2", weight->shape[0], err));
-        GK_TRY(add_tensor(record, weight, ".counts", 1, err));
+        GK_TRY(add_tensor(record, weight, GK_IMATRIX_SUMS_SUFFIX, weight->shape[0], err));
+        GK_TRY(add_tensor(record, weight, GK_IMATRIX_COUNTS_SUFFIX, 1, err));
     }
     return record->has_covariance ? declare_covariances(record, err) : GK_OK;
 }

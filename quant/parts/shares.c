@@ -38,13 +38,11 @@ static uint64_t cost_of(const gk_plan *plan, size_t step)
 {
     const gk_type source_type = plan->steps[step].source->type;
     uint64_t n_bytes = gk_bytes_of(source_type, WEIGHTS_PER_COST);
-    uint64_t seen = UINT64_C(1) << source_type;
     uint64_t cost = 0;
     for (size_t i = 0; i < plan->n_outputs; i++) {
         const gk_type type = plan->outputs[i].tensors[step].type;
         n_bytes += gk_bytes_of(type, WEIGHTS_PER_COST);
-        cost += seen >> type & 1 ? 0 : encoding_cost(type, plan->effort);
-        seen |= UINT64_C(1) << type;
+        cost += type != source_type && gk_is_first_of_its_type(plan, i, step) ? encoding_cost(type, plan->effort) : 0;
     }
     return cost + n_bytes / BYTES_PER_NANOSECOND;
 }

@@ -231,6 +231,8 @@ static gk_status match_all(gk_plan *plan, gk_error *err)
         weigh(plan, step);
     }
     GK_TRY(check_names(plan, err));
+    if (!any_wanted && plan->calibration) /* error feedback may still use it, and says so if not */
+        return GK_OK;
     if (!any_wanted)
         return gk_warn(&plan->warnings, err,
                        "%s: it has no effect: no tensor is encoded to a type that uses importance",
@@ -262,6 +264,8 @@ static gk_status attach_estimate(gk_plan *plan, size_t step, gk_error *err)
 gk_status gk_plan_match_importance(gk_plan *plan, const gk_plan_options *options, gk_error *err)
 {
     GK_TRY(match_all(plan, err));
+    for (gk_step *step = plan->steps; step < plan->steps + plan->n_steps; step++)
+        step->covariance = is_left_out(options, step->source->name) ? NULL : step->covariance;
     const gk_tensor *matrix = plan->estimates_importance ? gk_logits_matrix(plan->model) : NULL;
     for (size_t i = 0; matrix && i < plan->n_steps; i++) {
         const gk_step *step = &plan->steps[i];

@@ -1,15 +1,13 @@
 /* Runs a plan that quantizes, from opening its files to naming them. */
-#include "libgguf/types.h"
 #include "quant/feedback/feedback.h"
 #include "quant/formats.h"
 #include "quant/parts/parts.h"
 #include "quant/quantize/stages.h"
 #include "quant/resume.h"
+#include "quant/tiles.h"
 #include "quant/workers.h"
 
 #include <stdlib.h>
-
-_Static_assert(GK_TYPE_ID_LIMIT <= 64, "a set of types fits 64 bits");
 
 typedef struct run {
     gk_plan *plan;
@@ -58,12 +56,10 @@ static gk_status warn_of_range(gk_plan *plan, size_t step, float peak, gk_error 
 {
     const gk_tensor *source = plan->steps[step].source;
     const char *path = gk_model_shard_path(plan->model, source->shard);
-    uint64_t seen = 0; /* a bit for each type */
     for (size_t i = 0; i < plan->n_outputs; i++) {
         const gk_type type = plan->outputs[i].tensors[step].type;
-        if (type == source->type || (seen >> type & 1))
+        if (type == source->type || !gk_is_first_of_its_type(plan, i, step))
             continue;
-        seen |= UINT64_C(1) << type;
         const gk_format *format = gk_format_of(type);
         if (peak > format->limit)
             GK_TRY(gk_warn(&plan->warnings, err,

@@ -29,6 +29,19 @@ typedef struct affine_fit {
     vf error; /* less a constant of the group */
 } affine_fit;
 
+LANE_FN affine_fit better_fit(affine_fit best, affine_fit rival)
+{
+    const vmask better = lane_less(rival.error, best.error);
+    return (affine_fit){lane_select(better, rival.step, best.step), lane_select(better, rival.offset, best.offset),
+                        lane_min(rival.error, best.error)};
+}
+
+/* Goes round from -1/2 to 1/2 by the golden ratio. */
+LANE_FN float golden_turn(int k)
+{
+    return (float)(int32_t)((uint32_t)k * 0x9e3779b9U) * 0x1p-32f;
+}
+
 LANE_FN void centre_group(centred_group *c, const lane_block *b, grid g, int group)
 {
     const int at = group * g.group_size;
@@ -71,9 +84,7 @@ LANE_FN affine_fit improve_fit(affine_fit best, const lane_block *b, grid g, con
         offset = b->dmin * lane_round(lane_clamp(ideal * per_dmin, -g.max_scale, 0.0f));
         error = lane_fma((offset - ideal) * c->total_cost, offset - ideal, error);
     }
-    const vmask better = lane_less(error, best.error);
-    return (affine_fit){lane_select(better, step, best.step), lane_select(better, offset, best.offset),
-                        lane_min(error, best.error)};
+    return better_fit(best, (affine_fit){step, offset, error});
 }
 
 /* For each candidate, how many levels a group's range covers, and on which its lowest weight lands. */
@@ -89,9 +100,8 @@ LANE_FN void plan_affine_sweep(affine_sweep *sweep, const lane_block *b, grid g,
     const int middle = (sweep->count < search.count ? sweep->count : search.count) / 2;
     for (int k = 0; k < sweep->count; k++) {
         const float stretch = search.stretch + sweep_offset(b, search.sweep, k, sweep->count, search.count);
-        const float turn = (float)(int32_t)((uint32_t)(k - middle) * 0x9e3779b9U) * 0x1p-32f;
         sweep->span[k] = g.highest + stretch;
-        sweep->start[k] = -0.5f * stretch - search.slide * turn;
+        sweep->start[k] = -0.5f * stretch - search.slide * golden_turn(k - middle);
     }
 }
 
@@ -123,6 +133,13 @@ LANE_FN affine_fit fit_affine_group(const lane_block *b, grid g, const affine_sw
     return best;
 }
 
+/* The types with several groups store no positive offset. */
+LANE_FN extent extent_from_zero(const lane_block *b, grid g, int group)
+{
+    const extent e = group_extent(b, g, group);
+    return (extent){lane_min(e.low, lane_zero()), e.high};
+}
+
 LANE_FN void fit_affine(lane_block *b, grid g, affine_search search)
 {
     affine_sweep sweep;
@@ -139,8 +156,7 @@ LANE_FN void fit_affine(lane_block *b, grid g, affine_search search)
     vf widest = lane_zero();
     vf deepest = lane_zero();
     for (int group = 0; group < g.n_groups; group++) {
-        extent e = group_extent(b, g, group);
-        e.low = lane_min(e.low, lane_zero()); /* these types store no positive offset */
+        const extent e = extent_from_zero(b, g, group);
         widest = lane_max(widest, e.high - e.low);
         deepest = lane_max(deepest, -e.low);
         extents[group] = e;

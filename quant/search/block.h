@@ -1,9 +1,10 @@
 /* The block that a lane works on, the grid that it rounds to, and the passes that every search shares.
  *
- * An encoder has three steps: fit the scales (scaled.h, affine.h), round under them (round_block), and pack. */
+ * An encoder has three steps: fit the scales (scaled.h, affine.h), round under them (rounding.h), and pack. */
 #ifndef GK_QUANT_SEARCH_BLOCK_H
 #define GK_QUANT_SEARCH_BLOCK_H
 
+#include "quant/backend.h"
 #include "quant/formats/half.h"
 #include "quant/formats/layouts.h"
 #include "quant/lane/lane.h"
@@ -37,6 +38,7 @@ typedef struct lane_block {
     /* One value a column, in (0, 1], or NULL. All lanes share it, because they hold the same columns. */
     const float *importance;
     effort effort;
+    const struct gk_feedback *feedback; /* or NULL */
 } lane_block;
 
 /* The values that a format can store. */

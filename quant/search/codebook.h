@@ -121,7 +121,7 @@ LANE_FN step_moments round_shifted_span(lane_block *b, const codebook_work *w, c
     return (step_moments){lane_select(lower, down.qq, up.qq), lane_select(lower, down.qx, up.qx)};
 }
 
-/* Gives each point its index under the fitted steps, and then fits d again to those points. ggml enlarges d to undo
+/* Finds each point under the fitted steps, and then fits d again to those points. ggml enlarges d to undo
  * the shrinkage of least squares. Under this search that raises KL divergence, on GPT-2 and on SmolLM2. */
 LANE_FN void round_to_points(lane_block *b, const codebook_work *w, codebook book)
 {
@@ -141,7 +141,12 @@ LANE_FN void round_to_points(lane_block *b, const codebook_work *w, codebook boo
         total = (step_moments){lane_fma(unit * unit, m.qq, total.qq), lane_fma(unit, m.qx, total.qx)};
     }
     b->d = to_half_precision(lane_max(total.qx / total.qq, lane_zero()));
+}
 
+/* Turns the points' levels into their indices in the codebook. */
+LANE_FN void index_points(lane_block *b, codebook book)
+{
+    const codebook_levels *levels = book.levels;
     for (int p = 0; p < MAX_BLOCK_WEIGHTS / levels->point_weights; p++) {
         vu number = lane_splat_word(0);
         LANE_UNROLL

@@ -28,6 +28,15 @@ typedef struct codebook_work {
     point_sums sums[MAX_BLOCK_WEIGHTS / 4];
 } codebook_work;
 
+/* Sets y for eight weights, by their stored signs. */
+LANE_FN void strip_signs(const lane_block *b, codebook_work *w, int first)
+{
+    const vu signs = b->signs[first / 8];
+    LANE_UNROLL
+    for (int i = 0; i < 8; i++)
+        w->y[first + i] = lane_from_bits(lane_bits(b->x[first + i]) ^ signs >> i << 31);
+}
+
 /* Where signs must be even and are not, the weight whose wrong sign costs least takes it. */
 LANE_FN void take_signs(lane_block *b, codebook_work *w, codebook book, int first)
 {
@@ -45,9 +54,21 @@ LANE_FN void take_signs(lane_block *b, codebook_work *w, codebook book, int firs
     if (book.even_signs)
         signs ^= parity << (cheapest & 7U);
     b->signs[first / 8] = signs;
+    strip_signs(b, w, first);
+}
+
+/* Sums the point of y that starts at `at`, and returns `energy` with its cost-weighted squares added. */
+LANE_FN vf sum_point(const lane_block *b, codebook_work *w, int n, int at, vf energy)
+{
+    point_sums sums = {lane_zero(), lane_zero(), lane_zero()};
     LANE_UNROLL
-    for (int i = 0; i < 8; i++)
-        w->y[first + i] = lane_from_bits(lane_bits(b->x[first + i]) ^ signs >> i << 31);
+    for (int i = at; i < at + n; i++) {
+        const vf weighted = b->cost[i] * w->y[i];
+        sums = (point_sums){sums.cost + b->cost[i], sums.y + weighted, sums.size + lane_abs(weighted)};
+        energy = lane_fma(weighted, w->y[i], energy);
+    }
+    w->sums[at / n] = sums;
+    return energy;
 }
 
 /* Sums a group's points, and returns its typical large weight: the mean magnitude, weighted by cost and magnitude. */
@@ -59,17 +80,13 @@ LANE_FN vf prepare_group(lane_block *b, codebook_work *w, codebook book, int gro
     for (int at = group * book.group_size; at < (group + 1) * book.group_size; at += n) {
         if (!book.shift_span && at % 8 == 0)
             take_signs(b, w, book, at);
-        point_sums sums = {lane_zero(), lane_zero(), lane_zero()};
-        LANE_UNROLL
-        for (int i = at; i < at + n; i++) {
-            if (book.shift_span)
+        if (book.shift_span) {
+            LANE_UNROLL
+            for (int i = at; i < at + n; i++)
                 w->y[i] = b->x[i];
-            const vf weighted = b->cost[i] * w->y[i];
-            sums = (point_sums){sums.cost + b->cost[i], sums.y + weighted, sums.size + lane_abs(weighted)};
-            energy = lane_fma(weighted, w->y[i], energy);
         }
-        w->sums[at / n] = sums;
-        size += sums.size;
+        energy = sum_point(b, w, n, at, energy);
+        size += w->sums[at / n].size;
     }
     return energy / (size + 1e-30f);
 }
@@ -114,6 +131,11 @@ LANE_FN vu level_field(const codebook_levels *levels, vu point, int i)
     return point >> i * levels->level_bits & ((1U << levels->level_bits) - 1U);
 }
 
+LANE_FN vf level_in(const codebook_levels *levels, vu point, int i)
+{
+    return levels->lowest + lane_from_word(lane_lookup(levels->above_lowest, level_field(levels, point, i)));
+}
+
 /* The weights that are rounded together: those that share a shift, or else a whole group. */
 LANE_FN int span_of(codebook book)
 {
@@ -134,11 +156,8 @@ LANE_FN moments round_span(const lane_block *b, const codebook_work *w, codebook
     LANE_KEEP_LOOP
     for (int p = 0; p < n_points; p++) {
         LANE_UNROLL
-        for (int i = 0; i < n; i++) {
-            const vf level =
-                levels->lowest + lane_from_word(lane_lookup(levels->above_lowest, level_field(levels, points[p], i)));
-            m = add_moments(m, b->cost[first + p * n + i], w->y[first + p * n + i], level);
-        }
+        for (int i = 0; i < n; i++)
+            m = add_moments(m, b->cost[first + p * n + i], w->y[first + p * n + i], level_in(levels, points[p], i));
     }
     return m;
 }

@@ -28,7 +28,7 @@ static const effort efforts[] = {
 #define OUTPUT_EMPHASIS .weighted = {.linear = 0.3f}, .plain = {.square = 1.5f}
 
 typedef struct tuning {
-    scaled_search q4_0, q5_0, iq4_nl, q3_k, q6_k, iq4_xs;
+    scaled_search q4_0, q5_0, q8_0, iq4_nl, q3_k, q6_k, iq4_xs;
     affine_search q4_1, q5_1, q2_k, q4_k, q5_k;
     codebook_search iq1_s, iq1_m, iq2_xxs, iq2_xs, iq2_s, iq3_xxs, iq3_s;
     scaled_search ternary, q2_0;
@@ -39,6 +39,7 @@ typedef struct tuning {
 static const tuning tuned = {
     .q4_0   = {.count = 10, .reach = 8.4f,  .sweep = 5,    USUAL_EMPHASIS},
     .q5_0   = {.count = 10, .reach = 15.2f, .sweep = 7,    USUAL_EMPHASIS},
+    .q8_0   = {.count = 2,  .reach = 126,   .sweep = 2,    USUAL_EMPHASIS}, /* only under error feedback */
     .iq4_nl = {.count = 10, .reach = 127,   .sweep = 50,   USUAL_EMPHASIS},
     .iq4_xs = {.count = 10, .reach = 127,   .sweep = 50,   .top_scale = 26,  USUAL_EMPHASIS},
     .q3_k   = {.count = 10, .reach = 4.4f,  .sweep = 4.6f, .top_scale = 27,  USUAL_EMPHASIS},

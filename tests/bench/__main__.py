@@ -10,6 +10,7 @@ from pathlib import Path
 from support.devices import hide_gpus
 
 from .audit import measure_audit
+from .calibration import measure_calibration
 from .common import Bench
 from .conversion import measure_convert
 from .encoders import measure_encoders
@@ -17,6 +18,7 @@ from .files import measure_files, measure_many, measure_memory, measure_start
 from .gpu import measure_gpu
 from .hashing import measure_hash
 from .quality import measure_efforts, measure_low_bit_quality, measure_quality
+from .targets import MODELS, measure_targets
 
 SPEED = {
     "encoders": measure_encoders,
@@ -29,7 +31,13 @@ SPEED = {
     "convert": measure_convert,
     "gpu": measure_gpu,
 }
-QUALITY = {"quality": measure_quality, "low-bit": measure_low_bit_quality, "efforts": measure_efforts}
+QUALITY = {
+    "quality": measure_quality,
+    "low-bit": measure_low_bit_quality,
+    "efforts": measure_efforts,
+    "targets": measure_targets,
+    "calibration": measure_calibration,
+}
 
 
 def processor() -> str:
@@ -46,6 +54,7 @@ def main() -> int:
     texts = Path(__file__).resolve().parents[3] / "shared" / "text"
     parser.add_argument("--texts", type=Path, default=texts, help="holds calibration.txt and evaluation.txt")
     parser.add_argument("--chunks", type=int, default=16, help="of 512 tokens, for quality")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS), help="for targets")
     args = parser.parse_args()
     if unknown := set(args.parts) - {*SPEED, *QUALITY}:
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
@@ -56,7 +65,7 @@ def main() -> int:
     hide_gpus()
     print(f"Processor: {processor()}")
     with tempfile.TemporaryDirectory(prefix="bench-", dir=args.scratch or cache) as scratch:
-        bench = Bench(ggufkit, build, peer, cache, Path(scratch), args.threads, args.texts, args.chunks)
+        bench = Bench(ggufkit, build, peer, cache, Path(scratch), args.threads, args.texts, args.chunks, args.models)
         for part in args.parts or SPEED:
             (SPEED | QUALITY)[part](bench)
     return 1 if bench.missed else 0

@@ -41,6 +41,7 @@ class Bench:
     threads: int
     texts: Path  # holds calibration.txt and evaluation.txt
     chunks: int
+    models: list[str]
     missed: list[str] = field(default_factory=list)
 
     def expect(self, met: bool, target: str) -> None:

@@ -49,7 +49,7 @@ int main(int argc, char **argv)
     for (size_t t = 0, n_types = encodable_types(types); t < n_types; t++) {
         if (gk_type_block_weights(types[t]) == 1 || types[t] > LIBGGML_LAST_TYPE)
             continue;
-        const gk_tile tile = {GK_TYPE_F32, types[t], weights, ours, ROWS, COLUMNS, importance, GK_EFFORT_DEFAULT};
+        const gk_tile tile = {GK_TYPE_F32, types[t], weights, ours, ROWS, COLUMNS, importance, GK_EFFORT_DEFAULT, NULL};
         double our_time = INFINITY;
         double their_time = INFINITY;
         for (int round = 0; round < ROUNDS; round++) { /* in turns, so that a slow spell hits both */

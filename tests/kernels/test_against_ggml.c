@@ -30,7 +30,7 @@ static _Alignas(64) uint8_t our_blocks[4 * COUNT], their_blocks[4 * COUNT];
 
 static void encode_both(gk_type type, const float *columns, gk_effort effort)
 {
-    const gk_tile tile = {GK_TYPE_F32, type, weights, our_blocks, ROWS, COLUMNS, columns, effort};
+    const gk_tile tile = {GK_TYPE_F32, type, weights, our_blocks, ROWS, COLUMNS, columns, effort, NULL};
     float peak = 0.0f;
     assert_int_equal(backend->encode(backend, &tile, &peak, NULL), GK_OK);
     assert_int_equal(ggml.encode((int)type, weights, their_blocks, 0, ROWS, COLUMNS, columns),

@@ -1,0 +1,113 @@
+#include "quant/feedback/panel.h"
+
+#include "libgguf/checked.h"
+#include "quant/blas.h"
+#include "quant/decode.h"
+#include "quant/formats.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The turns whose errors go on to the rest of the row in one product. Every block divides it. */
+#define SPAN 256
+
+typedef struct work {
+    const gk_panel *panel;
+    const gk_blas *blas;
+    gk_type type;
+    size_t block;                       /* weights */
+    float staged[GK_PANEL_ROWS * SPAN]; /* one block of each row, by column */
+    uint8_t encoded[GK_PANEL_ROWS * SPAN];
+    float rows[]; /* by turn: the weights as corrected so far, and once they are rounded their errors */
+} work;
+
+/* Rounds the block whose turns start at `first`, and leaves in its place what the decoder will miss. */
+static gk_status round_block(work *w, size_t first, uint8_t *target, gk_error *err)
+{
+    const gk_factor *f = w->panel->factor;
+    const size_t start = f->columns[first] / w->block * w->block;
+    uint8_t columns[SPAN];
+    for (size_t turn = 0; turn < w->block; turn++)
+        columns[turn] = (uint8_t)(f->columns[first + turn] - start);
+    for (size_t row = 0; row < w->panel->n_rows; row++) {
+        for (size_t turn = 0; turn < w->block; turn++)
+            w->staged[row * w->block + columns[turn]] = w->rows[row * f->n + first + turn];
+    }
+
+    const gk_feedback feedback = {.columns = columns, .carry = f->carry + first * (f->n + 1), .stride = f->n};
+    const gk_tile tile = {.source_type = GK_TYPE_F32,
+                          .target_type = w->type,
+                          .source = w->staged,
+                          .target = w->encoded,
+                          .n_rows = w->panel->n_rows,
+                          .row_length = w->block,
+                          .importance = f->importance + start,
+                          .effort = w->panel->effort,
+                          .feedback = &feedback};
+    float peak;
+    GK_TRY(w->panel->backend->encode(w->panel->backend, &tile, &peak, err));
+
+    gk_format_of(w->type)->decode(w->encoded, w->staged, tile.n_rows);
+    const size_t n_bytes = gk_type_block_bytes(w->type);
+    for (size_t row = 0; row < tile.n_rows; row++) {
+        memcpy(target + gk_bytes_of(w->type, row * f->n + start), w->encoded + row * n_bytes, n_bytes);
+        for (size_t turn = 0; turn < w->block; turn++)
+            w->rows[row * f->n + first + turn] -= w->staged[row * w->block + columns[turn]];
+    }
+    return GK_OK;
+}
+
+/* Turns what a block misses into its errors: what each weight missed once the earlier ones had corrected it. */
+static void find_errors(work *w, size_t first)
+{
+    const gk_factor *f = w->panel->factor;
+    w->blas->cblas_strsm(GK_BLAS_ROW_MAJOR, GK_BLAS_RIGHT, GK_BLAS_UPPER, GK_BLAS_PLAIN, GK_BLAS_NON_UNIT,
+                         (int)w->panel->n_rows, (int)w->block, 1, f->carry + first * (f->n + 1), (int)f->n,
+                         w->rows + first, (int)f->n);
+}
+
+/* Has the turns from `middle` to `end` make up for the errors of those from `first` to `middle`. */
+static void correct(work *w, size_t first, size_t middle, size_t end)
+{
+    const gk_factor *f = w->panel->factor;
+    const int n = (int)f->n;
+    if (middle < end)
+        w->blas->cblas_sgemm(GK_BLAS_ROW_MAJOR, GK_BLAS_PLAIN, GK_BLAS_PLAIN, (int)w->panel->n_rows,
+                             (int)(end - middle), (int)(middle - first), -1, w->rows + first, n,
+                             f->carry + first * f->n + middle, n, 1, w->rows + middle, n);
+}
+
+static gk_status round_rows(work *w, void *target, gk_error *err)
+{
+    const gk_factor *f = w->panel->factor;
+    for (size_t row = 0; row < w->panel->n_rows; row++) {
+        for (size_t turn = 0; turn < f->n; turn++)
+            w->rows[row * f->n + turn] = w->panel->weights[row * f->n + f->columns[turn]];
+    }
+    for (size_t span = 0; span < f->n; span += SPAN) {
+        const size_t end = gk_min(span + SPAN, f->n);
+        for (size_t first = span; first < end; first += w->block) {
+            GK_TRY(round_block(w, first, target, err));
+            find_errors(w, first);
+            correct(w, first, first + w->block, end);
+        }
+        correct(w, span, end, f->n);
+    }
+    return GK_OK;
+}
+
+gk_status gk_panel_encode(const gk_panel *panel, gk_type type, void *target, gk_error *err)
+{
+    const gk_blas *blas;
+    GK_TRY(gk_blas_load(&blas, err));
+    work *w = malloc(sizeof *w + panel->n_rows * panel->factor->n * sizeof(float));
+    if (!w)
+        return gk_fail_memory(err);
+    w->panel = panel;
+    w->blas = blas;
+    w->type = type;
+    w->block = gk_type_block_weights(type);
+    const gk_status status = round_rows(w, target, err);
+    free(w);
+    return status;
+}
