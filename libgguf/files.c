@@ -1,5 +1,7 @@
 #include "libgguf/files.h"
 
+#include "libgguf/error.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -76,6 +78,17 @@ bool gk_paths_collide(const char *a, const char *b)
     free(folder_a);
     free(folder_b);
     return collide;
+}
+
+bool gk_is_no_answer(int code)
+{
+    return code == EIO || code == ENOMEM || code == EMFILE || code == ENFILE;
+}
+
+gk_status gk_path_allows(const char *path, int mode, bool *allows, gk_error *err)
+{
+    *allows = faccessat(AT_FDCWD, path, mode, AT_EACCESS) == 0;
+    return *allows || !gk_is_no_answer(errno) ? GK_OK : gk_fail_system(err, errno, "%s: cannot open", path);
 }
 
 int gk_write_at(int fd, uint64_t offset, const void *data, size_t n_bytes)

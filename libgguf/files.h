@@ -3,6 +3,8 @@
 #ifndef GK_LIBGGUF_FILES_H
 #define GK_LIBGGUF_FILES_H
 
+#include <ggufkit/base.h>
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -21,6 +23,12 @@ char *gk_path_follow(const char *path);
 
 /* Whether two paths name one file, or would once it is created. */
 bool gk_paths_collide(const char *a, const char *b);
+
+/* Whether an errno says that the system could not answer, and so nothing about the file. */
+bool gk_is_no_answer(int code);
+
+/* Whether a file is there, and open to this process in access()'s `mode`. Fails only if the system cannot tell. */
+gk_status gk_path_allows(const char *path, int mode, bool *allows, gk_error *err);
 
 /* Writes all the bytes. Returns 0 or an errno. */
 int gk_write_at(int fd, uint64_t offset, const void *data, size_t n_bytes);

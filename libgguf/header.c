@@ -101,8 +101,17 @@ static gk_status fail_in_entry(gk_error *err, gk_status status, const char *kind
     return gk_fail_in(err, status, "%s '%.*s'", kind, (int)gk_min(name.length, SHOWN_NAME_BYTES), name.data);
 }
 
+static gk_status check_name(const parser *p, gk_string name, gk_error *err)
+{
+    if (name.length <= GK_MAX_NAME_BYTES)
+        return GK_OK;
+    p->header->fault = GK_RULE_HEADER_LIMIT;
+    return gk_fail(err, GK_ERR_UNSUPPORTED, "its name is damaged, or past the limit of %d bytes", GK_MAX_NAME_BYTES);
+}
+
 static gk_status parse_key(parser *p, gk_key *key, gk_error *err)
 {
+    GK_TRY(check_name(p, (gk_string){key->name, key->name_length}, err));
     gk_value_type type = gk_cursor_u32(&p->cursor);
     gk_status status = gk_value_take(&p->cursor, type, &key->value, err);
     if (status == GK_ERR_UNSUPPORTED)
@@ -110,8 +119,11 @@ static gk_status parse_key(parser *p, gk_key *key, gk_error *err)
     return status == GK_OK ? check_overrun(p, err) : status;
 }
 
-static gk_status parse_tensor(parser *p, gk_tensor *tensor, gk_error *err)
+static gk_status parse_tensor(parser *p, gk_string name, gk_tensor *tensor, gk_error *err)
 {
+    if (memchr(name.data, 0, name.length))
+        return gk_fail(err, GK_ERR_FORMAT, "its name holds a NUL byte");
+    GK_TRY(check_name(p, name, err));
     tensor->n_dims = gk_cursor_u32(&p->cursor);
     if (tensor->n_dims > GK_MAX_DIMS)
         return gk_fail(err, GK_ERR_FORMAT, "it has %" PRIu32 " dimensions, and the most is %d", tensor->n_dims,
@@ -138,8 +150,7 @@ static gk_status parse_entries(parser *p, gk_error *err)
     for (size_t i = 0; i < header->n_tensors; i++) {
         gk_string name = gk_cursor_string(&p->cursor);
         header->tensors[i] = (gk_tensor){.name = name.data, .index = i};
-        gk_status status = memchr(name.data, 0, name.length) ? gk_fail(err, GK_ERR_FORMAT, "its name holds a NUL byte")
-                                                             : parse_tensor(p, &header->tensors[i], err);
+        gk_status status = parse_tensor(p, name, &header->tensors[i], err);
         if (status != GK_OK)
             return fail_in_entry(err, status, "tensor", name, i);
         p->names_size += name.length + 1;

@@ -1,6 +1,7 @@
 #include "libgguf/lock.h"
 
 #include "libgguf/error.h"
+#include "libgguf/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,12 +13,17 @@ static gk_status lock(int fd, const char *path, gk_error *err)
 {
     struct stat held;
     struct stat named;
-    if (fstat(fd, &held) != 0 || !S_ISREG(held.st_mode))
+    if (fstat(fd, &held) != 0)
+        return gk_fail_system(err, errno, "%s: cannot open", path);
+    if (!S_ISREG(held.st_mode))
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: it is in the way, and is not a regular file", path);
     /* A file system with no locks fails in another way, and is used without. The last holder may have removed
      * the file between our opening and our locking. */
-    if ((flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) || stat(path, &named) != 0 ||
-        named.st_ino != held.st_ino)
+    const bool is_taken = flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    const bool has_name = !is_taken && stat(path, &named) == 0;
+    if (!has_name && gk_is_no_answer(errno))
+        return gk_fail_system(err, errno, "%s: cannot open", path);
+    if (!has_name || named.st_ino != held.st_ino)
         return gk_fail(err, GK_ERR_BUSY, "%s: another run is making this output", path);
     return GK_OK;
 }

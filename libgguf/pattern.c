@@ -15,6 +15,8 @@ struct gk_pattern {
 
 static gk_status fail(const char *place, int code, gk_error *err)
 {
+    if (code == PCRE2_ERROR_HEAP_FAILED || code == PCRE2_ERROR_NOMEMORY)
+        return gk_fail_memory(err);
     PCRE2_UCHAR reason[160];
     pcre2_get_error_message(code, reason, sizeof reason);
     return gk_fail(err, GK_ERR_ARGUMENT, "%s: %s", place, (const char *)reason);

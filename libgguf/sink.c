@@ -45,18 +45,28 @@ struct gk_sink {
     char *temp_path;
     gk_relay *relay; /* or NULL */
     void *relay_context;
+
+    /* What a reopened file was like. Read at once, so that a failure to read is not taken for damage. */
+    bool is_reopened;
+    struct stat facts;
+    char start[GK_MAGIC_BYTES];
 };
 
 /* ---- What may be written ---- */
 
-static bool is_input(const struct stat *file, const gk_output_options *options)
+/* Fails with `words` if `file`, which is at `path`, is an input. */
+static gk_status refuse_input(const char *path, const struct stat *file, const gk_output_options *options,
+                              const char *words, gk_error *err)
 {
-    for (const char *const *path = options->inputs; path && *path; path++) {
+    bool is_input = options->source && gk_model_has_file(options->source, file);
+    for (const char *const *name = options->inputs; name && *name && !is_input; name++) {
         struct stat input;
-        if (stat(*path, &input) == 0 && input.st_dev == file->st_dev && input.st_ino == file->st_ino)
-            return true;
+        if (stat(*name, &input) == 0)
+            is_input = input.st_dev == file->st_dev && input.st_ino == file->st_ino;
+        else if (gk_is_no_answer(errno))
+            return gk_fail_system(err, errno, "%s: cannot open", *name);
     }
-    return options->source && gk_model_has_file(options->source, file);
+    return is_input ? gk_fail(err, GK_ERR_ARGUMENT, "%s: %s", path, words) : GK_OK;
 }
 
 static gk_status fail_exists(const char *path, gk_error *err)
@@ -73,11 +83,12 @@ gk_status gk_sink_check(const char *path, const gk_output_options *options, gk_e
 
     struct stat file;
     if (stat(path, &file) == 0) {
-        if (is_input(&file, &known))
-            return gk_fail(err, GK_ERR_ARGUMENT, "%s: the output is the same file as the input", path);
+        GK_TRY(refuse_input(path, &file, &known, "the output is the same file as the input", err));
         if (!S_ISREG(file.st_mode))
             return gk_fail(err, GK_ERR_ARGUMENT, "%s: the output is a %s, not a regular file", path,
                            S_ISDIR(file.st_mode) ? "directory" : "device or a pipe");
+    } else if (gk_is_no_answer(errno)) {
+        return gk_fail_system(err, errno, "%s: cannot create", path);
     }
     bool exists = lstat(path, &file) == 0; /* as a link to nothing does */
     if (!exists && errno != ENOENT)
@@ -406,9 +417,7 @@ static gk_status stat_partial(const gk_sink *sink, const gk_output_options *opti
 {
     if (fstat(sink->fd, partial) != 0)
         return gk_fail_system(err, errno, "%s: cannot open", sink->temp_path);
-    if (is_input(partial, options))
-        return gk_fail(err, GK_ERR_ARGUMENT, "%s: the output needs this name, which an input has", sink->temp_path);
-    return GK_OK;
+    return refuse_input(sink->temp_path, partial, options, "the output needs this name, which an input has", err);
 }
 
 /* Sets has_temp_name if there is a file to go on with. */
@@ -417,11 +426,16 @@ static gk_status find_partial(gk_sink *sink, const gk_output_options *options, g
     GK_TRY(gk_open_locked(sink->temp_path, false, &sink->fd, err));
     if (sink->fd < 0)
         return GK_OK;
-    struct stat partial;
+    sink->is_reopened = true;
+    GK_TRY(stat_partial(sink, options, &sink->facts, err));
+    if (pread(sink->fd, sink->start, sizeof sink->start, 0) < 0)
+        return gk_fail_system(err, errno, "%s: cannot read", sink->temp_path);
     struct stat output;
-    GK_TRY(stat_partial(sink, options, &partial, err));
+    const bool has_output = lstat(sink->path, &output) == 0;
+    if (!has_output && gk_is_no_answer(errno))
+        return gk_fail_system(err, errno, "%s: cannot open", sink->path);
     /* Publishing links the new name, and then removes this one. */
-    if (lstat(sink->path, &output) == 0 && output.st_ino == partial.st_ino)
+    if (has_output && output.st_ino == sink->facts.st_ino)
         unlink(sink->temp_path);
     else
         sink->has_temp_name = true;
@@ -446,13 +460,13 @@ gk_status gk_sink_reopen(const char *path, const char *suffix, const gk_output_o
 
 bool gk_sink_starts_with(const gk_sink *sink, const void *magic)
 {
-    char start[GK_MAGIC_BYTES] = {0};
-    return pread(sink->fd, start, sizeof start, 0) >= 0 && memcmp(start, magic, sizeof start) == 0;
+    return memcmp(sink->start, magic, sizeof sink->start) == 0;
 }
 
 bool gk_sink_stat(const gk_sink *sink, struct stat *file)
 {
-    return fstat(sink->fd, file) == 0;
+    *file = sink->facts;
+    return sink->is_reopened || fstat(sink->fd, file) == 0;
 }
 
 /* ---- Filled by several processes ---- */

@@ -62,9 +62,10 @@ void gk_sink_leave(gk_sink *sink);
 gk_status gk_sink_reopen(const char *path, const char *suffix, const gk_output_options *options, gk_sink **out,
                          gk_error *err);
 
-/* Whether a reopened file has the four bytes of `magic` at its start. One that is shorter counts as having zeros. */
+/* Whether a file had the four bytes of `magic` at its start when it was reopened. A shorter one counts as zeros. */
 bool gk_sink_starts_with(const gk_sink *sink, const void *magic);
 
+/* Of a reopened file, as it was then. */
 bool gk_sink_stat(const gk_sink *sink, struct stat *file);
 
 /* ---- A file that several processes fill ---- */

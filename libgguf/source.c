@@ -2,6 +2,7 @@
 
 #include "libgguf/checked.h"
 #include "libgguf/error.h"
+#include "libgguf/files.h"
 #include "libgguf/options.h"
 #include "libgguf/sources/gzip.h"
 
@@ -18,10 +19,11 @@
 #define st_ctim st_ctimespec
 #endif
 
-static gk_status open_regular(const char *path, int *fd, struct stat *info, gk_error *err)
+static gk_status open_regular(const char *path, int *fd, struct stat *info, bool *is_missing, gk_error *err)
 {
     /* Without O_NONBLOCK, opening a pipe would wait for a writer. A regular file ignores it. */
     *fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    *is_missing = *fd < 0 && errno == ENOENT;
     if (*fd < 0)
         return gk_fail_system(err, errno, "cannot open");
 
@@ -42,9 +44,8 @@ static gk_status open_local(gk_source *source, const char *path, gk_error *err)
     if (!(source->local_path = strdup(path)))
         return gk_fail_memory(err);
     struct stat info = {0};
-    const gk_status status = open_regular(path, &source->fd, &info, err);
+    const gk_status status = open_regular(path, &source->fd, &info, &source->is_missing, err);
     source->has_fd = status == GK_OK;
-    source->is_missing = status != GK_OK && access(path, F_OK) != 0 && errno == ENOENT;
     source->size = (uint64_t)info.st_size;
     source->device = info.st_dev;
     source->inode = info.st_ino;
@@ -151,10 +152,17 @@ int gk_source_descriptor(const gk_source *source)
     return source->has_fd && !source->gzip ? source->fd : -1;
 }
 
+/* By its name, which another file may have taken. If the system cannot tell, the open file stands in. */
+static bool get_facts(const gk_source *source, struct stat *file)
+{
+    return stat(source->local_path, file) == 0 ||
+           (gk_is_no_answer(errno) && source->has_fd && fstat(source->fd, file) == 0);
+}
+
 uint64_t gk_source_stamp(const gk_source *source)
 {
     struct stat file;
-    if (source->local_path && stat(source->local_path, &file) == 0) {
+    if (source->local_path && get_facts(source, &file)) {
         const int64_t facts[] = {(int64_t)file.st_ino, file.st_size,        file.st_mtim.tv_sec,
                                  file.st_mtim.tv_nsec, file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
         return XXH3_64bits(facts, sizeof facts);
@@ -201,7 +209,8 @@ gk_status gk_source_read_stored(const gk_source *source, uint64_t offset, void *
 
     int fd;
     struct stat info = {0};
-    GK_TRY(open_regular(source->local_path, &fd, &info, err));
+    bool is_missing;
+    GK_TRY(open_regular(source->local_path, &fd, &info, &is_missing, err));
     gk_status status = gk_source_is(source, &info)
                            ? read_fully(fd, offset, buffer, n_bytes, err)
                            : gk_fail(err, GK_ERR_IO, "the file was replaced while it was being read");

@@ -29,6 +29,19 @@ size_t gk_utf8_decode(const char *text, size_t length, uint32_t *code)
     return n;
 }
 
+size_t gk_utf8_span(const char *text, size_t length)
+{
+    size_t at = 0;
+    while (at < length) {
+        uint32_t code;
+        const size_t n = (uint8_t)text[at] < 0x80 ? 1 : gk_utf8_decode(text + at, length - at, &code);
+        if (n == 0)
+            break;
+        at += n;
+    }
+    return at;
+}
+
 bool gk_is_control(uint32_t code)
 {
     return code < 0x20 || (code >= 0x7f && code <= 0x9f) ||     /* C0, DEL and C1 */

@@ -9,6 +9,14 @@
 /* Decodes the character that starts `text`. Returns its length in bytes, or 0 if it is not UTF-8. */
 size_t gk_utf8_decode(const char *text, size_t length, uint32_t *code);
 
+/* How many bytes at the start of `text` are UTF-8. */
+size_t gk_utf8_span(const char *text, size_t length);
+
+static inline bool gk_is_utf8(const char *text, size_t length)
+{
+    return gk_utf8_span(text, length) == length;
+}
+
 /* Whether a terminal might act on a character: C0, DEL, C1, line separators and direction controls. */
 bool gk_is_control(uint32_t code);
 

@@ -129,19 +129,10 @@ gk_status gk_text_tidy(gk_buffer *text, gk_error *err)
     return GK_OK;
 }
 
-static bool is_utf8(const gk_buffer *text)
-{
-    uint32_t code;
-    for (size_t at = 0, n; at < text->size; at += n)
-        if ((n = gk_utf8_decode((const char *)text->bytes + at, text->size - at, &code)) == 0)
-            return false;
-    return true;
-}
-
 static gk_status decode(const char *path, const gk_text_kind *kind, gk_buffer *text, gk_error *err)
 {
     GK_TRY(gk_text_tidy(text, err));
-    if (memchr(text->bytes, 0, text->size) || (kind->verbatim && !is_utf8(text)))
+    if (memchr(text->bytes, 0, text->size) || (kind->verbatim && !gk_is_utf8((const char *)text->bytes, text->size)))
         return gk_fail(err, GK_ERR_FORMAT, "%s: %s: this is not text in UTF-8 or UTF-16", kind->name, path);
     if (kind->verbatim)
         return GK_OK;

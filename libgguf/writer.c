@@ -105,6 +105,13 @@ static char *enter_name(gk_names *names, const char *name, size_t length, size_t
     return NULL;
 }
 
+static gk_status check_name(size_t length, gk_error *err)
+{
+    if (length > GK_MAX_NAME_BYTES)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "its name is past the limit of %d bytes", GK_MAX_NAME_BYTES);
+    return GK_OK;
+}
+
 /* Takes over the value's bytes, if it succeeds. */
 static gk_status store_key(gk_writer *writer, const gk_key *key, gk_error *err)
 {
@@ -119,6 +126,7 @@ static gk_status store_key(gk_writer *writer, const gk_key *key, gk_error *err)
         writer->keys[index].value = key->value;
         return GK_OK;
     }
+    GK_TRY(check_name(key->name_length, err));
     if (writer->n_keys == GK_MAX_KEYS)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "past the limit of %d keys", GK_MAX_KEYS);
     gk_key *keys = with_room(writer->keys, writer->n_keys, sizeof *keys);
@@ -196,6 +204,7 @@ static gk_status store_tensor(gk_writer *writer, gk_tensor tensor, const uint64_
         return gk_fail(err, GK_ERR_ARGUMENT, "duplicate: the name has been added already");
     if (tensor.n_dims > GK_MAX_DIMS)
         return gk_fail(err, GK_ERR_ARGUMENT, "a tensor has at most %d dimensions", GK_MAX_DIMS);
+    GK_TRY(check_name(strlen(tensor.name), err));
     if (writer->n_tensors == GK_MAX_TENSORS)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "past the limit of %d tensors", GK_MAX_TENSORS);
     for (uint32_t i = 0; i < GK_MAX_DIMS; i++)

@@ -193,8 +193,10 @@ static gk_status index_file(gk_imatrix *imatrix, const char *name, const gk_tran
     struct {
         uint32_t n_entries, name_length;
     } start = {0};
-    if (read_at(imatrix, 0, &start, sizeof start, NULL) == GK_OK && start.n_entries >= 1 &&
-        start.n_entries <= MAX_ENTRIES && start.name_length >= 1 && start.name_length <= MAX_NAME_BYTES)
+    if (imatrix->file.size >= sizeof start)
+        GK_TRY(read_at(imatrix, 0, &start, sizeof start, err));
+    if (start.n_entries >= 1 && start.n_entries <= MAX_ENTRIES && start.name_length >= 1 &&
+        start.name_length <= MAX_NAME_BYTES)
         return index_dat(imatrix, start.n_entries, err);
 
     /* Whatever else it is, the GGUF reader knows best what to call it. */

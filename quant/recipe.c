@@ -5,6 +5,7 @@
 #include "libgguf/sources/gzip.h"
 #include "libgguf/textfile.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -111,22 +112,30 @@ static gk_status read_lines(reader *r, const char *path, char *text, gk_error *e
 }
 
 /* A pipe is left unopened, since what is read from it is gone. */
-static bool is_compressed(const char *path)
+static gk_status sniff(const char *path, bool *is_gzip, gk_error *err)
 {
     struct stat info;
+    if (stat(path, &info) != 0)
+        return gk_fail_system(err, errno, "recipe: %s: cannot open", path);
+    if (!S_ISREG(info.st_mode))
+        return GK_OK;
     gk_source source;
-    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode) || gk_source_open(&source, path, NULL, NULL) != GK_OK)
-        return false;
-    const bool is_gzip = gk_gzip_unpack(&source, NULL) == GK_OK && source.gzip;
+    gk_status status = gk_source_open(&source, path, NULL, err);
+    if (status == GK_OK)
+        status = gk_gzip_unpack(&source, err);
+    *is_gzip = source.gzip != NULL;
     gk_source_close(&source);
-    return is_gzip;
+    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "recipe: %s", path);
 }
 
 gk_status gk_recipe_read(const char *path, const gk_transport *transport, gk_rule_handler *handler, void *context,
                          gk_model **donor, bool *estimates, gk_error *err)
 {
     *donor = NULL;
-    if (gk_name_is_url(path) || is_compressed(path)) {
+    bool is_gzip = false;
+    if (!gk_name_is_url(path))
+        GK_TRY(sniff(path, &is_gzip, err));
+    if (gk_name_is_url(path) || is_gzip) {
         const gk_status opened = gk_model_open_with(path, transport, donor, err);
         return opened == GK_ERR_FORMAT
                    ? gk_fail_in(err, opened, "a recipe that is compressed or at a URL must be a model")

@@ -1,6 +1,7 @@
 #include "quant/values.h"
 
 #include "libgguf/checked.h"
+#include "libgguf/documents/load.h"
 #include "libgguf/error.h"
 #include "libgguf/text.h"
 
@@ -135,11 +136,9 @@ static gk_status put_scalar(gk_value_type type, const char *text, gk_buffer *enc
 static gk_status put_string(const char *text, gk_buffer *encoded, gk_error *err)
 {
     const size_t length = strlen(text);
-    for (size_t at = 0, step; at < length; at += step) {
-        uint32_t code;
-        if ((step = gk_utf8_decode(text + at, length - at, &code)) == 0)
-            return gk_fail(err, GK_ERR_ARGUMENT, "the text is not UTF-8, from byte %zu on", at);
-    }
+    const size_t n_sound = gk_utf8_span(text, length);
+    if (n_sound < length)
+        return gk_fail(err, GK_ERR_ARGUMENT, "the text is not UTF-8, from byte %zu on", n_sound);
     return gk_put_value(encoded, GK_VALUE_STRING, &(gk_string){text, length}, err);
 }
 
@@ -147,8 +146,11 @@ static gk_status put_string(const char *text, gk_buffer *encoded, gk_error *err)
 
 static gk_status put_strings(const char *text, gk_buffer *encoded, gk_error *err)
 {
-    json_error_t fault;
-    json_t *array = json_loads(text, JSON_ALLOW_NUL, &fault);
+    gk_error fault;
+    json_t *array;
+    const gk_status status = gk_json_load((gk_string){text, strlen(text)}, JSON_ALLOW_NUL, NULL, &array, &fault);
+    if (status != GK_OK && status != GK_ERR_FORMAT)
+        return gk_fail(err, status, "%s", fault.message);
     bool are_strings = json_is_array(array);
     gk_put_u64(encoded, json_array_size(array));
     for (size_t i = 0; are_strings && i < json_array_size(array); i++) {
@@ -161,7 +163,7 @@ static gk_status put_strings(const char *text, gk_buffer *encoded, gk_error *err
     if (are_strings)
         return gk_buffer_check(encoded, err);
     return gk_fail(err, GK_ERR_ARGUMENT, "an array of strings is JSON, such as [\"a\", \"b\"]%s%s", is_json ? "" : ": ",
-                   is_json ? "" : fault.text);
+                   is_json ? "" : fault.message);
 }
 
 /* Cuts `list` up. Jansson would not do here: it has no u64, and would round an f32 twice. */

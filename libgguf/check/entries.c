@@ -30,13 +30,7 @@ static const struct {
 
 static bool is_utf8(gk_string text)
 {
-    for (size_t at = 0, n; at < text.length; at += n) {
-        uint32_t code;
-        n = (uint8_t)text.data[at] < 0x80 ? 1 : gk_utf8_decode(text.data + at, text.length - at, &code);
-        if (n == 0)
-            return false;
-    }
-    return true;
+    return gk_is_utf8(text.data, text.length);
 }
 
 static void check_text(const gk_key *key, gk_where where, gk_findings *findings)

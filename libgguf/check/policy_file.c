@@ -1,6 +1,7 @@
 /* Reads a policy: lines of NAME = VALUE, with comments after "#". */
 #include "libgguf/check/policy.h"
 
+#include "libgguf/bounds.h"
 #include "libgguf/checked.h"
 #include "libgguf/sizes.h"
 #include "libgguf/textfile.h"
@@ -62,6 +63,8 @@ static gk_status allow_type(gk_policy *policy, const char *name, gk_error *err)
 
 static gk_status require_key(gk_policy *policy, const char *name, gk_error *err)
 {
+    if (policy->n_keys == GK_MAX_KEYS)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "past the limit of %d keys", GK_MAX_KEYS);
     if ((policy->n_keys & (policy->n_keys + 1)) == 0) { /* the room doubles */
         const char **keys = realloc(policy->keys, 2 * (policy->n_keys + 1) * sizeof *keys);
         if (!keys)

@@ -26,18 +26,14 @@ gk_status gk_document_refuse(const char *text, size_t length, const char *otherw
 
 static gk_status check_utf8(const char *text, size_t length, gk_error *err)
 {
-    for (size_t at = 0, n; at < length; at += n) {
-        uint32_t code;
-        n = (uint8_t)text[at] < 0x80 ? text[at] != 0 : gk_utf8_decode(text + at, length - at, &code);
-        if (n > 0)
-            continue;
-        if (at < 16 && text[0] != '{' && text[0] != '<')
-            return gk_document_refuse(text, length, "this is not text in UTF-8 or UTF-16", err);
-        gk_fail(err, GK_ERR_FORMAT, "%s",
-                text[at] ? "this is not text in UTF-8 or UTF-16" : "a zero byte, as an unfinished download leaves");
-        return gk_document_blame(text, at, GK_ERR_FORMAT, err);
-    }
-    return GK_OK;
+    const size_t at = gk_utf8_span(text, strnlen(text, length));
+    if (at == length)
+        return GK_OK;
+    if (at < 16 && text[0] != '{' && text[0] != '<')
+        return gk_document_refuse(text, length, "this is not text in UTF-8 or UTF-16", err);
+    gk_fail(err, GK_ERR_FORMAT, "%s",
+            text[at] ? "this is not text in UTF-8 or UTF-16" : "a zero byte, as an unfinished download leaves");
+    return gk_document_blame(text, at, GK_ERR_FORMAT, err);
 }
 
 gk_status gk_document_decode(gk_buffer *text, gk_error *err)

@@ -2,6 +2,7 @@
 
 #include "libgguf/checked.h"
 #include "libgguf/documents/decode.h"
+#include "libgguf/documents/load.h"
 #include "libgguf/error.h"
 
 #include <stdlib.h>
@@ -49,15 +50,6 @@ static void respell(const char *text, size_t length, gk_buffer *out)
     }
 }
 
-gk_status gk_json_fail(const json_error_t *error, gk_error *err)
-{
-    if (json_error_code(error) == json_error_out_of_memory)
-        return gk_fail_memory(err);
-    if (json_error_code(error) == json_error_premature_end_of_input)
-        return gk_fail(err, GK_ERR_FORMAT, "the JSON ends too soon: the file is truncated");
-    return gk_fail(err, GK_ERR_FORMAT, "not valid JSON: %s", error->text);
-}
-
 gk_status gk_json_expect_object(const char *text, size_t length, gk_error *err)
 {
     size_t at = 0;
@@ -76,11 +68,12 @@ gk_status gk_document_parse(const char *text, size_t length, json_t **out, gk_er
     gk_buffer strict = {0};
     respell(text, length, &strict);
     gk_status status = gk_buffer_check(&strict, err);
-    json_error_t error;
+    const gk_string respelt = {(const char *)strict.bytes, strict.size};
+    size_t at = 0;
     if (status == GK_OK)
-        *out = json_loadb((const char *)strict.bytes, strict.size, JSON_ALLOW_NUL, &error);
-    if (status == GK_OK && !*out)
-        status = gk_fail_in(err, gk_json_fail(&error, err), "line %d", error.line);
+        status = gk_json_load(respelt, JSON_ALLOW_NUL, &at, out, err);
+    if (status == GK_ERR_FORMAT)
+        gk_document_blame(respelt.data, at, status, err);
     free(strict.bytes);
     return status;
 }

@@ -22,7 +22,4 @@ gk_string gk_json_text(const json_t *value);
 /* Fails, saying what the text is, unless it starts as an object does. */
 gk_status gk_json_expect_object(const char *text, size_t length, gk_error *err);
 
-/* Fails with Jansson's cause, without its line. */
-gk_status gk_json_fail(const json_error_t *error, gk_error *err);
-
 #endif

@@ -1,7 +1,9 @@
 #include "libgguf/documents/pieces.h"
 
+#include "libgguf/bounds.h"
 #include "libgguf/checked.h"
 #include "libgguf/documents/decode.h"
+#include "libgguf/documents/load.h"
 #include "libgguf/error.h"
 
 gk_status gk_pieces_blame(const gk_pieces *pieces, gk_status status, gk_error *err)
@@ -23,15 +25,11 @@ gk_status gk_pieces_take(gk_pieces *pieces, json_t **out, gk_error *err)
 {
     gk_pieces_peek(pieces);
     const size_t most = (size_t)GK_DOCUMENT_TREE_MIB << 20;
-    json_error_t error;
-    *out = json_loadb(pieces->text + pieces->at, (size_t)gk_min(pieces->length - pieces->at, most),
-                      JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &error);
-    pieces->at += (size_t)error.position;
-    if (*out)
-        return GK_OK;
-    if ((size_t)error.position == most)
-        gk_fail(err, GK_ERR_FORMAT, "a value is past the limit of %d MiB", GK_DOCUMENT_TREE_MIB);
-    return gk_pieces_blame(pieces, (size_t)error.position == most ? GK_ERR_FORMAT : gk_json_fail(&error, err), err);
+    const gk_string rest = {pieces->text + pieces->at, pieces->length - pieces->at};
+    size_t n_taken;
+    const gk_status status = gk_json_load_first(rest, most, JSON_ALLOW_NUL, &n_taken, out, err);
+    pieces->at += n_taken;
+    return gk_pieces_blame(pieces, status, err);
 }
 
 static gk_status require(gk_pieces *pieces, char mark, gk_error *err)
@@ -81,6 +79,7 @@ gk_status gk_pieces_each(gk_pieces *pieces, char opener, gk_piece_handler *handl
 gk_status gk_document_each(const char *text, size_t length, gk_piece_handler *handler, void *context, gk_error *err)
 {
     GK_TRY(gk_json_expect_object(text, length, err));
+    GK_TRY(gk_json_check_size((gk_string){text, length}, GK_MAX_JSON_PIECES, err));
     gk_pieces pieces = {text, length, 0};
     GK_TRY(gk_pieces_each(&pieces, '{', handler, context, err));
     gk_pieces_peek(&pieces);

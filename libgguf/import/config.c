@@ -1,7 +1,9 @@
 /* Reads config.json, applies the user's changes to it, and finds its architecture. */
 #include "libgguf/import/config.h"
 
+#include "libgguf/checked.h"
 #include "libgguf/documents/json.h"
+#include "libgguf/documents/load.h"
 #include "libgguf/import/checkpoint.h"
 #include "libgguf/import/overrides.h"
 
@@ -91,8 +93,10 @@ static gk_status find_family(gk_checkpoint *c, gk_error *err)
 static json_t *parse_members(const char *members)
 {
     char text[1024];
-    snprintf(text, sizeof text, "{%s}", members);
-    return json_loads(text, 0, NULL);
+    const int length = snprintf(text, sizeof text, "{%s}", members);
+    json_t *parsed;
+    gk_json_load((gk_string){text, gk_min(length, sizeof text - 1)}, 0, NULL, &parsed, NULL);
+    return parsed;
 }
 
 static bool is_among(const json_t *value, const json_t *allowed)
@@ -129,8 +133,9 @@ static gk_status complete(gk_checkpoint *c, gk_error *err)
     json_t *nested = json_object_get(c->document, "text_config");
     json_t *defaults = parse_members(c->family->defaults);
     json_t *fixed = parse_members(c->family->fixed);
-    c->config = json_copy(c->document);
-    const bool is_whole = fixed && (!json_is_object(nested) || json_object_update(c->config, nested) == 0) &&
+    c->config = json_object(); /* json_copy() would pass over a member for which it has no memory */
+    const bool is_whole = fixed && json_object_update(c->config, c->document) == 0 &&
+                          (!json_is_object(nested) || json_object_update(c->config, nested) == 0) &&
                           json_object_update_missing(c->config, defaults) == 0;
     const gk_status status = is_whole ? check_fixed(c, fixed, err) : gk_fail_memory(err);
     json_decref(defaults);

@@ -1,6 +1,8 @@
 #include "libgguf/import/overrides.h"
 
 #include "libgguf/checked.h"
+#include "libgguf/documents/load.h"
+#include "libgguf/text.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -74,12 +76,12 @@ static bool set_member(json_t *object, const char *path, size_t length, const js
 {
     const char *dot = memchr(path, '.', length);
     if (!dot)
-        return length > 0 && json_object_setn_new(object, path, length, json_deep_copy(value)) == 0;
+        return json_object_setn_new(object, path, length, json_deep_copy(value)) == 0;
     const size_t first = (size_t)(dot - path);
     if (!json_is_object(json_object_getn(object, path, first)) &&
         json_object_setn_new(object, path, first, json_object()) != 0)
         return false;
-    return first > 0 && set_member(json_object_getn(object, path, first), dot + 1, length - first - 1, value);
+    return set_member(json_object_getn(object, path, first), dot + 1, length - first - 1, value);
 }
 
 static void remove_member(json_t *object, const char *path)
@@ -103,27 +105,42 @@ static void remove_rivals(json_t *object, const char *key)
     }
 }
 
+static bool is_path(const char *path, size_t length)
+{
+    return length > 0 && length < MAX_KEY_BYTES && path[0] != '.' && path[length - 1] != '.' &&
+           !memmem(path, length, "..", 2) && gk_is_utf8(path, length);
+}
+
+/* JSON, or else a bare word. */
+static gk_status parse_value(const char *text, json_t **value, gk_error *err)
+{
+    gk_error cause;
+    const gk_status status = gk_json_load((gk_string){text, strlen(text)}, 0, NULL, value, &cause);
+    if (status == GK_ERR_FORMAT && !strpbrk(text, "{[\"") && gk_is_utf8(text, strlen(text)))
+        return (*value = json_string(text)) ? GK_OK : gk_fail_memory(err);
+    return status == GK_OK ? GK_OK : gk_fail(err, status, "%s", cause.message);
+}
+
 gk_status gk_override_apply(json_t *document, const char *setting, gk_error *err)
 {
     const char *equals = strchr(setting, '=');
     const size_t length = equals ? (size_t)(equals - setting) : 0;
-    const char *text = equals ? equals + 1 : "";
-    json_t *value = json_loads(text, JSON_DECODE_ANY, NULL);
-    if (!value && !strpbrk(text, "{[\"")) /* a bare word */
-        value = json_string(text);
+    json_t *value = NULL;
+    const gk_status status = is_path(setting, length) ? parse_value(equals + 1, &value, err) : GK_ERR_FORMAT;
+    if (status == GK_ERR_FORMAT)
+        return gk_fail(err, GK_ERR_ARGUMENT, "--set-config '%s': expected KEY=VALUE, where VALUE is JSON or a word",
+                       setting);
+    if (status != GK_OK)
+        return gk_fail_in(err, status, "--set-config '%s'", setting);
     json_t *nested = json_object_get(document, "text_config");
     char key[MAX_KEY_BYTES];
     key_of(setting, key);
     remove_rivals(document, key);
     remove_rivals(nested, key);
-    const bool is_set = value && length < MAX_KEY_BYTES &&
-                        (!json_is_object(nested) || set_member(nested, setting, length, value)) &&
+    const bool is_set = (!json_is_object(nested) || set_member(nested, setting, length, value)) &&
                         set_member(document, setting, length, value);
     json_decref(value);
-    if (is_set)
-        return GK_OK;
-    return gk_fail(err, GK_ERR_ARGUMENT, "--set-config '%s': expected KEY=VALUE, where VALUE is JSON or a word",
-                   setting);
+    return is_set ? GK_OK : gk_fail_memory(err);
 }
 
 /* ---- Checking ---- */

@@ -262,10 +262,11 @@ static gk_status describe(rope *r, const json_t *local, gk_error *err)
  * out. */
 static json_t *merge(json_t *parameters, json_t *scaling)
 {
-    json_t *merged = parameters ? json_copy(parameters) : json_object();
+    json_t *merged = json_object();
+    const bool has_parameters = merged && (!parameters || json_object_update(merged, parameters) == 0);
     if (gk_config_get(scaling, "type"))
         json_object_del(merged, "rope_type");
-    if (!scaling || json_object_update(merged, scaling) == 0)
+    if (has_parameters && (!scaling || json_object_update(merged, scaling) == 0))
         return merged;
     json_decref(merged);
     return NULL;

@@ -2,6 +2,7 @@
 #include "libgguf/bounds.h"
 #include "libgguf/checked.h"
 #include "libgguf/container.h"
+#include "libgguf/documents/load.h"
 #include "libgguf/documents/pieces.h"
 #include "libgguf/error.h"
 #include "libgguf/import/store.h"
@@ -17,6 +18,7 @@ enum {
     LENGTH_BYTES = 8,
 };
 
+static const char metadata[] = "__metadata__"; /* the one member that is no tensor */
 static const gk_type types[] = {GK_TYPE_F32, GK_TYPE_F16, GK_TYPE_BF16, GK_TYPE_F8_E4M3}; /* spelt as ggml's are */
 
 typedef struct reader {
@@ -77,8 +79,6 @@ static gk_status read_entry(const reader *r, const json_t *entry, gk_stored *ten
 static gk_status add_tensor(reader *r, gk_string name, const json_t *entry, gk_error *err)
 {
     gk_store *store = r->store;
-    if (store->n_tensors == GK_MAX_TENSORS)
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "the checkpoint is past the limit of %d tensors", GK_MAX_TENSORS);
     if (memchr(name.data, 0, name.length))
         return gk_fail(err, GK_ERR_FORMAT, "damaged: its name holds a NUL byte");
     if (store->n_tensors >= r->capacity) {
@@ -95,13 +95,21 @@ static gk_status add_tensor(reader *r, gk_string name, const json_t *entry, gk_e
 
 static gk_status on_member(void *context, gk_pieces *pieces, gk_string name, gk_error *err)
 {
-    static const char metadata[] = "__metadata__";
     json_t *entry;
     GK_TRY(gk_pieces_take(pieces, &entry, err));
     const bool is_tensor = name.length != strlen(metadata) || memcmp(name.data, metadata, name.length) != 0;
     const gk_status status = is_tensor ? add_tensor(context, name, entry, err) : GK_OK;
     json_decref(entry);
     return status == GK_OK ? GK_OK : gk_fail_in(err, status, "tensor '%.*s'", (int)gk_min(name.length, 200), name.data);
+}
+
+/* Counts first, which is many times quicker than parsing. */
+static gk_status add_tensors(reader *r, gk_string table, gk_error *err)
+{
+    const bool has_metadata = memmem(table.data, table.length, metadata, strlen(metadata)) != NULL;
+    if (r->store->n_tensors + gk_json_count_items(table) > (size_t)GK_MAX_TENSORS + has_metadata)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "the checkpoint is past the limit of %d tensors", GK_MAX_TENSORS);
+    return gk_document_each(table.data, table.length, on_member, r, err);
 }
 
 static int compare_offsets(const void *a, const void *b)
@@ -182,7 +190,7 @@ gk_status gk_safetensors_read(gk_store *store, gk_error *err)
     gk_status status = read_table(file, &bytes, &length, err);
     reader r = {.store = store, .data_start = LENGTH_BYTES + length};
     if (status == GK_OK)
-        status = gk_document_each((const char *)bytes + LENGTH_BYTES, length, on_member, &r, err);
+        status = add_tensors(&r, (gk_string){(const char *)bytes + LENGTH_BYTES, length}, err);
     free(bytes);
     GK_TRY(status);
     if (store->n_tensors == first)

@@ -14,7 +14,7 @@ typedef struct listing {
     gk_error *err;
 } listing;
 
-gk_status gk_add_load(gk_placement *p, gk_load load, gk_error *err)
+static gk_status make_room(gk_placement *p, gk_error *err)
 {
     if (p->n_loads == p->max_loads) {
         const size_t capacity = 2 * p->max_loads + gk_model_tensor_count(p->model) + 1;
@@ -24,6 +24,12 @@ gk_status gk_add_load(gk_placement *p, gk_load load, gk_error *err)
         p->loads = loads;
         p->max_loads = capacity;
     }
+    return GK_OK;
+}
+
+gk_status gk_add_load(gk_placement *p, gk_load load, gk_error *err)
+{
+    GK_TRY(make_room(p, err));
     load.forced = GK_ON_NONE;
     p->loads[p->n_loads++] = load;
     return GK_OK;
@@ -101,6 +107,7 @@ static gk_status add_all(listing *list)
 
 gk_status gk_add_weights(gk_placement *p, gk_error *err)
 {
+    GK_TRY(make_room(p, err)); /* so that `loads` is an array even if it stays empty */
     listing list = {p, calloc(gk_model_tensor_count(p->model) + 1, sizeof *list.is_listed), err};
     const gk_status status = list.is_listed ? add_all(&list) : gk_fail_memory(err);
     free(list.is_listed);

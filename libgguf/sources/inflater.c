@@ -11,6 +11,10 @@ enum {
     INPUT_BYTES = 128 << 10,
     GZIP_ONLY = 16 + MAX_WBITS, /* zlib's way to ask for that wrapper */
     FIRST_MAGIC_BYTE = 0x1f,
+
+    /* Trained weights shrink by less than half, and only zeros come near deflate's 1,032 to 1. */
+    MAX_EXPANSION = 100,
+    FREE_BYTES = 192 << 20, /* that any file may give: more than a header can have */
 };
 
 struct gk_inflater {
@@ -118,5 +122,9 @@ gk_status gk_inflater_read(gk_inflater *inflater, const gk_source *source, void 
     }
     *n_bytes -= stream->avail_out;
     inflater->offset += *n_bytes;
+    if (inflater->offset > FREE_BYTES + MAX_EXPANSION * (inflater->input_end - stream->avail_in))
+        return gk_fail(err, GK_ERR_FORMAT,
+                       "the gzip data expands past the limit of %d times its size; if it is sound, decompress it first",
+                       MAX_EXPANSION);
     return GK_OK;
 }

@@ -1,4 +1,6 @@
 /* The vocabulary files of Hugging Face's tokenizers. */
+#include "libgguf/bounds.h"
+#include "libgguf/documents/load.h"
 #include "libgguf/documents/pieces.h"
 #include "libgguf/error.h"
 #include "libgguf/tokenizer/formats.h"
@@ -24,6 +26,20 @@ static gk_status take_token(void *vocab, gk_pieces *pieces, gk_string text, gk_e
     const gk_status status = put_token(vocab, text, id, err);
     json_decref(id);
     return gk_pieces_blame(pieces, status, err);
+}
+
+/* Counting the members of the object that starts `text` is many times quicker than parsing them. */
+static gk_status check_count(gk_string text, gk_error *err)
+{
+    if (gk_json_count_items(text) > GK_MAX_TOKENS)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "the vocabulary is past the limit of %d tokens", GK_MAX_TOKENS);
+    return GK_OK;
+}
+
+static gk_status take_tokens(gk_vocab *vocab, gk_pieces *pieces, gk_error *err)
+{
+    GK_TRY(check_count((gk_string){pieces->text + pieces->at, pieces->length - pieces->at}, err));
+    return gk_pieces_each(pieces, '{', take_token, vocab, err);
 }
 
 static gk_status add_joined_merge(gk_vocab *vocab, gk_string merge, gk_error *err)
@@ -93,7 +109,7 @@ static gk_status take_model_member(void *context, gk_pieces *pieces, gk_string k
     else if (gk_pieces_peek(pieces) == '[') /* a Unigram model's, which is of no use to us */
         return gk_pieces_each(pieces, '[', drop_item, NULL, err);
     else
-        GK_TRY(gk_pieces_each(pieces, '{', take_token, model->vocab, err));
+        GK_TRY(take_tokens(model->vocab, pieces, err));
     return keep(model, key, json_true(), err);
 }
 
@@ -120,6 +136,7 @@ gk_status gk_parse_tokenizer_json(gk_string text, gk_vocab *vocab, json_t **rest
 
 gk_status gk_parse_vocab_json(gk_string text, gk_vocab *vocab, gk_error *err)
 {
+    GK_TRY(check_count(text, err));
     return gk_document_each(text.data, text.length, take_token, vocab, err);
 }
 
@@ -134,6 +151,8 @@ gk_status gk_parse_merges_txt(gk_string text, gk_vocab *vocab, gk_error *err)
             line.length--;
         if (line.length == 0 || (line.length >= strlen(heading) && memcmp(line.data, heading, strlen(heading)) == 0))
             continue;
+        if (vocab->n_merges == GK_MAX_JSON_VALUES) /* as in tokenizer.json */
+            return gk_fail(err, GK_ERR_UNSUPPORTED, "past the limit of %d merges", GK_MAX_JSON_VALUES);
         if (add_joined_merge(vocab, line, err) != GK_OK)
             return gk_fail_in(err, GK_ERR_FORMAT, "line %zu", number);
     }

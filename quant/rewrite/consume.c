@@ -133,19 +133,22 @@ static gk_status begin(merge *m, gk_error *err)
 static gk_status open_shard(merge *m, size_t shard, gk_source *file, gk_error *err)
 {
     const char *path = shard_path(m, shard);
-    const gk_status status = gk_source_open(file, path, NULL, err);
+    bool is_known = false;
+    gk_status status = gk_source_open(file, path, NULL, err);
+    if (status == GK_OK)
+        status = gk_ledger_knows_shard(&m->ledger, shard, file, &is_known, err);
     if (status != GK_OK)
         return file->is_missing && m->ledger.marks[shard]
                    ? GK_OK
                    : gk_fail_in(err, status, "%s: shard %zu of %zu", path, shard + 1, m->job->n_shards);
-    if (!gk_ledger_knows_shard(&m->ledger, shard, file))
+    if (!is_known)
         return gk_fail(err, GK_ERR_FORMAT, "%s: it is not the shard with which the merge to %s began", path,
                        m->job->output);
     return GK_OK;
 }
 
 /* Whether a file has the output's header, and reaches to the end of what is marked. */
-static bool holds_marked_data(const merge *m, const char *path)
+static gk_status holds_marked_data(const merge *m, const char *path, bool *holds, gk_error *err)
 {
     const gk_ledger *ledger = &m->ledger;
     uint64_t end = 0;
@@ -154,10 +157,13 @@ static bool holds_marked_data(const merge *m, const char *path)
             end = gk_max(end, ledger->extents[j].n_bytes ? ledger->extents[j].to + ledger->extents[j].n_bytes : 0);
     }
     gk_source file = {0};
-    const bool holds =
-        gk_source_open(&file, path, NULL, NULL) == GK_OK && file.size >= end && gk_ledger_knows_output(ledger, &file);
+    *holds = false;
+    gk_status status = gk_source_open(&file, path, NULL, err);
+    if (status == GK_OK && file.size >= end)
+        status = gk_ledger_knows_output(ledger, &file, holds, err);
+    const bool is_missing = file.is_missing;
     gk_source_close(&file);
-    return holds;
+    return status == GK_OK || is_missing ? GK_OK : gk_fail_in(err, status, "%s", path);
 }
 
 static gk_status take_over(merge *m, gk_error *err)
@@ -167,7 +173,9 @@ static gk_status take_over(merge *m, gk_error *err)
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: the merge to it began with another set, of %" PRIu64 " shards",
                        job->output, m->ledger.head->n_shards);
     const bool may_be_named = !m->sink && job->n_resumed == job->n_shards;
-    if (!holds_marked_data(m, may_be_named ? job->output : m->partial_path))
+    bool holds;
+    GK_TRY(holds_marked_data(m, may_be_named ? job->output : m->partial_path, &holds, err));
+    if (!holds)
         return gk_fail(err, GK_ERR_FORMAT,
                        "%s: it held the data of the deleted shards, and is missing or damaged; put it back, or fetch "
                        "those shards again and delete it and %s",

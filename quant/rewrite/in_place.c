@@ -61,7 +61,9 @@ static gk_status choose_method(gk_plan *plan, size_t file, bool fits_a_sector, g
     if (stat(path, &facts) != 0)
         return gk_fail_system(err, errno, "%s: cannot open", path);
     rewrite->file = file;
-    if (fits_a_sector && facts.st_nlink == 1 && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0) {
+    bool is_writable;
+    GK_TRY(gk_path_allows(path, W_OK, &is_writable, err));
+    if (fits_a_sector && facts.st_nlink == 1 && is_writable) {
         rewrite->method = GK_METHOD_PATCH;
         return GK_OK;
     }
@@ -103,14 +105,17 @@ gk_status gk_in_place_review(gk_plan *plan, size_t file, gk_string header, gk_er
 /* ---- Running ---- */
 
 /* A patch keeps the inode, and may have come before the plan took its stamp, or within one tick of the clock. */
-static bool has_its_keys(const gk_model *model)
+static gk_status compare_keys(const gk_model *model, bool *same, gk_error *err)
 {
     const gk_header *read = &model->shards[0].header;
     gk_header now = {0};
-    const bool same = gk_header_read(&now, gk_shard_source(model, 0), NULL) == GK_OK && now.size == read->size &&
-                      memcmp(now.bytes, read->bytes, (size_t)now.size) == 0;
+    gk_error cause;
+    const gk_status status = gk_header_read(&now, gk_shard_source(model, 0), &cause);
+    *same = status == GK_OK && now.size == read->size && memcmp(now.bytes, read->bytes, (size_t)now.size) == 0;
     gk_header_free(&now);
-    return same;
+    if (status == GK_ERR_MEMORY || status == GK_ERR_IO)
+        return gk_fail(err, status, "%s: %s", gk_model_shard_path(model, 0), cause.message);
+    return GK_OK;
 }
 
 gk_status gk_in_place_lock(const gk_plan *plan, int *fd, gk_error *err)
@@ -119,8 +124,13 @@ gk_status gk_in_place_lock(const gk_plan *plan, int *fd, gk_error *err)
     const char *path = plan->paths[rewrite->file];
     GK_TRY(gk_open_locked_to_read(path, fd, err));
     struct stat facts;
-    if (fstat(*fd, &facts) != 0 || !gk_source_is(gk_shard_source(plan->model, rewrite->file), &facts) ||
-        gk_model_stamp(plan->model) != rewrite->stamp || !has_its_keys(plan->model))
+    if (fstat(*fd, &facts) != 0)
+        return gk_fail_system(err, errno, "%s: cannot open", path);
+    bool same = gk_source_is(gk_shard_source(plan->model, rewrite->file), &facts) &&
+                gk_model_stamp(plan->model) == rewrite->stamp;
+    if (same)
+        GK_TRY(compare_keys(plan->model, &same, err));
+    if (!same)
         return gk_fail(err, GK_ERR_BUSY, "%s: something else has changed the model since it was read", path);
     return GK_OK;
 }

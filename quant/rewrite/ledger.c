@@ -60,19 +60,28 @@ static gk_status digest_shard(const gk_ledger *ledger, const gk_ledger_shard *sh
     return GK_OK;
 }
 
-bool gk_ledger_knows_shard(const gk_ledger *ledger, size_t shard, const gk_source *file)
+gk_status gk_ledger_knows_shard(const gk_ledger *ledger, size_t shard, const gk_source *file, bool *knows,
+                                gk_error *err)
 {
     const gk_ledger_shard *known = &ledger->shards[shard];
-    uint64_t digest;
-    return file->size == known->size && digest_shard(ledger, known, file, &digest, NULL) == GK_OK &&
-           digest == known->digest;
+    uint64_t digest = 0;
+    *knows = false;
+    if (file->size != known->size)
+        return GK_OK;
+    GK_TRY(digest_shard(ledger, known, file, &digest, err));
+    *knows = digest == known->digest;
+    return GK_OK;
 }
 
-bool gk_ledger_knows_output(const gk_ledger *ledger, const gk_source *file)
+gk_status gk_ledger_knows_output(const gk_ledger *ledger, const gk_source *file, bool *knows, gk_error *err)
 {
     uint64_t digest = 0;
-    return add_range(file, GK_MAGIC_BYTES, ledger->head->header_bytes, &digest, NULL) == GK_OK &&
-           digest == ledger->head->header_digest;
+    *knows = false;
+    if (file->size < ledger->head->header_bytes)
+        return GK_OK;
+    GK_TRY(add_range(file, GK_MAGIC_BYTES, ledger->head->header_bytes, &digest, err));
+    *knows = digest == ledger->head->header_digest;
+    return GK_OK;
 }
 
 /* ---- In memory ---- */
@@ -194,9 +203,15 @@ gk_status gk_ledger_write(gk_ledger *ledger, gk_error *err)
     if (ledger->fd < 0) {
         int fd;
         GK_TRY(gk_open_locked(ledger->path, true, &fd, err));
-        if (lseek(fd, 0, SEEK_END) != 0) { /* another run came and went while this one planned */
+        const off_t size = lseek(fd, 0, SEEK_END);
+        if (size > 0) { /* another run came and went while this one planned */
             close(fd);
             return gk_fail(err, GK_ERR_BUSY, "%s: another run has begun this merge", ledger->path);
+        }
+        if (size < 0) {
+            const int code = errno;
+            close(fd);
+            return gk_fail_system(err, code, "%s: cannot open", ledger->path);
         }
         ledger->fd = fd;
     } else if (ftruncate(ledger->fd, 0) != 0) {

@@ -48,8 +48,9 @@ gk_status gk_ledger_mark(gk_ledger *ledger, size_t shard, gk_error *err);
 size_t gk_ledger_count_marked(const gk_ledger *ledger);
 
 /* Whether a file is that shard, or has the output's header, whatever stands for its magic. */
-bool gk_ledger_knows_shard(const gk_ledger *ledger, size_t shard, const gk_source *file);
-bool gk_ledger_knows_output(const gk_ledger *ledger, const gk_source *file);
+gk_status gk_ledger_knows_shard(const gk_ledger *ledger, size_t shard, const gk_source *file, bool *knows,
+                                gk_error *err);
+gk_status gk_ledger_knows_output(const gk_ledger *ledger, const gk_source *file, bool *knows, gk_error *err);
 
 void gk_ledger_remove(gk_ledger *ledger);
 void gk_ledger_close(gk_ledger *ledger);

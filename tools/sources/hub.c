@@ -1,7 +1,10 @@
 #include "tools/sources/hub.h"
 
+#include "libgguf/checked.h"
+#include "libgguf/documents/load.h"
 #include "libgguf/error.h"
-#include "libgguf/textfile.h"
+#include "libgguf/files.h"
+#include "libgguf/source.h"
 #include "tools/sources/hub_choice.h"
 
 #include <ctype.h>
@@ -52,19 +55,36 @@ static bool take_commit(const char *text, char *commit)
 }
 
 /* Pins the revision to `commit`, which may be NULL or "", unless it is pinned. Then reads the pin. */
-static void pin(lookup *l, const char *commit)
+static gk_status pin(lookup *l, const char *commit, gk_error *err)
 {
+    bool failed = false;
     pthread_mutex_lock(&pins.lock);
     if (!pins.commits)
         pins.commits = json_object();
     if (!take_commit(json_string_value(json_object_get(pins.commits, l->ref)), l->pinned) &&
         take_commit(commit, l->pinned))
-        json_object_set_new_nocheck(pins.commits, l->ref, json_string(l->pinned));
+        failed = json_object_set_new_nocheck(pins.commits, l->ref, json_string(l->pinned)) != 0;
     pthread_mutex_unlock(&pins.lock);
     take_commit(l->pinned, l->cached);
+    return failed ? gk_fail_memory(err) : GK_OK;
 }
 
 /* ---- The cache ---- */
+
+/* One that is damaged, or is a folder of longer names, is as good as none. */
+static gk_status read_ref(lookup *l, gk_error *err)
+{
+    gk_source file;
+    char text[2 * CLI_COMMIT_DIGITS] = "";
+    gk_error cause;
+    gk_status status = gk_source_open(&file, l->ref, NULL, &cause);
+    if (status == GK_OK)
+        status = gk_source_read(&file, 0, text, gk_min(file.size, sizeof text - 1), &cause);
+    gk_source_close(&file);
+    if (status == GK_OK)
+        take_commit(text, l->cached);
+    return status == GK_OK || status == GK_ERR_FORMAT ? GK_OK : gk_fail(err, status, "%s: %s", l->ref, cause.message);
+}
 
 static gk_status find_repository(lookup *l, gk_error *err)
 {
@@ -73,22 +93,27 @@ static gk_status find_repository(lookup *l, gk_error *err)
                         name->repository);
     if (!l->folder || !(l->ref = text_of("%s/refs/%s", l->folder, name->revision)))
         return gk_fail_memory(err);
-    char *text;
-    if (gk_text_read(l->ref, &(gk_text_kind){.name = "reference", .most_mib = 1}, &text, NULL, NULL) == GK_OK)
-        take_commit(text, l->cached);
-    free(text);
-    pin(l, name->revision);
-    return GK_OK;
+    bool has_ref;
+    GK_TRY(gk_path_allows(l->ref, R_OK, &has_ref, err));
+    if (has_ref)
+        GK_TRY(read_ref(l, err));
+    return pin(l, name->revision, err);
 }
 
-/* The file's path in one of the cache's trees, from malloc(), or NULL if it is not there. */
-static char *find_cached(const lookup *l, const char *tree)
+/* Gives the file's path in one of the cache's trees, from malloc(), or NULL if it is not there. */
+static gk_status find_cached(const lookup *l, const char *tree, char **out, gk_error *err)
 {
+    *out = NULL;
+    if (!l->cached[0])
+        return GK_OK;
     char *path = text_of("%s/%s/%s/%s", l->folder, tree, l->cached, l->name.file);
-    if (path && l->cached[0] && access(path, F_OK) == 0)
-        return path;
-    free(path);
-    return NULL;
+    bool exists = false;
+    const gk_status status = path ? gk_path_allows(path, F_OK, &exists, err) : gk_fail_memory(err);
+    if (exists)
+        *out = path;
+    else
+        free(path);
+    return status;
 }
 
 static gk_status fail_offline(const lookup *l, gk_error *err)
@@ -138,8 +163,11 @@ static gk_status fetch_facts(const lookup *l, json_t **facts, gk_error *err)
     cli_remote *remote = NULL;
     GK_TRY(open_on_hub(l, true, &file, &remote, err));
     char *text = malloc((size_t)file.size + 1);
-    const gk_status status = text ? cli_remote_read(remote, 0, text, (size_t)file.size, err) : gk_fail_memory(err);
-    *facts = status == GK_OK ? json_loadb(text, (size_t)file.size, JSON_DECODE_INT_AS_REAL, NULL) : NULL;
+    gk_status status = text ? cli_remote_read(remote, 0, text, (size_t)file.size, err) : gk_fail_memory(err);
+    *facts = NULL;
+    if (status == GK_OK &&
+        gk_json_load((gk_string){text, (size_t)file.size}, JSON_DECODE_INT_AS_REAL, NULL, facts, NULL) == GK_ERR_MEMORY)
+        status = gk_fail_memory(err);
     free(text);
     cli_remote_close(remote);
     if (status == GK_OK && !json_is_array(json_object_get(*facts, "siblings")))
@@ -156,9 +184,12 @@ static gk_status choose_file(lookup *l, gk_error *err)
     gk_status status;
     if (l->settings->is_offline) {
         char *snapshot = text_of("%s/snapshots/%s", l->folder, l->cached);
-        listed = snapshot && l->cached[0] ? cli_hub_list_folder(snapshot) : NULL;
-        status =
-            json_array_size(listed) ? cli_hub_choose(listed, "the cache's copy", &l->name, err) : fail_offline(l, err);
+        status = snapshot ? GK_OK : gk_fail_memory(err);
+        if (snapshot && l->cached[0])
+            status = cli_hub_list_folder(snapshot, &listed, err);
+        if (status == GK_OK)
+            status = json_array_size(listed) ? cli_hub_choose(listed, "the cache's copy", &l->name, err)
+                                             : fail_offline(l, err);
         free(snapshot);
     } else if ((status = fetch_facts(l, &listed, err)) == GK_OK) {
         status = cli_hub_choose(json_object_get(listed, "siblings"), l->name.file[0] ? "the folder" : "the repository",
@@ -172,12 +203,13 @@ static gk_status choose_file(lookup *l, gk_error *err)
 
 static gk_status open_file(lookup *l, gk_transport_file *file, cli_input *input, gk_error *err)
 {
-    if ((input->local_path = find_cached(l, "snapshots")) != NULL) {
-        pin(l, l->cached);
-        return GK_OK;
-    }
+    GK_TRY(find_cached(l, "snapshots", &input->local_path, err));
+    if (input->local_path)
+        return pin(l, l->cached, err);
     /* The note that a commit lacks a file says nothing of a revision that may have moved on. */
-    char *note = l->pinned[0] ? find_cached(l, ".no_exist") : NULL;
+    char *note = NULL;
+    if (l->pinned[0])
+        GK_TRY(find_cached(l, ".no_exist", &note, err));
     file->is_missing = note != NULL;
     free(note);
     if (l->settings->is_offline && !file->is_missing) {
@@ -187,7 +219,7 @@ static gk_status open_file(lookup *l, gk_transport_file *file, cli_input *input,
     const gk_status status =
         file->is_missing ? gk_fail(err, GK_ERR_IO, "no such file") : open_on_hub(l, false, file, &input->remote, err);
     if (status == GK_OK)
-        pin(l, cli_remote_commit(input->remote));
+        return pin(l, cli_remote_commit(input->remote), err);
     return file->is_missing && l->pinned[0] ? gk_fail_in(err, status, "commit %.12s", l->pinned) : status;
 }
 

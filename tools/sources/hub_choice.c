@@ -1,8 +1,11 @@
 #include "tools/sources/hub_choice.h"
 
 #include "libgguf/error.h"
+#include "libgguf/files.h"
 #include "libgguf/shards.h"
+#include "libgguf/text.h"
 
+#include <errno.h>
 #include <fnmatch.h>
 #include <fts.h>
 #include <stdlib.h>
@@ -14,18 +17,35 @@ enum {
     MAX_LISTED_BYTES = 780 /* what an error has room for */
 };
 
-json_t *cli_hub_list_folder(const char *folder)
+/* Returns 0 or an errno. What is missing or closed to us is passed over. */
+static int list_walk(FTS *walk, size_t root_length, json_t *files)
 {
-    json_t *files = json_array();
+    for (;;) {
+        errno = 0;
+        const FTSENT *entry = fts_read(walk);
+        if (!entry)
+            return errno;
+        const int kind = entry->fts_info;
+        if ((kind == FTS_DNR || kind == FTS_ERR || kind == FTS_NS) && gk_is_no_answer(entry->fts_errno))
+            return entry->fts_errno;
+        if (kind != FTS_F || entry->fts_level == 0)
+            continue;
+        const char *path = entry->fts_path + root_length + 1;
+        if (gk_is_utf8(path, strlen(path)) && json_array_append_new(files, json_pack("{ss}", FILE_KEY, path)) != 0)
+            return ENOMEM;
+    }
+}
+
+gk_status cli_hub_list_folder(const char *folder, json_t **out, gk_error *err)
+{
+    *out = json_array();
     char *roots[] = {strdup(folder), NULL};
     FTS *walk = roots[0] ? fts_open(roots, FTS_LOGICAL, NULL) : NULL;
-    for (const FTSENT *entry; walk && (entry = fts_read(walk));)
-        if (entry->fts_info == FTS_F && entry->fts_level > 0)
-            json_array_append_new(files, json_pack("{ss}", FILE_KEY, entry->fts_path + strlen(folder) + 1));
+    const int code = walk ? list_walk(walk, strlen(folder), *out) : errno;
     if (walk)
         fts_close(walk);
     free(roots[0]);
-    return files;
+    return code ? gk_fail_system(err, code, "%s: cannot list", folder) : GK_OK;
 }
 
 static bool is_model(const char *path, const char *folder)

@@ -6,8 +6,9 @@
 
 #include <jansson.h>
 
-/* The files under a folder of the cache, in the form of the hub's list: an array of {"rfilename": PATH}. */
-json_t *cli_hub_list_folder(const char *folder);
+/* The files under a folder of the cache, in the form of the hub's list: an array of {"rfilename": PATH}.
+ * Release *out even if this fails. */
+gk_status cli_hub_list_folder(const char *folder, json_t **out, gk_error *err);
 
 /* Replaces the name's folder with the one GGUF file or first shard under it. An error lists several, and calls the
  * folder `place`. */

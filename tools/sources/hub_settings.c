@@ -65,7 +65,10 @@ static gk_status read_token(const char *path, gk_error *err)
         return GK_OK;
     if (given)
         GK_TRY(set_token(given, "HF_TOKEN", err));
-    if (settings.token || access(path, R_OK) != 0) /* in a shared HF_HOME it may be another user's */
+    bool is_readable = false; /* in a shared HF_HOME it may be another user's */
+    if (!settings.token)
+        GK_TRY(gk_path_allows(path, R_OK, &is_readable, err));
+    if (!is_readable)
         return GK_OK;
     char *text;
     GK_TRY(gk_text_read(path, &(gk_text_kind){.name = "token", .most_mib = 1, .typed = true}, &text, NULL, err));

@@ -167,6 +167,7 @@ static void complete_response(cli_request *r)
 
 typedef struct origin {
     char text[320]; /* "scheme://host:port" as libcurl reads the URL, or "" */
+    bool lacks_memory;
 } origin;
 
 static origin origin_of(const cli_curl *curl, const char *url)
@@ -174,11 +175,12 @@ static origin origin_of(const cli_curl *curl, const char *url)
     static const CURLUPart names[] = {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT};
     char *parts[GK_COUNT_OF(names)] = {0};
     CURLU *parsed = curl->url();
-    bool is_whole = parsed && curl->url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK;
-    for (size_t i = 0; is_whole && i < GK_COUNT_OF(names); i++)
-        is_whole = curl->url_get(parsed, names[i], &parts[i], CURLU_DEFAULT_PORT) == CURLUE_OK;
-    origin o = {0};
-    if (is_whole && snprintf(o.text, sizeof o.text, "%s://%s:%s", parts[0], parts[1], parts[2]) >= (int)sizeof o.text)
+    CURLUcode code = parsed ? curl->url_set(parsed, CURLUPART_URL, url, 0) : CURLUE_OUT_OF_MEMORY;
+    for (size_t i = 0; code == CURLUE_OK && i < GK_COUNT_OF(names); i++)
+        code = curl->url_get(parsed, names[i], &parts[i], CURLU_DEFAULT_PORT);
+    origin o = {.lacks_memory = code == CURLUE_OUT_OF_MEMORY};
+    if (code == CURLUE_OK &&
+        snprintf(o.text, sizeof o.text, "%s://%s:%s", parts[0], parts[1], parts[2]) >= (int)sizeof o.text)
         o.text[0] = '\0';
     for (size_t i = 0; i < GK_COUNT_OF(names); i++)
         curl->free(parts[i]);
@@ -262,6 +264,9 @@ static void stop(cli_request *r)
 static gk_status ask(cli_request *r, const char *url, const char *range, gk_error *err)
 {
     const origin target = origin_of(r->curl, url);
+    const origin hub = origin_of(r->curl, r->client->hub);
+    if (target.lacks_memory || hub.lacks_memory)
+        return gk_fail_memory(err);
     if (!has_scheme(target.text, "https://") && !has_scheme(target.text, "http://"))
         return gk_fail(err, GK_ERR_ARGUMENT, "%s is no valid https:// or http:// URL",
                        r->url ? "the server redirects to what" : "this");
@@ -270,7 +275,7 @@ static gk_status ask(cli_request *r, const char *url, const char *range, gk_erro
 
     cli_response next = {.first = CLI_UNKNOWN_SIZE, .size = CLI_UNKNOWN_SIZE, .retry_after = -1};
     memcpy(next.commit, r->response.commit, sizeof next.commit);
-    next.is_from_hub = strcasecmp(target.text, origin_of(r->curl, r->client->hub).text) == 0;
+    next.is_from_hub = strcasecmp(target.text, hub.text) == 0;
     char *copy = strdup(url); /* it may be libcurl's */
     stop(r);
     next.url = r->url = copy;
