@@ -1,0 +1,63 @@
+/* The targets that read a checkpoint: its configuration, index and tables of tensors, and its tokenizer. */
+#include "libgguf/checked.h"
+#include "libgguf/tokenizer/tokenizer.h"
+#include "tests/fuzz/bundle.h"
+#include "tests/fuzz/targets.h"
+
+#include <ggufkit/convert.h>
+
+static void hear(void *context, const char *message)
+{
+    (void)context;
+    require_message(message);
+}
+
+bool fuzz_safetensors(const uint8_t *data, size_t size)
+{
+    bundle files;
+    bundle_open(&files, data, size);
+    const gk_checkpoint_options options = {.size = sizeof options, .transport = &files.transport, .warn = hear};
+    gk_model *model;
+    gk_error err;
+    if (!succeeded(gk_checkpoint_open(BUNDLE_FOLDER, &options, &model, &err), &err))
+        return false;
+    for (size_t i = 0; i < gk_model_tensor_count(model); i++) {
+        const gk_tensor *tensor = gk_model_tensor(model, i);
+        uint8_t end[70]; /* starts inside a weight */
+        const size_t n = gk_min(tensor->n_bytes, sizeof end);
+        succeeded(gk_model_read(model, tensor, tensor->n_bytes - n, end, n, &err), &err);
+    }
+    gk_model_close(model);
+    return true;
+}
+
+static gk_status hear_of_tokens(void *context, const char *message, gk_error *err)
+{
+    (void)err;
+    hear(context, message);
+    return GK_OK;
+}
+
+bool fuzz_tokenizer(const uint8_t *data, size_t size)
+{
+    static const char *const architectures[] = {"llama", "qwen2", "gemma3", "phi3", "gpt2"};
+    bundle files;
+    bundle_open(&files, data, size);
+    gk_folder folder = {.path = BUNDLE_FOLDER, .transport = &files.transport};
+    json_t *config;
+    gk_writer *writer;
+    gk_error err;
+    REQUIRE(gk_writer_new(&writer, NULL) == GK_OK);
+    bool is_sound = succeeded(gk_folder_json(&folder, "config.json", GK_OPTIONAL, &config, &err), &err);
+    const gk_tokenizer_request request = {.folder = &folder,
+                                          .config = config,
+                                          .architecture = architectures[size % GK_COUNT_OF(architectures)],
+                                          .n_rows = 400,
+                                          .warn = hear_of_tokens};
+    is_sound = is_sound && succeeded(gk_tokenizer_import(&request, writer, &err), &err);
+    REQUIRE(!is_sound || gk_writer_layout(writer, NULL, NULL) == GK_OK);
+    gk_writer_free(writer);
+    json_decref(config);
+    gk_folder_close(&folder);
+    return is_sound;
+}
