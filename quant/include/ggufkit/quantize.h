@@ -156,6 +156,9 @@ typedef struct gk_run_options {
  * goes on from them, or fails if they are of another input or request; any other plan fails with GK_ERR_EXISTS, or
  * under GK_PLAN_REPLACE discards them.
  *
+ * A plan with `n_parts` writes only its share, and GK_OK means that the share is done. The run that completes the last
+ * share verifies the files and names them. Every part needs the same request, and a file system that all can reach.
+ *
  * It holds every output file open. A process that may run under a file size limit should ignore SIGXFSZ, to get an
  * error instead. No other thread may use the plan meanwhile. */
 GK_API gk_status gk_plan_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err);
