@@ -1,8 +1,9 @@
 /* The calibration file, version 1: an importance matrix in its GGUF form, with more that llama.cpp passes over.
  *
  * NAME.in_cov is F32, of shape [n (n + 1) / 2, matrices]: for each expert, the lower triangle by rows of the sum of
- * x x' over the inputs x that NAME.counts counts. Weights with one input, such as Q, K and V, have it under one of
- * their names, and for each of the others a string key, the prefix below and its name, gives that one. */
+ * x x' over the inputs x that NAME.counts counts, of which some may count several times. Weights with one input, such
+ * as Q, K and V, have it under one of their names, and for each of the others a string key, the prefix below and its
+ * name, gives that one. */
 #ifndef GK_QUANT_COVARIANCE_H
 #define GK_QUANT_COVARIANCE_H
 

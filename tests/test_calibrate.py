@@ -159,25 +159,26 @@ def test_covariances_are_numpys(job):
     def weights(name):
         return model.tensor(f"{name}.weight").floats().astype(np.float64)
 
-    def check(name, expert, rows):
+    def check(name, expert, rows, emphasis):
         name = f"blk.0.{name}.weight"
-        wanted = rows.T @ rows
+        wanted = rows.T * emphasis @ rows
         assert found[f"{name}.counts"][expert] == len(rows) > 256
         covariance = square(found[f"{same.get(name, name)}.in_cov"][expert])
         np.testing.assert_allclose(covariance, wanted, atol=1e-4 * wanted.max(), err_msg=name)
-        np.testing.assert_allclose(found[f"{name}.in_sum2"][expert], wanted.diagonal(), rtol=1e-4, err_msg=name)
+        np.testing.assert_allclose(found[f"{name}.in_sum2"][expert], np.sum(rows**2, axis=0), rtol=1e-4, err_msg=name)
 
     embedded = weights("token_embd")[tokens_of(job.text, CONTEXT).ravel()]
+    emphasis = np.where(np.arange(len(embedded)) % CONTEXT, 1, 1 + CONTEXT // 8)  # on each chunk's first token
     for name in "attn_q", "attn_k", "attn_v":
-        check(name, 0, normalized(embedded, weights("blk.0.attn_norm")))
+        check(name, 0, normalized(embedded, weights("blk.0.attn_norm")), emphasis)
     inputs = normalized(embedded, weights("blk.0.ffn_norm"))
     passed_over = np.argmin(inputs @ weights("blk.0.ffn_gate_inp").T, axis=1)
     for expert in range(3):
-        rows = inputs[passed_over != expert]
+        rows, theirs = inputs[passed_over != expert], emphasis[passed_over != expert]
         gate, up = (rows @ weights(f"blk.0.ffn_{name}_exps")[expert].T for name in ("gate", "up"))
-        check("ffn_gate_exps", expert, rows)
-        check("ffn_up_exps", expert, rows)
-        check("ffn_down_exps", expert, gate / (1 + np.exp(-gate)) * up)
+        check("ffn_gate_exps", expert, rows, theirs)
+        check("ffn_up_exps", expert, rows, theirs)
+        check("ffn_down_exps", expert, gate / (1 + np.exp(-gate)) * up, theirs)
     assert len(same) == 3  # two of Q, K and V, and one of gate and up
     assert not any(f"{name}.in_cov" in found for name in same)
     assert gguf.GGUFReader(job.out).fields["ggufkit.calibration.version"].contents() == 1

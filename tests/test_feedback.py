@@ -74,7 +74,7 @@ def test_it_lowers_the_error_of_a_matrixs_outputs(job, kind):
 def test_it_does_better_than_the_published_method(job):
     """GPTQ (arXiv 2210.17323) with the same damping, and each Q4_0 scale from the largest corrected weight."""
     original, covariance = job.model.tensor(DOWN).floats().astype(float), job.covariances[DOWN][0]
-    damped = covariance + np.diag(0.02 * covariance.diagonal() + 0.2 * np.exp(np.log(covariance.diagonal()).mean()))
+    damped = covariance + np.diag(0.3 * covariance.diagonal() + 0.2 * np.exp(np.log(covariance.diagonal()).mean()))
     upper, weights = np.linalg.cholesky(np.linalg.inv(damped)).T, original.copy()
     for column in range(weights.shape[1]):
         if column % 32 == 0:
@@ -105,7 +105,7 @@ def test_each_expert_has_its_own_covariance_or_falls_back(ggufkit, peer, tmp_pat
     job, name = Job(ggufkit, tmp_path, replace(SMALL, ffn=256, experts=5)), "blk.0.ffn_down_exps.weight"
     experts = job.covariances[name]
     experts[1] = 0 * experts[1]
-    experts[2] = make_covariance(256, 0, rank=3)
+    experts[2] = make_covariance(256, 0, rank=2)
     experts[3] = 2 * np.diag(experts[3].diagonal()) - 9 * (experts[3] - np.diag(experts[3].diagonal()))  # no covariance
     job.save()
     *_, unreached, singular = job.run_both("Q4_K_S")["warnings"]

@@ -17,7 +17,8 @@ static bool reserve(gk_products *products, size_t n_rows)
         gk_products_free(products);
         products->rows = malloc(n_rows * sizeof *products->rows);
         products->matrices = malloc(n_rows * sizeof *products->matrices);
-        products->capacity = products->rows && products->matrices ? n_rows : 0;
+        products->tokens = malloc(n_rows * sizeof *products->tokens);
+        products->capacity = products->rows && products->matrices && products->tokens ? n_rows : 0;
     }
     return n_rows <= products->capacity;
 }
@@ -37,6 +38,7 @@ static void list_routed(gk_products *products, const struct ggml_tensor *input, 
         const char *experts = row_of(routing, token, 0, 0);
         for (int64_t slot = 0; slot < routing->ne[0]; slot++, n++) {
             products->rows[n] = row_of(input, slot % input->ne[1], token, 0);
+            products->tokens[n] = (uint32_t)token;
             memcpy(&products->matrices[n], experts + (size_t)slot * routing->nb[0], sizeof(uint32_t));
         }
     }
@@ -50,6 +52,7 @@ static void list_dense(gk_products *products, const struct ggml_tensor *input, c
         for (int64_t i2 = 0; i2 < input->ne[2]; i2++) {
             for (int64_t i1 = 0; i1 < input->ne[1]; i1++, n++) {
                 products->rows[n] = row_of(input, i1, i2, i3);
+                products->tokens[n] = (uint32_t)i1;
                 products->matrices[n] = (uint32_t)(i2 * weight->ne[2] / input->ne[2]);
             }
         }
@@ -75,7 +78,8 @@ static void hand_over(gk_products *products, const struct ggml_tensor *node)
                                 .length = (size_t)input->ne[0],
                                 .n_rows = n_rows,
                                 .rows = products->rows,
-                                .matrices = products->matrices};
+                                .matrices = products->matrices,
+                                .tokens = products->tokens};
     products->hooks.take(products->hooks.context, &product);
 }
 
@@ -106,4 +110,5 @@ void gk_products_free(gk_products *products)
 {
     free(products->rows);
     free(products->matrices);
+    free(products->tokens);
 }

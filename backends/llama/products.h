@@ -14,7 +14,7 @@ typedef struct gk_products {
     bool has_ended;              /* the hooks want no more of this batch */
     bool lacks_memory;
     const float **rows;
-    uint32_t *matrices;
+    uint32_t *matrices, *tokens;
     size_t capacity;
 } gk_products;
 

@@ -25,9 +25,6 @@ enum {
 /* Damage grows faster than the relative error r, as r * (1 + EXCESS * r): a least-squares fit also shrinks a matrix. */
 #define EXCESS 4
 
-/* Feedback gains less on other text than on that of its calibration. This share of its gain is not counted. */
-#define FEEDBACK_DOUBT 0.1f
-
 /* Rows of one matrix, or of one expert. */
 typedef struct sample {
     const gk_plan *plan;
@@ -75,9 +72,6 @@ static gk_status read_importance(sample *s, uint64_t expert, gk_error *err)
     if (step->covariance && s->n_columns == step->source->shape[0])
         GK_TRY(gk_feedback_importance(s->plan, (size_t)(step - s->plan->steps), expert, s->with_feedback,
                                       &s->has_feedback, err));
-    for (size_t i = 0; i < s->n_columns && s->has_feedback; i++)
-        s->with_feedback[i] +=
-            FEEDBACK_DOUBT * (fminf(s->importance[i], 4 * s->with_feedback[i]) - s->with_feedback[i]);
     return GK_OK;
 }
 

@@ -11,9 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Damping keeps feedback from trusting the calibration text too far. These were chosen by KL divergence on GPT-2, on
- * prose and on code; with a tenth of the common damping, most of the gain on code is lost. Each is a share: */
-#define OWN_DAMPING 0.02f   /* of a column's own mean square */
+/* Damping keeps feedback from trusting the calibration text too far. These were chosen by KL divergence on prose and on
+ * code, with GPT-2 and SmolLM2. With a tenth as much, prose gains a little and code loses more. Each is a share: */
+#define OWN_DAMPING 0.3f    /* of a column's own mean square */
 #define SAMPLE_DAMPING 0.1f /* of the same, times the columns over the inputs */
 #define COMMON_DAMPING 0.2f /* of the typical column's */
 
@@ -21,8 +21,8 @@
 #define LEAST_INPUTS 0.25f
 
 /* A column whose pivot is under this many times its damping has next to nothing that the later columns lack. If most
- * columns are so, the covariance is singular: its rank is under about a twentieth of its size. */
-#define LEAST_PIVOT 1.1f
+ * columns are so, the covariance is singular: its rank is under about a sixtieth of its size. */
+#define LEAST_PIVOT 1.03f
 
 enum {
     MAX_THREADS = 64,              /* OpenBLAS, as distributions build it, has buffers for no more */
@@ -49,7 +49,7 @@ static float typical(const float *values, size_t n)
 }
 
 /* Fills the lower triangle with the mean products, in the reverse order of the turns. Its Cholesky factor, inverted and
- * reversed again, is then U. */
+ * reversed again, is then U. It leaves each column's damping in f->importance. */
 static gk_status load(gk_factor *f, const gk_plan *plan, const gk_tensor *covariance, uint64_t expert, float count,
                       damping added, gk_error *err)
 {
@@ -70,7 +70,8 @@ static gk_status load(gk_factor *f, const gk_plan *plan, const gk_tensor *covari
             const size_t b = places[column];
             f->carry[a > b ? a * n + b : b * n + a] = sums[column] * per_input;
         }
-        f->carry[a * n + a] = sums[row] * per_input * (1 + added.own) + added.common;
+        f->importance[row] = sums[row] * per_input * added.own + added.common;
+        f->carry[a * n + a] = sums[row] * per_input + f->importance[row];
     }
     free(places);
     free(sums);
@@ -107,7 +108,7 @@ static gk_status decompose(gk_factor *f, const gk_blas *blas, const gk_plan *pla
     for (size_t turn = 0; turn < n && !failed; turn++) {
         const float root = f->carry[(n - 1 - turn) * (n + 1)];
         float *importance = &f->importance[f->columns[turn]];
-        n_dependent += root * root < LEAST_PIVOT * (*importance / count * added.own + added.common);
+        n_dependent += root * root < LEAST_PIVOT * *importance;
         *importance = root * root;
         failed = !isnormal(*importance);
     }

@@ -15,6 +15,11 @@
 enum {
     /* Only a chunk's last batch can be cut short, but libllama keeps a row of logits for each token of a batch. */
     BATCH_TOKENS = 2048,
+
+    /* Every later token attends to a chunk's first, so an error there spoils them all. In the layers' covariances it
+     * counts once more for each this many tokens of the chunk. On SmolLM2, any number from 2 to 16 takes a sixth off
+     * the divergence. */
+    TOKENS_PER_FIRST = 8,
 };
 
 /* One matrix of a weight that owns its input. */
@@ -38,6 +43,7 @@ typedef struct gathering {
 
     size_t first, end;    /* the units of the present group */
     size_t products_left; /* that it needs from this batch; or SIZE_MAX, for one that must run to its end */
+    bool starts_chunk;    /* this batch does */
     size_t n_groups;
 } gathering;
 
@@ -123,10 +129,13 @@ static gk_status add_rows(void *watcher, const gk_product *product, gk_error *er
     if (product->length != weight->shape[0])
         return GK_OK;
     g->products_left--;
+    const size_t extra =
+        g->starts_chunk && gk_layer_of(weight->name) >= 0 ? g->session.options.chunk_tokens / TOKENS_PER_FIRST : 0;
     for (size_t i = 0; i < product->n_rows; i++) {
         const size_t index = g->first_units[input] + product->matrices[i];
         const bool is_wanted = product->matrices[i] < weight->shape[2] && index >= g->first && index < g->end;
-        if (is_wanted && !gk_tally_add(&g->units[index].tally, product->rows[i]))
+        if (is_wanted &&
+            !gk_tally_add(&g->units[index].tally, product->rows[i], (float)(1 + (product->tokens[i] ? 0 : extra))))
             return gk_fail(err, GK_ERR_FORMAT,
                            "%s: tensor '%s': its input is not finite, or too large to square ('ggufkit check --deep' "
                            "finds damaged weights)",
@@ -149,6 +158,7 @@ static gk_status gather_group(gathering *g, gk_error *err)
 
     for (gk_batch batch = {0}; gk_session_next_batch(session, &batch);) {
         g->products_left = batch.position + batch.n_tokens == session->options.chunk_tokens ? n_products : SIZE_MAX;
+        g->starts_chunk = batch.position == 0;
         GK_TRY(gk_session_run(session, 0, &batch, NULL, err));
         session->done += batch.n_tokens * token_cost(g, g->end);
     }

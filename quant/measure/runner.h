@@ -18,6 +18,7 @@ typedef struct gk_product {
     size_t n_rows;
     const float *const *rows;
     const uint32_t *matrices; /* for each row, its expert, or other index in the weight's third dimension */
+    const uint32_t *tokens;   /* for each row, its token's place in the batch */
 } gk_product;
 
 typedef enum gk_interest {

@@ -88,7 +88,7 @@ static void flush(gk_tally *tally)
     tally->n_pending = 0;
 }
 
-bool gk_tally_add(gk_tally *tally, const float *row)
+bool gk_tally_add(gk_tally *tally, const float *row, float weight)
 {
     unsigned n_sound = 0;
     for (size_t i = 0; i < tally->length; i++) {
@@ -96,8 +96,12 @@ bool gk_tally_add(gk_tally *tally, const float *row)
         tally->squares[i] += (double)row[i] * row[i];
     }
     tally->count++;
-    if (tally->pending)
-        memcpy(tally->pending + tally->n_pending++ * tally->length, row, tally->length * sizeof *row);
+    if (tally->pending) {
+        float *pending = tally->pending + tally->n_pending++ * tally->length;
+        const float gain = sqrtf(weight);
+        for (size_t i = 0; i < tally->length; i++)
+            pending[i] = gain * row[i];
+    }
     if (tally->n_pending == PENDING_ROWS)
         flush(tally);
     return n_sound == tally->length;

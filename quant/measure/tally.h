@@ -27,8 +27,9 @@ uint64_t gk_tally_bytes(uint64_t length);
 gk_status gk_tally_start(gk_tally *tally, gk_error *err);
 void gk_tally_free(gk_tally *tally);
 
-/* False if a value is not finite, or so large that a sum might not be. */
-bool gk_tally_add(gk_tally *tally, const float *row);
+/* False if a value is not finite, or so large that a sum might not be. The row's outer product, but not its squares, is
+ * multiplied by `weight`. */
+bool gk_tally_add(gk_tally *tally, const float *row, float weight);
 
 /* Ends the tally, and returns the triangle, as the calibration file stores it. */
 const float *gk_tally_triangle(gk_tally *tally);
