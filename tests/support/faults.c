@@ -163,8 +163,14 @@ __attribute__((destructor)) static void finish(void)
 
 /* ---- Memory ---- */
 
+static __typeof__(&free) real_free(void)
+{
+    return REAL(free);
+}
+
 void *malloc(size_t size)
 {
+    real_free(); /* a later dlsym() may have an earlier one's message to free */
     return fails(HERE, ENOMEM) ? NULL : remember(REAL(malloc)(size), HERE);
 }
 
@@ -189,7 +195,7 @@ void *realloc(void *address, size_t size)
 void free(void *address)
 {
     forget(address);
-    REAL(free)(address);
+    real_free()(address);
 }
 
 /* These four are here so that their steps have the caller's name, and count under a sanitizer. */
