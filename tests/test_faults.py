@@ -227,6 +227,7 @@ class Trial:
         self.restore()
         run = self.run(at=step, lasting=lasting)
         status = run.result.returncode
+        self.n_injected += len(run.steps)
         self.n_errors += status == 2
         fault = (
             (status not in (2, self.case.status) and f"exit status {status}")
@@ -237,13 +238,13 @@ class Trial:
         return fault and f"step {step}{' on' * lasting} {run.steps}: {fault}: {status} {run.result.stderr[-300:]!r}"
 
     def check(self, steps):
-        self.n_errors = 0
+        self.n_injected = self.n_errors = 0
         runs = [(step, False) for step in steps]
         allocations = [step for step in steps if self.sound.steps[step - 1].startswith(ALLOCATIONS)]
         runs += [(step, True) for step in allocations[::4]]
         faults = [fault for step, lasting in runs if (fault := self.fault_at(step, lasting))]
         assert not faults, "\n".join(faults)
-        assert self.n_errors > 0
+        assert self.n_injected > 0
 
 
 def without_work(files):
@@ -270,3 +271,4 @@ def test_some_steps_fail(trial):
 def test_each_step_fails(trial):
     print(f"{len(trial.sound.steps)} steps")
     trial.check(range(1, len(trial.sound.steps) + 1))
+    assert trial.n_errors > 0

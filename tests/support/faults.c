@@ -120,12 +120,14 @@ static void forget(const void *address)
     pthread_mutex_unlock(&blocks_lock);
 }
 
+__attribute__((weak)) void __lsan_do_leak_check(void);
+
 __attribute__((constructor)) static void start(void)
 {
     const char *at = getenv("FAULTS_AT");
     settings.at = at ? strtol(at, NULL, 10) : 0;
     settings.is_lasting = getenv("FAULTS_LASTING");
-    settings.is_own = getenv("FAULTS_OWN");
+    settings.is_own = getenv("FAULTS_OWN") || __lsan_do_leak_check; /* a sanitizer aborts if its own calls fail */
     settings.log = open64(getenv("FAULTS_LOG"), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0600);
     is_running = true;
 }
@@ -144,7 +146,6 @@ static int is_held(struct dl_phdr_info *program, size_t size, void *address)
 }
 
 void __libc_freeres(void);
-__attribute__((weak)) void __lsan_do_leak_check(void);
 
 /* A sanitizer allocates behind this library's back, and so looks for leaks itself. */
 __attribute__((destructor)) static void finish(void)
