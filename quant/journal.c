@@ -58,14 +58,18 @@ gk_status gk_journal_reset(gk_journal *journal, gk_error *err)
     return ftruncate(journal->fd, 0) == 0 ? GK_OK : gk_fail_system(err, errno, "%s: cannot write", journal->path);
 }
 
-bool gk_journal_read(gk_journal *journal, gk_record *record, float *peaks, size_t n_peaks)
+gk_status gk_journal_read(gk_journal *journal, gk_record *record, float *peaks, size_t n_peaks, bool *found,
+                          gk_error *err)
 {
     bool has_other_format = false;
     *record = (gk_record){0};
-    for (int i = 0; i < N_SLOTS; i++) {
+    *found = false;
+    for (int i = 0; journal->fd >= 0 && i < N_SLOTS; i++) {
         slot s;
-        if (pread(journal->fd, &s, sizeof s, (off_t)i * SLOT_BYTES) != sizeof s ||
-            memcmp(s.signature, SIGNATURE, sizeof SIGNATURE) != 0)
+        const ssize_t n = pread(journal->fd, &s, sizeof s, (off_t)i * SLOT_BYTES);
+        if (n < 0)
+            return gk_fail_system(err, errno, "%s: cannot read", journal->path);
+        if (n != sizeof s || memcmp(s.signature, SIGNATURE, sizeof SIGNATURE) != 0)
             continue;
         has_other_format |= s.format != FORMAT;
         if (s.format == FORMAT && s.checksum == checksum_of(&s) && s.number > journal->n_written) {
@@ -73,9 +77,10 @@ bool gk_journal_read(gk_journal *journal, gk_record *record, float *peaks, size_
             *record = s.record;
         }
     }
-    if (journal->n_written == 0)
-        return has_other_format;
-    return pread(journal->fd, peaks, n_peaks * sizeof *peaks, PEAKS_OFFSET) >= 0;
+    if (journal->n_written > 0 && pread(journal->fd, peaks, n_peaks * sizeof *peaks, PEAKS_OFFSET) < 0)
+        return gk_fail_system(err, errno, "%s: cannot read", journal->path);
+    *found = journal->n_written > 0 || has_other_format;
+    return GK_OK;
 }
 
 gk_status gk_journal_write(gk_journal *journal, const gk_record *record, const float *peaks, size_t n_peaks,

@@ -36,9 +36,10 @@ gk_status gk_journal_open(gk_journal *journal, const char *output, gk_error *err
 /* Gives an empty journal, whether or not there was one. */
 gk_status gk_journal_reset(gk_journal *journal, gk_error *err);
 
-/* Finds the last record that is whole, or returns false. A record in another format comes back as zeros, which match
- * no release. `peaks` has the largest magnitude in each tensor so far. */
-bool gk_journal_read(gk_journal *journal, gk_record *record, float *peaks, size_t n_peaks);
+/* Finds the last record that is whole, if there is one. A record in another format comes back as zeros, which match no
+ * release. `peaks` has the largest magnitude in each tensor so far. */
+gk_status gk_journal_read(gk_journal *journal, gk_record *record, float *peaks, size_t n_peaks, bool *found,
+                          gk_error *err);
 
 /* Adds a record, and syncs it. A crash meanwhile leaves the one before. */
 gk_status gk_journal_write(gk_journal *journal, const gk_record *record, const float *peaks, size_t n_peaks,

@@ -122,9 +122,11 @@ gk_status gk_state_preview(const gk_plan *plan, uint64_t *n_weights, gk_error *e
     gk_record earlier = {0};
     float no_peaks;
     gk_status status = gk_journal_open(&journal, plan->paths[0], err);
-    const bool has_record = journal.fd >= 0 && gk_journal_read(&journal, &earlier, &no_peaks, 0);
+    bool has_record = false;
+    if (status == GK_OK)
+        status = gk_journal_read(&journal, &earlier, &no_peaks, 0, &has_record, err);
     gk_journal_close(&journal);
-    if (is_of_use(has_record, &earlier))
+    if (status == GK_OK && is_of_use(has_record, &earlier))
         status = check_same_job(plan, &earlier, err);
     *n_weights = earlier.done.n_weights;
     return status;
@@ -161,8 +163,8 @@ static gk_status meet_earlier_run(gk_state *state, gk_error *err)
 {
     gk_plan *plan = state->plan;
     gk_record earlier = {0};
-    const bool has_record =
-        state->journal.fd >= 0 && gk_journal_read(&state->journal, &earlier, state->peaks, plan->n_steps);
+    bool has_record;
+    GK_TRY(gk_journal_read(&state->journal, &earlier, state->peaks, plan->n_steps, &has_record, err));
     const bool has_work = is_of_use(has_record, &earlier);
     if (has_work && was_asked(state))
         GK_TRY(take_over(state, earlier, err));

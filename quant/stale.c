@@ -15,7 +15,10 @@ static gk_status add_stale(gk_plan *plan, const char *path, gk_error *err)
 {
     gk_output_options options = gk_plan_output_options(plan);
     options.force = true;
-    if (gk_sink_check(path, &options, NULL) == GK_ERR_ARGUMENT)
+    const gk_status status = gk_sink_check(path, &options, err);
+    if (status != GK_OK && status != GK_ERR_ARGUMENT)
+        return status;
+    if (status == GK_ERR_ARGUMENT)
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "%s: it would lie among the new shards, and is an input or no regular file; use another prefix",
                        path);
@@ -43,21 +46,34 @@ static gk_status consider(gk_plan *plan, const gk_planned_output *output, const 
     return status;
 }
 
+static gk_status fail_to_list(const gk_planned_output *output, int code, gk_error *err)
+{
+    return gk_fail_system(err, code, "%s: cannot list its folder", output->paths[0]);
+}
+
 /* Under `quantize --keep-split`, as in llama-quantize, an earlier set stays. */
 static gk_status search(gk_plan *plan, const gk_planned_output *output, gk_error *err)
 {
     char *folder = gk_path_folder(output->paths[0]);
     if (!folder)
         return gk_fail_memory(err);
-    DIR *listing = opendir(folder); /* a folder may let us write, and not list */
+    DIR *listing = opendir(folder);
+    const int code = errno;
     free(folder);
-    if (!listing)
-        return GK_OK;
+    if (!listing) /* a folder may let us write, and not list */
+        return gk_is_no_answer(code) ? fail_to_list(output, code, err) : GK_OK;
     const size_t n_before = gk_count_strings((const char *const *)plan->stale);
     bool found = false;
     gk_status status = GK_OK;
-    for (const struct dirent *entry; status == GK_OK && (entry = readdir(listing));)
+    while (status == GK_OK) {
+        errno = 0;
+        const struct dirent *entry = readdir(listing);
+        if (!entry) {
+            status = errno ? fail_to_list(output, errno, err) : GK_OK;
+            break;
+        }
         status = consider(plan, output, entry->d_name, &found, err);
+    }
     closedir(listing);
     if (status != GK_OK || !found)
         return status;

@@ -67,6 +67,7 @@ CASES = {
     "edit-patch": Case("edit a.gguf --in-place --set tokenizer.ggml.eos_token_id=1"),
     "edit-replace": Case("edit a.gguf --in-place --set general.name=Another"),
     "split": Case("split a.gguf out --max-tensors 6", several=True),
+    "split-over": Case("split a.gguf s --max-tensors 4 --force", also=f"{SHARD} {SHARDS}", several=True),
     "split-again": Case("split b.gguf s --max-tensors 6 --force", also=f"{SHARD} {SHARDS}", several=True),
     "merge": Case(f"merge {SHARD} out.gguf", also=SHARDS),
     "merge-delete": Case(f"merge {SHARD} out.gguf --delete-shards", also=SHARDS, keeps_work=True),
@@ -77,20 +78,27 @@ CASES = {
     ),
     "quantize-recipes": Case("quantize a.gguf out.gguf Q8_0 --recipe b.gguf.gz --dry-run --save-recipe out.txt"),
     "quantize-resume": Case(RESUME, keeps_work=True),
+    "quantize-resumed": Case(RESUME, stopped_by="pwrite", keeps_work=True),
     "quantize-target": Case("quantize a.gguf out.gguf --target-bpw 8 --imatrix imatrix.gguf --threads 1"),
     "quantize-feedback": Case("quantize a.gguf out.gguf Q4_0 --calibration cov.gguf --threads 1", own_calls=True),
+    "quantize-calibrating": Case(
+        f"quantize a.gguf out.gguf Q4_0 --calibration text.txt {RUN}", own_calls=True, runs_a_model=True
+    ),
     "part-first": Case(f"{PART} 1/2", then=f"{PART} 2/2", keeps_work=True),
     "part-last": Case(f"{PART} 2/2", first=f"{PART} 1/2", keeps_work=True),
     "onto-the-input": Case("quantize a.gguf ./a.gguf Q8_0 --force", 2),
     "onto-the-imatrix": Case("quantize a.gguf imatrix.gguf Q8_0 --imatrix imatrix.gguf --force", 2),
     "onto-an-output": Case("quantize a.gguf old.gguf Q8_0", 2),
     "report": Case("report b.gguf out.html --base a.gguf --device CUDA0=1G -c 256 --threads 1"),
+    "calibrate": Case(f"calibrate a.gguf text.txt out.gguf --covariance {RUN}", own_calls=True, runs_a_model=True),
+    "eval": Case(f"eval a.gguf b.gguf text.txt --json {RUN}", own_calls=True, runs_a_model=True),
     "url": Case("hash {url}/a.gguf --threads 1", own_calls=True),
     "hub": Case("convert hf://owner/gpt2 out.gguf --threads 1", own_calls=True),
     "hub-cache": Case("inspect hf://owner/cached", is_offline=True, own_calls=True),
     "convert": Case("convert llama out.gguf Q8_0 --threads 1 --set-config rope_theta=9 --skip-tensor extra"),
     "convert-pieces": Case("convert pieces out.gguf --threads 1"),
     "convert-gpt2": Case("convert gpt2 out.gguf --threads 1"),
+    "backends": Case("backends --json", own_calls=True),
 }
 
 

@@ -6,6 +6,7 @@
 #include "libgguf/files.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -28,30 +29,36 @@ static char *own_folder(void)
     return realpath(is_shared ? info.dli_fname : "/proc/self/exe", path) ? gk_path_folder(path) : NULL;
 }
 
-static bool find_module(char *path, size_t size)
+static gk_status find_module(char *path, size_t size, bool *found, gk_error *err)
 {
     /* From the command and from the library: as installed, and then as built. */
     static const char *const places[] = {GK_MODULE_FOLDER_FROM_BINDIR, "ggufkit", "../backends/llama",
                                          "backends/llama"};
     char *folder = own_folder();
-    bool found = false;
-    for (size_t i = 0; folder && !found && i < GK_COUNT_OF(places); i++) {
+    if (!folder && gk_is_no_answer(errno))
+        return gk_fail_system(err, errno, "cannot look for it");
+    gk_status status = GK_OK;
+    for (size_t i = 0; folder && status == GK_OK && !*found && i < GK_COUNT_OF(places); i++) {
         snprintf(path, size, "%s%s/" MODULE_FILE, folder, places[i]);
-        found = access(path, F_OK) == 0;
+        status = gk_path_allows(path, F_OK, found, err);
     }
     free(folder);
-    if (!found)
-        snprintf(path, size, "%s", GK_MODULE_FOLDER "/" MODULE_FILE);
-    return found || access(path, F_OK) == 0;
+    if (status != GK_OK || *found)
+        return status;
+    snprintf(path, size, "%s", GK_MODULE_FOLDER "/" MODULE_FILE);
+    return gk_path_allows(path, F_OK, found, err);
 }
 
 static gk_status open_module(gk_error *err)
 {
     char found[2 * PATH_MAX];
     const char *chosen = getenv("GGUFKIT_LLAMA_MODULE");
-    if (chosen && *chosen) /* dlopen() would search for a name with no slash */
+    bool is_found = chosen && *chosen;
+    if (is_found) /* dlopen() would search for a name with no slash */
         snprintf(found, sizeof found, "%s%s", strchr(chosen, '/') ? "" : "./", chosen);
-    else if (!find_module(found, sizeof found))
+    else if (find_module(found, sizeof found, &is_found, err) != GK_OK)
+        return gk_fail_in(err, GK_ERR_IO, NEEDS);
+    if (!is_found)
         return gk_fail(err, GK_ERR_UNSUPPORTED, NEEDS ", %s",
                        GK_MODULE_IS_BUILT
                            ? "and " GK_MODULE_FOLDER "/" MODULE_FILE " is missing"
