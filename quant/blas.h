@@ -6,6 +6,9 @@
 
 #include <stddef.h>
 
+/* OpenBLAS has a fixed number of buffers for its callers, and at least 50. */
+#define GK_BLAS_MOST_THREADS 48
+
 /* The values that the CBLAS standard gives its enumerations. */
 enum {
     GK_BLAS_ROW_MAJOR = 101,

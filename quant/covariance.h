@@ -12,6 +12,8 @@
 #define GK_CALIBRATION_VERSION 1
 #define GK_KEY_CALIBRATION_VERSION "ggufkit.calibration.version" /* u32; only in a file with covariances */
 #define GK_KEY_SAME_INPUT_PREFIX "ggufkit.calibration.same_input."
+#define GK_KEY_SAMPLE_TENSOR "ggufkit.calibration.sample.tensor"   /* optional: a weight of the model, by name, ... */
+#define GK_KEY_SAMPLE_WEIGHTS "ggufkit.calibration.sample.weights" /* ... and its first values */
 #define GK_COVARIANCE_SUFFIX ".in_cov"
 
 /* The values in a lower triangle of `n` rows, which is also where row `n` starts. */

@@ -18,6 +18,7 @@ lib_sources += files(
   'recipe.c',
   'recipe_save.c',
   'resume.c',
+  'sample.c',
   'sharding.c',
   'stale.c',
   'tiles.c',

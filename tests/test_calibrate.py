@@ -218,6 +218,17 @@ def test_texts_and_shards_in_any_form_give_the_same(ggufkit, job, tmp_path):
     assert bytes_in(job.out) == wanted
 
 
+def test_a_limit_on_chunks_reads_only_the_start_of_a_text(job):
+    """The first text is short enough to be tokenized whole. One of the other two is cut inside a character."""
+    start = job.text.read_text()
+    job.run(*SMALL, "--chunks", 2)
+    whole = bytes_in(job.out)
+    for padding in "", "x":
+        job.text.write_text(start + padding + "\u00e9" * 2_000_000, encoding="utf-8")
+        job.run(*SMALL, "--chunks", 2)
+        assert bytes_in(job.out) == whole
+
+
 def test_the_default_context_is_no_longer_than_the_trained_one(ggufkit, job):
     make_model(TINY).set("llama.context_length", Kind.U32, 100).write(job.model)
     result = ggufkit("calibrate", job.model, job.text, job.out, "--threads", 1, "--covariance")

@@ -120,7 +120,9 @@ def test_each_expert_has_its_own_covariance_or_falls_back(ggufkit, peer, tmp_pat
 
 def test_too_few_inputs_fall_back(job):
     job.save(inputs=100)
-    assert f"1, starting with '{DOWN}'" in job.run_both(*only("Q4_0"))["warnings"][0]
+    report = job.run_both(*only("Q4_0"))
+    assert f"quarter of their row's length: 1, starting with '{DOWN}'" in report["warnings"][0]
+    assert [tensor["name"] for tensor in report["tensors"] if tensor["feedback"]] == [VALUE]
     assert bytes_in(job.fed)[DOWN] == bytes_in(job.plain)[DOWN]
     assert job.ratios(VALUE) < 0.9
 

@@ -1,6 +1,7 @@
 """quantize --calibration TEXT: what happens before the plan. The rounding itself has tests of its own."""
 
 import gzip
+import re
 import signal
 from types import SimpleNamespace
 
@@ -40,6 +41,31 @@ def test_a_text_gives_what_its_calibration_file_gives(ggufkit, job, tmp_path):
     ggufkit("quantize", job.model, second, "IQ2_XXS", "--calibration", saved, "--threads", 1)
     assert bytes_in(second) == bytes_in(job.out)
     refuses(ggufkit, tmp_path, [job.model, second, "Q4_0", "--calibration", saved, "--chunks", 2], "--chunks", "text")
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_the_smallest_size_that_the_trial_gives_can_be_met(ggufkit, job, tmp_path, tied):
+    make_model(Llama(ffn=256, layers=1, tied=tied)).write(job.model)
+    args = [job.model, job.out, "--calibration", job.text, *SMALL, "--target-size"]
+    size = int(re.search(r"(\d+) bytes", refuses(ggufkit, tmp_path, [*args, 1], "cannot be met").stderr)[1])
+    assert 0.99 * size <= ggufkit.json("quantize", *args, size, "--dry-run")["bytes"] <= size
+
+
+def test_the_model_is_not_run_for_nothing(ggufkit, job, tmp_path):
+    no_module = {"GGUFKIT_LLAMA_MODULE": str(tmp_path / "none.so")}
+    assert "no effect" in ggufkit("quantize", job.model, job.out, "BF16", *job.args[3:], env=no_module).stderr
+    assert job.out.is_file()
+
+
+def test_a_saved_calibration_serves_another_precision_but_not_another_model(ggufkit, job, tmp_path):
+    saved, coarse = tmp_path / "saved.gguf", tmp_path / "coarse.gguf"
+    ggufkit("quantize", job.model, coarse, "Q2_K")
+    ggufkit("calibrate", coarse, job.text, saved, "--covariance", *SMALL)
+    args = [*job.args[:4], saved, "--dry-run"]
+    assert ggufkit.json("quantize", *args)["warnings"] == []
+    make_model(Llama(ffn=256, layers=1, seed=5)).write(job.model)
+    refuses(ggufkit, tmp_path, args, saved, "another model", "--no-check")
+    ggufkit("quantize", *args, "--no-check")
 
 
 def test_a_bad_request_fails_before_the_model_is_run(ggufkit, job, tmp_path):

@@ -1,7 +1,9 @@
 """--target-size and --target-bpw. Sizes are those of the files, and types are read back through gguf-py."""
 
+import argparse
 import math
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -97,6 +99,14 @@ def test_the_file_type_names_the_commonest_type(job):
     report = job.run("--target-bpw", 5, "--tensor-type", "ffn=q5_k")
     assert report["type"] == "Q5_K_M"
     assert gguf.GGUFReader(job.out).fields["general.file_type"].contents() == gguf.LlamaFileType.MOSTLY_Q5_K_M
+
+
+def test_a_dense_model_is_not_named_for_the_mix_of_experts(job):
+    assert job.run("--target-bpw", 5, "--tensor-type", "blk=mxfp4", "--dry-run")["type"] == "IQ4_NL"
+
+
+def test_a_type_is_not_taken_for_the_output(job):
+    refuses(job.ggufkit, job.folder, [job.source, "Q4_K_M", "--target-bpw", 4], "OUT must come before it")
 
 
 def test_pins_hold(job):
@@ -210,6 +220,7 @@ def test_odd_weights_and_keys(ggufkit, tmp_path):
         (["--target-size", "0"], "smallest size"),
         (["--target-size", "1M", "--target-bpw", "4"], "not both"),
         (["--target-size", "1M", "--pure"], "--pure"),
+        (["--target-size", "1M", "Q4_KM"], "not a type"),
     ],
 )
 def test_bad_requests(job, options, words):
@@ -220,11 +231,10 @@ def test_bad_requests(job, options, words):
 @pytest.mark.parametrize("name", ["gpt2", "smollm2"])
 def test_a_trained_model_diverges_less_than_llama_quantizes_of_the_same_size(ggufkit, peer, tmp_path, name):
     source = trained_model(name) or pytest.skip(f"needs {name} converted to F16, at {trained_path(name)}")
-    docs = Path(__file__).parents[1] / "docs"
     imatrix, logits, theirs, ours = (tmp_path / file for file in ("imatrix.gguf", "logits", "theirs.gguf", "ours.gguf"))
     sizes = ["-c", 512, "-b", 512, "--chunks", 2, "-ngl", 0]
-    peer("llama-imatrix", "-m", source, "-f", docs / "quantizing.md", "-o", imatrix, *sizes)
-    peer("llama-perplexity", "-m", source, "-f", docs / "kernels.md", "--kl-divergence-base", logits, *sizes)
+    peer("llama-imatrix", "-m", source, "-f", argparse.__file__, "-o", imatrix, *sizes)
+    peer("llama-perplexity", "-m", source, "-f", shutil.__file__, "--kl-divergence-base", logits, *sizes)
     peer("llama-quantize", "--imatrix", imatrix, source, theirs, "Q4_K_M")
     ggufkit("quantize", source, ours, "--imatrix", imatrix, "--target-size", theirs.stat().st_size)
 

@@ -11,6 +11,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* The share of a target that may go unused, less a margin for the headers of shards. */
 #define SLACK 0.008
@@ -50,6 +51,8 @@ gk_status gk_plan_read_target(gk_plan *plan, const gk_plan_options *options, gk_
     if (!options->backend || !options->backend->encode)
         return gk_fail(err, GK_ERR_ARGUMENT, "a target needs the CPU's backend among the plan's options");
     plan->estimates_importance = true;
+    if (options->type && !strchr(options->type, ',') && !gk_mix_find(options->type))
+        return gk_fail(err, GK_ERR_ARGUMENT, "'%s' is not a type, and a target needs none", options->type);
     if (options->type)
         return gk_warn(&plan->warnings, err, "the type '%s' has no effect, as the target replaces it", options->type);
     return GK_OK;
@@ -123,7 +126,9 @@ static gk_status apply(const budget *b, uint64_t *bytes, gk_error *err)
     uint64_t n_weights[GK_TYPE_ID_LIMIT] = {0};
     gk_type commonest = GK_TYPE_F32;
     for (size_t i = 0; i < b->plan->n_steps; i++) {
-        const gk_type type = output->tensors[i].type;
+        gk_type type = output->tensors[i].type;
+        if (type == GK_TYPE_MXFP4 && output->tensors[i].source->shape[2] == 1)
+            type = GK_TYPE_IQ4_NL; /* the only mix of MXFP4 is for experts */
         n_weights[type] += gk_layer_of(b->plan->steps[i].name) >= 0 ? b->plan->steps[i].source->n_weights : 1;
         commonest = n_weights[type] > n_weights[commonest] ? type : commonest;
     }
@@ -177,8 +182,8 @@ static gk_status meet(budget *b, gk_error *err)
         b->menus[i].chosen = 0;
     GK_TRY(apply(b, &bytes, err));
     if (bytes <= b->target)
-        return gk_warn(&plan->warnings, err,
-                       "%s: it meets the target as it is, at %" PRIu64 " bytes, so no type was chosen", path, bytes);
+        return gk_warn(&plan->warnings, err, "%s: it meets the target %s, at %" PRIu64 " bytes, so no type was chosen",
+                       path, b->n_menus ? "as it is" : "with every type overridden", bytes);
 
     size_t threads = gk_thread_count(b->options->threads);
     GK_TRY(gk_feedback_share_threads(plan, &threads, err));

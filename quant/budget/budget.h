@@ -5,15 +5,15 @@
 #include "quant/plan.h"
 
 /* Says in a model that the importance of its output matrix was estimated, so that it can serve as a recipe. */
-#define GK_KEY_ESTIMATED "quantize.estimated_importance"
+#define GK_KEY_ESTIMATED "ggufkit.estimated_importance"
 
 /* ---- budget.c ---- */
 
 /* Checks the target, if there is one, and sets plan->has_target. */
 gk_status gk_plan_read_target(gk_plan *plan, const gk_plan_options *options, gk_error *err);
 
-/* Gives the free steps their types, and the output the mix that best describes them. The result depends on neither
- * the number of threads nor the instruction set. */
+/* Gives the free steps their types, and the output the mix that best describes them. Without a calibration, the result
+ * depends on neither the number of threads nor the instruction set. */
 gk_status gk_plan_meet_target(gk_plan *plan, const gk_plan_options *options, gk_error *err);
 
 /* ---- estimate.c ---- */

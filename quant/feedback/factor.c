@@ -24,10 +24,8 @@
  * columns are so, the covariance is singular: its rank is under about a sixtieth of its size. */
 #define LEAST_PIVOT 1.03f
 
-enum {
-    MAX_THREADS = 64,              /* OpenBLAS, as distributions build it, has buffers for no more */
-    SHARED_FACTOR_BYTES = 1 << 30, /* what the factors of all threads may take together */
-};
+/* What the factors of all threads may take together. */
+#define SHARED_FACTOR_BYTES ((uint64_t)1 << 30)
 
 /* What is added to the diagonal: `own` times a column's value, and `common`. */
 typedef struct damping {
@@ -90,7 +88,7 @@ static gk_status decompose(gk_factor *f, const gk_blas *blas, const gk_plan *pla
         return gk_fail_memory(err);
     float count;
     GK_TRY(gk_calibration_read_sums(plan->calibration, covariance, expert, n, &count, f->importance, err));
-    f->state = count > 0 ? GK_FACTOR_SINGULAR : GK_FACTOR_UNREACHED;
+    f->state = count > 0 ? GK_FACTOR_FEW_INPUTS : GK_FACTOR_UNREACHED;
     if (count < LEAST_INPUTS * (float)n)
         return GK_OK;
 
@@ -112,8 +110,7 @@ static gk_status decompose(gk_factor *f, const gk_blas *blas, const gk_plan *pla
         *importance = root * root;
         failed = !isnormal(*importance);
     }
-    if (!failed && 2 * n_dependent < n)
-        f->state = GK_FACTOR_USABLE;
+    f->state = !failed && 2 * n_dependent < n ? GK_FACTOR_USABLE : GK_FACTOR_SINGULAR;
     return GK_OK;
 }
 
@@ -161,7 +158,7 @@ void gk_factor_free(gk_factor *factor)
 
 size_t gk_feedback_threads(size_t asked)
 {
-    return gk_min(gk_thread_count(asked), MAX_THREADS);
+    return gk_min(gk_thread_count(asked), GK_BLAS_MOST_THREADS);
 }
 
 gk_status gk_feedback_share_threads(const gk_plan *plan, size_t *threads, gk_error *err)

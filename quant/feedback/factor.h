@@ -13,7 +13,9 @@ typedef struct gk_factor {
     enum {
         GK_FACTOR_USABLE,
         GK_FACTOR_UNREACHED,
-        GK_FACTOR_SINGULAR
+        GK_FACTOR_FEW_INPUTS,
+        GK_FACTOR_SINGULAR,
+        GK_FACTOR_STATES
     } state; /* unless it is usable, the arrays mean nothing */
 } gk_factor;
 

@@ -3,6 +3,7 @@
 #include "quant/feedback/feedback.h"
 #include "quant/feedback/inputs.h"
 #include "quant/formats.h"
+#include "quant/sample.h"
 
 #include <ggufkit/transport.h>
 
@@ -15,19 +16,26 @@ bool gk_type_takes_feedback(gk_type type)
     return format && format->takes_feedback;
 }
 
+gk_status gk_feedback_check_request(const gk_plan_options *options, gk_error *err)
+{
+    if (!options->n_parts && !(options->flags & GK_PLAN_RESUME))
+        return GK_OK;
+    return gk_fail(err, GK_ERR_ARGUMENT, "%s needs the same bytes from every run, which --calibration does not promise",
+                   options->n_parts ? "--part" : "--resume");
+}
+
 gk_status gk_plan_open_calibration(gk_plan *plan, const gk_plan_options *options, gk_error *err)
 {
     if (!options->calibration)
         return GK_OK;
-    if (plan->n_parts || (plan->flags & GK_PLAN_RESUME))
-        return gk_fail(err, GK_ERR_ARGUMENT,
-                       "%s needs the same bytes from every run, which --calibration does not promise",
-                       plan->n_parts ? "--part" : "--resume");
+    GK_TRY(gk_feedback_check_request(options, err));
     const gk_blas *blas;
     GK_TRY(gk_blas_load(&blas, err));
     GK_TRY(gk_plan_add_input(plan, options->calibration, err));
     GK_TRY(gk_model_open_with(options->calibration, options->transport, &plan->calibration, err));
     GK_TRY(gk_calibration_check(plan->calibration, err));
+    if (!(plan->flags & GK_PLAN_NO_CHECK))
+        GK_TRY(gk_sample_compare(plan->calibration, plan->model, err));
     for (gk_step *step = plan->steps; step < plan->steps + plan->n_steps; step++) {
         const uint64_t *shape = step->source->shape;
         if (step->eligible && shape[0] % COLUMN_MULTIPLE == 0 && shape[3] == 1)
@@ -50,7 +58,7 @@ gk_status gk_plan_assign_feedback(gk_plan *plan, gk_error *err)
         }
         if (!any)
             GK_TRY(gk_warn(&plan->warnings, err,
-                           "no tensor of %s gets error feedback, which covers the legacy, K and IQ types",
+                           "no tensor of %s gets error feedback: none with a covariance becomes a legacy, K or IQ type",
                            output->summary.type));
     }
     return GK_OK;

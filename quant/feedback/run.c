@@ -16,7 +16,7 @@ enum {
     PANELS_PER_TICK = 8,  /* for each thread */
 };
 
-/* The matrices that fell back for one reason. */
+/* The matrices whose factors are in one state. */
 typedef struct tally {
     size_t count;
     const gk_tensor *first;
@@ -32,7 +32,7 @@ typedef struct run {
     gk_feedback_tick *tick;
     void *context;
     uint64_t work_done;
-    tally unreached, singular;
+    tally matrices[GK_FACTOR_STATES];
 
     /* The matrix in hand */
     gk_factor factor;
@@ -118,8 +118,8 @@ static gk_status take_panel(void *context, uint64_t index, size_t thread, gk_err
 static gk_status write_matrix(run *r, gk_error *err)
 {
     const gk_tensor *source = r->plan->steps[r->step].source;
-    tally *t = r->factor.state == GK_FACTOR_UNREACHED ? &r->unreached : &r->singular;
-    if (r->factor.state != GK_FACTOR_USABLE && t->count++ == 0)
+    tally *t = &r->matrices[r->factor.state];
+    if (t->count++ == 0)
         *t = (tally){1, source, r->expert};
 
     const uint64_t end = (r->expert + 1) * source->shape[1];
@@ -138,11 +138,13 @@ static bool is_fed_by(const gk_plan *plan, size_t step, const gk_tensor *covaria
     return plan->steps[step].covariance == covariance && gets_feedback(plan, step);
 }
 
-/* Writes every tensor that has the covariance of step `first`, which is the first of them. */
+/* Writes every tensor that has the covariance of step `first`, which is the first of them. If all of it falls back,
+ * they are no longer marked as getting feedback. */
 static gk_status write_sharers(run *r, size_t first, gk_error *err)
 {
     gk_plan *plan = r->plan;
     const gk_tensor *covariance = plan->steps[first].covariance;
+    const size_t usable_before = r->matrices[GK_FACTOR_USABLE].count;
     for (r->expert = 0; r->expert < plan->steps[first].source->shape[2]; r->expert++) {
         r->blas->openblas_set_num_threads((int)r->threads);
         gk_status status = gk_factor_make(&r->factor, plan, first, r->expert, err);
@@ -153,6 +155,10 @@ static gk_status write_sharers(run *r, size_t first, gk_error *err)
         }
         gk_factor_free(&r->factor);
         GK_TRY(status);
+    }
+    for (size_t step = first; step < plan->n_steps && r->matrices[GK_FACTOR_USABLE].count == usable_before; step++) {
+        for (size_t i = 0; i < plan->n_outputs && plan->steps[step].covariance == covariance; i++)
+            plan->outputs[i].tensors[step].feedback = false;
     }
     return GK_OK;
 }
@@ -189,6 +195,9 @@ gk_status gk_feedback_run(gk_plan *plan, const gk_drafts *drafts, const gk_backe
         if (first == step && gets_feedback(plan, step))
             GK_TRY(write_sharers(&r, step, err));
     }
-    GK_TRY(warn_of(plan, &r.unreached, "calibration never reached them", err));
-    return warn_of(plan, &r.singular, "their covariance is singular (a longer or more varied text would help)", err);
+    GK_TRY(warn_of(plan, &r.matrices[GK_FACTOR_UNREACHED], "calibration never reached them", err));
+    GK_TRY(warn_of(plan, &r.matrices[GK_FACTOR_FEW_INPUTS],
+                   "they had fewer tokens than a quarter of their row's length", err));
+    return warn_of(plan, &r.matrices[GK_FACTOR_SINGULAR],
+                   "their covariance is singular (a more varied text would help)", err);
 }

@@ -33,7 +33,7 @@ typedef struct unit {
 typedef struct gathering {
     gk_session session;
     gk_inputs inputs;
-    gk_record record;
+    gk_recorder record;
     const gk_blas *blas;
     uint64_t memory;
 
@@ -219,12 +219,13 @@ static gk_status gather(gathering *g, const gk_measure_options *options, gk_cali
     GK_TRY(gk_inputs_find(&g->inputs, session, err));
     GK_TRY(list_units(g, err));
     GK_TRY(settle_memory(g, err));
-    GK_TRY(gk_record_open(&g->record, session, err));
 
     for (size_t end = 0; end < g->n_units; g->n_groups++) {
         end = group_end(g, end);
         session->total += session->n_chunks * session->options.chunk_tokens * token_cost(g, end);
     }
+    GK_TRY(gk_session_report(session, err));
+    GK_TRY(gk_record_open(&g->record, session, err));
     session->interest = wants_group;
     session->take = add_rows;
     session->watcher = g;
@@ -281,41 +282,4 @@ gk_status gk_calibrate(const gk_runner *runner, const gk_model *model, const cha
 void gk_calibration_free(gk_calibration *calibration)
 {
     free(calibration);
-}
-
-/* ---- A stand-in ---- */
-
-static gk_status put_ones(gk_record *record, size_t input, gk_error *err)
-{
-    const gk_tensor *weight = record->inputs->items[input].weight;
-    gk_tally tally = {.length = weight->shape[0], .count = 1};
-    gk_status status = gk_tally_start(&tally, err);
-    for (size_t i = 0; status == GK_OK && i < tally.length; i++)
-        tally.squares[i] = 1;
-    for (uint64_t matrix = 0; status == GK_OK && matrix < weight->shape[2]; matrix++)
-        status = gk_record_put(record, input, matrix, &tally, err);
-    gk_tally_free(&tally);
-    return status;
-}
-
-gk_status gk_write_even_importance(const gk_model *model, const char *text_path, const gk_record_target *target,
-                                   gk_error *err)
-{
-    gk_inputs inputs = {.items = calloc(gk_model_tensor_count(model) + 1, sizeof *inputs.items)};
-    if (!inputs.items)
-        return gk_fail_memory(err);
-    const gk_tensor *tensor;
-    for (size_t i = 0; (tensor = gk_model_tensor(model, i)); i++) {
-        inputs.items[inputs.count] = (gk_input){.weight = tensor, .owner = inputs.count};
-        inputs.count += gk_is_weight(tensor->name) && tensor->n_weights > tensor->shape[0];
-    }
-    gk_record record = {.target = target, .inputs = &inputs};
-    gk_status status = gk_record_open(&record, &(gk_session){.text_path = text_path, .n_chunks = 1}, err);
-    for (size_t i = 0; status == GK_OK && i < inputs.count; i++)
-        status = put_ones(&record, i, err);
-    if (status == GK_OK)
-        status = gk_record_finish(&record, err);
-    gk_record_close(&record);
-    gk_inputs_free(&inputs);
-    return status;
 }

@@ -9,8 +9,4 @@ gk_status gk_calibrate_to(const gk_runner *runner, const gk_model *model, const 
                           const gk_record_target *target, const gk_measure_options *options, gk_calibration **out,
                           gk_error *err);
 
-/* Writes an importance matrix of ones, with which a request can be tried out before the model is run. */
-gk_status gk_write_even_importance(const gk_model *model, const char *text_path, const gk_record_target *target,
-                                   gk_error *err);
-
 #endif

@@ -151,6 +151,7 @@ static gk_status compare(comparison *c, const gk_measure_options *options, gk_ev
                        gk_model_shard_path(subjects[QUANTIZED].model, 0), gk_model_shard_path(subjects[BASE].model, 0));
 
     session->total = GK_MOST_SUBJECTS * session->n_chunks * session->options.chunk_tokens;
+    GK_TRY(gk_session_report(session, err));
     for (gk_batch batch = {0}; gk_session_next_batch(session, &batch);)
         GK_TRY(compare_batch(c, batch, err));
     GK_TRY(gk_session_finish(session, err));

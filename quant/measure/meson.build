@@ -7,5 +7,6 @@ lib_sources += files(
   'record.c',
   'runnable.c',
   'session.c',
+  'stand_in.c',
   'tally.c',
 )

@@ -5,9 +5,11 @@
 #include "libgguf/writer.h"
 #include "quant/covariance.h"
 #include "quant/imatrix.h"
+#include "quant/sample.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,17 +31,19 @@ static label joined(const char *first, const char *second)
     return name;
 }
 
-static gk_status add_tensor(gk_record *record, const gk_tensor *weight, const char *suffix, uint64_t length,
+static gk_status add_tensor(gk_recorder *record, const gk_tensor *weight, const char *suffix, uint64_t length,
                             gk_error *err)
 {
     const uint64_t shape[] = {length, weight->shape[2]};
     return gk_writer_add_tensor(record->writer, joined(weight->name, suffix).text, GK_TYPE_F32, 2, shape, err);
 }
 
-static gk_status declare_covariances(gk_record *record, gk_error *err)
+static gk_status declare_covariances(gk_recorder *record, gk_error *err)
 {
     const gk_input *items = record->inputs->items;
     GK_TRY(gk_writer_set_u32(record->writer, GK_KEY_CALIBRATION_VERSION, GK_CALIBRATION_VERSION, err));
+    if (record->inputs->count > 0)
+        GK_TRY(gk_sample_write(record->writer, record->inputs->model, items[0].weight, err));
     for (size_t i = 0; i < record->inputs->count; i++) {
         const gk_tensor *weight = items[i].weight;
         if (items[i].owner == i)
@@ -51,7 +55,7 @@ static gk_status declare_covariances(gk_record *record, gk_error *err)
     return GK_OK;
 }
 
-static gk_status declare(gk_record *record, const gk_session *session, gk_error *err)
+static gk_status declare(gk_recorder *record, const gk_session *session, gk_error *err)
 {
     const char *dataset = gk_path_base(session->text_path); /* quantized models repeat it, so it has no folder */
     const gk_list datasets = {GK_VALUE_STRING, 1, &(gk_string){dataset, strlen(dataset)}};
@@ -69,12 +73,14 @@ static gk_status declare(gk_record *record, const gk_session *session, gk_error 
 
 /* ---- Writing ---- */
 
-static gk_status check_scratch(const gk_record *record, int code, gk_error *err)
+static gk_status check_scratch(const gk_recorder *record, int code, gk_error *err)
 {
-    return code ? gk_fail_system(err, code, "%s: cannot write", record->target->scratch_label) : GK_OK;
+    return code ? gk_fail_system(err, code, "%s: cannot write its %" PRIu64 " bytes", record->target->scratch_label,
+                                 record->bytes)
+                : GK_OK;
 }
 
-gk_status gk_record_open(gk_record *record, const gk_session *session, gk_error *err)
+gk_status gk_record_open(gk_recorder *record, const gk_session *session, gk_error *err)
 {
     const gk_record_target *target = record->target;
     GK_TRY(gk_writer_new(&record->writer, err));
@@ -88,7 +94,7 @@ gk_status gk_record_open(gk_record *record, const gk_session *session, gk_error 
     return check_scratch(record, code ? code : gk_write_at(target->scratch, 0, header.data, header.length), err);
 }
 
-static gk_status put_row(gk_record *record, size_t index, uint64_t row, const float *values, gk_error *err)
+static gk_status put_row(gk_recorder *record, size_t index, uint64_t row, const float *values, gk_error *err)
 {
     const gk_tensor *tensor = gk_writer_tensor(record->writer, index);
     const size_t n_bytes = tensor->shape[0] * sizeof *values;
@@ -98,7 +104,7 @@ static gk_status put_row(gk_record *record, size_t index, uint64_t row, const fl
                          err);
 }
 
-static gk_status put_sums(gk_record *record, size_t owner, uint64_t matrix, const float *sums, float count,
+static gk_status put_sums(gk_recorder *record, size_t owner, uint64_t matrix, const float *sums, float count,
                           gk_error *err)
 {
     for (size_t i = owner; i < record->inputs->count; i++) {
@@ -110,7 +116,7 @@ static gk_status put_sums(gk_record *record, size_t owner, uint64_t matrix, cons
     return GK_OK;
 }
 
-gk_status gk_record_put(gk_record *record, size_t owner, uint64_t matrix, gk_tally *tally, gk_error *err)
+gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_tally *tally, gk_error *err)
 {
     float *sums = malloc(tally->length * sizeof *sums);
     if (!sums)
@@ -128,14 +134,14 @@ gk_status gk_record_put(gk_record *record, size_t owner, uint64_t matrix, gk_tal
     return put_row(record, index, matrix, gk_tally_triangle(tally), err);
 }
 
-gk_status gk_record_finish(gk_record *record, gk_error *err)
+gk_status gk_record_finish(gk_recorder *record, gk_error *err)
 {
     if (record->target->path)
         return gk_writer_finish(record->writer, err);
     return check_scratch(record, gk_write_at(record->target->scratch, 0, GK_MAGIC, GK_MAGIC_BYTES), err);
 }
 
-void gk_record_close(gk_record *record)
+void gk_record_close(gk_recorder *record)
 {
     gk_writer_free(record->writer);
 }

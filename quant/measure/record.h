@@ -14,24 +14,24 @@ typedef struct gk_record_target {
 } gk_record_target;
 
 /* Set the first three fields, and zero the rest. */
-typedef struct gk_record {
+typedef struct gk_recorder {
     const gk_record_target *target;
     const gk_inputs *inputs;
     bool has_covariance;
 
     gk_writer *writer;
     uint64_t bytes;
-} gk_record;
+} gk_recorder;
 
 /* Reserves the file's space. Of the session it reads the text's name and the chunks' number and length. */
-gk_status gk_record_open(gk_record *record, const gk_session *session, gk_error *err);
+gk_status gk_record_open(gk_recorder *record, const gk_session *session, gk_error *err);
 
 /* Ends a tally, and writes it for every weight that has the input of number `owner`. */
-gk_status gk_record_put(gk_record *record, size_t owner, uint64_t matrix, gk_tally *tally, gk_error *err);
+gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_tally *tally, gk_error *err);
 
-gk_status gk_record_finish(gk_record *record, gk_error *err);
+gk_status gk_record_finish(gk_recorder *record, gk_error *err);
 
 /* Discards an unfinished file. */
-void gk_record_close(gk_record *record);
+void gk_record_close(gk_recorder *record);
 
 #endif

@@ -6,7 +6,7 @@
 #include <ggufkit/measure.h>
 
 /* Raise it with any change to this file. */
-#define GK_RUNNER_VERSION 1
+#define GK_RUNNER_VERSION 2
 
 typedef struct gk_running gk_running; /* a model that has been loaded */
 

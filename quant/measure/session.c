@@ -14,6 +14,7 @@
 
 enum {
     USUAL_CHUNK_TOKENS = 512, /* as in llama-imatrix and llama-perplexity */
+    SPARE_TOKENS = 1024,      /* after those that are used, so that where a text is cut changes none of them */
 };
 
 gk_status gk_session_read_options(gk_session *session, const gk_measure_options *options, uint64_t known_flags,
@@ -95,6 +96,28 @@ static gk_status load(gk_session *session, gk_subject *subject, const char *path
                    gk_model_shard_path(subject->model, 0), GK_LEAST_CHUNK_TOKENS, trained);
 }
 
+/* Under a limit on chunks only the start of a text is tokenized, since some vocabularies take quadratic time. */
+static gk_status tokenize(gk_session *session, const char *text, size_t length, size_t *n_tokens, gk_error *err)
+{
+    const gk_subject *subject = &session->subjects[0];
+    const gk_measure_options *options = &session->options;
+    const uint64_t wanted =
+        options->max_chunks ? gk_min(options->max_chunks, length) * options->chunk_tokens + SPARE_TOKENS : length;
+    for (uint64_t tried = 4 * wanted;; tried *= 2) {
+        size_t end = gk_min(tried, length);
+        while (end < length && (text[end] & 0xc0) == 0x80) /* inside a character */
+            end++;
+        GK_TRY(gk_check_spelling(subject->model, text, end, err));
+        const char *cause = session->runner->tokenize(
+            subject->running, text, end, options->flags & GK_MEASURE_PARSE_SPECIAL, &session->tokens, n_tokens);
+        GK_TRY(outcome(session, subject, cause, err));
+        if (end == length || *n_tokens >= wanted)
+            return GK_OK;
+        free(session->tokens);
+        session->tokens = NULL;
+    }
+}
+
 static gk_status cut_text(gk_session *session, const char *text, gk_error *err)
 {
     /* Reading adds a line end, and llama.cpp's tools drop one more. */
@@ -103,11 +126,8 @@ static gk_status cut_text(gk_session *session, const char *text, gk_error *err)
 
     const gk_subject *subject = &session->subjects[0];
     const gk_measure_options *options = &session->options;
-    GK_TRY(gk_check_spelling(subject->model, text, length, err));
     size_t n_tokens = 0;
-    const char *cause = session->runner->tokenize(
-        subject->running, text, length, options->flags & GK_MEASURE_PARSE_SPECIAL, &session->tokens, &n_tokens);
-    GK_TRY(outcome(session, subject, cause, err));
+    GK_TRY(tokenize(session, text, length, &n_tokens, err));
     if (n_tokens < options->chunk_tokens)
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "%s: the text is too short: one chunk takes %" PRIu64 " tokens (--context), and it has %zu",
@@ -174,9 +194,14 @@ gk_status gk_session_run(gk_session *session, size_t subject, const gk_batch *ba
     return outcome(session, s, cause, err);
 }
 
+gk_status gk_session_report(gk_session *session, gk_error *err)
+{
+    report(session);
+    return outcome(session, NULL, NULL, err);
+}
+
 gk_status gk_session_finish(gk_session *session, gk_error *err)
 {
     session->done = session->total;
-    report(session);
-    return outcome(session, NULL, NULL, err);
+    return gk_session_report(session, err);
 }

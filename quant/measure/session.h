@@ -64,6 +64,9 @@ bool gk_session_next_batch(const gk_session *session, gk_batch *batch);
 gk_status gk_session_run(gk_session *session, size_t subject, const gk_batch *batch, const float **logits,
                          gk_error *err);
 
+/* Tells the caller how far the work is. Call it once `total` is set, and before any file is made. */
+gk_status gk_session_report(gk_session *session, gk_error *err);
+
 /* Tells the caller that all is done, which is its last chance to stop. */
 gk_status gk_session_finish(gk_session *session, gk_error *err);
 

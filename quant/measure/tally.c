@@ -14,7 +14,6 @@
 enum {
     PANEL_ROWS = 256,   /* a thread's task; bands take half the memory of a square */
     PENDING_ROWS = 256, /* the depth of each product, however few rows a batch gives an expert */
-    MOST_THREADS = 48,  /* OpenBLAS has a fixed number of buffers for its callers, and at least 50 */
 };
 
 static uint64_t count_panels(uint64_t length)
@@ -84,7 +83,8 @@ static gk_status update_panel(void *context, uint64_t index, size_t thread, gk_e
 static void flush(gk_tally *tally)
 {
     if (tally->n_pending > 0)
-        gk_run_tasks(count_panels(tally->length), gk_min(tally->threads, MOST_THREADS), update_panel, tally, NULL);
+        gk_run_tasks(count_panels(tally->length), gk_min(tally->threads, GK_BLAS_MOST_THREADS), update_panel, tally,
+                     NULL);
     tally->n_pending = 0;
 }
 

@@ -2,12 +2,11 @@
 
 import argparse
 import inspect
+import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-
-from support.outputs import types_in
 
 from .common import Bench, geometric_mean, print_table, run
 from .divergence import CALIBRATION_CHUNKS, Divergence, Judge, cached, digest
@@ -63,7 +62,8 @@ class Contest:
 
     def score(self, file: Path) -> Score:
         texts = {text: judge.score_file(file) for text, judge in self.judges.items()}
-        score = Score(file.stat().st_size, types_in(file), texts)
+        tensors = json.loads(run(self.bench.ggufkit, "inspect", file, "--json"))["tensors"]
+        score = Score(file.stat().st_size, {tensor["name"]: tensor["type"] for tensor in tensors}, texts)
         file.unlink()
         print(self.name, file.stem, *(f"{found.mean:.4f}" for found in texts.values()), file=sys.stderr, flush=True)
         return score

@@ -101,6 +101,11 @@ static int run(const cli_args *args)
     return exit_status;
 }
 
+static void print_details(void)
+{
+    puts("\nExample:\n  ggufkit calibrate model-f16.gguf text.txt imatrix.gguf --chunks 64");
+}
+
 const cli_command cli_calibrate = {
     .name = "calibrate",
     .operands = "MODEL TEXT OUT",
@@ -108,5 +113,6 @@ const cli_command cli_calibrate = {
     .max_operands = 3,
     .summary = "Run a model on a text, and write its importance matrix",
     .options = options,
+    .print_details = print_details,
     .run = run,
 };

@@ -7,11 +7,14 @@
 
 #include <stdlib.h>
 
-/* Signals are caught only from the first report on, so that one still ends a wait for text on a pipe. */
+/* Until there is work to count, no file exists and signals are not caught. So one ends a wait on a pipe, or the
+ * tokenizing of a long text, at once. */
 static bool on_progress(void *context, uint64_t done, uint64_t total)
 {
     static const gk_warnings none;
     cli_measuring *measuring = context;
+    if (total <= 1)
+        return true;
     if (!measuring->watching.progress) {
         measuring->watcher.warnings = &none;
         measuring->watching = cli_watcher_start(&measuring->watcher, measuring->label);

@@ -1,6 +1,5 @@
 /* ggufkit convert */
 #include "libgguf/import/families.h"
-#include "quant/mixes.h"
 #include "tools/commands.h"
 #include "tools/print.h"
 #include "tools/quantize/quantize.h"
@@ -9,7 +8,6 @@
 #include <ggufkit/convert.h>
 
 #include <stdlib.h>
-#include <string.h>
 
 static const cli_option options[] = {
     {"--architecture", "NAME", "take the checkpoint for one of the architectures below", false},
@@ -23,7 +21,8 @@ static const cli_option options[] = {
 static void print_details(void)
 {
     fputs("\nSOURCE is a folder with config.json, safetensors files and a tokenizer, or hf://OWNER/NAME.\n"
-          "Without TYPE or a target, the weights keep their precision.\n\nArchitectures:\n ",
+          "Without TYPE or a target, the weights keep their precision.\n"
+          "--calibration takes only a saved file here, since a checkpoint cannot be run.\n\nArchitectures:\n ",
           stdout);
     for (size_t i = 0; gk_family_at(i); i++)
         printf(" %s", gk_family_at(i)->model_type);
@@ -70,23 +69,8 @@ static gk_status open_checkpoint(cli_job *job, gk_model **out, gk_error *err)
     return status;
 }
 
-/* One type, or the start of a list of them. */
-static bool names_types(const char *text)
-{
-    char first[32] = "";
-    const size_t length = strcspn(text, ",");
-    if (length < sizeof first)
-        memcpy(first, text, length);
-    return !strpbrk(text, "./") && gk_mix_find(first);
-}
-
 static int run(const cli_args *args)
 {
-    const char *out = cli_operand(args, 1);
-    if (names_types(out)) {
-        cli_error("'%s' is a type, and OUT must come before it; a file of that name is ./%s", out, out);
-        return CLI_EXIT_ERROR;
-    }
     return cli_quantize_run(args, NULL, open_checkpoint);
 }
 

@@ -97,6 +97,11 @@ static int run(const cli_args *args)
     return exit_status;
 }
 
+static void print_details(void)
+{
+    puts("\nExample:\n  ggufkit eval model-f16.gguf model-q4.gguf held-out.txt --chunks 32 --max-kld 0.05");
+}
+
 const cli_command cli_eval = {
     .name = "eval",
     .operands = "BASE QUANTIZED TEXT",
@@ -104,5 +109,6 @@ const cli_command cli_eval = {
     .max_operands = 3,
     .summary = "Measure how far a quantized model strays from its source",
     .options = options,
+    .print_details = print_details,
     .run = run,
 };

@@ -5,8 +5,10 @@
 #include "libgguf/files.h"
 #include "libgguf/sink.h"
 #include "libgguf/source.h"
+#include "quant/feedback/feedback.h"
 #include "quant/measure/calibrate.h"
 #include "quant/measure/runnable.h"
+#include "quant/measure/stand_in.h"
 #include "quant/plan.h"
 #include "tools/print.h"
 #include "tools/sources/open.h"
@@ -36,16 +38,14 @@ static bool is_calibration_file(const char *name)
     return is_gguf;
 }
 
-static const char *fault_with_text(const cli_job *job)
+static gk_status check_job(const cli_job *job, gk_error *err)
 {
-    if (job->plan.flags & GK_PLAN_RESUME)
-        return "--resume cannot go with --calibration, whose bytes may differ from run to run";
-    if (job->plan.n_parts)
-        return "--part cannot go with --calibration, whose bytes may differ from machine to machine";
+    GK_TRY(gk_feedback_check_request(&job->plan, err));
     if (job->open_input)
-        return "--calibration TEXT runs the model, which needs a GGUF file: convert to F16 or BF16 first, and "
-               "quantize that";
-    return NULL;
+        return gk_fail(err, GK_ERR_ARGUMENT,
+                       "--calibration TEXT runs the model, which needs a GGUF file: convert to F16 or BF16 first, and "
+                       "quantize that");
+    return gk_check_runnable_name(job->input, err);
 }
 
 bool cli_calibration_read(cli_calibration *calibration, const cli_job *job)
@@ -62,12 +62,8 @@ bool cli_calibration_read(cli_calibration *calibration, const cli_job *job)
         }
         return true;
     }
-    if (fault_with_text(job)) {
-        cli_error("%s", fault_with_text(job));
-        return false;
-    }
     gk_error err;
-    if (gk_check_runnable_name(job->input, &err) != GK_OK) {
+    if (check_job(job, &err) != GK_OK) {
         cli_fail(&err);
         return false;
     }
@@ -188,6 +184,7 @@ gk_status cli_calibration_gather(cli_calibration *calibration, const gk_model *m
     const gk_status status =
         gk_calibrate_to(runner, model, calibration->text, &calibration->target, &measuring->options, &result, err);
     cli_measuring_end(measuring, GK_ERR_CANCELLED); /* there is more to do, so no signal has come too late */
+    cli_stop_catching_signals();
     if (status == GK_OK && result->n_groups > 1)
         cli_warning("the covariances took %zu passes over the text; more --memory would take fewer", result->n_groups);
     gk_calibration_free(result);

@@ -1,6 +1,7 @@
 #include "tools/quantize/job.h"
 
 #include "libgguf/checked.h"
+#include "quant/feedback/feedback.h"
 #include "quant/plan.h"
 #include "tools/print.h"
 #include "tools/quantize/calibration.h"
@@ -149,14 +150,30 @@ static gk_status open_input(cli_job *job, gk_model **model, gk_error *err)
     return job->open_input ? job->open_input(job, model, err) : cli_open_model(job->input, model, err);
 }
 
-/* Finds what is wrong with a request before the model is run, which takes long. */
-static gk_status try_plan(const cli_job *job, const gk_model *model, cli_calibration *calibration, gk_error *err)
+static bool would_use_calibration(const gk_plan *trial)
+{
+    const gk_planned_tensor *tensor;
+    bool any = false;
+    for (size_t output = 0; output < trial->n_outputs; output++) {
+        for (size_t i = 0; (tensor = gk_plan_tensor(trial, output, i)); i++)
+            any |= gk_uses_importance(tensor) ||
+                   (tensor->type != tensor->source->type && gk_type_takes_feedback(tensor->type));
+    }
+    return any;
+}
+
+/* Finds what is wrong with a request before the model is run, which takes long, and whether that is needed at all. */
+static gk_status try_plan(cli_job *job, const gk_model *model, cli_calibration *calibration, gk_error *err)
 {
     gk_plan_options options = job->plan;
     gk_plan *trial = NULL;
     GK_TRY(cli_calibration_rehearse(calibration, job, model, &options, err));
     GK_TRY(make_plan(job, model, options, &trial, err));
     const gk_status status = cli_calibration_check_outputs(calibration, job, trial, err);
+    if (status == GK_OK && !would_use_calibration(trial)) {
+        cli_warning("--calibration has no effect, and the model is not run: no tensor becomes a type that uses it");
+        job->plan.calibration = NULL;
+    }
     gk_plan_free(trial);
     return status;
 }
@@ -170,7 +187,8 @@ static gk_status prepare(cli_job *job, const gk_model *model, cli_calibration *c
     GK_TRY(gk_backend_open_with(&job->backend, backend, err));
     if (!calibration->text)
         return GK_OK;
-    GK_TRY(cli_calibration_gather(calibration, model, &job->plan, err));
+    if (job->plan.calibration)
+        GK_TRY(cli_calibration_gather(calibration, model, &job->plan, err));
     return make_plan(job, model, job->plan, plan, err);
 }
 

@@ -2,6 +2,7 @@
 #include "tools/quantize/quantize.h"
 
 #include "libgguf/checked.h"
+#include "quant/mixes.h"
 #include "tools/commands.h"
 #include "tools/print.h"
 
@@ -81,8 +82,21 @@ static bool read_target(const cli_args *args, gk_plan_options *plan)
     return false;
 }
 
+/* One type, or the start of a list of them. */
+static bool names_types(const char *text)
+{
+    char first[32] = "";
+    const size_t length = strcspn(text, ",");
+    if (length < sizeof first)
+        memcpy(first, text, length);
+    return !strpbrk(text, "./") && gk_mix_find(first);
+}
+
 int cli_quantize_run(const cli_args *args, const char *default_type, cli_input_opener *open_input)
 {
+    const char *out = cli_operand(args, 1);
+    if ((open_input || !cli_operand(args, 2)) && names_types(out))
+        return cli_error("'%s' is a type, and OUT must come before it; a file of that name is ./%s", out, out);
     uint64_t threads = 0;
     uint64_t max_buffer = 0;
     uint64_t shard_bytes = 0;
@@ -104,7 +118,7 @@ int cli_quantize_run(const cli_args *args, const char *default_type, cli_input_o
     job.plan.part = asked.part;
     job.plan.n_parts = asked.n_parts;
     job.plan.calibration = cli_value(args, "--calibration");
-    job.output = cli_operand(args, 1);
+    job.output = out;
     job.open_input = open_input;
     job.args = args;
     job.plan.type = cli_operand(args, 2) ? cli_operand(args, 2) : default_type;

@@ -15,7 +15,7 @@
     CLI_SHARD_OPTIONS("--split-"), \
     {"--target-size", "SIZE", "in place of TYPE, choose the best types that fit this size", false}, \
     {"--target-bpw", "X", "the same, in bits per weight", false}, \
-    {"--calibration", "TEXT", "run the model on this text, and round with error feedback", false}, \
+    {"--calibration", "TEXT", "round with error feedback, from a text or a file of 'calibrate --covariance'", false}, \
     {"--chunks", "N", "with --calibration, use at most N chunks of the text", false}, \
     {"--context", "N", "with --calibration, the tokens in a chunk (default: 512)", false}, \
     {"--parse-special", NULL, "with --calibration, take chat markers for special tokens", false}, \

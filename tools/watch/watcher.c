@@ -19,14 +19,14 @@ static void catch_signal(int number)
 }
 
 /* A signal that the caller ignores, as nohup does, stays ignored. */
-static void catch_signals(void)
+static void handle_signals(void (*handler)(int))
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < GK_COUNT_OF(numbers); i++) {
         struct sigaction action;
         if (sigaction(numbers[i], NULL, &action) != 0 || action.sa_handler == SIG_IGN)
             continue;
-        action.sa_handler = catch_signal;
+        action.sa_handler = handler;
         action.sa_flags = SA_RESTART;
         sigaction(numbers[i], &action, NULL);
     }
@@ -53,6 +53,12 @@ void cli_die_if_signalled(void)
     }
 }
 
+void cli_stop_catching_signals(void)
+{
+    handle_signals(SIG_DFL);
+    cli_die_if_signalled();
+}
+
 /* ---- The run ---- */
 
 void cli_watcher_print_warnings(cli_watcher *watcher)
@@ -74,7 +80,7 @@ static bool on_progress(void *context, uint64_t done, uint64_t total)
 gk_run_options cli_watcher_start(cli_watcher *watcher, const char *label)
 {
     watcher->bar = cli_progress_start(label);
-    catch_signals();
+    handle_signals(catch_signal);
     return (gk_run_options){.size = sizeof(gk_run_options), .progress = on_progress, .context = watcher};
 }
 

@@ -29,4 +29,8 @@ gk_status cli_watch_plan(cli_watcher *watcher, const char *label, gk_plan *plan,
 /* Call it when all is tidy. If a signal stopped the run, the process dies of it, so that a shell's loop stops too. */
 void cli_die_if_signalled(void);
 
+/* For between two runs, while there is nothing to tidy: a signal ends the process at once, as does one caught already.
+ */
+void cli_stop_catching_signals(void);
+
 #endif

@@ -80,7 +80,8 @@ typedef struct gk_plan_options {
 
     /* The path of a file that gk_calibrate() wrote with covariances. Weights are then rounded with error feedback, on
      * the CPU and through OpenBLAS, so the bytes may differ from machine to machine, and the run can be neither resumed
-     * nor split into parts. It also serves as the importance matrix, if none is given. */
+     * nor split into parts. It also serves as the importance matrix, if none is given. Planning and running set
+     * OpenBLAS's thread count, for the whole process. */
     const char *calibration;
 
     /* Either stands in for `type`: each tensor gets the type that does the least harm within that size, which counts
@@ -122,7 +123,7 @@ typedef struct gk_planned_tensor {
     gk_type wanted_type;   /* differs from `type` in a fallback, ... */
     bool lacks_importance; /* ... for this reason, or else because its block does not divide the rows */
     bool weighted;         /* the importance matrix guides its encoding */
-    bool feedback;         /* it is rounded with error feedback */
+    bool feedback;         /* it is rounded with error feedback; a run clears this if it has to fall back */
 } gk_planned_tensor;
 
 /* Outputs are in the order of gk_plan_options.type, and tensors in that of the files. NULL past the last. */
