@@ -32,7 +32,9 @@
 #define REAL(name)                                                                                                     \
     ({                                                                                                                 \
         static _Atomic(__typeof__(&(name))) real;                                                                      \
-        real ? real : (real = (__typeof__(&(name)))dlsym(RTLD_NEXT, #name));                                           \
+        if (!atomic_load(&real))                                                                                       \
+            atomic_store(&real, (__typeof__(&(name)))dlsym(RTLD_NEXT, #name));                                         \
+        atomic_load(&real);                                                                                            \
     })
 #define HERE ((site){__func__, __builtin_return_address(0)})
 
@@ -94,8 +96,13 @@ static bool fails(site where, int code)
     return true;
 }
 
+__attribute__((weak)) void __lsan_ignore_object(const void *address);
+
 static void *remember(void *address, site from)
 {
+    /* The sanitizer excuses the dynamic linker's blocks by their caller, which is now this library. */
+    if (address && is_running && __lsan_ignore_object && !is_own(from.caller))
+        __lsan_ignore_object(address);
     if (!address || !counts(from))
         return address;
     pthread_mutex_lock(&blocks_lock);
