@@ -135,7 +135,8 @@ __attribute__((constructor)) static void start(void)
     settings.at = at ? strtol(at, NULL, 10) : 0;
     settings.is_lasting = getenv("FAULTS_LASTING");
     settings.is_own = getenv("FAULTS_OWN") || __lsan_do_leak_check; /* a sanitizer aborts if its own calls fail */
-    settings.log = open64(getenv("FAULTS_LOG"), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0600);
+    const char *log = getenv("FAULTS_LOG");
+    settings.log = log ? open64(log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0600) : -1;
     is_running = true;
 }
 

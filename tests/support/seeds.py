@@ -115,7 +115,7 @@ def _safetensors() -> Seeds:
 def _tokenizer() -> Seeds:
     added = {"390": {"content": "<tool>", "special": True, "lstrip": False}}
     templates = [{"name": "default", "template": "{{ a }}"}, {"name": "tool use", "template": "{{ b }}"}]
-    extras = [
+    extras: list[dict[str, Any]] = [
         {"added_tokens.json": {"<extra>": 391}, "special_tokens_map.json": {"pad_token": {"content": "<unk>"}}},
         {"chat_template.jinja": CHAT_TEMPLATE.encode("utf-16"), "generation_config.json": {"eos_token_id": [2, 3]}},
         {"chat_template.json": {"chat_template": templates}, "config.json": {"bos_token_id": 1, "eos_token_id": 2}},
