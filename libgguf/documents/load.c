@@ -126,7 +126,7 @@ static size_t give(void *buffer, size_t size, void *context)
         memcpy(buffer, part->data, n);
         part->data += n;
     } else {
-        memset(buffer, '0', n);
+        memset(buffer, '0', n); /* NOLINT(bugprone-suspicious-memset-usage): the digit is meant */
     }
     part->length -= n;
     from->next += part->length == 0;
