@@ -79,14 +79,14 @@ static void q2_0_follows_its_description(void **state)
         assert_true(weights[i] == (i == 1 ? 0.0f : i == 2 ? 0.5f : i == 3 || i == 63 ? 1.0f : -0.5f));
 
     uint8_t again[18];
-    gk_kernel_scalar(&(gk_tile){GK_TYPE_F32, GK_TYPE_Q2_0, weights, again, 1, 64, NULL, GK_EFFORT_DEFAULT});
+    gk_kernel_scalar(&(gk_tile){GK_TYPE_F32, GK_TYPE_Q2_0, weights, again, 1, 64, NULL, GK_EFFORT_DEFAULT, NULL});
     assert_memory_equal(again, block, sizeof block);
 }
 
 static uint8_t to_e4m3(float value)
 {
     uint8_t byte = 0;
-    gk_kernel_scalar(&(gk_tile){GK_TYPE_F32, GK_TYPE_F8_E4M3, &value, &byte, 1, 1, NULL, GK_EFFORT_DEFAULT});
+    gk_kernel_scalar(&(gk_tile){GK_TYPE_F32, GK_TYPE_F8_E4M3, &value, &byte, 1, 1, NULL, GK_EFFORT_DEFAULT, NULL});
     return byte;
 }
 

@@ -67,7 +67,7 @@ static float encode(gk_tile tile)
 
 static void round_trip(gk_type type, const float *columns)
 {
-    encode((gk_tile){GK_TYPE_F32, type, weights, blocks, ROWS, COLUMNS, columns, effort});
+    encode((gk_tile){GK_TYPE_F32, type, weights, blocks, ROWS, COLUMNS, columns, effort, NULL});
     gk_format_of(type)->decode(blocks, decoded, COUNT / gk_type_block_weights(type));
 }
 
@@ -102,9 +102,11 @@ static void bytes_equal_the_scalar_builds(void **state)
                 fill_awkward_weights(&seed, weights, COUNT, from == GK_TYPE_F32 ? FLT_MAX : GK_HALF_MAX);
                 fill_awkward_importance(&seed, importance, COLUMNS);
             }
-            gk_kernel_scalar(&(gk_tile){GK_TYPE_F32, from, weights, source, ROWS, COLUMNS, NULL, GK_EFFORT_DEFAULT});
+            gk_kernel_scalar(
+                &(gk_tile){GK_TYPE_F32, from, weights, source, ROWS, COLUMNS, NULL, GK_EFFORT_DEFAULT, NULL});
             gk_tile tile = {
-                from, types[t], source, expected, ROWS, COLUMNS, round % 2 ? importance : NULL, (gk_effort)(round % 3)};
+                from, types[t], source, expected, ROWS, COLUMNS, round % 2 ? importance : NULL, (gk_effort)(round % 3),
+                NULL};
             const float peak = gk_kernel_scalar(&tile);
             tile.target = blocks;
             assert_true(encode(tile) == peak);
@@ -122,13 +124,13 @@ static void bytes_do_not_depend_on_how_a_tensor_is_cut(void **state)
     fill_awkward_weights(&seed, weights, COUNT, FLT_MAX);
     fill_importance(&seed, importance, COLUMNS);
     for (size_t t = 0; t < n_types; t++) {
-        encode((gk_tile){GK_TYPE_F32, types[t], weights, expected, ROWS, COLUMNS, importance, GK_EFFORT_DEFAULT});
+        encode((gk_tile){GK_TYPE_F32, types[t], weights, expected, ROWS, COLUMNS, importance, GK_EFFORT_DEFAULT, NULL});
         for (size_t at = 0, count = 0; at < COUNT; at += count) {
             count = gk_type_block_weights(types[t]) * (size_t)(1 + random_word(&seed) % 37);
             count = count < COLUMNS - at % COLUMNS ? count : COLUMNS - at % COLUMNS;
             uint8_t *out = blocks + gk_bytes_of(types[t], at);
             encode((gk_tile){GK_TYPE_F32, types[t], weights + at, out, 1, count, importance + at % COLUMNS,
-                             GK_EFFORT_DEFAULT});
+                             GK_EFFORT_DEFAULT, NULL});
         }
         assert_memory_equal(blocks, expected, gk_bytes_of(types[t], COUNT));
     }
@@ -314,9 +316,9 @@ static void the_peak_finds_any_bad_weight(void **state)
         const size_t at = round % 5 ? random_word(&seed) % COUNT : COUNT - 1;
         const gk_type from = sources[round % 3];
         weights[at] = values[round % 4];
-        gk_kernel_scalar(&(gk_tile){GK_TYPE_F32, from, weights, source, ROWS, COLUMNS, NULL, GK_EFFORT_DEFAULT});
+        gk_kernel_scalar(&(gk_tile){GK_TYPE_F32, from, weights, source, ROWS, COLUMNS, NULL, GK_EFFORT_DEFAULT, NULL});
         const float peak = encode((gk_tile){from, types[t % n_types], source, t < n_types ? blocks : NULL, ROWS,
-                                            COLUMNS, NULL, GK_EFFORT_DEFAULT});
+                                            COLUMNS, NULL, GK_EFFORT_DEFAULT, NULL});
         assert_true(isnan(weights[at]) ? isnan(peak) : peak == fabsf(weights[at]));
         weights[at] = 0.0f;
     }
@@ -349,7 +351,7 @@ static void short_tiles_stay_inside_their_buffers(void **state)
         uint8_t *out = before_guard(n_bytes, 0);
         out[-1] = 0xa5;
         const float peak = encode((gk_tile){from, to, before_guard(gk_bytes_of(from, n_rows * length), 1), out, n_rows,
-                                            length, before_guard(4 * length, 2), GK_EFFORT_DEFAULT});
+                                            length, before_guard(4 * length, 2), GK_EFFORT_DEFAULT, NULL});
         assert_true(peak == 0.0f);
         assert_int_equal(out[-1], 0xa5);
     }

@@ -1,6 +1,6 @@
 report_style = custom_target(
   'report_style',
-  input: ['embed.py', 'page.css'],
+  input: ['embed_style.py', 'page.css'],
   output: 'style.c',
   command: [find_program('python3'), '@INPUT@', '@OUTPUT@'],
 )

@@ -1,4 +1,4 @@
-/* page.css, which embed.py puts in the command. */
+/* page.css, which embed_style.py puts in the command. */
 #ifndef GK_TOOLS_REPORT_STYLE_H
 #define GK_TOOLS_REPORT_STYLE_H
 
