@@ -26,7 +26,7 @@ static gk_status round_block(work *w, size_t first, uint8_t *target, gk_error *e
 {
     const gk_factor *f = w->panel->factor;
     const size_t start = f->columns[first] / w->block * w->block;
-    uint8_t columns[SPAN];
+    uint8_t columns[SPAN] = {0};
     for (size_t turn = 0; turn < w->block; turn++)
         columns[turn] = (uint8_t)(f->columns[first + turn] - start);
     for (size_t row = 0; row < w->panel->n_rows; row++) {

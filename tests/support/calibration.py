@@ -39,7 +39,7 @@ def make_calibration(covariances: dict[str, list[Matrix]], inputs: int = INPUTS)
     for name, matrices in covariances.items():
         sums = inputs * np.array(matrices)
         file.tensors.append(Tensor.of(f"{name}.in_sum2", sums.diagonal(axis1=1, axis2=2)))
-        file.tensors.append(Tensor.of(f"{name}.counts", inputs * sums.any(axis=(1, 2))[:, None]))
+        file.tensors.append(Tensor.of(f"{name}.counts", np.array([[inputs * matrix.any()] for matrix in matrices])))
         owner = owners.setdefault(id(matrices), name)
         if owner == name:
             file.tensors.append(Tensor.of(f"{name}.in_cov", sums[:, *np.tril_indices(sums.shape[1])]))
