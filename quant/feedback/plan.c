@@ -38,7 +38,7 @@ gk_status gk_plan_open_calibration(gk_plan *plan, const gk_plan_options *options
         GK_TRY(gk_sample_compare(plan->calibration, plan->model, err));
     for (gk_step *step = plan->steps; step < plan->steps + plan->n_steps; step++) {
         const uint64_t *shape = step->source->shape;
-        if (step->eligible && shape[0] % COLUMN_MULTIPLE == 0 && shape[3] == 1)
+        if (step->eligible && step->source->n_weights > 0 && shape[0] % COLUMN_MULTIPLE == 0 && shape[3] == 1)
             GK_TRY(gk_calibration_find(plan->calibration, step->source, &step->covariance, err));
     }
     return GK_OK;

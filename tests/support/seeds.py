@@ -59,6 +59,8 @@ def with_covariance(imatrix: Gguf) -> Gguf:
     sums = imatrix.tensor("blk.0.attn_q.weight.in_sum2").floats().ravel()
     imatrix.tensors.append(Tensor.of("blk.0.attn_q.weight.in_cov", np.diag(sums)[np.tril_indices(len(sums))]))
     imatrix.set("ggufkit.calibration.version", Kind.U32, 1)
+    imatrix.set("ggufkit.calibration.sample.tensor", Kind.STRING, "blk.0.attn_q.weight")
+    imatrix.set("ggufkit.calibration.sample.weights", Kind.ARRAY, Array(Kind.F32, [0.0] * 4))
     return imatrix.set("ggufkit.calibration.same_input.blk.0.attn_k.weight", Kind.STRING, "blk.0.attn_q.weight")
 
 
