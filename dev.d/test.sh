@@ -30,7 +30,9 @@ run_test() {
             architectures= # no sanitizer sees into machine code for a GPU
             options+=("-Db_sanitize=address,undefined" -Doptimization=1 -Ddebug=false -Dc_args=-g1)
             export GGUFKIT_SANITIZED=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1:exitcode=99
-            export ASAN_OPTIONS=exitcode=99
+            # GCC 12's leak checker misreads the thread-local storage of libraries that are loaded late, and crashes.
+            export ASAN_OPTIONS=exitcode=99:intercept_tls_get_addr=0
+            export LSAN_OPTIONS="suppressions='$root/tests/leaks.supp':print_suppressions=0"
         elif [[ $argument == --cross ]]; then
             cross=true
         else

@@ -17,11 +17,12 @@
 #define SLACK 0.008
 
 /* llama.cpp 9222 multiplies by all of these, and looks up rows in them. The ternary and one-bit types ruin a model
- * that was not trained for them, and NVFP4 is no smaller than IQ4_NL. */
+ * that was not trained for them, and NVFP4 is no smaller than IQ4_NL. MXFP4 is, where rows fit no block of 256, but on
+ * SmolLM2 it does more harm than its error foretells. */
 static const gk_type candidates[] = {
-    GK_TYPE_IQ1_S, GK_TYPE_IQ1_M, GK_TYPE_IQ2_XXS, GK_TYPE_IQ2_XS, GK_TYPE_IQ2_S,  GK_TYPE_Q2_K, GK_TYPE_IQ3_XXS,
-    GK_TYPE_IQ3_S, GK_TYPE_Q3_K,  GK_TYPE_IQ4_XS,  GK_TYPE_MXFP4,  GK_TYPE_IQ4_NL, GK_TYPE_Q4_0, GK_TYPE_Q4_K,
-    GK_TYPE_Q4_1,  GK_TYPE_Q5_0,  GK_TYPE_Q5_K,    GK_TYPE_Q5_1,   GK_TYPE_Q6_K,   GK_TYPE_Q8_0, GK_TYPE_F16,
+    GK_TYPE_IQ1_S, GK_TYPE_IQ1_M, GK_TYPE_IQ2_XXS, GK_TYPE_IQ2_XS, GK_TYPE_IQ2_S, GK_TYPE_Q2_K, GK_TYPE_IQ3_XXS,
+    GK_TYPE_IQ3_S, GK_TYPE_Q3_K,  GK_TYPE_IQ4_XS,  GK_TYPE_IQ4_NL, GK_TYPE_Q4_0,  GK_TYPE_Q4_K, GK_TYPE_Q4_1,
+    GK_TYPE_Q5_0,  GK_TYPE_Q5_K,  GK_TYPE_Q5_1,    GK_TYPE_Q6_K,   GK_TYPE_Q8_0,  GK_TYPE_F16,
 };
 _Static_assert(GK_COUNT_OF(candidates) < GK_MAX_OPTIONS, "a menu also holds the tensor's own type");
 
