@@ -133,10 +133,11 @@ static gk_status complete(gk_checkpoint *c, gk_error *err)
     json_t *nested = json_object_get(c->document, "text_config");
     json_t *defaults = parse_members(c->family->defaults);
     json_t *fixed = parse_members(c->family->fixed);
-    c->config = json_object(); /* json_copy() would pass over a member for which it has no memory */
-    const bool is_whole = fixed && json_object_update(c->config, c->document) == 0 &&
-                          (!json_is_object(nested) || json_object_update(c->config, nested) == 0) &&
-                          json_object_update_missing(c->config, defaults) == 0;
+    /* json_copy() and json_object_update_missing() would pass over a member for which they have no memory. */
+    c->config = json_object();
+    const bool is_whole = fixed && json_object_update(c->config, defaults) == 0 &&
+                          json_object_update(c->config, c->document) == 0 &&
+                          (!json_is_object(nested) || json_object_update(c->config, nested) == 0);
     const gk_status status = is_whole ? check_fixed(c, fixed, err) : gk_fail_memory(err);
     json_decref(defaults);
     json_decref(fixed);

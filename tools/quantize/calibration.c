@@ -21,21 +21,25 @@
 
 /* ---- Options ---- */
 
-/* A pipe is text, and is not looked into, as that would take from it. */
-static bool is_calibration_file(const char *name)
+/* Sets *text to `name`, unless that is a calibration file. A pipe is text, and is not looked into, as that would take
+ * from it. */
+static gk_status find_text(const char *name, const char **text, gk_error *err)
 {
+    if (!name || gk_name_is_url(name))
+        return GK_OK;
     struct stat file;
-    if (gk_name_is_url(name))
-        return true;
-    if (stat(name, &file) != 0 || !S_ISREG(file.st_mode))
-        return false;
-    gk_source source;
-    char start[GK_MAGIC_BYTES];
-    const bool is_gguf = gk_source_open(&source, name, NULL, NULL) == GK_OK && source.size >= sizeof start &&
-                         gk_source_read(&source, 0, start, sizeof start, NULL) == GK_OK &&
-                         memcmp(start, GK_MAGIC, sizeof start) == 0;
-    gk_source_close(&source);
-    return is_gguf;
+    if (stat(name, &file) != 0)
+        return gk_fail_system(err, errno, "%s: cannot open", name);
+    char start[GK_MAGIC_BYTES] = "";
+    gk_status status = GK_OK;
+    if (S_ISREG(file.st_mode) && file.st_size >= GK_MAGIC_BYTES) {
+        gk_source source;
+        if ((status = gk_source_open(&source, name, NULL, err)) == GK_OK)
+            status = gk_source_read(&source, 0, start, sizeof start, err);
+        gk_source_close(&source);
+    }
+    *text = memcmp(start, GK_MAGIC, sizeof start) == 0 ? NULL : name;
+    return status;
 }
 
 static gk_status check_job(const cli_job *job, gk_error *err)
@@ -51,8 +55,12 @@ static gk_status check_job(const cli_job *job, gk_error *err)
 bool cli_calibration_read(cli_calibration *calibration, const cli_job *job)
 {
     static const char *const for_text[] = {"--chunks", "--context", "--parse-special", "--memory"};
-    const char *given = job->plan.calibration;
-    *calibration = (cli_calibration){.text = given && !is_calibration_file(given) ? given : NULL, .target.scratch = -1};
+    *calibration = (cli_calibration){.target.scratch = -1};
+    gk_error err;
+    if (find_text(job->plan.calibration, &calibration->text, &err) != GK_OK) {
+        cli_fail(&err);
+        return false;
+    }
     if (!calibration->text) {
         for (size_t i = 0; job->args && i < GK_COUNT_OF(for_text); i++) {
             if (cli_flag(job->args, for_text[i])) {
@@ -62,7 +70,6 @@ bool cli_calibration_read(cli_calibration *calibration, const cli_job *job)
         }
         return true;
     }
-    gk_error err;
     if (check_job(job, &err) != GK_OK) {
         cli_fail(&err);
         return false;
