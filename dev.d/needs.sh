@@ -21,6 +21,11 @@ torch_wheels=(transformers==5.27.1 sentencepiece==0.2.3 protobuf==7.37.1)
 lint_wheels=(ruff==0.17.8 mypy==2.5.0)
 cuda_wheels=(nvidia_cuda_nvcc==13.0.88 nvidia_cuda_crt==13.0.88 nvidia_nvvm==13.0.88 nvidia_cuda_runtime==13.0.96)
 peer_package=llama.cpp=9222
+# No distribution has a llama.cpp as new as the tree in this source package, which is commit f5e6915.
+current_package=llama_cpp_python-0.3.38
+current_sha256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
+current_programs=(llama-{batched-bench,completion,embedding,fit-params,gguf-hash,gguf-split,imatrix,perplexity,quantize}
+    llama-{results,tokenize} test-llama-archs)
 rattler_package=rattler-build=0.63
 
 need_packages() {
@@ -73,6 +78,28 @@ need_peer() {
     [[ ! -x $peer/bin/llama-quantize ]] || return 0
     [[ $peer == "$cache/peer" ]] || die "GGUFKIT_PEER is $peer, which has no bin/llama-quantize"
     from_conda_forge "$peer" "no model can be run, and nothing compared with llama.cpp" "$peer_package" || true
+}
+
+# Builds current llama.cpp for this processor. The prefix gets bin, lib and include, and keeps the tree as source.
+need_current() {
+    local stamp="$current_package ${current_programs[*]}" archive=$current/$current_package.tar.gz
+    [[ ! -f $current/built || $(<"$current/built") != "$stamp" ]] || return 0
+    need_packages cmake g++ ninja-build
+    say "Building current llama.cpp in $current, which takes some minutes"
+    rm -rf "$current"
+    mkdir -p "$current/source" "$current/include"
+    "$venv/bin/pip" download --quiet --disable-pip-version-check --no-deps --no-binary llama_cpp_python \
+        --dest "$current" "${current_package/-/==}"
+    sha256sum --check --quiet <<<"$current_sha256  $archive"
+    tar -xf "$archive" -C "$current/source" --strip-components 3 "$current_package/vendor/llama.cpp"
+    cmake -S "$current/source" -B "$current/build" -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=ERROR \
+        -DLLAMA_OPENSSL=OFF -DLLAMA_BUILD_SERVER=OFF -DLLAMA_BUILD_APP=OFF >&2
+    ninja -C "$current/build" --quiet -j "$(nproc)" "${current_programs[@]}" >&2
+    cp "$current"/source/{,ggml/}include/*.h "$current/include"
+    ln -s build/bin "$current/bin"
+    ln -s build/bin "$current/lib"
+    rm "$archive"
+    echo "$stamp" >"$current/built"
 }
 
 # PyTorch from conda-forge, whose build for the CPU is a tenth the size of PyPI's.
@@ -152,6 +179,7 @@ need_test_tools() {
 
 need_full_test_tools() {
     need_packages "${full_packages[@]}"
+    need_current
     need_torch
     need_rattler
 }

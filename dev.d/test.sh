@@ -45,7 +45,10 @@ run_test() {
         return
     fi
     need_test_tools
-    [[ " $* " != *" --full "* ]] || need_full_test_tools
+    if [[ " $* " == *" --full "* ]]; then
+        need_full_test_tools
+        peer=${GGUFKIT_PEER:-$current}
+    fi
     compile "${options[@]}"
     say "Unit tests"
     meson test -C "$build" --no-rebuild --print-errorlogs

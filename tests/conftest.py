@@ -62,13 +62,28 @@ def drop_in(ggufkit, tmp_path_factory):
     return Program(link)
 
 
+def peer_at(prefix, remedy):
+    if not (prefix / "bin" / "llama-quantize").is_file():
+        lacking(f"llama.cpp is not in {prefix}: {remedy}")
+    return Peer(prefix.resolve())
+
+
 @pytest.fixture(scope="session")
 def peer():
-    """llama.cpp, the oracle. CI must have it."""
-    prefix = Path(os.environ.get("GGUFKIT_PEER", ""))
-    if not (prefix / "bin" / "llama-quantize").is_file():
-        lacking("llama.cpp is not at GGUFKIT_PEER: install micromamba and run ./dev setup")
-    return Peer(prefix.resolve())
+    """llama.cpp, the oracle: the current one under --full, and otherwise conda-forge's build 9222. CI must have it."""
+    return peer_at(Path(os.environ.get("GGUFKIT_PEER", "")), "install micromamba and run ./dev setup")
+
+
+@pytest.fixture(scope="session")
+def current():
+    """Current llama.cpp, with its source tree, for tests marked `full`."""
+    return peer_at(Path(os.environ.get("GGUFKIT_CACHE", "")) / "current", "run ./dev setup --full")
+
+
+@pytest.fixture(scope="session")
+def packaged():
+    """conda-forge's build 9222, which unlike our build of the current one has a Vulkan backend."""
+    return peer_at(Path(os.environ.get("GGUFKIT_CACHE", "")) / "peer", "install micromamba and run ./dev setup")
 
 
 @pytest.fixture(scope="session")

@@ -46,6 +46,16 @@ class Peer:
 
     prefix: Path
 
+    @property
+    def is_current(self) -> bool:
+        """Whether it is as new as the llama.cpp that ggufkit follows, which build 9222 is not."""
+        return "llama_batch_ext_init" in (self.prefix / "include" / "llama.h").read_text()
+
+    @property
+    def source(self) -> Path:
+        """The source tree, which only the `current` fixture has."""
+        return self.prefix / "source"
+
     def __call__(self, tool: str, *args: object, **options: Any) -> Result:
         """Runs a tool, as in peer("llama-quantize", ...), with a Program's options."""
         return Program(self.prefix / "bin" / tool)(*args, errors="replace", **options)
