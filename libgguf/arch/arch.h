@@ -32,12 +32,15 @@ enum {
     GK_IF_NO_MLA = 1 << 12,
     GK_IF_WIDENED = 1 << 13, /* dense_3 takes another width than the layers give */
     GK_IF_UNWIDENED = 1 << 14,
-    GK_IF_MASK = (1 << 16) - 1,
+    GK_IF_SPLIT_BIAS = 1 << 15, /* no attn_qkv.bias goes with an attn_qkv.weight */
+    GK_IF_ADAPTIVE = 1 << 16,   /* the layer has ffn_norm_ada_down */
+    GK_IF_MASK = (1 << 20) - 1,
 
-    GK_ROW_OPTIONAL = 1 << 16,
-    GK_ROW_AS_OUTPUT = 1 << 17, /* the token embedding, loaded again */
-    GK_ROW_SHARED = 1 << 18,    /* every layer loads it, by a name without "blk.N." */
-    GK_ROW_LAYER_0 = 1 << 19,   /* outside the layers by name, but placed with the first */
+    GK_ROW_OPTIONAL = 1 << 20,
+    GK_ROW_AS_OUTPUT = 1 << 21, /* the token embedding, loaded again */
+    GK_ROW_SHARED = 1 << 22,    /* every layer loads it, by a name without "blk.N." */
+    GK_ROW_LAYER_0 = 1 << 23,   /* outside the layers by name, but placed with the first */
+    GK_ROW_F32 = 1 << 24,       /* the loader refuses any other type */
 };
 
 #define GK_ROW_DIMS 3
@@ -56,10 +59,13 @@ typedef enum gk_key_kind {
     GK_KIND_STRING,
     GK_KIND_PER_LAYER, /* a u32, or an array with an integer for each layer */
     GK_KIND_SECTIONS,  /* an array of four integers */
-    GK_KIND_PERIOD,    /* a u32; an array is ignored */
+    GK_KIND_PERIOD,    /* a u32, or an array that says which layers slide */
     GK_KIND_LABELS,    /* an array of strings; anything but an array is ignored */
-    GK_KIND_STRINGS,   /* these three are arrays */
-    GK_KIND_NUMBERS,
+    GK_KIND_STRINGS,   /* the rest are arrays */
+    GK_KIND_SCORES,
+    GK_KIND_I32S,
+    GK_KIND_INTEGERS,
+    GK_KIND_BOOLS,
     GK_KIND_BYTES,
 } gk_key_kind;
 
@@ -93,6 +99,7 @@ enum {
     GK_ARCH_TOKEN_TYPES = 1 << 11, /* it needs tokenizer.ggml.token_type_count */
     GK_ARCH_NO_ROPE = 1 << 12,
     GK_ARCH_DIVIDES_FFN = 1 << 13, /* unless a key says otherwise, the experts in use share feed_forward_length */
+    GK_ARCH_MROPE = 1 << 14,       /* a position has four parts */
 };
 
 /* A list of rows ends with one that has no name, and a list of those lists with NULL. */

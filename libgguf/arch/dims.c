@@ -31,6 +31,13 @@ static uint64_t count_labels(const gk_outline *outline)
                                                                                                : 1;
 }
 
+/* For an output that may cover only the first tokens. */
+static uint64_t count_output_rows(const gk_outline *outline, const gk_hparams *hparams)
+{
+    const gk_tensor *output = gk_outline_find_tensor(outline, "output.weight");
+    return either(output ? gk_min(output->shape[1], hparams->n_tokens) : 0, hparams->n_tokens);
+}
+
 bool gk_is_lite(const gk_outline *outline, const gk_hparams *hparams)
 {
     const uint32_t n_tokens = gk_hparam_or(outline, "vocab_size", hparams->n_tokens);

@@ -3,6 +3,8 @@
 DIM(ONE, 1, "1")
 DIM(WIDTH, hparams->width, "embedding_length")
 DIM(VOCAB, hparams->n_tokens, "the number of tokens")
+DIM(SOME_TOKENS, count_output_rows(outline, hparams), "at most the number of tokens")
+DIM(WIDTH_OUT, either(KEY("embedding_length_out"), D(WIDTH)), "embedding_length_out")
 DIM(CONTEXT, hparams->context, "context_length")
 DIM(TOKEN_TYPES, gk_value_uint_or(gk_outline_value(outline, "tokenizer.ggml.token_type_count"), 0), "token_type_count")
 DIM(LABELS, count_labels(outline), "the number of classifier labels")
@@ -41,10 +43,11 @@ DIM(LATENT_UP, times(D(HEADS), D(UNROTATED) + D(LATENT_V)), "head_count * the un
 DIM(FFN, hparams->layers[0].ffn_length, "feed_forward_length")
 DIM(HALF_FFN, D(FFN) / 2, "feed_forward_length / 2")
 DIM(FFN_2, 2 * D(FFN), "2 * feed_forward_length")
+DIM(ADAPTIVE, 0, "the rows of ffn_norm_ada_down") /* which walk.c sets for each layer */
 DIM(EXPERTS, hparams->n_experts, "expert_count")
 DIM(FFN_SHARE, hparams->arch->traits &GK_ARCH_DIVIDES_FFN ? over(D(FFN), hparams->n_experts_used) : 0,
     "feed_forward_length / expert_used_count")
-DIM(EXPERT_FFN, either(KEY("expert_feed_forward_length"), D(FFN_SHARE)), "expert_feed_forward_length")
+DIM(EXPERT_FFN, either(gk_hparam_first(outline, "expert_feed_forward_length"), D(FFN_SHARE)), "expert_feed_forward_length")
 DIM(EXPERT_FFN_2, 2 * D(EXPERT_FFN), "2 * expert_feed_forward_length")
 DIM(SHARED_FFN, either(KEY("expert_shared_feed_forward_length"), D(FFN)), "expert_shared_feed_forward_length")
 DIM(SHARED_EXPERTS, times(D(EXPERT_FFN), KEY("expert_shared_count")),

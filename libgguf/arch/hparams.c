@@ -43,6 +43,12 @@ static uint32_t next_or(per_layer *key, uint32_t fallback)
     return u32_or(key->value, fallback);
 }
 
+uint32_t gk_hparam_first(const gk_outline *outline, const char *suffix)
+{
+    per_layer key = open_per_layer(outline, suffix);
+    return next_or(&key, 0);
+}
+
 bool gk_tokenizer_is_none(const gk_value *tokenizer)
 {
     return gk_value_is(tokenizer, "no_vocab") || gk_value_is(tokenizer, "none");
@@ -83,10 +89,12 @@ static void read_heads(const gk_outline *outline, gk_hparams *out)
     per_layer heads = open_per_layer(outline, "attention.head_count");
     per_layer kv_heads = open_per_layer(outline, "attention.head_count_kv");
     per_layer ffn = open_per_layer(outline, "feed_forward_length");
+    per_layer experts_used = open_per_layer(outline, "expert_used_count");
     for (gk_layer_hparams *layer = out->layers; layer < out->layers + out->n_layers; layer++) {
         layer->n_heads = next_or(&heads, 0);
         layer->n_kv_heads = next_or(&kv_heads, layer->n_heads);
         layer->ffn_length = next_or(&ffn, 0);
+        layer->n_experts_used = next_or(&experts_used, 0);
     }
 
     const uint32_t n_heads = out->layers[0].n_heads;
@@ -134,7 +142,7 @@ void gk_hparams_of(const gk_outline *outline, gk_hparams *out)
         .context = gk_hparam_or(outline, "context_length", 0),
         .n_tokens = count_tokens(outline),
         .n_experts = gk_hparam_or(outline, "expert_count", 0),
-        .n_experts_used = gk_hparam_or(outline, "expert_used_count", 0),
+        .n_experts_used = gk_hparam_first(outline, "expert_used_count"),
         .has_state = arch->traits & GK_ARCH_STATE,
         .splits_by_tensor = !(arch->traits & GK_ARCH_NO_TENSOR_SPLIT),
     };

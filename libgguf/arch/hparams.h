@@ -6,12 +6,13 @@
 
 /* llama.cpp's limits. */
 #define GK_MAX_LAYERS 512
-#define GK_MAX_EXPERTS 512
+#define GK_MAX_EXPERTS 1024
 
 typedef struct gk_layer_hparams {
     uint32_t n_heads;
     uint32_t n_kv_heads;
     uint32_t ffn_length;
+    uint32_t n_experts_used;
     uint32_t key_length; /* of one head, as it is cached */
     uint32_t value_length;
     bool has_kv;  /* whether it has a KV cache of its own */
@@ -32,7 +33,7 @@ typedef struct gk_hparams {
     uint32_t window;      /* 0 if no layer slides */
 
     uint32_t n_experts;
-    uint32_t n_experts_used;
+    uint32_t n_experts_used; /* in the first layer */
     uint32_t n_dense_layers; /* the first so many have no experts */
 
     bool is_mla;           /* latent attention, whose cache has K and no V */
@@ -49,6 +50,9 @@ void gk_hparams_of(const gk_outline *outline, gk_hparams *out);
 
 /* The integer at ARCHITECTURE.`suffix`, or else `fallback`. */
 uint32_t gk_hparam_or(const gk_outline *outline, const char *suffix, uint32_t fallback);
+
+/* The first layer's value of a key that may hold an array with an item for each layer, or else 0. */
+uint32_t gk_hparam_first(const gk_outline *outline, const char *suffix);
 
 /* Whether tokenizer.ggml.model, which may be NULL, says that there is no list of tokens. */
 bool gk_tokenizer_is_none(const gk_value *tokenizer);

@@ -3,8 +3,12 @@
 #define GK_LIBGGUF_ARCH_JUDGE_H
 
 #include "libgguf/arch/arch.h"
+#include "libgguf/checked.h"
 #include "libgguf/findings.h"
 #include "libgguf/keys.h"
+
+/* The arguments for "%.*s" that show the start of a gk_string. */
+#define GK_SHOWN(string) (int)gk_min((string).length, 100), (string).data
 
 typedef struct gk_judge {
     const gk_outline *outline;
@@ -22,11 +26,15 @@ const gk_value *gk_judge_key(gk_judge *judge, const char *key, gk_key_kind kind,
 /* The same for ARCHITECTURE.`suffix`. */
 const gk_value *gk_judge_arch_key(gk_judge *judge, const char *suffix, gk_key_kind kind, bool required);
 
+/* The same for a string that must be one of `choices`, which commas divide. */
+const gk_value *gk_judge_choice(gk_judge *judge, const char *key, const char *choices, bool required);
+
 void gk_judge_keys(gk_judge *judge);
 
 /* ---- The rest, each in a file of its name ---- */
 
 void gk_judge_hparams(gk_judge *judge);
+gk_status gk_judge_hadamard(gk_judge *judge, gk_error *err);
 gk_status gk_judge_tokenizer(gk_judge *judge, gk_error *err);
 gk_status gk_judge_tensors(gk_judge *judge, gk_error *err);
 

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const char *const rope_scalings[] = {"none", "linear", "yarn", "longrope"};
+#define PATTERN "attention.sliding_window_pattern"
 
 GK_PRINTF(3, 4) static void refuse(gk_judge *judge, const char *suffix, const char *format, ...)
 {
@@ -45,7 +45,17 @@ static void judge_experts(gk_judge *judge)
         needed |= gk_layer_has_experts(judge->outline, h, layer);
     if ((!needed && h->n_experts == 0) || !is_size(judge, "expert_count", h->n_experts, GK_MAX_EXPERTS))
         return;
-    is_size(judge, "expert_used_count", h->n_experts_used, h->n_experts);
+    /* These architectures choose as many experts in each layer as in the first, and add up the layer's own number. */
+    bool is_sound = is_size(judge, "expert_used_count", h->n_experts_used, h->n_experts);
+    for (uint32_t layer = 1; is_sound && layer < h->n_layers; layer++) {
+        const uint32_t n_used = h->layers[layer].n_experts_used;
+        is_sound = gk_layer_has_experts(judge->outline, h, layer) ? n_used > 0 && n_used <= h->n_experts_used
+                                                                  : n_used <= h->n_experts;
+        if (!is_sound)
+            refuse(judge, "expert_used_count",
+                   "it is %" PRIu32 " in layer %" PRIu32 ", and must be from 1 to the first layer's %" PRIu32, n_used,
+                   layer, h->n_experts_used);
+    }
     if (n_groups >= h->n_experts || (n_groups > 1 && h->n_experts % n_groups != 0))
         refuse(judge, "expert_group_count", "%" PRIu32 " experts do not make %" PRIu32 " groups of two or more",
                h->n_experts, n_groups);
@@ -107,28 +117,35 @@ static void judge_dense_widths(gk_judge *judge)
     }
 }
 
+static uint32_t count_sliding_layers(const gk_judge *judge)
+{
+    const gk_hparams *h = &judge->hparams;
+    gk_array listed;
+    const bool is_listed = gk_value_array(gk_outline_arch_value(judge->outline, PATTERN), &listed);
+    uint32_t count = 0;
+    for (uint32_t layer = 0; layer < h->n_layers; layer++) {
+        gk_value item;
+        bool slides = !is_listed && h->layers[layer].slides;
+        if (is_listed && gk_array_next(&listed, &item) && !gk_value_bool(&item, &slides))
+            slides = gk_value_uint_or(&item, 1) != 0;
+        count += slides;
+    }
+    return count;
+}
+
 static void judge_sliding(gk_judge *judge)
 {
     const gk_hparams *h = &judge->hparams;
     if (h->arch->sliding.period == 0 ||
         gk_hparam_or(judge->outline, "attention.sliding_window", h->arch->sliding.window) == 0)
         return;
-    uint32_t n_sliding = 0;
-    for (uint32_t layer = 0; layer < h->n_layers; layer++)
-        n_sliding += h->layers[layer].slides;
+    const uint32_t n_sliding = count_sliding_layers(judge);
     char key[GK_ARCH_KEY_BYTES];
-    if (n_sliding == 0 || n_sliding == h->n_layers)
-        gk_report(judge->findings, GK_RULE_SLIDING_PATTERN,
-                  gk_judge_at_arch_key(judge, "attention.sliding_window_pattern", key),
+    if (n_sliding == 0 && !(h->arch->traits & GK_ARCH_NO_KV))
+        refuse(judge, PATTERN, "no layer slides, though the model has a window");
+    else if (n_sliding == 0 || n_sliding == h->n_layers)
+        gk_report(judge->findings, GK_RULE_SLIDING_PATTERN, gk_judge_at_arch_key(judge, PATTERN, key),
                   "%s layer slides, on which llama.cpp build 9222 aborts", n_sliding ? "every" : "no");
-}
-
-static void judge_rope_scaling(gk_judge *judge)
-{
-    const gk_value *value = gk_outline_arch_value(judge->outline, "rope.scaling.type");
-    if (value && value->type == GK_VALUE_STRING &&
-        !gk_value_is_one_of(value, rope_scalings, GK_COUNT_OF(rope_scalings)))
-        refuse(judge, "rope.scaling.type", "it is not none, linear, yarn or longrope");
 }
 
 static void judge_epsilons(gk_judge *judge)
@@ -148,12 +165,13 @@ void gk_judge_hparams(gk_judge *judge)
     const gk_hparams *h = &judge->hparams;
     if (!gk_arch_is_known(h->arch))
         return;
-    judge_rope_scaling(judge);
     judge_epsilons(judge);
     if (judge->sizes_unsure ||
         !is_size(judge, "block_count", gk_hparam_or(judge->outline, "block_count", 0), GK_MAX_LAYERS) ||
         !is_size(judge, "embedding_length", h->width, UINT32_MAX))
         return;
+    if (gk_hparam_or(judge->outline, "nextn_predict_layers", 0) > h->n_layers)
+        refuse(judge, "nextn_predict_layers", "it is more than block_count, %" PRIu32, h->n_layers);
     judge_heads(judge);
     if (!judge->sizes_unsure && (h->arch->traits & GK_ARCH_LATENT))
         judge_latent_attention(judge);

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
     N_ROPE_SECTIONS = 4,
@@ -24,8 +25,11 @@ static const gk_key_row core_keys[] = {
 static const gk_key_row common_keys[] = {
     {"embedding_length_out", GK_KIND_U32, false},
     {"pooling_type", GK_KIND_U32, false},
+    {"classifier.pooling_type", GK_KIND_U32, false},
+    {"classifier_free_guidance", GK_KIND_BOOL, false},
+    {"nextn_predict_layers", GK_KIND_U32, false},
     {"expert_count", GK_KIND_U32, false},
-    {"expert_used_count", GK_KIND_U32, false},
+    {"expert_used_count", GK_KIND_PER_LAYER, false},
     {"expert_group_count", GK_KIND_U32, false},
     {"expert_group_used_count", GK_KIND_U32, false},
     {"attention.causal", GK_KIND_BOOL, false},
@@ -36,12 +40,13 @@ static const gk_key_row common_keys[] = {
     {"rope.dimension_count", GK_KIND_U32, false},
     {"rope.dimension_count_swa", GK_KIND_U32, false},
     {"rope.freq_base", GK_KIND_F32, false},
-    {"rope.scaling.type", GK_KIND_STRING, false},
+    {"rope.scaling.alpha", GK_KIND_F32, false},
     {"rope.scaling.factor", GK_KIND_F32, false},
     {"rope.scaling.attn_factor", GK_KIND_F32, false},
     {"rope.scaling.finetuned", GK_KIND_BOOL, false},
     {"rope.scaling.original_context_length", GK_KIND_U32, false},
     {"classifier.output_labels", GK_KIND_LABELS, false},
+    {"decision.labels", GK_KIND_LABELS, false},
     {0},
 };
 
@@ -61,10 +66,13 @@ static const struct {
     [GK_KIND_STRING] = {BIT(STRING), 0, "string"},
     [GK_KIND_PER_LAYER] = {BIT(U32), INTEGERS, "u32, or an array of u32 or i32"},
     [GK_KIND_SECTIONS] = {BIT(I32), INTEGERS, "an array of i32"},
-    [GK_KIND_PERIOD] = {BIT(U32), ANY, "u32"},
+    [GK_KIND_PERIOD] = {BIT(U32), INTEGERS, "u32, or an array of bool"},
     [GK_KIND_LABELS] = {ANY, BIT(STRING), "an array of string"},
     [GK_KIND_STRINGS] = {0, BIT(STRING), "an array of string"},
-    [GK_KIND_NUMBERS] = {0, ~BIT(STRING), "an array of numbers"},
+    [GK_KIND_SCORES] = {0, BIT(F32) | BIT(I32), "an array of f32 or i32"},
+    [GK_KIND_I32S] = {0, BIT(I32), "an array of i32"},
+    [GK_KIND_INTEGERS] = {0, BIT(I32) | BIT(U32), "an array of i32"},
+    [GK_KIND_BOOLS] = {0, BIT(BOOL), "an array of bool"},
     [GK_KIND_BYTES] = {0, BIT(U8) | BIT(I8), "an array of u8"},
 };
 
@@ -76,7 +84,8 @@ static bool has_length(gk_judge *judge, const char *key, gk_key_kind kind, size_
                   count, N_ROPE_SECTIONS);
         return false;
     }
-    if (kind == GK_KIND_PER_LAYER && n_layers > 0 && count != n_layers) {
+    if ((kind == GK_KIND_PER_LAYER && n_layers > 0 && count != n_layers) ||
+        (kind == GK_KIND_PERIOD && count > GK_MAX_LAYERS)) {
         gk_report(judge->findings, GK_RULE_ARRAY_LENGTH, gk_judge_at_key(judge, key),
                   "its length is %zu, but block_count is %" PRIu32, count, n_layers);
         return false;
@@ -119,6 +128,57 @@ const gk_value *gk_judge_arch_key(gk_judge *judge, const char *suffix, gk_key_ki
     return value;
 }
 
+static bool is_listed(gk_string word, const char *list)
+{
+    for (const char *end; *list; list = end + strspn(end, ", ")) {
+        end = list + strcspn(list, ",");
+        if ((size_t)(end - list) == word.length && memcmp(list, word.data, word.length) == 0)
+            return true;
+    }
+    return false;
+}
+
+const gk_value *gk_judge_choice(gk_judge *judge, const char *key, const char *choices, bool required)
+{
+    const gk_value *value = gk_judge_key(judge, key, GK_KIND_STRING, required);
+    gk_string word;
+    if (!gk_value_string(value, &word) || is_listed(word, choices))
+        return value;
+    gk_report(judge->findings, GK_RULE_BAD_HYPERPARAMETER, gk_judge_at_key(judge, key),
+              "it is '%.*s', and llama.cpp takes only: %s", GK_SHOWN(word), choices);
+    return NULL;
+}
+
+static const gk_value *judge_arch_choice(gk_judge *judge, const char *suffix, const char *choices)
+{
+    char key[GK_ARCH_KEY_BYTES];
+    return gk_judge_at_arch_key(judge, suffix, key).key ? gk_judge_choice(judge, key, choices, false) : NULL;
+}
+
+/* llama.cpp reads these for every architecture. */
+static void judge_choices(gk_judge *judge)
+{
+    const gk_arch *arch = judge->hparams.arch;
+    char key[GK_ARCH_KEY_BYTES];
+    judge_arch_choice(judge, "rope.scaling.type", "none, linear, yarn, longrope");
+    judge_arch_choice(judge, "classifier.activation", "gelu, silu, tanh");
+    if (gk_value_is(judge_arch_choice(judge, "rope.section_order", "tyxz, zyxt"), "zyxt") && gk_arch_is_known(arch) &&
+        !(arch->traits & GK_ARCH_MROPE))
+        gk_report(judge->findings, GK_RULE_BAD_HYPERPARAMETER, gk_judge_at_arch_key(judge, "rope.section_order", key),
+                  "it is 'zyxt', but the rope of architecture '%s' has no sections", arch->name);
+}
+
+/* A list of tensors, and for each whether its activations may have four bits. */
+static void judge_precisions(gk_judge *judge)
+{
+    static const char flags_key[] = "general.tensor_extra.prec_a4";
+    gk_array names, flags;
+    if (gk_value_array(gk_judge_key(judge, "general.tensor_extra.name", GK_KIND_LABELS, false), &names) &&
+        gk_value_array(gk_judge_key(judge, flags_key, GK_KIND_BOOLS, true), &flags) && flags.count != names.count)
+        gk_report(judge->findings, GK_RULE_ARRAY_LENGTH, gk_judge_at_key(judge, flags_key),
+                  "its length is %zu, but general.tensor_extra.name has %zu names", flags.count, names.count);
+}
+
 static void judge_rows(gk_judge *judge, const gk_key_row *row, bool may_require)
 {
     for (; row->name; row++)
@@ -131,6 +191,8 @@ void gk_judge_keys(gk_judge *judge)
     gk_judge_key(judge, "general.name", GK_KIND_STRING, false);
     gk_judge_key(judge, "general.file_type", GK_KIND_U32, false);
     judge_rows(judge, core_keys, gk_arch_is_known(arch));
+    judge_choices(judge);
+    judge_precisions(judge);
     if (!gk_arch_is_known(arch))
         return;
     judge_rows(judge, common_keys, true);

@@ -46,7 +46,7 @@ static void judge_shape(gk_judge *judge, const gk_wanted *wanted)
     const gk_dim dim = axis < GK_ROW_DIMS ? wanted->row->shape[axis] : GK_DIM_NONE;
     const bool needs_ffn = dim == GK_DIM_FFN || dim == GK_DIM_HALF_FFN || dim == GK_DIM_FFN_2;
     char is[SHAPE_BYTES], ought[SHAPE_BYTES];
-    if (dim == GK_DIM_VOCAB)
+    if (dim == GK_DIM_VOCAB || dim == GK_DIM_SOME_TOKENS)
         report_vocabulary(judge, tensor, tensor->shape[axis]);
     else if (needs_ffn && !gk_outline_arch_value(judge->outline, "feed_forward_length"))
         gk_judge_arch_key(judge, "feed_forward_length", GK_KIND_U32, true);
@@ -58,12 +58,18 @@ static void judge_shape(gk_judge *judge, const gk_wanted *wanted)
 }
 
 /* ggml's operations on single elements take no second operand of another type than the first, which is F32. */
-static void judge_type(gk_judge *judge, const gk_tensor *tensor)
+static void judge_type(gk_judge *judge, const gk_wanted *wanted)
 {
+    const gk_tensor *tensor = wanted->tensor;
     const gk_op op = gk_use_of(tensor->name, tensor->n_weights > tensor->shape[0] ? 2 : 1).op;
     const bool needs_f32 =
         op == GK_OP_MUL || op == GK_OP_ADD || op == GK_OP_ADD_ID || op == GK_OP_SCALE || op == GK_OP_ROPE;
-    if (needs_f32 && tensor->type != GK_TYPE_F32 && gk_type_name(tensor->type))
+    if (tensor->type == GK_TYPE_F32 || !gk_type_name(tensor->type))
+        return;
+    if (wanted->row->flags & GK_ROW_F32)
+        gk_report(judge->findings, GK_RULE_TENSOR_TYPE, gk_judge_at_tensor(judge, tensor),
+                  "its type is %s, but llama.cpp loads only F32", gk_type_name(tensor->type));
+    else if (needs_f32)
         gk_report(judge->findings, GK_RULE_TENSOR_TYPE, gk_judge_at_tensor(judge, tensor),
                   "its type is %s, but the operation that reads it, %s, needs F32", gk_type_name(tensor->type),
                   gk_op_name(op));
@@ -98,7 +104,7 @@ static gk_status visit(void *context, const gk_wanted *wanted)
     if (wanted->tensor) {
         t->used[wanted->tensor->index] = true;
         judge_shape(t->judge, wanted);
-        judge_type(t->judge, wanted->tensor);
+        judge_type(t->judge, wanted);
     } else if (!wanted->optional) {
         report_missing(t, wanted);
     }

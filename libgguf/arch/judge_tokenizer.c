@@ -1,4 +1,4 @@
-/* The tokenizer's keys. The facts are llama.cpp's, from src/llama-vocab.cpp at build 9222. */
+/* The tokenizer's keys. The facts are llama.cpp's, from src/llama-vocab.cpp at commit f5e6915. */
 #include "libgguf/arch/judge.h"
 #include "libgguf/checked.h"
 #include "libgguf/cursor.h"
@@ -11,21 +11,28 @@
 #include <xxhash.h>
 
 #define KEY(name) "tokenizer.ggml." name
-#define SHOWN(string) (int)gk_min((string).length, 100), (string).data
-
-static const char *const tokenizers[] = {"llama", "bert", "gpt2", "t5", "rwkv", "plamo2", "gemma4"};
 
 // clang-format off
+static const char *const tokenizers[] = {
+    "bert", "gemma4", "gpt2", "hybriddna", "llama", "plamo2", "plamo3", "rwkv", "t5", "test", "whitespace",
+};
+
+/* The tokenizers that need merges and read tokenizer.ggml.pre. gemma4 has merges, and a pre-tokenizer of its own. */
+static const char *const byte_pair_tokenizers[] = {"gpt2", "hybriddna", "whitespace"};
+
 static const char *const pre_tokenizers[] = {
-    "a.x-4.0", "afmoe", "bailingmoe", "bailingmoe2", "bloom", "chameleon", "chatglm-bpe", "codeshell", "command-r",
-    "dbrx", "deepseek-coder", "deepseek-llm", "deepseek-r1-qwen", "deepseek-v3", "default", "exaone", "exaone-moe",
-    "exaone4", "f2llmv2", "falcon", "falcon-h1", "falcon3", "gemma4", "gigachat", "glm4", "gpt-2", "gpt-4o",
-    "gpt3-finnish", "granite-docling", "grok-2", "hunyuan", "hunyuan-dense", "jais", "jais-2", "jina-de", "jina-es",
-    "jina-v1-en", "jina-v2-code", "jina-v2-de", "jina-v2-es", "jina-v5-nano", "joyai-llm", "kanana2", "kimi-k2",
-    "kormo", "lfm2", "llada-moe", "llama-bpe", "llama-v3", "llama3", "llama4", "megrez", "mellum", "midm-2.0",
-    "minerva-7b", "minimax-m2", "modern-bert", "mpt", "olmo", "phi-2", "pixtral", "poro-chat", "qwen2", "qwen35",
-    "refact", "roberta-bpe", "sarvam-moe", "seed-coder", "smaug-bpe", "smollm", "solar-open", "stablelm2",
-    "starcoder", "superbpe", "tekken", "tiny_aya", "trillion", "viking", "youtu",
+    "a.x-4.0", "afmoe", "bailingmoe", "bailingmoe2", "bloom", "chameleon", "chatglm-bpe", "codeshell", "cohere2moe",
+    "command-r", "dbrx", "deepseek-coder", "deepseek-llm", "deepseek-r1-qwen", "deepseek-v3", "default", "domyn-edge",
+    "domyn-small", "exaone", "exaone-moe", "exaone4", "f2llmv2", "falcon", "falcon-h1", "falcon3", "flint", "gemma4",
+    "gigachat", "glm4", "glm5", "gpt-2", "gpt-4o", "gpt3-finnish", "granite-docling", "granite-embed-multi-311m",
+    "granite-embed-multi-97m", "grok-2", "hunyuan", "hunyuan-dense", "hy_v4", "inkling2", "jais", "jais-2", "jina-de",
+    "jina-es", "jina-v1-en", "jina-v2-code", "jina-v2-de", "jina-v2-es", "jina-v5-nano", "joyai-llm", "k2-horizon",
+    "kanana2", "kimi-k2", "kormo", "laguna", "lfm2", "llada-moe", "llama-bpe", "llama-v3", "llama3", "llama4",
+    "megrez", "mellum", "mellum2", "midm-2.0", "minerva-7b", "minicpm5", "minimax-m2", "mmbert", "modern-bert", "mpt",
+    "nemotron-3.5-embed", "olmo", "phi-2", "pixtral", "poro-chat", "qwen2", "qwen35", "refact", "roberta-bpe",
+    "sarvam-moe", "seed-coder", "smaug-bpe", "smollm", "solar-open", "soprano", "spark2_5", "stablelm2", "starcoder",
+    "superbpe", "talkie", "tekken", "tekken-num3", "tiny_aya", "trillion", "ufakzeka", "viking", "whitespace",
+    "youtu", "zonos3",
 };
 // clang-format on
 
@@ -43,19 +50,40 @@ static const char *const switches[] = {
     KEY("add_sep_token"),
     KEY("add_space_prefix"),
     KEY("remove_extra_whitespaces"),
+    KEY("dna_auto_tags"),
+    KEY("normalizer.nfc"),
+    KEY("normalizer.lowercase"),
+    KEY("normalizer.strip_accents"),
 };
+
+/* The map starts with the size of its trie. The trie follows, and then the replacement texts. */
+static void judge_character_map(gk_judge *judge)
+{
+    gk_array map;
+    if (!gk_value_array(gk_judge_key(judge, KEY("precompiled_charsmap"), GK_KIND_BYTES, false), &map))
+        return;
+    gk_cursor cursor = {.bytes = map.bytes, .size = map.n_bytes};
+    const uint64_t trie_end = sizeof(uint32_t) + (uint64_t)gk_cursor_u32(&cursor);
+    if (map.count <= trie_end)
+        gk_report(judge->findings, GK_RULE_ARRAY_LENGTH, gk_judge_at_key(judge, KEY("precompiled_charsmap")),
+                  "its length is %zu, but it needs more than %" PRIu64 " bytes", map.count, trie_end);
+}
 
 static void judge_method(gk_judge *judge, const gk_value *tokenizer, const gk_value *pre)
 {
     gk_string name = {0};
     if (gk_value_string(tokenizer, &name) && !gk_value_is_one_of(tokenizer, tokenizers, GK_COUNT_OF(tokenizers)))
         gk_report(judge->findings, GK_RULE_UNKNOWN_TOKENIZER, gk_judge_at_key(judge, KEY("model")),
-                  "llama.cpp build 9222 has no tokenizer '%.*s'", SHOWN(name));
+                  "llama.cpp has no tokenizer '%.*s'", GK_SHOWN(name));
     if (gk_value_is(tokenizer, "t5"))
-        gk_judge_key(judge, KEY("precompiled_charsmap"), GK_KIND_BYTES, false);
-    if (gk_value_is(tokenizer, "gemma4"))
+        judge_character_map(judge);
+    const bool is_gemma4 = gk_value_is(tokenizer, "gemma4");
+    const bool has_pre = gk_value_is_one_of(tokenizer, byte_pair_tokenizers, GK_COUNT_OF(byte_pair_tokenizers));
+    gk_judge_choice(judge, KEY("metaspace.prepend_scheme"), is_gemma4 || has_pre ? "never, first" : "never, first, always",
+                    false);
+    if (is_gemma4)
         gk_judge_key(judge, KEY("merges"), GK_KIND_STRINGS, true);
-    if (!gk_value_is(tokenizer, "gpt2"))
+    if (!has_pre)
         return;
 
     gk_judge_key(judge, KEY("merges"), GK_KIND_STRINGS, !gk_value_is(pre, "kimi-k2"));
@@ -64,22 +92,16 @@ static void judge_method(gk_judge *judge, const gk_value *tokenizer, const gk_va
                   "it is missing, so llama.cpp may split text wrongly");
     else if (gk_value_string(pre, &name) && !gk_value_is_one_of(pre, pre_tokenizers, GK_COUNT_OF(pre_tokenizers)))
         gk_report(judge->findings, GK_RULE_UNKNOWN_TOKENIZER, gk_judge_at_key(judge, KEY("pre")),
-                  "llama.cpp build 9222 has no pre-tokenizer '%.*s'", SHOWN(name));
+                  "llama.cpp has no pre-tokenizer '%.*s'", GK_SHOWN(name));
 }
 
-/* An array with an item for each token. llama.cpp checks that it is long enough, and takes its bytes as they are. */
-static void judge_column(gk_judge *judge, const char *key, gk_value_type type, size_t n_tokens)
+/* An array with an item for each token. llama.cpp checks only that it is long enough. */
+static void judge_column(gk_judge *judge, const char *key, gk_key_kind kind, size_t n_tokens)
 {
     gk_array array;
-    if (!gk_value_array(gk_judge_key(judge, key, GK_KIND_NUMBERS, false), &array))
-        return;
-    if (array.count != n_tokens)
+    if (gk_value_array(gk_judge_key(judge, key, kind, false), &array) && array.count != n_tokens)
         gk_report(judge->findings, array.count < n_tokens ? GK_RULE_ARRAY_LENGTH : GK_RULE_TOKENIZER_ARRAY,
                   gk_judge_at_key(judge, key), "its length is %zu, but there are %zu tokens", array.count, n_tokens);
-    else if (array.type != type && !(type == GK_VALUE_I32 && array.type == GK_VALUE_U32))
-        gk_report(judge->findings, GK_RULE_TOKENIZER_ARRAY, gk_judge_at_key(judge, key),
-                  "its items are %s, and llama.cpp reads their bytes as %s", gk_value_type_name(array.type),
-                  gk_value_type_name(type));
 }
 
 static void judge_special_ids(gk_judge *judge, size_t n_tokens)
@@ -146,7 +168,7 @@ static gk_status find_duplicates(gk_judge *judge, gk_array tokens, crowds all, g
     }
     if (n_repeats > 0)
         gk_report(judge->findings, GK_RULE_DUPLICATE_TOKEN, gk_judge_at_key(judge, KEY("tokens")),
-                  "tokens %zu and %zu are both '%.*s' (repeats in all: %zu)", first, second, SHOWN(repeated),
+                  "tokens %zu and %zu are both '%.*s' (repeats in all: %zu)", first, second, GK_SHOWN(repeated),
                   n_repeats);
     return GK_OK;
 }
@@ -198,7 +220,7 @@ static bool has_token(gk_array tokens, const char *wanted)
  * that it looks for in the others. */
 static void judge_name(gk_judge *judge, gk_array tokens)
 {
-    static const char *const masking_pres[] = {"jina-v2-de", "jina-v2-es", "jina-v2-code", NULL};
+    static const char *const masking_pres[] = {"jina-v2-de", "jina-v2-es", "jina-v2-code", "mmbert", NULL};
     static const char *const masking_architectures[] = {"nomic-bert-moe", "jina-bert-v3", NULL};
     static const char *const names[] = {"phi3", "phi-3", NULL};
     static const char *const needed[] = {GK_PHI3_TOKENS};
@@ -247,8 +269,9 @@ gk_status gk_judge_tokenizer(gk_judge *judge, gk_error *err)
         judge->sizes_unsure = true;
         return GK_OK;
     }
-    judge_column(judge, KEY("scores"), GK_VALUE_F32, tokens.count);
-    judge_column(judge, KEY("token_type"), GK_VALUE_I32, tokens.count);
+    judge_column(judge, KEY("scores"), GK_KIND_SCORES, tokens.count);
+    judge_column(judge, KEY("token_type"), GK_KIND_I32S, tokens.count);
+    gk_judge_key(judge, KEY("suppress_tokens"), GK_KIND_I32S, false);
     judge_special_ids(judge, tokens.count);
     judge_name(judge, tokens);
     return judge_duplicates(judge, tokens, err);

@@ -1,6 +1,7 @@
 lib_sources += files(
   'dims.c',
   'hparams.c',
+  'judge_hadamard.c',
   'judge_hparams.c',
   'judge_keys.c',
   'judge_tensors.c',

@@ -72,6 +72,7 @@ static gk_status judge_all(gk_judge *judge, gk_error *err)
     note_mtp(judge);
     gk_judge_keys(judge);
     gk_judge_hparams(judge);
+    GK_TRY(gk_judge_hadamard(judge, err));
     GK_TRY(gk_judge_tokenizer(judge, err));
     return gk_judge_tensors(judge, err);
 }

@@ -1,4 +1,4 @@
-/* The architectures. The facts are llama.cpp's, from src/models/ at build 9222. */
+/* The architectures. The facts are llama.cpp's, from src/models/ at commit f5e6915. */
 #include "libgguf/arch/arch.h"
 #include "libgguf/checked.h"
 #include "libgguf/keys.h"
@@ -32,7 +32,8 @@ static const gk_tensor_row ends[] = {EMBEDDING, NORM("output_norm"), {0}};
 static const gk_tensor_row own_output[] = {OUTPUT(0), {0}};
 static const gk_tensor_row tied_output[] = {TIED_OUTPUT(0), {0}};
 static const gk_tensor_row any_output[] = {OUTPUT(OPTIONAL), TIED_OUTPUT(GK_IF_TIED), {0}};
-static const gk_tensor_row qwen2_output[] = {
+static const gk_tensor_row short_output[] = {MATRIX("output", WIDTH, SOME_TOKENS, OPTIONAL), TIED_OUTPUT(GK_IF_TIED), {0}};
+static const gk_tensor_row biased_output[] = {
     OUTPUT(OPTIONAL), BIAS("output", VOCAB, OPTIONAL), TIED_OUTPUT(GK_IF_TIED), {0},
 };
 static const gk_tensor_row phi_ends[] = {
@@ -40,6 +41,9 @@ static const gk_tensor_row phi_ends[] = {
 };
 static const gk_tensor_row positions[] = {MATRIX("position_embd", WIDTH, CONTEXT, 0), {0}};
 static const gk_tensor_row reranker[] = {MATRIX("cls.output", WIDTH, LABELS, OPTIONAL), {0}};
+static const gk_tensor_row projection[] = {
+    MATRIX("dense_2", WIDTH, WIDTH_OUT, OPTIONAL), BIAS("dense_2", WIDTH_OUT, OPTIONAL), {0},
+};
 static const gk_tensor_row sentence_layers[] = {
     MATRIX("dense_2", WIDTH, DENSE_2, GK_IF_WIDENED),
     MATRIX("dense_2", WIDTH, DENSE_2, GK_IF_UNWIDENED | OPTIONAL),
@@ -64,9 +68,9 @@ static const gk_tensor_row embedding_norm[] = {
     MATRIX("attn_q", WIDTH, q, GK_IF_SPLIT_QKV),                                                           \
     MATRIX("attn_k", WIDTH, k, GK_IF_SPLIT_QKV),                                                           \
     MATRIX("attn_v", WIDTH, v, GK_IF_SPLIT_QKV),                                                           \
-    BIAS("attn_q", q, GK_IF_SPLIT_QKV | OPTIONAL),                                                         \
-    BIAS("attn_k", k, GK_IF_SPLIT_QKV | OPTIONAL),                                                         \
-    BIAS("attn_v", v, GK_IF_SPLIT_QKV | OPTIONAL),                                                         \
+    BIAS("attn_q", q, GK_IF_SPLIT_BIAS | OPTIONAL),                                                        \
+    BIAS("attn_k", k, GK_IF_SPLIT_BIAS | OPTIONAL),                                                        \
+    BIAS("attn_v", v, GK_IF_SPLIT_BIAS | OPTIONAL),                                                        \
     MATRIX("attn_output", q, WIDTH, 0)
 #define FUSED_ATTENTION(qkv) \
     MATRIX("attn_qkv", WIDTH, qkv, 0), BIAS("attn_qkv", qkv, 0), MATRIX("attn_output", WIDTH, WIDTH, 0)
@@ -117,6 +121,12 @@ static const gk_tensor_row latent_attention[] = {
 
 static const gk_tensor_row ffn_norm[] = {NORM("ffn_norm"), {0}};
 static const gk_tensor_row biased_ffn_norm[] = {BIASED_NORM("ffn_norm"), {0}};
+static const gk_tensor_row adaptive_ffn_norm[] = {
+    NORM("ffn_norm"),
+    MATRIX("ffn_norm_ada_down", WIDTH, ADAPTIVE, GK_IF_ADAPTIVE),
+    MATRIX("ffn_norm_ada_up", ADAPTIVE, WIDTH, GK_IF_ADAPTIVE),
+    {0},
+};
 static const gk_tensor_row gated_ffn[] = {GATED("", FFN, 0), {0}};
 static const gk_tensor_row leading_ffn[] = {GATED("", FFN, DENSE), {0}};
 static const gk_tensor_row experts[] = {ROUTED(EXPERT_FFN, 0), {0}};
@@ -160,8 +170,8 @@ static const gk_key_row layer_norm_keys[] = {NEEDS("attention.layer_norm_epsilon
 static const gk_key_row vocab_size_keys[] = {TAKES("vocab_size", U32), {0}};
 static const gk_key_row section_keys[] = {NEEDS("rope.dimension_sections", SECTIONS), {0}};
 static const gk_key_row deepstack_keys[] = {TAKES("n_deepstack_layers", U32), {0}};
-static const gk_key_row any_expert_keys[] = {TAKES("expert_feed_forward_length", U32), {0}};
-static const gk_key_row expert_keys[] = {NEEDS("expert_feed_forward_length", U32), {0}};
+static const gk_key_row any_expert_keys[] = {TAKES("expert_feed_forward_length", PER_LAYER), {0}};
+static const gk_key_row expert_keys[] = {NEEDS("expert_feed_forward_length", PER_LAYER), {0}};
 static const gk_key_row any_window_keys[] = {TAKES("attention.sliding_window", U32), {0}};
 static const gk_key_row window_keys[] = {NEEDS("attention.sliding_window", U32), {0}};
 static const gk_key_row pattern_keys[] = {
@@ -184,13 +194,13 @@ static const gk_key_row nomic_keys[] = {TAKES("moe_every_n_layers", U32), {0}};
 
 /* ---- Whole architectures ---- */
 
-#define LLAMA                         \
+#define LLAMA(norm)                   \
     .model = PARTS(ends, any_output), \
-    .layer = PARTS(attn_norm, attention, any_attn_bias, ffn_norm, llama_rope, leading_ffn, llama_ffn)
+    .layer = PARTS(attn_norm, attention, any_attn_bias, norm, llama_rope, leading_ffn, llama_ffn)
 #define QWEN_EXPERTS (GK_ARCH_WHOLE_ROPE | GK_ARCH_EXPERTS | GK_ARCH_DIVIDES_FFN)
-#define QWEN2 .model = PARTS(ends, qwen2_output), .layer = PARTS(attn_norm, square_attention, ffn_norm, gated_ffn)
-#define QWEN3 \
-    .model = PARTS(ends, any_output, reranker), .layer = PARTS(attn_norm, attention, head_norms, ffn_norm, gated_ffn)
+#define QWEN2 .model = PARTS(ends, biased_output), .layer = PARTS(attn_norm, square_attention, ffn_norm, gated_ffn)
+#define QWEN3(...) \
+    .model = PARTS(ends, __VA_ARGS__), .layer = PARTS(attn_norm, attention, head_norms, ffn_norm, gated_ffn)
 #define QWEN3_MOE .model = PARTS(ends, any_output), .layer = PARTS(attn_norm, attention, head_norms, ffn_norm, experts)
 #define GEMMA3                                         \
     .model = PARTS(ends, any_output, sentence_layers), \
@@ -208,25 +218,27 @@ static const gk_key_row nomic_keys[] = {TAKES("moe_every_n_layers", U32), {0}};
 #define IDLE_MTP (GK_ARCH_SKIPS_MTP | GK_ARCH_UNCACHED_MTP)
 
 static const gk_arch architectures[] = {
-    {"llama", .traits = GK_ARCH_WHOLE_ROPE, .keys = KEYS(rms_keys, vocab_size_keys), LLAMA},
-    {"llama-embed", .traits = GK_ARCH_WHOLE_ROPE, .keys = KEYS(rms_keys, vocab_size_keys), LLAMA},
-    {"mistral3", .traits = GK_ARCH_WHOLE_ROPE, LLAMA,
+    {"llama", .traits = GK_ARCH_WHOLE_ROPE, .keys = KEYS(rms_keys, vocab_size_keys), LLAMA(ffn_norm)},
+    {"llama-embed", .traits = GK_ARCH_WHOLE_ROPE, .keys = KEYS(rms_keys, vocab_size_keys), LLAMA(ffn_norm)},
+    {"mistral3", .traits = GK_ARCH_WHOLE_ROPE, LLAMA(adaptive_ffn_norm),
      .keys = KEYS(rms_keys, temperature_keys,
-                  KEY_ROWS(TAKES("rope.scaling.yarn_beta_fast", F32), TAKES("rope.scaling.yarn_beta_slow", F32)))},
+                  KEY_ROWS(TAKES("rope.scaling.yarn_beta_fast", F32), TAKES("rope.scaling.yarn_beta_slow", F32),
+                           TAKES("realtime_delay_tokens", U32)))},
 
     {"qwen", .keys = KEYS(rms_keys), .model = PARTS(ends, own_output),
      .layer = PARTS(attn_norm, ROWS(FUSED_ATTENTION(WIDTH_3)), ffn_norm, ROWS(GATED("", HALF_FFN, 0)))},
     {"qwen2", .traits = GK_ARCH_WHOLE_ROPE, .keys = KEYS(rms_keys), QWEN2},
-    {"qwen2vl", .traits = GK_ARCH_WHOLE_ROPE, .keys = KEYS(section_keys), QWEN2},
+    {"qwen2vl", .traits = GK_ARCH_WHOLE_ROPE | GK_ARCH_MROPE, .keys = KEYS(section_keys), QWEN2},
     {"qwen2moe", .traits = QWEN_EXPERTS,
      .keys = KEYS(rms_keys, any_expert_keys, KEY_ROWS(TAKES("expert_shared_feed_forward_length", U32))),
      .model = PARTS(ends, own_output),
      .layer = PARTS(attn_norm, square_attention, ffn_norm, experts,
                     ROWS(VECTOR("ffn_gate_inp_shexp.weight", WIDTH, 0), GATED("_shexp", SHARED_FFN, 0)))},
-    {"qwen3", .traits = GK_ARCH_WHOLE_ROPE, .keys = KEYS(rms_keys), QWEN3},
-    {"qwen3vl", .traits = GK_ARCH_WHOLE_ROPE, .keys = KEYS(rms_keys, section_keys, deepstack_keys), QWEN3},
+    {"qwen3", .traits = GK_ARCH_WHOLE_ROPE, .keys = KEYS(rms_keys), QWEN3(any_output, reranker, projection)},
+    {"qwen3vl", .traits = GK_ARCH_WHOLE_ROPE | GK_ARCH_MROPE, .keys = KEYS(rms_keys, section_keys, deepstack_keys),
+     QWEN3(short_output, reranker)},
     {"qwen3moe", .traits = QWEN_EXPERTS, .keys = KEYS(rms_keys, any_expert_keys), QWEN3_MOE},
-    {"qwen3vlmoe", .traits = QWEN_EXPERTS,
+    {"qwen3vlmoe", .traits = QWEN_EXPERTS | GK_ARCH_MROPE,
      .keys = KEYS(rms_keys, any_expert_keys, section_keys, deepstack_keys), QWEN3_MOE},
 
     {"gemma", .keys = KEYS(rms_keys), .model = PARTS(ends, tied_output),
@@ -268,14 +280,14 @@ static const gk_arch architectures[] = {
                          EXPERTS_BIAS("ffn_down", WIDTH), EXPERTS_BIAS("ffn_up", EXPERT_FFN)))},
 
     {"gpt2", .traits = GK_ARCH_NO_ROPE, .keys = KEYS(layer_norm_keys),
-     .model = PARTS(ROWS(EMBEDDING), positions, ROWS(BIASED_NORM("output_norm")), any_output),
+     .model = PARTS(ROWS(EMBEDDING), positions, ROWS(BIASED_NORM("output_norm")), biased_output),
      .layer = PARTS(biased_attn_norm, ROWS(FUSED_ATTENTION(WIDTH_KV)), attn_bias, biased_ffn_norm, biased_ffn)},
 
     {"bert", .traits = BERT | GK_ARCH_NO_ROPE, .keys = KEYS(layer_norm_keys),
      .model = PARTS(bert_embeddings, positions, bert_classifier, embedding_norm), .layer = BERT_LAYER(BERT_FFN(0))},
     {"jina-bert-v3", .traits = BERT, .keys = KEYS(layer_norm_keys),
      .model = PARTS(bert_embeddings, embedding_norm), .layer = BERT_LAYER(BERT_FFN(0))},
-    {"nomic-bert", .traits = BERT, .keys = KEYS(layer_norm_keys, nomic_keys),
+    {"nomic-bert", .traits = BERT, .keys = KEYS(layer_norm_keys),
      .model = PARTS(bert_embeddings, embedding_norm),
      .layer = BERT_LAYER(BERT_FFN(0), MATRIX("ffn_gate", WIDTH, FFN, 0))},
     {"nomic-bert-moe", .traits = BERT | GK_ARCH_ALTERNATES, .keys = KEYS(layer_norm_keys, nomic_keys),

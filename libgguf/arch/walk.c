@@ -35,8 +35,15 @@ static const gk_tensor_row scaled[] = {
     {"ffn_down_exps", {GK_DIM_EXPERTS}, GK_ROW_OPTIONAL},
     {"ffn_up_exps", {GK_DIM_EXPERTS}, GK_ROW_OPTIONAL},
 };
+static const gk_tensor_row scaled_gate_up = {"ffn_gate_up_exps", {GK_DIM_EXPERTS}, GK_ROW_OPTIONAL};
 static const gk_tensor_row scaled_output = {"output", {GK_DIM_ONE}, GK_ROW_OPTIONAL};
 static const char *const scale_suffixes[] = {".scale", ".input_scale"};
+
+/* Any layer may have the scales of an FP8 cache. */
+static const gk_tensor_row cache_scales[] = {
+    {"attn_k.k_scale", {GK_DIM_ONE}, GK_ROW_OPTIONAL | GK_ROW_F32},
+    {"attn_v.v_scale", {GK_DIM_ONE}, GK_ROW_OPTIONAL | GK_ROW_F32},
+};
 
 static const gk_tensor *find(const walk *w, int64_t layer, const char *stem, const char *suffix, char name[NAME_BYTES])
 {
@@ -85,6 +92,8 @@ static gk_status want_all(const walk *w, const gk_tensor_row *const *parts, int6
 static gk_status want_scales(const walk *w)
 {
     for (int64_t layer = 0; layer < w->hparams->n_layers; layer++) {
+        for (size_t i = 0; i < GK_COUNT_OF(cache_scales); i++)
+            GK_TRY(want(w, &cache_scales[i], layer, ""));
         bool has[GK_COUNT_OF(scaled)];
         for (size_t i = 0; i < GK_COUNT_OF(scaled); i++)
             has[i] = has_weight(w, layer, scaled[i].name);
@@ -92,8 +101,11 @@ static gk_status want_scales(const walk *w)
             for (size_t i = 0; i < GK_COUNT_OF(scaled); i++)
                 GK_TRY(has[i] ? want(w, &scaled[i], layer, scale_suffixes[kind]) : GK_OK);
         }
+        if (has_weight(w, layer, scaled_gate_up.name))
+            GK_TRY(want(w, &scaled_gate_up, layer, ".scale"));
     }
-    /* llama.cpp wants these only beside NVFP4, but a plan is judged before its types are. */
+    if (w->hparams->arch->traits & GK_ARCH_TOKEN_TYPES) /* the BERT family has no output */
+        return GK_OK;
     for (size_t kind = 0; kind < GK_COUNT_OF(scale_suffixes); kind++)
         GK_TRY(want(w, &scaled_output, -1, scale_suffixes[kind]));
     return GK_OK;
@@ -127,7 +139,13 @@ gk_status gk_arch_walk(const gk_outline *outline, const gk_hparams *hparams, gk_
 
     for (uint32_t layer = 0; layer < hparams->n_layers; layer++) {
         unsigned conditions = always | (gk_layer_has_experts(outline, hparams, layer) ? GK_IF_EXPERTS : GK_IF_DENSE);
-        conditions |= has_weight(&w, layer, "attn_qkv") ? GK_IF_FUSED_QKV : GK_IF_SPLIT_QKV;
+        char name[NAME_BYTES];
+        const bool is_fused = has_weight(&w, layer, "attn_qkv");
+        conditions |= is_fused ? GK_IF_FUSED_QKV : GK_IF_SPLIT_QKV;
+        conditions |= is_fused && find(&w, layer, "attn_qkv", ".bias", name) ? 0 : GK_IF_SPLIT_BIAS;
+        const gk_tensor *adaptive = find(&w, layer, "ffn_norm_ada_down", ".weight", name);
+        conditions |= adaptive ? GK_IF_ADAPTIVE : 0;
+        w.lengths[GK_DIM_ADAPTIVE] = adaptive ? adaptive->shape[1] : 0;
         conditions |= has_weight(&w, layer, "ffn_gate_up_exps") ? GK_IF_FUSED_GATE : GK_IF_SPLIT_GATE;
         GK_TRY(want_all(&w, hparams->arch->layer, layer, conditions));
     }

@@ -29,16 +29,17 @@ RULE(MODEL_NAME, "model-name", ERROR,
      "The model's name holds phi3 or phi-3, so llama.cpp looks up Phi-3's special tokens, and fails without them.",
      "Set general.name to another, such as one with a space before the 3.")
 RULE(UNKNOWN_TOKENIZER, "unknown-tokenizer", WARNING,
-     "The tokenizer or pre-tokenizer is not one of those in llama.cpp build 9222, which refuses the model.",
+     "The tokenizer or pre-tokenizer is not one of those in llama.cpp at commit f5e6915, which refuses the model.",
      "Use a llama.cpp as new as the converter, or mend the name.")
 RULE(MISSING_PRE_TOKENIZER, "missing-pre-tokenizer", WARNING,
      "A BPE vocabulary does not say how text is split first. llama.cpp guesses, which may give the wrong tokens.",
      "Convert the model again with a current converter, or set tokenizer.ggml.pre.")
 RULE(TOKENIZER_ARRAY, "tokenizer-array", WARNING,
-     "The scores or the token types are more than the tokens, or of another type. llama.cpp loads them unchecked.",
+     "The scores or the token types are more than the tokens. llama.cpp ignores the rest.",
      "Convert the model again.")
 RULE(SLIDING_PATTERN, "sliding-pattern", WARNING,
-     "A model that mixes sliding and full attention has layers of one kind only, on which llama.cpp build 9222 aborts.",
+     "A model that mixes sliding and full attention has layers of one kind only. Current llama.cpp runs it, but "
+     "build 9222 aborts.",
      "Set attention.sliding_window_pattern to a period from 2 to the number of layers, or keep more layers.")
 RULE(UNKNOWN_ARCHITECTURE, "unknown-architecture", NOTE,
      "ggufkit does not know this architecture's tensors, so only the general rules apply.",
