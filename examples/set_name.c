@@ -28,7 +28,8 @@ static gk_status copy_model(const gk_model *model, gk_writer *writer, const char
         status = gk_writer_set_string(writer, "general.name", name, err);
     for (size_t i = 0; status == GK_OK && i < n_tensors; i++) {
         const gk_tensor *tensor = gk_model_tensor(model, i);
-        status = gk_writer_add_tensor(writer, tensor->name, tensor->type, tensor->n_dims, tensor->shape, err);
+        const gk_shape shape = gk_tensor_shape(tensor);
+        status = gk_writer_add_tensor(writer, tensor->name, tensor->type, shape.n_dims, shape.lengths, err);
     }
 
     gk_output_options options = {.size = sizeof options, .source = model};

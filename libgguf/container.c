@@ -5,6 +5,7 @@
 #include "libgguf/types.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 gk_status gk_alignment_of(const gk_value *value, uint32_t *alignment, gk_error *err)
 {
@@ -16,6 +17,39 @@ gk_status gk_alignment_of(const gk_value *value, uint32_t *alignment, gk_error *
         return gk_fail(err, GK_ERR_FORMAT, "%" PRIu64 " is neither a power of two nor a multiple of 8", number);
     *alignment = (uint32_t)number;
     return GK_OK;
+}
+
+void gk_tensor_set_shape(gk_tensor *tensor, uint32_t n_dims, const uint64_t *lengths)
+{
+    gk_shape stored = {.n_dims = n_dims};
+    for (uint32_t i = 0; i < GK_MAX_STORED_DIMS; i++)
+        stored.lengths[i] = i < n_dims ? lengths[i] : 1;
+    tensor->n_dims = (uint32_t)gk_min(n_dims, GK_MAX_DIMS);
+    memcpy(tensor->shape, stored.lengths, sizeof tensor->shape);
+    if (n_dims <= GK_MAX_DIMS)
+        return;
+    tensor->long_shape = stored;
+
+    /* A length that is too large must make gk_tensor_measure() fail, even beside an empty dimension. */
+    uint64_t *last = &tensor->shape[GK_MAX_DIMS - 1];
+    uint64_t bound = gk_max(*last, 1);
+    for (uint32_t i = GK_MAX_DIMS; i < n_dims; i++) {
+        if (!gk_mul(bound, gk_max(lengths[i], 1), &bound) || bound > INT64_MAX) {
+            *last = UINT64_MAX;
+            return;
+        }
+        *last *= lengths[i];
+    }
+}
+
+gk_shape gk_tensor_shape(const gk_tensor *tensor)
+{
+    if (tensor->long_shape.n_dims > 0)
+        return tensor->long_shape;
+    gk_shape shape = {.n_dims = tensor->n_dims};
+    for (uint32_t i = 0; i < GK_MAX_STORED_DIMS; i++)
+        shape.lengths[i] = i < GK_MAX_DIMS ? tensor->shape[i] : 1;
+    return shape;
 }
 
 bool gk_tensor_has_whole_blocks(const gk_tensor *tensor)

@@ -21,4 +21,7 @@ gk_status gk_tensor_measure(gk_tensor *tensor, gk_error *err);
 /* Fails unless the type is known and the range lies within the tensor. */
 gk_status gk_tensor_check_range(const gk_tensor *tensor, uint64_t offset, uint64_t n_bytes, gk_error *err);
 
+/* Gives a new tensor its dimensions, of which there may be up to GK_MAX_STORED_DIMS. */
+void gk_tensor_set_shape(gk_tensor *tensor, uint32_t n_dims, const uint64_t *lengths);
+
 #endif

@@ -124,12 +124,14 @@ static gk_status parse_tensor(parser *p, gk_string name, gk_tensor *tensor, gk_e
     if (memchr(name.data, 0, name.length))
         return gk_fail(err, GK_ERR_FORMAT, "its name holds a NUL byte");
     GK_TRY(check_name(p, name, err));
-    tensor->n_dims = gk_cursor_u32(&p->cursor);
-    if (tensor->n_dims > GK_MAX_DIMS)
-        return gk_fail(err, GK_ERR_FORMAT, "it has %" PRIu32 " dimensions, and the most is %d", tensor->n_dims,
-                       GK_MAX_DIMS);
-    for (uint32_t i = 0; i < GK_MAX_DIMS; i++)
-        tensor->shape[i] = i < tensor->n_dims ? gk_cursor_u64(&p->cursor) : 1;
+    const uint32_t n_dims = gk_cursor_u32(&p->cursor);
+    if (n_dims > GK_MAX_STORED_DIMS)
+        return gk_fail(err, GK_ERR_FORMAT, "it has %" PRIu32 " dimensions, and the most is %d", n_dims,
+                       GK_MAX_STORED_DIMS);
+    uint64_t lengths[GK_MAX_STORED_DIMS];
+    for (uint32_t i = 0; i < n_dims; i++)
+        lengths[i] = gk_cursor_u64(&p->cursor);
+    gk_tensor_set_shape(tensor, n_dims, lengths);
     tensor->type = gk_cursor_u32(&p->cursor);
     tensor->offset = gk_cursor_u64(&p->cursor);
     return check_overrun(p, err);

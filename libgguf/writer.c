@@ -202,13 +202,12 @@ static gk_status store_tensor(gk_writer *writer, gk_tensor tensor, const uint64_
     GK_TRY(require_stage(writer, DECLARING, err));
     if (gk_names_find(&writer->tensor_index, tensor.name, strlen(tensor.name)) != GK_NOT_FOUND)
         return gk_fail(err, GK_ERR_ARGUMENT, "duplicate: the name has been added already");
-    if (tensor.n_dims > GK_MAX_DIMS)
-        return gk_fail(err, GK_ERR_ARGUMENT, "a tensor has at most %d dimensions", GK_MAX_DIMS);
+    if (tensor.n_dims > GK_MAX_STORED_DIMS)
+        return gk_fail(err, GK_ERR_ARGUMENT, "a tensor has at most %d dimensions", GK_MAX_STORED_DIMS);
     GK_TRY(check_name(strlen(tensor.name), err));
     if (writer->n_tensors == GK_MAX_TENSORS)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "past the limit of %d tensors", GK_MAX_TENSORS);
-    for (uint32_t i = 0; i < GK_MAX_DIMS; i++)
-        tensor.shape[i] = i < tensor.n_dims ? shape[i] : 1;
+    gk_tensor_set_shape(&tensor, tensor.n_dims, shape);
     GK_TRY(gk_tensor_measure(&tensor, err));
     GK_TRY(gk_tensor_check_range(&tensor, 0, 0, err)); /* an unknown type has no size */
 
@@ -281,9 +280,9 @@ static void encode_header(const gk_writer *writer, gk_buffer *out)
     for (size_t i = 0; i < writer->n_tensors; i++) {
         const gk_tensor *tensor = &writer->tensors[i];
         gk_put_string(out, tensor->name, strlen(tensor->name));
-        gk_put_u32(out, tensor->n_dims);
-        for (uint32_t dim = 0; dim < tensor->n_dims; dim++)
-            gk_put_u64(out, tensor->shape[dim]);
+        const gk_shape shape = gk_tensor_shape(tensor);
+        gk_put_u32(out, shape.n_dims);
+        gk_put_bytes(out, shape.lengths, shape.n_dims * sizeof *shape.lengths);
         gk_put_u32(out, tensor->type);
         gk_put_u64(out, tensor->offset);
     }

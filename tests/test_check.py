@@ -77,7 +77,7 @@ REFUSED = {
             "version": ["first", "future"],
             "big-endian": ["swapped"],
             "truncated": ["cut-key", "cut-table"],
-            "damaged-header": ["value-type", "long-string", "five-dimensions"],
+            "damaged-header": ["value-type", "long-string", "nine-dimensions"],
             "header-limit": ["deep"],
         }.items()
         for name in names

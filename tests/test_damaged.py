@@ -75,7 +75,7 @@ FILES = {
     "backwards": (with_tensor(shift=-32), "tensor 'two': misplaced: its data overlaps that of tensor 'one'"),
     "unaligned": (with_tensor(shift=4), "tensor 'two': misplaced: its offset, 68,"),
     "wrapping-offset": (with_tensor(shift=2**64 - 96), "tensor 'two': misplaced"),
-    "five-dimensions": (with_tensor(shape=(1,) * 5), "tensor 'two': it has 5 dimensions"),
+    "nine-dimensions": (with_tensor(shape=(1,) * 9), "tensor 'two': it has 9 dimensions"),
     "wrapping-shape": (with_tensor(shape=(2**32, 2**32)), "tensor 'two': its shape is too large"),
     "part-of-a-block": (with_tensor(type_id=2), "tensor 'two': its row length, 8, is no multiple of Q4_0's"),
 }

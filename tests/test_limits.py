@@ -100,7 +100,7 @@ CASES = {
     "tensor-name": (lambda: inspecting(Gguf([], [Tensor("t" * 65536, F32, (1,), Hole(4))])), "limit of 65535 bytes"),
     "new-name": (lambda: editing("--set", "k" * 65536 + "=u8:1"), "limit of 65535 bytes"),
     "arrays": (lambda: inspecting(Gguf().set("k", Kind.ARRAY, nested(17))), "nested past the limit of 16"),
-    "dimensions": (lambda: inspecting(Gguf([], [Tensor("t", F32, (1,) * 5, Hole(4))])), "the most is 4"),
+    "dimensions": (lambda: inspecting(Gguf([], [Tensor("t", F32, (1,) * 9, Hole(4))])), "the most is 8"),
     "shards": (lambda: inspecting(Gguf().set("split.count", Kind.U32, 65536)), "65535"),
     "gzip-model": (lambda: ["hash", bomb(BIG.header())], "expands past the limit of 100 times"),
     "gzip-imatrix": (lambda: about_a_model("quantize", "o", "Q8_0", "--imatrix", bomb(b"")), "limit of 100 times"),

@@ -47,7 +47,8 @@ DIM(ADAPTIVE, 0, "the rows of ffn_norm_ada_down") /* which walk.c sets for each 
 DIM(EXPERTS, hparams->n_experts, "expert_count")
 DIM(FFN_SHARE, hparams->arch->traits &GK_ARCH_DIVIDES_FFN ? over(D(FFN), hparams->n_experts_used) : 0,
     "feed_forward_length / expert_used_count")
-DIM(EXPERT_FFN, either(gk_hparam_first(outline, "expert_feed_forward_length"), D(FFN_SHARE)), "expert_feed_forward_length")
+DIM(EXPERT_FFN, either(gk_hparam_first(outline, "expert_feed_forward_length"), D(FFN_SHARE)),
+    "expert_feed_forward_length")
 DIM(EXPERT_FFN_2, 2 * D(EXPERT_FFN), "2 * expert_feed_forward_length")
 DIM(SHARED_FFN, either(KEY("expert_shared_feed_forward_length"), D(FFN)), "expert_shared_feed_forward_length")
 DIM(SHARED_EXPERTS, times(D(EXPERT_FFN), KEY("expert_shared_count")),

@@ -9,15 +9,15 @@
 
 #define KEY(name) "prism.hadamard." name
 #define EMBEDDING "token_embd.weight"
-#define REFUSE(r, name, ...) \
+#define REFUSE(r, name, ...)                                                                                           \
     gk_report((r)->judge->findings, GK_RULE_BAD_HYPERPARAMETER, gk_judge_at_key((r)->judge, KEY(name)), __VA_ARGS__)
 
 static const char *const architectures[] = {"llama", "qwen3", "qwen3moe", "qwen35", "qwen35moe", "qwen3next"};
 
 /* The weights of a layer whose inputs llama.cpp can rotate. */
 static const char *const rotatable[] = {
-    "attn_q",         "attn_k",       "attn_v",         "attn_qkv",      "attn_gate",   "attn_output",
-    "ffn_gate",       "ffn_up",       "ffn_down",       "ffn_gate_exps", "ffn_up_exps", "ffn_down_exps",
+    "attn_q",         "attn_k",       "attn_v",         "attn_qkv",      "attn_gate",        "attn_output",
+    "ffn_gate",       "ffn_up",       "ffn_down",       "ffn_gate_exps", "ffn_up_exps",      "ffn_down_exps",
     "ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp", "ssm_out",       "ffn_gate_up_exps",
 };
 
@@ -52,8 +52,10 @@ static gk_status judge_signs(rotation *r, gk_error *err)
     uint64_t total = 0;
     for (gk_value item; gk_array_next(&widths, &item);) {
         const uint64_t width = gk_value_uint_or(&item, 0);
-        if (width == 0 || width % r->block != 0 || gk_names_find(&r->widths, item.bytes, item.n_bytes) != GK_NOT_FOUND) {
-            REFUSE(r, "sign_widths", "each must be a different positive multiple of the block size, %" PRIu64, r->block);
+        if (width == 0 || width % r->block != 0 ||
+            gk_names_find(&r->widths, item.bytes, item.n_bytes) != GK_NOT_FOUND) {
+            REFUSE(r, "sign_widths", "each must be a different positive multiple of the block size, %" PRIu64,
+                   r->block);
             return GK_OK;
         }
         GK_TRY(gk_names_put(&r->widths, item.bytes, item.n_bytes, 0, err));
@@ -94,7 +96,8 @@ static gk_status judge_weights(rotation *r, const char *key, bool is_inverse, gk
 {
     const gk_where where = gk_judge_at_key(r->judge, key);
     gk_array names;
-    if (!gk_value_array(gk_judge_key(r->judge, key, is_inverse ? GK_KIND_LABELS : GK_KIND_STRINGS, !is_inverse), &names))
+    if (!gk_value_array(gk_judge_key(r->judge, key, is_inverse ? GK_KIND_LABELS : GK_KIND_STRINGS, !is_inverse),
+                        &names))
         return GK_OK;
     if (names.count == 0 && !is_inverse)
         gk_report(r->judge->findings, GK_RULE_BAD_HYPERPARAMETER, where, "it is empty");

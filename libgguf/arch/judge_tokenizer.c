@@ -79,8 +79,8 @@ static void judge_method(gk_judge *judge, const gk_value *tokenizer, const gk_va
         judge_character_map(judge);
     const bool is_gemma4 = gk_value_is(tokenizer, "gemma4");
     const bool has_pre = gk_value_is_one_of(tokenizer, byte_pair_tokenizers, GK_COUNT_OF(byte_pair_tokenizers));
-    gk_judge_choice(judge, KEY("metaspace.prepend_scheme"), is_gemma4 || has_pre ? "never, first" : "never, first, always",
-                    false);
+    gk_judge_choice(judge, KEY("metaspace.prepend_scheme"),
+                    is_gemma4 || has_pre ? "never, first" : "never, first, always", false);
     if (is_gemma4)
         gk_judge_key(judge, KEY("merges"), GK_KIND_STRINGS, true);
     if (!has_pre)

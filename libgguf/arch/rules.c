@@ -26,6 +26,21 @@ static const char *companion_of(const gk_outline *outline)
     return NULL;
 }
 
+static bool is_for_llama_cpp(const gk_outline *outline)
+{
+    if (gk_arch_find(gk_outline_value(outline, GK_KEY_ARCHITECTURE))->name)
+        return true;
+    if (gk_value_is(gk_outline_value(outline, "general.type"), "adapter"))
+        return gk_outline_value(outline, "adapter.type") != NULL;
+    return companion_of(outline) || gk_outline_value(outline, "tokenizer.ggml.model") ||
+           gk_outline_value(outline, "tokenizer.ggml.tokens");
+}
+
+bool gk_model_is_for_llama_cpp(const gk_model *model)
+{
+    return is_for_llama_cpp(&(gk_outline){.model = model});
+}
+
 /* Other programs keep tensors in GGUF with no keys at all, so only what has a vocabulary must name an architecture. */
 static void judge_architecture(gk_judge *judge, bool has_tokens)
 {
@@ -69,6 +84,8 @@ static gk_status judge_all(gk_judge *judge, gk_error *err)
         return gk_judge_tokenizer(judge, err);
     }
     judge_architecture(judge, has_tokens);
+    if (!is_for_llama_cpp(judge->outline))
+        return GK_OK;
     note_mtp(judge);
     gk_judge_keys(judge);
     gk_judge_hparams(judge);

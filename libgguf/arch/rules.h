@@ -6,6 +6,11 @@
 
 #include <ggufkit/findings.h>
 
+/* Whether a file is meant for llama.cpp, and so is held to its limits on a tensor's name and dimensions. It is if it
+ * names an architecture in our table, has a tokenizer, or goes with such a model, as a projector does.
+ * Diffusion models, for example, are not. */
+bool gk_model_is_for_llama_cpp(const gk_model *model);
+
 /* Adds what the rules of libgguf/rules/model.h find. It reads no tensor's data, and fails only for lack of memory. */
 gk_status gk_check_model_rules(const gk_model *model, gk_findings *findings, gk_error *err);
 

@@ -112,9 +112,6 @@ void gk_check_entries(const gk_header *header, const char *path, gk_findings *fi
     for (size_t i = 0; i < header->n_tensors; i++) {
         const gk_tensor *tensor = &header->tensors[i];
         const gk_where where = {.file = path, .tensor = tensor->name};
-        const gk_refusal refusal = gk_tensor_refusal(tensor);
-        if (refusal.cause)
-            gk_report(findings, refusal.rule, where, "%s", refusal.cause);
         if (!is_utf8((gk_string){tensor->name, strlen(tensor->name)}))
             gk_report(findings, GK_RULE_INVALID_UTF8, where, "its name is not UTF-8");
         check_type(tensor->type, where, findings);

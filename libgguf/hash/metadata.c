@@ -51,7 +51,10 @@ gk_status gk_hash_metadata(const gk_model *model, size_t algorithm, gk_hex *out,
     add_count(&hasher, gk_model_tensor_count(model));
     for (size_t i = 0; i < gk_model_tensor_count(model); i++) {
         const gk_tensor *tensor = gk_model_tensor(model, i);
-        add_entry(&hasher, tensor->name, strlen(tensor->name), tensor->type, tensor->shape, sizeof tensor->shape);
+        const gk_shape shape = gk_tensor_shape(tensor);
+        const bool fits_in_four = memcmp(shape.lengths, tensor->shape, sizeof tensor->shape) == 0;
+        add_entry(&hasher, tensor->name, strlen(tensor->name), tensor->type, shape.lengths,
+                  fits_in_four ? sizeof tensor->shape : sizeof shape.lengths);
     }
     *out = gk_hasher_digest(&hasher);
     return gk_hasher_close(&hasher, err);

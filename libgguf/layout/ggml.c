@@ -74,7 +74,7 @@ bool gk_view_for_ggml(const gk_view *view, gk_ggml_view *out)
     return true;
 }
 
-bool gk_tensor_strides(const gk_tensor *tensor, uint64_t nb[GK_MAX_DIMS])
+bool gk_tensor_strides(const gk_tensor *tensor, uint64_t nb[GK_MAX_STORED_DIMS])
 {
     const uint64_t *ne = tensor->shape;
     gk_view view;
@@ -83,5 +83,8 @@ bool gk_tensor_strides(const gk_tensor *tensor, uint64_t nb[GK_MAX_DIMS])
         return false;
     set_dims(&view, &ggml);
     memcpy(nb, ggml.nb, sizeof ggml.nb);
+    const gk_shape stored = gk_tensor_shape(tensor);
+    for (uint32_t i = GK_MAX_DIMS; i < stored.n_dims; i++)
+        nb[i] = nb[i - 1] * stored.lengths[i - 1];
     return true;
 }

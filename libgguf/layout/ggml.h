@@ -33,6 +33,6 @@ const char *gk_ggml_predicate_name(gk_ggml_predicate predicate);
 bool gk_view_for_ggml(const gk_view *view, gk_ggml_view *out);
 
 /* A stored tensor's nb. False if its type is unknown, or it is past the limit of a view. */
-bool gk_tensor_strides(const gk_tensor *tensor, uint64_t nb[GK_MAX_DIMS]);
+bool gk_tensor_strides(const gk_tensor *tensor, uint64_t nb[GK_MAX_STORED_DIMS]);
 
 #endif

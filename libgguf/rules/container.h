@@ -21,8 +21,12 @@ RULE(NESTED_ARRAY, "nested-array", ERROR, "An array holds arrays, which GGUF all
      "Remove the key, or store its value as a flat array or a string.")
 RULE(INVALID_UTF8, "invalid-utf8", WARNING, "A name or a string is not UTF-8.",
      "llama.cpp loads the file, but stricter readers may not: mend the text at its source.")
-RULE(LONG_NAME, "long-name", ERROR, "A tensor's name has more than the 63 bytes that ggml holds.",
+RULE(LONG_NAME, "long-name", ERROR,
+     "In a file for llama.cpp, a tensor's name has more than the 63 bytes that ggml holds.",
      "Give the tensor a shorter name.")
+RULE(MANY_DIMENSIONS, "many-dimensions", ERROR,
+     "In a file for llama.cpp, a tensor has more than the 4 dimensions that ggml holds.",
+     "Convert the model again with a current converter.")
 RULE(SHAPE, "shape", ERROR, "A tensor is too large for any file, or has no rows.",
      "Download or convert the model again.")
 RULE(ROW_LENGTH, "row-length", ERROR, "A tensor's rows are not whole blocks of its type.",

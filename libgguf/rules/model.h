@@ -35,8 +35,7 @@ RULE(MISSING_PRE_TOKENIZER, "missing-pre-tokenizer", WARNING,
      "A BPE vocabulary does not say how text is split first. llama.cpp guesses, which may give the wrong tokens.",
      "Convert the model again with a current converter, or set tokenizer.ggml.pre.")
 RULE(TOKENIZER_ARRAY, "tokenizer-array", WARNING,
-     "The scores or the token types are more than the tokens. llama.cpp ignores the rest.",
-     "Convert the model again.")
+     "The scores or the token types are more than the tokens. llama.cpp ignores the rest.", "Convert the model again.")
 RULE(SLIDING_PATTERN, "sliding-pattern", WARNING,
      "A model that mixes sliding and full attention has layers of one kind only. Current llama.cpp runs it, but "
      "build 9222 aborts.",

@@ -14,6 +14,12 @@ struct gk_diff {
     bool has_total;
 };
 
+static bool have_one_shape(const gk_tensor *a, const gk_tensor *b)
+{
+    const gk_shape first = gk_tensor_shape(a), second = gk_tensor_shape(b);
+    return memcmp(first.lengths, second.lengths, sizeof first.lengths) == 0;
+}
+
 static void pair_tensors(gk_diff *diff, const gk_model *a, const gk_model *b)
 {
     const gk_tensor *tensor;
@@ -21,8 +27,8 @@ static void pair_tensors(gk_diff *diff, const gk_model *a, const gk_model *b)
         const gk_tensor *other = gk_model_find_tensor(b, tensor->name);
         uint32_t changes = GK_DIFF_REMOVED;
         if (other)
-            changes = (tensor->type == other->type ? 0 : GK_DIFF_TYPE) |
-                      (memcmp(tensor->shape, other->shape, sizeof tensor->shape) == 0 ? 0 : GK_DIFF_SHAPE);
+            changes =
+                (tensor->type == other->type ? 0 : GK_DIFF_TYPE) | (have_one_shape(tensor, other) ? 0 : GK_DIFF_SHAPE);
         diff->pairs[diff->n_pairs++].diff = (gk_tensor_diff){.a = tensor, .b = other, .changes = changes};
     }
     for (size_t i = 0; (tensor = gk_model_tensor(b, i)); i++)

@@ -219,7 +219,8 @@ static void bad_declarations_are_refused(void **state)
     gk_list endless = {GK_VALUE_ARRAY, 1, &endless};
     assert_ok(gk_writer_add_tensor(w, "t", GK_TYPE_F32, 1, shape, err));
     assert_fails(gk_writer_add_tensor(w, "t", GK_TYPE_F32, 1, shape, err), GK_ERR_ARGUMENT, "'t': duplicate");
-    assert_fails(gk_writer_add_tensor(w, "u", GK_TYPE_F32, 5, shape, err), GK_ERR_ARGUMENT, "dimensions");
+    assert_fails(gk_writer_add_tensor(w, "u", GK_TYPE_F32, GK_MAX_STORED_DIMS + 1, shape, err), GK_ERR_ARGUMENT,
+                 "dimensions");
     assert_fails(gk_writer_add_tensor(w, "u", GK_TYPE_Q4_0, 1, shape, err), GK_ERR_FORMAT, "no multiple");
     assert_fails(gk_writer_add_tensor(w, "u", GK_TYPE_F32, 2, vast, err), GK_ERR_FORMAT, "too large");
     assert_fails(gk_writer_add_tensor(w, "u", 137, 1, shape, err), GK_ERR_UNSUPPORTED, "type id 137");

@@ -37,18 +37,20 @@ cli_text inspect_value_type(const gk_value *value)
 inspect_shape_text inspect_shape(const gk_tensor *tensor)
 {
     inspect_shape_text out = {"scalar"};
+    const gk_shape shape = gk_tensor_shape(tensor);
     size_t used = 0;
-    for (uint32_t i = 0; i < tensor->n_dims; i++)
+    for (uint32_t i = 0; i < shape.n_dims; i++)
         used +=
-            (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%" PRIu64, i ? " x " : "", tensor->shape[i]);
+            (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%" PRIu64, i ? " x " : "", shape.lengths[i]);
     return out;
 }
 
 json_t *inspect_json_shape(const gk_tensor *tensor)
 {
     json_t *shape = json_array();
-    for (uint32_t i = 0; i < tensor->n_dims; i++) {
-        if (json_array_append_new(shape, json_integer((json_int_t)tensor->shape[i])) != 0) {
+    const gk_shape stored = gk_tensor_shape(tensor);
+    for (uint32_t i = 0; i < stored.n_dims; i++) {
+        if (json_array_append_new(shape, json_integer((json_int_t)stored.lengths[i])) != 0) {
             json_decref(shape);
             return NULL;
         }

@@ -14,7 +14,7 @@ cli_text inspect_type_name(gk_type type);
 cli_text inspect_value_type(const gk_value *value);
 
 typedef struct inspect_shape_text {
-    char text[GK_MAX_DIMS * sizeof " x 18446744073709551615"];
+    char text[GK_MAX_STORED_DIMS * sizeof " x 18446744073709551615"];
 } inspect_shape_text;
 
 /* "576 x 49152". */

@@ -56,13 +56,14 @@ static bool print_tensors(const gk_layout *layout)
     fputs(",\n  \"tensors\": [", stdout);
     for (size_t i = 0; i < gk_model_tensor_count(layout->model); i++) {
         const gk_tensor *tensor = gk_model_tensor(layout->model, i);
-        uint64_t strides[GK_MAX_DIMS];
+        const gk_shape shape = gk_tensor_shape(tensor);
+        uint64_t strides[GK_MAX_STORED_DIMS];
         if (!start_entry(&count, "name", tensor->name))
             return false;
         printf(", \"type\": \"%s\", \"shape\": %s, \"strides\": %s, \"file\": %zu, \"offset\": %" PRIu64
                ", \"bytes\": %" PRIu64 ", \"padding\": %" PRIu64 ", \"split\": ",
-               inspect_type_name(tensor->type).text, layout_bracketed(tensor->shape, tensor->n_dims).text,
-               gk_tensor_strides(tensor, strides) ? layout_bracketed(strides, tensor->n_dims).text : "null",
+               inspect_type_name(tensor->type).text, layout_bracketed(shape.lengths, shape.n_dims).text,
+               gk_tensor_strides(tensor, strides) ? layout_bracketed(strides, shape.n_dims).text : "null",
                tensor->shard, tensor->offset, tensor->n_bytes, gk_layout_padding(layout, tensor));
         print_split(layout, tensor);
         putchar('}');

@@ -121,11 +121,12 @@ static bool finish(table *t, bool is_sharded)
 
 static void add_tensor(const gk_layout *layout, const gk_tensor *tensor, table *t)
 {
-    uint64_t strides[GK_MAX_DIMS];
+    uint64_t strides[GK_MAX_STORED_DIMS];
     const bool has_strides = tensor->n_dims && gk_tensor_strides(tensor, strides);
     gk_fold_add(&t->rows, tensor, 0, "%s\t%s\t%s\t%" PRIu64 "\t%" PRIu64, inspect_type_name(tensor->type).text,
-                inspect_shape(tensor).text, has_strides ? layout_joined(strides, tensor->n_dims, ", ").text : "-",
-                tensor->n_bytes, gk_layout_padding(layout, tensor));
+                inspect_shape(tensor).text,
+                has_strides ? layout_joined(strides, gk_tensor_shape(tensor).n_dims, ", ").text : "-", tensor->n_bytes,
+                gk_layout_padding(layout, tensor));
 }
 
 static const char *density(const gk_runtime_view *view)

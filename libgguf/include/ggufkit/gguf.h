@@ -80,20 +80,34 @@ GK_API bool gk_array_next(gk_array *array, gk_value *item);
 
 /* ---- Tensors ---- */
 
-#define GK_MAX_DIMS 4
+#define GK_MAX_DIMS 4        /* the most that ggml, and so llama.cpp, loads */
+#define GK_MAX_STORED_DIMS 8 /* the most that a file may store; video models have 5 */
 
-/* Only the library makes these, so later releases may add fields at the end. */
+/* A tensor's dimensions as its file stores them. */
+typedef struct gk_shape {
+    uint32_t n_dims;                      /* trailing 1s included */
+    uint64_t lengths[GK_MAX_STORED_DIMS]; /* row length first, and 1 from n_dims on */
+} gk_shape;
+
+/* Only the library makes these, so later releases may add fields at the end.
+ *
+ * If the file stores more than GK_MAX_DIMS dimensions, the last item of `shape` is the product of the
+ * fourth and all later ones. The weights lie in the same order either way. To show or copy a shape, use
+ * gk_tensor_shape(). */
 typedef struct gk_tensor {
     const char *name;
     gk_type type;
-    uint32_t n_dims;             /* as stored: 0 to GK_MAX_DIMS, trailing 1s included */
+    uint32_t n_dims;             /* 0 to GK_MAX_DIMS, trailing 1s included */
     uint64_t shape[GK_MAX_DIMS]; /* row length first, and 1 from n_dims on */
     uint64_t n_weights;
-    uint64_t n_bytes; /* for an unknown type, the room up to the next tensor or the end of the file */
-    uint64_t offset;  /* from the start of its file */
-    size_t shard;     /* which file that is, from 0 */
-    size_t index;     /* its place in the whole model, from 0 */
+    uint64_t n_bytes;    /* for an unknown type, the room up to the next tensor or the end of the file */
+    uint64_t offset;     /* from the start of its file */
+    size_t shard;        /* which file that is, from 0 */
+    size_t index;        /* its place in the whole model, from 0 */
+    gk_shape long_shape; /* all zeros unless the file stores more than GK_MAX_DIMS dimensions */
 } gk_tensor;
+
+GK_API gk_shape gk_tensor_shape(const gk_tensor *tensor);
 
 /* ---- Reading ---- */
 
@@ -183,13 +197,15 @@ GK_API gk_status gk_writer_copy_keys(gk_writer *writer, const gk_model *model, g
 /* Drops a key, if it is there. */
 GK_API gk_status gk_writer_remove(gk_writer *writer, const char *key, gk_error *err);
 
-/* Adds a tensor, whose index is the number of those before it. `shape` has the row length first. */
+/* Adds a tensor, whose index is the number of those before it. `shape` has the row length first, and
+ * up to GK_MAX_STORED_DIMS lengths. */
 GK_API gk_status gk_writer_add_tensor(gk_writer *writer, const char *name, gk_type type, uint32_t n_dims,
                                       const uint64_t *shape, gk_error *err);
 
 /* Fails with GK_ERR_UNSUPPORTED if what has been declared is sound GGUF that ggml, and so llama.cpp,
- * cannot load: a nested array, an empty key, a tensor name over 63 bytes, an empty dimension other than
- * the first, or an alignment that is no power of two. The writer itself allows all of these. */
+ * cannot load: a nested array, an empty key, a tensor name over 63 bytes, more than GK_MAX_DIMS
+ * dimensions, an empty dimension other than the first, or an alignment that is no power of two. The
+ * writer itself allows all of these. */
 GK_API gk_status gk_writer_check_loadable(const gk_writer *writer, gk_error *err);
 
 /* Ends the declarations, and sets *file_size (unless NULL) to the exact size of the output. It may be
