@@ -59,18 +59,40 @@ static uint8_t first_character(const uint8_t *bytes, size_t n_bytes)
     return at < n_bytes ? bytes[at] : 0;
 }
 
-const char *gk_sniff(const uint8_t *bytes, size_t n_bytes)
+static const char *find_signature(const signature *table, size_t count, const uint8_t *bytes, size_t n_bytes)
+{
+    for (size_t i = 0; i < count; i++)
+        if (n_bytes >= table[i].length && memcmp(bytes, table[i].bytes, table[i].length) == 0)
+            return table[i].what;
+    return NULL;
+}
+
+static const char *format_of(const uint8_t *bytes, size_t n_bytes)
 {
     if (is_partial(bytes, n_bytes))
         return "it is the work of an unfinished run; repeat that command with --resume";
     if (is_safetensors(bytes, n_bytes))
         return "it is a safetensors checkpoint; convert it to GGUF first";
-    for (size_t i = 0; i < GK_COUNT_OF(signatures); i++)
-        if (n_bytes >= signatures[i].length && memcmp(bytes, signatures[i].bytes, signatures[i].length) == 0)
-            return signatures[i].what;
+    const char *what = find_signature(signatures, GK_COUNT_OF(signatures), bytes, n_bytes);
+    return what || !is_tar(bytes, n_bytes) ? what : "it is a tar archive; unpack it first";
+}
 
-    if (is_tar(bytes, n_bytes))
-        return "it is a tar archive; unpack it first";
+const char *gk_sniff_not_text(const uint8_t *bytes, size_t n_bytes)
+{
+    static const signature holders_of_text[] = {
+        {BYTES("PK\3\4"), "it is a ZIP archive or an office document; save the text in it as plain UTF-8"},
+        {BYTES("PAR1"), "it is a Parquet table; save the text in it as plain UTF-8"},
+        {BYTES("%PDF-"), "it is a PDF document; save the text in it as plain UTF-8"},
+    };
+    const char *what = find_signature(holders_of_text, GK_COUNT_OF(holders_of_text), bytes, n_bytes);
+    return what ? what : format_of(bytes, n_bytes);
+}
+
+const char *gk_sniff(const uint8_t *bytes, size_t n_bytes)
+{
+    const char *what = format_of(bytes, n_bytes);
+    if (what)
+        return what;
     if (memchr(bytes, 0, (size_t)gk_min(n_bytes, 256)))
         return NULL; /* not text */
     switch (first_character(bytes, n_bytes)) {

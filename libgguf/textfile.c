@@ -2,9 +2,11 @@
 
 #include "libgguf/container.h"
 #include "libgguf/error.h"
+#include "libgguf/sniff.h"
 #include "libgguf/text.h"
 
 #include <errno.h>
+#include <iconv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,88 +33,65 @@ static gk_status read_bytes(const char *path, const gk_text_kind *kind, gk_buffe
     return gk_buffer_check(bytes, err);
 }
 
-typedef enum encoding {
-    UTF_8,
-    UTF_16_LE,
-    UTF_16_BE
+/* ---- From bytes to text ---- */
+
+typedef struct encoding {
+    const char *name; /* as iconv knows it */
+    const char *mark;
+    size_t unit_bytes;
 } encoding;
 
-/* By its byte order mark, or else by the zero in an ASCII first character. */
-static encoding encoding_of(const gk_buffer *bytes)
+/* The encoding that the byte order mark names, or UTF-8 if there is no such mark. */
+static const encoding *encoding_of(const gk_buffer *bytes)
 {
-    const uint8_t *start = bytes->bytes;
-    if (bytes->size < 2 || (start[0] == 0 && start[1] == 0))
-        return UTF_8;
-    if (start[1] == 0 || (start[0] == 0xff && start[1] == 0xfe))
-        return UTF_16_LE;
-    return start[0] == 0 || (start[0] == 0xfe && start[1] == 0xff) ? UTF_16_BE : UTF_8;
+    static const encoding utf8 = {"UTF-8", "", 1};
+    static const encoding marked[] = {{"UTF-32LE", "\xff\xfe\0\0", 4},
+                                      {"UTF-32BE", "\0\0\xfe\xff", 4},
+                                      {"UTF-16LE", "\xff\xfe", 2},
+                                      {"UTF-16BE", "\xfe\xff", 2}};
+    for (const encoding *e = marked; e < marked + sizeof marked / sizeof *marked; e++)
+        if (bytes->size >= e->unit_bytes && memcmp(bytes->bytes, e->mark, e->unit_bytes) == 0)
+            return e;
+    return &utf8;
 }
 
-static uint32_t unit_at(const uint8_t *next, encoding how)
+/* The offset of the first character that is zero, or else the size. */
+static size_t find_zero(const gk_buffer *bytes, size_t unit_bytes)
 {
-    return how == UTF_16_LE ? (uint32_t)next[1] << 8 | next[0] : (uint32_t)next[0] << 8 | next[1];
+    if (unit_bytes == 1)
+        return strnlen((const char *)bytes->bytes, bytes->size);
+    for (size_t at = 0; at + unit_bytes <= bytes->size; at += unit_bytes)
+        if (memcmp(bytes->bytes + at, "\0\0\0\0", unit_bytes) == 0)
+            return at;
+    return bytes->size;
 }
 
-/* Takes a character and returns it. A byte that is not UTF-8 is read as Latin-1, which is enough for a comment. */
-static uint32_t take_character(const gk_buffer *bytes, encoding how, size_t *at)
+/* Replaces the first *n_bytes with their UTF-8, and drops the rest. It lowers *n_bytes to those that were valid. */
+static gk_status convert(gk_buffer *text, const encoding *from, size_t *n_bytes, gk_error *err)
 {
-    const uint8_t *next = bytes->bytes + *at;
-    uint32_t code;
-    if (how != UTF_8 && bytes->size - *at >= 2) {
-        code = unit_at(next, how);
-        const uint32_t low = bytes->size - *at >= 4 ? unit_at(next + 2, how) : 0;
-        const bool is_pair = (code & 0xfc00) == 0xd800 && (low & 0xfc00) == 0xdc00;
-        *at += is_pair ? 4 : 2;
-        return is_pair ? 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff)) : code;
+    const size_t most = *n_bytes / 2 * 3;
+    char *converted = malloc(most + 1);
+    if (!converted)
+        return gk_fail_memory(err);
+    iconv_t converter = iconv_open("UTF-8", from->name);
+    if ((intptr_t)converter == -1) {
+        const int code = errno;
+        free(converted);
+        return gk_fail_system(err, code, "the system's iconv cannot read %s, so save the file as UTF-8", from->name);
     }
-    const size_t length = gk_utf8_decode((const char *)next, bytes->size - *at, &code);
-    *at += length ? length : 1;
-    return length ? code : next[0];
-}
-
-/* Returns -1 for a character to drop. */
-static int32_t plain(uint32_t code, bool typed)
-{
-    if (code == 0xfeff || code == 0x1a || (typed && code == 0x200b)) /* BOM, DOS's end of file, zero-width space */
-        return -1;
-    if (!typed)
-        return (int32_t)code;
-    if (code == 0xa0 || code == 0x202f || code == 0x3000 || (code >= 0x2000 && code <= 0x200a))
-        return ' ';
-    return code >= 0x2018 && code <= 0x201f ? '"' : (int32_t)code;
-}
-
-static void put_utf8(gk_buffer *text, uint32_t code)
-{
-    static const uint8_t leads[] = {0x00, 0xc0, 0xe0, 0xf0};
-    const int n_more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    for (int i = n_more; i >= 0; i--) {
-        const uint8_t byte = (uint8_t)(i == n_more ? leads[i] | code >> 6 * i : 0x80 | (code >> 6 * i & 0x3f));
-        gk_put_bytes(text, &byte, 1);
-    }
-}
-
-static gk_status replace(gk_buffer *text, gk_buffer with, gk_error *err)
-{
+    char *in = (char *)text->bytes, *out = converted;
+    size_t in_left = *n_bytes, out_left = most;
+    iconv(converter, &in, &in_left, &out, &out_left);
+    iconv_close(converter);
+    *n_bytes -= in_left;
     free(text->bytes);
-    *text = with;
-    return gk_buffer_check(text, err);
+    *text = (gk_buffer){.bytes = (uint8_t *)converted, .size = most - out_left, .capacity = most + 1};
+    return GK_OK;
 }
 
-gk_status gk_text_tidy(gk_buffer *text, gk_error *err)
+/* Takes away byte order marks at the start and DOS's end-of-file character at the end, and makes each line end "\n". */
+static void tidy(gk_buffer *text)
 {
-    const encoding how = encoding_of(text);
-    if (how != UTF_8) {
-        gk_buffer narrow = {0};
-        for (size_t at = 0; at < text->size;)
-            put_utf8(&narrow, take_character(text, how, &at));
-        GK_TRY(replace(text, narrow, err));
-    }
-    if (text->size == text->capacity) { /* no room for the terminator */
-        gk_put_bytes(text, "", 1);
-        GK_TRY(gk_buffer_check(text, err));
-        text->size--;
-    }
     uint8_t *bytes = text->bytes;
     const size_t end = text->size - (text->size > 0 && bytes[text->size - 1] == 0x1a);
     size_t from = 0;
@@ -126,24 +105,90 @@ gk_status gk_text_tidy(gk_buffer *text, gk_error *err)
         after_return = c == '\r';
     }
     bytes[text->size] = 0;
-    return GK_OK;
+}
+
+/* `before` is the text up to the fault, which is at `offset` in the file. */
+static gk_status refuse(const gk_buffer *before, size_t offset, const encoding *from, bool is_zero, gk_error *err)
+{
+    size_t line = 1;
+    for (size_t i = 0; i < before->size; i++)
+        line += before->bytes[i] == '\n';
+    if (is_zero)
+        gk_fail(err, GK_ERR_FORMAT,
+                "a zero byte is not text; if the file is UTF-16 with no byte order mark, save it as UTF-8, and if it "
+                "is an unfinished download, fetch it again");
+    else if (from->unit_bytes > 1)
+        gk_fail(err, GK_ERR_FORMAT,
+                "this is not text in %s, which its byte order mark names; save the file again, as UTF-8", from->name);
+    else
+        gk_fail(
+            err, GK_ERR_FORMAT,
+            "this is not text in UTF-8; save the file as UTF-8, or convert it with 'iconv -f ITS-ENCODING -t UTF-8'");
+    return gk_fail_in(err, GK_ERR_FORMAT, "line %zu, byte %zu of the file", line, offset + 1);
+}
+
+gk_status gk_text_decode(gk_buffer *text, gk_error *err)
+{
+    if (text->size == text->capacity) { /* no room for the terminator */
+        gk_put_bytes(text, "", 1);
+        GK_TRY(gk_buffer_check(text, err));
+        text->size--;
+    }
+    const encoding *from = encoding_of(text);
+    const char *other_format = from->unit_bytes == 1 ? gk_sniff_not_text(text->bytes, text->size) : NULL;
+    const size_t n_bytes = text->size;
+    const size_t zero = find_zero(text, from->unit_bytes);
+    size_t n_valid = zero;
+    if (from->unit_bytes == 1)
+        text->size = n_valid = gk_utf8_span((const char *)text->bytes, zero);
+    else
+        GK_TRY(convert(text, from, &n_valid, err));
+    tidy(text);
+    if (n_valid == n_bytes)
+        return GK_OK;
+    return other_format ? gk_fail(err, GK_ERR_FORMAT, "this is not text: %s", other_format)
+                        : refuse(text, n_valid, from, n_valid == zero, err);
+}
+
+/* ---- Files of lines ---- */
+
+/* What stands for a character, or -1 if nothing does. It is the character itself, or one of ASCII. */
+static int32_t plain(uint32_t code, bool typed)
+{
+    if (code == 0xfeff || code == 0x1a || (typed && code == 0x200b)) /* BOM, DOS's end of file, zero-width space */
+        return -1;
+    if (!typed)
+        return (int32_t)code;
+    if (code == 0xa0 || code == 0x202f || code == 0x3000 || (code >= 0x2000 && code <= 0x200a))
+        return ' ';
+    return code >= 0x2018 && code <= 0x201f ? '"' : (int32_t)code;
+}
+
+static gk_status make_lines(gk_buffer *text, bool typed, gk_error *err)
+{
+    const size_t end = text->size;
+    text->size = 0;
+    for (size_t at = 0, n; at < end; at += n) {
+        uint32_t code = 0;
+        n = gk_utf8_decode((const char *)text->bytes + at, end - at, &code);
+        const int32_t kept = plain(code, typed);
+        if (kept >= 0x80) {
+            memmove(text->bytes + text->size, text->bytes + at, n);
+            text->size += n;
+        } else if (kept >= 0) {
+            text->bytes[text->size++] = (uint8_t)kept;
+        }
+    }
+    gk_put_bytes(text, "\n", 2);
+    return gk_buffer_check(text, err);
 }
 
 static gk_status decode(const char *path, const gk_text_kind *kind, gk_buffer *text, gk_error *err)
 {
-    GK_TRY(gk_text_tidy(text, err));
-    if (memchr(text->bytes, 0, text->size) || (kind->verbatim && !gk_is_utf8((const char *)text->bytes, text->size)))
-        return gk_fail(err, GK_ERR_FORMAT, "%s: %s: this is not text in UTF-8 or UTF-16", kind->name, path);
-    if (kind->verbatim)
-        return GK_OK;
-    gk_buffer lines = {0};
-    for (size_t at = 0; at < text->size;) {
-        const int32_t code = plain(take_character(text, UTF_8, &at), kind->typed);
-        if (code > 0)
-            put_utf8(&lines, (uint32_t)code);
-    }
-    gk_put_bytes(&lines, "\n", 2);
-    return replace(text, lines, err);
+    const gk_status status = gk_text_decode(text, err);
+    if (status != GK_OK)
+        return gk_fail_in(err, status, "%s: %s", kind->name, path);
+    return kind->verbatim ? GK_OK : make_lines(text, kind->typed, err);
 }
 
 gk_status gk_text_read(const char *path, const gk_text_kind *kind, char **text, bool *is_model, gk_error *err)

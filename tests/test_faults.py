@@ -64,6 +64,7 @@ CASES = {
         """--set 'general.tags=string[]:["fourteen bytes","a tag that is longer than thirty-two bytes"]' """
         "--set tokenizer.ggml.tokens[259]=x --rename-key a.*=b.* --delete general.name --align 64 --json"
     ),
+    "edit-utf-16": Case("edit a.gguf out.gguf --set-file general.description=wide.txt", own_calls=True),
     "edit-patch": Case("edit a.gguf --in-place --set tokenizer.ggml.eos_token_id=1"),
     "edit-replace": Case("edit a.gguf --in-place --set general.name=Another"),
     "split": Case("split a.gguf out --max-tensors 6", several=True),
@@ -118,7 +119,7 @@ def inputs(tmp_path_factory):
     files |= {"imatrix.gguf": make_imatrix(model).pack(), "imatrix.dat": pack_dat(make_imatrix(model))}
     files["cov.gguf"] = with_covariance(make_imatrix(model)).pack()
     files |= {"policy.txt": b"version = 1\nrequired-keys = a, b\n", "recipe.txt": b"attn_[qk]=q8_0\nidle=f16\n"}
-    for name, raw in (files | {"chat.jinja": "{{ a }}".encode("utf-16")}).items():
+    for name, raw in (files | {"chat.jinja": b"{{ a }}", "wide.txt": "a".encode("utf-16")}).items():
         (folder / name).write_bytes(raw)
     cached = {"refs/main": b"a" * 40, f"snapshots/{'a' * 40}/a.gguf": files["a.gguf"]}
     for name, raw in cached.items():

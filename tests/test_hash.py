@@ -185,7 +185,6 @@ ODD_NAMES = [
     "tab\t",
     "\x1b[2J",
     "\ufeffx\x1a",
-    b"\xe9",
     "é",
 ]
 
@@ -195,7 +194,7 @@ def test_odd_names_pass_through_a_manifest(ggufkit, peer, path):
     model = model_of(dict.fromkeys(ODD_NAMES, 8))
     if "\n" not in path:
         assert faults(ggufkit, model.write(Path(path)), their_manifest(peer, [path])) == set()
-    model = model_of(dict.fromkeys([*ODD_NAMES, "a\n", "", "x\nxxh64  0123456789abcdef  m.gguf:y"], 8))
+    model = model_of(dict.fromkeys([*ODD_NAMES, b"\xe9", "a\n", "", "x\nxxh64  0123456789abcdef  m.gguf:y"], 8))
     printed = ggufkit("hash", model.write(Path(path)), "--manifest", "ours").stdout
     assert printed.count("\n") == len(model.tensors) + 2
     assert not re.search("[\0-\t\v-\x1f]", printed)

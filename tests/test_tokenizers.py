@@ -462,7 +462,7 @@ def test_faulty_chat_template(case, value):
 
 
 @pytest.mark.parametrize("kind", ["gemma", "vocab-merges"])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_as_windows_saves_them(case, kind, encoding):
     case.make(kind)
     expected = case.convert()

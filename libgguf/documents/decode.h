@@ -4,9 +4,8 @@
 
 #include "libgguf/encode.h"
 
-/* Turns UTF-8 or UTF-16, with or without a byte order mark and with any line ends, into UTF-8 with "\n" and a
- * terminator. Unlike gk_text_read() it changes nothing else, since any character may be a token. A Git LFS pointer,
- * a web page and what is not text are errors. */
+/* As gk_text_decode(), but a Git LFS pointer and a web page are errors too. Unlike gk_text_read() it changes nothing
+ * else, since any character may be a token. */
 gk_status gk_document_decode(gk_buffer *text, gk_error *err);
 
 /* Fails, saying what the text is if gk_sniff() knows, and `otherwise` if not. */

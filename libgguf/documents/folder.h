@@ -14,7 +14,7 @@ typedef struct gk_folder {
     const gk_transport *transport; /* may be NULL */
     char **read;                   /* local files read, which no output may replace; ended by NULL, or NULL */
     size_t n_read;
-    char unsought[256]; /* the optional files that could not be looked for, with commas between */
+    char unsought[512]; /* the optional files that could not be looked for, with commas between */
     gk_error obstacle;  /* why the first could not */
 } gk_folder;
 

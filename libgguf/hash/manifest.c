@@ -46,18 +46,15 @@ static size_t without_last_blanks(const char *text, size_t length, const char *b
     return length;
 }
 
-/* This follows gk_text_read(), which drops two characters and reads a stray byte as Latin-1. */
+/* This follows gk_text_read(), which drops two characters. */
 char *gk_manifest_spell(const char *name, bool raw)
 {
     gk_buffer text = {0};
     const size_t length = without_last_blanks(name, strlen(name), raw ? BLANKS : " ");
     for (size_t at = 0, n; at < length; at += n ? n : 1) {
         uint32_t code = 0;
-        const uint8_t byte = (uint8_t)name[at];
         n = gk_utf8_decode(name + at, length - at, &code);
-        if (raw && n == 0)
-            put_escaped(&text, (const char[]){(char)(0xc0 | byte >> 6), (char)(0x80 | (byte & 0x3f))}, 2);
-        else if (code != 0xfeff && !(raw && code == 0x1a))
+        if (code != 0xfeff && !(raw && code == 0x1a))
             put_escaped(&text, name + at, n ? n : 1);
     }
     gk_put_bytes(&text, "", 1);

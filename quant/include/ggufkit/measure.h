@@ -1,8 +1,9 @@
 /* Running models on a text: to calibrate one, or to compare two.
  *
- * The text is a file or a pipe of up to 120 MiB, in UTF-8 or UTF-16. It is cut into chunks of tokens, each of which
- * starts with an empty context, and a short last one is dropped. A model must be uncompressed GGUF files on this
- * machine. It runs in libllama, on the CPU, and unlike the rest of ggufkit that library may abort on a bad model. */
+ * The text is a file or a pipe of up to 120 MiB, in UTF-8 or in the UTF-16 or UTF-32 that its byte order mark names. It
+ * is cut into chunks of tokens, each of which starts with an empty context, and a short last one is dropped. A model
+ * must be uncompressed GGUF files on this machine. It runs in libllama, on the CPU, and unlike the rest of ggufkit that
+ * library may abort on a bad model. */
 #ifndef GGUFKIT_MEASURE_H
 #define GGUFKIT_MEASURE_H
 
