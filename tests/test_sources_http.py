@@ -144,6 +144,9 @@ REFUSALS = {
     "429": (Reply(429, headers=AT_ONCE), "HTTP 429: too many requests (tried 4 times)", 4),
     "429-long": (Reply(429, headers={"Retry-After": "3600"}), "left alone for 3600 s", 1),
     "429-date": (Reply(429, headers={"Retry-After": "Fri, 31 Dec 2100 23:59:59 GMT"}), "left alone for", 1),
+    "429-limit": (Reply(429, headers={"ratelimit": '"a";r=9;t=1, "api"; r=0; t=900', **AT_ONCE}), "alone for 901 s", 1),
+    "429-in-limit": (Reply(429, headers={"RateLimit": '"api";r=10;t=900', **AT_ONCE}), "(tried 4 times)", 4),
+    "500-at-limit": (Reply(500, headers={"RateLimit": '"api";r=0;t=900', **AT_ONCE}), "(tried 4 times)", 4),
     "500": (Reply(500, headers=AT_ONCE), "HTTP 500: the server failed (tried 4 times)", 4),
     "204": (Reply(204), "HTTP 204", 1),
     "loop": (redirect("/m.gguf?key=SECRET"), "redirects more than 10 times", 11),
@@ -186,8 +189,9 @@ def test_credentials_and_queries_are_sent_and_never_shown(run, server):
     assert "SECRET" not in run("inspect", server.url.replace("//", "//me:SECRET/SECRET@"), status=2).stderr
 
 
-def test_retry_after_is_waited_for(run, server):
-    server.script = lambda request: Reply(429, headers={"Retry-After": "1"}) if request.number == 0 else None
+@pytest.mark.parametrize("headers", [{"Retry-After": "1"}, {"RateLimit": '"resolvers";r=0;t=0'}])
+def test_the_wait_that_a_server_asks_for_is_kept(run, server, headers):
+    server.script = lambda request: Reply(429, headers=headers) if request.number == 0 else None
     started = time.monotonic()
     run("inspect", f"{server.url}/m.gguf")
     assert time.monotonic() - started >= 1
@@ -241,6 +245,15 @@ def test_a_file_that_changes_midway_is_an_error(run, server, change):
     error = run("quantize", f"{server.url}/m.gguf", server.folder / "out.gguf", "Q8_0", status=2).stderr
     assert "the file changed on the server" in error
     assert not (server.folder / "out.gguf").exists()
+
+
+def test_a_weak_etag_does_not_hide_a_new_date(run, server):
+    def script(request):
+        day = 2 if request.number else 1
+        return Reply(headers={"ETag": 'W/"1"', "Last-Modified": f"Mon, 0{day} Jan 2024 00:00:00 GMT"})
+
+    server.script = script
+    assert "the file changed on the server" in same(run, server, status=2).stderr
 
 
 def test_shards_are_found_beside_a_url(run, server):

@@ -1,10 +1,13 @@
 """hf:// names, on a stand-in for the hub that redirects to a second server, as the real one does."""
 
+import hashlib
 import json
 import re
+from urllib.parse import unquote
 
 import pytest
 
+from support.checkpoints import make_checkpoint
 from support.container import Kind, write_shards
 from support.models import Llama, make_imatrix, make_model
 from support.server import Reply, redirect, serve
@@ -17,6 +20,10 @@ def model_of(commit):
     return make_model(Llama(layers=1)).set("general.name", Kind.STRING, commit)
 
 
+def sha256_of(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
 class Hub:
     """The repository me/model, whose files are in a folder for each commit."""
 
@@ -24,6 +31,7 @@ class Hub:
         self.ggufkit, self.server, self.storage = ggufkit, server, storage
         self.refs = {"main": NEW, "v1": OLD, "refs/pr/7": OLD, "a/b": OLD, OLD: OLD, NEW: NEW}
         self.home = server.folder / "hf-home"
+        self.redirects = True
         server.script = self.answer
         for commit in OLD, NEW:
             model_of(commit).write(self.path(commit, "m.gguf"))
@@ -34,22 +42,35 @@ class Hub:
         return path
 
     def answer(self, request):
-        match = re.fullmatch(r"(/api/models|/datasets|)/me/model/(?:revision|resolve)/([^/]+)/?(.*)", request.target)
+        match = re.fullmatch(r"(/api/\w+s|/\w+s|)/me/model/(?:revision|resolve)/([^/]+)/?(.*)", request.target)
         if not match:
             return Reply(401, headers={"X-Error-Code": "RepoNotFound"})
         commit = self.refs.get(match[2].replace("%2F", "/"))
         if not commit:
             return Reply(404, headers={"X-Error-Code": "RevisionNotFound"})
         folder = self.server.folder / commit
-        if match[1] == "/api/models":
+        if match[1].startswith("/api/"):
             files = [{"rfilename": str(path.relative_to(folder))} for path in sorted(folder.rglob("*.*"))]
             return Reply(200, json.dumps({"sha": commit, "siblings": files}).encode())
-        return redirect(f"{self.storage.url}/{commit}/{match[3]}?signature=SECRET", X_Repo_Commit=commit)
+        file, headers = folder / unquote(match[3]), {"X-Repo-Commit": commit}
+        if not file.is_file():
+            return Reply(404, headers=headers | {"X-Error-Code": "EntryNotFound"})
+        if not self.redirects:
+            return Reply(file=file, headers=headers)
+        headers["X-Linked-Etag"] = f'"{sha256_of(file)}"'
+        return redirect(f"{self.storage.url}/{commit}/{match[3]}?signature=SECRET", **headers)
 
-    def cache(self, commit, name, cache=None, ref="main"):
+    def push_after_the_first_answer(self):
+        def script(request):
+            self.refs["main"] = NEW if request.number else OLD
+            return self.answer(request)
+
+        self.server.script = script
+
+    def cache(self, commit, name, cache=None, ref="main", kind="models"):
         """Puts a file in the cache, as huggingface_hub does, and returns its blob."""
-        folder = (cache or self.home / "hub") / "models--me--model"
-        blob, link = folder / "blobs" / f"{commit}{name}", folder / "snapshots" / commit / name
+        folder = (cache or self.home / "hub") / f"{kind}--me--model"
+        blob, link = folder / "blobs" / sha256_of(self.path(commit, name)), folder / "snapshots" / commit / name
         for path in blob, link, folder / "refs" / ref:
             path.parent.mkdir(parents=True, exist_ok=True)
         (folder / "refs" / ref).write_text(commit)
@@ -81,11 +102,40 @@ def test_a_name_finds_its_revision(hub, revision, file):
     assert hub.commit_of(f"hf://me/model{revision}{file}") == (OLD if revision else NEW)
 
 
-def test_odd_file_names_and_data_sets(hub):
+def test_odd_file_names(hub):
     model_of("odd").write(hub.path(NEW, "a b/é+%20.gguf"))
     assert hub.commit_of("hf://me/model/a b/é+%20.gguf", HF_ENDPOINT=f"{hub.server.url}/") == "odd"
-    assert hub.commit_of("hf://datasets/me/model/m.gguf") == NEW
-    assert hub.server.log[-1].path.startswith("/datasets/")
+
+
+@pytest.mark.parametrize("kind", ["models", "datasets", "spaces", "kernels"])
+def test_each_kind_of_repository_is_where_huggingface_hub_has_it(hub, kind):
+    client = pytest.importorskip("huggingface_hub", reason="huggingface_hub is not installed")
+    assert hub.commit_of(f"hf://{kind}/me/model") == NEW
+    url = client.hf_hub_url("me/model", "m.gguf", repo_type=kind[:-1], revision=NEW, endpoint=hub.server.url)
+    assert [request.target for request in hub.server.log] == [
+        f"/api/{kind}/me/model/revision/main",
+        url.removeprefix(hub.server.url),
+    ]
+    blob = hub.cache(OLD, "m.gguf", kind=kind)
+    assert blob.samefile(client.try_to_load_from_cache("me/model", "m.gguf", hub.home / "hub", repo_type=kind[:-1]))
+    assert hub.commit_of(f"hf://{kind}/me/model/m.gguf", HF_HUB_OFFLINE="1") == OLD
+
+
+def test_a_file_in_a_bucket(hub):
+    files = {"/buckets/me/b/resolve/a%2Fm.gguf": redirect(f"{hub.storage.url}/{NEW}/m.gguf")}
+    hub.server.script = lambda request: files.get(request.target)
+    assert hub.commit_of("hf://buckets/me/b/a/m.gguf") == NEW
+    assert "no revisions" in hub.error("hf://buckets/me/b@main/a/m.gguf")
+    assert "name the file" in hub.error("hf://buckets/me/b")
+
+
+def test_a_models_companions_are_not_models(hub):
+    names = ["mmproj-m-f16", "m.imatrix", "mtp-m", "dflash-m", "eagle3-m", "m-dspark-q8"]
+    for name in [*names, "projector/mmproj"]:
+        model_of(name).write(hub.path(NEW, f"{name}.gguf"))
+    hub.path(NEW, "m.gguf").rename(hub.path(NEW, "with-imatrix/m.gguf"))
+    assert hub.commit_of("hf://me/model") == NEW
+    assert hub.commit_of("hf://me/model/projector/") == "projector/mmproj"
 
 
 def test_a_repository_needs_a_file_only_if_it_has_several_models(hub):
@@ -101,15 +151,31 @@ def test_a_repository_needs_a_file_only_if_it_has_several_models(hub):
     assert re.search(r"has 202 models, so name one: Q8.*\.gguf, \.\.\.\n", hub.error("hf://me/model"))
 
 
-def test_shards_are_all_of_one_commit(hub):
+@pytest.mark.parametrize("redirects", [True, False])
+@pytest.mark.parametrize("file", ["", "/s-00001-of-00002.gguf"])
+def test_shards_are_all_of_one_commit(hub, file, redirects):
     paths = [write_shards(make_model(Llama(seed=int(c[0]))).split(2), hub.path(c, "s"))[0] for c in (OLD, NEW)]
+    hub.path(OLD, "m.gguf").unlink()
+    hub.redirects = redirects
+    hub.push_after_the_first_answer()
+    hub.run("diff", f"hf://me/model{file}", paths[0])
 
-    def push_meanwhile(request):
-        hub.refs["main"] = NEW if request.number else OLD
-        return hub.answer(request)
 
-    hub.server.script = push_meanwhile
-    hub.run("diff", f"hf://me/model/{paths[0].name}", paths[0])
+def test_a_checkpoint_is_all_of_one_commit(hub, tmp_path):
+    for commit in OLD, NEW:
+        make_checkpoint(rope_theta=1000.0 * int(commit[0])).write(tmp_path / commit, shards=2)
+    hub.push_after_the_first_answer()
+    hub.run("convert", "hf://me/model", tmp_path / "a.gguf")
+    hub.run("convert", f"hf://me/model@{OLD}", tmp_path / "b.gguf")
+    hub.run("convert", "hf://me/model", tmp_path / "c.gguf")
+    assert sha256_of(tmp_path / "a.gguf") == sha256_of(tmp_path / "b.gguf") != sha256_of(tmp_path / "c.gguf")
+
+
+def test_a_file_that_is_missing_pins_the_commit_too(hub):
+    model_of(NEW).write(hub.path(NEW, "later.gguf"))
+    hub.push_after_the_first_answer()
+    hub.run("check", "hf://me/model/later.gguf", "hf://me/model/m.gguf", status=2)
+    assert [request.path for request in hub.server.log][1:] == [f"/me/model/resolve/{OLD}/m.gguf"]
 
 
 @pytest.mark.parametrize(
@@ -187,10 +253,56 @@ def test_bad_settings_are_refused(hub):
         ("XDG_CACHE_HOME", "", ".cache/huggingface/hub"),
     ],
 )
-def test_a_cached_file_needs_no_request(hub, tmp_path, variable, value, cache):
+def test_a_cached_file_of_a_named_commit_needs_no_request(hub, tmp_path, variable, value, cache):
     hub.cache(OLD, "m.gguf", tmp_path / cache)
-    assert hub.commit_of("hf://me/model/m.gguf", **{"HOME": str(tmp_path), "HF_HOME": "", variable: value}) == OLD
+    variables = {"HOME": str(tmp_path), "HF_HOME": "", variable: value}
+    assert hub.commit_of(f"hf://me/model@{OLD}/m.gguf", **variables) == OLD
     assert hub.server.log == []
+
+
+@pytest.mark.parametrize("file", ["/m.gguf", ""])
+def test_a_branch_that_has_moved_is_not_read_from_the_cache(hub, file):
+    hub.cache(OLD, "m.gguf")
+    assert hub.commit_of(f"hf://me/model{file}") == NEW
+
+
+@pytest.mark.parametrize("cached", [NEW, OLD])
+def test_the_cache_serves_a_file_that_the_hub_confirms(hub, cached):
+    """The older commit has the same file."""
+    model_of(NEW).write(hub.path(OLD, "m.gguf"))
+    hub.cache(cached, "m.gguf")
+    assert hub.run("diff", "hf://me/model/m.gguf", hub.path(NEW, "m.gguf")).stderr == ""
+    assert hub.storage.sent <= 1 << 16
+
+
+@pytest.mark.parametrize("file", ["/m.gguf", ""])
+@pytest.mark.parametrize("trouble", ["failing", "hanging-up", "offline"])
+def test_the_cache_stands_in_for_the_hub_and_says_so(hub, trouble, file):
+    hub.cache(OLD, "m.gguf")
+    down = Reply(503, headers={"Retry-After": "0"})
+    hub.server.script = lambda request: Reply(hangs_up=True) if trouble == "hanging-up" else down
+    variables = {"HF_HUB_OFFLINE": str(int(trouble == "offline"))}
+    (warning,) = hub.run("diff", f"hf://me/model{file}", hub.path(OLD, "m.gguf"), **variables).stderr.splitlines()
+    assert f"hf://me/model: using commit {OLD} from the cache" in warning
+    assert ("HF_HUB_OFFLINE is set" if trouble == "offline" else "the hub cannot be reached") in warning
+
+
+def test_an_old_commit_does_not_stand_in_while_the_hub_answers(hub):
+    hub.cache(OLD, "m.gguf")
+    hub.storage.script = lambda request: Reply(503, headers={"Retry-After": "0"})
+    assert "HTTP 503" in hub.error("hf://me/model/m.gguf")
+    hub.cache(NEW, "m.gguf", ref="other")
+    assert hub.commit_of("hf://me/model/m.gguf") == NEW
+    hub.server.script = lambda request: Reply(401)
+    assert "HF_HUB_OFFLINE=1" in hub.error("hf://me/model/m.gguf")
+
+
+def test_without_the_hub_a_set_of_shards_is_not_made_up_from_two_commits(hub):
+    first, _ = (write_shards(model_of(commit).split(2), hub.path(commit, "s"))[0] for commit in (OLD, NEW))
+    hub.cache(NEW, "s-00002-of-00002.gguf")
+    hub.cache(OLD, first.name)
+    hub.server.script = lambda request: Reply(503, headers={"Retry-After": "0"}) if request.number < 4 else None
+    assert "not in the cache" in hub.error(f"hf://me/model/{first.name}").splitlines()[-1]
 
 
 def test_the_cache_is_the_one_that_huggingface_hub_writes(hub):
@@ -204,8 +316,9 @@ def test_the_cache_is_the_one_that_huggingface_hub_writes(hub):
 def test_shards_that_the_cache_lacks_are_of_its_commit(hub):
     first = write_shards(model_of(OLD).split(2), hub.path(OLD, "s"))[0]
     hub.cache(OLD, first.name)
+    hub.push_after_the_first_answer()
     hub.run("diff", f"hf://me/model/{first.name}", first)
-    assert [request.path for request in hub.server.log] == [f"/me/model/resolve/{OLD}/s-00002-of-00002.gguf"]
+    assert [request.path for request in hub.server.log][1:] == [f"/me/model/resolve/{OLD}/s-00002-of-00002.gguf"]
 
 
 @pytest.mark.parametrize("word", ["1", "True"])
@@ -219,12 +332,12 @@ def test_offline_there_is_only_the_cache(hub, word):
 
 
 def test_the_output_may_not_be_the_cached_input(hub):
-    blob = hub.cache(OLD, "m.gguf")
+    blob = hub.cache(NEW, "m.gguf")
     assert (
         "same file as the input"
         in hub.run("quantize", "hf://me/model/m.gguf", blob, "Q8_0", "--force", status=2).stderr
     )
-    assert blob.read_bytes() == model_of(OLD).pack()
+    assert blob.read_bytes() == model_of(NEW).pack()
 
 
 def test_an_imatrix_and_a_donor_may_be_remote(hub, tmp_path):

@@ -74,7 +74,7 @@ static const uint8_t *take_heading(bundle_file *file, const uint8_t *at, const u
 
 void bundle_open(bundle *files, const uint8_t *data, size_t size)
 {
-    *files = (bundle){.transport = {sizeof(gk_transport), files, open_file, read_file, close_file, NULL}};
+    *files = (bundle){.transport = {sizeof(gk_transport), files, open_file, read_file, close_file, NULL, NULL}};
     const uint8_t *const end = data + size;
     do {
         bundle_file *file = &files->files[files->count++];

@@ -52,6 +52,7 @@ class Reply:
     most: int | None = None  # the longest range that it gives
     drop_after: int | None = None  # bytes of the body
     stall: bool = False  # in place of dropping
+    hangs_up: bool = False  # with no answer at all
 
 
 def redirect(location: str, status: int = 302, **headers: str) -> Reply:
@@ -113,15 +114,17 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.log.append(request)
             reply = self.server.script(request) or Reply()
         file = reply.file or self.server.folder / request.path.lstrip("/")
-        if reply.status or not file.is_file():
+        if reply.hangs_up:
+            self.close_connection = True
+        elif reply.status or not file.is_file():
             self._start(reply.status or 404, {"Content-Length": str(len(reply.body))}, reply)
             self.wfile.write(reply.body)
         else:
             self._send_file(request, reply, file)
 
     def _start(self, status: int, headers: dict[str, str], reply: Reply) -> None:
-        self.send_response(status)
-        for name, value in (headers | reply.headers).items():
+        self.send_response_only(status)
+        for name, value in ({"Date": self.date_time_string()} | headers | reply.headers).items():
             if value is not None:
                 self.send_header(name, value)
         self.end_headers()

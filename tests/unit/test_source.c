@@ -59,7 +59,7 @@ static bool is_cancelled(void *context)
 
 static gk_transport transport_of(memory *m)
 {
-    return (gk_transport){sizeof(gk_transport), m, open_memory, read_memory, close_memory, is_cancelled};
+    return (gk_transport){sizeof(gk_transport), m, open_memory, read_memory, close_memory, is_cancelled, NULL};
 }
 
 static void a_model_opens_through_a_transport(void **state)

@@ -5,10 +5,12 @@
 #include "libgguf/error.h"
 #include "libgguf/files.h"
 #include "libgguf/source.h"
+#include "tools/print.h"
 #include "tools/sources/hub_choice.h"
 
 #include <ctype.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -21,12 +23,14 @@ typedef struct lookup {
     const cli_hub_settings *settings;
     const cli_client *client;
     cli_hub_name name;
+    const char *text;                   /* the name as it was given */
     char *folder;                       /* the repository's, in the cache */
     char *ref;                          /* the revision's file there, which also names its pin */
-    char pinned[CLI_COMMIT_DIGITS + 1]; /* the commit that an earlier file was of, or "" */
-    char cached[CLI_COMMIT_DIGITS + 1]; /* that, or else the one that the cache has for the revision, or "" */
+    char commit[CLI_COMMIT_DIGITS + 1]; /* that the revision is pinned to, or "" */
+    bool is_offline;                    /* the hub is not asked, by HF_HUB_OFFLINE or since it did not answer */
 } lookup;
 
+/* What each revision stands for in this process: [commit, is_offline] by the path of its ref. */
 static struct {
     pthread_mutex_t lock;
     json_t *commits;
@@ -61,19 +65,34 @@ static gk_status pin(lookup *l, const char *commit, gk_error *err)
     pthread_mutex_lock(&pins.lock);
     if (!pins.commits)
         pins.commits = json_object();
-    if (!take_commit(json_string_value(json_object_get(pins.commits, l->ref)), l->pinned) &&
-        take_commit(commit, l->pinned))
-        failed = json_object_set_new_nocheck(pins.commits, l->ref, json_string(l->pinned)) != 0;
+    const json_t *earlier = json_object_get(pins.commits, l->ref);
+    if (take_commit(json_string_value(json_array_get(earlier, 0)), l->commit))
+        l->is_offline = json_is_true(json_array_get(earlier, 1));
+    else if (!l->name.kind->is_bucket && take_commit(commit, l->commit))
+        failed = json_object_set_new_nocheck(pins.commits, l->ref, json_pack("[sb]", l->commit, l->is_offline)) != 0;
     pthread_mutex_unlock(&pins.lock);
-    take_commit(l->pinned, l->cached);
     return failed ? gk_fail_memory(err) : GK_OK;
 }
 
 /* ---- The cache ---- */
 
-/* One that is damaged, or is a folder of longer names, is as good as none. */
-static gk_status read_ref(lookup *l, gk_error *err)
+static gk_status find_repository(lookup *l, gk_error *err)
 {
+    const cli_hub_name *name = &l->name;
+    l->folder = text_of("%s/%s--%s--%s", l->settings->cache, name->kind->plural, name->owner, name->repository);
+    if (!l->folder || !(l->ref = text_of("%s/refs/%s", l->folder, name->revision)))
+        return gk_fail_memory(err);
+    return pin(l, name->revision, err);
+}
+
+/* Gives the commit that the revision was when the cache last heard of it, or leaves `commit` as it is. A ref that is
+ * damaged, or is a folder of longer names, is as good as none. */
+static gk_status read_ref(const lookup *l, char *commit, gk_error *err)
+{
+    bool has_ref;
+    GK_TRY(gk_path_allows(l->ref, R_OK, &has_ref, err));
+    if (!has_ref)
+        return GK_OK;
     gk_source file;
     char text[2 * CLI_COMMIT_DIGITS] = "";
     gk_error cause;
@@ -82,43 +101,56 @@ static gk_status read_ref(lookup *l, gk_error *err)
         status = gk_source_read(&file, 0, text, gk_min(file.size, sizeof text - 1), &cause);
     gk_source_close(&file);
     if (status == GK_OK)
-        take_commit(text, l->cached);
+        take_commit(text, commit);
     return status == GK_OK || status == GK_ERR_FORMAT ? GK_OK : gk_fail(err, status, "%s: %s", l->ref, cause.message);
 }
 
-static gk_status find_repository(lookup *l, gk_error *err)
+/* Pins the revision to the cache's commit, if there is one, and says so. */
+static gk_status go_offline(lookup *l, const char *reason, gk_error *err)
 {
-    const cli_hub_name *name = &l->name;
-    l->folder = text_of("%s/%s--%s--%s", l->settings->cache, name->is_dataset ? "datasets" : "models", name->owner,
-                        name->repository);
-    if (!l->folder || !(l->ref = text_of("%s/refs/%s", l->folder, name->revision)))
-        return gk_fail_memory(err);
-    bool has_ref;
-    GK_TRY(gk_path_allows(l->ref, R_OK, &has_ref, err));
-    if (has_ref)
-        GK_TRY(read_ref(l, err));
-    return pin(l, name->revision, err);
+    char commit[sizeof l->commit] = "";
+    GK_TRY(read_ref(l, commit, err));
+    if (!commit[0])
+        return GK_OK;
+    l->is_offline = true;
+    GK_TRY(pin(l, commit, err));
+    cli_warning("%.*s: using commit %s from the cache, which may be out of date, since %s", (int)l->name.prefix_length,
+                l->text, l->commit, reason);
+    return GK_OK;
 }
 
-/* Gives the file's path in one of the cache's trees, from malloc(), or NULL if it is not there. */
-static gk_status find_cached(const lookup *l, const char *tree, char **out, gk_error *err)
+/* Takes `path`, which is from malloc() or is NULL, and gives it back in *out only if it exists. */
+static gk_status keep_if_there(char *path, char **out, gk_error *err)
 {
-    *out = NULL;
-    if (!l->cached[0])
-        return GK_OK;
-    char *path = text_of("%s/%s/%s/%s", l->folder, tree, l->cached, l->name.file);
     bool exists = false;
     const gk_status status = path ? gk_path_allows(path, F_OK, &exists, err) : gk_fail_memory(err);
-    if (exists)
-        *out = path;
-    else
+    *out = exists ? path : NULL;
+    if (!exists)
         free(path);
     return status;
 }
 
+/* Gives the path of the pinned commit's file in one of the cache's trees, or NULL. */
+static gk_status find_cached(const lookup *l, const char *tree, char **out, gk_error *err)
+{
+    *out = NULL;
+    return l->commit[0] ? keep_if_there(text_of("%s/%s/%s/%s", l->folder, tree, l->commit, l->name.file), out, err)
+                        : GK_OK;
+}
+
+/* The cache names a large file by its SHA-256, so a copy from an older commit serves if the file has not changed. */
+static gk_status find_blob(const lookup *l, const cli_remote *remote, char **out, gk_error *err)
+{
+    char digest[65] = "";
+    if (sscanf(cli_remote_hub_facts(remote)->linked_etag, "\"%64[0-9a-f]\"", digest) != 1 || strlen(digest) != 64)
+        return GK_OK;
+    return keep_if_there(text_of("%s/blobs/%s", l->folder, digest), out, err);
+}
+
 static gk_status fail_offline(const lookup *l, gk_error *err)
 {
-    return gk_fail(err, GK_ERR_IO, "it is not in the cache at %s, and HF_HUB_OFFLINE is set", l->settings->cache);
+    return gk_fail(err, GK_ERR_IO, "it is not in the cache at %s, and %s", l->settings->cache,
+                   l->settings->is_offline ? "HF_HUB_OFFLINE is set" : "the hub cannot be reached");
 }
 
 /* ---- The hub ---- */
@@ -138,15 +170,16 @@ static char *url_of(const lookup *l, bool is_list)
     const char *endpoint = l->settings->endpoint;
     char revision[3 * sizeof name->revision];
     char file[3 * sizeof name->file];
-    escape(l->pinned[0] ? l->pinned : name->revision, "", revision);
-    escape(name->file, "/", file);
+    escape(l->commit[0] ? l->commit : name->revision, "", revision);
+    escape(name->file, name->kind->is_bucket ? "" : "/", file);
     if (is_list)
-        return text_of("%s/api/%s/%s/%s/revision/%s", endpoint, name->is_dataset ? "datasets" : "models", name->owner,
-                       name->repository, revision);
-    return text_of("%s/%s%s/%s/resolve/%s/%s", endpoint, name->is_dataset ? "datasets/" : "", name->owner,
-                   name->repository, revision, file);
+        return text_of("%s/api/%s/%s/%s/revision/%s", endpoint, name->kind->plural, name->owner, name->repository,
+                       revision);
+    return text_of("%s/%s%s/%s/resolve/%s%s%s", endpoint, name->kind->url_prefix, name->owner, name->repository,
+                   revision, revision[0] ? "/" : "", file);
 }
 
+/* Close *out even after a failure. */
 static gk_status open_on_hub(const lookup *l, bool is_list, gk_transport_file *file, cli_remote **out, gk_error *err)
 {
     char *url = url_of(l, is_list);
@@ -154,25 +187,53 @@ static gk_status open_on_hub(const lookup *l, bool is_list, gk_transport_file *f
                                  : gk_fail_memory(err);
     free(url);
     file->may_be_missing = false; /* the hub answers 404 for what it lacks */
+    if (*out && (is_list || l->commit[0]))
+        cli_remote_fix(*out, NULL);
     return status == GK_ERR_ARGUMENT ? gk_fail_in(err, status, "HF_ENDPOINT") : status;
 }
 
-static gk_status fetch_facts(const lookup *l, json_t **facts, gk_error *err)
+static gk_status load_json(cli_remote *remote, json_t **out, gk_error *err)
+{
+    const size_t size = (size_t)cli_remote_size(remote);
+    char *text = malloc(size + 1);
+    gk_status status = text ? cli_remote_read(remote, 0, text, size, err) : gk_fail_memory(err);
+    if (status == GK_OK &&
+        gk_json_load((gk_string){text, size}, JSON_DECODE_INT_AS_REAL, NULL, out, NULL) == GK_ERR_MEMORY)
+        status = gk_fail_memory(err);
+    free(text);
+    return status;
+}
+
+/* Gives the hub's description of the repository, and pins the commit that it describes. */
+static gk_status fetch_facts(lookup *l, json_t **facts, gk_error *err)
 {
     gk_transport_file file = {0};
     cli_remote *remote = NULL;
-    GK_TRY(open_on_hub(l, true, &file, &remote, err));
-    char *text = malloc((size_t)file.size + 1);
-    gk_status status = text ? cli_remote_read(remote, 0, text, (size_t)file.size, err) : gk_fail_memory(err);
-    *facts = NULL;
-    if (status == GK_OK &&
-        gk_json_load((gk_string){text, (size_t)file.size}, JSON_DECODE_INT_AS_REAL, NULL, facts, NULL) == GK_ERR_MEMORY)
-        status = gk_fail_memory(err);
-    free(text);
+    gk_status status = open_on_hub(l, true, &file, &remote, err);
+    if (status == GK_OK)
+        status = load_json(remote, facts, err);
     cli_remote_close(remote);
-    if (status == GK_OK && !json_is_array(json_object_get(*facts, "siblings")))
+    GK_TRY(status);
+    if (!json_is_array(json_object_get(*facts, "siblings")))
         return gk_fail(err, GK_ERR_IO, "the hub's answer is no list of files");
-    return status;
+    return pin(l, json_string_value(json_object_get(*facts, "sha")), err);
+}
+
+/* Opens the file of a revision that is not pinned yet, and pins the commit that the hub names, even in a refusal. A
+ * mirror may name none, and its files are then checked for changes like those at any URL. */
+static gk_status ask_for_commit(lookup *l, gk_transport_file *file, cli_remote **out, gk_error *err)
+{
+    const gk_status status = open_on_hub(l, false, file, out, err);
+    if (!*out)
+        return status;
+    gk_status pinned = pin(l, cli_remote_hub_facts(*out)->commit, err);
+    char *url = pinned == GK_OK && l->commit[0] ? url_of(l, false) : NULL;
+    if (url)
+        cli_remote_fix(*out, url);
+    else if (pinned == GK_OK && l->commit[0])
+        pinned = gk_fail_memory(err);
+    file->is_missing &= pinned == GK_OK;
+    return pinned == GK_OK ? status : pinned;
 }
 
 /* ---- Opening ---- */
@@ -180,12 +241,14 @@ static gk_status fetch_facts(const lookup *l, json_t **facts, gk_error *err)
 /* The cache may have just one of many models, so it is not asked while the hub can be. */
 static gk_status choose_file(lookup *l, gk_error *err)
 {
+    if (l->name.kind->is_bucket)
+        return gk_fail(err, GK_ERR_ARGUMENT, "a bucket is not searched for its model, so name the file");
     json_t *listed = NULL;
     gk_status status;
-    if (l->settings->is_offline) {
-        char *snapshot = text_of("%s/snapshots/%s", l->folder, l->cached);
+    if (l->is_offline) {
+        char *snapshot = text_of("%s/snapshots/%s", l->folder, l->commit);
         status = snapshot ? GK_OK : gk_fail_memory(err);
-        if (snapshot && l->cached[0])
+        if (snapshot && l->commit[0])
             status = cli_hub_list_folder(snapshot, &listed, err);
         if (status == GK_OK)
             status = json_array_size(listed) ? cli_hub_choose(listed, "the cache's copy", &l->name, err)
@@ -201,46 +264,84 @@ static gk_status choose_file(lookup *l, gk_error *err)
     return status;
 }
 
-static gk_status open_file(lookup *l, gk_transport_file *file, cli_input *input, gk_error *err)
+/* The cache is right about a commit's files, and about those that the commit lacks. */
+static gk_status open_pinned(const lookup *l, gk_transport_file *file, cli_input *input, gk_error *err)
 {
     GK_TRY(find_cached(l, "snapshots", &input->local_path, err));
     if (input->local_path)
-        return pin(l, l->cached, err);
-    /* The note that a commit lacks a file says nothing of a revision that may have moved on. */
-    char *note = NULL;
-    if (l->pinned[0])
-        GK_TRY(find_cached(l, ".no_exist", &note, err));
+        return GK_OK;
+    char *note;
+    GK_TRY(find_cached(l, ".no_exist", &note, err));
     file->is_missing = note != NULL;
     free(note);
-    if (l->settings->is_offline && !file->is_missing) {
-        file->may_be_missing = true;
-        return fail_offline(l, err);
-    }
-    const gk_status status =
-        file->is_missing ? gk_fail(err, GK_ERR_IO, "no such file") : open_on_hub(l, false, file, &input->remote, err);
-    if (status == GK_OK)
-        return pin(l, cli_remote_commit(input->remote), err);
-    return file->is_missing && l->pinned[0] ? gk_fail_in(err, status, "commit %.12s", l->pinned) : status;
+    if (file->is_missing)
+        return gk_fail(err, GK_ERR_IO, "no such file");
+    file->may_be_missing = l->is_offline;
+    return l->is_offline ? fail_offline(l, err) : open_on_hub(l, false, file, &input->remote, err);
 }
 
-static gk_status open_name(lookup *l, const char *text, gk_transport_file *file, cli_input *input, gk_error *err)
+static gk_status open_unpinned(lookup *l, gk_transport_file *file, cli_input *input, gk_error *err)
 {
-    GK_TRY(cli_hub_name_parse(text, &l->name, err));
-    GK_TRY(find_repository(l, err));
+    const gk_status status = ask_for_commit(l, file, &input->remote, err);
+    const char *answered = input->remote ? cli_remote_hub_facts(input->remote)->commit : "";
+    if (status != GK_ERR_MEMORY && l->commit[0] &&
+        strcmp(answered, l->commit) != 0) { /* another thread pinned the revision first */
+        cli_remote_close(input->remote);
+        input->remote = NULL;
+        *file = (gk_transport_file){0};
+        return open_pinned(l, file, input, err);
+    }
+    if (status != GK_OK && status != GK_ERR_BUSY) /* the hub may be up, and only the server of its large files down */
+        return status;
+    GK_TRY(find_cached(l, "snapshots", &input->local_path, err));
+    return input->local_path ? GK_OK : status;
+}
+
+static gk_status open_file(lookup *l, gk_transport_file *file, cli_input *input, gk_error *err)
+{
     const size_t length = strlen(l->name.file);
     if (length == 0 || l->name.file[length - 1] == '/') {
         GK_TRY(choose_file(l, err));
-        if (!(input->name = text_of("%.*s/%s", (int)l->name.prefix_length, text, l->name.file)))
+        if (!(input->name = text_of("%.*s/%s", (int)l->name.prefix_length, l->text, l->name.file)))
             return gk_fail_memory(err);
     }
+    const gk_status status =
+        l->commit[0] || l->is_offline ? open_pinned(l, file, input, err) : open_unpinned(l, file, input, err);
+    if (status != GK_OK)
+        return file->is_missing && l->commit[0] ? gk_fail_in(err, status, "commit %.12s", l->commit) : status;
+    return input->local_path ? GK_OK : find_blob(l, input->remote, &input->local_path, err);
+}
+
+static gk_status open_name(lookup *l, gk_transport_file *file, cli_input *input, gk_error *err)
+{
+    GK_TRY(cli_hub_name_parse(l->text, &l->name, err));
+    GK_TRY(find_repository(l, err));
+    if (l->is_offline && !l->commit[0])
+        GK_TRY(go_offline(l, "HF_HUB_OFFLINE is set", err));
+    const gk_status status = open_file(l, file, input, err);
+    if (status != GK_ERR_BUSY || l->commit[0])
+        return status;
+
+    char reason[sizeof err->message + 32];
+    snprintf(reason, sizeof reason, "the hub cannot be reached (%s)", err->message);
+    GK_TRY(go_offline(l, reason, err));
+    if (!l->is_offline)
+        return status;
+    cli_remote_close(input->remote);
+    input->remote = NULL;
     return open_file(l, file, input, err);
 }
 
+/* For a hub that refuses, or that stops answering once the commit is known. */
 static void suggest_cache(const lookup *l, gk_error *err)
 {
-    char *snapshot = text_of("%s/snapshots/%s", l->folder, l->cached);
+    char commit[sizeof l->commit];
+    memcpy(commit, l->commit, sizeof commit);
     const gk_error cause = *err;
-    if (snapshot && l->cached[0] && access(snapshot, F_OK) == 0)
+    if (read_ref(l, commit, NULL) != GK_OK || !commit[0])
+        return;
+    char *snapshot = text_of("%s/snapshots/%s", l->folder, commit);
+    if (snapshot && access(snapshot, F_OK) == 0)
         gk_fail(err, cause.status, "%s; HF_HUB_OFFLINE=1 makes do with the files in the cache", cause.message);
     free(snapshot);
 }
@@ -248,9 +349,9 @@ static void suggest_cache(const lookup *l, gk_error *err)
 gk_status cli_hub_open(const cli_hub_settings *settings, const cli_client *client, const char *name,
                        gk_transport_file *file, cli_input *input, gk_error *err)
 {
-    lookup l = {.settings = settings, .client = client};
-    const gk_status status = open_name(&l, name, file, input, err);
-    if (status == GK_ERR_BUSY)
+    lookup l = {.settings = settings, .client = client, .text = name, .is_offline = settings->is_offline};
+    const gk_status status = open_name(&l, file, input, err);
+    if ((status == GK_ERR_BUSY || status == GK_ERR_IO) && l.ref && !l.is_offline && !file->is_missing)
         suggest_cache(&l, err);
     free(l.folder);
     free(l.ref);

@@ -1,5 +1,6 @@
 #include "tools/sources/hub_choice.h"
 
+#include "libgguf/checked.h"
 #include "libgguf/error.h"
 #include "libgguf/files.h"
 #include "libgguf/shards.h"
@@ -48,7 +49,7 @@ gk_status cli_hub_list_folder(const char *folder, json_t **out, gk_error *err)
     return code ? gk_fail_system(err, code, "%s: cannot list", folder) : GK_OK;
 }
 
-static bool is_model(const char *path, const char *folder)
+static bool starts_gguf(const char *path, const char *folder)
 {
     gk_split split = {0};
     if (!path || strncmp(path, folder, strlen(folder)) != 0)
@@ -58,6 +59,29 @@ static bool is_model(const char *path, const char *folder)
            (fnmatch("*.gguf", path, FNM_CASEFOLD) == 0 || fnmatch("*.gguf.gz", path, FNM_CASEFOLD) == 0);
 }
 
+/* An imatrix, a projector or a draft head, by the words for which llama.cpp passes a file over. */
+static bool is_companion(const char *path)
+{
+    static const char *const words[] = {"imatrix", "mmproj", "mtp-", "dflash-", "eagle3-", "dspark-"};
+    for (size_t i = 0; i < GK_COUNT_OF(words); i++)
+        if (strstr(gk_path_base(path), words[i]))
+            return true;
+    return false;
+}
+
+static const char *path_at(const json_t *files, size_t index)
+{
+    return json_string_value(json_object_get(json_array_get(files, index), FILE_KEY));
+}
+
+static bool has_main_model(const json_t *files, const char *folder)
+{
+    for (size_t i = 0; i < json_array_size(files); i++)
+        if (starts_gguf(path_at(files, i), folder) && !is_companion(path_at(files, i)))
+            return true;
+    return false;
+}
+
 gk_status cli_hub_choose(const json_t *files, const char *place, cli_hub_name *name, gk_error *err)
 {
     char list[MAX_LISTED_BYTES] = "";
@@ -65,9 +89,10 @@ gk_status cli_hub_choose(const json_t *files, const char *place, cli_hub_name *n
     size_t n_listed = 0;
     size_t n_models = 0;
     const char *model = NULL;
+    const bool skips_companions = has_main_model(files, name->file);
     for (size_t i = 0; i < json_array_size(files); i++) {
-        const char *path = json_string_value(json_object_get(json_array_get(files, i), FILE_KEY));
-        if (!is_model(path, name->file))
+        const char *path = path_at(files, i);
+        if (!starts_gguf(path, name->file) || (skips_companions && is_companion(path)))
             continue;
         model = path;
         n_models++;

@@ -10,8 +10,8 @@
  * Release *out even if this fails. */
 gk_status cli_hub_list_folder(const char *folder, json_t **out, gk_error *err);
 
-/* Replaces the name's folder with the one GGUF file or first shard under it. An error lists several, and calls the
- * folder `place`. */
+/* Replaces the name's folder with the one GGUF file or first shard under it. Imatrices, projectors and draft heads
+ * count only if there is nothing else. An error lists several, and calls the folder `place`. */
 gk_status cli_hub_choose(const json_t *files, const char *place, cli_hub_name *name, gk_error *err);
 
 #endif

@@ -1,5 +1,6 @@
 #include "tools/sources/hub_name.h"
 
+#include "libgguf/checked.h"
 #include "libgguf/error.h"
 #include "tools/sources/hub.h"
 
@@ -12,6 +13,24 @@ static bool skip(const char **text, const char *prefix)
     const bool is_there = strncmp(*text, prefix, strlen(prefix)) == 0;
     *text += is_there ? strlen(prefix) : 0;
     return is_there;
+}
+
+/* A name that starts with no kind is a model's. */
+static const cli_hub_kind *take_kind(const char **text)
+{
+    static const cli_hub_kind kinds[] = {{"models", "", false},
+                                         {"datasets", "datasets/", false},
+                                         {"spaces", "spaces/", false},
+                                         {"kernels", "kernels/", false},
+                                         {"buckets", "buckets/", true}};
+    for (size_t i = 0; i < GK_COUNT_OF(kinds); i++) {
+        const char *rest = *text;
+        if (skip(&rest, kinds[i].plural) && skip(&rest, "/")) {
+            *text = rest;
+            return &kinds[i];
+        }
+    }
+    return &kinds[0];
 }
 
 static bool is_safe_path(const char *path)
@@ -61,11 +80,13 @@ gk_status cli_hub_name_set_file(cli_hub_name *name, const char *file, gk_error *
 gk_status cli_hub_name_parse(const char *text, cli_hub_name *name, gk_error *err)
 {
     const char *at = text + strlen(CLI_HUB_SCHEME);
-    *name = (cli_hub_name){.is_dataset = skip(&at, "datasets/")};
+    *name = (cli_hub_name){.kind = take_kind(&at)};
     bool is_sound = take_word(&at, name->owner) && skip(&at, "/") && take_word(&at, name->repository);
+    if (name->kind->is_bucket && *at == '@')
+        return gk_fail(err, GK_ERR_ARGUMENT, "a bucket has no revisions");
     if (is_sound && skip(&at, "@"))
         is_sound = take_revision(&at, name->revision);
-    else
+    else if (!name->kind->is_bucket)
         memcpy(name->revision, "main", sizeof "main");
     if (!is_sound || (*at && *at != '/'))
         return gk_fail(err, GK_ERR_ARGUMENT, "a name on the hub has the form hf://owner/name[@revision][/file]");

@@ -12,14 +12,20 @@ enum {
     CLI_HUB_FILE_BYTES = 1024,
 };
 
+typedef struct cli_hub_kind {
+    const char *plural;     /* as in the name, the hub's API and its cache: "datasets" */
+    const char *url_prefix; /* before the owner, in the URL of a file */
+    bool is_bucket;         /* which has no commits, and so no cache */
+} cli_hub_kind;
+
 /* No part can lead out of a folder that it is joined to. */
 typedef struct cli_hub_name {
-    bool is_dataset;
+    const cli_hub_kind *kind;
     char owner[CLI_HUB_PART_BYTES];
     char repository[CLI_HUB_PART_BYTES];
-    char revision[CLI_HUB_PART_BYTES];
-    char file[CLI_HUB_FILE_BYTES]; /* or "", or a folder with a slash at its end */
-    size_t prefix_length;          /* of the name, up to the slash before the file */
+    char revision[CLI_HUB_PART_BYTES]; /* "" for a bucket */
+    char file[CLI_HUB_FILE_BYTES];     /* or "", or a folder with a slash at its end */
+    size_t prefix_length;              /* of the name, up to the slash before the file */
 } cli_hub_name;
 
 gk_status cli_hub_name_parse(const char *text, cli_hub_name *name, gk_error *err);

@@ -1,5 +1,5 @@
 tool_sources += files('ahead.c', 'hub.c', 'hub_choice.c', 'hub_name.c',
-  'hub_page.c', 'hub_settings.c', 'open.c', 'remote.c', 'stream.c')
+  'hub_page.c', 'hub_settings.c', 'open.c', 'recheck.c', 'remote.c', 'stream.c')
 
 # Only the headers: the library is loaded when a URL is opened.
 curl_dep = dependency('libcurl', version: '>= 7.66', required: false)

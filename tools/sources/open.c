@@ -65,13 +65,20 @@ static gk_status read_input(void *handle, uint64_t offset, void *buffer, size_t 
     return (is_bulk ? cli_ahead_read : cli_remote_read)(input->remote, offset, buffer, n_bytes, err);
 }
 
+static gk_status recheck_input(void *handle, gk_error *err)
+{
+    const cli_input *input = handle;
+    return cli_remote_recheck(input->remote, err);
+}
+
 const gk_transport *cli_transport(void)
 {
     static const gk_transport transport = {.size = sizeof transport,
                                            .open = open_input,
                                            .read = read_input,
                                            .close = close_input,
-                                           .is_cancelled = is_cancelled};
+                                           .is_cancelled = is_cancelled,
+                                           .recheck = recheck_input};
     return &transport;
 }
 

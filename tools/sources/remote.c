@@ -4,7 +4,7 @@
 #include "libgguf/error.h"
 #include "libgguf/files.h"
 #include "libgguf/source.h"
-#include "tools/sources/stream.h"
+#include "tools/sources/recheck.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,8 +17,7 @@ enum {
 };
 
 struct cli_remote {
-    cli_resource resource;
-    atomic_bool is_stopped;
+    cli_resource *resource;
     uint64_t size;
     uint8_t head[PIECE_BYTES]; /* came with the first answer */
     size_t n_head;
@@ -29,6 +28,12 @@ struct cli_remote {
     gk_source spool; /* holds the bytes after the head, each at its own offset */
     uint64_t spool_end;
 };
+
+static gk_status fetch(cli_stream *stream, uint64_t offset, void *buffer, size_t *n_bytes, gk_error *err)
+{
+    GK_TRY(cli_stream_read(stream, offset, buffer, n_bytes, err));
+    return cli_recheck_note(stream->resource, offset, buffer, *n_bytes, err);
+}
 
 /* ---- The temporary file. The lock is held. ---- */
 
@@ -76,7 +81,7 @@ static gk_status download_to(cli_remote *remote, uint64_t end, gk_error *err)
 {
     uint8_t piece[PIECE_BYTES];
     for (size_t n = sizeof piece; n == sizeof piece && remote->spool_end < end;) {
-        GK_TRY(cli_stream_read(&remote->download, remote->spool_end, piece, &n, err));
+        GK_TRY(fetch(&remote->download, remote->spool_end, piece, &n, err));
         const gk_status status = append(remote, piece, n, err);
         if (status != GK_OK) {
             cli_stream_close(&remote->download); /* which is now ahead of the spool */
@@ -90,17 +95,17 @@ static gk_status download_to(cli_remote *remote, uint64_t end, gk_error *err)
 
 static gk_status start(cli_remote *remote, uint64_t most, gk_error *err)
 {
-    remote->download = (cli_stream){.resource = &remote->resource, .end = sizeof remote->head};
+    remote->download = (cli_stream){.resource = remote->resource, .end = sizeof remote->head};
     remote->n_head = sizeof remote->head;
-    GK_TRY(cli_stream_read(&remote->download, 0, remote->head, &remote->n_head, err));
+    GK_TRY(fetch(&remote->download, 0, remote->head, &remote->n_head, err));
     remote->spool_end = remote->n_head;
-    remote->size = remote->resource.first.size;
+    remote->size = remote->resource->first.size;
     remote->download.end = gk_min(remote->size, INT64_MAX);
     if (remote->size == CLI_UNKNOWN_SIZE) {
         GK_TRY(download_to(remote, most + 1, err));
         remote->size = remote->spool_end;
     }
-    if (!remote->resource.ignores_ranges || remote->spool_end == remote->size)
+    if (!remote->resource->ignores_ranges || remote->spool_end == remote->size)
         cli_stream_close(&remote->download);
     return remote->size <= most ? GK_OK : gk_fail(err, GK_ERR_UNSUPPORTED, "the server's answer is too large");
 }
@@ -108,23 +113,20 @@ static gk_status start(cli_remote *remote, uint64_t most, gk_error *err)
 gk_status cli_remote_open(const cli_client *client, const char *url, uint64_t most, gk_transport_file *file,
                           cli_remote **out, gk_error *err)
 {
-    cli_remote *remote = *out = calloc(1, sizeof *remote);
-    if (!remote)
+    cli_remote *remote = calloc(1, sizeof *remote);
+    cli_resource *resource = remote ? cli_resource_new(client, url) : NULL;
+    *out = resource ? remote : NULL;
+    if (!resource) {
+        free(remote);
         return gk_fail_memory(err);
-    cli_resource *resource = &remote->resource;
+    }
+    remote->resource = resource;
     pthread_mutex_init(&remote->lock, NULL);
-    pthread_mutex_init(&resource->lock, NULL);
-    resource->client = *client;
-    resource->client.stops[1] = &remote->is_stopped;
-    resource->url = strdup(url);
-    const gk_status status = resource->url ? start(remote, most, err) : gk_fail_memory(err);
+    const gk_status status = start(remote, most, err);
     file->is_missing = resource->is_missing;
     file->may_be_missing = resource->may_be_missing;
-    if (status != GK_OK) {
-        cli_remote_close(remote);
-        *out = NULL;
-        return status;
-    }
+    resource->is_fixed = status != GK_OK && !resource->is_missing; /* no run relies on it */
+    GK_TRY(status);
     file->size = remote->size;
     file->version = resource->first.etag[0] == '"' ? resource->first.etag : NULL; /* a weak one starts with W/ */
     return GK_OK;
@@ -135,9 +137,18 @@ uint64_t cli_remote_size(const cli_remote *remote)
     return remote->size;
 }
 
-const char *cli_remote_commit(const cli_remote *remote)
+const cli_hub_facts *cli_remote_hub_facts(const cli_remote *remote)
 {
-    return remote->resource.first.commit;
+    return &remote->resource->first.facts;
+}
+
+void cli_remote_fix(cli_remote *remote, char *url)
+{
+    remote->resource->is_fixed = true;
+    if (url) {
+        free(remote->resource->url);
+        remote->resource->url = url;
+    }
 }
 
 gk_status cli_remote_read(cli_remote *remote, uint64_t offset, void *buffer, size_t n_bytes, gk_error *err)
@@ -152,21 +163,26 @@ gk_status cli_remote_read(cli_remote *remote, uint64_t offset, void *buffer, siz
     }
     if (n_bytes == 0)
         return GK_OK;
-    if (remote->resource.ignores_ranges) {
+    if (remote->resource->ignores_ranges) {
         pthread_mutex_lock(&remote->lock);
         const gk_status status = download_to(remote, end, err);
         pthread_mutex_unlock(&remote->lock);
         return status == GK_OK ? gk_source_read(&remote->spool, offset, buffer, n_bytes, err) : status;
     }
-    cli_stream stream = {.resource = &remote->resource, .end = end};
-    const gk_status status = cli_stream_read(&stream, offset, buffer, &n_bytes, err);
+    cli_stream stream = {.resource = remote->resource, .end = end};
+    const gk_status status = fetch(&stream, offset, buffer, &n_bytes, err);
     cli_stream_close(&stream);
     return status;
 }
 
+gk_status cli_remote_recheck(cli_remote *remote, gk_error *err)
+{
+    return cli_recheck(remote->resource, err);
+}
+
 void cli_remote_stop(cli_remote *remote)
 {
-    remote->is_stopped = true;
+    remote->resource->is_stopped = true;
 }
 
 void cli_remote_close(cli_remote *remote)
@@ -176,8 +192,7 @@ void cli_remote_close(cli_remote *remote)
     cli_stream_close(&remote->download);
     gk_source_close(&remote->spool);
     pthread_mutex_destroy(&remote->lock);
-    pthread_mutex_destroy(&remote->resource.lock);
-    free(remote->resource.url);
-    free(remote->resource.shortcut);
+    remote->resource->is_stopped = false;
+    (remote->resource->is_fixed ? cli_resource_free : cli_recheck_later)(remote->resource);
     free(remote);
 }

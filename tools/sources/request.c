@@ -8,6 +8,7 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -29,7 +30,8 @@ struct cli_request {
     char *url;
     struct curl_slist *headers;
     cli_response response;
-    gk_buffer body; /* what has come, of which `n_taken` bytes have gone on */
+    double limit_lifts_in; /* the seconds that a rate limit which is used up still lasts, or 0 */
+    gk_buffer body;        /* what has come, of which `n_taken` bytes have gone on */
     size_t n_taken;
     double heard_at;
     bool is_done;
@@ -66,6 +68,17 @@ static uint64_t size_at(const char *text)
     return size > INT64_MAX ? CLI_UNKNOWN_SIZE : size;
 }
 
+/* Reads a value such as "api";r=0;t=55, which gives the requests that remain and the seconds until more are allowed.
+ * Those seconds are rounded, so one is added. */
+static double wait_in_rate_limit(const char *value)
+{
+    char seconds[10];
+    for (; (value = strchr(value, ';')); value++)
+        if (sscanf(value, "; r = 0 ; t = %9[0-9]", seconds) == 1)
+            return strtod(seconds, NULL) + 1;
+    return 0;
+}
+
 static size_t on_header(char *bytes, size_t one, size_t n_bytes, void *context)
 {
     cli_request *r = context;
@@ -76,15 +89,20 @@ static size_t on_header(char *bytes, size_t one, size_t n_bytes, void *context)
 
     keep(value_of(line, "ETag"), response->etag, sizeof response->etag);
     keep(value_of(line, "Last-Modified"), response->modified, sizeof response->modified);
+    keep(value_of(line, "Date"), response->date, sizeof response->date);
     if (response->is_from_hub) {
         keep(value_of(line, "X-Error-Code"), response->hub_error, sizeof response->hub_error);
-        keep(value_of(line, "X-Repo-Commit"), response->commit, sizeof response->commit);
+        keep(value_of(line, "X-Repo-Commit"), response->facts.commit, sizeof response->facts.commit);
+        keep(value_of(line, "X-Linked-Etag"), response->facts.linked_etag, sizeof response->facts.linked_etag);
     }
     const char *range = value_of(line, "Content-Range");
     if (range && strncasecmp(range, "bytes ", strlen("bytes ")) == 0 && strchr(range, '/')) {
         response->first = size_at(range + strlen("bytes "));
         response->size = size_at(strchr(range, '/') + 1);
     }
+    const char *limit = value_of(line, "RateLimit");
+    if (limit && r->limit_lifts_in == 0)
+        r->limit_lifts_in = wait_in_rate_limit(limit);
     if (value_of(line, "Retry-After"))
         response->retry_after = 0; /* libcurl reads the value, which may be a date */
     return one * n_bytes;
@@ -157,6 +175,8 @@ static void complete_response(cli_request *r)
     r->curl->easy_getinfo(r->easy, CURLINFO_RETRY_AFTER, &seconds);
     if (seconds > 0)
         response->retry_after = (double)seconds;
+    if (response->code == 429 && r->limit_lifts_in > 0)
+        response->retry_after = r->limit_lifts_in;
     if (response->code == 200) {
         response->first = 0;
         response->size = length < 0 ? CLI_UNKNOWN_SIZE : (uint64_t)length;
@@ -274,7 +294,7 @@ static gk_status ask(cli_request *r, const char *url, const char *range, gk_erro
         return gk_fail(err, GK_ERR_IO, "the server redirects from https to plain http, which is refused");
 
     cli_response next = {.first = CLI_UNKNOWN_SIZE, .size = CLI_UNKNOWN_SIZE, .retry_after = -1};
-    memcpy(next.commit, r->response.commit, sizeof next.commit);
+    next.facts = r->response.facts;
     next.is_from_hub = strcasecmp(target.text, hub.text) == 0;
     char *copy = strdup(url); /* it may be libcurl's */
     stop(r);

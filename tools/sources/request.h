@@ -29,6 +29,12 @@ static inline bool cli_client_is_stopped(const cli_client *client)
     return *client->stops[0] || *client->stops[1];
 }
 
+/* What the hub said of a file, before any redirect. What it did not say is "". */
+typedef struct cli_hub_facts {
+    char commit[CLI_COMMIT_DIGITS + 2];
+    char linked_etag[80]; /* of a large file, whose bytes are elsewhere: its name in the hub's cache, in quotes */
+} cli_hub_facts;
+
 /* A header that the server did not send is "". */
 typedef struct cli_response {
     const char *url; /* after redirects */
@@ -38,10 +44,11 @@ typedef struct cli_response {
     double retry_after; /* in seconds, or negative */
     char etag[256];
     char modified[64];
+    char date[64];
 
     bool is_from_hub;
     char hub_error[32];
-    char commit[CLI_COMMIT_DIGITS + 2]; /* as the hub gave it, before any redirect */
+    cli_hub_facts facts;
 } cli_response;
 
 typedef struct cli_request cli_request;

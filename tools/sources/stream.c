@@ -9,9 +9,9 @@
 #include <string.h>
 
 enum {
-    TRIES_TO_OPEN = 4, /* a wrong name should fail soon: their waits come to 2 s */
-    TRIES_TO_READ = 6, /* a long run should outlast a hiccup: 34 s */
-    MAX_RETRY_AFTER = 300,
+    TRIES_TO_OPEN = 4,     /* a wrong name should fail soon: their waits come to 2 s */
+    TRIES_TO_READ = 6,     /* a long run should outlast a hiccup: 34 s */
+    MAX_RETRY_AFTER = 301, /* the hub counts requests in windows of five minutes */
 };
 
 /* Tries in a row that brought nothing new */
@@ -19,6 +19,28 @@ typedef struct patience {
     int n_tries;
     double retry_after; /* what the last answer asked for, or negative */
 } patience;
+
+cli_resource *cli_resource_new(const cli_client *client, const char *url)
+{
+    cli_resource *resource = calloc(1, sizeof *resource);
+    if (!resource || !(resource->url = strdup(url))) {
+        free(resource);
+        return NULL;
+    }
+    pthread_mutex_init(&resource->lock, NULL);
+    resource->client = *client;
+    resource->client.stops[1] = &resource->is_stopped;
+    return resource;
+}
+
+void cli_resource_free(cli_resource *resource)
+{
+    pthread_mutex_destroy(&resource->lock);
+    free(resource->url);
+    free(resource->shortcut);
+    free(resource->reads.bytes);
+    free(resource);
+}
 
 /* ---- Judging an answer ---- */
 
@@ -57,9 +79,11 @@ static gk_status refuse(cli_resource *resource, const cli_response *response, pa
     const long code = response->code;
     const bool may_pass = code == 408 || code == 429 || (code >= 500 && code != 501);
     if (!resource->is_known) {
-        resource->may_be_missing = code == 403 && !response->is_from_hub && !response->commit[0];
+        resource->may_be_missing = code == 403 && !response->is_from_hub && !response->facts.commit[0];
         resource->is_missing = (code == 404 || code == 410) &&
                                (!response->hub_error[0] || strcmp(response->hub_error, "EntryNotFound") == 0);
+    } else if (code == 404 || code == 410) {
+        resource->has_changed = true;
     }
     p->retry_after = response->retry_after;
     if (may_pass && p->retry_after > MAX_RETRY_AFTER)
@@ -73,17 +97,31 @@ static const char *without_weakness(const char *etag)
     return strncmp(etag, "W/", 2) == 0 ? etag + 2 : etag;
 }
 
+static bool have_strong_etags(const cli_response *a, const cli_response *b)
+{
+    return a->etag[0] == '"' && b->etag[0] == '"';
+}
+
+/* A strong ETag overrules the date, on which the copies in a delivery network may differ. */
 static bool is_same_file(const cli_response *a, const cli_response *b)
 {
     if (a->size != b->size && a->size != CLI_UNKNOWN_SIZE && b->size != CLI_UNKNOWN_SIZE)
         return false;
-    if (a->etag[0] && b->etag[0])
-        return strcmp(without_weakness(a->etag), without_weakness(b->etag)) == 0;
-    return !a->modified[0] || !b->modified[0] || strcmp(a->modified, b->modified) == 0;
+    if (a->etag[0] && b->etag[0] && strcmp(without_weakness(a->etag), without_weakness(b->etag)) != 0)
+        return false;
+    return have_strong_etags(a, b) || !a->modified[0] || !b->modified[0] || strcmp(a->modified, b->modified) == 0;
 }
 
-static gk_status fail_changed(gk_error *err)
+/* A weak ETag may stay the same when the bytes change. So may a date, if it is the very second of the first answer. */
+static bool would_show_change(const cli_response *first, const cli_response *later)
 {
+    return have_strong_etags(first, later) ||
+           (first->modified[0] && later->modified[0] && strcmp(first->modified, first->date) != 0);
+}
+
+gk_status cli_resource_fail_changed(cli_resource *resource, gk_error *err)
+{
+    resource->has_changed = true;
     return gk_fail(err, GK_ERR_IO, "the file changed on the server while it was being read");
 }
 
@@ -92,7 +130,7 @@ static gk_status accept_answer(cli_stream *stream, uint64_t offset, patience *p,
     cli_resource *resource = stream->resource;
     cli_response response = *cli_request_response(stream->request);
     if (response.code == 416 && resource->is_known)
-        return fail_changed(err);
+        return cli_resource_fail_changed(resource, err);
     if (response.code == 416) /* not even the first byte is there */
         response.first = response.size = 0;
     else if (response.code != 200 && response.code != 206)
@@ -105,8 +143,10 @@ static gk_status accept_answer(cli_stream *stream, uint64_t offset, patience *p,
         resource->first.url = NULL;
         resource->is_known = true;
     } else if (!is_same_file(&resource->first, &response)) {
-        return fail_changed(err);
+        return cli_resource_fail_changed(resource, err);
     }
+    if (!would_show_change(&resource->first, &response))
+        resource->lacks_version = true;
     if (response.code == 200)
         resource->ignores_ranges = true;
     stream->at = response.first;
@@ -131,12 +171,21 @@ static void set_shortcut(cli_resource *resource, const char *url)
     pthread_mutex_unlock(&resource->lock);
 }
 
+void cli_resource_forget_redirects(cli_resource *resource)
+{
+    set_shortcut(resource, NULL);
+}
+
 static gk_status ask_at(cli_stream *stream, const char *url, uint64_t offset, patience *p, gk_error *err)
 {
     cli_stream_close(stream);
-    GK_TRY(cli_request_start(&stream->resource->client, url, offset, stream->end, &stream->request, err));
+    cli_resource *resource = stream->resource;
+    const gk_status status = cli_request_start(&resource->client, url, offset, stream->end, &stream->request, err);
+    if (!resource->is_known && stream->request)
+        resource->first.facts = cli_request_response(stream->request)->facts;
+    GK_TRY(status);
     GK_TRY(accept_answer(stream, offset, p, err));
-    set_shortcut(stream->resource, cli_request_response(stream->request)->url);
+    set_shortcut(resource, cli_request_response(stream->request)->url);
     return GK_OK;
 }
 
@@ -149,7 +198,7 @@ static gk_status ask(cli_stream *stream, uint64_t offset, patience *p, gk_error 
         free(shortcut);
         if (status == GK_OK)
             return GK_OK;
-        set_shortcut(stream->resource, NULL);
+        cli_resource_forget_redirects(stream->resource);
         if (status != GK_ERR_IO)
             return status;
     }
@@ -189,7 +238,7 @@ static gk_status take(cli_stream *stream, uint64_t offset, void *buffer, size_t 
         size_t n = is_early ? (size_t)gk_min(offset - stream->at, SIZE_MAX) : n_wanted;
         GK_TRY(cli_request_read(stream->request, is_early ? NULL : buffer, &n, err));
         if (n == 0 && size == CLI_UNKNOWN_SIZE)
-            return is_early ? fail_changed(err) : GK_OK;
+            return is_early ? cli_resource_fail_changed(stream->resource, err) : GK_OK;
         if (n == 0)
             return gk_fail(err, GK_ERR_BUSY, "the server sent less than was asked for");
         stream->at += n;

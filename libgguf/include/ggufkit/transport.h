@@ -38,6 +38,10 @@ typedef struct gk_transport {
 
     /* Optional. Any thread may ask it during a long read, of a local gzip file too. True gives GK_ERR_CANCELLED. */
     bool (*is_cancelled)(void *context);
+
+    /* Optional. Called after the last read and just before an output is published. It fails if the file has changed
+     * since it was opened, and may vouch in the same way for files that are closed by now. */
+    gk_status (*recheck)(void *handle, gk_error *err);
 } gk_transport;
 
 /* As gk_model_open(), which is this with a NULL `transport`. */
