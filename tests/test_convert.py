@@ -313,7 +313,10 @@ def test_a_setting_wins_over_another_spelling(ggufkit, tmp_path, kind, config, s
 
 
 @pytest.mark.parametrize("kind", ["llama", "qwen2_moe", "gemma2"])
-@pytest.mark.parametrize(("old", "new"), [("model.embed_tokens", "lm_head"), ("model.", "_orig_mod.model.")])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("model.embed_tokens", "lm_head"), ("model.", "_orig_mod.model."), ("model.", "base_model.model.model.")],
+)
 def test_other_names_give_the_same_tensors(ggufkit, tmp_path, kind, old, new):
     checkpoint = make_checkpoint(kind, tie_word_embeddings=True)
     usual = converted(ggufkit, checkpoint, tmp_path / "usual")

@@ -7,8 +7,8 @@ import struct
 import numpy as np
 import pytest
 
-from support.checkpoints import INDEX, make_checkpoint, store, widen
-from support.outputs import contents
+from support.checkpoints import INDEX, make_checkpoint, save, store, widen
+from support.refusals import Refusal
 from support.tokenizer_files import write_json
 
 FIRST, SECOND = (f"model-0000{i}-of-00002.safetensors" for i in (1, 2))
@@ -19,15 +19,7 @@ PAGE = b"\n<!DOCTYPE html>\n<html><body>Sign in</body></html>\n"
 
 @pytest.fixture
 def refused(ggufkit, tmp_path):
-    """It exits 2 with all of `words` in its error, and changes no file."""
-
-    def run(source, *words, options=(), out="out.gguf"):
-        before = contents(tmp_path)
-        result = ggufkit("convert", source, tmp_path / out, *options, status=2)
-        assert [word for word in words if word not in result.stderr.splitlines()[-1]] == [], result.stderr
-        assert (result.stdout, contents(tmp_path)) == ("", before)
-
-    return run
+    return Refusal(ggufkit, tmp_path)
 
 
 @pytest.fixture
@@ -129,6 +121,16 @@ def test_what_is_no_checkpoint_gets_advice(refused, folder):
     refused(folder, "adapter", "merge")
 
 
+def test_an_adapter_beside_the_weights_is_named(ggufkit, refused, folder, tmp_path):
+    write_json(folder / "adapter_config.json", {"peft_type": "LORA"})
+    save(folder / "adapter_model.safetensors", {"lora": np.ones(4, np.float32)})
+    refused(folder, "adapter_config.json", "merge", "--skip-file adapter_config.json")
+    said = ggufkit("convert", folder, tmp_path / "out.gguf", "--skip-file", "adapter_config.json").stderr
+    assert "without the weights in adapter_model.safetensors," in said
+    (folder / INDEX).unlink()
+    refused(folder, "holds an adapter", "merge", out="other.gguf")
+
+
 @pytest.mark.parametrize("name", [SECOND, INDEX, "config.json", "tokenizer.json", "README.md"])
 def test_no_file_of_the_checkpoint_is_replaced(refused, folder, tmp_path, name):
     (folder / "README.md").write_text("A model.")
@@ -187,7 +189,7 @@ def test_what_is_unknown_is_named_with_its_override(ggufkit, refused, tmp_path, 
         ({"num_hidden_layers": 2**31 - 1}, ["layers", "512"]),
         ({"num_hidden_layers": 3}, ["model.layers.2.input_layernorm.weight", "missing"]),
         ({"num_hidden_layers": 1}, ["model.layers.1.", "only 1 layers"]),
-        ({"num_local_experts": 2**31 - 1}, ["experts", "512"]),
+        ({"num_local_experts": 2**31 - 1}, ["experts", "1024"]),
         ({"num_local_experts": 11}, ["experts.11.", "only 11 experts"]),
         ({"vocab_size": 2**31 - 1}, ["embed_tokens", "[320, 64]", "[2147483647, 64]"]),
         ({"head_dim": 2**30}, ["rope", "1073741824"]),
@@ -197,6 +199,22 @@ def test_a_configuration_is_held_to_the_tensors(refused, tmp_path, change, words
     checkpoint = make_checkpoint("mixtral")
     checkpoint.config |= change
     refused(checkpoint.write(tmp_path / "model"), *words)
+
+
+@pytest.mark.parametrize(
+    ("key", "settings", "method"),
+    [
+        ("quantization", {"group_size": 64, "bits": 4}, "MLX"),
+        ("quantization_config", {"group_size": 64, "bits": 4}, "MLX"),
+        ("quantization_config", {"group_size": 64, "bits": 4, "quant_method": "gptq"}, "gptq"),
+        ("quantization_config", {"load_in_8bit": True}, "bitsandbytes"),
+        ("compression_config", {"quant_method": "compressed-tensors"}, "compressed-tensors"),
+    ],
+)
+def test_a_quantized_checkpoint_is_named_before_its_files_are_sought(refused, tmp_path, key, settings, method):
+    folder = make_checkpoint(**{key: settings}).write(tmp_path / "model")
+    (folder / "model.safetensors").rename(folder / "gptq_model-4bit.safetensors")
+    refused(folder, f"'{key}'", f"quantized already, by {method}", "original model")
 
 
 def test_an_unknown_pre_tokenizer_is_named_with_its_override(ggufkit, refused, folder, tmp_path):
@@ -210,13 +228,20 @@ def test_an_unknown_pre_tokenizer_is_named_with_its_override(ggufkit, refused, f
 
 @pytest.mark.parametrize(
     "option",
-    ["--architecture=new", "--set-config=word", "--set-config=a={", "--skip-tensor=nothing", "--skip-tensor=("],
+    [
+        "--architecture=new",
+        "--set-config=word",
+        "--set-config=a={",
+        "--skip-tensor=nothing",
+        "--skip-tensor=(",
+        "--skip-file=config.json",
+    ],
 )
 def test_a_bad_option_is_named(refused, folder, option):
     refused(folder, *option.split("=", 1), options=[option])
 
 
-@pytest.mark.parametrize("key", ["rope_thetta", "rope_scaling.facter", "torch_dtype", "n_positions", "vocab_size.x"])
+@pytest.mark.parametrize("key", ["rope_thetta", "rope_scaling.facter", "torch_dtype", "n_positions", "novel.x"])
 def test_a_setting_that_is_never_read_is_refused(refused, folder, key):
     refused(folder, f"never reads '{key}'", options=[f"--set-config={key}=5"])
 
@@ -243,6 +268,33 @@ def test_an_unknown_tensor_is_named_and_can_be_skipped(ggufkit, refused, tmp_pat
     folder = checkpoint.write(tmp_path / "model")
     refused(folder, f"'{name}'", "--skip-tensor")
     ggufkit("convert", folder, tmp_path / "out.gguf", "--skip-tensor", f"^{name}")
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        ("qweight", "GPTQ or AWQ"),
+        ("biases", "MLX"),
+        ("weight.absmax", "bitsandbytes"),
+        ("weight_packed", "compressed-tensors"),
+        ("weight_scale_2", "NVFP4"),
+        ("lora_A.default.weight", "merge_and_unload"),
+        ("base_layer.weight", "merge_and_unload"),
+    ],
+)
+def test_a_tensors_name_shows_the_real_cause(refused, tmp_path, ending, cause):
+    checkpoint = make_checkpoint()
+    checkpoint.tensors["lm_head.weight"] = np.ones((320, 8), np.int32)  # this fault would be met first
+    checkpoint.tensors[UP.replace("weight", ending)] = np.ones(8, np.float16)
+    refused(checkpoint.write(tmp_path / "model"), ending, cause)
+
+
+def test_a_model_may_have_1024_experts(ggufkit, tmp_path):
+    sizes = {"num_hidden_layers": 1, "intermediate_size": 2}
+    ggufkit(
+        "convert", make_checkpoint("mixtral", num_local_experts=1024, **sizes).write(tmp_path), tmp_path / "out.gguf"
+    )
+    assert ggufkit.json("inspect", tmp_path / "out.gguf")["metadata"]["llama.expert_count"] == 1024
 
 
 @pytest.mark.parametrize("name", ["lm_head.weight", "model.layers.1.block_sparse_moe.experts.10.w3.weight"])

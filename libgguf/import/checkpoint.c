@@ -59,6 +59,7 @@ gk_status gk_transform_add(gk_checkpoint *c, const char *name, gk_transform **ou
 
 static gk_status describe_architecture(gk_checkpoint *c, gk_error *err)
 {
+    GK_TRY(gk_import_quantization(c, err));
     GK_TRY(gk_import_hparams(c, err));
     GK_TRY(gk_import_attention(c, err));
     return gk_import_rope(c, err);
@@ -73,7 +74,7 @@ static gk_status pass_warning(void *context, const char *message, gk_error *err)
     return GK_OK;
 }
 
-static gk_status describe_tokenizer(gk_checkpoint *c, gk_error *err)
+static gk_status describe_text(gk_checkpoint *c, gk_error *err)
 {
     const gk_tokenizer_request request = {.folder = &c->folder,
                                           .config = c->document,
@@ -82,7 +83,9 @@ static gk_status describe_tokenizer(gk_checkpoint *c, gk_error *err)
                                           .pre_tokenizer = c->request.pre_tokenizer,
                                           .warn = pass_warning,
                                           .context = &c->request};
-    const gk_status status = gk_tokenizer_import(&request, c->header, err);
+    gk_status status = gk_tokenizer_import(&request, c->header, err);
+    if (status == GK_OK)
+        status = gk_import_reranker(c, err);
     if (c->folder.unsought[0]) /* these are the last small files to be read, and it may explain a failure too */
         gk_import_warn(c, "going on without %s, which the checkpoint may have, but which could not be looked for: %s",
                        c->folder.unsought, c->folder.obstacle.message);
@@ -94,15 +97,21 @@ gk_status gk_checkpoint_describe(gk_checkpoint *c, const char *source, const gk_
     c->request = *request;
     c->folder = (gk_folder){.path = source, .transport = request->transport};
     GK_TRY(gk_import_check_source(source, err));
+    GK_TRY(gk_import_check_skipped_files(c, err));
     GK_TRY(gk_writer_new(&c->header, err));
     GK_TRY(gk_import_config(c, err));
+    GK_TRY(gk_import_refuse_adapter(c, err));
     GK_TRY(gk_import_general(c, err));
     GK_TRY(gk_folder_blame(&c->folder, GK_CONFIG_FILE, describe_architecture(c, err), err));
     GK_TRY(gk_store_open(&c->store, &c->folder, err));
+    GK_TRY(gk_import_embedder(c, err));
     GK_TRY(gk_import_scales(c, err));
     GK_TRY(gk_import_names(c, err));
     GK_TRY(gk_import_shapes(c, err));
-    GK_TRY(describe_tokenizer(c, err)); /* only now is the number of tokens known to be backed by a file */
+    GK_TRY(gk_import_unread(c, err));
+    GK_TRY(gk_import_hadamard(c, err));
+    GK_TRY(describe_text(c, err)); /* only now is the number of tokens known to be backed by a file */
+    GK_TRY(gk_import_order(c, err));
     GK_TRY(gk_import_summary(c, err));
     GK_TRY(gk_import_inputs(c, err));
     return gk_writer_layout(c->header, NULL, err);
@@ -120,7 +129,8 @@ void gk_checkpoint_close(gk_checkpoint *c)
     gk_names_free(&c->positions);
     gk_writer_free(c->header);
     gk_store_close(&c->store);
-    json_decref(c->config);
+    gk_config_free(&c->config);
+    json_decref(c->settings);
     json_decref(c->document);
     gk_folder_close(&c->folder);
 }

@@ -5,6 +5,7 @@
 
 #include "libgguf/arch/hparams.h"
 #include "libgguf/error.h"
+#include "libgguf/import/config.h"
 #include "libgguf/import/families.h"
 #include "libgguf/import/store.h"
 #include "libgguf/model_parts.h"
@@ -19,7 +20,7 @@ typedef struct gk_part {
 typedef struct gk_transform {
     gk_tensor tensor; /* F32, or else the type of all its parts; `index` is set once the order is final */
     float *values;    /* all of it, if it is computed from the configuration; otherwise NULL */
-    gk_part *parts;   /* one for each expert, so tensor.shape[2] once the shapes are checked */
+    gk_part *parts;   /* of equal size: one for each expert, or for each row of a reranker's head */
     size_t n_parts;
     const gk_name_row *row;
 
@@ -35,6 +36,7 @@ typedef struct gk_import_request {
     const char *pre_tokenizer;
     const char *const *settings;
     const char *const *skipped;
+    const char *const *skipped_files;
     void (*warn)(void *context, const char *message);
     void *context;
 } gk_import_request;
@@ -44,18 +46,34 @@ typedef struct gk_file_id {
     ino_t inode;
 } gk_file_id;
 
+/* The numbers are llama.cpp's. */
+typedef enum gk_pooling {
+    GK_POOLING_NONE = 0,
+    GK_POOLING_MEAN = 1,
+    GK_POOLING_CLS = 2,
+    GK_POOLING_LAST = 3,
+    GK_POOLING_RANK = 4,
+} gk_pooling;
+
 typedef struct gk_checkpoint {
     gk_import_request request; /* of use only while it is being opened, as is `folder` */
     gk_folder folder;
-    json_t *document; /* config.json */
-    json_t *config;   /* its language model's part, with the family's defaults */
+    json_t *document;  /* config.json */
+    gk_config config;  /* its language model's part, with the family's defaults */
+    json_t *settings;  /* the user's changes to it that something must read, by their keys */
+    bool has_own_code; /* the checkpoint brings a Python class of its own for the model */
+    bool states_causality;
     const gk_family *family;
     gk_store store;
+    bool is_fp8;                        /* by the configuration, so that FP8 weights must have scales */
+    uint64_t block_rows, block_columns; /* that one scale serves, or 0 for a whole matrix */
 
     gk_writer *header;
     gk_hparams hparams;
     bool all_layers_slide; /* which llama.cpp aborts on, so none will */
     double query_factor;   /* what the queries must be multiplied by, for llama.cpp's scale to give the checkpoint's */
+    gk_pooling pooling;
+    int64_t answers[2];       /* with GK_POOLING_RANK, the tokens for yes and no */
     gk_transform *transforms; /* in the end, one for each of the model's tensors, in their order */
     size_t n_transforms;
     gk_names positions;    /* in `transforms`, until they are put in order */
@@ -78,27 +96,57 @@ bool gk_checkpoint_has_file(const gk_checkpoint *c, const struct stat *file);
 
 /* ---- The stages of describing, in order ---- */
 
-gk_status gk_import_check_source(const char *source, gk_error *err); /* inputs.c */
-gk_status gk_import_config(gk_checkpoint *c, gk_error *err);         /* config.c: also finds the family */
-gk_status gk_import_general(gk_checkpoint *c, gk_error *err);        /* general.c: the name and the like */
+gk_status gk_import_check_source(const char *source, gk_error *err);            /* inputs.c */
+gk_status gk_import_check_skipped_files(const gk_checkpoint *c, gk_error *err); /* extras.c */
+gk_status gk_import_config(gk_checkpoint *c, gk_error *err);                    /* identify.c: also finds the family */
+gk_status gk_import_refuse_adapter(gk_checkpoint *c, gk_error *err);            /* extras.c */
+gk_status gk_import_general(gk_checkpoint *c, gk_error *err);                   /* general.c: the name and the like */
 
-/* A message from these three leaves config.json to the caller. */
-gk_status gk_import_hparams(gk_checkpoint *c, gk_error *err);   /* hyper.c */
-gk_status gk_import_attention(gk_checkpoint *c, gk_error *err); /* attention.c: windows, and the queries' scale */
-gk_status gk_import_rope(gk_checkpoint *c, gk_error *err);      /* rope.c */
+/* A message from these four leaves config.json to the caller. */
+gk_status gk_import_quantization(gk_checkpoint *c, gk_error *err); /* scales.c: refuses all but FP8 */
+gk_status gk_import_hparams(gk_checkpoint *c, gk_error *err);      /* hyper.c */
+gk_status gk_import_attention(gk_checkpoint *c,
+                              gk_error *err);              /* attention.c: causality, windows and the queries' scale */
+gk_status gk_import_rope(gk_checkpoint *c, gk_error *err); /* rope.c */
 
-gk_status gk_import_scales(gk_checkpoint *c, gk_error *err);  /* scales.c: ties FP8 weights to their scales */
-gk_status gk_import_names(gk_checkpoint *c, gk_error *err);   /* mapping.c: gives each stored tensor its place */
-gk_status gk_import_shapes(gk_checkpoint *c, gk_error *err);  /* shapes.c: holds them to the architecture */
+gk_status gk_import_embedder(gk_checkpoint *c, gk_error *err); /* embedder.c: pooling, and what follows it */
+gk_status gk_import_scales(gk_checkpoint *c, gk_error *err);   /* scales.c: ties FP8 weights to their scales */
+gk_status gk_import_names(gk_checkpoint *c, gk_error *err);    /* mapping.c: gives each stored tensor its place */
+gk_status gk_import_shapes(gk_checkpoint *c, gk_error *err);   /* shapes.c: holds them to the architecture */
+gk_status gk_import_unread(gk_checkpoint *c, gk_error *err);   /* identify.c: judges the rest of config.json */
+gk_status gk_import_hadamard(gk_checkpoint *c, gk_error *err); /* hadamard.c */
+gk_status gk_import_reranker(gk_checkpoint *c, gk_error *err); /* reranker.c: needs the tokenizer's keys */
+gk_status gk_import_order(gk_checkpoint *c, gk_error *err); /* shapes.c: puts the tensors in order, and measures them */
 gk_status gk_import_summary(gk_checkpoint *c, gk_error *err); /* general.c: the size and the precision */
 gk_status gk_import_inputs(gk_checkpoint *c, gk_error *err);  /* inputs.c */
 
 /* ---- What the stages share ---- */
 
 #define GK_CONFIG_FILE "config.json"
+#define GK_MODULES_FILE "modules.json"
+#define GK_TRANSFORMER_FILE "sentence_bert_config.json"
+#define GK_SENTENCE_FILE "config_sentence_transformers.json"
+#define GK_EMBEDDING_FILE "embedding_config.json"
+#define GK_CARD_FILE "README.md"
+#define GK_MERGE_ADVICE "merge it into its base model first, with PEFT's merge_and_unload()"
 #define GK_SKIP_HINT " (--skip-tensor REGEX leaves it out)"
 
 void gk_import_warn(const gk_checkpoint *c, const char *format, ...) GK_PRINTF(2, 3);
+
+/* unread.c: fails for the unread members of `file` that are known to change the computation. For those that are not
+ * known to be harmless either, it fails if `is_strict`, and warns if not. An error leaves the file to the caller. */
+gk_status gk_import_judge_unread(const gk_checkpoint *c, const char *file, const gk_config *config, bool is_strict,
+                                 gk_error *err);
+
+/* extras.c: whether the user has left a file out. */
+bool gk_import_skips(const gk_checkpoint *c, const char *name);
+
+/* Unless the file is left out or absent, calls `read` with its members, and then judges the unread ones strictly. */
+typedef gk_status gk_extra_reader(gk_checkpoint *c, const gk_config *config, gk_error *err);
+gk_status gk_import_extra(gk_checkpoint *c, const char *name, gk_need need, gk_extra_reader *read, gk_error *err);
+
+/* Like gk_folder_blame(), and also says how to do without the file. */
+gk_status gk_import_blame_extra(const gk_checkpoint *c, const char *name, gk_status status, gk_error *err);
 
 /* These set ARCHITECTURE.`suffix`. */
 gk_status gk_import_set(gk_checkpoint *c, const char *suffix, gk_value_type type, const void *value, gk_error *err);

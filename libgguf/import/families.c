@@ -1,4 +1,4 @@
-/* The facts are those of transformers 5, and of llama.cpp at build 9222. */
+/* The facts are those of transformers 5, and of llama.cpp at commit f5e6915. */
 #include "libgguf/import/families.h"
 
 #include "libgguf/checked.h"
@@ -13,6 +13,10 @@
 /* ---- Tensors. The first row that matches wins. ---- */
 
 #define LAYER(stored, gguf, flags) {stored, gguf, GK_NAME_IN_LAYER | (flags)}
+
+#define CACHE_SCALES(k_owner, v_owner)                                                \
+    LAYER("self_attn." k_owner "k_scale", "attn_k.k_scale", GK_NAME_CACHE_SCALE), \
+    LAYER("self_attn." v_owner "v_scale", "attn_v.v_scale", GK_NAME_CACHE_SCALE)
 
 static const gk_name_row decoder[] = {
     {"embed_tokens", "token_embd", 0},
@@ -29,8 +33,13 @@ static const gk_name_row decoder[] = {
     LAYER("mlp.gate_proj", "ffn_gate", 0),
     LAYER("mlp.up_proj", "ffn_up", 0),
     LAYER("mlp.down_proj", "ffn_down", 0),
+    CACHE_SCALES("k_proj.", "v_proj."),
+    CACHE_SCALES("qkv_proj.", "qkv_proj."),
+    CACHE_SCALES("attn.", "attn."),
+    CACHE_SCALES("", ""),
     {0},
 };
+static const gk_name_row projection[] = {{"linear", "dense_2", 0}, {0}};
 
 #define STACKED(block)                                                                           \
     LAYER(block ".experts.gate_up_proj", "ffn_gate_exps", GK_NAME_STACKED | GK_NAME_FIRST_HALF), \
@@ -123,14 +132,15 @@ static const gk_setting_row gpt2_keys[] = {REAL("attention.layer_norm_epsilon", 
 
 #define SILU JSON("hidden_act": ["silu", "swish"])
 #define ALL_EXPERTS SILU JSON(, "decoder_sparse_step": [1], "mlp_only_layers": [[]])
-#define GEMMA JSON("hidden_activation": ["gelu_pytorch_tanh", "gelu_new"], "use_bidirectional_attention": [false])
+#define GEMMA JSON("hidden_activation": ["gelu_pytorch_tanh", "gelu_new"], \
+                   "hidden_act": ["gelu_pytorch_tanh", "gelu_new", "gelu"])
 #define GEMMA_DEFAULTS                                                                                            \
     JSON("hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26, "num_attention_heads": 8,       \
          "num_key_value_heads": 4, "head_dim": 256, "query_pre_attn_scalar": 256, "sliding_window": 4096,         \
          "rms_norm_eps": 1e-6, "tie_word_embeddings": true)
 
 #define LLAMA_TRAITS \
-    (GK_FAMILY_PAIRED_ROPE | GK_FAMILY_LINEAR | GK_FAMILY_YARN | GK_FAMILY_LLAMA3 | GK_FAMILY_LONGROPE)
+    (GK_FAMILY_PAIRED_ROPE | GK_FAMILY_HADAMARD | GK_FAMILY_LINEAR | GK_FAMILY_YARN | GK_FAMILY_LLAMA3 | GK_FAMILY_LONGROPE)
 #define QWEN_TRAITS (GK_FAMILY_OPT_IN_WINDOW | GK_FAMILY_LINEAR | GK_FAMILY_YARN)
 #define QWEN_DEFAULTS JSON("max_position_embeddings": 32768, "rms_norm_eps": 1e-6)
 #define DENSE .settings = SETTINGS(sizes, decoder_keys), .fixed = SILU
@@ -149,7 +159,8 @@ static const gk_family families[] = {
     {"mixtral", "MixtralForCausalLM", "llama", LLAMA_TRAITS,
      .defaults = JSON("max_position_embeddings": 131072, "rms_norm_eps": 1e-5, "rope_theta": 1e6,
                       "num_experts_per_tok": 2),
-     .fixed = SILU, .settings = SETTINGS(sizes, decoder_keys, expert_keys), .names = NAMES(decoder, mixtral, experts)},
+     .fixed = SILU JSON(, "norm_topk_prob": [true]),
+     .settings = SETTINGS(sizes, decoder_keys, expert_keys), .names = NAMES(decoder, mixtral, experts)},
 
     {"qwen2", "Qwen2ForCausalLM", "qwen2", QWEN_TRAITS, DENSE, .names = NAMES(decoder), .defaults = QWEN_DEFAULTS},
     {"qwen2_moe", "Qwen2MoeForCausalLM", "qwen2moe", QWEN_TRAITS,
@@ -157,11 +168,12 @@ static const gk_family families[] = {
      .fixed = ALL_EXPERTS JSON(, "norm_topk_prob": [false]),
      .settings = SETTINGS(sizes, decoder_keys, expert_keys, qwen_expert_keys, shared_expert_keys),
      .names = NAMES(decoder, experts)},
-    {"qwen3", "Qwen3ForCausalLM", "qwen3", QWEN_TRAITS, DENSE, .names = NAMES(decoder),
-     .defaults = QWEN_DEFAULTS JSON(, "head_dim": 128)},
-    {"qwen3_moe", "Qwen3MoeForCausalLM", "qwen3moe", QWEN_TRAITS,
+    {"qwen3", "Qwen3ForCausalLM", "qwen3", QWEN_TRAITS | GK_FAMILY_HADAMARD | GK_FAMILY_HEADS,
+     .defaults = QWEN_DEFAULTS JSON(, "head_dim": 128), .fixed = SILU JSON(, "use_qk_norm": [true]),
+     .settings = SETTINGS(sizes, decoder_keys), .names = NAMES(decoder, projection)},
+    {"qwen3_moe", "Qwen3MoeForCausalLM", "qwen3moe", QWEN_TRAITS | GK_FAMILY_HADAMARD,
      .defaults = QWEN_DEFAULTS JSON(, "num_experts_per_tok": 8, "norm_topk_prob": false),
-     .fixed = ALL_EXPERTS JSON(, "norm_topk_prob": [true]),
+     .fixed = ALL_EXPERTS JSON(, "norm_topk_prob": [true], "use_qk_norm": [true]),
      .settings = SETTINGS(sizes, decoder_keys, expert_keys, qwen_expert_keys), .names = NAMES(decoder, experts)},
 
     {"gemma2", "Gemma2ForCausalLM", "gemma2", GK_FAMILY_SHIFTED_NORMS | GK_FAMILY_LINEAR,

@@ -12,6 +12,8 @@ enum {
     GK_NAME_STACKED = 1 << 4,      /* it holds every expert, and its name may lack ".weight" */
     GK_NAME_FIRST_HALF = 1 << 5,   /* of each expert's rows; the next row of the table takes the rest */
     GK_NAME_SECOND_HALF = 1 << 6,
+    GK_NAME_CACHE_SCALE =
+        1 << 7, /* one number, by which llama.cpp divides what it caches; its names have no ".weight" */
 };
 
 /* Names have no prefix, no layer, and no ".weight" or ".bias". A '#' is an expert's number. */
@@ -43,6 +45,8 @@ enum {
     GK_FAMILY_LOCAL_ROPE = 1 << 3,    /* sliding layers have a base of their own, and no scaling */
     GK_FAMILY_OLD_LONGROPE = 1 << 4,  /* "su" and "yarn" mean longrope */
     GK_FAMILY_OPT_IN_WINDOW = 1 << 5, /* sliding_window counts only with use_sliding_window */
+    GK_FAMILY_HADAMARD = 1 << 6,      /* llama.cpp can undo Hadamard rotations of its matrices */
+    GK_FAMILY_HEADS = 1 << 7,         /* llama.cpp can give it a linear layer after pooling, or a reranker's head */
 
     /* The kinds of rope scaling that llama.cpp applies to it. */
     GK_FAMILY_LINEAR = 1 << 8,

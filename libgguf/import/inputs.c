@@ -4,6 +4,8 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -60,19 +62,40 @@ static gk_status add_input(gk_checkpoint *c, const char *path, gk_error *err)
     return GK_OK;
 }
 
+/* Such a file may hold a head or an adapter. Mistral's repositories repeat their weights as "consolidated". */
+static bool is_unread_weights(const gk_checkpoint *c, const char *name, const char *path)
+{
+    struct stat info;
+    if (!has_suffix(name, ".safetensors") || gk_key_is_among(name, GK_KEYS(".*", "consolidated*")) ||
+        stat(path, &info) != 0)
+        return false;
+    for (size_t i = 0; i < c->store.n_files; i++) {
+        if (gk_source_is(&c->store.files[i], &info))
+            return false;
+    }
+    return true;
+}
+
 /* All that a local folder holds, read or not, except what an earlier conversion may have put there. */
 static gk_status add_folder(gk_checkpoint *c, gk_error *err)
 {
     DIR *folder = opendir(c->folder.path);
     gk_status status = GK_OK;
+    size_t n_unread = 0;
+    char first[NAME_MAX + 1] = "";
     for (const struct dirent *entry; folder && status == GK_OK && (entry = readdir(folder));) {
         char *path = gk_folder_path(&c->folder, entry->d_name);
         if (!path)
             status = gk_fail_memory(err);
         else if (!strstr(entry->d_name, ".ggufkit-") && !is_gguf(path))
             status = add_input(c, path, err);
+        if (path && is_unread_weights(c, entry->d_name, path) && (n_unread++ == 0 || strcmp(entry->d_name, first) < 0))
+            snprintf(first, sizeof first, "%s", entry->d_name);
         free(path);
     }
+    if (status == GK_OK && n_unread > 0)
+        gk_import_warn(c, "going on without the weights in %s%s, which transformers does not load either", first,
+                       n_unread > 1 ? " and other files" : "");
     if (folder)
         closedir(folder);
     return status;

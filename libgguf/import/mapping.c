@@ -11,15 +11,35 @@
 
 #define WEIGHT ".weight"
 
-/* What wraps a language model's tensors, in any order. The last is torch.compile's. */
-static const char *const prefixes[] = {"model.", "language_model.", "transformer.", "_orig_mod."};
+/* What wraps a language model's tensors, in any order. The last two are PEFT's and torch.compile's. */
+static const char *const prefixes[] = {"model.", "language_model.", "transformer.", "base_model.", "_orig_mod."};
 static const char *const layer_words[] = {"layers.", "h."};
 static const char *const vision_prefixes[] = {"vision_tower.", "multi_modal_projector."};
 
 /* The ends of the names of what is no weight: caches, masks, and the scales of FP8 activations. */
 static const char *const buffers[] = {
-    "rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias", ".input_scale",
-    "activation_scale",    ".k_scale",   ".v_scale",
+    "rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias", ".input_scale", "activation_scale",
+};
+
+#define QUANTIZED(method) "the checkpoint is quantized already, by " method "; " GK_ORIGINAL_ADVICE
+
+/* Tensors whose names show what the whole checkpoint is, whatever its configuration says. */
+static const struct {
+    const char *const *names;
+    const char *cause;
+} signs[] = {
+    {GK_KEYS("*.lora_*", "*.base_layer.*", "*.modules_to_save.*", "*.ia3_l*"),
+     "the checkpoint was saved with a PEFT adapter, such as a LoRA, unmerged; " GK_MERGE_ADVICE},
+    {GK_KEYS("*.qweight"), QUANTIZED("GPTQ or AWQ")},
+    {GK_KEYS("*.biases"), QUANTIZED("MLX")},
+    {GK_KEYS("*.absmax", "*.SCB"), QUANTIZED("bitsandbytes")},
+    {GK_KEYS("*.weight_packed"), QUANTIZED("compressed-tensors")},
+    {GK_KEYS("*.weight_scale_2"), QUANTIZED("ModelOpt to NVFP4")},
+    {GK_KEYS("*.q_weight", "*.trellis"), QUANTIZED("ExLlama")},
+    {GK_KEYS("*.W_q"), QUANTIZED("HQQ")},
+    {GK_KEYS("*.weight._data*"), QUANTIZED("Quanto")},
+    {GK_KEYS("score.*", "classifier.*", "v_head.*"),
+     "the checkpoint is a classifier or a reward model, whose head cannot be converted" GK_SKIP_HINT},
 };
 
 /* ---- Parts of names ---- */
@@ -78,6 +98,9 @@ static bool matches(const gk_name_row *row, const char *name, place *at)
             return false;
     }
     at->row = row;
+    at->suffix = "";
+    if (row->flags & GK_NAME_CACHE_SCALE)
+        return !*name;
     at->suffix = !*name && (row->flags & GK_NAME_STACKED) ? WEIGHT : name;
     return strcmp(at->suffix, WEIGHT) == 0 || strcmp(at->suffix, ".bias") == 0;
 }
@@ -148,7 +171,9 @@ static gk_status put(gk_checkpoint *c, const gk_stored *stored, const place *at,
     if (at->expert >= n_parts)
         return gk_fail(err, GK_ERR_FORMAT, GK_CONFIG_FILE " gives only %zu experts" GK_SKIP_HINT, n_parts);
     if (stored->type == GK_NO_TYPE)
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "its type is %s, and only F32, F16, BF16 and F8_E4M3 can be read",
+        return gk_fail(err, GK_ERR_UNSUPPORTED,
+                       "its type is %s, and only F32, F16, BF16 and F8_E4M3 can be read; if the checkpoint is "
+                       "quantized already, start from the original model",
                        stored->dtype);
 
     char name[64];
@@ -177,7 +202,7 @@ static gk_status put(gk_checkpoint *c, const gk_stored *stored, const place *at,
 static void stand_in_for_embedding(const gk_checkpoint *c, place *at)
 {
     if (strcmp(at->row->gguf, "output") != 0 || strcmp(at->suffix, WEIGHT) != 0 ||
-        !json_is_true(json_object_get(c->config, "tie_word_embeddings")))
+        !json_is_true(gk_config_get(&c->config, "tie_word_embeddings")))
         return;
     const gk_name_row *embedding = row_that_makes(c->family, "token_embd", strlen("token_embd"));
     for (size_t i = 0; embedding && i < c->store.n_tensors; i++) {
@@ -203,6 +228,15 @@ static gk_status place_tensor(gk_checkpoint *c, const gk_stored *stored, size_t 
     stand_in_for_embedding(c, &at);
     GK_TRY(put(c, stored, &at, err));
     return at.row++->flags & GK_NAME_FIRST_HALF ? put(c, stored, &at, err) : GK_OK;
+}
+
+static gk_status check_sign(const gk_stored *stored, gk_error *err)
+{
+    for (size_t i = 0; i < GK_COUNT_OF(signs); i++) {
+        if (gk_key_is_among(stored->name, signs[i].names))
+            return gk_fail(err, GK_ERR_UNSUPPORTED, "%s", signs[i].cause);
+    }
+    return GK_OK;
 }
 
 /* Marks the tensors that a pattern matches. */
@@ -232,6 +266,10 @@ gk_status gk_import_names(gk_checkpoint *c, gk_error *err)
     gk_status status = GK_OK;
     for (const char *const *text = c->request.skipped; status == GK_OK && text && *text; text++)
         status = skip(store, *text, skipped, err);
+    for (size_t i = 0; status == GK_OK && i < store->n_tensors; i++) {
+        if (!skipped[i])
+            status = gk_store_blame(store, &store->tensors[i], check_sign(&store->tensors[i], err), err);
+    }
     size_t n_vision = 0;
     for (size_t i = 0; status == GK_OK && i < store->n_tensors; i++) {
         if (!skipped[i])

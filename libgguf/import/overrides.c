@@ -40,20 +40,6 @@ static const struct {
     {"num_experts", "num_local_experts"},
 };
 
-/* The keys that are read besides those in a family's row, each with a space on either side. */
-static const char common_keys[] =
-    " architectures model_type text_config vocab_size tie_word_embeddings num_key_value_heads head_dim n_inner"
-    " sliding_window use_sliding_window sliding_window_pattern layer_types query_pre_attn_scalar"
-    " rope_theta rope_local_base_freq rope_scaling rope_parameters rope_parameters.full_attention"
-    " rope_parameters.sliding_attention partial_rotary_factor " ORIGINAL_CONTEXT
-    " quantization_config quantization_config.quant_method quantization_config.weight_block_size"
-    " bos_token_id eos_token_id unk_token_id sep_token_id pad_token_id mask_token_id eot_token_id eom_token_id ";
-static const char rope_keys[] =
-    " rope_type type rope_theta factor partial_rotary_factor " ORIGINAL_CONTEXT " attention_factor beta_fast beta_slow"
-    " truncate mscale mscale_all_dim low_freq_factor high_freq_factor long_factor short_factor ";
-static const char *const rope_objects[] = {"rope_scaling.", "rope_parameters.full_attention.",
-                                           "rope_parameters.sliding_attention.", "rope_parameters."};
-
 /* Moves *text past `start`, if it starts so. */
 static bool take(const char **text, const char *start)
 {
@@ -69,13 +55,11 @@ static void key_of(const char *setting, char key[MAX_KEY_BYTES])
     snprintf(key, MAX_KEY_BYTES, "%.*s", (int)strcspn(setting, "="), setting);
 }
 
-/* ---- Applying ---- */
-
-/* `path` has dots between the names of nested objects, which are made if need be. */
+/* `path` has dots between the names of nested objects, which are made if need be. A name may hold dots too. */
 static bool set_member(json_t *object, const char *path, size_t length, const json_t *value)
 {
     const char *dot = memchr(path, '.', length);
-    if (!dot)
+    if (!dot || json_object_getn(object, path, length))
         return json_object_setn_new(object, path, length, json_deep_copy(value)) == 0;
     const size_t first = (size_t)(dot - path);
     if (!json_is_object(json_object_getn(object, path, first)) &&
@@ -84,10 +68,23 @@ static bool set_member(json_t *object, const char *path, size_t length, const js
     return set_member(json_object_getn(object, path, first), dot + 1, length - first - 1, value);
 }
 
+/* The object that would hold the member, or NULL. Moves *path on to the member's name there. */
+static json_t *find_owner(json_t *object, const char **path)
+{
+    for (const char *dot; !json_object_get(object, *path) && (dot = strchr(*path, '.')); *path = dot + 1)
+        object = json_object_getn(object, *path, (size_t)(dot - *path));
+    return object;
+}
+
+static bool has_member(json_t *object, const char *path)
+{
+    object = find_owner(object, &path);
+    return json_object_get(object, path) != NULL;
+}
+
 static void remove_member(json_t *object, const char *path)
 {
-    for (const char *dot; (dot = strchr(path, '.')); path = dot + 1)
-        object = json_object_getn(object, path, (size_t)(dot - path));
+    object = find_owner(object, &path);
     json_object_del(object, path);
 }
 
@@ -121,7 +118,7 @@ static gk_status parse_value(const char *text, json_t **value, gk_error *err)
     return status == GK_OK ? GK_OK : gk_fail(err, status, "%s", cause.message);
 }
 
-gk_status gk_override_apply(json_t *document, const char *setting, gk_error *err)
+gk_status gk_override_apply(json_t *document, const char *setting, json_t *applied, gk_error *err)
 {
     const char *equals = strchr(setting, '=');
     const size_t length = equals ? (size_t)(equals - setting) : 0;
@@ -135,48 +132,32 @@ gk_status gk_override_apply(json_t *document, const char *setting, gk_error *err
     json_t *nested = json_object_get(document, "text_config");
     char key[MAX_KEY_BYTES];
     key_of(setting, key);
-    remove_rivals(document, key);
-    remove_rivals(nested, key);
+    const bool leaves_out = json_is_null(value) && (has_member(document, key) || has_member(nested, key));
+    if (!leaves_out) {
+        remove_rivals(document, key);
+        remove_rivals(nested, key);
+    }
     const bool is_set = (!json_is_object(nested) || set_member(nested, setting, length, value)) &&
-                        set_member(document, setting, length, value);
+                        set_member(document, setting, length, value) &&
+                        (leaves_out || json_object_set_nocheck(applied, setting, json_true()) == 0);
     json_decref(value);
     return is_set ? GK_OK : gk_fail_memory(err);
 }
 
-/* ---- Checking ---- */
-
-static bool is_listed(const char *list, const char *key)
+gk_status gk_override_check(json_t *applied, const json_t *unread, const char *model_type, gk_error *err)
 {
-    char word[MAX_KEY_BYTES + 2];
-    snprintf(word, sizeof word, " %s ", key);
-    return !strchr(key, ' ') && strstr(list, word);
-}
-
-static bool is_read(const gk_family *family, const char *key)
-{
-    for (const gk_setting_row *const *rows = family->settings; *rows; rows++) {
-        for (const gk_setting_row *row = *rows; row->gguf; row++) {
-            const bool has_alias = row->alias && !strstr(family->defaults, row->config); /* a default comes first */
-            if (strcmp(key, row->config) == 0 || (has_alias && strcmp(key, row->alias) == 0))
-                return true;
+    const char *setting;
+    json_t *unused;
+    json_object_foreach(applied, setting, unused)
+    {
+        char key[MAX_KEY_BYTES];
+        key_of(setting, key);
+        for (size_t end = 1; end <= strlen(key); end++) {
+            if ((!key[end] || key[end] == '.') && json_object_getn(unread, key, end))
+                return gk_fail(err, GK_ERR_ARGUMENT,
+                               "--set-config '%s': converting %s never reads '%s', so it would change nothing", setting,
+                               model_type, key);
         }
     }
-    if (is_listed(common_keys, key))
-        return true;
-    for (size_t i = 0; i < GK_COUNT_OF(rope_objects); i++) {
-        if (take(&key, rope_objects[i]))
-            return is_listed(rope_keys, key);
-    }
-    return false;
-}
-
-gk_status gk_override_check(const gk_family *family, const json_t *fixed, const char *setting, gk_error *err)
-{
-    char key[MAX_KEY_BYTES];
-    key_of(setting, key);
-    if (json_object_get(fixed, key) || is_read(family, key))
-        return GK_OK;
-    return gk_fail(err, GK_ERR_ARGUMENT,
-                   "--set-config '%s': converting %s never reads '%s', so it would change nothing", setting,
-                   family->model_type, key);
+    return GK_OK;
 }

@@ -3,14 +3,14 @@
 #define GK_LIBGGUF_IMPORT_OVERRIDES_H
 
 #include "libgguf/error.h"
-#include "libgguf/import/families.h"
 
 #include <jansson.h>
 
-/* Sets the member, and removes those that would be read in its place. */
-gk_status gk_override_apply(json_t *document, const char *setting, gk_error *err);
+/* Sets the member. Unless that only makes a member of the document null, which is how the user leaves one out, it also
+ * removes those that would be read in its place, and notes the setting in the object `applied`. */
+gk_status gk_override_apply(json_t *document, const char *setting, json_t *applied, gk_error *err);
 
-/* Refuses a key that is never read for the family. `fixed` is the family's, parsed. */
-gk_status gk_override_check(const gk_family *family, const json_t *fixed, const char *setting, gk_error *err);
+/* Refuses a setting of `applied` whose member is among `unread`, or inside one that is. */
+gk_status gk_override_check(json_t *applied, const json_t *unread, const char *model_type, gk_error *err);
 
 #endif

@@ -4,7 +4,6 @@
 #include "libgguf/checked.h"
 #include "libgguf/documents/json.h"
 #include "libgguf/import/checkpoint.h"
-#include "libgguf/import/config.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -21,7 +20,7 @@ enum {
 typedef struct rope {
     gk_checkpoint *c;
     const char *member; /* of the configuration, which holds the parameters */
-    const json_t *parameters;
+    const gk_config *parameters;
     double base;
     uint32_t n_rotated;
     uint32_t original_context;
@@ -81,8 +80,8 @@ static gk_status yarn(const rope *r, gk_error *err)
     double factor;
     GK_TRY(read_stretch(r, &factor, err));
     GK_TRY(check_yarn_ramp(r, err));
-    const double above = json_number_value(json_object_get(r->parameters, "mscale"));
-    const double below = json_number_value(json_object_get(r->parameters, "mscale_all_dim"));
+    const double above = json_number_value(gk_config_get(r->parameters, "mscale"));
+    const double below = json_number_value(gk_config_get(r->parameters, "mscale_all_dim"));
     const double usual = yarn_magnitude(factor, 1); /* llama.cpp applies this by itself */
     double magnitude = above != 0 && below != 0 ? yarn_magnitude(factor, above) / yarn_magnitude(factor, below) : usual;
     GK_TRY(gk_config_real(r->parameters, "attention_factor", magnitude, &magnitude, err));
@@ -165,14 +164,14 @@ static const struct {
     {"yarn", GK_FAMILY_OLD_LONGROPE, longrope},
 };
 
-static const json_t *type_of(const json_t *parameters)
+static const json_t *type_of(const gk_config *parameters)
 {
     const json_t *type = gk_config_get(parameters, "rope_type");
     return type ? type : gk_config_get(parameters, "type");
 }
 
 /* NULL if nothing is scaled. */
-static const json_t *scaling_of(const json_t *parameters)
+static const json_t *scaling_of(const gk_config *parameters)
 {
     return gk_json_is(type_of(parameters), "default") ? NULL : type_of(parameters);
 }
@@ -195,28 +194,28 @@ static gk_status scale(const rope *r, gk_error *err)
         }
     }
     if (gk_config_get(r->parameters, "factor") && !type_of(r->parameters))
-        return gk_config_refuse(r->member, r->parameters, ", and has a factor but no 'rope_type'", err);
+        return gk_config_refuse(r->member, r->parameters->members, ", and has a factor but no 'rope_type'", err);
     return type ? fail_scaling(r, r->member, type, err) : GK_OK;
 }
 
 /* A parameter that older configurations keep at the top. */
-static gk_status read_real(const rope *r, const json_t *parameters, const char *key, const char *old_key,
+static gk_status read_real(const rope *r, const gk_config *parameters, const char *key, const char *old_key,
                            double fallback, double *out, gk_error *err)
 {
-    GK_TRY(gk_config_real(r->c->config, old_key, fallback, out, err));
+    GK_TRY(gk_config_real(&r->c->config, old_key, fallback, out, err));
     return gk_config_real(parameters, key, *out, out, err);
 }
 
 /* A null, which is also how NaN is read, does not mean the default here. */
-static gk_status read_base(const rope *r, const json_t *parameters, const char *old_key, double *out, gk_error *err)
+static gk_status read_base(const rope *r, const gk_config *parameters, const char *old_key, double *out, gk_error *err)
 {
-    const json_t *value = json_object_get(parameters, "rope_theta");
-    if (json_is_null(value ? value : json_object_get(r->c->config, old_key)))
+    const json_t *value = gk_config_get_or_null(parameters, "rope_theta");
+    if (json_is_null(value ? value : gk_config_get_or_null(&r->c->config, old_key)))
         return gk_config_refuse(value ? "rope_theta" : old_key, json_null(), " or NaN, and must be a number", err);
     return read_real(r, parameters, "rope_theta", old_key, DEFAULT_BASE, out, err);
 }
 
-static gk_status set_local_base(const rope *r, const json_t *local, gk_error *err)
+static gk_status set_local_base(const rope *r, const gk_config *local, gk_error *err)
 {
     double base = 0;
     if (scaling_of(local))
@@ -242,11 +241,11 @@ static gk_status read_sizes(rope *r, gk_error *err)
                        "rope would turn %u values of a head, and needs an even number up to %d", r->n_rotated,
                        MAX_ROTATED);
     GK_TRY(gk_config_count(r->parameters, ORIGINAL_CONTEXT, c->hparams.context, &r->original_context, err));
-    return gk_config_count(c->config, ORIGINAL_CONTEXT, r->original_context, &r->original_context, err);
+    return gk_config_count(&c->config, ORIGINAL_CONTEXT, r->original_context, &r->original_context, err);
 }
 
-/* `local` has the sliding layers' parameters, and may be NULL. */
-static gk_status describe(rope *r, const json_t *local, gk_error *err)
+/* `local` has the sliding layers' parameters. */
+static gk_status describe(rope *r, const gk_config *local, gk_error *err)
 {
     gk_checkpoint *c = r->c;
     GK_TRY(read_sizes(r, err));
@@ -258,39 +257,68 @@ static gk_status describe(rope *r, const json_t *local, gk_error *err)
     return c->all_layers_slide ? GK_OK : scale(r, err);
 }
 
-/* People add rope_scaling to a configuration that has rope_parameters, so the one amends the other. NULL if memory runs
- * out. */
-static json_t *merge(json_t *parameters, json_t *scaling)
+/* The objects of the configuration that hold rope's parameters, and what has been read of them. */
+typedef struct sources {
+    json_t *scaling, *parameters;
+    json_t *full, *sliding; /* within `parameters`, if it has a set for each kind of layer */
+    gk_config outer, global, local;
+} sources;
+
+/* People add rope_scaling to a configuration that has rope_parameters, so the one amends the other. */
+static gk_status merge(sources *s, gk_error *err)
 {
-    json_t *merged = json_object();
-    const bool has_parameters = merged && (!parameters || json_object_update(merged, parameters) == 0);
-    if (gk_config_get(scaling, "type"))
-        json_object_del(merged, "rope_type");
-    if (has_parameters && (!scaling || json_object_update(merged, scaling) == 0))
-        return merged;
-    json_decref(merged);
-    return NULL;
+    GK_TRY(gk_config_add(&s->global, s->full ? s->full : s->parameters, err));
+    if (json_is_string(json_object_get(s->scaling, "type")))
+        json_object_del(s->global.members, "rope_type");
+    GK_TRY(gk_config_add(&s->global, s->scaling, err));
+    return gk_config_add(&s->local, s->sliding, err);
+}
+
+static gk_status note_unread(const gk_checkpoint *c, const sources *s, gk_error *err)
+{
+    /* As in transformers, a kind of scaling passes over the parameters of the other kinds. */
+    const char *const *known = GK_KEYS("rope_type", "type", "factor", ORIGINAL_CONTEXT, "attention_factor", "beta_fast",
+                                       "beta_slow", "truncate", "mscale", "mscale_all_dim", "low_freq_factor",
+                                       "high_freq_factor", "long_factor", "short_factor", "sliding_attention");
+    gk_config_dismiss(&s->global, known);
+    gk_config_dismiss(&s->local, known);
+    const gk_config *local = c->family->traits & GK_FAMILY_LOCAL_ROPE ? &s->local : &s->global;
+    GK_TRY(gk_config_note_inner(&c->config, "rope_scaling", s->scaling, &s->global, err));
+    GK_TRY(gk_config_note_inner(&c->config, "rope_parameters", s->parameters, s->full ? &s->outer : &s->global, err));
+    GK_TRY(gk_config_note_inner(&c->config, "rope_parameters.full_attention", s->full, &s->global, err));
+    return gk_config_note_inner(&c->config, "rope_parameters.sliding_attention", s->sliding, local, err);
+}
+
+static gk_status read_sources(gk_checkpoint *c, sources *s, gk_error *err)
+{
+    s->scaling = gk_config_get(&c->config, "rope_scaling");
+    s->parameters = gk_config_get(&c->config, "rope_parameters");
+    GK_TRY(gk_config_add(&s->outer, s->parameters, err));
+    s->full = gk_config_get(&s->outer, "full_attention");
+    s->sliding = gk_config_get(&s->outer, "sliding_attention");
+    if (s->scaling && (!json_is_object(s->scaling) || json_is_object(json_object_get(s->scaling, "full_attention"))))
+        return gk_config_refuse("rope_scaling", s->scaling, ", and must be an object that serves all layers", err);
+    if (s->parameters && !json_is_object(s->full ? s->full : s->parameters))
+        return gk_config_refuse("rope_parameters", s->parameters, ", and must be an object", err);
+    if (s->sliding && !(c->family->traits & GK_FAMILY_LOCAL_ROPE) && !json_equal(s->sliding, s->full))
+        return gk_config_refuse("rope_parameters", s->parameters, ", but llama.cpp gives every layer the same rope",
+                                err);
+    GK_TRY(merge(s, err));
+
+    rope r = {.c = c, .parameters = &s->global};
+    r.member = s->scaling ? "rope_scaling" : s->full ? "rope_parameters.full_attention" : "rope_parameters";
+    GK_TRY(describe(&r, &s->local, err));
+    return note_unread(c, s, err);
 }
 
 gk_status gk_import_rope(gk_checkpoint *c, gk_error *err)
 {
     if (c->hparams.arch->traits & GK_ARCH_NO_ROPE)
         return GK_OK;
-    json_t *scaling = gk_config_get(c->config, "rope_scaling");
-    json_t *all = gk_config_get(c->config, "rope_parameters");
-    json_t *global = gk_config_get(all, "full_attention");
-    const json_t *local = gk_config_get(all, "sliding_attention");
-    if (scaling && (!json_is_object(scaling) || gk_config_get(scaling, "full_attention")))
-        return gk_config_refuse("rope_scaling", scaling, ", and must be an object that serves all layers", err);
-    if (all && !json_is_object(global ? global : all))
-        return gk_config_refuse("rope_parameters", all, ", and must be an object", err);
-    if (local && !(c->family->traits & GK_FAMILY_LOCAL_ROPE) && !json_equal(local, global))
-        return gk_config_refuse("rope_parameters", all, ", but llama.cpp gives every layer the same rope", err);
-
-    json_t *merged = merge(global ? global : all, scaling);
-    rope r = {.c = c, .parameters = merged};
-    r.member = scaling ? "rope_scaling" : global ? "rope_parameters.full_attention" : "rope_parameters";
-    const gk_status status = merged ? describe(&r, local, err) : gk_fail_memory(err);
-    json_decref(merged);
+    sources s = {0};
+    const gk_status status = read_sources(c, &s, err);
+    gk_config_free(&s.outer);
+    gk_config_free(&s.global);
+    gk_config_free(&s.local);
     return status;
 }

@@ -3,7 +3,6 @@
 #include "libgguf/checked.h"
 #include "libgguf/container.h"
 #include "libgguf/import/checkpoint.h"
-#include "libgguf/import/config.h"
 #include "libgguf/roles.h"
 
 #include <inttypes.h>
@@ -13,6 +12,7 @@
 
 #define EMBEDDING "token_embd.weight"
 #define OUTPUT "output.weight"
+#define DENSE "dense_2.weight"
 
 typedef struct judge {
     gk_checkpoint *c;
@@ -61,6 +61,8 @@ static gk_status check_shape(const gk_checkpoint *c, const char *gguf_name, cons
         return gk_store_blame(&c->store, stored, GK_ERR_UNSUPPORTED, err);
     }
     char cause[96] = "the two are of different models";
+    if (gk_key_is_among(gguf_name, GK_KEYS("*_scale")))
+        snprintf(cause, sizeof cause, "llama.cpp has one scale for a layer's cache" GK_SKIP_HINT);
     if (is_as_wide && strcmp(gguf_name, EMBEDDING) == 0)
         snprintf(cause, sizeof cause, "if the embedding was resized, give --set-config vocab_size=%" PRIu64, n_rows);
     gk_fail(err, GK_ERR_FORMAT, "its shape is [%s], but " GK_CONFIG_FILE " gives [%s]: %s",
@@ -146,16 +148,30 @@ static gk_status visit(void *context, const gk_wanted *wanted)
     return wanted->optional && !is_needed ? GK_OK : fail_missing(j->c, wanted->name, 0, j->err);
 }
 
+static uint32_t count_rows(const gk_transform *matrix)
+{
+    return (uint32_t)gk_min(gk_max(matrix->parts[0].stored->shape[1], 1), INT32_MAX);
+}
+
 /* The embedding says how many tokens there are. */
 static gk_status count_tokens(gk_checkpoint *c, gk_error *err)
 {
     const gk_transform *embedding = gk_transform_find(c, EMBEDDING);
     if (!embedding)
         return fail_missing(c, EMBEDDING, 0, err);
-    const uint32_t n_rows = (uint32_t)gk_min(gk_max(embedding->parts[0].stored->shape[1], 1), INT32_MAX);
-    const gk_status status = gk_config_count(c->config, "vocab_size", n_rows, &c->hparams.n_tokens, err);
+    const gk_status status =
+        gk_config_count(&c->config, "vocab_size", count_rows(embedding), &c->hparams.n_tokens, err);
     GK_TRY(gk_folder_blame(&c->folder, GK_CONFIG_FILE, status, err));
     return gk_import_set_count(c, "vocab_size", c->hparams.n_tokens, err);
+}
+
+/* The linear layer after pooling, if there is one, says how long an embedding is. */
+static gk_status count_outputs(gk_checkpoint *c, gk_error *err)
+{
+    const gk_transform *dense = gk_transform_find(c, DENSE);
+    if (!dense)
+        return gk_transform_find(c, "dense_2.bias") ? fail_missing(c, DENSE, 0, err) : GK_OK;
+    return gk_import_set_count(c, "embedding_length_out", count_rows(dense), err);
 }
 
 static gk_status walk(gk_checkpoint *c, bool is_tied, gk_error *err)
@@ -176,27 +192,31 @@ static gk_status walk(gk_checkpoint *c, bool is_tied, gk_error *err)
     return status;
 }
 
-/* Drops an output that can only be the embedding again, and refuses whatever else was not asked for. */
-static gk_status remove_unwanted(gk_checkpoint *c, gk_error *err)
+/* Refuses what llama.cpp did not ask for, except an output that can only be the embedding again. */
+static gk_status refuse_unwanted(const gk_checkpoint *c, gk_error *err)
 {
-    for (size_t i = c->n_transforms; i-- > 0;) {
-        gk_transform *t = &c->transforms[i];
-        if (t->tensor.n_dims > 0)
+    for (const gk_transform *t = c->transforms; t < c->transforms + c->n_transforms; t++) {
+        if (t->tensor.n_dims > 0 || strcmp(t->tensor.name, OUTPUT) == 0)
             continue;
-        if (strcmp(t->tensor.name, OUTPUT) != 0) {
-            const gk_part *part = t->parts;
-            while (!part->stored)
-                part++;
-            gk_fail(err, GK_ERR_UNSUPPORTED, "llama.cpp's %s has no use for it" GK_SKIP_HINT, c->family->architecture);
-            return gk_store_blame(&c->store, part->stored, GK_ERR_UNSUPPORTED, err);
-        }
-        gk_import_warn(c, "'%.200s' is left out, since llama.cpp's %s uses the embedding in its place",
-                       t->parts[0].stored->name, c->family->architecture);
-        free((char *)t->tensor.name);
-        free(t->parts);
-        *t = c->transforms[--c->n_transforms];
+        const gk_part *part = t->parts;
+        while (!part->stored)
+            part++;
+        gk_fail(err, GK_ERR_UNSUPPORTED, "llama.cpp's %s has no use for it" GK_SKIP_HINT, c->family->architecture);
+        return gk_store_blame(&c->store, part->stored, GK_ERR_UNSUPPORTED, err);
     }
     return GK_OK;
+}
+
+static void drop_unwanted_output(gk_checkpoint *c)
+{
+    gk_transform *t = gk_transform_find(c, OUTPUT);
+    if (!t || t->tensor.n_dims > 0)
+        return;
+    gk_import_warn(c, "'%.200s' is left out, since llama.cpp's %s uses the embedding in its place",
+                   t->parts[0].stored->name, c->family->architecture);
+    free((char *)t->tensor.name);
+    free(t->parts);
+    *t = c->transforms[--c->n_transforms];
 }
 
 /* The order of the files, so that the check for a download that ends in zeros sees their ends. What would not be
@@ -217,10 +237,18 @@ static int compare_places(const void *a, const void *b)
 gk_status gk_import_shapes(gk_checkpoint *c, gk_error *err)
 {
     GK_TRY(count_tokens(c, err));
+    GK_TRY(count_outputs(c, err));
     c->hparams.rope_length = gk_hparam_or(&(gk_outline){.keys = c->header}, "rope.dimension_count", 0);
-    GK_TRY(walk(c, json_is_true(json_object_get(c->config, "tie_word_embeddings")), err));
+    /* An embedding model is often saved without its output matrix, which it never uses. */
+    const bool is_embedder = c->pooling != GK_POOLING_NONE && c->pooling != GK_POOLING_RANK;
+    GK_TRY(walk(c, json_is_true(gk_config_get(&c->config, "tie_word_embeddings")) || is_embedder, err));
+    return refuse_unwanted(c, err);
+}
+
+gk_status gk_import_order(gk_checkpoint *c, gk_error *err)
+{
+    drop_unwanted_output(c);
     gk_names_free(&c->positions);
-    GK_TRY(remove_unwanted(c, err));
     qsort(c->transforms, c->n_transforms, sizeof *c->transforms, compare_places);
     for (size_t i = 0; i < c->n_transforms; i++) {
         c->transforms[i].tensor.index = i;

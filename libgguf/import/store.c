@@ -5,6 +5,7 @@
 #include "libgguf/documents/json.h"
 #include "libgguf/error.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +26,8 @@ static const struct {
     {"pytorch_model.bin.index.json", GK_PICKLE_ADVICE},
     {"consolidated.00.pth", GK_PICKLE_ADVICE},
     {"consolidated.safetensors", "this is Mistral's own format; fetch the " SINGLE " files of the same model"},
+    {"quantize_config.json", "the checkpoint is quantized already, by GPTQ; " GK_ORIGINAL_ADVICE},
+    {"weights.npz", "this is MLX's own format; start from the original model"},
 };
 
 /* Leaves `file` closed if there is no such file, or it fails. */
@@ -76,7 +79,7 @@ static gk_status add_file(gk_store *store, const gk_folder *folder, const char *
 
 /* This judges the name alone, since the files in Hugging Face's cache are links that lead out of their folder. The
  * characters refused are those that would mean more in a URL, or on Windows. */
-static bool stays_inside(gk_string name)
+bool gk_path_stays_inside(gk_string name)
 {
     if (name.length == 0 || name.data[0] == '/' || strcspn(name.data, "\\:?#%") != name.length)
         return false;
@@ -104,7 +107,7 @@ static gk_status list_files(json_t *map, const char **names, size_t *count, gk_e
         const gk_string name = gk_json_text(file);
         if (!name.data)
             return gk_fail(err, GK_ERR_FORMAT, "tensor '%.200s': its file is not a string", tensor);
-        if (!stays_inside(name))
+        if (!gk_path_stays_inside(name))
             return gk_fail(err, GK_ERR_FORMAT, "tensor '%.200s': '%.200s' points outside the checkpoint's folder",
                            tensor, name.data);
         if (bsearch(&name.data, names, *count, sizeof *names, compare_names))
@@ -159,7 +162,7 @@ static gk_status fail_no_weights(const gk_folder *folder, gk_error *err)
 
 gk_status gk_store_open(gk_store *store, gk_folder *folder, gk_error *err)
 {
-    if (!(store->files = calloc(MAX_FILES, sizeof *store->files)))
+    if (!(store->files = calloc(MAX_FILES + 1, sizeof *store->files)))
         return gk_fail_memory(err);
     bool found = false;
     gk_error cause = {0};
@@ -183,6 +186,20 @@ gk_status gk_store_open(gk_store *store, gk_folder *folder, gk_error *err)
     free(names);
     json_decref(index);
     return status;
+}
+
+gk_status gk_store_add_folder(gk_store *store, const gk_folder *folder, const char *path, gk_error *err)
+{
+    char name[256];
+    snprintf(name, sizeof name, "%s/" SINGLE, path);
+    bool found;
+    GK_TRY(add_file(store, folder, name, &found, err));
+    if (found)
+        return GK_OK;
+    gk_fail(err, GK_ERR_FORMAT,
+            "the file is missing; if the module's weights are in a pickle file, load the model with "
+            "sentence-transformers and call save(), which writes safetensors");
+    return gk_folder_blame(folder, name, GK_ERR_FORMAT, err);
 }
 
 void gk_store_close(gk_store *store)

@@ -22,6 +22,8 @@ typedef struct gk_stored {
     const struct gk_stored *scales;
     uint64_t block_rows, block_columns;
     bool is_scales;
+
+    bool is_rotated; /* by a Hadamard matrix */
 } gk_stored;
 
 /* All zeros is an empty store. */
@@ -37,6 +39,12 @@ typedef struct gk_store {
 gk_status gk_store_open(gk_store *store, gk_folder *folder, gk_error *err);
 void gk_store_close(gk_store *store);
 
+/* Adds the model.safetensors of the folder `path`, which is inside the checkpoint's. It may be called once. */
+gk_status gk_store_add_folder(gk_store *store, const gk_folder *folder, const char *path, gk_error *err);
+
+/* Whether a name that one of the checkpoint's files gives leads to somewhere inside its folder. */
+bool gk_path_stays_inside(gk_string name);
+
 /* NULL if there is none. */
 gk_stored *gk_store_find(const gk_store *store, const char *name);
 
@@ -49,6 +57,9 @@ gk_status gk_store_blame(const gk_store *store, const gk_stored *tensor, gk_stat
 
 /* safetensors.c: adds the tensors of the last file. A message leaves the path to the caller. */
 gk_status gk_safetensors_read(gk_store *store, gk_error *err);
+
+/* What to do with a checkpoint that is quantized already. */
+#define GK_ORIGINAL_ADVICE "only floats and FP8 can be read, so start from the original model"
 
 /* What to do with a checkpoint that torch.save() wrote. */
 #define GK_PICKLE_ADVICE                                                                                               \

@@ -13,7 +13,6 @@
 #define EXTENSION ".jinja"
 
 enum {
-    MOST_TEMPLATES = 64,
     MOST_NAME_BYTES = 64
 };
 
@@ -21,7 +20,7 @@ typedef struct templates {
     const gk_tokenizer_job *job;
     bool any;
     size_t n_named;
-    char names[MOST_TEMPLATES][MOST_NAME_BYTES + 1];
+    char names[GK_MAX_TEMPLATES][MOST_NAME_BYTES + 1];
 } templates;
 
 static gk_status add(templates *all, const char *file, gk_string name, gk_string text)
@@ -29,9 +28,9 @@ static gk_status add(templates *all, const char *file, gk_string name, gk_string
     const gk_tokenizer_job *job = all->job;
     if (name.length == 0 || !text.data)
         return gk_tokenizer_fail(job, GK_ERR_FORMAT, file, "a chat template lacks its name or its text");
-    if (name.length > MOST_NAME_BYTES || all->n_named == MOST_TEMPLATES)
+    if (name.length > MOST_NAME_BYTES || all->n_named == GK_MAX_TEMPLATES)
         return gk_tokenizer_fail(job, GK_ERR_UNSUPPORTED, file,
-                                 "past the limit of %d chat templates, with names of %d bytes", MOST_TEMPLATES,
+                                 "past the limit of %d chat templates, with names of %d bytes", GK_MAX_TEMPLATES,
                                  MOST_NAME_BYTES);
     all->any = true;
     char key[sizeof KEY + 1 + MOST_NAME_BYTES] = KEY;
@@ -141,7 +140,7 @@ gk_status gk_tokenizer_write_templates(const gk_tokenizer_job *job)
         GK_TRY(add_processors(&all));
     if (all.n_named == 0)
         return GK_OK;
-    gk_string names[MOST_TEMPLATES];
+    gk_string names[GK_MAX_TEMPLATES];
     for (size_t i = 0; i < all.n_named; i++)
         names[i] = gk_text_of(all.names[i]);
     return gk_writer_set(job->writer, KEY "s", GK_VALUE_ARRAY, &(gk_list){GK_VALUE_STRING, all.n_named, names},

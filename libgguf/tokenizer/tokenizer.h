@@ -4,6 +4,10 @@
 
 #include "libgguf/documents/folder.h"
 
+enum {
+    GK_MAX_TEMPLATES = 64 /* chat templates with names */
+};
+
 typedef struct gk_tokenizer_request {
     gk_folder *folder;
     const json_t *config;      /* all of config.json, with its text_config if it has one */

@@ -69,6 +69,7 @@ gk_status gk_checkpoint_open(const char *folder, const gk_checkpoint_options *op
                                        .pre_tokenizer = ours.pre_tokenizer,
                                        .settings = ours.settings,
                                        .skipped = ours.skipped_tensors,
+                                       .skipped_files = ours.skipped_files,
                                        .warn = ours.warn,
                                        .context = ours.context};
     const gk_status status = gk_checkpoint_describe(&c->checkpoint, folder, &request, err);

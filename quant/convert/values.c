@@ -3,6 +3,7 @@
 #include "quant/convert/transforms.h"
 #include "quant/formats.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -81,6 +82,16 @@ static gk_status read_part(const gk_store *store, const gk_transform *t, const g
     return status;
 }
 
+static gk_status check_cache_scale(const gk_store *store, const gk_transform *t, const char *bytes, gk_error *err)
+{
+    float scale;
+    memcpy(&scale, bytes, sizeof scale);
+    if (isnormal(scale))
+        return GK_OK;
+    gk_fail(err, GK_ERR_FORMAT, "it is %g, and llama.cpp divides what it caches by it" GK_SKIP_HINT, (double)scale);
+    return gk_store_blame(store, t->parts[0].stored, GK_ERR_FORMAT, err);
+}
+
 gk_status gk_read_values(const gk_store *store, const gk_transform *transform, uint64_t first, size_t n, char *out,
                          gk_error *err)
 {
@@ -96,5 +107,6 @@ gk_status gk_read_values(const gk_store *store, const gk_transform *transform, u
         GK_TRY(read_part(store, transform, part->stored, part->first + within, count,
                          out + done * gk_weight_bytes(transform), err));
     }
-    return GK_OK;
+    return n > 0 && (transform->row->flags & GK_NAME_CACHE_SCALE) ? check_cache_scale(store, transform, out, err)
+                                                                  : GK_OK;
 }

@@ -14,6 +14,7 @@ import numpy as np
 
 from .checkpoints import CONFIGS, DTYPES, INDEX, config_of, shapes_of
 from .container import Array, Gguf, Kind, Tensor
+from .embedders import hadamard_manifest
 from .families import VARIANTS, make_family
 from .models import Llama, make_imatrix, make_model, pack_dat
 from .tokenizer_files import CHAT_TEMPLATE, KINDS, write_tokenizer
@@ -112,6 +113,12 @@ def _safetensors() -> Seeds:
     yield _checkpoint(small("phi3", rope_scaling=factors, **original))
     yield _checkpoint(small("gemma3_text", layer_types=["sliding_attention"]), outer="gemma3")
     yield _checkpoint(small("llama", quantization_config={"quant_method": "fp8", "weight_block_size": [16, 16]}))
+    kinds = ("Transformer", ""), ("Pooling", "p"), ("Normalize", "n")
+    modules = [{"type": f"sentence_transformers.models.{kind}", "path": path} for kind, path in kinds]
+    embedder = _file("modules.json", modules) + _file("p/config.json", {"pooling_mode": "mean"})
+    yield _checkpoint(small("qwen3", is_causal=False)) + embedder
+    rotations = hadamard_manifest(["model.embed_tokens.weight", "lm_head.weight"], 32, {"64": [1, -1] * 32})
+    yield _checkpoint(small("llama")) + _file("hadamard_packing.json", rotations)
 
 
 def _tokenizer() -> Seeds:

@@ -1,5 +1,5 @@
-"""Makes checkpoints with transformers, and records the logits that it computes from them. It runs under PyTorch's
-Python, as `python under_torch.py JOBS.json`, and does all the jobs at once, since importing takes long."""
+"""Makes checkpoints with transformers, and records the logits and last hidden states that it computes. It runs under
+PyTorch's Python, as `python under_torch.py JOBS.json`, and does all the jobs at once, since importing is slow."""
 
 import importlib
 import json
@@ -22,8 +22,9 @@ def make(job: dict[str, Any]) -> None:
         is_norm = weights.dim() == 1 and name.endswith("weight")
         weights.copy_(torch.randn_like(weights) * (0.3 if is_norm else 0.125) + (weights if is_norm else 0))
     model.save_pretrained(folder, max_shard_size="200KB", save_original_format=not job["stacked"])
-    logits = model(torch.tensor([job["tokens"]])).logits[0]
-    (folder / "logits.f32").write_bytes(logits.numpy().tobytes())
+    results = model(torch.tensor([job["tokens"]]), output_hidden_states=True)
+    (folder / "logits.f32").write_bytes(results.logits[0].numpy().tobytes())
+    (folder / "hidden.f32").write_bytes(results.hidden_states[-1][0].numpy().tobytes())
 
 
 if __name__ == "__main__":

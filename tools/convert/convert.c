@@ -14,6 +14,7 @@ static const cli_option options[] = {
     {"--pre-tokenizer", "NAME", "llama.cpp's name for how the tokenizer splits text", false},
     {"--set-config", "KEY=VALUE", "read config.json as if it had this JSON value; KEY may hold dots", true},
     {"--skip-tensor", "REGEX", "leave out the checkpoint's tensors that match", true},
+    {"--skip-file", "NAME", "do without a file such as adapter_config.json or modules.json", true},
     CLI_QUANTIZE_OPTIONS,
     {0},
 };
@@ -54,16 +55,20 @@ static gk_status open_checkpoint(cli_job *job, gk_model **out, gk_error *err)
 {
     const char **settings = list_values(job->args, "--set-config");
     const char **skipped = list_values(job->args, "--skip-tensor");
+    const char **files = list_values(job->args, "--skip-file");
     const gk_checkpoint_options how = {.size = sizeof how,
                                        .transport = cli_transport(),
                                        .architecture = cli_value(job->args, "--architecture"),
                                        .pre_tokenizer = cli_value(job->args, "--pre-tokenizer"),
                                        .settings = settings,
                                        .skipped_tensors = skipped,
+                                       .skipped_files = files,
                                        .warn = warn};
-    const gk_status status = settings && skipped ? gk_checkpoint_open(job->input, &how, out, err) : gk_fail_memory(err);
+    const gk_status status =
+        settings && skipped && files ? gk_checkpoint_open(job->input, &how, out, err) : gk_fail_memory(err);
     free(settings);
     free(skipped);
+    free(files);
     if (status == GK_OK && !job->plan.type && !cli_has_target(job->args))
         job->plan.type = gk_checkpoint_precision(*out);
     return status;

@@ -32,6 +32,9 @@ typedef struct gk_checkpoint_options {
     /* Hears, before gk_checkpoint_open() returns, of what the model leaves out or llama.cpp computes otherwise. */
     void (*warn)(void *context, const char *message);
     void *context;
+
+    /* Files to do without, such as "adapter_config.json" beside weights that are merged already, or "modules.json". */
+    const char *const *skipped_files;
 } gk_checkpoint_options;
 
 /* Reads and checks the configuration, the tokenizer and the tables of tensors, but no weight. `options` may be NULL,
