@@ -126,7 +126,7 @@ def test_offline_only_a_note_proves_that_a_file_does_not_exist(ggufkit, hub, sna
     notes.mkdir(parents=True)
     for name in re.findall(r"\w+\.j(?:son|inja)", warning):
         (notes / name).touch()
-    assert "warning" not in convert()
+    assert "looked for" not in convert()
 
     for name in "model-00002-of-00002.safetensors", "config.json":
         (snapshot / name).unlink()
@@ -134,11 +134,11 @@ def test_offline_only_a_note_proves_that_a_file_does_not_exist(ggufkit, hub, sna
     assert not hub.log
 
 
-def test_a_hub_that_is_down_points_to_the_cache(ggufkit, hub, snapshot, tmp_path):
-    for name, code, helps in ("Tiny", 503, True), ("Other", 503, False), ("Tiny", 401, False):
+def test_the_cache_stands_in_for_a_hub_that_is_down(ggufkit, hub, snapshot, tmp_path):
+    for name, code, status in ("Other", 503, 2), ("Tiny", 401, 2), ("Tiny", 503, 0):
         hub.script = lambda request, code=code: Reply(code, headers={"Retry-After": "0"})
-        said = ggufkit("convert", f"hf://owner/{name}", tmp_path / "out.gguf", env=hub.env(), status=2).stderr
-        assert (f"HTTP {code}" in said, "HF_HUB_OFFLINE=1" in said) == (True, helps)
+        said = ggufkit("convert", f"hf://owner/{name}", tmp_path / "out.gguf", env=hub.env(), status=status).stderr
+        assert (f"HTTP {code}" in said, "may be out of date" in said) == (True, status == 0)
 
 
 # ---- Real ----
