@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tokenizers import Tokenizer
 
+from .checkpoints import make_checkpoint, save
 from .tokenizer_files import write_json
 
 IDENTITY = "torch.nn.modules.linear.Identity"
@@ -46,3 +48,16 @@ def hadamard_manifest(names: list[str], block: int, signs: dict[str, list[int]] 
             {"name": name, "axis": -1} | ({"role": "inverse-after-lookup"} if "embed" in name else {}) for name in names
         ],
     }
+
+
+def write_examples(root: Path) -> None:
+    """Two small checkpoints, `embedder` and `Qwen3-Reranker`, that between them have every kind of optional file."""
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    scaling = {"rope_type": "linear", "factor": 2, "novel": 1}
+    folder = make_checkpoint("qwen3", "BF16", is_causal=False, novel=1, rope_scaling=scaling, **sizes).write(
+        root / "embedder"
+    )
+    write_modules(folder, ("Pooling", {"pooling_mode": "mean"}), ("Dense", {"activation_function": IDENTITY}))
+    save(folder / "2_Dense/model.safetensors", {"linear.weight": np.ones((8, 32), np.float32)})
+    write_json(folder / "hadamard_packing.json", hadamard_manifest(["lm_head.weight"], 32, {"32": [1, -1] * 16}))
+    add_answers(make_checkpoint("qwen3", "BF16", **sizes).write(root / "Qwen3-Reranker"))
