@@ -1,4 +1,5 @@
 /* A plan's outputs, and the layout of their files. */
+#include "libgguf/arch/rules.h"
 #include "libgguf/container.h"
 #include "libgguf/keys.h"
 #include "libgguf/writer.h"
@@ -101,10 +102,11 @@ gk_status gk_plan_declare(const gk_plan *plan, size_t file, gk_writer **writer, 
     const gk_span span = gk_plan_tensors_of(plan, file);
     for (size_t i = span.first; i < span.end; i++) {
         const gk_planned_tensor *tensor = &output->tensors[i];
-        const gk_tensor *source = tensor->source;
-        GK_TRY(gk_writer_add_tensor(*writer, tensor->name, tensor->type, source->n_dims, source->shape, err));
+        const gk_shape shape = gk_tensor_shape(tensor->source);
+        GK_TRY(gk_writer_add_tensor(*writer, tensor->name, tensor->type, shape.n_dims, shape.lengths, err));
     }
-    if (!plan->rewrite) /* which copies what its input has, and judges each change as it is made */
+    /* A rewrite copies what its input has, and judges each change as it is made. */
+    if (!plan->rewrite && gk_model_is_for_llama_cpp(plan->model))
         GK_TRY(gk_writer_check_loadable(*writer, err));
     return gk_writer_layout(*writer, NULL, err);
 }

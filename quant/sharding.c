@@ -34,7 +34,7 @@ static uint64_t padded_sum(const gk_plan *plan, uint64_t a, uint64_t b)
 
 static shard with_tensor(const gk_plan *plan, shard s, const gk_planned_tensor *tensor)
 {
-    s.header_bytes += gk_tensor_entry_bytes(tensor->name, tensor->source->n_dims);
+    s.header_bytes += gk_tensor_entry_bytes(tensor->name, gk_tensor_shape(tensor->source).n_dims);
     s.data_bytes = padded_sum(plan, s.data_bytes, gk_bytes_of(tensor->type, tensor->source->n_weights));
     s.n_tensors++;
     return s;
