@@ -9,77 +9,116 @@
 
 #define LAYER_PREFIX "blk."
 
-typedef enum match {
-    WHOLE,
-    PART
-} match;
-
 /* The first row that matches wins. The rows follow llama.cpp's tensor_allows_quantization() and
  * tensor_get_category(), so that a mix means the same in both programs. */
 static const struct {
-    const char *text;
-    match match;
+    const char *part; /* as gk_name_has() takes it */
     gk_role role;
 } roles[] = {
-    {"_norm.weight", PART, GK_ROLE_NORM},
+    {"_norm.weight", GK_ROLE_NORM},
+    {"ple_norm_", GK_ROLE_NORM}, /* llama-quantize quantizes these, and llama.cpp then aborts on them */
 
-    {"ffn_gate_inp.weight", PART, GK_ROLE_DELICATE}, /* the experts' router */
-    {"position_embd.weight", WHOLE, GK_ROLE_DELICATE},
-    {"token_types.weight", WHOLE, GK_ROLE_DELICATE},
-    {"attn_rel_b.weight", PART, GK_ROLE_DELICATE}, /* T5 */
+    {"ffn_gate_inp.weight", GK_ROLE_DELICATE}, /* the experts' router */
+    {"ffn_gate_tid2eid.weight", GK_ROLE_DELICATE},
+    {"^position_embd.weight$", GK_ROLE_DELICATE},
+    {"^token_types.weight$", GK_ROLE_DELICATE},
+    {"attn_rel_b.weight", GK_ROLE_DELICATE}, /* T5 */
+    {"engram_gate.weight", GK_ROLE_DELICATE},
+    {"indexer.k_proj.weight", GK_ROLE_DELICATE},
+    {"indexer.q_proj.weight", GK_ROLE_DELICATE},
     /* Gemma 3n */
-    {"altup", PART, GK_ROLE_DELICATE},
-    {"laurel", PART, GK_ROLE_DELICATE},
-    {"per_layer_model_proj", PART, GK_ROLE_DELICATE},
+    {"altup", GK_ROLE_DELICATE},
+    {"laurel", GK_ROLE_DELICATE},
+    {"per_layer_model_proj", GK_ROLE_DELICATE},
     /* Convolutions of state-space models */
-    {"ssm_conv1d", PART, GK_ROLE_DELICATE},
-    {"shortconv.conv.weight", PART, GK_ROLE_DELICATE},
+    {"ssm_conv1d", GK_ROLE_DELICATE},
+    {"shortconv.conv.weight", GK_ROLE_DELICATE},
     /* RWKV */
-    {"time_mix_first.weight", PART, GK_ROLE_DELICATE},
-    {"time_mix_w0.weight", PART, GK_ROLE_DELICATE},
-    {"time_mix_w1.weight", PART, GK_ROLE_DELICATE},
-    {"time_mix_w2.weight", PART, GK_ROLE_DELICATE},
-    {"time_mix_v0.weight", PART, GK_ROLE_DELICATE},
-    {"time_mix_v1.weight", PART, GK_ROLE_DELICATE},
-    {"time_mix_v2.weight", PART, GK_ROLE_DELICATE},
-    {"time_mix_a0.weight", PART, GK_ROLE_DELICATE},
-    {"time_mix_a1.weight", PART, GK_ROLE_DELICATE},
-    {"time_mix_a2.weight", PART, GK_ROLE_DELICATE},
-    {"time_mix_g1.weight", PART, GK_ROLE_DELICATE},
-    {"time_mix_g2.weight", PART, GK_ROLE_DELICATE},
-    {"time_mix_decay_w1.weight", PART, GK_ROLE_DELICATE},
-    {"time_mix_decay_w2.weight", PART, GK_ROLE_DELICATE},
-    {"time_mix_lerp_fused.weight", PART, GK_ROLE_DELICATE},
+    {"time_mix_first.weight", GK_ROLE_DELICATE},
+    {"time_mix_w0.weight", GK_ROLE_DELICATE},
+    {"time_mix_w1.weight", GK_ROLE_DELICATE},
+    {"time_mix_w2.weight", GK_ROLE_DELICATE},
+    {"time_mix_v0.weight", GK_ROLE_DELICATE},
+    {"time_mix_v1.weight", GK_ROLE_DELICATE},
+    {"time_mix_v2.weight", GK_ROLE_DELICATE},
+    {"time_mix_a0.weight", GK_ROLE_DELICATE},
+    {"time_mix_a1.weight", GK_ROLE_DELICATE},
+    {"time_mix_a2.weight", GK_ROLE_DELICATE},
+    {"time_mix_g1.weight", GK_ROLE_DELICATE},
+    {"time_mix_g2.weight", GK_ROLE_DELICATE},
+    {"time_mix_decay_w1.weight", GK_ROLE_DELICATE},
+    {"time_mix_decay_w2.weight", GK_ROLE_DELICATE},
+    {"time_mix_lerp_fused.weight", GK_ROLE_DELICATE},
     /* Vision encoders */
-    {".position_embd", PART, GK_ROLE_DELICATE},
-    {".patch_embd", PART, GK_ROLE_DELICATE},
-    {".patch_merger", PART, GK_ROLE_DELICATE},
-    {".rel_pos", PART, GK_ROLE_DELICATE},
-    {"sam.pos_embd", PART, GK_ROLE_DELICATE},
-    {"sam.neck.", PART, GK_ROLE_DELICATE},
-    {"sam.net_", PART, GK_ROLE_DELICATE},
+    {".position_embd", GK_ROLE_DELICATE},
+    {".patch_embd", GK_ROLE_DELICATE},
+    {".patch_merger", GK_ROLE_DELICATE},
+    {".rel_pos", GK_ROLE_DELICATE},
+    {"sam.pos_embd", GK_ROLE_DELICATE},
+    {"sam.neck.", GK_ROLE_DELICATE},
+    {"sam.net_", GK_ROLE_DELICATE},
+    {"conv2d_spatial.weight", GK_ROLE_DELICATE},
+    /* Audio encoders and codecs */
+    {"conv_dw", GK_ROLE_DELICATE},
+    {"^a.conv1d.", GK_ROLE_DELICATE},
+    {"^a.gen.wav.quant.", GK_ROLE_DELICATE},
+    {"a.rvq.codebook", GK_ROLE_DELICATE},
+    {"mm.a.code_embd", GK_ROLE_DELICATE},
 
-    {"output.weight", WHOLE, GK_ROLE_OUTPUT},
-    {"token_embd.weight", WHOLE, GK_ROLE_TOKEN_EMBEDDING},
-    {"per_layer_token_embd.weight", WHOLE, GK_ROLE_TOKEN_EMBEDDING},
-    {"attn_qkv.weight", PART, GK_ROLE_ATTN_V},
-    {"attn_kv_b.weight", PART, GK_ROLE_ATTN_V},
-    {"attn_v.weight", PART, GK_ROLE_ATTN_V},
-    {"attn_k.weight", PART, GK_ROLE_ATTN_K},
-    {"attn_q.weight", PART, GK_ROLE_ATTN_Q},
-    {"attn_output.weight", PART, GK_ROLE_ATTN_OUTPUT},
-    {"ffn_up", PART, GK_ROLE_FFN_UP},
-    {"ffn_gate", PART, GK_ROLE_FFN_GATE},
-    {"ffn_down", PART, GK_ROLE_FFN_DOWN},
+    {"^output.weight$", GK_ROLE_OUTPUT},
+    {"^token_embd.weight$", GK_ROLE_TOKEN_EMBEDDING},
+    {"^" GK_PER_LAYER_EMBEDDING "$", GK_ROLE_TOKEN_EMBEDDING},
+    {"attn_qkv_gate.weight", GK_ROLE_ATTN_V},
+    {"attn_qkv.weight", GK_ROLE_ATTN_V},
+    {"attn_kv_b.weight", GK_ROLE_ATTN_V},
+    {"attn_v.weight", GK_ROLE_ATTN_V},
+    {"attn_k.weight", GK_ROLE_ATTN_K},
+    {"attn_q.weight", GK_ROLE_ATTN_Q},
+    {"attn_output.weight", GK_ROLE_ATTN_OUTPUT},
+    {"ffn_up", GK_ROLE_FFN_UP},
+    {"ffn_gate", GK_ROLE_FFN_GATE},
+    {"ffn_down", GK_ROLE_FFN_DOWN},
 };
+
+/* The weights of a layer that every architecture which has them multiplies by. */
+static const char *const usual_matrices[] = {
+    "attn_q",        "attn_k",       "attn_v",           "attn_qkv",       "attn_qkv_gate",  "attn_kv_b",
+    "attn_output",   "ffn_up",       "ffn_gate",         "ffn_down",       "ffn_up_exps",    "ffn_gate_exps",
+    "ffn_down_exps", "ffn_up_shexp", "ffn_gate_up_exps", "ffn_gate_shexp", "ffn_down_shexp",
+};
+
+bool gk_name_has(const char *name, const char *part)
+{
+    if (*part != '^')
+        return strstr(name, part) != NULL;
+    const size_t length = strcspn(++part, "$");
+    return strncmp(name, part, length) == 0 && !(part[length] && name[length]);
+}
 
 gk_role gk_role_of(const char *name)
 {
     for (size_t i = 0; i < GK_COUNT_OF(roles); i++) {
-        if (roles[i].match == WHOLE ? strcmp(name, roles[i].text) == 0 : strstr(name, roles[i].text) != NULL)
+        if (gk_name_has(name, roles[i].part))
             return roles[i].role;
     }
     return GK_ROLE_OTHER;
+}
+
+bool gk_role_is_certain(const char *name)
+{
+    const char *stem = gk_name_in_layer(name);
+    for (size_t i = 0; i < GK_COUNT_OF(usual_matrices); i++) {
+        const size_t length = strlen(usual_matrices[i]);
+        if (strncmp(stem, usual_matrices[i], length) == 0 && strcmp(stem + length, ".weight") == 0)
+            return true;
+    }
+    const gk_role role = gk_role_of(name);
+    return role == GK_ROLE_TOKEN_EMBEDDING || role == GK_ROLE_OUTPUT;
+}
+
+bool gk_is_experts(const char *name)
+{
+    return strstr(name, "_exps.") || strstr(name, "_chexps.");
 }
 
 bool gk_is_weight(const char *name)

@@ -23,7 +23,19 @@ typedef enum gk_role {
     GK_ROLE_COUNT,
 } gk_role;
 
+#define GK_PER_LAYER_EMBEDDING "per_layer_token_embd.weight"
+
+/* Whether the name holds `part` anywhere, starts with a "^part", or is all of a "^part$". */
+bool gk_name_has(const char *name, const char *part);
+
+/* As llama.cpp does, this goes by a part of the name: "hc_ffn_up.weight" is taken for an up projection. */
 gk_role gk_role_of(const char *name);
+
+/* Whether the whole name is that of an embedding or a usual matrix, which any architecture may have quantized. */
+bool gk_role_is_certain(const char *name);
+
+/* Whether it is a stack of experts' matrices. */
+bool gk_is_experts(const char *name);
 
 /* False for biases, scales and other tensors that lie beside a weight. */
 bool gk_is_weight(const char *name);

@@ -1,6 +1,7 @@
 public_headers += files('include/ggufkit/quantize.h', 'include/ggufkit/rewrite.h')
 
 lib_sources += files(
+  'architectures.c',
   'backend.c',
   'blas.c',
   'decode.c',

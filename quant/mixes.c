@@ -118,8 +118,8 @@ enum {
     EIGHT_EXPERTS = 1 << 5,
     GROUPED_QUERY = 1 << 6, /* at least four heads to a KV head */
     SIZE_70B = 1 << 7,
-    /* The tensor's shape */
-    STACKED = 1 << 8, /* it holds several matrices */
+    /* The tensor itself */
+    EXPERTS = 1 << 8,
     ROWS_OF_256 = 1 << 9,
     /* The tensor's place among those of its role */
     FIRST_TWO = 1 << 10,
@@ -129,6 +129,8 @@ enum {
     FIRST_EIGHTH_SEEN = 1 << 14, /* the same, but shared experts count as layers too */
     MIDDLE = 1 << 15,            /* neither the first eighth nor the last */
     FAVOURED = 1 << 16,          /* the first and last eighths, and every third between */
+    /* Its architecture's exceptions */
+    PROMOTED = 1 << 17,
 };
 
 /* The first rule that applies wins. */
@@ -138,7 +140,8 @@ static const struct {
     uint64_t mixes;
     gk_type type;
 } rules[] = {
-    {ANY_ROLE, STACKED, IN(MXFP4_MOE), GK_TYPE_MXFP4},
+    {ANY_ROLE, PROMOTED, IN_QUANTIZED, GK_TYPE_Q8_0},
+    {ANY_ROLE, EXPERTS, IN(MXFP4_MOE), GK_TYPE_MXFP4},
     {ANY_ROLE, ALWAYS, IN(MXFP4_MOE), GK_TYPE_Q8_0},
 
     {GK_ROLE_OUTPUT, FALCON, IN_QUANTIZED, GK_TYPE_Q8_0},
@@ -210,15 +213,6 @@ static const struct {
     {GK_ROLE_FFN_DOWN, IMATRIX | FIRST_EIGHTH, IN(Q5_0), GK_TYPE_Q5_1},
 };
 
-/* The models that llama.cpp calls 70B */
-static const struct {
-    const char *architecture;
-    uint32_t n_layers;
-    bool only_if_heads_share; /* Llama 65B has as many layers */
-} models_70b[] = {
-    {"llama", 80, true}, {"qwen2", 80, false}, {"deci", 80, false}, {"olmo", 80, false}, {"jais2", 68, false},
-};
-
 /* What stands in for a type whose block does not divide the rows (F16 fits whatever remains), and whether
  * llama-quantize refuses to make the type without importance. */
 typedef struct demands {
@@ -287,6 +281,23 @@ bool gk_is_tied(const gk_model *model)
     return !gk_model_find_tensor(model, "output.weight");
 }
 
+/* The rules count a layer once for each time that it runs, and Granite Switch's router as one more. */
+static int64_t depth_of(const gk_model *model, const gk_edits *edits, int64_t n_layers)
+{
+    const gk_value *architecture = gk_model_find_value(model, GK_KEY_ARCHITECTURE);
+    int64_t n_repeated = 0;
+    int64_t n_passes = 1;
+    if (gk_value_is(architecture, "nanbeige")) {
+        n_repeated = n_layers;
+        n_passes = count_of(model, edits, "num_loops", 1);
+    } else if (gk_value_is(architecture, "inkling2_loop")) {
+        n_repeated = (int64_t)count_of(model, edits, "loop.end", 0) - count_of(model, edits, "loop.start", 0);
+        n_passes = count_of(model, edits, "loop.count", 1);
+    }
+    const bool loops = n_repeated > 0 && n_passes > 1 && n_passes <= UINT16_MAX;
+    return n_layers + (loops ? n_repeated * (n_passes - 1) : 0) + gk_value_is(architecture, "graniteswitch");
+}
+
 gk_mixer gk_mixer_start(const gk_mix *mix, const gk_model *model, const gk_edits *edits, bool has_imatrix)
 {
     const gk_value *architecture = gk_model_find_value(model, GK_KEY_ARCHITECTURE);
@@ -294,18 +305,19 @@ gk_mixer gk_mixer_start(const gk_mix *mix, const gk_model *model, const gk_edits
     const uint32_t n_experts = count_of(model, edits, "expert_count", 0);
     const uint32_t n_heads = count_of(model, edits, "attention.head_count", 0);
     const uint32_t n_kv_heads = count_of(model, edits, "attention.head_count_kv", n_heads);
-    gk_mixer mixer = {.mix = mix, .tied = gk_is_tied(model), .has_experts = n_experts > 1, .n_layers = n_layers};
+    gk_mixer mixer = {.mix = mix,
+                      .exceptions = gk_exceptions_of(model),
+                      .tied = gk_is_tied(model),
+                      .has_experts = n_experts > 1,
+                      .n_layers = depth_of(model, edits, n_layers)};
 
     mixer.facts |= gk_value_is(architecture, "falcon") ? FALCON : NOT_FALCON;
     mixer.facts |= has_imatrix ? IMATRIX : NO_IMATRIX;
     mixer.facts |= n_experts >= 4 ? MANY_EXPERTS : 0;
     mixer.facts |= n_experts == 8 ? EIGHT_EXPERTS : 0;
     mixer.facts |= n_kv_heads > 0 && n_heads / n_kv_heads >= 4 ? GROUPED_QUERY : 0;
-    for (size_t i = 0; i < GK_COUNT_OF(models_70b); i++) {
-        if (gk_value_is(architecture, models_70b[i].architecture) && n_layers == models_70b[i].n_layers &&
-            (!models_70b[i].only_if_heads_share || n_heads != n_kv_heads))
-            mixer.facts |= SIZE_70B;
-    }
+    const bool is_65b = mixer.exceptions->has_65b && n_heads == n_kv_heads;
+    mixer.facts |= n_layers > 0 && n_layers == mixer.exceptions->layers_of_70b && !is_65b ? SIZE_70B : 0;
     return mixer;
 }
 
@@ -338,7 +350,8 @@ gk_type gk_mixer_next(gk_mixer *mixer, const char *name, const uint64_t shape[GK
     unsigned facts = mixer->facts | place_conditions(by_name ? gk_layer_of(name) : seen,
                                                      role == GK_ROLE_ATTN_V ? mixer->n_value_tensors : n_layers);
     facts |= seen < n_layers / 8 ? FIRST_EIGHTH_SEEN : 0;
-    facts |= shape[2] > 1 ? STACKED : 0;
+    facts |= gk_is_experts(name) ? EXPERTS : 0;
+    facts |= gk_is_listed(mixer->exceptions->promoted, name) ? PROMOTED : 0;
     facts |= shape[0] % 256 == 0 ? ROWS_OF_256 : 0;
 
     for (size_t i = 0; i < GK_COUNT_OF(rules); i++) {

@@ -3,6 +3,7 @@
 #define GK_QUANT_MIXES_H
 
 #include "libgguf/roles.h"
+#include "quant/architectures.h"
 #include "quant/edits.h"
 
 #include <ggufkit/gguf.h>
@@ -35,6 +36,7 @@ bool gk_is_tied(const gk_model *model);
  * the calls to gk_mixer_next() matters. */
 typedef struct gk_mixer {
     const gk_mix *mix;
+    const gk_exceptions *exceptions;
     unsigned facts; /* the rules' conditions that hold for the whole model */
     bool tied;
     bool has_experts;

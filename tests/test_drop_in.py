@@ -90,6 +90,12 @@ def test_documented_exceptions(drop_in, here):
     assert gguf.GGUFReader(output).fields["quantize.imatrix.file"].contents() == "imatrix.gguf"
 
 
+def test_a_limit_on_memory_changes_nothing(drop_in, here):
+    drop_in("small.gguf", "plain.gguf", "Q8_0", cwd=here)
+    assert drop_in("--max-buffer-size", 64, "small.gguf", "limited.gguf", "Q8_0", cwd=here).stderr == ""
+    assert (here / "limited.gguf").read_bytes() == (here / "plain.gguf").read_bytes()
+
+
 def test_what_the_peer_passes_over_is_a_warning(drop_in, here):
     options = ["--tensor-type", "nothing=q8_0", "--prune-layers", 99, "--include-weights", "attn"]
     warnings = drop_in(*options, "--dry-run", "small.gguf", "IQ2_M", cwd=here).stderr
@@ -114,6 +120,7 @@ def test_dry_run_writes_nothing_and_needs_no_folder(drop_in, here):
         ("small.gguf Q4_0 1 2", "unexpected argument"),
         ("small.gguf small.gguf Q4_0", "same file"),
         ("small.gguf IQ2_M", "--imatrix"),
+        ("--max-buffer-size 0 small.gguf Q4_0", "--max-buffer-size"),
         ("--force small.gguf Q4_0", "see 'llama-quantize --help'"),
     ],
 )

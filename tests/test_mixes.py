@@ -5,12 +5,13 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import gguf
 import numpy as np
 import pytest
 
 from support.container import F16, F32, Array, Gguf, Hole, Key, Kind, Tensor
-from support.models import Llama, make_imatrix, make_model
-from support.outputs import ALL_MIXES, MIXES, NEED_IMATRIX, refuses
+from support.models import Llama, make_imatrix, make_model, random_tensors
+from support.outputs import ALL_MIXES, MIXES, NEED_IMATRIX, refuses, types_in
 
 DENSE = Llama(layers=20, ffn=256)  # deep enough for a first sixteenth, and no multiple of eight
 GROUPED = replace(DENSE, group=4)
@@ -223,6 +224,154 @@ def test_requests_that_llama_quantize_ignores_or_aborts_on(ggufkit, tmp_path, mi
     assert dict(ours(ggufkit, model, mix, *options))["token_embd.weight"] == expected
 
 
+def types_of(ggufkit, tmp_path, architecture, names, *request):
+    """The types that a request gives to these F16 matrices of a two-layer model."""
+    source = outline(Llama(), architecture)
+    source.tensors += [blank(f"{name}.weight", 256, 8) for name in names]
+    types = dict(ours(ggufkit, source.write(tmp_path / "model.gguf"), *request))
+    return {name: types[f"{name}.weight"] for name in names}
+
+
+INDEXER = "blk.0.indexer.attn_q_b blk.0.indexer.attn_k blk.0.indexer.proj"
+INKLING = "blk.0.attn_k_conv blk.0.attn_q_clip output_res_query blk.0.attn_rel_bias blk.0.loop_msg_query"
+KEPT = {
+    "glm5-next": f"{INDEXER} blk.0.hc_attn_fn blk.0.indexer_compressor_gate blk.0.indexer_compressor_ape blk.0.ssm_f_a "
+    "blk.0.ssm_f_b blk.0.ssm_g_a blk.0.ssm_g_b blk.0.ssm_beta blk.0.attn_kv_a_mqa blk.0.attn_k_b blk.0.attn_v_b",
+    "inkling2": INKLING,
+    "inkling2_loop": INKLING,
+    "kimi-k31": INDEXER,
+    "limite": "blk.0.attn_gate blk.0.attn_ve_gate blk.0.mudd_up",
+    "metis16": "depth_mem_key cont_hidden stream_embd blk.0.attn_pass_lora_up blk.0.ffn_exp_embd blk.0.hc_ffn_mix",
+    "vllm-decision2": "decision.key",
+    "xing4_0": "blk.0.hc_ffn_fn",
+    "zaya1": "blk.0.ffn_router_fc1 blk.0.cca_conv_grp",
+}
+
+
+@pytest.mark.parametrize("architecture", KEPT)
+def test_tensors_that_one_architecture_keeps(ggufkit, tmp_path, architecture):
+    names = KEPT[architecture].split()
+    for request in ["Q4_K_M"], ["Q8_0", "--pure"], ["F32"], ["Q4_0", "--tensor-type", ".=q4_1"]:
+        assert types_of(ggufkit, tmp_path, architecture, names, *request) == dict.fromkeys(names, "F16"), request
+    assert types_of(ggufkit, tmp_path, "llama", names, "Q8_0") == dict.fromkeys(names, "Q8_0")
+
+
+def test_tensors_that_every_architecture_keeps(ggufkit, tmp_path):
+    kept = ["blk.0.engram_gate", "blk.0.indexer.k_proj", "blk.0.indexer.q_proj", "v.conv2d_spatial", "a.blk.0.conv_dw"]
+    kept += ["a.conv1d.0", "a.gen.wav.quant.in", "a.rvq.codebook", "mm.a.code_embd", "blk.0.ple_norm_key"]
+    near_misses = ["blk.0.engram_kv", "mm.a.conv1d.0", "blk.0.ple_key", "blk.0.cont_hidden", "blk.0.decision.key"]
+    expected = dict.fromkeys(kept, "F16") | dict.fromkeys(near_misses, "Q8_0")
+    for architecture in "llama", "metis16", "vllm-decision2", "clip":
+        assert types_of(ggufkit, tmp_path, architecture, expected, "Q8_0") == expected
+
+
+PROMOTED = {
+    "glm5-next": ["blk.0.attn_q_a", "blk.0.attn_q_b", "blk.1.nextn.eh_proj"],
+    "muse-spark": ["blk.0.ffn_latent_up", "blk.0.ffn_latent_down", "blk.0.attn_gate"],
+}
+
+
+@pytest.mark.parametrize("architecture", PROMOTED)
+@pytest.mark.parametrize(
+    ("request_", "expected"),
+    [("Q2_K", "Q8_0"), ("BF16", "BF16"), ("Q2_K --pure", "Q2_K"), ("Q2_K --tensor-type blk=q4_0", "Q4_0")],
+)
+def test_tensors_that_get_at_least_q8_0(ggufkit, tmp_path, architecture, request_, expected):
+    names = PROMOTED[architecture]
+    assert types_of(ggufkit, tmp_path, architecture, names, *request_.split()) == dict.fromkeys(names, expected)
+    assert set(types_of(ggufkit, tmp_path, "llama", names, "Q2_K").values()) == {"Q2_K"}
+
+
+@pytest.mark.parametrize(
+    ("architecture", "name", "expected"),
+    [("glm5-next", "ssm_f_a", {"F16"}), ("glm5-next", "attn_q_a", {"Q8_0", "F16"}), ("next-week", "gadget", {"F16"})],
+)
+def test_a_target_keeps_and_promotes_them_too(ggufkit, tmp_path, architecture, name, expected):
+    source = make_model(Llama(layers=1))
+    source.tensors += random_tensors([(f"blk.0.{name}.weight", (256, 256))], "F16", 1)
+
+    def chosen(architecture):
+        model = source.set("general.architecture", Kind.STRING, architecture).write(tmp_path / "model.gguf")
+        return dict(ours(ggufkit, model, "--target-bpw=4.5"))[f"blk.0.{name}.weight"]
+
+    assert chosen(architecture) in expected
+    assert chosen("llama") not in expected
+
+
+def test_a_fused_gate_counts_among_the_values(ggufkit, tmp_path):
+    source = outline(Llama(layers=8), "qwen35")
+    for layer in 0, 1, 2, 4, 5, 6:
+        source.tensor(f"blk.{layer}.attn_v.weight").name = f"blk.{layer}.attn_qkv_gate.weight"
+    types = ours(ggufkit, source.write(tmp_path / "model.gguf"), "Q4_K_M")
+    favoured = [name.removesuffix(".weight") for name, kind in types if "attn" in name and kind == "Q6_K"]
+    assert favoured == ["blk.0.attn_qkv_gate", "blk.3.attn_v", "blk.6.attn_qkv_gate", "blk.7.attn_v"]
+
+
+def test_only_experts_get_mxfp4(ggufkit, tmp_path):
+    stacks = {"attn_k_b": "Q8_0", "attn_output_a": "Q8_0", "ffn_up_exps": "MXFP4", "ffn_up_chexps": "MXFP4"}
+    source = outline(Llama(), "deepseek2", [(f"{name}.weight", 256, 8, 4) for name in stacks])
+    types = dict(ours(ggufkit, source.write(tmp_path / "model.gguf"), "MXFP4_MOE"))
+    assert {name: types[f"blk.0.{name}.weight"] for name in stacks} == stacks
+
+
+@pytest.mark.parametrize(
+    ("architecture", "counts", "favoured"),
+    [
+        ("llama", {}, [0, 3, 6, 7]),
+        ("nanbeige", {"num_loops": 2}, [0, 1, 4, 7]),
+        ("inkling2_loop", {"loop.start": 2, "loop.end": 6, "loop.count": 3}, [0, 1, 4, 7]),
+        ("graniteswitch", {"block_count": 7}, [0, 3, 6, 7]),
+    ],
+)
+def test_layers_that_run_again_count_again(ggufkit, tmp_path, architecture, counts, favoured):
+    model = outline(Llama(layers=8), architecture, **counts).write(tmp_path / "model.gguf")
+    types = dict(ours(ggufkit, model, "Q4_K_M"))
+    assert [layer for layer in range(8) if types[f"blk.{layer}.ffn_down.weight"] == "Q6_K"] == favoured
+
+
+def test_a_pattern_beats_the_embeddings_type_for_the_per_layer_table(ggufkit, tmp_path):
+    source = outline(Llama())
+    source.tensors.append(blank("per_layer_token_embd.weight", 256, 8))
+    model = source.write(tmp_path / "model.gguf")
+    for pattern, expected in ("embd=q5_0", "Q5_0"), ("attn_q=q5_0", "Q8_0"):
+        types = dict(ours(ggufkit, model, "Q4_K_M", "--token-embedding-type", "q8_0", "--tensor-type", pattern))
+        assert (types["token_embd.weight"], types["per_layer_token_embd.weight"]) == ("Q8_0", expected)
+
+
+def test_unknown_architecture_keeps_tensors_with_no_known_role(ggufkit, drop_in, tmp_path):
+    names = ["blk.0.gadget", "blk.0.hc_ffn_up", "blk.0.new.attn_k", "stream_table"]
+    for request in ["Q4_K_M"], ["Q8_0", "--pure"], ["BF16"]:
+        assert types_of(ggufkit, tmp_path, "next-week", names, *request) == dict.fromkeys(names, "F16")
+    named = types_of(ggufkit, tmp_path, "next-week", names, "Q4_0", "--tensor-type", "gadget=q8_0")
+    assert named == dict.fromkeys(names, "F16") | {"blk.0.gadget": "Q8_0"}
+
+    args = [tmp_path / "model.gguf", tmp_path / "out.gguf"]
+    (warning,) = ggufkit.json("quantize", *args, "Q8_0", "--dry-run", "--no-check")["warnings"]
+    assert all(words in warning for words in ("'next-week' is unknown", "keep their type", "4, starting with"))
+    assert warning in drop_in("--dry-run", "--no-check", *args, "Q8_0").stderr
+    assert ggufkit.json("quantize", *args, "COPY", "--dry-run", "--no-check")["warnings"] == []
+
+
+def test_a_model_for_another_runtime_is_quantized(ggufkit, tmp_path):
+    source = Gguf().set("general.architecture", Kind.STRING, "flux")
+    source.tensors = random_tensors([("double_blocks.0.img_mlp.0.weight", (256, 8))], "F16", 0)
+    report = ggufkit.json("quantize", source.write(tmp_path / "model.gguf"), tmp_path / "out.gguf", "Q4_K_M")
+    assert ([tensor["type"] for tensor in report["tensors"]], report["warnings"]) == (["Q4_K"], [])
+
+
+@pytest.mark.parametrize("request_", ["Q4_K_M", "--target-bpw=30"])
+def test_an_adapter_keeps_its_file_type(ggufkit, tmp_path, request_):
+    source = Gguf().set("general.architecture", Kind.STRING, "llama").set("general.type", Kind.STRING, "adapter")
+    source.set("adapter.type", Kind.STRING, "lora").set("adapter.lora.alpha", Kind.F32, 8)
+    source.set("general.file_type", Kind.U32, 32)
+    pair = [("blk.0.attn_q.weight.lora_a", (256, 32)), ("blk.0.attn_q.weight.lora_b", (32, 256))]
+    source.tensors = random_tensors(pair, "BF16", 0)
+    out = tmp_path / "out.gguf"
+    assert "no weight matrix" in ggufkit("quantize", source.write(tmp_path / "in.gguf"), out, request_).stderr
+    assert set(types_in(out).values()) == {"BF16"}
+    assert gguf.GGUFReader(out).fields["general.file_type"].contents() == 32
+
+
 def test_unknown_architecture_goes_by_the_general_rules(ggufkit, tmp_path):
     known = outline(GROUPED).write(tmp_path / "known.gguf")
     unknown = outline(GROUPED, "next-week").write(tmp_path / "unknown.gguf")
@@ -231,7 +380,7 @@ def test_unknown_architecture_goes_by_the_general_rules(ggufkit, tmp_path):
 
 
 def test_projector_goes_by_the_general_rules(ggufkit, tmp_path):
-    """llama-quantize refuses a projector, so a language model of the same depth stands for the rules."""
+    """Build 9222 of llama-quantize refuses a projector, so a language model of the same depth stands for the rules."""
     types = dict(ours(ggufkit, projector().write(tmp_path / "mmproj.gguf"), "Q4_K_M"))
     like = dict(ours(ggufkit, outline(Llama(layers=9)).write(tmp_path / "model.gguf"), "Q4_K_M"))
     assert [types.pop(name) for name in ("v.position_embd.weight", "v.patch_embd.weight")] == ["F16", "F16"]

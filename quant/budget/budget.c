@@ -89,9 +89,11 @@ static gk_menu menu_for(const gk_plan *plan, size_t step)
     offer(plan, &menu, source->type);
     if (!gk_format_of(source->type) || is_locked(plan, source))
         return menu;
+    const bool is_promoted = gk_is_listed(gk_exceptions_of(plan->model)->promoted, source->name);
     for (const gk_type *type = candidates; type < candidates + GK_COUNT_OF(candidates); type++) {
         if (source->shape[0] % gk_type_block_weights(*type) != 0 ||
             gk_bytes_of(*type, source->n_weights) >= source->n_bytes ||
+            (is_promoted && *type != GK_TYPE_Q8_0 && *type != GK_TYPE_F16) ||
             (gk_type_needs_importance(*type) && !(plan->imatrix && plan->steps[step].importance)))
             continue;
         offer(plan, &menu, *type);

@@ -68,9 +68,10 @@ static double in_layer(const gk_step *step, int64_t n_layers)
 {
     const int64_t layer = layer_of(step);
     double sum = share_of(gk_role_of(step->name), layer, n_layers);
-    if (strstr(step->name, "attn_qkv."))
+    const bool holds_all_three = strstr(step->name, "attn_qkv.") || strstr(step->name, "attn_qkv_gate.");
+    if (holds_all_three)
         sum += share_of(GK_ROLE_ATTN_Q, layer, n_layers);
-    if (strstr(step->name, "attn_qkv.") || strstr(step->name, "attn_kv_b."))
+    if (holds_all_three || strstr(step->name, "attn_kv_b."))
         sum += share_of(GK_ROLE_ATTN_K, layer, n_layers);
     if (strstr(step->name, "ffn_gate_up"))
         sum += share_of(GK_ROLE_FFN_UP, layer, n_layers);

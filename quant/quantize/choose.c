@@ -1,4 +1,6 @@
 /* Gives each tensor of each output its type. */
+#include "libgguf/checked.h"
+#include "libgguf/keys.h"
 #include "libgguf/types.h"
 #include "quant/formats.h"
 #include "quant/quantize/overrides.h"
@@ -30,19 +32,56 @@ static void apply_mix(const gk_plan *plan, const gk_output *output, const gk_typ
     }
 }
 
+/* A new architecture may add a tensor to its activations or convolve with it, and llama.cpp then needs floats. */
+static gk_status keep_uncertain_roles(gk_plan *plan, gk_type *asked, gk_error *err)
+{
+    const bool only_copies = plan->n_outputs == 1 && plan->outputs[0].mix->copies && !plan->has_target;
+    if (only_copies || !gk_is_unknown_language_model(plan->model))
+        return GK_OK;
+    const char *first = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < plan->n_steps; i++) {
+        const gk_step *step = &plan->steps[i];
+        if (!step->eligible || asked[i] != GK_NO_OVERRIDE || gk_role_is_certain(step->name))
+            continue;
+        asked[i] = step->source->type;
+        first = count++ == 0 ? step->name : first;
+    }
+    const char *path = gk_model_shard_path(plan->model, 0);
+    gk_string name = {"", 0};
+    gk_value_string(gk_model_find_value(plan->model, GK_KEY_ARCHITECTURE), &name);
+    const int length = (int)gk_min(name.length, 100);
+    if (count == 0)
+        return gk_warn(&plan->warnings, err, "%s: its architecture '%.*s' is unknown, so the general rules apply", path,
+                       length, name.data);
+    return gk_warn(&plan->warnings, err,
+                   "%s: its architecture '%.*s' is unknown, so tensors with no known role keep their type unless "
+                   "--tensor-type names them: %zu, starting with '%s'",
+                   path, length, name.data, count, first);
+}
+
+bool gk_plan_has_matrices(const gk_plan *plan)
+{
+    for (size_t i = 0; i < plan->n_steps; i++) {
+        if (plan->steps[i].eligible)
+            return true;
+    }
+    return false;
+}
+
 gk_status gk_plan_choose_types(gk_plan *plan, const gk_plan_options *options, gk_error *err)
 {
-    bool any_eligible = false;
-    for (size_t i = 0; i < plan->n_steps; i++)
-        any_eligible |= plan->steps[i].eligible;
-    if (!any_eligible)
-        GK_TRY(gk_warn(&plan->warnings, err, "%s: it has no weight matrix to quantize",
+    if (!gk_plan_has_matrices(plan))
+        GK_TRY(gk_warn(&plan->warnings, err,
+                       "%s: it has no weight matrix to quantize, so its tensors and its file type stay as they are",
                        gk_model_shard_path(plan->model, 0)));
 
     gk_type *asked = calloc(plan->n_steps + 1, sizeof *asked);
     if (!asked)
         return gk_fail_memory(err);
-    const gk_status status = gk_find_overrides(plan, options, asked, err);
+    gk_status status = gk_find_overrides(plan, options, asked, err);
+    if (status == GK_OK)
+        status = keep_uncertain_roles(plan, asked, err);
     for (size_t i = 0; i < plan->n_outputs && status == GK_OK; i++)
         apply_mix(plan, &plan->outputs[i], asked);
     for (size_t i = 0; i < plan->n_steps && plan->has_target; i++)

@@ -2,7 +2,7 @@
 #include "quant/quantize/overrides.h"
 
 #include "libgguf/model_parts.h"
-#include "libgguf/pattern.h"
+#include "libgguf/name_search.h"
 #include "libgguf/types.h"
 #include "quant/budget/budget.h"
 #include "quant/formats.h"
@@ -16,6 +16,7 @@ typedef struct search {
     const gk_transport *transport;
     gk_type *types; /* of each step */
     size_t n_rules; /* of the recipe in hand */
+    gk_name_search names;
 } search;
 
 /* The best that an override does for any tensor */
@@ -77,17 +78,23 @@ static gk_status parse_type(override *item, const char *name, gk_error *err)
 
 /* ---- By role ---- */
 
-static gk_status apply_role(const search *s, const char *option, const char *type, gk_role role, gk_error *err)
+/* An option that was not given has no text. `spared` names a tensor to pass over, or is "". */
+static gk_status give_role(const search *s, override *item, gk_role role, const char *spared, gk_error *err)
 {
-    if (!type)
+    if (!item->text)
         return GK_OK;
-    override item = {.origin = option, .text = type};
-    GK_TRY(parse_type(&item, type, err));
+    GK_TRY(parse_type(item, item->text, err));
     for (size_t i = 0; i < s->plan->n_steps; i++) {
-        if (gk_role_of(s->plan->steps[i].name) == role)
-            apply(s, &item, i);
+        if (gk_role_of(s->plan->steps[i].name) == role && strcmp(s->plan->steps[i].name, spared) != 0)
+            apply(s, item, i);
     }
-    return check_used(s, &item, err);
+    return GK_OK;
+}
+
+static gk_status apply_role(const search *s, override item, gk_role role, gk_error *err)
+{
+    GK_TRY(give_role(s, &item, role, "", err));
+    return item.text ? check_used(s, &item, err) : GK_OK;
 }
 
 static gk_status leave_output(const search *s, gk_error *err)
@@ -105,30 +112,31 @@ static gk_status leave_output(const search *s, gk_error *err)
 
 /* ---- By pattern ---- */
 
-static gk_status match_all(const search *s, override *item, gk_pattern *pattern, gk_error *err)
+typedef struct match {
+    const search *search;
+    override *item;
+} match;
+
+static void take_match(void *context, size_t index)
 {
-    for (size_t i = 0; i < s->plan->n_steps; i++) {
-        bool found;
-        GK_TRY(gk_pattern_search(pattern, s->plan->steps[i].name, &found, err));
-        if (found)
-            apply(s, item, i);
-    }
-    return GK_OK;
+    const match *m = context;
+    apply(m->search, m->item, index);
 }
 
-static gk_status apply_pattern(const search *s, override item, gk_error *err)
+static const char *name_at(const void *plan, size_t index)
+{
+    return ((const gk_plan *)plan)->steps[index].name;
+}
+
+static gk_status apply_pattern(search *s, override item, gk_error *err)
 {
     const char *equals = strrchr(item.text, '='); /* the last, since a lookahead holds one too */
     if (!equals || equals == item.text)
         return gk_fail(err, GK_ERR_ARGUMENT, "%s '%s': expected REGEX=TYPE", item.origin, item.text);
     GK_TRY(parse_type(&item, equals + 1, err));
 
-    /* Caseless, because llama-quantize lowers the case of its patterns. */
-    gk_pattern *pattern;
-    gk_status status = gk_pattern_new(item.text, (size_t)(equals - item.text), true, &pattern, err);
-    if (status == GK_OK)
-        status = match_all(s, &item, pattern, err);
-    gk_pattern_free(pattern);
+    const gk_status status =
+        gk_search_names(&s->names, item.text, (size_t)(equals - item.text), take_match, &(match){s, &item}, err);
     return status == GK_OK ? check_used(s, &item, err) : gk_fail_in(err, status, "%s '%s'", item.origin, item.text);
 }
 
@@ -196,24 +204,33 @@ static gk_status apply_recipe(search *s, const char *path, gk_error *err)
 }
 
 /* In llama-quantize's order of precedence */
+static gk_status apply_all(search *s, const gk_plan_options *options, gk_error *err)
+{
+    const bool tied = gk_is_tied(s->plan->model);
+    if (s->plan->flags & GK_PLAN_LEAVE_OUTPUT)
+        GK_TRY(leave_output(s, err));
+    override embedding = {.origin = "--token-embedding-type", .text = options->token_embedding_type};
+    const override output = {.origin = "--output-tensor-type", .text = options->output_tensor_type};
+    GK_TRY(give_role(s, &embedding, GK_ROLE_TOKEN_EMBEDDING, GK_PER_LAYER_EMBEDDING, err));
+    if (!tied)
+        GK_TRY(apply_role(s, output, GK_ROLE_OUTPUT, err));
+    for (const char *const *item = options->tensor_types; item && *item; item++) {
+        const bool is_recipe = **item == '@';
+        GK_TRY(is_recipe ? apply_recipe(s, *item + 1, err)
+                         : apply_pattern(s, (override){.origin = "--tensor-type", .text = *item}, err));
+    }
+    GK_TRY(apply_role(s, embedding, GK_ROLE_TOKEN_EMBEDDING, err)); /* a pattern beats it for the per-layer table */
+    return tied ? apply_role(s, output, GK_ROLE_TOKEN_EMBEDDING, err) : GK_OK;
+}
+
 gk_status gk_find_overrides(gk_plan *plan, const gk_plan_options *options, gk_type *types, gk_error *err)
 {
     search s = {.plan = plan, .transport = options->transport, .types = types};
-    const bool tied = gk_is_tied(plan->model);
+    /* Caseless, because llama-quantize lowers the case of its patterns. */
+    s.names = (gk_name_search){.owner = plan, .name_at = name_at, .n_names = plan->n_steps, .any_case = true};
     for (size_t i = 0; i < plan->n_steps; i++)
         types[i] = GK_NO_OVERRIDE;
-
-    if (plan->flags & GK_PLAN_LEAVE_OUTPUT)
-        GK_TRY(leave_output(&s, err));
-    GK_TRY(apply_role(&s, "--token-embedding-type", options->token_embedding_type, GK_ROLE_TOKEN_EMBEDDING, err));
-    if (!tied)
-        GK_TRY(apply_role(&s, "--output-tensor-type", options->output_tensor_type, GK_ROLE_OUTPUT, err));
-    for (const char *const *item = options->tensor_types; item && *item; item++) {
-        const bool is_recipe = **item == '@';
-        GK_TRY(is_recipe ? apply_recipe(&s, *item + 1, err)
-                         : apply_pattern(&s, (override){.origin = "--tensor-type", .text = *item}, err));
-    }
-    if (tied)
-        GK_TRY(apply_role(&s, "--output-tensor-type", options->output_tensor_type, GK_ROLE_TOKEN_EMBEDDING, err));
-    return GK_OK;
+    const gk_status status = apply_all(&s, options, err);
+    gk_name_search_free(&s.names);
+    return status;
 }

@@ -42,8 +42,8 @@ static gk_status read_request(gk_plan *plan, const gk_plan_options *options, gk_
     const bool lenient = gk_plan_is_drop_in(plan);
     if (options->prune_layers)
         GK_TRY(gk_pruning_parse(&plan->pruning, options->prune_layers, plan->model, lenient, &plan->warnings, err));
-    for (size_t i = 0; i < gk_count_strings(options->key_overrides); i++)
-        GK_TRY(gk_edits_add(&plan->edits, options->key_overrides[i], plan->model, lenient, &plan->warnings, err));
+    for (const char *const *text = options->key_overrides; text && *text; text++)
+        GK_TRY(gk_edits_add(&plan->edits, *text, plan->model, lenient, &plan->warnings, err));
     plan->alignment = gk_edits_u32_or(&plan->edits, GK_KEY_ALIGNMENT, gk_model_alignment(plan->model));
     plan->max_shard_bytes = options->max_shard_bytes;
     plan->max_shard_tensors = options->max_shard_tensors;
@@ -70,17 +70,19 @@ static int compare_steps(const void *a, const void *b)
     return strcmp(name_a, name_b);
 }
 
-static bool is_eligible(const gk_tensor *tensor)
+static bool is_eligible(const gk_tensor *tensor, const gk_exceptions *exceptions)
 {
     const gk_role role = gk_role_of(tensor->name);
     const bool has_rows = tensor->n_weights > tensor->shape[0];
     const bool is_integer = tensor->type >= GK_TYPE_I8 && tensor->type <= GK_TYPE_I64;
-    return has_rows && !is_integer && gk_is_weight(tensor->name) && role != GK_ROLE_NORM && role != GK_ROLE_DELICATE;
+    return has_rows && !is_integer && gk_is_weight(tensor->name) && role != GK_ROLE_NORM && role != GK_ROLE_DELICATE &&
+           !gk_is_listed(exceptions->kept, tensor->name);
 }
 
 static gk_status list_steps(gk_plan *plan, gk_error *err)
 {
     const bool keep_split = plan->flags & GK_PLAN_KEEP_SPLIT;
+    const gk_exceptions *exceptions = gk_exceptions_of(plan->model);
     plan->steps = calloc(gk_model_tensor_count(plan->model) + 1, sizeof *plan->steps);
     if (!plan->steps)
         return gk_fail_memory(err);
@@ -98,8 +100,8 @@ static gk_status list_steps(gk_plan *plan, gk_error *err)
         /* A shard with no tensors is dropped, unless it is the first, which has the keys. */
         plan->n_shards += keep_split && source->shard != source_shard;
         source_shard = source->shard;
-        plan->steps[plan->n_steps++] =
-            (gk_step){.source = source, .name = name, .shard = plan->n_shards - 1, .eligible = is_eligible(source)};
+        plan->steps[plan->n_steps++] = (gk_step){
+            .source = source, .name = name, .shard = plan->n_shards - 1, .eligible = is_eligible(source, exceptions)};
     }
     if (!keep_split)
         qsort(plan->steps, plan->n_steps, sizeof *plan->steps, compare_steps);

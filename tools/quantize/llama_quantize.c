@@ -13,6 +13,7 @@
 static const cli_option options[] = {
     CLI_JOB_OPTIONS,
     {"--tensor-type-file", "FILE", "take more REGEX=TYPE rules from a file", true},
+    {"--max-buffer-size", "MiB", "accepted for scripts: weights are always held a few MiB at a time", false},
     {0},
 };
 
@@ -92,6 +93,10 @@ static int run(const cli_args *args)
         return cli_error("'%s' is not a number of threads", thread_count);
     if (cli_operand(args, type_at + 2))
         return cli_error("unexpected argument '%s'", cli_operand(args, type_at + 2));
+
+    uint64_t unused;
+    if (!cli_number(args, "--max-buffer-size", 1, INT32_MAX, &unused))
+        return CLI_EXIT_ERROR;
 
     cli_job job = cli_job_from(args);
     char *beside_input = default_output(job.input, label);
