@@ -10,6 +10,7 @@
 enum {
     SHOWN_OF_A_RULE = 5, /* the rest are folded */
     MOST_OF_A_RULE = 100,
+    LONG_FOLDER = 256, /* a message may have lost the middle of a longer one */
 };
 
 void report_write_verdict(gk_buffer *page, const gk_findings *findings)
@@ -32,6 +33,8 @@ void report_write_message(gk_buffer *page, const gk_model *model, const char *me
     gk_error folder; /* escaped as the message is */
     gk_fail(&folder, GK_OK, "%.*s", (int)(gk_path_base(path) - path), path);
     const size_t length = strlen(folder.message);
+    if (length > LONG_FOLDER && strncmp(message, folder.message, LONG_FOLDER) == 0 && strrchr(message, '/'))
+        message = strrchr(message, '/') + 1;
     html(page, "<bdi dir=\"ltr\">");
     for (const char *found; length > 1 && (found = strstr(message, folder.message)); message = found + length)
         html_text(page, message, (size_t)(found - message), SIZE_MAX);

@@ -1,7 +1,10 @@
 /* The keys and their values. A long string, such as a chat template, unfolds. */
 #include "libgguf/checked.h"
+#include "libgguf/privacy.h"
 #include "tools/inspect/values.h"
 #include "tools/report/page.h"
+
+#include <stdlib.h>
 
 enum {
     MOST_KEYS = 1000,
@@ -10,6 +13,16 @@ enum {
     LONGEST_FOLDED = 64 << 10, /* room for a long chat template */
     ALL_FOLDED = 256 << 10,
 };
+
+gk_value report_public_value(gk_buffer *page, const gk_model *model, const char *key, const gk_value *value,
+                             gk_buffer *buffer)
+{
+    const gk_value shown = gk_public_value(model, key, value, buffer);
+    if (buffer->status == GK_OK)
+        return shown;
+    page->status = buffer->status;
+    return *value;
+}
 
 static void write_key(gk_buffer *page, const gk_key *key, size_t *room)
 {
@@ -40,8 +53,13 @@ void report_write_metadata(gk_buffer *page, const report_facts *facts)
     }
     size_t room = ALL_FOLDED;
     html_table(page, "keys", "Metadata", "Key|Type|Value");
-    for (size_t i = 0; i < gk_min(count, MOST_KEYS); i++)
-        write_key(page, gk_model_key(facts->model, i), &room);
+    for (size_t i = 0; i < gk_min(count, MOST_KEYS); i++) {
+        gk_key key = *gk_model_key(facts->model, i);
+        gk_buffer buffer = {0};
+        key.value = report_public_value(page, facts->model, key.name, &key.value, &buffer);
+        write_key(page, &key, &room);
+        free(buffer.bytes);
+    }
     html_end_table(page);
     if (count > MOST_KEYS)
         html(page, "<p class=\"aside\">These are the first %s of %s keys.</p>\n", cli_grouped(MOST_KEYS).text,

@@ -4,6 +4,7 @@
 #include "libgguf/files.h"
 #include "tools/report/style.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -28,13 +29,20 @@ static const struct {
 /* Returns whether the model has a name of its own, and not only its file's. */
 static bool write_title(gk_buffer *page, const gk_model *model)
 {
-    gk_string name;
-    const bool has_name = gk_value_string(gk_model_find_value(model, "general.name"), &name) && name.length > 0;
+    gk_string name = {0};
+    gk_buffer buffer = {0};
+    const gk_value *stored = gk_model_find_value(model, "general.name");
+    if (stored) {
+        const gk_value value = report_public_value(page, model, "general.name", stored, &buffer);
+        gk_value_string(&value, &name);
+    }
+    const bool has_name = name.length > 0;
     if (!has_name) {
         name.data = gk_path_base(gk_model_shard_path(model, 0));
         name.length = strlen(name.data);
     }
     html_text(page, name.data, name.length, LONGEST_TITLE);
+    free(buffer.bytes);
     return has_name;
 }
 

@@ -6,6 +6,7 @@
 #include "tools/report/page.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 enum {
     LONGEST_FACT = 80,
@@ -77,7 +78,13 @@ static void write_facts(gk_buffer *page, const report_facts *facts)
         write_fact(page, "Vocabulary", cli_grouped(tokens.count).text);
         write_fact(page, "Chat template", gk_model_find_value(model, "tokenizer.chat_template") ? "yes" : "no");
     }
-    write_value(page, "Licence", gk_model_find_value(model, "general.license"));
+    const gk_value *licence = gk_model_find_value(model, "general.license");
+    if (licence) { /* it may name a file */
+        gk_buffer buffer = {0};
+        const gk_value value = report_public_value(page, model, "general.license", licence, &buffer);
+        write_value(page, "Licence", &value);
+        free(buffer.bytes);
+    }
     write_fact(page, "Bytes", cli_grouped(facts->summary.file_bytes).text);
     if (gk_model_shard_count(model) > 1)
         write_fact(page, "Shards", cli_grouped(gk_model_shard_count(model)).text);
