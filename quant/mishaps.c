@@ -43,35 +43,34 @@ static bool is_rule(const gk_finding *finding, gk_rule_id rule)
     return finding->rule == gk_rule_get(rule);
 }
 
-static bool is_same_name(const char *a, const char *b)
+static int compare_names(const char *a, const char *b)
 {
-    return a && b ? strcmp(a, b) == 0 : a == b;
+    return a && b ? strcmp(a, b) : !b - !a;
 }
 
 /* A note gives the reason that rules were left out, so one with another message is another finding. */
-static bool has_like(const gk_findings *findings, const gk_finding *finding)
+static int compare_findings(const void *first, const void *second)
 {
-    const gk_finding *other;
-    for (size_t i = 0; (other = gk_findings_get(findings, i)); i++) {
-        if (other->rule == finding->rule && is_same_name(other->key, finding->key) &&
-            is_same_name(other->tensor, finding->tensor) &&
-            (finding->severity != GK_SEVERITY_NOTE || strcmp(other->message, finding->message) == 0))
-            return true;
-    }
-    return false;
+    const gk_finding *a = first;
+    const gk_finding *b = second;
+    int order = (a->rule > b->rule) - (a->rule < b->rule);
+    order = order ? order : compare_names(a->tensor, b->tensor);
+    order = order ? order : compare_names(a->key, b->key);
+    return order || a->rule->severity != GK_SEVERITY_NOTE ? order : strcmp(a->message, b->message);
 }
 
 /* How a plan takes one check's findings. */
 typedef struct hearing {
     gk_status (*check)(const gk_plan *plan, gk_findings *findings, gk_error *err);
-    const char *when;          /* goes before the message */
-    bool only_warns;           /* of what the input had */
-    const gk_findings *before; /* if not NULL, those of the input: any other is the user's doing */
+    const char *when;         /* goes before the message */
+    bool only_warns;          /* of what the input had */
+    const gk_finding *before; /* if not NULL, those of the input, sorted: any other is the user's doing */
+    size_t n_before;
 } hearing;
 
 static bool is_added(const hearing *h, const gk_finding *finding)
 {
-    return h->before && !has_like(h->before, finding);
+    return h->before && !bsearch(finding, h->before, h->n_before, sizeof *finding, compare_findings);
 }
 
 /* An error that the user adds stops the plan, and so does making the model into something else, which no rule would
@@ -116,7 +115,7 @@ static gk_status heed(gk_plan *plan, const hearing *h, const gk_findings *findin
         const bool refuses = is_refusal(plan, h, finding);
         if ((finding->severity == GK_SEVERITY_NOTE && !is_added(h, finding)) || (warned[rule] && !refuses))
             continue;
-        const char *when = h->before && has_like(h->before, finding) ? "" : h->when;
+        const char *when = h->before && !is_added(h, finding) ? "" : h->when;
         gk_error text;
         describe(findings, finding, &text);
         if (refuses)
@@ -154,8 +153,17 @@ static gk_status compare(gk_plan *plan, const char *when, bool only_warns, gk_er
     gk_findings *before;
     GK_TRY(gk_findings_new(&before, err));
     gk_status status = gk_check_model_rules(plan->model, before, err);
-    if (status == GK_OK)
-        status = apply(plan, (hearing){check_result, when, only_warns, before}, err);
+    const size_t count = gk_findings_total(before);
+    gk_finding *sorted = calloc(count + 1, sizeof *sorted);
+    if (status == GK_OK && !sorted)
+        status = gk_fail_memory(err);
+    if (status == GK_OK) {
+        for (size_t i = 0; i < count; i++)
+            sorted[i] = *gk_findings_get(before, i);
+        qsort(sorted, count, sizeof *sorted, compare_findings);
+        status = apply(plan, (hearing){check_result, when, only_warns, sorted, count}, err);
+    }
+    free(sorted);
     gk_findings_free(before);
     return status;
 }

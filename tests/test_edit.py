@@ -341,3 +341,22 @@ def test_compressed_input_is_copied_but_never_changed(ggufkit, tmp_path, out):
     shards = write_shards(small().split(2), tmp_path / "set")
     shards[1].write_bytes(gzip.compress(shards[1].read_bytes(), 1))
     refuses(ggufkit, tmp_path, [shards[0], out, "--force", "--delete-shards"], "compressed", command="merge")
+
+
+def test_later_changes_see_the_names_that_earlier_ones_left(ggufkit, edit, model, out, tmp_path):
+    q, k, v = (f"blk.0.attn_{part}.weight" for part in "qkv")
+    tensors = [f"--drop-tensor={q}", f"--rename-tensor={k}={q}", "--rename-tensor=*0.attn_v*=*0.attn_k*"]
+    keys = [
+        "--set=a=u32:1",
+        "--rename-key=a=b",
+        "--set=a=u32:2",
+        "--delete=b",
+        "--rename-key=*name=b*",
+        "--set=b=u32:3",
+    ]
+    expected = without(small(), q).set("a", Kind.U32, 2).set("b", Kind.U32, 3)
+    expected.tensor(k).name, expected.tensor(v).name = q, k
+    next(key for key in expected.keys if key.name == "general.name").name = "bgeneral."
+    assert edit(*tensors, *keys, "--no-check") == expected.pack()
+    for last, words in (f"--drop-tensor={v}", "matches no tensor"), (f"--rename-tensor={k}={q}", "already exists"):
+        refuses(ggufkit, tmp_path, [model, out, "--force", "--no-check", *tensors, last], words, command="edit")

@@ -1,5 +1,6 @@
 """Recipes: files of REGEX=TYPE rules as people publish them, other models, and those that a dry run writes."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -159,3 +160,25 @@ def test_saved_recipe_is_never_the_output(ggufkit, job, tmp_path):
     refuses(ggufkit, tmp_path, args, "same file as the output", cwd=tmp_path)
     job.args[1].write_text("an earlier output")
     refuses(ggufkit, tmp_path, args, "same file as the output", cwd=tmp_path)
+
+
+def test_a_long_list_of_patterns_matches_as_a_short_one_does(ggufkit, tmp_path):
+    """In a long list, a pattern is tried only on the names that hold its literal text."""
+    source = make_model(Llama(width=32, ffn=32, layers=12))
+    source.tensors += [Tensor.of(f"{name}.weight", np.ones((2, 32)), F16) for name in ("A+b|c", "x" * 55, "X" * 54)]
+    model = source.write(tmp_path / "model.gguf")
+    names = [tensor.name for tensor in source.tensors if len(tensor.shape) > 1]
+    patterns = r"""
+        ^blk\.1\.attn_q\.weight$ blk.1.attn_k BLK\.10\. blk\.11?\.ffn_up blk\.1*0\.attn blk\.1{0,2}\.attn_v
+        ffn_upx{0}\.w blk\.2\.ffn_(up|gate) blk\.2\.attn_q|output token|blk\.3\.(attn_q) blk\.4\.(attn_q)|token
+        blk\.5\.[(]|token blk\.6\.(\(|a)ttn blk\.7x(?#c)?\. blk\.\d\.ffn_down (?i)TOKEN .*\.8\..*_v
+        \x41\+b\|c ^xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx\. ^outputs*\. t$ 9\.attn_+q
+    """
+    idle = [f"--tensor-type=^{number}$=f16" for number in range(60)]
+    (tmp_path / "idle.txt").write_text("\n".join(idle))
+    for pattern in patterns.split():
+        (tmp_path / "last.txt").write_text(f"{pattern}=q8_0")
+        options = ["--recipe", tmp_path / "idle.txt", "--recipe", tmp_path / "last.txt", "--dry-run", "--no-check"]
+        report = ggufkit.json("quantize", model, tmp_path / "out.gguf", "COPY", *options)
+        found = {tensor["name"] for tensor in report["tensors"] if tensor["type"] == "Q8_0"}
+        assert found == {name for name in names if re.search(pattern, name, re.IGNORECASE)} != set(), pattern

@@ -1,6 +1,6 @@
 /* What a user asks for by tensor: roles, and overrides of the device. */
 #include "libgguf/error.h"
-#include "libgguf/pattern.h"
+#include "libgguf/name_search.h"
 #include "libgguf/place/placement.h"
 
 #include <inttypes.h>
@@ -112,22 +112,27 @@ gk_status gk_apply_roles(gk_placement *p, gk_error *err)
 
 /* ---- Overrides ---- */
 
-static gk_status force_matches(gk_placement *p, gk_pattern *pattern, uint8_t device, bool first, gk_error *err)
+typedef struct override {
+    gk_placement *placement;
+    uint8_t device;
+    bool first, matched, applied;
+} override;
+
+static void force(void *context, size_t index)
 {
-    bool matched = false;
-    bool applied = false;
-    for (gk_load *load = p->loads; load < p->loads + p->n_loads; load++) {
-        bool found;
-        GK_TRY(gk_pattern_search(pattern, load->tensor->name, &found, err));
-        matched |= found;
-        if (found && load->forced == GK_ON_NONE) {
-            load->forced = device;
-            load->forced_first = first;
-            applied = true;
-        }
+    override *o = context;
+    gk_load *load = &o->placement->loads[index];
+    o->matched = true;
+    if (load->forced == GK_ON_NONE) {
+        load->forced = o->device;
+        load->forced_first = o->first;
+        o->applied = true;
     }
-    p->caveats[GK_CAVEAT_IDLE_OVERRIDE] |= !applied;
-    return matched ? GK_OK : fail_unmatched(p, err);
+}
+
+static const char *name_at(const void *placement, size_t index)
+{
+    return ((const gk_placement *)placement)->loads[index].tensor->name;
 }
 
 static bool is_exactly(const char *name, const char *text, size_t length)
@@ -136,7 +141,8 @@ static bool is_exactly(const char *name, const char *text, size_t length)
 }
 
 /* As llama.cpp reads it, so letter case counts, and a pattern holds no comma and no equals sign. */
-static gk_status apply_override(gk_placement *p, const char *text, size_t length, bool first, gk_error *err)
+static gk_status apply_override(gk_placement *p, gk_name_search *names, const char *text, size_t length, bool first,
+                                gk_error *err)
 {
     const char *equals = memchr(text, '=', length);
     if (!equals || equals == text)
@@ -149,25 +155,32 @@ static gk_status apply_override(gk_placement *p, const char *text, size_t length
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "the device is neither CPU nor, letter for letter, one that --device gives");
 
-    gk_pattern *pattern;
-    GK_TRY(gk_pattern_new(text, pattern_length, false, &pattern, err));
-    const gk_status status = force_matches(p, pattern, device, first, err);
-    gk_pattern_free(pattern);
-    return status;
+    override o = {.placement = p, .device = device, .first = first};
+    GK_TRY(gk_search_names(names, text, pattern_length, force, &o, err));
+    p->caveats[GK_CAVEAT_IDLE_OVERRIDE] |= !o.applied;
+    return o.matched ? GK_OK : fail_unmatched(p, err);
 }
 
-gk_status gk_apply_overrides(gk_placement *p, gk_error *err)
+static gk_status apply_overrides(gk_placement *p, gk_name_search *names, gk_error *err)
 {
     const gk_place_options *options = &p->options;
     for (size_t i = 0; options->overrides && options->overrides[i]; i++) {
         const bool first = !(options->flags & GK_PLACE_SET_CPU_MOE) || i < options->cpu_moe_after;
         for (const char *text = options->overrides[i]; text;) {
             const size_t length = strcspn(text, ",");
-            const gk_status status = apply_override(p, text, length, first, err);
+            const gk_status status = apply_override(p, names, text, length, first, err);
             if (status != GK_OK)
                 return gk_fail_in(err, status, "-ot '%.*s'", (int)length, text);
             text = text[length] ? text + length + 1 : NULL;
         }
     }
     return GK_OK;
+}
+
+gk_status gk_apply_overrides(gk_placement *p, gk_error *err)
+{
+    gk_name_search names = {.owner = p, .name_at = name_at, .n_names = p->n_loads};
+    const gk_status status = apply_overrides(p, &names, err);
+    gk_name_search_free(&names);
+    return status;
 }

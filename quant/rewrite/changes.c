@@ -1,6 +1,7 @@
 /* Makes the changes to a plan's keys or tensors. Those that give a key a value are in setting.c. */
 #include "quant/rewrite/rewrite.h"
 
+#include "libgguf/arch/rules.h"
 #include "libgguf/checked.h"
 #include "libgguf/loadable.h"
 #include "libgguf/options.h"
@@ -23,11 +24,6 @@ gk_status gk_rewrite_note(gk_rewrite *rewrite, const char *action, const char *n
     return deed->name && (deed->new_name || !new_name) ? GK_OK : gk_fail_memory(err);
 }
 
-static gk_status fail_idle(const char *kind, gk_error *err)
-{
-    return gk_fail(err, GK_ERR_ARGUMENT, "it matches no %s", kind);
-}
-
 static gk_status check_renaming(const char *old, const char *new, gk_error *err)
 {
     if (!*new)
@@ -37,20 +33,60 @@ static gk_status check_renaming(const char *old, const char *new, gk_error *err)
     return GK_OK;
 }
 
-/* Names are compared once all have changed, so one may take a name that another gives up. */
-static gk_status check_distinct(const gk_plan *plan, size_t count, gk_string (*name_at)(const gk_plan *, size_t),
-                                const char *kind, gk_error *err)
+/* ---- Finding by name ---- */
+
+/* The keys or the tensors. Those that are dropped keep their place, with no name, so that the positions hold. */
+typedef struct list {
+    const char *noun;
+    gk_names *positions;
+    size_t count;
+    gk_string (*name_at)(const gk_plan *plan, size_t index);
+    /* Gives an item a name from malloc(), which it takes over, or drops it if that is NULL. */
+    gk_status (*change)(gk_plan *plan, size_t index, gk_string name, gk_error *err);
+} list;
+
+/* The items that may match. A name with no star is looked up, since a script may give one for each tensor. */
+static gk_span span_of(const list *l, const char *pattern)
 {
-    gk_names seen = {0};
-    gk_status status = GK_OK;
-    for (size_t i = 0; i < count && status == GK_OK; i++) {
-        const gk_string name = name_at(plan, i);
-        status = gk_names_find(&seen, name.data, name.length) == GK_NOT_FOUND
-                     ? gk_names_put(&seen, name.data, name.length, i, err)
-                     : gk_fail(err, GK_ERR_ARGUMENT, "a %s named '%.200s' already exists", kind, name.data);
+    if (gk_wildcard_count(pattern) > 0)
+        return (gk_span){0, l->count};
+    const size_t index = gk_names_find(l->positions, pattern, strlen(pattern));
+    return index == GK_NOT_FOUND ? (gk_span){0, 0} : (gk_span){index, index + 1};
+}
+
+static gk_status claim_names(const gk_plan *plan, const list *l, gk_span span, gk_error *err)
+{
+    for (size_t i = span.first; i < span.end; i++) {
+        const gk_string name = l->name_at(plan, i);
+        const size_t holder = name.data ? gk_names_find(l->positions, name.data, name.length) : i;
+        if (holder == GK_NOT_FOUND)
+            GK_TRY(gk_names_put(l->positions, name.data, name.length, i, err));
+        else if (holder != i)
+            return gk_fail(err, GK_ERR_ARGUMENT, "a %s named '%.200s' already exists", l->noun, name.data);
     }
-    gk_names_free(&seen);
-    return status;
+    return GK_OK;
+}
+
+/* Renames what matches `old`, or drops it if `new` is NULL. The new names are claimed once all have changed, so one
+ * may take a name that another gives up. */
+static gk_status change_matches(gk_plan *plan, list l, const char *old, const char *new, gk_error *err)
+{
+    if (new)
+        GK_TRY(check_renaming(old, new, err));
+    const gk_span span = span_of(&l, old);
+    gk_span changed = {span.end, span.end};
+    for (size_t i = span.first; i < span.end; i++) {
+        const gk_string name = l.name_at(plan, i);
+        if (!name.data || !gk_wildcard_matches(old, name))
+            continue;
+        changed = (gk_span){gk_min(changed.first, i), i + 1};
+        GK_TRY(gk_names_put(l.positions, name.data, name.length, GK_NOT_FOUND, err));
+        const gk_string renamed = new ? gk_wildcard_replace(old, name, new) : (gk_string){0};
+        GK_TRY(new && !renamed.data ? gk_fail_memory(err) : l.change(plan, i, renamed, err));
+    }
+    if (changed.first == changed.end)
+        return gk_fail(err, GK_ERR_ARGUMENT, "it matches no %s", l.noun);
+    return claim_names(plan, &l, changed, err);
 }
 
 /* ---- Keys ---- */
@@ -61,96 +97,71 @@ static gk_string key_name(const gk_plan *plan, size_t index)
     return (gk_string){key->name, key->name_length};
 }
 
-/* The split keys that llama-gguf-split leaves in a merged file may go, but not those that hold a set together. */
-static gk_status check_loose(const gk_plan *plan, const gk_key *key, gk_error *err)
+static gk_status change_key(gk_plan *plan, size_t index, gk_string name, gk_error *err)
 {
+    gk_rewrite *rewrite = plan->rewrite;
+    gk_key *key = &rewrite->keys.items[index];
+    if (name.data)
+        GK_TRY(gk_key_list_own(&rewrite->keys, (void *)name.data, err));
+    /* The split keys that llama-gguf-split leaves in a merged file may go, but not those that hold a set together. */
     if (gk_key_is_split(key) && gk_model_shard_count(plan->model) > 1)
         return gk_fail(err, GK_ERR_ARGUMENT, "key '%s' describes the shards, and cannot be changed", key->name);
-    return GK_OK;
-}
-
-static gk_status delete_keys(gk_plan *plan, const char *pattern, gk_error *err)
-{
-    gk_key_list *keys = &plan->rewrite->keys;
-    size_t n_kept = 0;
-    for (size_t i = 0; i < keys->count; i++) {
-        if (!gk_wildcard_matches(pattern, key_name(plan, i))) {
-            keys->items[n_kept++] = keys->items[i];
-            continue;
-        }
-        GK_TRY(check_loose(plan, &keys->items[i], err));
-        GK_TRY(gk_rewrite_note(plan->rewrite, "delete", keys->items[i].name, NULL, err));
-    }
-    if (n_kept == keys->count)
-        return fail_idle("key", err);
-    keys->count = n_kept;
-    return GK_OK;
+    GK_TRY(gk_rewrite_note(rewrite, name.data ? "rename-key" : "delete", key->name, name.data, err));
+    *key = (gk_key){name.data, name.length, key->value};
+    return name.data ? gk_rewrite_check_key(key, err) : GK_OK;
 }
 
 static gk_status rename_keys(gk_plan *plan, const char *old, const char *new, gk_error *err)
 {
-    GK_TRY(check_renaming(old, new, err));
-    gk_rewrite *rewrite = plan->rewrite;
-    const size_t n_before = rewrite->n_deeds;
-    for (size_t i = 0; i < rewrite->keys.count; i++) {
-        gk_key *key = &rewrite->keys.items[i];
-        if (!gk_wildcard_matches(old, key_name(plan, i)))
-            continue;
-        GK_TRY(check_loose(plan, key, err));
-        const gk_string name = gk_wildcard_replace(old, key_name(plan, i), new);
-        GK_TRY(gk_key_list_own(&rewrite->keys, (void *)name.data, err));
-        GK_TRY(gk_rewrite_note(rewrite, "rename-key", key->name, name.data, err));
-        *key = (gk_key){name.data, name.length, key->value};
-        GK_TRY(gk_rewrite_check_key(key, err));
-    }
-    return rewrite->n_deeds == n_before ? fail_idle("key", err)
-                                        : check_distinct(plan, rewrite->keys.count, key_name, "key", err);
+    gk_key_list *keys = &plan->rewrite->keys;
+    return change_matches(plan, (list){"key", &keys->positions, keys->count, key_name, change_key}, old, new, err);
+}
+
+static gk_status delete_keys(gk_plan *plan, const char *pattern, gk_error *err)
+{
+    return rename_keys(plan, pattern, NULL, err);
 }
 
 /* ---- Tensors ---- */
 
 static gk_string tensor_name(const gk_plan *plan, size_t index)
 {
-    return (gk_string){plan->steps[index].name, strlen(plan->steps[index].name)};
+    const char *name = plan->steps[index].name;
+    return (gk_string){name, name ? strlen(name) : 0};
 }
 
-static gk_status drop_tensors(gk_plan *plan, const char *pattern, gk_error *err)
+static gk_status change_tensor(gk_plan *plan, size_t index, gk_string name, gk_error *err)
 {
-    gk_status status = GK_OK;
-    size_t n_kept = 0;
-    for (size_t i = 0; i < plan->n_steps; i++) { /* to the end in any case, so that the steps can be freed */
-        if (status != GK_OK || !gk_wildcard_matches(pattern, tensor_name(plan, i))) {
-            plan->steps[n_kept++] = plan->steps[i];
-            continue;
-        }
-        status = gk_rewrite_note(plan->rewrite, "drop-tensor", plan->steps[i].name, NULL, err);
-        free(plan->steps[i].name);
-    }
-    if (n_kept == plan->n_steps)
-        return fail_idle("tensor", err);
-    plan->n_steps = n_kept;
-    return status;
+    char *old = plan->steps[index].name;
+    plan->steps[index].name = (char *)name.data;
+    GK_TRY(gk_key_list_own(&plan->rewrite->keys, old, err)); /* the table of positions still points to it */
+    GK_TRY(gk_rewrite_note(plan->rewrite, name.data ? "rename-tensor" : "drop-tensor", old, name.data, err));
+    if (!name.data || !gk_model_is_for_llama_cpp(plan->model))
+        return GK_OK;
+    return gk_tensor_check_loadable(&(gk_tensor){.name = name.data, .shape = {1, 1, 1, 1}}, err);
 }
 
 static gk_status rename_tensors(gk_plan *plan, const char *old, const char *new, gk_error *err)
 {
-    GK_TRY(check_renaming(old, new, err));
-    const size_t n_before = plan->rewrite->n_deeds;
+    const list tensors = {"tensor", &plan->rewrite->steps, plan->n_steps, tensor_name, change_tensor};
+    if (tensors.positions->count == 0)
+        GK_TRY(claim_names(plan, &tensors, (gk_span){0, tensors.count}, err));
+    return change_matches(plan, tensors, old, new, err);
+}
+
+static gk_status drop_tensors(gk_plan *plan, const char *pattern, gk_error *err)
+{
+    return rename_tensors(plan, pattern, NULL, err);
+}
+
+static void close_gaps(gk_plan *plan)
+{
+    size_t n_kept = 0;
     for (size_t i = 0; i < plan->n_steps; i++) {
-        gk_step *step = &plan->steps[i];
-        if (!gk_wildcard_matches(old, tensor_name(plan, i)))
-            continue;
-        char *name = (char *)gk_wildcard_replace(old, tensor_name(plan, i), new).data;
-        if (!name)
-            return gk_fail_memory(err);
-        const gk_status status = gk_rewrite_note(plan->rewrite, "rename-tensor", step->name, name, err);
-        free(step->name);
-        step->name = name;
-        GK_TRY(status);
-        GK_TRY(gk_tensor_check_loadable(&(gk_tensor){.name = name, .shape = {1, 1, 1, 1}}, err));
+        if (plan->steps[i].name)
+            plan->steps[n_kept++] = plan->steps[i];
     }
-    return plan->rewrite->n_deeds == n_before ? fail_idle("tensor", err)
-                                              : check_distinct(plan, plan->n_steps, tensor_name, "tensor", err);
+    plan->n_steps = n_kept;
 }
 
 /* ---- The kinds ---- */
@@ -209,5 +220,6 @@ gk_status gk_rewrite_change(gk_plan *plan, const gk_rewrite_options *options, gk
         GK_TRY(gk_copy_fields(&change, sizeof change, (const char *)options->changes + i * size, size, err));
         GK_TRY(make_change(plan, change, err));
     }
+    close_gaps(plan);
     return GK_OK;
 }

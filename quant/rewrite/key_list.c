@@ -1,9 +1,9 @@
 #include "quant/rewrite/key_list.h"
 
 #include "libgguf/error.h"
-#include "libgguf/keys.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 gk_status gk_key_list_add(gk_key_list *list, const gk_key *key, gk_error *err)
 {
@@ -11,17 +11,14 @@ gk_status gk_key_list_add(gk_key_list *list, const gk_key *key, gk_error *err)
     if (!items)
         return gk_fail_memory(err);
     list->items = items;
-    items[list->count++] = *key;
-    return GK_OK;
+    items[list->count] = *key;
+    return gk_names_put(&list->positions, key->name, key->name_length, list->count++, err);
 }
 
 gk_key *gk_key_list_find(const gk_key_list *list, const char *name)
 {
-    for (size_t i = 0; i < list->count; i++) {
-        if (gk_key_is(&list->items[i], name))
-            return &list->items[i];
-    }
-    return NULL;
+    const size_t index = gk_names_find(&list->positions, name, strlen(name));
+    return index == GK_NOT_FOUND ? NULL : &list->items[index];
 }
 
 gk_status gk_key_list_own(gk_key_list *list, void *memory, gk_error *err)
@@ -42,5 +39,6 @@ void gk_key_list_clear(gk_key_list *list)
         free(list->owned[i]);
     free(list->owned);
     free(list->items);
+    gk_names_free(&list->positions);
     *list = (gk_key_list){0};
 }

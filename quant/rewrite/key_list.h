@@ -2,12 +2,15 @@
 #ifndef GK_QUANT_REWRITE_KEY_LIST_H
 #define GK_QUANT_REWRITE_KEY_LIST_H
 
+#include "libgguf/names.h"
+
 #include <ggufkit/gguf.h>
 
 /* All zeros is an empty list. */
 typedef struct gk_key_list {
-    gk_key *items;
+    gk_key *items; /* a deleted one has no name */
     size_t count;
+    gk_names positions;
     void **owned; /* the new names and values */
     size_t n_owned;
 } gk_key_list;

@@ -1,6 +1,7 @@
 /* Plans a copy of a model: its keys and tensors as they are, then each change, then the stages that all plans share. */
 #include "quant/rewrite/rewrite.h"
 
+#include "libgguf/arch/rules.h"
 #include "libgguf/checked.h"
 #include "libgguf/container.h"
 #include "libgguf/keys.h"
@@ -24,8 +25,10 @@ typedef enum purpose {
 
 static gk_status declare_list(const gk_key *keys, size_t count, gk_writer *writer, gk_error *err)
 {
-    for (size_t i = 0; i < count; i++)
-        GK_TRY(gk_writer_copy_key(writer, &keys[i], err));
+    for (size_t i = 0; i < count; i++) {
+        if (keys[i].name)
+            GK_TRY(gk_writer_copy_key(writer, &keys[i], err));
+    }
     return GK_OK;
 }
 
@@ -99,7 +102,7 @@ static gk_status review_file(gk_plan *plan, size_t file, const gk_writer *writer
     if (stays_unpadded(plan, file, writer))
         plan->file_bytes[file] = header.length;
     gk_error fault;
-    if (gk_writer_check_loadable(writer, &fault) != GK_OK)
+    if (gk_model_is_for_llama_cpp(plan->model) && gk_writer_check_loadable(writer, &fault) != GK_OK)
         GK_TRY(gk_warn(&plan->warnings, err, "%s: %s", gk_model_shard_path(plan->model, 0), fault.message));
     return plan->in_place ? gk_in_place_review(plan, file, header, err) : GK_OK;
 }
@@ -197,6 +200,7 @@ static void free_rewrite(gk_rewrite *rewrite)
         free(rewrite->deeds[i].new_name);
     }
     free(rewrite->deeds);
+    gk_names_free(&rewrite->steps);
     gk_key_list_clear(&rewrite->keys);
     free(rewrite);
 }

@@ -30,6 +30,7 @@ typedef enum gk_method {
 
 typedef struct gk_rewrite {
     gk_key_list keys; /* of the first file */
+    gk_names steps;   /* the position of each tensor's name, while the changes are made */
     bool keeps_files; /* each output file stands for one of the input's, and has its keys */
     bool realigns;    /* the later shards too */
     gk_deed *deeds;

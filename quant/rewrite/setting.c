@@ -94,12 +94,8 @@ static gk_key *find_array(const gk_key_list *keys, const char *name, uint64_t *i
     if (n_digits == 0 || strcmp(open + 1 + n_digits, "]") != 0)
         return NULL;
     *index = strtoull(open + 1, NULL, 10);
-    for (size_t i = 0; i < keys->count; i++) {
-        gk_key *key = &keys->items[i];
-        if (key->name_length == (size_t)(open - name) && memcmp(key->name, name, key->name_length) == 0)
-            return key;
-    }
-    return NULL;
+    const size_t position = gk_names_find(&keys->positions, name, (size_t)(open - name));
+    return position == GK_NOT_FOUND ? NULL : &keys->items[position];
 }
 
 /* `typing` is NULL unless a type was given. */

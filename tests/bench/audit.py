@@ -8,7 +8,7 @@ import string
 from pathlib import Path
 
 from support.container import F16, F32, Array, Hole, Kind, Tensor
-from support.models import Llama, make_model
+from support.models import Llama, make_model, random_tensors
 
 from .common import Bench, print_table, run
 from .files import MODEL, seconds_of
@@ -17,6 +17,7 @@ from .files import MODEL, seconds_of
 HEADERS = [(150_000, 2_000), (150_000, 20_000), (320, 460), (320, 4_600)]
 HEADER_LIMIT = 0.05  # seconds
 GROWTH_LIMIT = 12  # about ten times the time, for ten times the tensors
+SORTING_LIMIT = 20  # the same for plans, which sort: n log n gives 13, and a square would give 100
 LEAST_SPEEDUP = 1.3  # of two threads over one; with more, the memory's bandwidth decides
 
 
@@ -70,6 +71,35 @@ def measure_headers(bench: Bench) -> None:
         path.unlink()
 
 
+def measure_growth(bench: Bench) -> None:
+    """Requests that name each tensor, and a model with a finding for each."""
+    times: dict[str, list[float]] = {}
+    for n_tensors in 1_500, 15_000:
+        source = make_model(Llama(width=32, ffn=32, layers=1))
+        names = [f"blk.0.extra_{number}.weight" for number in range(n_tensors)]
+        source.tensors += random_tensors([(name, (32, 2)) for name in names], "F16", 0)
+        model, recipe = source.write(bench.scratch / "many.gguf"), bench.scratch / "recipe.txt"
+        plan = [model, bench.scratch / "unwritten.gguf", "--dry-run"]
+        run(bench.ggufkit, "quantize", *plan, "Q8_0", "--no-check", "--save-recipe", recipe, "--force")
+        requests = {
+            "`quantize --recipe`": ["quantize", *plan, "Q8_0", "--no-check", "--recipe", recipe],
+            "`edit --set`": ["edit", *plan, "--set", "general.name=Many"],
+            "`edit --rename-tensor`": ["edit", *plan, "--no-check", *(f"--rename-tensor={n}=x{n}" for n in names)],
+        }
+        for label, request in requests.items():
+            times.setdefault(label, []).append(median_seconds(bench.ggufkit, *request))
+        model.unlink()
+    print_table(
+        "Plans with a rule, a finding or a change for each tensor",
+        ["Command", "1,500 tensors", "15,000 tensors"],
+        ([label, *(f"{1000 * seconds:.0f} ms" for seconds in row)] for label, row in times.items()),
+    )
+    for label, (few, many) in times.items():
+        bench.expect(
+            many <= SORTING_LIMIT * few, f"{label} takes at most {SORTING_LIMIT}x as long on ten times the tensors"
+        )
+
+
 def measure_deep(bench: Bench) -> None:
     paths = {"F16": make_model(MODEL).write(bench.scratch / "f16.gguf"), "Q4_K_M": bench.scratch / "q4.gguf"}
     run(bench.ggufkit, "quantize", paths["F16"], paths["Q4_K_M"], "Q4_K_M")
@@ -95,4 +125,5 @@ def measure_deep(bench: Bench) -> None:
 
 def measure_audit(bench: Bench) -> None:
     measure_headers(bench)
+    measure_growth(bench)
     measure_deep(bench)

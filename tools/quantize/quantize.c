@@ -134,9 +134,12 @@ int cli_quantize_run(const cli_args *args, const char *default_type, cli_input_o
     job.json = cli_flag(args, "--json");
 
     /* A pattern on the command line is an exception to any recipe. */
+    const char *name;
     const char *value;
-    for (size_t i = 0; (value = cli_nth_value(args, "--tensor-type", i)); i++)
-        cli_job_add_pattern(&job, value);
+    for (size_t at = 0; cli_next_option(args, &at, &name, &value);) {
+        if (strcmp(name, "--tensor-type") == 0)
+            cli_job_add_pattern(&job, value);
+    }
     for (size_t i = 0; (value = cli_nth_value(args, "--recipe", i)); i++)
         cli_job_add_recipe(&job, value);
     return cli_job_run(&job);
