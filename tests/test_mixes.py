@@ -75,7 +75,7 @@ def exclusions():
     model = outline(Llama(), each_layer=[(name, 256, 4) for name in names])
     others = ["position_embd", "token_types", "per_layer_model_proj", "per_layer_token_embd", "v.position_embd", "cls"]
     model.tensors += [blank(f"{name}.weight", 256, 4) for name in others]
-    model.tensors += [blank("column.weight", 256, 1, 1), blank("stack.weight", 256, 1, 2)]
+    model.tensors += [blank("column.weight", 256, 1, 1), blank("stack_exps.weight", 256, 1, 2)]
     return model
 
 
