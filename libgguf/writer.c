@@ -392,3 +392,8 @@ const gk_value *gk_writer_find_value(const gk_writer *writer, const char *key)
     const size_t index = gk_names_find(&writer->key_index, key, strlen(key));
     return index == GK_NOT_FOUND ? NULL : &writer->keys[index].value;
 }
+
+const gk_key *gk_writer_key(const gk_writer *writer, size_t index)
+{
+    return index < writer->n_keys ? &writer->keys[index] : NULL;
+}

@@ -16,4 +16,7 @@ uint64_t gk_tensor_entry_bytes(const char *name, uint32_t n_dims);
 /* The value of a declared key, or NULL. It lasts until the keys next change. */
 const gk_value *gk_writer_find_value(const gk_writer *writer, const char *key);
 
+/* A declared key, or NULL past the last. One that was removed keeps its place, with NULL for its value's bytes. */
+const gk_key *gk_writer_key(const gk_writer *writer, size_t index);
+
 #endif

@@ -10,6 +10,7 @@ import pytest
 
 from support.container import Hole, Tensor
 from support.models import make_model
+from support.server import serve
 from test_check import SMALL, plain
 
 NASTY = b"a <&\"'>]]> {0} [x](y) %41#?:\x01\x1b[0m\n\xff\xef\xbf\xbe\xc3\xa9"
@@ -74,6 +75,18 @@ def test_sarif(check, tmp_path):
         uri = urlsplit(run["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"])
         assert (uri.scheme, unquote_to_bytes(uri.path).decode()) == (scheme, os.path.join(expected, "long.gguf"))
         assert run["invocations"][0]["executionSuccessful"]
+
+
+def test_sarif_gives_a_remote_model_a_relative_location(ggufkit, check, tmp_path):
+    """GitHub rejects a report that has a location with another scheme than the checkout's."""
+    with serve(tmp_path) as server:
+        names = [f"{server.url}/long.gguf", f"{server.url}/absent.gguf"]
+        (run,) = json.loads(ggufkit("check", *names, "--format", "sarif", env=server.env(), status=2).stdout)["runs"]
+    entries = [*run["results"], *run["invocations"][0]["toolExecutionNotifications"]]
+    for name, entry in zip(names, entries, strict=True):
+        uri = entry["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]
+        assert uri == name.replace("://", "/").replace(":", "%3A")
+        assert name in entry["message"]["text"]
 
 
 @pytest.mark.parametrize("strict", [False, True])

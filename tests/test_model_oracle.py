@@ -1,6 +1,7 @@
 """The model rules against llama.cpp: `check` finds an error exactly where llama.cpp fails to load or run a model."""
 
 import random
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,10 @@ from support.container import F16, F32, Array, Gguf, Kind, Tensor
 from support.families import VARIANTS, make_family
 
 SAMPLE = 2  # mutations of each variant in a default run
-THIS_BUILD = {"sliding-pattern", "unknown-tokenizer"}  # warnings of what the oracle fails on, and others may not
+# The mutations that build 9222 takes otherwise than current llama.cpp, which the rules follow.
+NEWER = re.compile(
+    r"wrap .*expert_(used_count|feed_forward_length)|add .*(_scale|up_exps.scale|attn_.\.bias|output\.bias)"
+)
 OTHER_KINDS = {Kind.U32: Kind.I32, Kind.I32: Kind.U32, Kind.F32: Kind.F64, Kind.BOOL: Kind.U8}
 
 
@@ -26,6 +30,7 @@ def ones(name, shape, type_id):
 def spare_shapes():
     """Every tensor that some variant has in its first two layers or outside them, and some that none has."""
     shapes = {"blk.1.ffn_up.scale": (1,), "blk.1.attn_q.input_scale": (1,), "blk.1.ffn_up_exps.scale": (6,)}
+    shapes |= {"blk.1.attn_k.k_scale": (1,), "blk.1.ffn_gate_up_exps.scale": (6,)}
     shapes |= {"blk.30.attn_norm.weight": (128,), "stray.weight": (4,)}
     for family in VARIANTS.values():
         for tensor in make_family(replace(family, layers=2)).tensors:
@@ -73,9 +78,10 @@ def mutations(model, spare_shapes):
 
 
 def disagreements(ggufkit, peer, path, family, chosen):
+    fatal = set() if peer.is_current else {"sliding-pattern"}  # which is only a warning
     for what, make in chosen:
         make().write(path)
-        errors = [f["rule"] for f in findings_in(ggufkit, path) if f["severity"] == "error" or f["rule"] in THIS_BUILD]
+        errors = [f["rule"] for f in findings_in(ggufkit, path) if f["severity"] == "error" or f["rule"] in fatal]
         if peer.runs(path, family.embeds) == bool(errors):
             yield f"{what}: {'a false ' + errors[0] if errors else 'missed'}"
 
@@ -86,7 +92,8 @@ def test_sound_model_and_a_sample_of_mutations(ggufkit, peer, spare_shapes, tmp_
     model = make_family(family)
     assert findings_in(ggufkit, model.write(path)) == []
     assert peer.runs(path, family.embeds)
-    chosen = random.Random(name).sample(list(mutations(model, spare_shapes)), SAMPLE)
+    comparable = [pair for pair in mutations(model, spare_shapes) if peer.is_current or not NEWER.match(pair[0])]
+    chosen = random.Random(name).sample(comparable, SAMPLE)
     assert list(disagreements(ggufkit, peer, path, family, chosen)) == []
 
 
@@ -107,7 +114,7 @@ def test_slips_of_a_converter(ggufkit, peer, spare_shapes, tmp_path, what, rule)
 
 @pytest.mark.full
 @pytest.mark.parametrize("name", VARIANTS)
-def test_every_mutation(ggufkit, peer, spare_shapes, tmp_path, name):
+def test_every_mutation(ggufkit, current, spare_shapes, tmp_path, name):
     family = VARIANTS[name]
     chosen = mutations(make_family(family), spare_shapes)
-    assert list(disagreements(ggufkit, peer, tmp_path / "model.gguf", family, chosen)) == []
+    assert list(disagreements(ggufkit, current, tmp_path / "model.gguf", family, chosen)) == []

@@ -14,10 +14,12 @@ from support.container import F16, F32, Array, Gguf, Kind, Tensor, write_shards
 from support.families import RECIPES, VARIANTS, make_family
 from support.models import make_imatrix
 from support.outputs import refuses
+from support.templates import CHATML
 
 ROOT = Path(__file__).parent.parent
 TOKENS, SCORES, PRE = "tokenizer.ggml.tokens", "tokenizer.ggml.scores", "tokenizer.ggml.pre"
-NAME = "general.name"
+TYPES, MERGES, METHOD = "tokenizer.ggml.token_type", "tokenizer.ggml.merges", "tokenizer.ggml.model"
+NAME, TEMPLATE, HADAMARD = "general.name", "tokenizer.chat_template", "prism.hadamard."
 PATTERN = "gemma3.attention.sliding_window_pattern"
 BOS, EOS = "tokenizer.ggml.bos_token_id", "tokenizer.ggml.eos_token_id"
 
@@ -52,6 +54,29 @@ def array(model, name, kind, items):
 def with_tokens(model, texts):
     tokens = dict(enumerate(model.get(TOKENS).items)) | texts
     return array(without(model, SCORES, "tokenizer.ggml.token_type"), TOKENS, Kind.STRING, list(tokens.values()))
+
+
+def text(model, name, value):
+    return model.set(name, Kind.STRING, value)
+
+
+def with_markers(kind, template=CHATML):
+    model = with_tokens(model_of("qwen2"), {300: "<|im_start|>", 301: "<|im_end|>", 302: "[]"})
+    return text(array(model, TYPES, Kind.I32, [1] * 300 + [kind] * 2 + [1] * 18), TEMPLATE, template)
+
+
+def rotated(variant="llama", tied=False, **changes):
+    """With sound prism.hadamard keys, but for the changes. None drops a key."""
+    keys = {"version": 1, "block_size": 64, "transform": "normalized-sylvester-walsh-hadamard"}
+    keys |= {"axis": "input-last-dimension", "sign_mode": "explicit", "weight_names": ["blk.0.attn_q.weight"]}
+    keys |= {"sign_widths": [128], "sign_values": [1, -1] * 64}
+    model = model_of(variant, tied=tied)
+    for name, value in (keys | changes).items():
+        if isinstance(value, list):
+            array(model, HADAMARD + name, Kind.STRING if "names" in name else Kind.I32, value)
+        elif value is not None:
+            model.set(HADAMARD + name, {bool: Kind.BOOL, int: Kind.U32, str: Kind.STRING}[type(value)], value)
+    return model
 
 
 def stranger(model):
@@ -120,16 +145,77 @@ ERRORS = [  # the rule, the tensor or key, words of the message, and a model wit
     ("model-name", NAME, "'<|endoftext|>'", lambda: model_of().set(NAME, Kind.STRING, "My PHI-3.5")),
     ("duplicate-token", TOKENS, "tokens 300 and 310 are both 'x' (repeats in all: 2)",
      lambda: with_tokens(model_of(), {300: "x", 310: "x", 315: "x\0y"})),
+    ("bad-hyperparameter", PATTERN, "no layer", lambda: model_of("gemma3").set(PATTERN, Kind.U32, 1)),
+    ("bad-hyperparameter", "llama.expert_count", "at most 1024", lambda: u32("llama-experts", expert_count=1025)),
+    ("tokenizer-kind", METHOD, "as byte-level BPE", lambda: text(model_of("qwen2"), METHOD, "llama")),
+]
+EMBEDDING = ["token_embd.weight"]
+NEW_ERRORS = [  # build 9222 does not look for these
+    ("bad-hyperparameter", PATTERN, "no layer",
+     lambda: array(model_of("gemma3", layers=6), PATTERN, Kind.BOOL, [0] * 6)),
+    ("key-type", SCORES, "f64", lambda: array(model_of(), SCORES, Kind.F64, [0] * 320)),
+    ("key-type", TYPES, "array of u32", lambda: array(model_of(), TYPES, Kind.U32, model_of().get(TYPES).items)),
+    ("key-type", "tokenizer.ggml.suppress_tokens", "i32",
+     lambda: array(model_of(), "tokenizer.ggml.suppress_tokens", Kind.U32, [1])),
+    ("array-length", "tokenizer.ggml.precompiled_charsmap", "more than 12 bytes",
+     lambda: array(text(model_of(), METHOD, "t5"), "tokenizer.ggml.precompiled_charsmap", Kind.U8, [8, 0, 0, 0, 0])),
+    ("array-length", "general.tensor_extra.prec_a4", "1 names",
+     lambda: array(array(model_of(), "general.tensor_extra.name", Kind.STRING, EMBEDDING),
+                   "general.tensor_extra.prec_a4", Kind.BOOL, [0, 1])),
+    ("tensor-type", "blk.0.attn_k.k_scale", "F32", lambda: plus(model_of(), "blk.0.attn_k.k_scale", 1, type_id=F16)),
+    ("missing-tensor", "blk.1.ffn_norm_ada_up.weight", "mistral3",
+     lambda: plus(model_of("mistral3"), "blk.1.ffn_norm_ada_down.weight", 128, 32)),
+    ("bad-hyperparameter", "llama.expert_used_count", "5 in layer 1",
+     lambda: array(model_of("llama-experts"), "llama.expert_used_count", Kind.I32, [2, 5])),
+    *(("bad-hyperparameter", key, words, lambda key=key, value=value: text(model_of("qwen2"), key, value))
+      for key, value, words in [
+        ("qwen2.rope.section_order", "xyz", "tyxz, zyxt"),
+        ("qwen2.rope.section_order", "zyxt", "no sections"),
+        ("qwen2.classifier.activation", "relu", "gelu, silu, tanh"),
+        ("tokenizer.ggml.metaspace.prepend_scheme", "always", "never, first"),
+    ]),
+    ("missing-key", HADAMARD + "axis", "string", lambda: rotated(axis=None)),
+    *(("bad-hyperparameter", HADAMARD + key, words, lambda changes=changes: rotated(**changes))
+      for key, words, changes in [
+        ("version", "is 2", {"version": 2}),
+        ("version", "this architecture", {"variant": "qwen2"}),
+        ("block_size", "power of two", {"block_size": 48}),
+        ("transform", "sylvester", {"transform": "fourier"}),
+        ("sign_widths", "multiple", {"sign_widths": [96, 32]}),
+        ("sign_values", "adds up to 128", {"sign_values": [1] * 127}),
+        ("sign_values", "holds 2", {"sign_values": [2] * 128}),
+        ("weight_names", "empty", {"weight_names": []}),
+        ("weight_names", "not in the model", {"weight_names": ["blk.2.attn_q.weight"]}),
+        ("weight_names", "can rotate", {"weight_names": EMBEDDING}),
+        ("weight_names", "twice", {"weight_names": ["output.weight"] * 2}),
+        ("weight_names", "not in sign_widths", {"weight_names": ["blk.0.ffn_down.weight"]}),
+        ("weight_names", "whole blocks", {"block_size": 256, "sign_mode": "identity"}),
+        ("tied_output", "must be true", {"tied": True, "inverse_weight_names": EMBEDDING}),
+    ]),
+]
+MISREAD = [  # errors in a model that llama.cpp completes a plain prompt with
+    ("tokenizer-kind", METHOD, "as SentencePiece",
+     lambda: array(text(text(model_of(), METHOD, "gpt2"), PRE, "gpt-2"), MERGES, Kind.STRING, ["a b"])),
+    ("tokenizer-kind", METHOD, "as WordPiece",
+     lambda: with_tokens(text(model_of(), METHOD, "bert"), {n: f"##t{n}" for n in range(259, 320)})),
+    ("array-length", MERGES, "empty", lambda: array(model_of("qwen2"), MERGES, Kind.STRING, [])),
+    ("missing-key", HADAMARD + "version", "u32", lambda: rotated(version=None)),
+    ("chat-template", TEMPLATE, "'if' is never closed", lambda: text(model_of(), TEMPLATE, "{% if x %}")),
+    ("key-type", TEMPLATE, "string", lambda: array(model_of(), TEMPLATE, Kind.STRING, [CHATML])),
 ]
 LOADS_ANYWAY = [
     ("special-token", EOS, "only 320 tokens", lambda: model_of().set(EOS, Kind.U32, 320)),
     ("missing-pre-tokenizer", PRE, "missing", lambda: without(model_of("qwen2"), PRE)),
     ("tokenizer-array", SCORES, "321", lambda: array(model_of(), SCORES, Kind.F32, [0] * 321)),
-    ("tokenizer-array", SCORES, "f64", lambda: array(model_of(), SCORES, Kind.F64, [0] * 320)),
+    ("named-template", TEMPLATE + ".rag", "line 1", lambda: text(model_of(), TEMPLATE + ".rag", "{{")),
+    ("chat-marker", TYPES, "token 300, '<|im_start|>'", lambda: with_markers(1)),
+    ("missing-bytes", TOKENS, "0x21, so llama.cpp drops", lambda: with_tokens(model_of("qwen2"), {0: "other"})),
+    ("missing-bytes", TOKENS, "0x7A, so llama.cpp fails", lambda: with_tokens(model_of(), {3 + 0x7A: "other"})),
+    ("stray-merge", MERGES, "merge 1, 'x y', does not join two texts into a token (such merges in all: 2)",
+     lambda: array(model_of("qwen2"), MERGES, Kind.STRING, ["a b", "x y", "ab"])),
 ]
-FAILS_IN_THIS_BUILD = [
+DEPENDS_ON_THE_BUILD = [
     ("sliding-pattern", PATTERN, "every layer", lambda: without(model_of("gemma3"), PATTERN)),
-    ("sliding-pattern", PATTERN, "no layer", lambda: model_of("gemma3").set(PATTERN, Kind.U32, 1)),
     ("unknown-tokenizer", PRE, "'novel'", lambda: model_of("qwen2").set(PRE, Kind.STRING, "novel")),
     ("unknown-tokenizer", "tokenizer.ggml.model", "'novel'",
      lambda: model_of().set("tokenizer.ggml.model", Kind.STRING, "novel")),
@@ -142,8 +228,7 @@ NOTES = [
     ("not-a-model", "", "vocabulary", lambda: Gguf(without(model_of(), "llama.").keys)),
     ("not-a-model", "", "projector",
      lambda: plus(Gguf().set("general.architecture", Kind.STRING, "clip"), "v.blk.0.attn_q.weight", 32, 32)),
-    ("not-a-model", "", "adapter",
-     lambda: plus(Gguf(model_of().keys[:1]).set("general.type", Kind.STRING, "adapter"), "w.weight.lora_a", 32, 4)),
+    ("not-a-model", "", "adapter", lambda: plus(text(Gguf(), "general.type", "adapter"), "w.lora_down.weight", 32, 4)),
     ("unchecked-layers", "deepseek2.nextn_predict_layers", "is 1",
      lambda: plus(u32("deepseek2", block_count=3, nextn_predict_layers=1), "blk.2.nextn.enorm.weight", 128)),
     ("unchecked-layers", "qwen3.nextn_predict_layers", "is 1",
@@ -152,7 +237,7 @@ NOTES = [
      lambda: without(u32("qwen3", nextn_predict_layers=1), "blk.0.")),
 ]
 # fmt: on
-ALL = ERRORS + LOADS_ANYWAY + FAILS_IN_THIS_BUILD + NOTES
+ALL = ERRORS + NEW_ERRORS + MISREAD + LOADS_ANYWAY + DEPENDS_ON_THE_BUILD + NOTES
 
 
 def cases(table):
@@ -160,13 +245,12 @@ def cases(table):
 
 
 def test_every_rule_has_a_case_and_every_architecture_a_model():
-    assert {case[0] for case in ALL} == set(
-        re.findall(r'RULE\(\w+, "(.+?)"', (ROOT / "libgguf/rules/model.h").read_text())
-    )
+    rules = {case[0] for case in ALL} | {"ignored-tensor"}  # which test_check_adapters.py has
+    assert rules == set(re.findall(r'RULE\(\w+, "(.+?)"', (ROOT / "libgguf/rules/model.h").read_text()))
     known = (ROOT / "libgguf/arch/table.c").read_text().split("architectures[] = {")[1].split("/* Of these")[0]
     assert set(re.findall(r'^    \{"(.+?)"', known, re.M)) == set(RECIPES)
     manual = (ROOT / "docs/model-rules.md").read_text()
-    assert [name for name in (*RECIPES, *(case[0] for case in ALL)) if f"`{name}`" not in manual] == []
+    assert [name for name in (*RECIPES, *rules) if f"`{name}`" not in manual] == []
 
 
 @cases(ALL)
@@ -176,22 +260,25 @@ def test_one_fault_gives_one_finding(found, rule, place, words, make):
     assert words in messages
 
 
-@cases(ERRORS)
+@cases(ERRORS + NEW_ERRORS + MISREAD)
 def test_what_llama_cpp_refuses_is_not_quantized(ggufkit, peer, tmp_path, rule, place, words, make):
     path = make().write(tmp_path / "in.gguf")
     ggufkit("check", path, status=1)
     refuses(ggufkit, tmp_path, [path, tmp_path / "out.gguf", "Q8_0"], path, place, words, "--no-check")
     ggufkit("quantize", path, tmp_path / "out.gguf", "Q8_0", "--no-check")
-    assert not peer.runs(tmp_path / "out.gguf")
+    case = (rule, place, words, make)
+    if case in ERRORS or (case in NEW_ERRORS and peer.is_current):
+        assert not peer.runs(tmp_path / "out.gguf")
 
 
-@cases(LOADS_ANYWAY + FAILS_IN_THIS_BUILD)
+@cases(LOADS_ANYWAY + DEPENDS_ON_THE_BUILD)
 def test_the_rest_are_warnings_in_quantize(ggufkit, peer, tmp_path, rule, place, words, make):
     path = make().write(tmp_path / "in.gguf")
     ggufkit("check", path, status=int(rule == "special-token"))
     (warning,) = ggufkit.json("quantize", path, tmp_path / "out.gguf", "Q8_0")["warnings"]
     assert f"{path}: key '{place}'" in warning
-    assert peer.runs(tmp_path / "out.gguf") == (rule in {case[0] for case in LOADS_ANYWAY})
+    runs = peer.is_current if rule == "sliding-pattern" else rule != "unknown-tokenizer"
+    assert peer.runs(tmp_path / "out.gguf") == runs
 
 
 @cases(NOTES)
@@ -216,6 +303,56 @@ def test_notes_stop_nothing(ggufkit, tmp_path, rule, place, words, make):
 def test_unusual_and_sound(found, peer, tmp_path, make):
     assert found(make())[0] == []
     assert peer.runs(tmp_path / "in.gguf")
+
+
+def separate_biases():
+    model = without(model_of("llama-fused"), "blk.0.attn_qkv.bias")
+    return plus(plus(plus(model, "blk.0.attn_q.bias", 256), "blk.0.attn_k.bias", 128), "blk.0.attn_v.bias", 128)
+
+
+def adaptive():
+    model = plus(model_of("mistral3"), "blk.1.ffn_norm_ada_down.weight", 128, 32)
+    return plus(model, "blk.1.ffn_norm_ada_up.weight", 32, 128)
+
+
+NEWLY_SOUND = {
+    "cache-scales": lambda: plus(plus(model_of(), "blk.1.attn_k.k_scale", 1), "blk.1.attn_v.v_scale", 1),
+    "fused-expert-scales": lambda: plus(model_of("deepseek2-fused"), "blk.1.ffn_gate_up_exps.scale", 6),
+    "1024-experts": lambda: model_of(experts=1024, width=32, ffn=32, layers=1),
+    "experts-used-by-layer": lambda: array(model_of("qwen3moe"), "qwen3moe.expert_used_count", Kind.I32, [2, 2]),
+    "expert-length-by-layer": lambda: array(
+        model_of("gpt-oss"), "gpt-oss.expert_feed_forward_length", Kind.U32, [96] * 2
+    ),
+    "projection": lambda: plus(plus(model_of("qwen3"), "dense_2.weight", 128, 128), "dense_2.bias", 128),
+    "output-bias": lambda: plus(model_of("gpt2"), "output.bias", 320),
+    "adaptive-norm": adaptive,
+    "short-output": lambda: plus(model_of("qwen3vl"), "output.weight", 128, 288),
+    "separate-biases": separate_biases,
+    "whole-scores": lambda: array(model_of(), SCORES, Kind.I32, [0] * 320),
+    "pre-tokenizer": lambda: text(model_of("qwen2"), PRE, "glm5"),
+    "section-order": lambda: text(model_of("qwen2vl"), "qwen2vl.rope.section_order", "zyxt"),
+    "listed-sliding": lambda: array(model_of("gemma3"), PATTERN, Kind.BOOL, [1, 0]),
+    "rotated": rotated,
+    "rotated-and-tied": lambda: rotated(tied=True, version=2, tied_output=True, inverse_weight_names=EMBEDDING),
+    "control-markers": lambda: with_markers(3),
+    "user-defined-markers": lambda: with_markers(4),
+    "mended-or-merged-markers": lambda: with_markers(1, "<|im_end|> [] <|absent|>"),
+}
+
+
+@pytest.mark.parametrize("name", NEWLY_SOUND)
+def test_what_current_llama_cpp_runs_is_sound(found, peer, tmp_path, name):
+    assert found(NEWLY_SOUND[name]())[0] == []
+    if peer.is_current:
+        assert peer.runs(tmp_path / "in.gguf")
+
+
+@pytest.mark.full
+def test_no_false_alarm_on_llama_cpps_vocabularies(ggufkit, current):
+    paths = sorted((current.source / "models").glob("ggml-vocab-*.gguf"))
+    findings = ggufkit.json("check", *paths)["findings"]
+    assert len(paths) > 15
+    assert {finding["rule"] for finding in findings} == {"not-a-model", "missing-pre-tokenizer"}
 
 
 def test_model_with_no_tokenizer(found):

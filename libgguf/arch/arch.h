@@ -64,6 +64,7 @@ typedef enum gk_key_kind {
     GK_KIND_STRINGS,   /* the rest are arrays */
     GK_KIND_SCORES,
     GK_KIND_I32S,
+    GK_KIND_U32S,
     GK_KIND_INTEGERS,
     GK_KIND_BOOLS,
     GK_KIND_BYTES,

@@ -3,9 +3,12 @@
 #define GK_LIBGGUF_ARCH_JUDGE_H
 
 #include "libgguf/arch/arch.h"
+#include "libgguf/arch/vocabulary.h"
 #include "libgguf/checked.h"
 #include "libgguf/findings.h"
 #include "libgguf/keys.h"
+
+#define GK_TOKENIZER_KEY(name) "tokenizer.ggml." name
 
 /* The arguments for "%.*s" that show the start of a gk_string. */
 #define GK_SHOWN(string) (int)gk_min((string).length, 100), (string).data
@@ -30,6 +33,34 @@ const gk_value *gk_judge_arch_key(gk_judge *judge, const char *suffix, gk_key_ki
 const gk_value *gk_judge_choice(gk_judge *judge, const char *key, const char *choices, bool required);
 
 void gk_judge_keys(gk_judge *judge);
+
+/* ---- judge_vocabulary.c ---- */
+
+/* How a tokenizer expects its tokens to spell text. */
+typedef enum gk_spelling {
+    GK_SPELLING_OTHER,
+    GK_SPELLING_BYTES,             /* a character for each byte, as in GPT-2 */
+    GK_SPELLING_MARKED,            /* UTF-8, with U+2581 at the start of a word */
+    GK_SPELLING_MARKED_WITH_BYTES, /* the same, and tokens such as <0x0A> for all other text */
+} gk_spelling;
+
+/* `merges` is NULL unless the tokenizer needs them and they have the right type. */
+void gk_judge_vocabulary(gk_judge *judge, const gk_vocabulary *vocabulary, gk_spelling spelling,
+                         const gk_value *merges);
+
+/* ---- judge_templates.c ---- */
+
+void gk_judge_templates(gk_judge *judge);
+
+/* For a tokenizer that builds its tokens by merging shorter ones. */
+gk_status gk_judge_markers(gk_judge *judge, const gk_vocabulary *vocabulary, gk_error *err);
+
+/* ---- judge_adapter.c ---- */
+
+/* Whether a file is meant as an adapter for llama.cpp. Those of other runtimes name their tensors otherwise. */
+bool gk_is_lora(const gk_outline *outline);
+
+void gk_judge_adapter(gk_judge *judge);
 
 /* ---- The rest, each in a file of its name ---- */
 

@@ -8,18 +8,36 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <xxhash.h>
 
-#define KEY(name) "tokenizer.ggml." name
+#define KEY GK_TOKENIZER_KEY
 
-// clang-format off
-static const char *const tokenizers[] = {
-    "bert", "gemma4", "gpt2", "hybriddna", "llama", "plamo2", "plamo3", "rwkv", "t5", "test", "whitespace",
+typedef struct tokenizer {
+    const char *name;
+    gk_spelling spelling;
+    bool is_bpe;       /* it needs merges */
+    bool reads_pre;    /* it heeds tokenizer.ggml.pre, which may change the spelling */
+    bool builds_pairs; /* it reaches an ordinary token only by joining two shorter ones */
+} tokenizer;
+
+static const tokenizer tokenizers[] = {
+    {"bert", .spelling = GK_SPELLING_MARKED},
+    {"gemma4", GK_SPELLING_MARKED, .is_bpe = true, .builds_pairs = true},
+    {"gpt2", GK_SPELLING_BYTES, .is_bpe = true, .reads_pre = true, .builds_pairs = true},
+    {"hybriddna", GK_SPELLING_BYTES, .is_bpe = true, .reads_pre = true, .builds_pairs = true},
+    {"llama", GK_SPELLING_MARKED_WITH_BYTES, .builds_pairs = true},
+    {"plamo2", .spelling = GK_SPELLING_OTHER},
+    {"plamo3", .spelling = GK_SPELLING_OTHER},
+    {"rwkv", .spelling = GK_SPELLING_OTHER},
+    {"t5", .spelling = GK_SPELLING_MARKED},
+    {"test", .spelling = GK_SPELLING_OTHER},
+    {"whitespace", GK_SPELLING_OTHER, .is_bpe = true, .reads_pre = true},
 };
 
-/* The tokenizers that need merges and read tokenizer.ggml.pre. gemma4 has merges, and a pre-tokenizer of its own. */
-static const char *const byte_pair_tokenizers[] = {"gpt2", "hybriddna", "whitespace"};
+/* The pre-tokenizers that do not spell text byte by byte. */
+static const char *const marking_pres[] = {"domyn-small", "gemma4", "granite-embed-multi-311m", "mmbert", "sarvam-moe"};
+static const char *const plain_pres[] = {"soprano", "whitespace"};
 
+// clang-format off
 static const char *const pre_tokenizers[] = {
     "a.x-4.0", "afmoe", "bailingmoe", "bailingmoe2", "bloom", "chameleon", "chatglm-bpe", "codeshell", "cohere2moe",
     "command-r", "dbrx", "deepseek-coder", "deepseek-llm", "deepseek-r1-qwen", "deepseek-v3", "default", "domyn-edge",
@@ -69,39 +87,51 @@ static void judge_character_map(gk_judge *judge)
                   "its length is %zu, but it needs more than %" PRIu64 " bytes", map.count, trie_end);
 }
 
-static void judge_method(gk_judge *judge, const gk_value *tokenizer, const gk_value *pre)
+static gk_spelling judge_pre_tokenizer(gk_judge *judge, const gk_value *pre, gk_spelling usual)
 {
-    gk_string name = {0};
-    if (gk_value_string(tokenizer, &name) && !gk_value_is_one_of(tokenizer, tokenizers, GK_COUNT_OF(tokenizers)))
-        gk_report(judge->findings, GK_RULE_UNKNOWN_TOKENIZER, gk_judge_at_key(judge, KEY("model")),
-                  "llama.cpp has no tokenizer '%.*s'", GK_SHOWN(name));
-    if (gk_value_is(tokenizer, "t5"))
-        judge_character_map(judge);
-    const bool is_gemma4 = gk_value_is(tokenizer, "gemma4");
-    const bool has_pre = gk_value_is_one_of(tokenizer, byte_pair_tokenizers, GK_COUNT_OF(byte_pair_tokenizers));
-    gk_judge_choice(judge, KEY("metaspace.prepend_scheme"),
-                    is_gemma4 || has_pre ? "never, first" : "never, first, always", false);
-    if (is_gemma4)
-        gk_judge_key(judge, KEY("merges"), GK_KIND_STRINGS, true);
-    if (!has_pre)
-        return;
-
-    gk_judge_key(judge, KEY("merges"), GK_KIND_STRINGS, !gk_value_is(pre, "kimi-k2"));
-    if (!gk_outline_value(judge->outline, KEY("pre")) || gk_value_is(pre, ""))
+    gk_string name;
+    if (!gk_outline_value(judge->outline, KEY("pre")) || gk_value_is(pre, "")) {
         gk_report(judge->findings, GK_RULE_MISSING_PRE_TOKENIZER, gk_judge_at_key(judge, KEY("pre")),
                   "it is missing, so llama.cpp may split text wrongly");
-    else if (gk_value_string(pre, &name) && !gk_value_is_one_of(pre, pre_tokenizers, GK_COUNT_OF(pre_tokenizers)))
+    } else if (gk_value_string(pre, &name) && !gk_value_is_one_of(pre, pre_tokenizers, GK_COUNT_OF(pre_tokenizers))) {
         gk_report(judge->findings, GK_RULE_UNKNOWN_TOKENIZER, gk_judge_at_key(judge, KEY("pre")),
                   "llama.cpp has no pre-tokenizer '%.*s'", GK_SHOWN(name));
+        return GK_SPELLING_OTHER;
+    }
+    if (gk_value_is_one_of(pre, marking_pres, GK_COUNT_OF(marking_pres)))
+        return GK_SPELLING_MARKED;
+    return gk_value_is_one_of(pre, plain_pres, GK_COUNT_OF(plain_pres)) ? GK_SPELLING_OTHER : usual;
 }
 
-/* An array with an item for each token. llama.cpp checks only that it is long enough. */
-static void judge_column(gk_judge *judge, const char *key, gk_key_kind kind, size_t n_tokens)
+/* Returns the tokenizer that `model` and `pre` name, either of which may be NULL, or else all zeros. */
+static tokenizer judge_method(gk_judge *judge, const gk_value *model, const gk_value *pre)
 {
-    gk_array array;
+    tokenizer method = {0};
+    for (size_t i = 0; i < GK_COUNT_OF(tokenizers); i++) {
+        if (gk_value_is(model, tokenizers[i].name))
+            method = tokenizers[i];
+    }
+    gk_string name;
+    if (!method.name && gk_value_string(model, &name))
+        gk_report(judge->findings, GK_RULE_UNKNOWN_TOKENIZER, gk_judge_at_key(judge, KEY("model")),
+                  "llama.cpp has no tokenizer '%.*s'", GK_SHOWN(name));
+    if (gk_value_is(model, "t5"))
+        judge_character_map(judge);
+    gk_judge_choice(judge, KEY("metaspace.prepend_scheme"), method.is_bpe ? "never, first" : "never, first, always",
+                    false);
+    if (method.reads_pre)
+        method.spelling = judge_pre_tokenizer(judge, pre, method.spelling);
+    return method;
+}
+
+/* An array with an item for each token, which it returns. llama.cpp checks only that it is long enough. */
+static gk_array judge_column(gk_judge *judge, const char *key, gk_key_kind kind, size_t n_tokens)
+{
+    gk_array array = {0};
     if (gk_value_array(gk_judge_key(judge, key, kind, false), &array) && array.count != n_tokens)
         gk_report(judge->findings, array.count < n_tokens ? GK_RULE_ARRAY_LENGTH : GK_RULE_TOKENIZER_ARRAY,
                   gk_judge_at_key(judge, key), "its length is %zu, but there are %zu tokens", array.count, n_tokens);
+    return array;
 }
 
 static void judge_special_ids(gk_judge *judge, size_t n_tokens)
@@ -115,75 +145,6 @@ static void judge_special_ids(gk_judge *judge, size_t n_tokens)
             gk_report(judge->findings, GK_RULE_SPECIAL_TOKEN, gk_judge_at_key(judge, special_ids[i]),
                       "it is %" PRIu64 ", but there are only %zu tokens", id, n_tokens);
     }
-}
-
-/* ---- Duplicates ---- */
-
-/* llama.cpp ends a token at a NUL, and gives an empty one a name of its own. */
-static gk_string next_token(gk_cursor *cursor)
-{
-    gk_string text = gk_cursor_string(cursor);
-    text.length = strnlen(text.data, text.length);
-    return text;
-}
-
-/* Each bucket has two bits, for one token and for more. That keeps a large vocabulary's in the processor's cache. */
-typedef struct crowds {
-    uint8_t *bits;
-    size_t n_bytes; /* a power of two */
-} crowds;
-
-static uint8_t *bucket_of(crowds all, gk_string text, unsigned *one)
-{
-    const uint64_t hash = XXH3_64bits(text.data, text.length);
-    *one = 1U << (2 * (hash >> 62));
-    return &all.bits[hash & (all.n_bytes - 1)];
-}
-
-/* Only the few tokens that share a bucket go into the table of names. */
-static gk_status find_duplicates(gk_judge *judge, gk_array tokens, crowds all, gk_names *seen, gk_error *err)
-{
-    unsigned one;
-    gk_cursor cursor = {.bytes = tokens.bytes, .size = tokens.n_bytes};
-    for (size_t id = 0; id < tokens.count; id++) {
-        uint8_t *bucket = bucket_of(all, next_token(&cursor), &one);
-        *bucket |= one | (*bucket & one) << 1;
-    }
-    size_t n_repeats = 0, first = 0, second = 0;
-    gk_string repeated = {0};
-    cursor.at = 0;
-    for (size_t id = 0; id < tokens.count; id++) {
-        const gk_string text = next_token(&cursor);
-        const uint8_t *bucket = bucket_of(all, text, &one);
-        if (text.length == 0 || !(*bucket & one << 1))
-            continue;
-        const size_t earlier = gk_names_find(seen, text.data, text.length);
-        if (earlier == GK_NOT_FOUND) {
-            GK_TRY(gk_names_put(seen, text.data, text.length, id, err));
-        } else if (n_repeats++ == 0) {
-            first = earlier;
-            second = id;
-            repeated = text;
-        }
-    }
-    if (n_repeats > 0)
-        gk_report(judge->findings, GK_RULE_DUPLICATE_TOKEN, gk_judge_at_key(judge, KEY("tokens")),
-                  "tokens %zu and %zu are both '%.*s' (repeats in all: %zu)", first, second, GK_SHOWN(repeated),
-                  n_repeats);
-    return GK_OK;
-}
-
-static gk_status judge_duplicates(gk_judge *judge, gk_array tokens, gk_error *err)
-{
-    crowds all = {.n_bytes = 1};
-    while (all.n_bytes / 2 < tokens.count) /* a token takes 8 bytes or more, so this is under half the header */
-        all.n_bytes *= 2;
-    all.bits = calloc(all.n_bytes, 1);
-    gk_names seen = {0};
-    const gk_status status = all.bits ? find_duplicates(judge, tokens, all, &seen, err) : gk_fail_memory(err);
-    gk_names_free(&seen);
-    free(all.bits);
-    return status;
 }
 
 /* ---- Tokens that the model's name calls for ---- */
@@ -205,20 +166,9 @@ static bool holds(const gk_judge *judge, const char *key, const char *const *par
     return false;
 }
 
-static bool has_token(gk_array tokens, const char *wanted)
-{
-    gk_cursor cursor = {.bytes = tokens.bytes, .size = tokens.n_bytes};
-    for (size_t id = 0; id < tokens.count; id++) {
-        const gk_string text = next_token(&cursor);
-        if (text.length == strlen(wanted) && memcmp(text.data, wanted, text.length) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* llama.cpp knows Jina's and Nomic's tokenizers first, then Phi-3's, then ModernBERT's. It does without the mask token
  * that it looks for in the others. */
-static void judge_name(gk_judge *judge, gk_array tokens)
+static void judge_name(gk_judge *judge, const gk_vocabulary *vocabulary)
 {
     static const char *const masking_pres[] = {"jina-v2-de", "jina-v2-es", "jina-v2-code", "mmbert", NULL};
     static const char *const masking_architectures[] = {"nomic-bert-moe", "jina-bert-v3", NULL};
@@ -228,7 +178,7 @@ static void judge_name(gk_judge *judge, gk_array tokens)
         holds(judge, GK_KEY_ARCHITECTURE, masking_architectures, strncmp))
         return;
     for (size_t i = 0; i < GK_COUNT_OF(needed); i++) {
-        if (has_token(tokens, needed[i]))
+        if (gk_vocabulary_has(vocabulary, (gk_string){needed[i], strlen(needed[i])}))
             continue;
         gk_report(judge->findings, GK_RULE_MODEL_NAME, gk_judge_at_key(judge, "general.name"),
                   "it holds phi3 or phi-3, so llama.cpp needs the token '%s', which is missing ('Phi 3' is safe)",
@@ -253,14 +203,17 @@ gk_status gk_judge_tokenizer(gk_judge *judge, gk_error *err)
 {
     const bool is_known = gk_arch_is_known(judge->hparams.arch);
     const bool has_tensors = gk_outline_tensor(judge->outline, 0) != NULL;
-    const gk_value *tokenizer = gk_judge_key(judge, KEY("model"), GK_KIND_STRING, is_known);
+    const gk_value *model = gk_judge_key(judge, KEY("model"), GK_KIND_STRING, is_known);
     const gk_value *pre = gk_judge_key(judge, KEY("pre"), GK_KIND_STRING, false);
+    gk_judge_templates(judge);
     judge_token_type_count(judge, has_tensors && (judge->hparams.arch->traits & GK_ARCH_TOKEN_TYPES));
-    if (gk_tokenizer_is_none(tokenizer)) {
+    if (gk_tokenizer_is_none(model)) {
         gk_judge_arch_key(judge, "vocab_size", GK_KIND_U32, is_known && has_tensors);
         return GK_OK;
     }
-    judge_method(judge, tokenizer, pre);
+    const tokenizer method = judge_method(judge, model, pre);
+    const bool needs_merges = method.is_bpe && !(method.reads_pre && gk_value_is(pre, "kimi-k2"));
+    const gk_value *merges = method.is_bpe ? gk_judge_key(judge, KEY("merges"), GK_KIND_STRINGS, needs_merges) : NULL;
     for (size_t i = 0; i < GK_COUNT_OF(switches); i++)
         gk_judge_key(judge, switches[i], GK_KIND_BOOL, false);
 
@@ -270,9 +223,15 @@ gk_status gk_judge_tokenizer(gk_judge *judge, gk_error *err)
         return GK_OK;
     }
     judge_column(judge, KEY("scores"), GK_KIND_SCORES, tokens.count);
-    judge_column(judge, KEY("token_type"), GK_KIND_I32S, tokens.count);
+    const gk_array types = judge_column(judge, KEY("token_type"), GK_KIND_I32S, tokens.count);
     gk_judge_key(judge, KEY("suppress_tokens"), GK_KIND_I32S, false);
     judge_special_ids(judge, tokens.count);
-    judge_name(judge, tokens);
-    return judge_duplicates(judge, tokens, err);
+
+    gk_vocabulary vocabulary = {.tokens = tokens, .types = types};
+    GK_TRY(gk_vocabulary_index(&vocabulary, err));
+    judge_name(judge, &vocabulary);
+    gk_judge_vocabulary(judge, &vocabulary, method.spelling, needs_merges ? merges : NULL);
+    const gk_status status = method.builds_pairs ? gk_judge_markers(judge, &vocabulary, err) : GK_OK;
+    free(vocabulary.slots);
+    return status;
 }

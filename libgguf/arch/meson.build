@@ -1,13 +1,17 @@
 lib_sources += files(
   'dims.c',
   'hparams.c',
+  'judge_adapter.c',
   'judge_hadamard.c',
   'judge_hparams.c',
   'judge_keys.c',
+  'judge_templates.c',
   'judge_tensors.c',
   'judge_tokenizer.c',
+  'judge_vocabulary.c',
   'outline.c',
   'rules.c',
   'table.c',
+  'vocabulary.c',
   'walk.c',
 )

@@ -17,6 +17,11 @@ const gk_value *gk_outline_arch_value(const gk_outline *outline, const char *suf
     return named ? gk_outline_value(outline, name) : NULL;
 }
 
+const gk_key *gk_outline_key(const gk_outline *outline, size_t position)
+{
+    return outline->keys ? gk_writer_key(outline->keys, position) : gk_model_key(outline->model, position);
+}
+
 const gk_tensor *gk_outline_tensor(const gk_outline *outline, size_t position)
 {
     if (!outline->tensors)

@@ -20,6 +20,7 @@ typedef struct gk_outline {
 /* These give NULL for what is not there. */
 const gk_value *gk_outline_value(const gk_outline *outline, const char *key);
 const gk_value *gk_outline_arch_value(const gk_outline *outline, const char *suffix); /* ARCHITECTURE.`suffix` */
+const gk_key *gk_outline_key(const gk_outline *outline, size_t position);             /* see gk_writer_key() */
 const gk_tensor *gk_outline_tensor(const gk_outline *outline, size_t position);
 const gk_tensor *gk_outline_find_tensor(const gk_outline *outline, const char *name);
 

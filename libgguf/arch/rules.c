@@ -28,10 +28,10 @@ static const char *companion_of(const gk_outline *outline)
 
 static bool is_for_llama_cpp(const gk_outline *outline)
 {
-    if (gk_arch_find(gk_outline_value(outline, GK_KEY_ARCHITECTURE))->name)
+    if (gk_arch_find(gk_outline_value(outline, GK_KEY_ARCHITECTURE))->name || gk_is_lora(outline))
         return true;
     if (gk_value_is(gk_outline_value(outline, "general.type"), "adapter"))
-        return gk_outline_value(outline, "adapter.type") != NULL;
+        return false;
     return companion_of(outline) || gk_outline_value(outline, "tokenizer.ggml.model") ||
            gk_outline_value(outline, "tokenizer.ggml.tokens");
 }
@@ -73,6 +73,12 @@ static gk_status judge_all(gk_judge *judge, gk_error *err)
 {
     const bool has_tokens = gk_outline_value(judge->outline, "tokenizer.ggml.tokens") != NULL;
     const char *companion = companion_of(judge->outline);
+    if (gk_is_lora(judge->outline)) {
+        gk_report(judge->findings, GK_RULE_NOT_A_MODEL, gk_judge_at_key(judge, NULL),
+                  "this is an adapter, and whether it fits its base model is not checked");
+        gk_judge_adapter(judge);
+        return GK_OK;
+    }
     if (companion) {
         gk_report(judge->findings, GK_RULE_NOT_A_MODEL, gk_judge_at_key(judge, NULL),
                   "this is %s, so the rules for models do not apply", companion);

@@ -4,6 +4,7 @@ fuzz_sources = files(
   'checkpoints.c',
   'models.c',
   'targets.c',
+  'templates.c',
   'texts.c',
 )
 

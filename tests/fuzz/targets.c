@@ -12,9 +12,10 @@ static const struct {
     const char *name;
     fuzz_target *run;
 } targets[] = {
-    {"gguf", fuzz_gguf},           {"gzip", fuzz_gzip},     {"imatrix", fuzz_imatrix},
-    {"policy", fuzz_policy},       {"recipe", fuzz_recipe}, {"safetensors", fuzz_safetensors},
-    {"tokenizer", fuzz_tokenizer}, {"view", fuzz_view},     {"settings", fuzz_settings},
+    {"gguf", fuzz_gguf},           {"gzip", fuzz_gzip},         {"imatrix", fuzz_imatrix},
+    {"policy", fuzz_policy},       {"recipe", fuzz_recipe},     {"safetensors", fuzz_safetensors},
+    {"tokenizer", fuzz_tokenizer}, {"template", fuzz_template}, {"view", fuzz_view},
+    {"settings", fuzz_settings},
 };
 
 fuzz_target *chosen_target(void)

@@ -10,6 +10,7 @@ typedef bool fuzz_target(const uint8_t *data, size_t size);
 fuzz_target fuzz_gguf, fuzz_gzip, fuzz_imatrix;                 /* models.c */
 fuzz_target fuzz_safetensors, fuzz_tokenizer;                   /* checkpoints.c */
 fuzz_target fuzz_recipe, fuzz_policy, fuzz_view, fuzz_settings; /* texts.c */
+fuzz_target fuzz_template;                                      /* templates.c */
 
 /* The one that GGUFKIT_FUZZ_TARGET names. */
 fuzz_target *chosen_target(void);

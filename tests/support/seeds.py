@@ -17,6 +17,7 @@ from .container import Array, Gguf, Kind, Tensor
 from .embedders import hadamard_manifest
 from .families import VARIANTS, make_family
 from .models import Llama, make_imatrix, make_model, pack_dat
+from .templates import SOUND_TEMPLATES, TEMPLATE_WORDS
 from .tokenizer_files import CHAT_TEMPLATE, KINDS, write_tokenizer
 
 ROOT = Path(__file__).parents[2]
@@ -160,6 +161,10 @@ def _policy() -> Seeds:
     )
 
 
+def _template() -> Seeds:
+    yield from (text.encode() for text in SOUND_TEMPLATES)
+
+
 def _view() -> Seeds:
     yield b"0narrow(1,0,2).transpose(0,1).select(-1,3)"
     yield b"2permute(1, 0, 2, 3).reshape(6,-1).contiguous()"
@@ -199,6 +204,7 @@ TARGETS: dict[str, tuple[Callable[[], Seeds], str]] = {
     "recipe": (_recipe, "quant/recipe.c libgguf/roles.c"),
     "safetensors": (_safetensors, "libgguf/import/*.[ch] libgguf/documents/json.c"),
     "settings": (_settings, "quant/rewrite/*.c quant/edits.c libgguf/place/*.c libgguf/hash/*.c libgguf/value.c"),
+    "template": (_template, "libgguf/template/*.c libgguf/arch/judge_templates.c"),
     "tokenizer": (_tokenizer, "libgguf/tokenizer/*.[ch] libgguf/documents/json.c"),
     "view": (_view, "libgguf/layout/expression.c"),
 }
@@ -210,6 +216,8 @@ def words_of(target: str) -> list[bytes]:
     words = {word for path in paths for word in re.findall(r'(?<!include )"([-\w.<|>]{2,48})"', path.read_text())}
     if target in ("safetensors", "tokenizer"):
         words |= {f'"{word}":' for word in words} | {"null", "true", "[]", "{}", '""', "\\u0000"}
+    if target == "template":
+        words |= set(TEMPLATE_WORDS)
     return [word.encode() for word in sorted({*words, *NUMBERS})]
 
 

@@ -16,7 +16,9 @@
 #define FILE_SCHEME "file://"
 #define URI_SAFE "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~/"
 
-/* A relative path stays relative, since that is how a service finds the file in its checkout. */
+/* A relative path stays relative, since that is how a service finds the file in its checkout. A URL becomes a
+ * relative path too, as hf/owner/name/model.gguf, because GitHub rejects a whole report for one address of another
+ * scheme than the checkout's. */
 static json_t *uri_of(const char *path)
 {
     char *uri = malloc(sizeof FILE_SCHEME + 3 * strlen(path));
@@ -25,9 +27,13 @@ static json_t *uri_of(const char *path)
     char *next = stpcpy(uri, path[0] == '/' ? FILE_SCHEME : "");
     while (path[0] == '.' && path[1] == '/')
         path += 1 + strspn(path + 1, "/");
-    const char *safe = gk_name_is_url(path) ? URI_SAFE ":@%[]" : URI_SAFE;
+    if (gk_name_is_url(path)) {
+        while (*path != ':')
+            *next++ = *path++;
+        path += strlen(":/");
+    }
     for (; *path; path++)
-        next += snprintf(next, sizeof "%00", strchr(safe, *path) ? "%c" : "%%%02X", (unsigned char)*path);
+        next += snprintf(next, sizeof "%00", strchr(URI_SAFE, *path) ? "%c" : "%%%02X", (unsigned char)*path);
     json_t *string = json_string(uri);
     free(uri);
     return string;
@@ -75,13 +81,15 @@ static json_t *describe_rules(void)
 /* Code scanning tells one rule's findings in a file apart by their lines' hashes, so each gets a hash of its own. */
 static json_t *result_of(const gk_finding *finding, const char *model_path)
 {
-    const gk_error text = cli_describe_finding(finding);
+    const char *path = finding->file ? finding->file : model_path;
+    gk_error text = cli_describe_finding(finding);
+    if (gk_name_is_url(path)) /* which the location cannot give as it is */
+        gk_fail_in(&text, text.status, "%s", path);
     char hash[sizeof "0123456789abcdef:1"];
     snprintf(hash, sizeof hash, "%016" PRIx64 ":1", (uint64_t)XXH64(text.message, strlen(text.message), 0));
     return json_pack("{ss si ss so s[o] s{ss}}", "ruleId", finding->rule->id, "ruleIndex", (int)gk_rule_of(finding),
                      "level", gk_severity_name(finding->severity), "message", message_of(&text), "locations",
-                     location_of(finding->file ? finding->file : model_path, finding), "partialFingerprints",
-                     "primaryLocationLineHash", hash);
+                     location_of(path, finding), "partialFingerprints", "primaryLocationLineHash", hash);
 }
 
 int check_print_sarif(const check_report *report)
