@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from dataclasses import replace
 from urllib.parse import unquote
 
 import pytest
@@ -171,6 +172,21 @@ def test_a_checkpoint_is_all_of_one_commit(hub, tmp_path):
     assert sha256_of(tmp_path / "a.gguf") == sha256_of(tmp_path / "b.gguf") != sha256_of(tmp_path / "c.gguf")
 
 
+@pytest.mark.parametrize("has_api", [True, False])
+def test_a_mirror_that_names_no_commit_with_its_files(hub, has_api):
+    """The branch moves after the first answer, so that answer must not be used with a later one."""
+
+    def script(request):
+        hub.refs["main"] = NEW if request.number else OLD
+        reply = hub.answer(request) if has_api or "/api/" not in request.path else Reply(404)
+        return replace(reply, headers={"ETag": None} if has_api else {})
+
+    hub.redirects, hub.server.script = False, script
+    hub.cache(OLD, "m.gguf")
+    result = hub.run("diff", "hf://me/model/m.gguf", hub.path(NEW, "m.gguf"), status=0 if has_api else 2)
+    assert has_api or "the file changed on the server" in result.stderr
+
+
 def test_a_file_that_is_missing_pins_the_commit_too(hub):
     model_of(NEW).write(hub.path(NEW, "later.gguf"))
     hub.push_after_the_first_answer()
@@ -213,7 +229,10 @@ def tokens(server):
 @pytest.mark.parametrize("elsewhere", ["port", "host"])
 def test_the_token_goes_to_the_hub_alone(hub, elsewhere):
     other = hub.storage.url if elsewhere == "port" else hub.server.url.replace("127.0.0.1", "localhost")
-    hops = {"/me/model/resolve/main/m.gguf": redirect("/renamed"), "/renamed": redirect(f"{other}/{NEW}/m.gguf")}
+    hops = {
+        "/me/model/resolve/main/m.gguf": redirect("/renamed", X_Repo_Commit=NEW),
+        "/renamed": redirect(f"{other}/{NEW}/m.gguf"),
+    }
     hub.server.script = lambda request: hops.get(request.path)
     hub.run("hash", "hf://me/model/m.gguf", HF_TOKEN=TOKEN)
     hub.run("hash", f"{other}/{NEW}/m.gguf", HF_TOKEN=TOKEN)

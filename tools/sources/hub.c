@@ -219,14 +219,26 @@ static gk_status fetch_facts(lookup *l, json_t **facts, gk_error *err)
     return pin(l, json_string_value(json_object_get(*facts, "sha")), err);
 }
 
-/* Opens the file of a revision that is not pinned yet, and pins the commit that the hub names, even in a refusal. A
- * mirror may name none, and its files are then checked for changes like those at any URL. */
+/* A mirror may name the commit only in its description of the repository. If it has no such description either, the
+ * revision stays unpinned, and its files are checked for changes like those at any URL. */
+static gk_status pin_by_description(lookup *l, gk_error *err)
+{
+    json_t *facts = NULL;
+    gk_error cause;
+    const gk_status status = fetch_facts(l, &facts, &cause);
+    json_decref(facts);
+    return status == GK_ERR_MEMORY || status == GK_ERR_CANCELLED ? gk_fail(err, status, "%s", cause.message) : GK_OK;
+}
+
+/* Opens the file of a revision that is not pinned yet, and pins the commit that the hub names, even in a refusal. */
 static gk_status ask_for_commit(lookup *l, gk_transport_file *file, cli_remote **out, gk_error *err)
 {
     const gk_status status = open_on_hub(l, false, file, out, err);
     if (!*out)
         return status;
     gk_status pinned = pin(l, cli_remote_hub_facts(*out)->commit, err);
+    if (pinned == GK_OK && !l->commit[0] && !l->name.kind->is_bucket && (status == GK_OK || file->is_missing))
+        pinned = pin_by_description(l, err);
     char *url = pinned == GK_OK && l->commit[0] ? url_of(l, false) : NULL;
     if (url)
         cli_remote_fix(*out, url);
@@ -284,8 +296,8 @@ static gk_status open_unpinned(lookup *l, gk_transport_file *file, cli_input *in
 {
     const gk_status status = ask_for_commit(l, file, &input->remote, err);
     const char *answered = input->remote ? cli_remote_hub_facts(input->remote)->commit : "";
-    if (status != GK_ERR_MEMORY && l->commit[0] &&
-        strcmp(answered, l->commit) != 0) { /* another thread pinned the revision first */
+    if (status != GK_ERR_MEMORY && status != GK_ERR_CANCELLED && l->commit[0] &&
+        strcmp(answered, l->commit) != 0) { /* it may be of another commit */
         cli_remote_close(input->remote);
         input->remote = NULL;
         *file = (gk_transport_file){0};
