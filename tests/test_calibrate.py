@@ -45,7 +45,9 @@ def assert_agrees_with_peer(peer, model, text, ours, *options):
     """Every mean square within 1%. Returns the entries that only ours has."""
     theirs = ours.with_name("theirs.gguf")
     peer("llama-imatrix", "-m", model, "-f", text, "-o", theirs, "-t", 1, "-ngl", 0, "--no-ppl", *options)
-    found, wanted = tensors_in(ours), tensors_in(theirs)
+    # Current llama-imatrix also writes plain sums and statistics, which quantizing does not use.
+    wanted = {name: values for name, values in tensors_in(theirs).items() if not name.endswith((".in_sum", ".stats"))}
+    found = tensors_in(ours)
     assert len(wanted) > 8
     for name, values in wanted.items():
         if name.endswith(".counts"):  # llama-imatrix has one count for all the heads of a latent attention's weight

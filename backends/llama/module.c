@@ -15,15 +15,79 @@
 #define NOT_CAUSAL "it is an encoder or a diffusion model, which does not predict the next token"
 
 enum {
-    DECODE_ABORTED = 2, /* from llama_decode() */
+    DECODE_ABORTED = 2, /* from llama_process() and llama_decode() */
+    DECODE_BAD_BATCH = -1,
 };
 
 struct gk_running {
     gk_products products;
     struct llama_model *model;
     struct llama_context *context;
+#if GK_LLAMA_HAS_BATCH_EXT
+    struct llama_batch_ext *batch;
+#else
     struct llama_batch batch;
+#endif
 };
+
+/* ---- Batches. Current llama.cpp deprecates the only calls for them that build 9222 has. ---- */
+
+#if GK_LLAMA_HAS_BATCH_EXT
+
+static bool make_batch(gk_running *running, size_t most_tokens)
+{
+    (void)most_tokens; /* the context knows it */
+    running->batch = llama_batch_ext_init(running->context);
+    return running->batch != NULL;
+}
+
+static void free_batch(gk_running *running)
+{
+    if (running->batch)
+        llama_batch_ext_free(running->batch);
+}
+
+static int32_t decode(gk_running *running, const int32_t *tokens, size_t n_tokens, size_t position, size_t n_outputs)
+{
+    struct llama_batch_ext *batch = running->batch;
+    llama_batch_ext_clear(batch);
+    for (size_t i = 0; i < n_tokens; i++) {
+        const int32_t index = llama_batch_ext_add_token(batch, 0, tokens[i]);
+        if (index < 0 || !llama_batch_ext_set_pos(batch, index, &(llama_pos){(llama_pos)(position + i)}) ||
+            !llama_batch_ext_set_output_logits(batch, index, i + n_outputs >= n_tokens))
+            return DECODE_BAD_BATCH;
+    }
+    return llama_process(running->context, LLAMA_PROCESS_TYPE_DECODE, batch);
+}
+
+#else
+
+static bool make_batch(gk_running *running, size_t most_tokens)
+{
+    running->batch = llama_batch_init((int32_t)most_tokens, 0, 1);
+    return running->batch.token && running->batch.logits;
+}
+
+static void free_batch(gk_running *running)
+{
+    llama_batch_free(running->batch);
+}
+
+static int32_t decode(gk_running *running, const int32_t *tokens, size_t n_tokens, size_t position, size_t n_outputs)
+{
+    struct llama_batch *batch = &running->batch;
+    batch->n_tokens = (int32_t)n_tokens;
+    for (size_t i = 0; i < n_tokens; i++) {
+        batch->token[i] = tokens[i];
+        batch->pos[i] = (llama_pos)(position + i);
+        batch->n_seq_id[i] = 1;
+        batch->seq_id[i][0] = 0;
+        batch->logits[i] = (int8_t)(i + n_outputs >= n_tokens);
+    }
+    return llama_decode(running->context, *batch);
+}
+
+#endif
 
 /* ---- The log, of which only a call's first error is kept ---- */
 
@@ -122,7 +186,7 @@ static void close_model(gk_running *running)
 {
     if (!running)
         return;
-    llama_batch_free(running->batch);
+    free_batch(running);
     llama_free(running->context);
     llama_model_free(running->model);
     gk_products_free(&running->products);
@@ -160,8 +224,7 @@ static const char *prepare(gk_running *running, size_t chunk_tokens, size_t batc
         return cause_or("libllama cannot make a context for it");
     if (!llama_get_memory(running->context))
         return NOT_CAUSAL;
-    running->batch = llama_batch_init((int32_t)batch_tokens, 0, 1);
-    return running->batch.token && running->batch.logits ? NULL : NO_MEMORY;
+    return make_batch(running, batch_tokens) ? NULL : NO_MEMORY;
 }
 
 static const char *run(gk_running *running, const int32_t *tokens, size_t n_tokens, size_t position, size_t n_outputs,
@@ -169,18 +232,9 @@ static const char *run(gk_running *running, const int32_t *tokens, size_t n_toke
 {
     if (position == 0)
         llama_memory_clear(llama_get_memory(running->context), true);
-    struct llama_batch *batch = &running->batch;
-    batch->n_tokens = (int32_t)n_tokens;
-    for (size_t i = 0; i < n_tokens; i++) {
-        batch->token[i] = tokens[i];
-        batch->pos[i] = (llama_pos)(position + i);
-        batch->n_seq_id[i] = 1;
-        batch->seq_id[i][0] = 0;
-        batch->logits[i] = (int8_t)(i + n_outputs >= n_tokens);
-    }
     *first_error = '\0';
     running->products.has_ended = false;
-    const int32_t code = llama_decode(running->context, *batch);
+    const int32_t code = decode(running, tokens, n_tokens, position, n_outputs);
     if (running->products.lacks_memory)
         return NO_MEMORY;
     if (code != 0 && !(code == DECODE_ABORTED && running->products.has_ended))
