@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char *const library_names[] = {"libopenblas.so.0", "libopenblas.0.dylib"};
 
@@ -37,6 +38,15 @@ static void load(void)
     FIND(strtri_);
     FIND(openblas_set_num_threads);
 #undef FIND
+
+    /* A build with 64-bit integers has the same names, and would read past each of our arguments. */
+    const char *(*get_config)(void);
+    find(library, "openblas_get_config", &get_config);
+    if (get_config && strstr(get_config(), "USE64BITINT"))
+        gk_fail(&failure, GK_ERR_UNSUPPORTED,
+                "error feedback needs OpenBLAS with 32-bit integers, and %s has 64-bit ones; set GGUFKIT_BLAS to the "
+                "usual build, such as Debian's libopenblas0",
+                is_chosen ? chosen : library_names[0]);
 }
 
 gk_status gk_blas_load(const gk_blas **out, gk_error *err)

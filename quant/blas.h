@@ -37,7 +37,8 @@ typedef struct gk_blas {
     void (*openblas_set_num_threads)(int count);
 } gk_blas;
 
-/* Threads may call this at once. GGUFKIT_BLAS in the environment names another file to load. */
+/* Threads may call this at once. GGUFKIT_BLAS in the environment names another file to load. A build with 64-bit
+ * integers is refused. */
 gk_status gk_blas_load(const gk_blas **out, gk_error *err);
 
 #endif

@@ -55,6 +55,16 @@ def test_what_is_missing_says_why(ggufkit, tmp_path):
         refuses(ggufkit, tmp_path, args, listed["llama"]["reason"], command=command, env=env)
 
 
+@pytest.mark.parametrize(("config", "is_refused"), [("0.3.21 USE64BITINT DYNAMIC_ARCH", True), ("0.3.21 Zen", False)])
+def test_openblas_with_wide_integers_is_refused(ggufkit, tmp_path, config, is_refused):
+    calls = ["cblas_sgemm", "cblas_ssyrk", "cblas_strsm", "spotrf_", "strtri_", "openblas_set_num_threads"]
+    source = "".join(f"void {name}(void) {{}}" for name in calls)
+    source += f'const char *openblas_get_config(void) {{ return "OpenBLAS {config}"; }}'
+    cc("-shared", "-fPIC", "-x", "c", "-", "-o", tmp_path / "blas.so", input=source, stdin=None)
+    entry = libraries(ggufkit, GGUFKIT_BLAS=str(tmp_path / "blas.so"))["openblas"]
+    assert (entry["available"], "blas.so has 64-bit ones" in str(entry["reason"])) == (not is_refused, is_refused)
+
+
 @pytest.mark.parametrize("source", ["const unsigned gk_llama_runner = 0;", "const int something_else = 1;"])
 def test_another_releases_module_is_refused(ggufkit, tmp_path, source):
     cc("-shared", "-fPIC", "-x", "c", "-", "-o", tmp_path / "other.so", input=source, stdin=None)
