@@ -1,5 +1,6 @@
 """Choosing backends and devices, and what happens when a driver fails."""
 
+import json
 import os
 import re
 import subprocess
@@ -100,6 +101,7 @@ def test_auto_never_takes_a_software_device(ggufkit, lavapipe, job):
     [
         ({"FAKE_CUDA_WRONG": "gk_encode_q4_0"}, "CUDA0 (Fake A) is refused"),
         ({"FAKE_CUDA_VERSION": "11040"}, "driver is for CUDA 11.4"),
+        ({"FAKE_CUDA_OLD_PTX": "1"}, "update the driver, or build with -Dnvcc_architectures=121"),
         ({"FAKE_CUDA_MEMORY": "100000"}, "100000 bytes of its memory are free"),
     ],
 )
@@ -268,13 +270,36 @@ def faulty_vulkan(ggufkit, lavapipe):
 @pytest.mark.full
 def test_any_failure_of_vulkan_leaves_no_output(faulty_vulkan, job):
     reports = fail_each_call(job, faulty_vulkan, [VULKAN_OUT_OF_MEMORY, VULKAN_DEVICE_LOST], may_pass=set())
-    assert len({report["failed"] for report in reports}) == 22
+    assert len({report["failed"] for report in reports}) == 24
 
 
 def test_a_lost_vulkan_device_leaves_no_output(faulty_vulkan, job):
     last = job.run(faulty_vulkan, "--threads", 1)[1]["calls"]
     lost = faulty_vulkan.with_env(FAKE_FAIL_AT=last, FAKE_FAIL_WITH=VULKAN_DEVICE_LOST)
     job.refuses(lost, ["--threads", 1], "t1.weight", "Vulkan0 (llvmpipe", "the device was lost")
+
+
+# ---- Vulkan's extensions ----
+
+
+def test_a_driver_that_is_layered_on_another_api_is_found(lavapipe, job, tmp_path):
+    """The loader hides a driver whose manifest says so, as MoltenVK's does, unless it is asked for such drivers."""
+    manifest = json.loads(Path(lavapipe.env["VK_DRIVER_FILES"]).read_text())
+    manifest["file_format_version"], manifest["ICD"]["is_portability_driver"] = "1.0.1", True
+    path = tmp_path / "layered.json"
+    path.write_text(json.dumps(manifest))
+    assert lavapipe.with_env(VK_DRIVER_FILES=path, VK_ICD_FILENAMES=path).json(*job.args)["backend"] == "vulkan"
+    assert job.take() == job.expected
+
+
+def test_a_device_with_a_subset_of_vulkan_is_opened_as_one(faulty_vulkan, job):
+    job.run(faulty_vulkan.with_env(FAKE_VULKAN_SUBSET=1))
+
+
+def test_a_busy_vulkan_device_is_asked_only_for_its_budget(faulty_vulkan, job):
+    job.run(faulty_vulkan.with_env(FAKE_VULKAN_FREE=1_000_000), "--threads", 1)
+    job.refuses(faulty_vulkan.with_env(FAKE_VULKAN_FREE=100_000), [], "100000 bytes of its memory are free")
+    job.refuses(faulty_vulkan.with_env(FAKE_VULKAN_FREE=-5), [], " 0 bytes of its memory are free")
 
 
 # ---- Resuming ----

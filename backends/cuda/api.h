@@ -19,6 +19,7 @@
 /* clang-format on */
 
 typedef struct gk_cuda {
+    int version;                           /* the latest CUDA that the driver supports, as in CUDA_VERSION */
 #define CALL(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
     GK_CUDA_CALLS(CALL)
 #undef CALL

@@ -120,6 +120,34 @@ static void close_gpu(gk_gpu *gpu)
     free(gpu);
 }
 
+/* A device without machine code needs the PTX, which a driver older than the toolkit cannot compile. */
+static gk_status fail_old_driver(const gk_gpu *gpu, gk_error *err)
+{
+    const gk_cuda *cuda = gpu->cuda;
+    const char *what = "describe a device";
+    int major, minor;
+    GK_TRY(gk_cuda_check(cuda,
+                         cuda->cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu->device),
+                         what, err));
+    GK_TRY(gk_cuda_check(cuda,
+                         cuda->cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu->device),
+                         what, err));
+    return gk_fail(
+        err, GK_ERR_DEVICE,
+        "this build has no machine code for it, and the NVIDIA driver, which is for CUDA %d.%d, cannot compile "
+        "the PTX of CUDA %d.%d; update the driver, or build with -Dnvcc_architectures=%d%d",
+        cuda->version / 1000, cuda->version % 1000 / 10, CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10, major, minor);
+}
+
+static gk_status load_module(gk_gpu *gpu, gk_error *err)
+{
+    GK_TRY(enter(gpu, err));
+    const CUresult result = leave(gpu, gpu->cuda->cuModuleLoadData(&gpu->module, gk_cuda_images[0].bytes));
+    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+        return fail_old_driver(gpu, err);
+    return gk_cuda_check(gpu->cuda, result, "load the kernels, which were built for " GK_CUDA_ARCHITECTURES, err);
+}
+
 static gk_status open_gpu(gk_gpu_library *library, size_t index, gk_gpu **out, gk_buffer_device *buffers,
                           uint64_t *free_bytes, gk_error *err)
 {
@@ -130,8 +158,7 @@ static gk_status open_gpu(gk_gpu_library *library, size_t index, gk_gpu **out, g
     size_t available = 0, total = 0;
     GK_TRY(gk_cuda_check(cuda, cuda->cuDeviceGet(&gpu->device, (int)index), "find it", err));
     GK_TRY(gk_cuda_check(cuda, cuda->cuDevicePrimaryCtxRetain(&gpu->context, gpu->device), "open it", err));
-    GK_TRY(CALL_ON(gpu, cuModuleLoadData(&gpu->module, gk_cuda_images[0].bytes),
-                   "load the kernels, which were built for " GK_CUDA_ARCHITECTURES, err));
+    GK_TRY(load_module(gpu, err));
     GK_TRY(CALL_ON(gpu, cuMemGetInfo(&available, &total), "ask its free memory", err));
     *free_bytes = available;
     *buffers = (gk_buffer_device){.alignment = ALIGNMENT, .context = gpu, .allocate = allocate, .release = release};

@@ -4,6 +4,8 @@
 
 #include <ggufkit/base.h>
 
+#include <stdbool.h>
+
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
@@ -20,19 +22,25 @@
     CALL(ResetCommandPool) CALL(AllocateCommandBuffers) CALL(BeginCommandBuffer) CALL(EndCommandBuffer) \
     CALL(CmdCopyBuffer) CALL(CmdPipelineBarrier) CALL(CmdBindPipeline) CALL(CmdBindDescriptorSets) \
     CALL(CmdPushConstants) CALL(CmdDispatch) CALL(CreateFence) CALL(DestroyFence) CALL(ResetFences) \
-    CALL(WaitForFences) CALL(QueueSubmit)
+    CALL(WaitForFences) CALL(QueueSubmit) CALL(EnumerateDeviceExtensionProperties)
 /* clang-format on */
 
 typedef struct gk_vulkan {
     VkInstance instance;
+    PFN_vkEnumerateInstanceExtensionProperties EnumerateInstanceExtensionProperties;
 #define CALL(name) PFN_vk##name name;
     GK_VULKAN_CALLS(CALL)
 #undef CALL
+    PFN_vkGetPhysicalDeviceMemoryProperties2KHR GetPhysicalDeviceMemoryProperties2KHR; /* or NULL */
 } gk_vulkan;
 
 /* Makes an instance, and finds the calls. The loader stays loaded. */
 gk_status gk_vulkan_start(gk_vulkan *vk, gk_error *err);
 void gk_vulkan_stop(gk_vulkan *vk);
+
+/* Whether a device offers an extension or, for VK_NULL_HANDLE, the loader does. */
+gk_status gk_vulkan_offers(const gk_vulkan *vk, VkPhysicalDevice device, const char *extension, bool *out,
+                           gk_error *err);
 
 /* GK_OK for VK_SUCCESS. `what` says what was being done. */
 gk_status gk_vulkan_check(VkResult result, const char *what, gk_error *err);

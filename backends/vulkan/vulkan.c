@@ -1,4 +1,4 @@
-/* The Vulkan driver: finding devices and opening them. It enables no feature and no extension. */
+/* The Vulkan driver: finding devices and opening them. It needs no feature and no extension. */
 #include "backends/vulkan/vulkan.h"
 
 #include "libgguf/checked.h"
@@ -46,13 +46,36 @@ static gk_status load(gk_gpu_library **out, size_t *n_devices, gk_error *err)
     return status;
 }
 
-static uint64_t local_memory(const VkPhysicalDeviceMemoryProperties *memory)
+/* Every device has at least one such heap. */
+static uint32_t largest_local_heap(const VkPhysicalDeviceMemoryProperties *memory)
 {
-    uint64_t largest = 0;
-    for (uint32_t i = 0; i < memory->memoryHeapCount; i++)
-        if (memory->memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
-            largest = gk_max(largest, memory->memoryHeaps[i].size);
+    uint32_t largest = 0;
+    uint64_t size = 0;
+    for (uint32_t i = 0; i < memory->memoryHeapCount; i++) {
+        if ((memory->memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) && memory->memoryHeaps[i].size > size) {
+            largest = i;
+            size = memory->memoryHeaps[i].size;
+        }
+    }
     return largest;
+}
+
+/* The budget is what other programs leave to this one. A device that reports none is taken to be idle. */
+static gk_status find_free_memory(const gk_gpu *gpu, VkPhysicalDevice physical, uint64_t *free_bytes, gk_error *err)
+{
+    const uint32_t heap = largest_local_heap(&gpu->memory);
+    *free_bytes = gpu->memory.memoryHeaps[heap].size;
+    bool has_budget;
+    GK_TRY(gk_vulkan_offers(gpu->vk, physical, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME, &has_budget, err));
+    if (!has_budget || !gpu->vk->GetPhysicalDeviceMemoryProperties2KHR)
+        return GK_OK;
+    VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+    VkPhysicalDeviceMemoryProperties2 properties = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
+                                                    .pNext = &budget};
+    gpu->vk->GetPhysicalDeviceMemoryProperties2KHR(physical, &properties);
+    *free_bytes = budget.heapBudget[heap] - gk_min(budget.heapUsage[heap], budget.heapBudget[heap]);
+    return GK_OK;
 }
 
 static gk_status describe(gk_gpu_library *library, size_t index, gk_gpu_facts *out, gk_error *err)
@@ -66,7 +89,7 @@ static gk_status describe(gk_gpu_library *library, size_t index, gk_gpu_facts *o
     out->kind = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? GK_GPU_DISCRETE
                 : properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU        ? GK_GPU_SOFTWARE
                                                                               : GK_GPU_INTEGRATED;
-    out->memory = local_memory(&memory);
+    out->memory = memory.memoryHeaps[largest_local_heap(&memory)].size;
     out->max_buffer = gk_min(properties.limits.maxStorageBufferRange, MOST_ALLOCATED);
     return GK_OK;
 }
@@ -87,13 +110,22 @@ static gk_status make_device(gk_gpu *gpu, VkPhysicalDevice physical, gk_error *e
     if (gpu->n_queues == 0)
         return gk_fail(err, GK_ERR_DEVICE, "it has no compute queue");
 
+    /* A device that has only a subset of Vulkan must be opened with this extension. We use nothing outside the subset.
+     */
+    const char *const subset = "VK_KHR_portability_subset";
+    bool is_subset;
+    GK_TRY(gk_vulkan_offers(gpu->vk, physical, subset, &is_subset, err));
+
     const float priorities[GK_VULKAN_MOST_QUEUES] = {0};
     const VkDeviceQueueCreateInfo queues = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                             .queueFamilyIndex = gpu->family,
                                             .queueCount = gpu->n_queues,
                                             .pQueuePriorities = priorities};
-    const VkDeviceCreateInfo info = {
-        .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, .queueCreateInfoCount = 1, .pQueueCreateInfos = &queues};
+    const VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                                     .queueCreateInfoCount = 1,
+                                     .pQueueCreateInfos = &queues,
+                                     .enabledExtensionCount = is_subset,
+                                     .ppEnabledExtensionNames = &subset};
     VkDevice device;
     GK_TRY(gk_vulkan_check(gpu->vk->CreateDevice(physical, &info, NULL, &device), "open it", err));
     gpu->device = device;
@@ -137,7 +169,7 @@ static gk_status open_gpu(gk_gpu_library *library, size_t index, gk_gpu **out, g
     GK_TRY(make_device(gpu, library->devices[index], err));
     GK_TRY(gk_vulkan_make_layouts(gpu, err));
     *buffers = gk_vulkan_buffer_device(gpu, gk_max(properties.limits.minStorageBufferOffsetAlignment, 4));
-    *free_bytes = local_memory(&gpu->memory); /* only an extension says how much of it is in use */
+    GK_TRY(find_free_memory(gpu, library->devices[index], free_bytes, err));
 
     gk_vulkan_buffer buffer = {0};
     gk_gpu_queue *queue = NULL;

@@ -167,8 +167,11 @@ CUresult cuDeviceGetName(char *name, int length, CUdevice device)
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
 {
     BEGIN(false);
-    fake_require(context_of(device) && attribute == CU_DEVICE_ATTRIBUTE_INTEGRATED, "the double knows the attribute");
-    *value = 0;
+    const bool is_major = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
+    const bool is_minor = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR;
+    fake_require(context_of(device) && (is_major || is_minor || attribute == CU_DEVICE_ATTRIBUTE_INTEGRATED),
+                 "the double knows the attribute");
+    *value = is_major ? 12 : is_minor ? 1 : 0;
     return end(CUDA_SUCCESS);
 }
 
@@ -225,6 +228,8 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
     BEGIN(true);
     fake_require((uintptr_t)image % 8 == 0 && memcmp(image, "\x50\xed\x55\xba", 4) == 0, "the image is a fat binary");
+    if (fake_setting("FAKE_CUDA_OLD_PTX", 0))
+        return end(CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
     *module = calloc(1, sizeof **module);
     (*module)->context = current;
     current->n_objects++;

@@ -3,6 +3,7 @@
  *   FAKE_CUDA_DEVICES   how many there are (1)
  *   FAKE_CUDA_MEMORY    the bytes that each has (1 GiB)
  *   FAKE_CUDA_VERSION   of the driver (that of cuda.h)
+ *   FAKE_CUDA_OLD_PTX   1: the devices need the PTX, and the driver is too old to compile it
  *   FAKE_CUDA_DELAY     microseconds that each kernel takes beyond its work
  *   FAKE_CUDA_WRONG     the name of a kernel that gives wrong bytes on the last device
  *
