@@ -13,9 +13,28 @@ hub_is_reachable() {
         "${HF_ENDPOINT:-https://huggingface.co}/$demo_checkpoint/resolve/main/config.json" 2>/dev/null
 }
 
+# The build makes the libllama module only if llama.cpp is there first. Without conda-forge's, it is built from source.
+need_llama() {
+    ! have micromamba || need_peer
+    [[ ! -x $peer/bin/llama-quantize ]] || return 0
+    need_packages ca-certificates python3 python3-venv
+    set +e # an `if` around the subshell would keep it from stopping at its first failure
+    (
+        set -e
+        [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+        need_current
+    )
+    local status=$?
+    set -e
+    if ((status == 0)); then
+        peer=$current
+    else
+        warn "could not build llama.cpp, so no model can be run: eval, calibrate and --calibration need it"
+    fi
+}
+
 ask_question() {
     local question="What is the capital of France?"
-    need_peer
     [[ -x $peer/bin/llama-completion ]] || return 0
     say "Asking llama.cpp: $question"
     "$peer/bin/llama-completion" -m "$1" -p "$question" -cnv -st -n 24 --temp 0 -c 256 -ngl 0 --no-display-prompt \
@@ -36,6 +55,7 @@ run_demo() {
     local model=${1:-} type=${2:-Q4_K_M} folder=$build/demo imatrix=() output
     (($# <= 2)) || die "demo takes a model and a type at most"
     need_packages "${build_packages[@]}"
+    need_llama
     compile
     mkdir -p "$folder"
     if [[ -z $model ]] && hub_is_reachable; then
