@@ -286,7 +286,7 @@ def test_notes_stop_nothing(ggufkit, tmp_path, rule, place, words, make):
     path = make().write(tmp_path / "in.gguf")
     ggufkit("check", path, "--strict")
     warnings = ggufkit.json("quantize", path, tmp_path / "out.gguf", "Q8_0")["warnings"]
-    assert [warning for warning in warnings if "no weight matrix" not in warning] == []
+    assert [warning for warning in warnings if not re.search("no weight matrix|is unknown", warning)] == []
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def test_quantize_diff_and_report(ggufkit, video, tmp_path):
     assert {tensor.name: tensor.tensor_type.name for tensor in GGUFReader(out).tensors}[LONG] == "Q8_0"
     ggufkit("check", out, "--deep", "--strict")
     assert LONG in ggufkit("diff", video, out, status=1).stdout
-    ggufkit("report", out, "-o", tmp_path / "report.html")
+    ggufkit("report", out, tmp_path / "report.html")
     assert "32 x 2 x 3 x 4 x 5" in (tmp_path / "report.html").read_text()
 
 
