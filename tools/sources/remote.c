@@ -3,7 +3,6 @@
 #include "libgguf/checked.h"
 #include "libgguf/error.h"
 #include "libgguf/files.h"
-#include "libgguf/source.h"
 #include "tools/sources/recheck.h"
 
 #include <errno.h>
@@ -25,7 +24,7 @@ struct cli_remote {
     /* For a server that ignores ranges */
     pthread_mutex_t lock;
     cli_stream download;
-    gk_source spool; /* holds the bytes after the head, each at its own offset */
+    int spool; /* holds the bytes after the head, each at its own offset; -1 until there are some */
     uint64_t spool_end;
 };
 
@@ -55,19 +54,18 @@ static gk_status create_spool(cli_remote *remote, gk_error *err)
     char *path = gk_path_with(spool_folder(), "/ggufkit-XXXXXX");
     if (!path)
         return gk_fail_memory(err);
-    remote->spool.fd = mkostemp(path, O_CLOEXEC);
-    remote->spool.has_fd = remote->spool.fd >= 0;
-    const gk_status status = remote->spool.has_fd && unlink(path) == 0 ? GK_OK : fail_spool(err);
+    remote->spool = mkostemp(path, O_CLOEXEC);
+    const gk_status status = remote->spool >= 0 && unlink(path) == 0 ? GK_OK : fail_spool(err);
     free(path);
     return status;
 }
 
 static gk_status append(cli_remote *remote, const uint8_t *bytes, size_t n_bytes, gk_error *err)
 {
-    if (n_bytes > 0 && !remote->spool.has_fd)
+    if (n_bytes > 0 && remote->spool < 0)
         GK_TRY(create_spool(remote, err));
     for (size_t done = 0; done < n_bytes;) {
-        const ssize_t n = pwrite(remote->spool.fd, bytes + done, n_bytes - done, (off_t)(remote->spool_end + done));
+        const ssize_t n = pwrite(remote->spool, bytes + done, n_bytes - done, (off_t)(remote->spool_end + done));
         if (n < 0 && errno != EINTR)
             return fail_spool(err);
         done += n > 0 ? (size_t)n : 0;
@@ -87,6 +85,20 @@ static gk_status download_to(cli_remote *remote, uint64_t end, gk_error *err)
             cli_stream_close(&remote->download); /* which is now ahead of the spool */
             return status;
         }
+    }
+    return GK_OK;
+}
+
+/* This needs no lock, since bytes never change once they are in the file. */
+static gk_status read_spool(const cli_remote *remote, uint64_t offset, uint8_t *buffer, size_t n_bytes, gk_error *err)
+{
+    for (size_t done = 0; done < n_bytes;) {
+        const ssize_t n = pread(remote->spool, buffer + done, n_bytes - done, (off_t)(offset + done));
+        if (n == 0)
+            return cli_resource_fail_changed(remote->resource, err);
+        if (n < 0 && errno != EINTR)
+            return fail_spool(err);
+        done += n > 0 ? (size_t)n : 0;
     }
     return GK_OK;
 }
@@ -121,6 +133,7 @@ gk_status cli_remote_open(const cli_client *client, const char *url, uint64_t mo
         return gk_fail_memory(err);
     }
     remote->resource = resource;
+    remote->spool = -1;
     pthread_mutex_init(&remote->lock, NULL);
     const gk_status status = start(remote, most, err);
     file->is_missing = resource->is_missing;
@@ -167,7 +180,7 @@ gk_status cli_remote_read(cli_remote *remote, uint64_t offset, void *buffer, siz
         pthread_mutex_lock(&remote->lock);
         const gk_status status = download_to(remote, end, err);
         pthread_mutex_unlock(&remote->lock);
-        return status == GK_OK ? gk_source_read(&remote->spool, offset, buffer, n_bytes, err) : status;
+        return status == GK_OK ? read_spool(remote, offset, buffer, n_bytes, err) : status;
     }
     cli_stream stream = {.resource = remote->resource, .end = end};
     const gk_status status = fetch(&stream, offset, buffer, &n_bytes, err);
@@ -190,7 +203,8 @@ void cli_remote_close(cli_remote *remote)
     if (!remote)
         return;
     cli_stream_close(&remote->download);
-    gk_source_close(&remote->spool);
+    if (remote->spool >= 0)
+        close(remote->spool);
     pthread_mutex_destroy(&remote->lock);
     remote->resource->is_stopped = false;
     (remote->resource->is_fixed ? cli_resource_free : cli_recheck_later)(remote->resource);

@@ -83,7 +83,7 @@ static gk_status refuse(cli_resource *resource, const cli_response *response, pa
         resource->is_missing = (code == 404 || code == 410) &&
                                (!response->hub_error[0] || strcmp(response->hub_error, "EntryNotFound") == 0);
     } else if (code == 404 || code == 410) {
-        resource->has_changed = true;
+        return cli_resource_fail_changed(resource, err);
     }
     p->retry_after = response->retry_after;
     if (may_pass && p->retry_after > MAX_RETRY_AFTER)
