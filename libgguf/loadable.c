@@ -29,9 +29,6 @@ gk_refusal gk_tensor_refusal(const gk_tensor *tensor)
         return (gk_refusal){GK_RULE_LONG_NAME, "llama.cpp cannot load a name of over 63 bytes"};
     if (gk_tensor_shape(tensor).n_dims > GK_MAX_DIMS)
         return (gk_refusal){GK_RULE_MANY_DIMENSIONS, "llama.cpp cannot load a tensor of over 4 dimensions"};
-    for (size_t i = 1; i < GK_MAX_DIMS; i++)
-        if (tensor->shape[i] == 0)
-            return (gk_refusal){GK_RULE_SHAPE, "llama.cpp cannot load a tensor with no rows"};
     return (gk_refusal){0};
 }
 

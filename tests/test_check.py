@@ -60,7 +60,6 @@ REFUSED = {
     "cut": (cut_last(13), ("truncated", "one")),
     "row": (altered(two={"type_id": 2}), ("row-length", "two")),
     "huge": (altered(two={"shape": (2**32, 2**32)}), ("shape", "two")),
-    "no-rows": (altered(two={"shape": (8, 0), "data": Hole(0)}), ("shape", "two")),
     "name": (altered(two={"name": "n" * 64}), ("long-name", "n" * 64)),
     "twice": (altered(two={"name": "one"}), ("duplicate-tensor", "one")),
     "key-twice": (Gguf([Key("k", Kind.U8, 1)] * 2).pack(), ("duplicate-key", "k")),
@@ -181,10 +180,17 @@ def test_a_weight_of_an_activations_type(ggufkit, peer, tmp_path, type_id, block
 
 
 @pytest.mark.parametrize(("type_id", "size"), [(42, 18), (43, 64)])
-def test_a_type_newer_than_the_oracle_is_a_note(ggufkit, peer, tmp_path, type_id, size):
+def test_a_type_newer_than_build_9222_is_a_note(ggufkit, peer, tmp_path, type_id, size):
     path = plain(Tensor("one", type_id, (64,), Hole(size))).write(tmp_path / "model.gguf")
     assert places(found(ggufkit, path, "--strict", status=0)) == [("recent-type", "one")]
-    assert not ggml_reads(peer, path)
+    assert ggml_reads(peer, path) == peer.is_current
+
+
+def test_a_tensor_with_no_rows_is_sound(ggufkit, peer, tmp_path):
+    path = tmp_path / "model.gguf"
+    path.write_bytes(altered(two={"shape": (8, 0), "data": Hole(0)}))
+    assert found(ggufkit, path, "--deep", status=0) == []
+    assert ggml_reads(peer, path) == peer.is_current
 
 
 def test_every_bad_shard_is_reported_once_whichever_are_named(ggufkit, tmp_path):

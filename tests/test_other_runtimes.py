@@ -69,6 +69,17 @@ def test_later_dimensions_count_in_hash_and_diff(ggufkit, tmp_path):
     assert "2 x 2 x 2 x 2 x 3 -> 2 x 2 x 2 x 3 x 2" in ggufkit("diff", paths[2], paths[3], status=1).stdout
 
 
+@pytest.mark.parametrize("empty", range(5))
+def test_an_empty_dimension_passes_through_every_command(ggufkit, tmp_path, empty):
+    shapes = {"blk.0.ffn_up.weight": [0 if n == empty else 32 for n in range(max(empty + 1, 2))], LONG: [64, 8]}
+    path, out = Gguf(tensors=tensors_of(shapes)).write(tmp_path / "in.gguf"), tmp_path / "out.gguf"
+    for number, options in enumerate([["Q8_0"], ["--target-size", "1MB"]]):
+        ggufkit("quantize", path, out, *options, *["--force"] * number)
+        assert {tensor["name"]: tensor["shape"] for tensor in ggufkit.json("inspect", out)["tensors"]} == shapes
+    for command in ["check", "--deep"], ["layout"], ["hash"], ["diff", out], ["report", tmp_path / "report.html"]:
+        assert ggufkit(command[0], path, *command[1:], status=None).returncode == (command[0] == "diff")
+
+
 @pytest.mark.parametrize("lengths", [(2**32, 2**32), (0, 2**63), (2**63, 2)])
 def test_later_dimensions_cannot_wrap(ggufkit, tmp_path, lengths):
     (tensor,) = tensors_of({"t": [2]})

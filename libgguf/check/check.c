@@ -16,11 +16,10 @@ static gk_status check_file(const gk_header *header, const char *path, gk_findin
 /* Only the first shard says which runtime a model is for, so this waits for the whole model. */
 static void check_tensor_limits(const gk_model *model, gk_findings *findings)
 {
-    const bool is_for_llama_cpp = gk_model_is_for_llama_cpp(model);
     const gk_tensor *tensor;
     for (size_t i = 0; (tensor = gk_model_tensor(model, i)); i++) {
         const gk_refusal refusal = gk_tensor_refusal(tensor);
-        if (refusal.cause && (is_for_llama_cpp || refusal.rule == GK_RULE_SHAPE))
+        if (refusal.cause)
             gk_report(findings, refusal.rule, gk_at_tensor(model, tensor), "%s", refusal.cause);
     }
 }
@@ -29,7 +28,8 @@ static gk_status check_model(const gk_model *model, gk_findings *findings, gk_er
 {
     if (gk_model_condition(model) == GK_CONDITION_BROKEN)
         return GK_OK;
-    check_tensor_limits(model, findings);
+    if (gk_model_is_for_llama_cpp(model))
+        check_tensor_limits(model, findings);
     const size_t n_before = gk_findings_count(findings, GK_SEVERITY_ERROR);
     GK_TRY(gk_check_foreign_shards(model, findings, err));
     if (gk_findings_count(findings, GK_SEVERITY_ERROR) == n_before) /* a foreign shard breaks the other rules too */

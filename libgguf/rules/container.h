@@ -27,8 +27,7 @@ RULE(LONG_NAME, "long-name", ERROR,
 RULE(MANY_DIMENSIONS, "many-dimensions", ERROR,
      "In a file for llama.cpp, a tensor has more than the 4 dimensions that ggml holds.",
      "Convert the model again with a current converter.")
-RULE(SHAPE, "shape", ERROR, "A tensor is too large for any file, or has no rows.",
-     "Download or convert the model again.")
+RULE(SHAPE, "shape", ERROR, "A tensor is too large for any file.", "Download or convert the model again.")
 RULE(ROW_LENGTH, "row-length", ERROR, "A tensor's rows are not whole blocks of its type.",
      "Quantize the tensor to a type whose block divides its row length.")
 RULE(UNKNOWN_TYPE, "unknown-type", ERROR, "A tensor's type is not one of ggml's, as far as this release knows.",
@@ -44,7 +43,7 @@ RULE(ALIGNMENT, "alignment", ERROR, "general.alignment is not a u32, or not a po
 RULE(SMALL_ALIGNMENT, "small-alignment", WARNING, "general.alignment is under the 32 bytes that ggml gives tensors.",
      "Write the model again with an alignment of 32.")
 RULE(UNMAPPABLE, "unmappable", ERROR, "The data does not start at a multiple of 32 bytes, so a mapped load aborts.",
-     "Write the model again with an alignment of 32, or load it with --no-mmap.")
+     "Write the model again with an alignment of 32, or load it with --load-mode none.")
 RULE(OFFSET, "offset", ERROR, "A tensor's offset is no multiple of the alignment, or is impossible.",
      "Write the model again. llama-quantize does this to a model whose alignment is not 32.")
 RULE(OVERLAP, "overlap", ERROR, "Two tensors share bytes of the file.", "Download or convert the model again.")

@@ -287,7 +287,7 @@ static void what_ggml_refuses_is_named(void **state)
     assert_fails(check_key("general.alignment", GK_VALUE_U32, &(uint32_t){24}), GK_ERR_UNSUPPORTED, "power of two");
     assert_ok(check_tensor(63, 0, 1));
     assert_fails(check_tensor(64, 1, 1), GK_ERR_UNSUPPORTED, "63 bytes");
-    assert_fails(check_tensor(1, 1, 0), GK_ERR_UNSUPPORTED, "no rows");
+    assert_ok(check_tensor(1, 1, 0));
 }
 
 static void offsets_pass_4_gib(void **state)

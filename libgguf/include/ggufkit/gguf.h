@@ -204,8 +204,7 @@ GK_API gk_status gk_writer_add_tensor(gk_writer *writer, const char *name, gk_ty
 
 /* Fails with GK_ERR_UNSUPPORTED if what has been declared is sound GGUF that ggml, and so llama.cpp,
  * cannot load: a nested array, an empty key, a tensor name over 63 bytes, more than GK_MAX_DIMS
- * dimensions, an empty dimension other than the first, or an alignment that is no power of two. The
- * writer itself allows all of these. */
+ * dimensions, or an alignment that is no power of two. The writer itself allows all of these. */
 GK_API gk_status gk_writer_check_loadable(const gk_writer *writer, gk_error *err);
 
 /* Ends the declarations, and sets *file_size (unless NULL) to the exact size of the output. It may be
