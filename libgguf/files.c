@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #ifdef __linux__
@@ -58,26 +57,56 @@ char *gk_path_follow(const char *path)
     return current;
 }
 
-static bool is_one_file(const char *a, const char *b)
+bool gk_is_one_file(const char *a, const char *b)
 {
     struct stat first;
     struct stat second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && gk_is_same_file(&first, &second);
 }
 
 bool gk_paths_collide(const char *a, const char *b)
 {
-    if (is_one_file(a, b))
+    if (gk_is_one_file(a, b))
         return true;
     if (strcmp(gk_path_base(a), gk_path_base(b)) != 0)
         return false;
     char *folder_a = gk_path_folder(a);
     char *folder_b = gk_path_folder(b);
-    const bool collide = !folder_a || !folder_b || is_one_file(folder_a, folder_b); /* in doubt, they do */
+    const bool collide = !folder_a || !folder_b || gk_is_one_file(folder_a, folder_b); /* in doubt, they do */
     free(folder_a);
     free(folder_b);
     return collide;
+}
+
+double gk_time_difference(struct timespec a, struct timespec b)
+{
+    return ((double)a.tv_sec - (double)b.tv_sec) + (double)(a.tv_nsec - b.tv_nsec) / 1e9;
+}
+
+bool gk_was_written(const struct stat *before, const struct stat *now, bool was_renamed)
+{
+    const bool has_other_cause = was_renamed || now->st_mode != before->st_mode || now->st_uid != before->st_uid ||
+                                 now->st_gid != before->st_gid || now->st_nlink != before->st_nlink;
+    return now->st_size != before->st_size || gk_time_difference(now->st_mtim, before->st_mtim) != 0 ||
+           (gk_time_difference(now->st_ctim, before->st_ctim) != 0 && !has_other_cause);
+}
+
+/* Unlike rename(), link() never replaces a file, but some file systems have no hard links. */
+int gk_move_file(const char *from, const char *to, bool replace)
+{
+    struct stat taken;
+    if (!replace && linkat(AT_FDCWD, from, AT_FDCWD, to, 0) == 0)
+        return unlink(from) == 0 ? 0 : errno;
+    if (!replace && (errno == EEXIST || errno == ENOENT))
+        return errno;
+    if (!replace && lstat(to, &taken) == 0)
+        return EEXIST;
+    return rename(from, to) == 0 ? 0 : errno;
+}
+
+gk_status gk_remove_file(const char *path, gk_error *err)
+{
+    return unlink(path) == 0 || errno == ENOENT ? GK_OK : gk_fail_system(err, errno, "%s: cannot remove", path);
 }
 
 bool gk_is_no_answer(int code)

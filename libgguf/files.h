@@ -8,6 +8,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
+
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
 
 /* `path` with `suffix` after it. */
 char *gk_path_with(const char *path, const char *suffix);
@@ -23,6 +29,28 @@ char *gk_path_follow(const char *path);
 
 /* Whether two paths name one file, or would once it is created. */
 bool gk_paths_collide(const char *a, const char *b);
+
+static inline bool gk_is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* Whether both paths exist, and lead to one file. */
+bool gk_is_one_file(const char *a, const char *b);
+
+/* The seconds from `b` to `a`. */
+double gk_time_difference(struct timespec a, struct timespec b);
+
+/* Whether a file's bytes may have changed between two looks at it. A writer can put the time of modification back, but
+ * not the time of the last change of status. That time is excused only by another cause: a new mode, owner or count of
+ * links, or that the file `was_renamed`. */
+bool gk_was_written(const struct stat *before, const struct stat *now, bool was_renamed);
+
+/* Gives a file another name, and fails with EEXIST if that is taken, unless it may `replace`. Returns 0 or an errno. */
+int gk_move_file(const char *from, const char *to, bool replace);
+
+/* Removes a name, which need not exist. */
+gk_status gk_remove_file(const char *path, gk_error *err);
 
 /* Whether an errno says that the system could not answer, and so nothing about the file. */
 bool gk_is_no_answer(int code);

@@ -40,6 +40,7 @@ lib_sources += files(
   'value.c',
   'version.c',
   'writer.c',
+  'zeros.c',
 )
 
 subdir('arch')

@@ -3,6 +3,7 @@
 
 #include "libgguf/container.h"
 #include "libgguf/error.h"
+#include "libgguf/roles.h"
 #include "libgguf/validate.h"
 
 #include <stdlib.h>
@@ -90,6 +91,29 @@ bool gk_model_has_file(const gk_model *model, const struct stat *file)
     return model->backing.has_file && model->backing.has_file(model->backing.context, file);
 }
 
+gk_status gk_model_check_files(const gk_model *model, gk_error *err)
+{
+    const size_t n_files = model->n_shards + model->backing.n_documents;
+    for (size_t i = 0; i < n_files; i++) {
+        const gk_source *source =
+            i < model->n_shards ? &model->shards[i].source : &model->backing.documents[i - model->n_shards];
+        const gk_status status = gk_source_check_file(source, n_files > 1, err);
+        if (status != GK_OK)
+            return gk_fail_in(err, status, "%s", source->path);
+    }
+    return GK_OK;
+}
+
+gk_status gk_model_check_unchanged(const gk_model *model, gk_error *err)
+{
+    for (size_t i = 0; i < model->n_shards; i++) {
+        const gk_status status = gk_source_check_remote(&model->shards[i].source, err);
+        if (status != GK_OK)
+            return gk_fail_in(err, status, "%s", model->shards[i].source.path);
+    }
+    return gk_model_check_files(model, err);
+}
+
 size_t gk_model_key_count(const gk_model *model)
 {
     return model->shards[0].header.n_keys;
@@ -120,16 +144,42 @@ const gk_tensor *gk_model_find_tensor(const gk_model *model, const char *name)
     return gk_model_tensor(model, gk_names_find(&model->tensor_index, name, strlen(name)));
 }
 
-gk_status gk_model_read(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer, size_t n_bytes,
-                        gk_error *err)
+static bool describe_tensor(const void *context, size_t index, gk_file_tensor *out)
+{
+    const gk_model *model = context;
+    const gk_tensor *tensor = gk_model_tensor(model, index);
+    if (!tensor || !gk_type_name(tensor->type))
+        return false;
+    const bool is_integer = tensor->type >= GK_TYPE_I8 && tensor->type <= GK_TYPE_I64;
+    *out = (gk_file_tensor){.file = &model->shards[tensor->shard].source,
+                            .name = tensor->name,
+                            .offset = tensor->offset,
+                            .n_bytes = tensor->n_bytes,
+                            .n_rows = tensor->n_weights ? tensor->n_weights / tensor->shape[0] : 0,
+                            .matrix_rows = tensor->shape[1],
+                            .has_weights = !is_integer && gk_is_weight(tensor->name)};
+    return true;
+}
+
+gk_status gk_model_read_checked(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer,
+                                size_t n_bytes, gk_zeros *zeros, gk_error *err)
 {
     if (!tensor || tensor != gk_model_tensor(model, tensor->index))
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: the tensor is not this model's", gk_model_shard_path(model, 0));
     const gk_source *source = &model->shards[tensor->shard].source;
     gk_status status = gk_tensor_check_range(tensor, offset, n_bytes, err);
     if (status == GK_OK && model->backing.read)
-        return model->backing.read(model->backing.context, tensor, offset, buffer, n_bytes, err);
+        return model->backing.read(model->backing.context, tensor, offset, buffer, n_bytes, zeros, err);
     if (status == GK_OK)
         status = gk_source_read(source, tensor->offset + offset, buffer, n_bytes, err);
+    if (status == GK_OK && zeros)
+        status = gk_find_zeros(&(gk_tensor_read){describe_tensor, model, tensor->index, offset, buffer, n_bytes}, zeros,
+                               err);
     return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s: tensor '%.200s'", source->path, tensor->name);
+}
+
+gk_status gk_model_read(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer, size_t n_bytes,
+                        gk_error *err)
+{
+    return gk_model_read_checked(model, tensor, offset, buffer, n_bytes, NULL, err);
 }

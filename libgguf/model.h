@@ -3,6 +3,7 @@
 #define GK_LIBGGUF_MODEL_H
 
 #include "libgguf/header.h"
+#include "libgguf/zeros.h"
 
 #include <ggufkit/gguf.h>
 
@@ -10,6 +11,17 @@
 
 /* Whether `file` is one of the model's shards. */
 bool gk_model_has_file(const gk_model *model, const struct stat *file);
+
+/* Fails if one of the model's local files has changed or been replaced since it was opened. A model of several files
+ * also fails if one has lost its name, since that is how the replacement of a whole set begins. */
+gk_status gk_model_check_files(const gk_model *model, gk_error *err);
+
+/* The same, and asks the server of each remote file. Call it once, before publishing what was made of the model. */
+gk_status gk_model_check_unchanged(const gk_model *model, gk_error *err);
+
+/* As gk_model_read(), and adds to *zeros what gk_find_zeros() makes of the stored bytes. `zeros` may be NULL. */
+gk_status gk_model_read_checked(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer,
+                                size_t n_bytes, gk_zeros *zeros, gk_error *err);
 
 /* The alignment of one shard, and where its data starts. Each shard has its own. */
 uint32_t gk_model_shard_alignment(const gk_model *model, size_t shard);

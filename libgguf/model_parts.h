@@ -16,11 +16,14 @@ typedef struct gk_model_file {
 typedef struct gk_backing {
     void *context;
 
-    /* As gk_model_read(), with the range checked. Its message names the file and the tensor. */
+    /* As gk_model_read_checked(), with the range checked. Its message names the file and the tensor. */
     gk_status (*read)(void *context, const gk_tensor *tensor, uint64_t offset, void *buffer, size_t n_bytes,
-                      gk_error *err);
+                      gk_zeros *zeros, gk_error *err);
     bool (*has_file)(void *context, const struct stat *file); /* beyond the shards */
     void (*close)(void *context);                             /* closes the shards' sources too */
+
+    const gk_source *documents; /* the local files, other than the shards, that the model was made from */
+    size_t n_documents;
 } gk_backing;
 
 struct gk_model {

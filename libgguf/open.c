@@ -238,6 +238,8 @@ gk_status gk_model_open_audited(const char *path, const gk_model_audit *audit, g
         status = add_shards(&o);
     else if (o.path)
         gk_fail_in(&o.error, status, "%s", o.path);
+    if (status == GK_OK && model->n_shards > 1) /* so that all the shards were there at one moment */
+        status = gk_model_check_files(model, &o.error);
     if (status == GK_OK && audit->findings)
         status = gk_findings_check(audit->findings, &o.error);
 

@@ -1,8 +1,12 @@
 #include "libgguf/shards.h"
 
+#include "libgguf/checked.h"
 #include "libgguf/error.h"
+#include "libgguf/files.h"
 #include "libgguf/keys.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -93,18 +97,63 @@ bool gk_split_of_path(const char *path, gk_split *split)
     return true;
 }
 
+size_t gk_split_prefix_length(const char *name)
+{
+    if (has_ending(name))
+        return strlen(name) - (sizeof(ending) - 1);
+    return strlen(name) - (fnmatch("*.gguf", name, 0) == 0 ? strlen(".gguf") : 0);
+}
+
 char *gk_split_path(const gk_split *split, const char *name)
 {
     const ending end = ending_of(split);
-    size_t length = strlen(name);
-    if (has_ending(name))
-        length -= strlen(end.text);
-    else if (fnmatch("*.gguf", name, 0) == 0)
-        length -= strlen(".gguf");
+    const size_t length = gk_split_prefix_length(name);
     char *path = malloc(length + sizeof end.text);
     if (path)
         snprintf(path, length + sizeof end.text, "%.*s%s", (int)length, name, end.text);
     return path;
+}
+
+static gk_status visit_entry(const char *name, char *entry, const char *suffix, gk_shard_visitor *visit, void *context,
+                             gk_error *err)
+{
+    const size_t length = strlen(entry) - gk_min(strlen(entry), strlen(suffix));
+    if (strcmp(entry + length, suffix) != 0)
+        return GK_OK;
+    entry[length] = '\0';
+    gk_split split;
+    if (!gk_split_of_path(entry, &split))
+        return GK_OK;
+    char *path = gk_split_path(&split, name);
+    if (!path)
+        return gk_fail_memory(err);
+    const gk_status status = strcmp(gk_path_base(path), entry) == 0 ? visit(context, path, &split, err) : GK_OK;
+    free(path);
+    return status;
+}
+
+gk_status gk_visit_shards(const char *name, const char *suffix, gk_shard_visitor *visit, void *context, gk_error *err)
+{
+    char *folder = gk_path_folder(name);
+    if (!folder)
+        return gk_fail_memory(err);
+    DIR *listing = opendir(folder);
+    int code = listing || !gk_is_no_answer(errno) ? 0 : errno;
+    free(folder);
+    gk_status status = GK_OK;
+    while (listing && status == GK_OK) {
+        errno = 0;
+        const struct dirent *found = readdir(listing);
+        code = found ? 0 : errno;
+        if (!found)
+            break;
+        char entry[sizeof found->d_name];
+        snprintf(entry, sizeof entry, "%s", found->d_name);
+        status = visit_entry(name, entry, suffix, visit, context, err);
+    }
+    if (listing)
+        closedir(listing);
+    return code ? gk_fail_system(err, code, "%s: cannot list its folder", name) : status;
 }
 
 gk_status gk_split_check_same(const gk_split *found, const gk_split *expected, gk_error *err)

@@ -22,8 +22,16 @@ void gk_split_rename(const gk_split *split, char *path);
 /* Sets the number and the count that a path's ending gives. False, leaving them alone, if it is no shard's. */
 bool gk_split_of_path(const char *path, gk_split *split);
 
-/* A shard's path, from malloc(), or NULL. The prefix is `name` without any ".gguf" or shard's ending. */
+/* The length of `name` without any ".gguf" or shard's ending. */
+size_t gk_split_prefix_length(const char *name);
+
+/* The path of a shard with that prefix, from malloc(), or NULL. */
 char *gk_split_path(const gk_split *split, const char *name);
+
+/* Calls `visit` for each file that has the prefix of `name`, any shard's ending and then `suffix`, with its path less
+ * the suffix. A folder that may not be listed counts as empty. */
+typedef gk_status gk_shard_visitor(void *context, const char *path, const gk_split *split, gk_error *err);
+gk_status gk_visit_shards(const char *name, const char *suffix, gk_shard_visitor *visit, void *context, gk_error *err);
 
 /* Fails unless a shard's keys are those expected of it. */
 gk_status gk_split_check_same(const gk_split *found, const gk_split *expected, gk_error *err);

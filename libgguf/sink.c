@@ -62,7 +62,7 @@ static gk_status refuse_input(const char *path, const struct stat *file, const g
     for (const char *const *name = options->inputs; name && *name && !is_input; name++) {
         struct stat input;
         if (stat(*name, &input) == 0)
-            is_input = input.st_dev == file->st_dev && input.st_ino == file->st_ino;
+            is_input = gk_is_same_file(&input, file);
         else if (gk_is_no_answer(errno))
             return gk_fail_system(err, errno, "%s: cannot open", *name);
     }
@@ -308,20 +308,34 @@ static int claim_and_replace(gk_sink *sink)
     return code;
 }
 
-void gk_sink_sync_folder(const gk_sink *sink)
+gk_status gk_sink_seal(gk_sink *sink, const void *magic, size_t n_bytes, gk_error *err)
 {
-    gk_sync_folder(sink->directory);
-}
-
-gk_status gk_sink_publish(gk_sink *sink, const void *magic, size_t n_bytes, gk_error *err)
-{
-    inherit_mode(sink);                        /* again, for a file that was reopened, or an old one that has changed */
-    if (sink->inherits_mode && !sink->is_kept) /* so that it never has its name without them */
-        fchmod(sink->fd, sink->mode);
+    inherit_mode(sink); /* again, for a file that was reopened, or an old one that has changed */
+    if (!sink->is_kept) /* so that it never has its name without them */
+        gk_sink_take_mode(sink);
     GK_TRY(gk_sink_sync(sink, err));
     GK_TRY(gk_sink_write(sink, 0, magic, n_bytes, err));
-    GK_TRY(gk_sink_sync(sink, err));
+    return gk_sink_sync(sink, err);
+}
 
+void gk_sink_take_mode(gk_sink *sink)
+{
+    if (sink && sink->inherits_mode)
+        fchmod(sink->fd, sink->mode);
+}
+
+gk_status gk_sink_link(gk_sink *sink, const char *path, gk_error *err)
+{
+    int code = link_as(sink, path);
+    if (code && code != EEXIST && sink->has_temp_name) { /* no hard links here */
+        code = rename(sink->temp_path, path) == 0 ? 0 : errno;
+        sink->has_temp_name = code != 0;
+    }
+    return code ? gk_fail_system(err, code, "%s: cannot create", path) : GK_OK;
+}
+
+gk_status gk_sink_name(gk_sink *sink, gk_error *err)
+{
     int code = link_as(sink, sink->path); /* unlike rename(), this never replaces a file */
     if (code && sink->force)
         code = replace(sink);
@@ -331,9 +345,62 @@ gk_status gk_sink_publish(gk_sink *sink, const void *magic, size_t n_bytes, gk_e
         return fail_exists(sink->path, err);
     if (code)
         return gk_fail_system(err, code, "%s: cannot create", sink->path);
-    if (sink->inherits_mode)
-        fchmod(sink->fd, sink->mode);
-    gk_sink_sync_folder(sink);
+    gk_sink_take_mode(sink);
+    gk_sync_folder(sink->directory);
+    return GK_OK;
+}
+
+gk_status gk_sink_publish(gk_sink *sink, const void *magic, size_t n_bytes, gk_error *err)
+{
+    GK_TRY(gk_sink_seal(sink, magic, n_bytes, err));
+    return gk_sink_name(sink, err);
+}
+
+static int exchange_names(const gk_sink *sink)
+{
+#if USE_LINUX
+    return renameat2(AT_FDCWD, sink->temp_path, AT_FDCWD, sink->path, RENAME_EXCHANGE) == 0 ? 0 : errno;
+#else
+    (void)sink;
+    return ENOSYS;
+#endif
+}
+
+static gk_status require_file(const gk_sink *sink, const char *path, const struct stat *wanted, bool was_renamed,
+                              gk_error *err)
+{
+    struct stat file;
+    const bool exists = lstat(path, &file) == 0;
+    if (!exists && errno != ENOENT)
+        return gk_fail_system(err, errno, "%s: cannot open", sink->path);
+    if (!exists || !gk_is_same_file(&file, wanted) || gk_was_written(wanted, &file, was_renamed))
+        return gk_fail(err, GK_ERR_BUSY, "%s: something else has changed the model since it was read", sink->path);
+    return GK_OK;
+}
+
+/* Another file may take the name at any moment after a look at it. Exchanging the names shows which file had it, and
+ * can be undone. Where the system cannot do that, the look comes just before a plain rename. */
+gk_status gk_sink_name_instead_of(gk_sink *sink, const struct stat *old, gk_error *err)
+{
+    int code = sink->has_temp_name ? 0 : take_temp_name(sink);
+    if (code == 0) {
+        GK_TRY(require_file(sink, sink->path, old, false, err));
+        code = exchange_names(sink);
+    }
+    if (code == 0) {
+        const gk_status status = require_file(sink, sink->temp_path, old, true, err);
+        if (status != GK_OK && exchange_names(sink) != 0) {
+            sink->has_temp_name = false; /* the file with that name is not ours to remove */
+            return gk_fail_system(err, errno, "%s: cannot put back the file that had this name, which is now %s",
+                                  sink->path, sink->temp_path);
+        }
+        GK_TRY(status);
+    } else if (code == EINVAL || code == ENOSYS) {
+        code = replace(sink);
+    }
+    if (code)
+        return gk_fail_system(err, code, "%s: cannot create", sink->path);
+    gk_sync_folder(sink->directory);
     return GK_OK;
 }
 
@@ -354,6 +421,10 @@ void gk_sink_close(gk_sink *sink)
 gk_status gk_sink_save(const char *path, const void *data, size_t n_bytes, const gk_output_options *options,
                        gk_error *err)
 {
+    gk_output_options known;
+    GK_TRY(gk_copy_options(&known, sizeof known, options, err));
+    if (known.source)
+        GK_TRY(gk_model_check_files(known.source, err));
     gk_sink *sink;
     gk_status status = gk_sink_open(path, n_bytes, options, &sink, err);
     if (sink)
@@ -384,7 +455,7 @@ gk_status gk_sink_keep(gk_sink *sink, const char *suffix, gk_error *err)
     sink->temp_path = partial;
     sink->is_kept = true;
     sink->has_temp_name = true;
-    gk_sink_sync_folder(sink);
+    gk_sync_folder(sink->directory);
     return GK_OK;
 }
 
@@ -484,7 +555,7 @@ static gk_status join(gk_sink *sink, uint64_t size, const gk_output_options *opt
     const int code = reserve(sink->fd, size);
     if (code)
         return gk_fail_system(err, code, "%s: cannot write %" PRIu64 " bytes", sink->path, size);
-    gk_sink_sync_folder(sink);
+    gk_sync_folder(sink->directory);
     return GK_OK;
 }
 

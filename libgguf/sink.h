@@ -36,19 +36,30 @@ void gk_sink_take_attributes(gk_sink *sink, int from_fd);
  * for data that was lost. Other threads may write meanwhile. */
 gk_status gk_sink_sync(gk_sink *sink, gk_error *err);
 
-/* Syncs the data, only then writes `magic` at the start, and gives the file its name, with the permission bits of
- * any file that it replaces. */
+/* Syncs the data, and only then writes and syncs `magic` at the start. */
+gk_status gk_sink_seal(gk_sink *sink, const void *magic, size_t n_bytes, gk_error *err);
+
+/* Gives a sealed file its name, with the permission bits of any file that it replaces. */
+gk_status gk_sink_name(gk_sink *sink, gk_error *err);
+
+/* Those two in turn. */
 gk_status gk_sink_publish(gk_sink *sink, const void *magic, size_t n_bytes, gk_error *err);
+
+/* Names a sealed file as gk_sink_name() does, but only in place of the file that `old` describes. If another file has
+ * the name, or that one has been written, it stays, and this fails with GK_ERR_BUSY. */
+gk_status gk_sink_name_instead_of(gk_sink *sink, const struct stat *old, gk_error *err);
+
+/* For a caller that does the naming: the first gives a sealed file a name that nothing has, which outlasts the sink,
+ * and the second gives it the permission bits. The second accepts NULL. */
+gk_status gk_sink_link(gk_sink *sink, const char *path, gk_error *err);
+void gk_sink_take_mode(gk_sink *sink);
 
 /* Removes the file, unless it has been published. Accepts NULL. */
 void gk_sink_close(gk_sink *sink);
 
-/* Opens, publishes and closes a file whose bytes are all in memory. */
+/* Opens, publishes and closes a file whose bytes are all in memory. It fails if the options' source has changed. */
 gk_status gk_sink_save(const char *path, const void *data, size_t n_bytes, const gk_output_options *options,
                        gk_error *err);
-
-/* Makes the names in the output's folder durable. */
-void gk_sink_sync_folder(const gk_sink *sink);
 
 /* ---- A file that outlives its process, as PATH with a suffix. Whoever has it open holds its lock. ---- */
 

@@ -14,11 +14,6 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#ifdef __APPLE__
-#define st_mtim st_mtimespec
-#define st_ctim st_ctimespec
-#endif
-
 static gk_status open_regular(const char *path, int *fd, struct stat *info, bool *is_missing, gk_error *err)
 {
     /* Without O_NONBLOCK, opening a pipe would wait for a writer. A regular file ignores it. */
@@ -43,13 +38,10 @@ static gk_status open_local(gk_source *source, const char *path, gk_error *err)
 {
     if (!(source->local_path = strdup(path)))
         return gk_fail_memory(err);
-    struct stat info = {0};
-    const gk_status status = open_regular(path, &source->fd, &info, &source->is_missing, err);
-    source->has_fd = status == GK_OK;
-    source->size = (uint64_t)info.st_size;
-    source->device = info.st_dev;
-    source->inode = info.st_ino;
-    return status;
+    GK_TRY(open_regular(path, &source->fd, &source->facts, &source->is_missing, err));
+    source->has_fd = true;
+    source->size = (uint64_t)source->facts.st_size;
+    return GK_OK;
 }
 
 static gk_status set_names(gk_source *source, const char *name, gk_error *err)
@@ -139,7 +131,7 @@ void gk_source_close(gk_source *source)
 
 bool gk_source_is(const gk_source *source, const struct stat *file)
 {
-    return source->local_path && source->device == file->st_dev && source->inode == file->st_ino;
+    return source->local_path && gk_is_same_file(&source->facts, file);
 }
 
 bool gk_source_is_plain(const gk_source *source)
@@ -152,19 +144,57 @@ int gk_source_descriptor(const gk_source *source)
     return source->has_fd && !source->gzip ? source->fd : -1;
 }
 
-/* By its name, which another file may have taken. If the system cannot tell, the open file stands in. */
-static bool get_facts(const gk_source *source, struct stat *file)
+/* ---- Versions ---- */
+
+static gk_status fail_changed(const char *how, gk_error *err)
 {
-    return stat(source->local_path, file) == 0 ||
-           (gk_is_no_answer(errno) && source->has_fd && fstat(source->fd, file) == 0);
+    return gk_fail(err, GK_ERR_IO, "the file was %s while it was being read", how);
+}
+
+/* `now` describes the file that was opened, and `has_name` says whether its path still leads to it. */
+static gk_status check_facts(const gk_source *source, const struct stat *now, bool has_name, gk_error *err)
+{
+    if (now->st_size < source->facts.st_size)
+        return fail_changed("truncated", err);
+    return gk_was_written(&source->facts, now, !has_name) ? fail_changed("changed", err) : GK_OK;
+}
+
+/* `fd` is the file's, or -1 if it is not open. */
+static gk_status check_file(const gk_source *source, int fd, bool needs_name, gk_error *err)
+{
+    struct stat now;
+    const bool has_name = stat(source->local_path, &now) == 0;
+    if (!has_name && gk_is_no_answer(errno))
+        return gk_fail_system(err, errno, "cannot read");
+    if (has_name && !gk_source_is(source, &now))
+        return fail_changed("replaced", err);
+    if (!has_name && needs_name)
+        return fail_changed("moved or deleted", err);
+    /* A network file system may know more through the descriptor than through the name. */
+    if (fd >= 0 && fstat(fd, &now) != 0)
+        return gk_fail_system(err, errno, "cannot read");
+    return has_name || fd >= 0 ? check_facts(source, &now, has_name, err) : GK_OK;
+}
+
+gk_status gk_source_check_file(const gk_source *source, bool needs_name, gk_error *err)
+{
+    return source->local_path ? check_file(source, source->has_fd ? source->fd : -1, needs_name, err) : GK_OK;
+}
+
+gk_status gk_source_check_remote(const gk_source *source, gk_error *err)
+{
+    if (!source->is_remote || !source->transport.recheck)
+        return GK_OK;
+    gk_error cause = {0};
+    return pass_on(source->transport.recheck(source->remote, &cause), &cause, err);
 }
 
 uint64_t gk_source_stamp(const gk_source *source)
 {
-    struct stat file;
-    if (source->local_path && get_facts(source, &file)) {
-        const int64_t facts[] = {(int64_t)file.st_ino, file.st_size,        file.st_mtim.tv_sec,
-                                 file.st_mtim.tv_nsec, file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
+    if (source->local_path) {
+        const struct stat *file = &source->facts;
+        const int64_t facts[] = {(int64_t)file->st_ino, file->st_size,        file->st_mtim.tv_sec,
+                                 file->st_mtim.tv_nsec, file->st_ctim.tv_sec, file->st_ctim.tv_nsec};
         return XXH3_64bits(facts, sizeof facts);
     }
     if (source->is_remote && source->version)
@@ -174,18 +204,27 @@ uint64_t gk_source_stamp(const gk_source *source)
     return XXH3_64bits(&now, sizeof now);
 }
 
-static gk_status read_fully(int fd, uint64_t offset, uint8_t *buffer, size_t n_bytes, gk_error *err)
+/* ---- Reading ---- */
+
+/* A writer sets the file's times before it changes any byte, so times that are the same after a read vouch for it. */
+static gk_status read_local(const gk_source *source, int fd, uint64_t offset, uint8_t *buffer, size_t n_bytes,
+                            gk_error *err)
 {
     for (size_t done = 0; done < n_bytes;) {
         ssize_t n = pread(fd, buffer + done, n_bytes - done, (off_t)(offset + done));
         if (n > 0)
             done += (size_t)n;
         else if (n == 0)
-            return gk_fail(err, GK_ERR_IO, "the file was truncated while it was being read");
+            return fail_changed("truncated", err);
         else if (errno != EINTR)
             return gk_fail_system(err, errno, "cannot read");
     }
-    return GK_OK;
+    if (n_bytes == 0 || source->may_change)
+        return GK_OK;
+    struct stat now;
+    if (fstat(fd, &now) != 0)
+        return gk_fail_system(err, errno, "cannot read");
+    return gk_was_written(&source->facts, &now, false) ? check_file(source, fd, false, err) : GK_OK;
 }
 
 static gk_status read_remote(const gk_source *source, uint64_t offset, void *buffer, size_t n_bytes, bool is_bulk,
@@ -205,15 +244,14 @@ gk_status gk_source_read_stored(const gk_source *source, uint64_t offset, void *
     if (source->is_remote)
         return read_remote(source, offset, buffer, n_bytes, is_bulk, err);
     if (source->has_fd)
-        return read_fully(source->fd, offset, buffer, n_bytes, err);
+        return read_local(source, source->fd, offset, buffer, n_bytes, err);
 
     int fd;
     struct stat info = {0};
     bool is_missing;
     GK_TRY(open_regular(source->local_path, &fd, &info, &is_missing, err));
-    gk_status status = gk_source_is(source, &info)
-                           ? read_fully(fd, offset, buffer, n_bytes, err)
-                           : gk_fail(err, GK_ERR_IO, "the file was replaced while it was being read");
+    const gk_status status = gk_source_is(source, &info) ? read_local(source, fd, offset, buffer, n_bytes, err)
+                                                         : fail_changed("replaced", err);
     close(fd);
     return status;
 }

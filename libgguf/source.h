@@ -1,5 +1,6 @@
 /* An input, read at offsets: a file, or what a transport opens. A file is never mapped, so one that shrinks gives an
- * error and not SIGBUS, and what has been read does not stay in the process's memory.
+ * error and not SIGBUS, and what has been read does not stay in the process's memory. A read fails if the file has been
+ * written since it was opened, so all that a source gives is of one version.
  * A message leaves the path to the caller, who must show gk_name_shown() of it, since a URL may hold secrets. */
 #ifndef GK_LIBGGUF_SOURCE_H
 #define GK_LIBGGUF_SOURCE_H
@@ -19,10 +20,10 @@ typedef struct gk_source {
     bool is_missing;     /* after gk_source_open() has failed: there is no such file */
     bool may_be_missing; /* likewise: the transport cannot learn whether there is */
 
-    dev_t device;
-    ino_t inode;
+    struct stat facts; /* of the local file, when it was opened */
     int fd;
     bool has_fd;
+    bool may_change; /* set this for a file that other processes are filling, so that reads do not fail for that */
 
     gk_transport transport;
     void *remote; /* the transport's handle */
@@ -61,7 +62,15 @@ bool gk_source_is_plain(const gk_source *source);
 /* The descriptor of a plain source, which keeps it. -1 for any other, and for one that is parked. */
 int gk_source_descriptor(const gk_source *source);
 
-/* A digest that any change to the source changes. If nothing would tell of a change, it is new at each call. */
+/* Fails if the local file has been written since it was opened, or if another file has taken its name. If the name has
+ * only gone, that is a failure if it `needs_name`. This asks nothing of a server. */
+gk_status gk_source_check_file(const gk_source *source, bool needs_name, gk_error *err);
+
+/* Fails if a server now has another version. It may cost a request, so call it once, after the last read. */
+gk_status gk_source_check_remote(const gk_source *source, gk_error *err);
+
+/* A digest of the version that was opened, which any change to the source changes. If nothing would tell of a change,
+ * it is new at each call. */
 uint64_t gk_source_stamp(const gk_source *source);
 
 #endif

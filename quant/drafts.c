@@ -1,32 +1,37 @@
 #include "quant/drafts.h"
 
+#include "libgguf/checked.h"
 #include "libgguf/container.h"
 #include "libgguf/files.h"
 #include "libgguf/writer.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #define PARTIAL_SUFFIX ".ggufkit-partial"
-#define ASIDE_SUFFIX ".ggufkit-old"
 
-/* Only the sink stays, since a writer holds the model's keys twice over, and there may be dozens of outputs. */
+/* Leaves the place of the magic alone. Only the sink stays, since a writer holds the model's keys twice over, and there
+ * may be dozens of outputs. */
+static gk_status write_header(gk_drafts *drafts, size_t file, uint64_t *end, gk_error *err)
+{
+    gk_writer *writer = NULL;
+    gk_status status = gk_plan_declare(drafts->plan, file, &writer, err);
+    if (status == GK_OK) {
+        const gk_string header = gk_writer_header(writer);
+        *end = header.length;
+        status = gk_sink_write(drafts->sinks[file], GK_MAGIC_BYTES, header.data + GK_MAGIC_BYTES,
+                               header.length - GK_MAGIC_BYTES, err);
+    }
+    gk_writer_free(writer);
+    return status;
+}
+
 gk_status gk_drafts_create_file(gk_drafts *drafts, size_t file, gk_error *err)
 {
     const gk_plan *plan = drafts->plan;
     const gk_output_options options = gk_plan_output_options(plan);
     GK_TRY(gk_sink_open(plan->paths[file], plan->file_bytes[file], &options, &drafts->sinks[file], err));
-    gk_writer *writer = NULL;
-    gk_status status = gk_plan_declare(plan, file, &writer, err);
-    if (status == GK_OK) {
-        const gk_string header = gk_writer_header(writer);
-        status = gk_sink_write(drafts->sinks[file], 0, header.data, header.length, err);
-    }
-    gk_writer_free(writer);
-    return status;
+    return write_header(drafts, file, &(uint64_t){0}, err);
 }
 
 gk_status gk_drafts_create(gk_drafts *drafts, gk_error *err)
@@ -143,53 +148,61 @@ gk_status gk_drafts_check_names(const gk_drafts *drafts, gk_error *err)
     return GK_OK;
 }
 
-/* ---- Publishing ---- */
-
-gk_status gk_drafts_publish_file(gk_drafts *drafts, size_t file, gk_error *err)
+static gk_status open_to_read(const gk_drafts *drafts, size_t file, gk_source *source, gk_error *err)
 {
-    if (drafts->sinks[file])
-        GK_TRY(gk_sink_publish(drafts->sinks[file], GK_MAGIC, GK_MAGIC_BYTES, err));
-    gk_sink_close(drafts->sinks[file]);
-    drafts->sinks[file] = NULL;
+    char *path = gk_path_with(drafts->plan->paths[file], drafts->sinks[file] ? PARTIAL_SUFFIX : "");
+    if (!path)
+        return gk_fail_memory(err);
+    const gk_status status = gk_source_open(source, path, NULL, err);
+    if (status != GK_OK)
+        gk_fail_in(err, status, "%s", path);
+    gk_source_park(source); /* the sinks may already have most of the descriptors that a process gets */
+    free(path);
+    return status;
+}
+
+gk_status gk_drafts_open_to_read(const gk_drafts *drafts, gk_source **files, gk_error *err)
+{
+    if (!(*files = calloc(drafts->plan->n_files, sizeof **files)))
+        return gk_fail_memory(err);
+    gk_status status = GK_OK;
+    for (size_t i = 0; status == GK_OK && i < drafts->plan->n_files; i++)
+        status = open_to_read(drafts, i, &(*files)[i], err);
+    if (status != GK_OK)
+        gk_drafts_close_read(drafts, *files);
+    return status;
+}
+
+void gk_drafts_close_read(const gk_drafts *drafts, gk_source *files)
+{
+    for (size_t i = 0; i < drafts->plan->n_files; i++)
+        gk_source_close(&files[i]);
+    free(files);
+}
+
+static gk_status write_zeros(gk_sink *sink, uint64_t first, uint64_t end, gk_error *err)
+{
+    static const char zeros[4096];
+    for (uint64_t at = first; at < end; at += sizeof zeros)
+        GK_TRY(gk_sink_write(sink, at, zeros, gk_min(sizeof zeros, end - at), err));
     return GK_OK;
 }
 
-/* A model is opened by its first shard. So an old first shard steps aside before any other changes, and the new one
- * comes last: at no moment do old and new shards together pass for a model. */
-static gk_status publish_shards(gk_drafts *drafts, size_t first, size_t n_shards, const char *aside, gk_error *err)
+gk_status gk_drafts_restore_frames(gk_drafts *drafts, gk_error *err)
 {
     const gk_plan *plan = drafts->plan;
-    const char *path = plan->paths[first];
-    bool moved = false;
-    if (drafts->sinks[first] && gk_plan_may_replace(plan)) {
-        moved = rename(path, aside) == 0;
-        if (!moved && errno != ENOENT)
-            return gk_fail_system(err, errno, "%s: cannot move it aside", path);
-        gk_sink_sync_folder(drafts->sinks[first]);
-    }
-    for (size_t shard = n_shards; shard-- > 0;) {
-        const gk_status status = gk_drafts_publish_file(drafts, first + shard, err);
-        if (status != GK_OK && moved && shard + 1 == n_shards) /* the old set is still whole */
-            rename(aside, path);
-        GK_TRY(status);
-    }
-    unlink(aside);
-    return GK_OK;
-}
-
-gk_status gk_drafts_publish(gk_drafts *drafts, gk_error *err)
-{
-    const gk_plan *plan = drafts->plan;
-    for (size_t i = 0; i < plan->n_outputs; i++) {
-        const size_t first = plan->outputs[i].first_file;
-        const size_t n_shards = plan->outputs[i].summary.n_files;
-        char *aside = gk_path_with(plan->paths[first], ASIDE_SUFFIX);
-        if (!aside)
-            return gk_fail_memory(err);
-        const gk_status status = n_shards > 1 ? publish_shards(drafts, first, n_shards, aside, err)
-                                              : gk_drafts_publish_file(drafts, first, err);
-        free(aside);
-        GK_TRY(status);
+    for (size_t file = 0; file < plan->n_files; file++) {
+        if (!drafts->sinks[file])
+            continue;
+        uint64_t at = 0;
+        GK_TRY(write_header(drafts, file, &at, err));
+        const gk_planned_tensor *tensors = gk_plan_output_of(plan, file)->tensors;
+        const gk_span span = gk_plan_tensors_of(plan, file);
+        for (size_t i = span.first; i < span.end; i++) {
+            GK_TRY(write_zeros(drafts->sinks[file], at, tensors[i].offset, err));
+            at = tensors[i].offset + tensors[i].bytes;
+        }
+        GK_TRY(write_zeros(drafts->sinks[file], at, plan->file_bytes[file], err));
     }
     return GK_OK;
 }

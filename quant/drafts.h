@@ -36,11 +36,14 @@ bool gk_drafts_would_replace(const gk_drafts *drafts);
 /* Fails if a reopened file could not take its name in the end. */
 gk_status gk_drafts_check_names(const gk_drafts *drafts, gk_error *err);
 
-gk_status gk_drafts_sync(gk_drafts *drafts, gk_error *err);
+/* Gives a source for each of an earlier run's files, by which its tensors can be verified. */
+gk_status gk_drafts_open_to_read(const gk_drafts *drafts, gk_source **files, gk_error *err);
+void gk_drafts_close_read(const gk_drafts *drafts, gk_source *files);
 
-/* Gives each open file, or one, its name, and closes it. */
-gk_status gk_drafts_publish(gk_drafts *drafts, gk_error *err);
-gk_status gk_drafts_publish_file(gk_drafts *drafts, size_t file, gk_error *err);
+/* Writes again all of each reopened file that is no tensor's, which costs less than to verify it. */
+gk_status gk_drafts_restore_frames(gk_drafts *drafts, gk_error *err);
+
+gk_status gk_drafts_sync(gk_drafts *drafts, gk_error *err);
 
 /* Closes the open files, and removes them unless told to `leave` them. */
 void gk_drafts_close(gk_drafts *drafts, bool leave);

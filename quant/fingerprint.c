@@ -83,8 +83,6 @@ gk_status gk_fingerprint_add_samples(const gk_model *model, gk_fingerprint *prin
 
 const char *gk_fingerprint_difference(const gk_fingerprint *a, const gk_fingerprint *b)
 {
-    if (a->release != b->release)
-        return "another release of ggufkit";
     if (a->model != b->model)
         return "another input";
     if (a->imatrix != b->imatrix)

@@ -2,8 +2,8 @@
 
 #include "libgguf/checked.h"
 #include "libgguf/error.h"
-#include "libgguf/files.h"
 #include "libgguf/keys.h"
+#include "libgguf/privacy.h"
 #include "libgguf/sources/gzip.h"
 
 #include <float.h>
@@ -29,8 +29,12 @@ static gk_status read_at(const gk_imatrix *imatrix, uint64_t offset, void *buffe
 }
 
 /* Cuts between characters. Of a longer text it reads one byte more than fits. */
-static void set_label(char *label, const char *text, size_t length)
+/* Quantized models repeat a label, so it has no folder. */
+static void set_label(char *label, gk_string path)
 {
+    const gk_string name = gk_last_part(path);
+    const char *text = name.data;
+    size_t length = name.length;
     if (length > GK_IMATRIX_LABEL_BYTES) {
         length = GK_IMATRIX_LABEL_BYTES;
         while (length > 0 && (text[length] & 0xc0) == 0x80)
@@ -106,7 +110,7 @@ static gk_status index_gguf(gk_imatrix *imatrix, const gk_model *file, gk_error 
     gk_string name;
     if (gk_value_array(gk_model_find_value(file, "imatrix.datasets"), &datasets) && gk_array_next(&datasets, &first) &&
         gk_value_string(&first, &name))
-        set_label(imatrix->dataset, name.data, name.length);
+        set_label(imatrix->dataset, name);
     return GK_OK;
 }
 
@@ -153,9 +157,10 @@ static gk_status read_dat_tail(gk_imatrix *imatrix, uint64_t at, gk_error *err)
     at += sizeof tail;
     if (!gk_range_fits(at, tail.length, imatrix->file.size))
         return gk_fail(err, GK_ERR_FORMAT, "%s: the importance matrix is truncated", imatrix->file.path);
-    char name[GK_IMATRIX_LABEL_BYTES + 1] = {0};
-    GK_TRY(read_at(imatrix, at, name, gk_min(tail.length, sizeof name), err));
-    set_label(imatrix->dataset, name, tail.length);
+    char path[4096]; /* a longer one is no path, and is left out */
+    const size_t length = tail.length <= sizeof path ? tail.length : 0;
+    GK_TRY(read_at(imatrix, at, path, length, err));
+    set_label(imatrix->dataset, (gk_string){path, length});
     imatrix->n_chunks = tail.n_chunks > 0 ? (uint32_t)tail.n_chunks : 0;
     return GK_OK;
 }
@@ -174,8 +179,7 @@ static gk_status index_dat(gk_imatrix *imatrix, size_t n_entries, gk_error *err)
 static gk_status open_file(gk_imatrix *imatrix, const char *name, const gk_transport *transport, gk_error *err)
 {
     GK_TRY(gk_source_open(&imatrix->file, name, transport, err));
-    const char *file_name = gk_path_base(imatrix->file.path);
-    set_label(imatrix->file_name, file_name, strlen(file_name));
+    set_label(imatrix->file_name, (gk_string){imatrix->file.path, strlen(imatrix->file.path)});
     GK_TRY(gk_gzip_unpack(&imatrix->file, err));
     return gk_gzip_measure(&imatrix->file, 0, 0, err);
 }

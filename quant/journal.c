@@ -15,25 +15,62 @@
 #define SIGNATURE "ggufkit journal"
 
 enum {
-    FORMAT = 1,
+    FORMAT = 2,
     N_SLOTS = 2,
     SLOT_BYTES = 4096,
     PEAKS_OFFSET = N_SLOTS * SLOT_BYTES,
 };
 
+/* Format 1 has no `output_digest`, and its checksum stands in that place. */
 typedef struct slot {
     char signature[sizeof SIGNATURE];
     uint64_t format; /* every format starts with these two */
     uint64_t number; /* from 1 */
-    gk_record record;
-    uint64_t checksum;
+    gk_fingerprint print;
+    uint64_t stamp;
+    uint64_t n_tiles, n_weights, digest;
+    uint64_t identity;
+    uint32_t tag, publishing;
+    uint64_t output_digest;
+    uint64_t checksum; /* of all that is before it */
 } slot;
 
-_Static_assert(sizeof(slot) == 120, "a slot has no padding, and changes only with FORMAT");
+_Static_assert(sizeof(slot) == 128, "a slot has no padding, and changes only with FORMAT");
 
-static uint64_t checksum_of(const slot *s)
+static bool is_whole(const slot *s)
 {
-    return XXH3_64bits(s, offsetof(slot, checksum));
+    if (s->format == 1)
+        return s->output_digest == XXH3_64bits(s, offsetof(slot, output_digest));
+    return s->format == FORMAT && s->checksum == XXH3_64bits(s, offsetof(slot, checksum));
+}
+
+static gk_record record_of(const slot *s)
+{
+    return (gk_record){.print = s->print,
+                       .stamp = s->stamp,
+                       .done = {s->n_tiles, s->n_weights, s->digest, s->format == 1 ? 0 : s->output_digest},
+                       .identity = s->identity,
+                       .tag = s->tag,
+                       .publishing = s->publishing,
+                       .has_no_output_digest = s->format == 1};
+}
+
+static slot slot_of(const gk_record *record, uint64_t number)
+{
+    slot s = {.signature = SIGNATURE,
+              .format = FORMAT,
+              .number = number,
+              .print = record->print,
+              .stamp = record->stamp,
+              .n_tiles = record->done.n_tiles,
+              .n_weights = record->done.n_weights,
+              .digest = record->done.digest,
+              .identity = record->identity,
+              .tag = record->tag,
+              .publishing = record->publishing,
+              .output_digest = record->done.output_digest};
+    s.checksum = XXH3_64bits(&s, offsetof(slot, checksum));
+    return s;
 }
 
 bool gk_journal_exists(const char *output)
@@ -61,33 +98,31 @@ gk_status gk_journal_reset(gk_journal *journal, gk_error *err)
 gk_status gk_journal_read(gk_journal *journal, gk_record *record, float *peaks, size_t n_peaks, bool *found,
                           gk_error *err)
 {
-    bool has_other_format = false;
+    bool has_later_format = false;
     *record = (gk_record){0};
     *found = false;
     for (int i = 0; journal->fd >= 0 && i < N_SLOTS; i++) {
-        slot s;
-        const ssize_t n = pread(journal->fd, &s, sizeof s, (off_t)i * SLOT_BYTES);
-        if (n < 0)
+        slot s = {0};
+        if (pread(journal->fd, &s, sizeof s, (off_t)i * SLOT_BYTES) < 0)
             return gk_fail_system(err, errno, "%s: cannot read", journal->path);
-        if (n != sizeof s || memcmp(s.signature, SIGNATURE, sizeof SIGNATURE) != 0)
+        if (memcmp(s.signature, SIGNATURE, sizeof SIGNATURE) != 0)
             continue;
-        has_other_format |= s.format != FORMAT;
-        if (s.format == FORMAT && s.checksum == checksum_of(&s) && s.number > journal->n_written) {
+        has_later_format |= s.format > FORMAT;
+        if (is_whole(&s) && s.number > journal->n_written) {
             journal->n_written = s.number;
-            *record = s.record;
+            *record = record_of(&s);
         }
     }
     if (journal->n_written > 0 && pread(journal->fd, peaks, n_peaks * sizeof *peaks, PEAKS_OFFSET) < 0)
         return gk_fail_system(err, errno, "%s: cannot read", journal->path);
-    *found = journal->n_written > 0 || has_other_format;
+    *found = journal->n_written > 0 || has_later_format;
     return GK_OK;
 }
 
 gk_status gk_journal_write(gk_journal *journal, const gk_record *record, const float *peaks, size_t n_peaks,
                            gk_error *err)
 {
-    slot s = {.signature = SIGNATURE, .format = FORMAT, .number = journal->n_written + 1, .record = *record};
-    s.checksum = checksum_of(&s);
+    const slot s = slot_of(record, journal->n_written + 1);
     int code = gk_write_at(journal->fd, PEAKS_OFFSET, peaks, n_peaks * sizeof *peaks);
     if (code == 0)
         code = gk_write_at(journal->fd, journal->n_written % N_SLOTS * SLOT_BYTES, &s, sizeof s);

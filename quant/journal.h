@@ -9,17 +9,19 @@
 typedef struct gk_position {
     uint64_t n_tiles;
     uint64_t n_weights;
-    uint64_t digest; /* the sum of the digests of those tiles' sources */
+    uint64_t digest;        /* the sum of the digests of those tiles' sources */
+    uint64_t output_digest; /* and of the bytes that were written for them */
 } gk_position;
 
-/* This is stored as it lies in memory: changing it, or how tiles are cut, needs a new FORMAT in journal.c. */
+/* Changing how tiles are cut or digested needs a new FORMAT in journal.c. */
 typedef struct gk_record {
     gk_fingerprint print;
     uint64_t stamp; /* of the model, from before it was read */
     gk_position done;
-    uint64_t identity;   /* of the files, if `publishing`: see gk_drafts_identity() */
-    uint32_t tag;        /* stands in the partial files for their magic, and ties them to this journal */
-    uint32_t publishing; /* all is done, and files may have taken their names */
+    uint64_t identity;         /* of the files, if `publishing`: see gk_drafts_identity() */
+    uint32_t tag;              /* stands in the partial files for their magic, and ties them to this journal */
+    bool publishing;           /* all is done, and files may have taken their names */
+    bool has_no_output_digest; /* it was read from format 1 */
 } gk_record;
 
 typedef struct gk_journal {
@@ -36,8 +38,8 @@ gk_status gk_journal_open(gk_journal *journal, const char *output, gk_error *err
 /* Gives an empty journal, whether or not there was one. */
 gk_status gk_journal_reset(gk_journal *journal, gk_error *err);
 
-/* Finds the last record that is whole, if there is one. A record in another format comes back as zeros, which match no
- * release. `peaks` has the largest magnitude in each tensor so far. */
+/* Finds the last record that is whole, if there is one. A record in a later format comes back as zeros, and so with
+ * no tag. `peaks` has the largest magnitude in each tensor so far. */
 gk_status gk_journal_read(gk_journal *journal, gk_record *record, float *peaks, size_t n_peaks, bool *found,
                           gk_error *err);
 

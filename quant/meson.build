@@ -16,6 +16,7 @@ lib_sources += files(
   'paths.c',
   'plan.c',
   'prune.c',
+  'publish.c',
   'recipe.c',
   'recipe_save.c',
   'resume.c',

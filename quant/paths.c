@@ -5,7 +5,7 @@
 #include "libgguf/shards.h"
 #include "libgguf/sink.h"
 #include "quant/journal.h"
-#include "quant/plan.h"
+#include "quant/publish.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -113,10 +113,11 @@ gk_status gk_plan_name_files(gk_plan *plan, const char *pattern, gk_error *err)
 gk_status gk_plan_check_files(gk_plan *plan, gk_error *err)
 {
     /* The run to be resumed may have named some of its files already. Resuming tells those from others,
-     * and so does a part. */
+     * and so does a part. After an interrupted set, the run checks the names once it has put that in order. */
     const bool has_journal = gk_journal_exists(plan->paths[0]);
     gk_output_options options = gk_plan_output_options(plan);
-    options.force |= plan->n_parts || ((plan->flags & GK_PLAN_RESUME) && has_journal);
+    const bool was_interrupted = gk_publish_was_interrupted(plan);
+    options.force |= was_interrupted || plan->n_parts || ((plan->flags & GK_PLAN_RESUME) && has_journal);
     for (size_t i = 0; i < plan->n_files; i++) {
         const gk_status status = gk_sink_check(plan->paths[i], &options, err);
         if (status == GK_ERR_EXISTS && has_journal)
@@ -131,5 +132,7 @@ gk_status gk_plan_check_files(gk_plan *plan, gk_error *err)
             GK_TRY(gk_object(gk_plan_is_drop_in(plan), &plan->warnings, err,
                              "%s: it is a shard's name, and the output is a whole model in one file", plan->paths[i]));
     }
-    return gk_plan_writes_shards(plan) ? gk_plan_find_stale(plan, err) : GK_OK;
+    for (size_t i = 0; gk_plan_writes_shards(plan) && !was_interrupted && i < plan->n_outputs; i++)
+        GK_TRY(gk_plan_check_stale(plan, &plan->outputs[i].summary, &plan->warnings, err));
+    return GK_OK;
 }

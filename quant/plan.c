@@ -3,6 +3,7 @@
 
 #include "libgguf/options.h"
 #include "quant/formats.h"
+#include "quant/publish.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,20 @@ gk_status gk_plan_add_input(gk_plan *plan, const char *path, gk_error *err)
     return gk_append_string(&plan->inputs, path, err);
 }
 
+gk_status gk_plan_check_inputs(const gk_plan *plan, gk_error *err)
+{
+    GK_TRY(gk_model_check_unchanged(plan->model, err));
+    if (plan->calibration)
+        GK_TRY(gk_model_check_unchanged(plan->calibration, err));
+    if (!plan->imatrix)
+        return GK_OK;
+    const gk_source *file = &plan->imatrix->file;
+    gk_status status = gk_source_check_remote(file, err);
+    if (status == GK_OK)
+        status = gk_source_check_file(file, false, err);
+    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", file->path);
+}
+
 bool gk_uses_importance(const gk_planned_tensor *tensor)
 {
     const gk_format *format = gk_format_of(tensor->type);
@@ -38,6 +53,7 @@ gk_status gk_plan_run(gk_plan *plan, const gk_backend *backend, const gk_run_opt
         return gk_fail(err, GK_ERR_ARGUMENT, "no backend was given; gk_backend_open() gives one");
     if (!plan->can_run)
         return gk_fail(err, GK_ERR_ARGUMENT, "this plan has no output, so it can only be read");
+    GK_TRY(gk_publish_recover(plan, err));
     return plan->kind->run(plan, backend, &ours, err);
 }
 
@@ -65,7 +81,6 @@ void gk_plan_free(gk_plan *plan)
     gk_edits_clear(&plan->edits);
     free_strings(plan->inputs);
     free_strings(plan->paths);
-    free_strings(plan->stale);
     if (plan->rewrite)
         plan->kind->free_rewrite(plan->rewrite);
     free(plan->pruning.layers);

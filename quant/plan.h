@@ -2,6 +2,7 @@
 #ifndef GK_QUANT_PLAN_H
 #define GK_QUANT_PLAN_H
 
+#include "libgguf/check/holes.h"
 #include "libgguf/model.h"
 #include "quant/backend.h"
 #include "quant/edits.h"
@@ -12,7 +13,7 @@
 
 #include <ggufkit/quantize.h>
 
-#define GK_NO_CHECK_HINT " (--no-check goes ahead anyway)"
+#include <stdatomic.h>
 
 /* One tensor, as far as all the outputs agree on it. */
 typedef struct gk_step {
@@ -24,6 +25,7 @@ typedef struct gk_step {
     const gk_imatrix_entry *importance; /* NULL unless an output is weighted by it, or might have been */
     bool *reached;                      /* for each expert, whether its importance is of any use */
     const gk_tensor *covariance;        /* in the plan's calibration file; NULL if that has none for it */
+    atomic_bool has_zero_rows;          /* set by the worker that finds them; see gk_zeros */
 } gk_step;
 
 typedef struct gk_output {
@@ -76,7 +78,6 @@ struct gk_plan {
     /* The files: the first output's shards, then the second's, and so on. */
     size_t n_files;
     char **paths; /* NULL in a plan that can only be read */
-    char **stale; /* the shards of earlier sets with the same prefix, ended by NULL; or NULL */
     uint64_t *file_bytes;
     uint64_t header_digest; /* of them all */
 
@@ -105,10 +106,11 @@ gk_status gk_plan_cut_shards(gk_plan *plan, gk_error *err);
 gk_status gk_plan_name_files(gk_plan *plan, const char *pattern, gk_error *err);
 gk_status gk_plan_check_files(gk_plan *plan, gk_error *err);
 
-/* stale.c: lists the shards that have an output's prefix and another count, and refuses them without GK_PLAN_REPLACE.
- * Remove them once the outputs have their names. */
-gk_status gk_plan_find_stale(gk_plan *plan, gk_error *err);
-gk_status gk_plan_remove_stale(gk_plan *plan, gk_error *err);
+/* stale.c: finds the shards that have an output's prefix and another count. The first refuses them without
+ * GK_PLAN_REPLACE, and else adds to `warnings`, which may be NULL. Call the second once the output has its names. */
+gk_status gk_plan_check_stale(const gk_plan *plan, const gk_planned_output *output, gk_warnings *warnings,
+                              gk_error *err);
+gk_status gk_plan_remove_stale(gk_plan *plan, const gk_planned_output *output, gk_error *err);
 
 /* outputs.c: fixes every size and offset. */
 gk_status gk_plan_lay_out(gk_plan *plan, gk_error *err);
@@ -130,6 +132,10 @@ gk_span gk_plan_tensors_of(const gk_plan *plan, size_t file);
 
 /* Lays out one file in a new writer. Free *writer even if this fails. */
 gk_status gk_plan_declare(const gk_plan *plan, size_t file, gk_writer **writer, gk_error *err);
+
+/* Fails if the model, the importance matrix or the calibration file has changed since it was opened. Call it once,
+ * after the last read and before any output takes its name. */
+gk_status gk_plan_check_inputs(const gk_plan *plan, gk_error *err);
 
 gk_output_options gk_plan_output_options(const gk_plan *plan);
 

@@ -1,6 +1,7 @@
 #include "quant/resume.h"
 
 #include "libgguf/clock.h"
+#include "quant/publish.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -14,6 +15,8 @@
 
 /* Early saves come sooner, after this share of the time so far, so that even a run that keeps dying gets on. */
 #define INTERVAL_SHARE 0.25
+
+#define DAMAGED "it is damaged or incomplete"
 
 static bool was_asked(const gk_state *state)
 {
@@ -92,24 +95,25 @@ gk_status gk_state_tick(gk_state *state, gk_error *err)
 /* Naming several files is not one step, so even a short run records that it has come so far. */
 gk_status gk_state_publish(gk_state *state, gk_error *err)
 {
+    GK_TRY(gk_plan_check_inputs(state->plan, err));
     if (state->keeping == GK_KEEPING || state->plan->n_files > 1)
         GK_TRY(save(state, true, err));
-    return gk_drafts_publish(&state->drafts, err);
+    return gk_publish(state->plan, &state->drafts, err);
 }
 
 /* ---- Beginning ---- */
 
 static bool is_of_use(bool has_record, const gk_record *record)
 {
-    const bool is_of_another_format = has_record && record->tag == 0;
-    return record->done.n_tiles > 0 || record->publishing || is_of_another_format;
+    const bool is_of_later_format = has_record && record->tag == 0;
+    return record->done.n_tiles > 0 || record->publishing || is_of_later_format;
 }
 
-static gk_status check_same_job(const gk_plan *plan, const gk_record *earlier, gk_error *err)
+static gk_status check_same_job(const gk_plan *plan, const gk_record *earlier, gk_fingerprint *print, gk_error *err)
 {
-    gk_fingerprint print;
-    GK_TRY(gk_fingerprint_of(plan, &print, err));
-    const char *difference = gk_fingerprint_difference(&print, &earlier->print);
+    GK_TRY(gk_fingerprint_of(plan, print, err));
+    const char *difference =
+        earlier->tag ? gk_fingerprint_difference(print, &earlier->print) : "another release of ggufkit, a later one";
     if (!difference)
         return GK_OK;
     return gk_fail(err, GK_ERR_ARGUMENT, "%s: cannot resume: the earlier run had %s; %s", plan->paths[0], difference,
@@ -127,17 +131,21 @@ gk_status gk_state_preview(const gk_plan *plan, uint64_t *n_weights, gk_error *e
         status = gk_journal_read(&journal, &earlier, &no_peaks, 0, &has_record, err);
     gk_journal_close(&journal);
     if (status == GK_OK && is_of_use(has_record, &earlier))
-        status = check_same_job(plan, &earlier, err);
-    *n_weights = earlier.done.n_weights;
+        status = check_same_job(plan, &earlier, &(gk_fingerprint){0}, err);
+    *n_weights = earlier.has_no_output_digest ? 0 : earlier.done.n_weights;
     return status;
 }
 
-/* Sets `keeping` if what an earlier run left is whole. */
+/* Sets `keeping` if what an earlier run left is whole, and can be verified. */
 static gk_status take_over(gk_state *state, gk_record earlier, gk_error *err)
 {
-    GK_TRY(check_same_job(state->plan, &earlier, err));
-    if (!gk_drafts_are_intact(&state->drafts, &earlier))
+    gk_plan *plan = state->plan;
+    gk_fingerprint print;
+    GK_TRY(check_same_job(plan, &earlier, &print, err));
+    if (earlier.has_no_output_digest || !gk_drafts_are_intact(&state->drafts, &earlier))
         return GK_OK;
+    if (print.release != earlier.print.release)
+        GK_TRY(gk_warn(&plan->warnings, err, "%s: " GK_OTHER_RELEASE_WARNING, plan->paths[0]));
 
     state->input_is_touched = earlier.stamp != state->record.stamp;
     earlier.stamp = state->record.stamp;
@@ -147,10 +155,17 @@ static gk_status take_over(gk_state *state, gk_record earlier, gk_error *err)
     return gk_drafts_check_names(&state->drafts, err);
 }
 
-static gk_status start_afresh(gk_state *state, gk_error *err)
+static gk_status start_afresh(gk_state *state, const char *reason, gk_error *err)
 {
+    gk_plan *plan = state->plan;
+    if (reason)
+        GK_TRY(gk_warn(&plan->warnings, err, "%s: starting afresh, and removing what an earlier run left, since %s",
+                       plan->paths[0], reason));
     state->is_anothers = false;
-    memset(state->peaks, 0, state->plan->n_steps * sizeof *state->peaks);
+    state->keeping = GK_KEEPING_NOT_YET;
+    state->done = (gk_position){0};
+    state->record = (gk_record){.stamp = state->record.stamp};
+    memset(state->peaks, 0, plan->n_steps * sizeof *state->peaks);
     gk_drafts_close(&state->drafts, false);
     gk_journal_remove(&state->journal);
     GK_TRY(gk_drafts_create(&state->drafts, err));
@@ -187,12 +202,11 @@ static gk_status meet_earlier_run(gk_state *state, gk_error *err)
         reason = "--resume was not given";
     else if (stranger)
         reason = "it belongs to no journal of this run";
+    else if (has_work && earlier.has_no_output_digest)
+        reason = "ggufkit 0.1 kept no checksum of its work, and only doing it again can verify it";
     else if (has_work || !has_record)
-        reason = "it is damaged or incomplete";
-    if (reason)
-        GK_TRY(gk_warn(&plan->warnings, err, "%s: starting afresh, and removing what an earlier run left, since %s",
-                       plan->paths[0], reason));
-    return start_afresh(state, err);
+        reason = DAMAGED;
+    return start_afresh(state, reason, err);
 }
 
 gk_status gk_state_begin(gk_state *state, gk_plan *plan, bool may_keep, gk_error *err)
@@ -212,10 +226,10 @@ gk_status gk_state_begin(gk_state *state, gk_plan *plan, bool may_keep, gk_error
     GK_TRY(gk_journal_open(&state->journal, plan->paths[0], err));
     bool found = state->journal.fd >= 0;
     GK_TRY(gk_drafts_reopen(&state->drafts, &found, err));
-    return found ? meet_earlier_run(state, err) : start_afresh(state, err);
+    return found ? meet_earlier_run(state, err) : start_afresh(state, NULL, err);
 }
 
-gk_status gk_state_confirm(gk_state *state, uint64_t digest, gk_error *err)
+gk_status gk_state_confirm_input(gk_state *state, uint64_t digest, gk_error *err)
 {
     const char *input = gk_model_shard_path(state->plan->model, 0);
     if (digest != state->done.digest)
@@ -231,13 +245,20 @@ gk_status gk_state_confirm(gk_state *state, uint64_t digest, gk_error *err)
         input);
 }
 
+gk_status gk_state_confirm_outputs(gk_state *state, uint64_t digest, gk_error *err)
+{
+    if (digest != state->done.output_digest)
+        return start_afresh(state, DAMAGED, err);
+    return gk_drafts_restore_frames(&state->drafts, err);
+}
+
 /* ---- Ending ---- */
 
 /* A bad weight or a bad request would only fail again. */
 static bool may_pass(gk_status status)
 {
     return status == GK_ERR_CANCELLED || status == GK_ERR_IO || status == GK_ERR_MEMORY || status == GK_ERR_EXISTS ||
-           status == GK_ERR_DEVICE;
+           status == GK_ERR_DEVICE || status == GK_ERR_BUSY;
 }
 
 void gk_state_end(gk_state *state, gk_status status, gk_error *err)

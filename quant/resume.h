@@ -31,8 +31,10 @@ typedef struct gk_state {
 /* Creates the drafts, or takes over an earlier run's. End the state even if this fails. */
 gk_status gk_state_begin(gk_state *state, gk_plan *plan, bool may_keep, gk_error *err);
 
-/* Call it before writing any tile, with the digest that the input's tiles before `done` have now. */
-gk_status gk_state_confirm(gk_state *state, uint64_t digest, gk_error *err);
+/* Call these two in turn before writing any tile, with the digests that the tiles before `done` have now. The first
+ * fails if the input has changed. The second starts afresh if the earlier run's files are damaged. */
+gk_status gk_state_confirm_input(gk_state *state, uint64_t digest, gk_error *err);
+gk_status gk_state_confirm_outputs(gk_state *state, uint64_t digest, gk_error *err);
 
 /* Call it often: it saves the progress when that is due. */
 gk_status gk_state_tick(gk_state *state, gk_error *err);

@@ -188,7 +188,8 @@ static uint64_t hash_runs(const char *memory, runs in, uint64_t seed)
     return XXH3_64bits_digest(&state);
 }
 
-static uint64_t hash_tiles(const gk_tensor *source, const gk_place *batch, const char *memory, uint64_t number)
+static uint64_t hash_tiles(const gk_tensor *source, gk_type type, const gk_place *batch, const char *memory,
+                           uint64_t number)
 {
     const gk_place largest = largest_tile(source);
     uint64_t sum = 0;
@@ -196,7 +197,7 @@ static uint64_t hash_tiles(const gk_tensor *source, const gk_place *batch, const
         tile.n_rows = gk_min(largest.n_rows, batch->n_rows - tile.row);
         for (tile.column = 0; tile.column < batch->n_columns; tile.column += largest.n_columns) {
             tile.n_columns = gk_min(largest.n_columns, batch->n_columns - tile.column);
-            sum += hash_runs(memory, runs_of(&tile, source->type, batch->n_columns), number++);
+            sum += hash_runs(memory, runs_of(&tile, type, batch->n_columns), number++);
         }
     }
     return sum;
@@ -205,12 +206,47 @@ static uint64_t hash_tiles(const gk_tensor *source, const gk_place *batch, const
 gk_status gk_tile_read(const gk_plan *plan, const gk_place *place, void *memory, uint64_t first_tile, uint64_t *digest,
                        gk_error *err)
 {
-    const gk_tensor *source = plan->steps[place->step].source;
+    gk_step *step = &plan->steps[place->step];
+    const gk_tensor *source = step->source;
     const runs in = runs_of(place, source->type, source->shape[0]);
+    gk_zeros zeros = {0};
     for (size_t i = 0; i < in.count; i++)
-        GK_TRY(gk_model_read(plan->model, source, in.first + i * in.stride, (char *)memory + i * in.n_bytes, in.n_bytes,
-                             err));
-    *digest = hash_tiles(source, place, memory, first_tile);
+        GK_TRY(gk_model_read_checked(plan->model, source, in.first + i * in.stride, (char *)memory + i * in.n_bytes,
+                                     in.n_bytes, plan->flags & GK_PLAN_NO_CHECK ? NULL : &zeros, err));
+    GK_TRY(gk_refuse_hole(&zeros, err));
+    if (zeros.has_zero_rows)
+        step->has_zero_rows = true;
+
+    *digest = hash_tiles(source, source->type, place, memory, first_tile);
+    /* An estimate of importance comes from other tensors, so a change to those changes this one's blocks too. */
+    if (step->importance == &plan->estimate && place->row == 0 && place->column == 0)
+        *digest += XXH3_64bits(plan->estimate.values, plan->estimate.n_values * sizeof(float));
+    return GK_OK;
+}
+
+/* Each output counts its digest an odd number of times of its own, so that two files cannot stand in for each other. */
+static uint64_t multiplier_of(size_t output)
+{
+    return 2 * output + 1;
+}
+
+gk_status gk_tile_read_back(const gk_plan *plan, const gk_source *files, const gk_place *place, void *memory,
+                            uint64_t first_tile, uint64_t *digest, gk_error *err)
+{
+    const gk_tensor *source = plan->steps[place->step].source;
+    *digest = 0;
+    for (size_t output = 0; output < plan->n_outputs; output++) {
+        const gk_planned_tensor *tensor = &plan->outputs[output].tensors[place->step];
+        const gk_source *file = &files[plan->outputs[output].first_file + tensor->file];
+        const runs out = runs_of(place, tensor->type, source->shape[0]);
+        for (size_t i = 0; i < out.count; i++) {
+            const gk_status status = gk_source_read(file, tensor->offset + out.first + i * out.stride,
+                                                    (char *)memory + i * out.n_bytes, out.n_bytes, err);
+            if (status != GK_OK)
+                return gk_fail_in(err, status, "%s", file->path);
+        }
+        *digest += multiplier_of(output) * hash_tiles(source, tensor->type, place, memory, first_tile);
+    }
     return GK_OK;
 }
 
@@ -238,7 +274,8 @@ gk_status gk_tile_deliver(const gk_drafts *drafts, const gk_place *place, gk_typ
     return GK_OK;
 }
 
-gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, gk_station *station, float *peak, gk_error *err)
+gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, gk_station *station, uint64_t first_tile,
+                        float *peak, uint64_t *digest, gk_error *err)
 {
     void *memory = station->memory;
     const gk_plan *plan = drafts->plan;
@@ -255,6 +292,7 @@ gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, gk_stati
     }
 
     *peak = 0;
+    *digest = 0;
     station->source_is_same = false;
     for (size_t output = 0; output < plan->n_outputs; output++) {
         if (!gk_is_first_of_its_type(plan, output, place->step))
@@ -275,8 +313,13 @@ gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, gk_stati
             return gk_fail_in_tensor(err, status, plan->model, source);
         if (!(*peak <= largest_allowed(tensor)))
             return find_bad_weight(plan, tensor, place, err);
-        if (!tensor->feedback)
-            GK_TRY(gk_tile_deliver(drafts, place, tensor->type, tile.target ? tile.target : memory, err));
+        if (tensor->feedback)
+            continue;
+        const void *bytes = tile.target ? tile.target : memory;
+        GK_TRY(gk_tile_deliver(drafts, place, tensor->type, bytes, err));
+        const uint64_t hash = hash_tiles(source, tensor->type, place, bytes, first_tile);
+        for (size_t i = output; i < plan->n_outputs; i++)
+            *digest += plan->outputs[i].tensors[place->step].type == tensor->type ? multiplier_of(i) * hash : 0;
     }
     return GK_OK;
 }

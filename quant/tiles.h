@@ -21,15 +21,21 @@ bool gk_place_next(const gk_plan *plan, gk_place *place, size_t most_tiles);
  * station of its own that has so much. */
 size_t gk_tile_memory(const gk_plan *plan, size_t most_tiles);
 
-/* Reads a batch into `memory`, and sums its tiles' hashes. Each is seeded with its tile's number. */
+/* A digest is the sum of the hashes of a batch's tiles, each seeded with its number, from `first_tile`. */
+
+/* Reads a batch into `memory`, and gives its digest. It fails on a hole of zeros, unless the plan checks nothing. */
 gk_status gk_tile_read(const gk_plan *plan, const gk_place *place, void *memory, uint64_t first_tile, uint64_t *digest,
                        gk_error *err);
 
-/* Encodes the batch that was read once for each type that it gets, writes it to every output, and sets *peak to its
- * largest magnitude. It fails on a weight that an output cannot hold. A tensor that gets error feedback is only
- * checked. */
-gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, gk_station *station, float *peak,
-                        gk_error *err);
+/* Encodes the batch that was read once for each type that it gets, and writes it to every output. It sets *peak to the
+ * largest magnitude, and *digest to that of all that it wrote. It fails on a weight that an output cannot hold. A
+ * tensor that gets error feedback is only checked. */
+gk_status gk_tile_write(const gk_drafts *drafts, const gk_place *place, gk_station *station, uint64_t first_tile,
+                        float *peak, uint64_t *digest, gk_error *err);
+
+/* Gives that last digest again, from what the plan's files now hold. `files` has a source for each. */
+gk_status gk_tile_read_back(const gk_plan *plan, const gk_source *files, const gk_place *place, void *memory,
+                            uint64_t first_tile, uint64_t *digest, gk_error *err);
 
 /* Whether no earlier output gives the step's tensor the type that this one does. */
 bool gk_is_first_of_its_type(const gk_plan *plan, size_t output, size_t step);

@@ -54,11 +54,24 @@ static void record_failure(job *j, uint64_t tile, const gk_error *error)
     }
 }
 
-static void add_tile(gk_position *position, const gk_place *place, uint64_t digest)
+static void add_batch(gk_position *position, const gk_position *batch)
 {
-    position->n_tiles += place->n_tiles;
-    position->n_weights += place->n_rows * place->n_columns;
-    position->digest += digest;
+    position->n_tiles += batch->n_tiles;
+    position->n_weights += batch->n_weights;
+    position->digest += batch->digest;
+    position->output_digest += batch->output_digest;
+}
+
+static gk_status do_batch(const job *j, const gk_place *place, gk_station *station, uint64_t tile, gk_position *batch,
+                          float *peak, gk_error *err)
+{
+    const gk_work *work = j->work;
+    if (work->task == GK_TASK_DIGEST_OUTPUTS)
+        return gk_tile_read_back(j->plan, work->files, place, station->memory, tile, &batch->output_digest, err);
+    GK_TRY(gk_tile_read(j->plan, place, station->memory, tile, &batch->digest, err));
+    if (work->task == GK_TASK_DIGEST_INPUT)
+        return GK_OK;
+    return gk_tile_write(work->drafts, place, station, tile, peak, &batch->output_digest, err);
 }
 
 static void *take_tiles(void *argument)
@@ -78,13 +91,11 @@ static void *take_tiles(void *argument)
         pthread_mutex_unlock(&j->lock);
 
         float peak = 0;
-        uint64_t digest = 0;
+        gk_position batch = {.n_tiles = place.n_tiles, .n_weights = place.n_rows * place.n_columns};
         gk_status status =
             station ? GK_OK : gk_station_open(work->backend, number, j->n_stations, j->tile_memory, &station, &error);
         if (status == GK_OK)
-            status = gk_tile_read(j->plan, &place, station->memory, tile, &digest, &error);
-        if (status == GK_OK && !work->only_reads)
-            status = gk_tile_write(work->drafts, &place, station, &peak, &error);
+            status = do_batch(j, &place, station, tile, &batch, &peak, &error);
 
         pthread_mutex_lock(&j->lock);
         if (status != GK_OK) {
@@ -92,9 +103,9 @@ static void *take_tiles(void *argument)
             break;
         }
         j->peaks[place.step] = fmaxf(j->peaks[place.step], peak);
-        add_tile(&j->total, &place, digest);
+        add_batch(&j->total, &batch);
         if (tile < j->mark_tile)
-            add_tile(&j->mark, &place, digest);
+            add_batch(&j->mark, &batch);
     }
     j->n_workers--;
     pthread_cond_signal(&j->worker_left);
@@ -194,7 +205,7 @@ static gk_status run_threads(job *j, gk_error *err)
 gk_status gk_work_run(const gk_work *work, gk_error *err)
 {
     const gk_plan *plan = work->drafts->plan;
-    const size_t batch_tiles = work->backend->n_devices && !work->only_reads ? DEVICE_BATCH_TILES : 1;
+    const size_t batch_tiles = work->backend->n_devices && work->task == GK_TASK_ENCODE ? DEVICE_BATCH_TILES : 1;
     job j = {.work = work,
              .plan = plan,
              .batch_tiles = batch_tiles,

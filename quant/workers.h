@@ -5,12 +5,19 @@
 #include "quant/drafts.h"
 #include "quant/journal.h"
 
+typedef enum gk_tile_task {
+    GK_TASK_ENCODE,
+    GK_TASK_DIGEST_INPUT,   /* this and the next encode and write nothing */
+    GK_TASK_DIGEST_OUTPUTS, /* reads `files` */
+} gk_tile_task;
+
 typedef struct gk_work {
     const gk_drafts *drafts;
     const gk_backend *backend;
-    bool only_reads;   /* for the tiles' digest: nothing is encoded or written */
-    size_t threads;    /* 0 is one for each usable CPU */
-    uint64_t end_tile; /* stop before this one, if there are so many */
+    gk_tile_task task;
+    const gk_source *files; /* one for each of the plan's */
+    size_t threads;         /* 0 is one for each usable CPU */
+    uint64_t end_tile;      /* stop before this one, if there are so many */
 
     /* Where to start, and the largest magnitude in each tensor. Both are brought up to date on the caller's thread,
      * before each tick and at the end, also after a failure. */

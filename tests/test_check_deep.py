@@ -85,7 +85,7 @@ def test_one_bad_value_at_either_end_of_a_piece(ggufkit, tmp_path, value):
 def test_zeros_in_any_spelling_but_not_in_biases(ggufkit, tmp_path):
     zeros = np.zeros((64, 256), np.float32)
     nearly = zeros.copy()
-    nearly[-1, -1] = 1
+    nearly[0, 0] = nearly[-1, -1] = 1
     tensors = [Tensor.of("minus.weight", -zeros, F16), Tensor("integers.weight", Type.I32, (8,), Hole(32))]
     for kind in Type.Q4_0, Type.Q5_1, Type.TQ2_0, Type.MXFP4:
         tensors.append(Tensor(f"{kind.name}.weight", kind, (256, 64), quants.quantize(zeros, kind)))
@@ -93,7 +93,8 @@ def test_zeros_in_any_spelling_but_not_in_biases(ggufkit, tmp_path):
     tensors.append(Tensor.of("attn_q.bias", zeros[0]))
     path = plain(*tensors).write(tmp_path / "model.gguf")
     expected = [("zero-tensor", f"{name}.weight") for name in ("minus", "integers", "Q4_0", "Q5_1", "TQ2_0", "MXFP4")]
-    assert places(found(ggufkit, path, "--deep", status=0)) == expected
+    findings = places(found(ggufkit, path, "--deep", status=0))
+    assert [finding for finding in findings if finding[0] != "zero-rows"] == expected
     ggufkit("check", path, "--deep", "--strict", status=1)
 
 
@@ -101,9 +102,12 @@ def test_experts_of_zeros(ggufkit, tmp_path):
     model = make_model(Llama(layers=1, experts=5, ffn=288))
     model.tensor("blk.0.ffn_up_exps.weight").put([1, 4], 0)
     model.tensor("blk.0.ffn_gate_exps.weight").put((2, slice(0, -1)), 0)
-    (finding,) = found(ggufkit, model.write(tmp_path / "model.gguf"), "--deep", status=0)
-    assert places([finding]) == [("zero-expert", "blk.0.ffn_up_exps.weight")]
-    assert finding["message"] == "only zeros in 2 of its 5 matrices, first in matrix 1"
+    findings = {f["rule"]: f for f in found(ggufkit, model.write(tmp_path / "model.gguf"), "--deep", status=0)}
+    assert sorted(places(findings.values())) == [
+        ("zero-expert", "blk.0.ffn_up_exps.weight"),
+        ("zero-rows", "blk.0.ffn_gate_exps.weight"),
+    ]
+    assert findings["zero-expert"]["message"] == "only zeros in 2 of its 5 matrices, first in matrix 1"
 
 
 def test_each_shard_that_ends_in_zeros(ggufkit, tmp_path):

@@ -12,6 +12,7 @@ import pytest
 
 from support.checkpoints import make_checkpoint
 from support.container import Array, Kind, write_shards
+from support.embedders import write_examples
 from support.faults import ALLOCATIONS, CAUSES, Injector
 from support.measuring import random_text
 from support.models import Llama, make_imatrix, make_model, pack_dat
@@ -99,6 +100,8 @@ CASES = {
     "convert": Case("convert llama out.gguf Q8_0 --threads 1 --set-config rope_theta=9 --skip-tensor extra"),
     "convert-pieces": Case("convert pieces out.gguf --threads 1"),
     "convert-gpt2": Case("convert gpt2 out.gguf --threads 1"),
+    "convert-embedder": Case("convert embedder out.gguf --threads 1 --set-config novel=null"),
+    "convert-reranker": Case("convert Qwen3-Reranker out.gguf --threads 1"),
     "backends": Case("backends --json", own_calls=True),
 }
 
@@ -140,6 +143,7 @@ def inputs(tmp_path_factory):
         write_tokenizer(folder / name, kind, size)
     (folder / "pieces" / "additional_chat_templates").mkdir()
     (folder / "pieces" / "additional_chat_templates" / "tools.jinja").write_text("{{ b }}")
+    write_examples(folder)
     return folder
 
 

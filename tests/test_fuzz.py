@@ -21,7 +21,9 @@ def test_seeds_are_sound_and_mutations_do_no_harm(build, tmp_path, target):
     """After a failure, the input is in the file `last`."""
     seeds, env = write_seeds(target, tmp_path)
     (tmp_path / "words").write_bytes(b"\n".join(words_of(target)))
-    runs = (200 if target == "gzip" else 3000) // (3 if os.environ.get("GGUFKIT_SANITIZED") else 1)
+    runs = (200 if target in ("gzip", "journal", "ledger", "receipt") else 3000) // (
+        3 if os.environ.get("GGUFKIT_SANITIZED") else 1
+    )
     result = Program(build / "tests/fuzz/fuzz")(runs, tmp_path / "words", tmp_path / "last", *seeds, env=env)
     *unsound_seeds, n_sound = result.stdout.splitlines()
     assert unsound_seeds == []

@@ -81,9 +81,10 @@ def test_inputs_at_urls(ggufkit, home):
     [
         f"{SECRET}/wiki.txt",
         rf"C:\Users\{SECRET}\wiki.txt",
+        f"/home/{f'{SECRET}/' * 40}wiki.txt",
         f"https://{SECRET}@example.org/wiki.txt?key=a/{SECRET}",
     ],
-    ids=["relative", "windows", "url"],
+    ids=["relative", "windows", "long", "url"],
 )
 def test_the_dataset_of_an_importance_matrix(ggufkit, home, form, dataset):
     imatrix = make_imatrix(make_model(TINY)).set("imatrix.datasets", Kind.ARRAY, Array(Kind.STRING, [dataset]))

@@ -19,6 +19,7 @@ from support.outputs import contents, refuses
 MODEL = Llama(width=512, ffn=1024, layers=4)
 SLOW = {"GGUFKIT_CPU": "scalar"}  # so that a run lasts; it gives the same bytes
 FORMAT_AT, TILES_AT, SLOT = 16, 72, 4096  # places in the journal
+FIRST_TILE_AT = 20_000  # in the output
 
 
 class Job:
@@ -192,10 +193,10 @@ def test_work_may_move_to_another_folder(ggufkit, job, tmp_path):
     assert list(contents(moved).values()) == list(job.unbroken().values())
 
 
-def test_journal_of_another_format_is_refused(job):
+def test_journal_of_a_later_format_is_refused(job):
     job.kill("--resume")
     raw = bytearray(job.journal().read_bytes())
-    raw[FORMAT_AT] = raw[SLOT + FORMAT_AT] = 2
+    raw[FORMAT_AT] = raw[SLOT + FORMAT_AT] = 3
     job.journal().write_bytes(raw)
     job.refuses(["--resume"], "another release")
 
@@ -213,6 +214,7 @@ DAMAGE = {
     "both-records": lambda journal, partial: spoil(journal, TILES_AT, SLOT + TILES_AT),
     "partial-gone": lambda journal, partial: partial.unlink(),
     "partial-cut": lambda journal, partial: os.truncate(partial, 100000),
+    "partial-weight": lambda journal, partial: spoil(partial, FIRST_TILE_AT),
     "partial-of-another-run": lambda journal, partial: spoil(partial, 1),
 }
 
@@ -221,12 +223,28 @@ DAMAGE = {
 def test_damaged_work_is_redone(job, damage):
     job.kill("--resume")
     DAMAGE[damage](job.journal(), next(job.outputs.glob("*.ggufkit-partial")))
-    if damage in ("partial-gone", "partial-cut"):
+    if damage in ("partial-gone", "partial-cut", "partial-weight"):
         report, words = job.resume(), "damaged"
     else:
         job.refuses(["--resume"], "no journal", "--force")
         report, words = job.resume("--force"), "no journal"
     assert (report["resumed"], words in report["warnings"][0]) == (0, True)
+    assert contents(job.outputs) == job.unbroken()
+
+
+def test_a_damaged_header_is_mended(job):
+    job.kill("--resume")
+    spoil(next(job.outputs.glob("*.ggufkit-partial")), 100)
+    assert job.resume()["resumed"] > 0
+    assert contents(job.outputs) == job.unbroken()
+
+
+def test_damage_in_any_output_is_found(ggufkit, tmp_path):
+    """The two mixes give the first tensor the same type, so its tiles were encoded once."""
+    job = Job(ggufkit, tmp_path, "Q4_K_M,Q5_K_M")
+    job.kill("--resume")
+    spoil(job.outputs / "Q5_K_M.gguf.ggufkit-partial", FIRST_TILE_AT)
+    assert job.resume()["resumed"] == 0
     assert contents(job.outputs) == job.unbroken()
 
 

@@ -21,6 +21,10 @@ def source(seed=0):
     return Gguf([], tensors).set("general.name", Kind.STRING, "Three shards")
 
 
+def flipped(raw, at):
+    return raw[:at] + bytes([raw[at] ^ 1]) + raw[at + 1 :]
+
+
 def room_used(folder):
     return 512 * sum({facts.st_ino: facts.st_blocks for facts in map(os.stat, folder.iterdir())}.values())
 
@@ -95,7 +99,7 @@ def test_a_shard_goes_only_when_its_data_and_its_mark_are_synced(interrupter, jo
     out, ledger = job.out.stat().st_ino, steps[-1][1]
     for shard in shards:
         at = steps.index(("unlink", shard))
-        assert steps[at - 4 : at] == [("copy", out), ("sync", out), ("write", ledger), ("sync", ledger)]
+        assert steps[at - 5 : at - 1] == [("copy", out), ("sync", out), ("write", ledger), ("sync", ledger)]
     assert ("sync", job.out.parent.stat().st_ino) in steps[: steps.index(("unlink", shards[0]))]
 
 
@@ -151,10 +155,15 @@ def test_nothing_more_goes_if_anything_is_amiss(ggufkit, tmp_path, stopped):
         (stopped.shards[2], source(1).split(3)[2].pack(), "not the shard"),
         (partial, None, "missing or damaged"),
         (partial, before[partial][:-9], "missing or damaged"),
+        (partial, flipped(before[partial], 1000), "missing or damaged"),
+        (stopped.shards[1], flipped(before[stopped.shards[1]], 1000), "not the shard"),  # where there is no sample
         (ledger, before[ledger][:-1], "damaged"),
         (ledger, before[ledger][:200] + b"\xff" + before[ledger][201:], "damaged"),
-        (ledger, before[ledger][:16] + b"\2" + before[ledger][17:], "later release"),
+        (ledger, before[ledger][:16] + b"\3" + before[ledger][17:], "later release"),
     ]:
         restore(tmp_path, before)
         path.write_bytes(raw) if raw else path.unlink()
-        refuses(ggufkit, tmp_path, [*stopped.args[1:], "--force"], path.name, words, command="merge")
+        result = ggufkit(*stopped.args, "--force", status=2)
+        assert (path.name in result.stderr, words in result.stderr) == (True, True), result.stderr
+        assert not stopped.out.exists()
+        assert [shard.exists() for shard in stopped.shards[1:]] == [True, (path, raw) != (stopped.shards[2], None)]

@@ -1,7 +1,6 @@
 #include "libgguf/check/tail.h"
 
 #include "libgguf/checked.h"
-#include "libgguf/model.h"
 #include "libgguf/roles.h"
 
 #include <string.h>
@@ -49,7 +48,7 @@ static gk_status starts_mid_row(const gk_model *model, const gk_tensor *tensor, 
 
 /* Real models have zero biases, zero rows that pad a vocabulary, and now and then one matrix of zeros. So a run
  * is refused only if it blanks rows of two weights, or starts inside a row and blanks more. */
-static gk_status check_tail(const gk_model *model, gk_span shard, gk_findings *findings, gk_error *err)
+gk_status gk_check_tail(const gk_model *model, gk_span shard, gk_findings *findings, gk_error *err)
 {
     const gk_tensor *blanked = NULL;
     bool suspicious = false;
@@ -83,6 +82,6 @@ static gk_status check_tail(const gk_model *model, gk_span shard, gk_findings *f
 gk_status gk_check_tails(const gk_model *model, gk_findings *findings, gk_error *err)
 {
     for (gk_span shard = {0}; gk_next_shard(model, &shard);)
-        GK_TRY(check_tail(model, shard, findings, err));
+        GK_TRY(gk_check_tail(model, shard, findings, err));
     return gk_findings_check(findings, err);
 }

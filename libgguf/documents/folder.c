@@ -3,7 +3,6 @@
 #include "libgguf/documents/decode.h"
 #include "libgguf/documents/json.h"
 #include "libgguf/error.h"
-#include "libgguf/source.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,7 +15,7 @@ enum {
 void gk_folder_close(gk_folder *folder)
 {
     for (size_t i = 0; i < folder->n_read; i++)
-        free(folder->read[i]);
+        gk_source_close(&folder->read[i]);
     free(folder->read);
     folder->read = NULL;
     folder->n_read = 0;
@@ -46,16 +45,16 @@ gk_status gk_folder_blame(const gk_folder *folder, const char *name, gk_status s
     return status;
 }
 
-static gk_status remember(gk_folder *folder, const char *path, gk_error *err)
+/* Takes the source over, and leaves *source closed. */
+static gk_status remember(gk_folder *folder, gk_source *source, gk_error *err)
 {
-    char **longer = realloc(folder->read, (folder->n_read + 2) * sizeof *longer);
+    gk_source *longer = realloc(folder->read, (folder->n_read + 1) * sizeof *longer);
     if (!longer)
         return gk_fail_memory(err);
+    gk_source_park(source);
     folder->read = longer;
-    longer[folder->n_read] = strdup(path);
-    if (!longer[folder->n_read])
-        return gk_fail_memory(err);
-    longer[++folder->n_read] = NULL;
+    longer[folder->n_read++] = *source;
+    *source = (gk_source){0};
     return GK_OK;
 }
 
@@ -99,10 +98,10 @@ static gk_status read_file(gk_folder *folder, const char *name, gk_need need, in
     }
     if (status != GK_OK && err)
         *err = cause;
-    if (status == GK_OK && source.local_path)
-        status = remember(folder, source.local_path, err);
     if (status == GK_OK)
         status = read_whole(&source, most_mib, out, err);
+    if (status == GK_OK && source.local_path)
+        status = remember(folder, &source, err);
     if (status == GK_OK && is_text)
         status = gk_document_decode(out, err);
     gk_source_close(&source);

@@ -3,8 +3,7 @@
 #define GK_LIBGGUF_DOCUMENTS_FOLDER_H
 
 #include "libgguf/encode.h"
-
-#include <ggufkit/transport.h>
+#include "libgguf/source.h"
 
 #include <jansson.h>
 
@@ -12,7 +11,7 @@
 typedef struct gk_folder {
     const char *path;              /* or URL */
     const gk_transport *transport; /* may be NULL */
-    char **read;                   /* local files read, which no output may replace; ended by NULL, or NULL */
+    gk_source *read;               /* the local files that were read, parked; no output may replace them */
     size_t n_read;
     char unsought[512]; /* the optional files that could not be looked for, with commas between */
     gk_error obstacle;  /* why the first could not */

@@ -1,5 +1,6 @@
 #include "libgguf/hash/digests.h"
 
+#include "libgguf/model.h"
 #include "libgguf/options.h"
 #include "libgguf/sink.h"
 
@@ -89,6 +90,7 @@ gk_status gk_digests_save(const gk_digests *digests, const char *path, const gk_
     guarded.size = sizeof guarded;
     GK_TRY(gk_sink_check(path, &(gk_output_options){sizeof guarded, guarded.force, digests->model, NULL}, err));
 
+    GK_TRY(gk_model_check_unchanged(digests->model, err));
     gk_buffer text = {0};
     gk_status status = gk_digests_format(digests, &text, err);
     if (status == GK_OK)

@@ -55,7 +55,9 @@ gk_status gk_checkpoint_assemble(const gk_checkpoint *c, const gk_backing *backi
         return gk_fail_memory(err);
     }
     model->backing = *backing;
-    const gk_status status = fill(model, c, err);
+    gk_status status = fill(model, c, err);
+    if (status == GK_OK) /* so that all the files were there at one moment */
+        status = gk_model_check_files(model, err);
     if (status == GK_OK)
         *out = model;
     else

@@ -104,7 +104,7 @@ static gk_status add_folder(gk_checkpoint *c, gk_error *err)
 gk_status gk_import_inputs(gk_checkpoint *c, gk_error *err)
 {
     for (size_t i = 0; i < c->folder.n_read; i++)
-        GK_TRY(add_input(c, c->folder.read[i], err));
+        GK_TRY(add_input(c, c->folder.read[i].local_path, err));
     return gk_name_is_url(c->folder.path) ? GK_OK : add_folder(c, err);
 }
 

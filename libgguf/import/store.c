@@ -4,6 +4,7 @@
 #include "libgguf/checked.h"
 #include "libgguf/documents/json.h"
 #include "libgguf/error.h"
+#include "libgguf/roles.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -220,12 +221,32 @@ gk_stored *gk_store_find(const gk_store *store, const char *name)
     return index == GK_NOT_FOUND ? NULL : &store->tensors[index];
 }
 
+static bool describe_tensor(const void *context, size_t index, gk_file_tensor *out)
+{
+    const gk_store *store = context;
+    if (index >= store->n_tensors)
+        return false;
+    const gk_stored *tensor = &store->tensors[index];
+    *out = (gk_file_tensor){.file = &store->files[tensor->file],
+                            .name = tensor->name,
+                            .offset = tensor->offset,
+                            .n_bytes = tensor->n_bytes,
+                            .n_rows = tensor->shape[1] * tensor->shape[2] * tensor->shape[3],
+                            .matrix_rows = tensor->shape[1],
+                            .has_weights =
+                                tensor->type != GK_NO_TYPE && (tensor->is_scales || gk_is_weight(tensor->name))};
+    return true;
+}
+
 gk_status gk_store_read(const gk_store *store, const gk_stored *tensor, uint64_t first, size_t n, void *values,
                         gk_error *err)
 {
     const size_t size = gk_type_block_bytes(tensor->type);
-    const gk_status status =
-        gk_source_read(&store->files[tensor->file], tensor->offset + first * size, values, n * size, err);
+    const gk_tensor_read read = {describe_tensor, store,  (size_t)(tensor - store->tensors),
+                                 first * size,    values, n * size};
+    gk_status status = gk_source_read(&store->files[tensor->file], tensor->offset + read.offset, values, n * size, err);
+    if (status == GK_OK && store->zeros)
+        status = gk_find_zeros(&read, store->zeros, err);
     return gk_store_blame(store, tensor, status, err);
 }
 

@@ -4,7 +4,7 @@
 
 #include "libgguf/documents/folder.h"
 #include "libgguf/names.h"
-#include "libgguf/source.h"
+#include "libgguf/zeros.h"
 
 #define GK_NO_TYPE UINT32_MAX
 
@@ -33,6 +33,7 @@ typedef struct gk_store {
     gk_stored *tensors; /* by file, and then by offset */
     size_t n_tensors;
     gk_names index;
+    gk_zeros *zeros; /* set this in a copy of the store, to have its reads add to it as gk_find_zeros() does */
 } gk_store;
 
 /* Opens model.safetensors, or the shards that the index lists, and reads their tables. Close it even if this fails. */

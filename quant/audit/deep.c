@@ -2,6 +2,7 @@
 #include "libgguf/check/tail.h"
 #include "libgguf/checked.h"
 #include "libgguf/findings.h"
+#include "libgguf/keys.h"
 #include "libgguf/model_parts.h"
 #include "libgguf/options.h"
 #include "libgguf/parallel.h"
@@ -15,6 +16,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     PIECE_BYTES = 256 << 10,   /* it stays in a core's cache between the read and the scan */
@@ -29,12 +31,14 @@ typedef struct tally {
     bool *has_weights;      /* for each matrix, whether any is not zero */
     uint64_t n_bad;         /* blocks that are not finite */
     uint64_t first_bad;
+    gk_zeros zeros;
 } tally;
 
 typedef struct survey {
     const gk_model *model;
     tally *tallies; /* one a tensor, and one more whose first piece is the count of pieces */
     size_t n_tensors;
+    bool *has_zero_tail;  /* for each shard, which then needs no finding for each hole */
     uint8_t *buffers;     /* a piece for each thread */
     pthread_mutex_t lock; /* guards what threads add to the tallies */
 } survey;
@@ -44,13 +48,21 @@ static uint64_t piece_blocks(const gk_tensor *tensor)
     return PIECE_BYTES / gk_type_block_bytes(tensor->type);
 }
 
+/* llama-imatrix writes NaN among its statistics for those that it could not compute. */
+static bool may_hold_nan(const gk_model *model, const gk_tensor *tensor)
+{
+    const char *ending = strrchr(tensor->name, '.');
+    return ending && strcmp(ending, ".stats") == 0 &&
+           gk_value_is(gk_model_find_value(model, "general.type"), "imatrix");
+}
+
 static gk_status plan(survey *s, gk_error *err)
 {
     for (size_t i = 0; i < s->n_tensors; i++) {
         const gk_tensor *tensor = gk_model_tensor(s->model, i);
         tally *t = &s->tallies[i];
         t[1].first_piece = t->first_piece;
-        if (!gk_type_name(tensor->type) || tensor->n_weights == 0)
+        if (!gk_type_name(tensor->type) || tensor->n_weights == 0 || may_hold_nan(s->model, tensor))
             continue;
         const bool is_stack = tensor->shape[2] <= MAX_MATRICES && tensor->shape[3] == 1 && tensor->shape[1] > 1 &&
                               tensor->shape[0] * tensor->shape[1] >= MIN_MATRIX_WEIGHTS;
@@ -83,7 +95,8 @@ static gk_status scan_piece(void *context, uint64_t piece, size_t thread, gk_err
     const uint64_t start = (piece - t->first_piece) * piece_blocks(tensor);
     const uint64_t end = gk_min(start + piece_blocks(tensor), t->n_blocks);
     uint8_t *blocks = s->buffers + thread * PIECE_BYTES;
-    GK_TRY(gk_model_read(s->model, tensor, start * size, blocks, (end - start) * size, err));
+    gk_zeros zeros = {0};
+    GK_TRY(gk_model_read_checked(s->model, tensor, start * size, blocks, (end - start) * size, &zeros, err));
 
     for (uint64_t from = start, to; from < end; from = to) {
         const uint64_t matrix = from / t->matrix_blocks;
@@ -98,6 +111,9 @@ static gk_status scan_piece(void *context, uint64_t piece, size_t thread, gk_err
         if (n_bad > 0 && (t->n_bad == 0 || from + first < t->first_bad))
             t->first_bad = from + first;
         t->n_bad += n_bad;
+        t->zeros.has_zero_rows |= zeros.has_zero_rows;
+        if (zeros.hole.path && (!t->zeros.hole.path || zeros.hole.offset < t->zeros.hole.offset))
+            t->zeros.hole = zeros.hole;
         pthread_mutex_unlock(&s->lock);
     }
     return GK_OK;
@@ -132,12 +148,18 @@ static void judge_zeros(const survey *s, const gk_tensor *tensor, gk_findings *f
     for (uint64_t i = 0; i < n_matrices; i++)
         if (!t->has_weights[i] && n_zero++ == 0)
             first = i;
-    if (n_zero == n_matrices)
+    const bool is_in_tail = s->has_zero_tail[tensor->shard];
+    if (t->zeros.hole.path && !is_in_tail)
+        gk_report(findings, GK_RULE_ZERO_HOLE, gk_at_tensor(s->model, tensor), GK_HOLE_FORMAT, t->zeros.hole.n_bytes,
+                  t->zeros.hole.offset);
+    else if (n_zero == n_matrices)
         gk_report(findings, GK_RULE_ZERO_TENSOR, gk_at_tensor(s->model, tensor), "all its weights are zero");
     else if (n_zero > 0)
         gk_report(findings, GK_RULE_ZERO_EXPERT, gk_at_tensor(s->model, tensor),
                   "only zeros in %" PRIu64 " of its %" PRIu64 " matrices, first in matrix %" PRIu64, n_zero, n_matrices,
                   first);
+    else if (t->zeros.has_zero_rows && !is_in_tail)
+        gk_report(findings, GK_RULE_ZERO_ROWS, gk_at_tensor(s->model, tensor), GK_ZERO_ROWS_MESSAGE);
 }
 
 static gk_status check_compression(const gk_model *model, gk_findings *findings, bool *is_damaged, gk_error *err)
@@ -162,7 +184,12 @@ static gk_status run(survey *s, size_t n_threads, gk_findings *findings, gk_erro
     if (is_damaged)
         return GK_OK;
     GK_TRY(plan(s, err));
-    GK_TRY(gk_check_tails(s->model, findings, err));
+    for (gk_span shard = {0}; gk_next_shard(s->model, &shard);) {
+        const size_t n_errors = gk_findings_count(findings, GK_SEVERITY_ERROR);
+        GK_TRY(gk_check_tail(s->model, shard, findings, err));
+        s->has_zero_tail[gk_model_tensor(s->model, shard.first)->shard] =
+            gk_findings_count(findings, GK_SEVERITY_ERROR) > n_errors;
+    }
     GK_TRY(gk_run_tasks(s->tallies[s->n_tensors].first_piece, n_threads, scan_piece, s, err));
     for (size_t i = 0; i < s->n_tensors; i++) {
         judge_finite(s, gk_model_tensor(s->model, i), findings);
@@ -181,13 +208,16 @@ gk_status gk_check_weights(const gk_model *model, const gk_deep_options *options
         .model = model,
         .tallies = calloc(n_tensors + 1, sizeof(tally)),
         .n_tensors = n_tensors,
+        .has_zero_tail = calloc(model->n_shards, sizeof(bool)),
         .buffers = malloc(n_threads * PIECE_BYTES),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    const gk_status status = s.tallies && s.buffers ? run(&s, n_threads, findings, err) : gk_fail_memory(err);
+    const gk_status status =
+        s.tallies && s.has_zero_tail && s.buffers ? run(&s, n_threads, findings, err) : gk_fail_memory(err);
     for (size_t i = 0; s.tallies && i < n_tensors; i++)
         free(s.tallies[i].has_weights);
     free(s.tallies);
+    free(s.has_zero_tail);
     free(s.buffers);
     pthread_mutex_destroy(&s.lock);
     return status;

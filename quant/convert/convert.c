@@ -12,17 +12,20 @@ typedef struct conversion {
     gk_stripes stripes;
 } conversion;
 
-static gk_status read_weights(conversion *c, const gk_transform *t, uint64_t first, size_t n, char *out, gk_error *err)
+static gk_status read_weights(conversion *c, const gk_store *store, const gk_transform *t, uint64_t first, size_t n,
+                              char *out, gk_error *err)
 {
     if (t->transposed)
-        return gk_read_transposed(&c->stripes, &c->checkpoint.store, t, first, n, out, err);
-    return (t->head_rows ? gk_read_heads : gk_read_values)(&c->checkpoint.store, t, first, n, out, err);
+        return gk_read_transposed(&c->stripes, store, t, first, n, out, err);
+    return (t->head_rows ? gk_read_heads : gk_read_values)(store, t, first, n, out, err);
 }
 
 static gk_status read_bytes(void *context, const gk_tensor *tensor, uint64_t offset, void *buffer, size_t n_bytes,
-                            gk_error *err)
+                            gk_zeros *zeros, gk_error *err)
 {
     conversion *c = context;
+    gk_store store = c->checkpoint.store;
+    store.zeros = zeros;
     const gk_transform *t = &c->checkpoint.transforms[tensor->index];
     const size_t size = gk_weight_bytes(t);
     for (size_t done = 0, count; done < n_bytes; done += count) {
@@ -30,11 +33,11 @@ static gk_status read_bytes(void *context, const gk_tensor *tensor, uint64_t off
         const size_t within = (offset + done) % size;
         if (within == 0 && n_bytes - done >= size) {
             count = (n_bytes - done) / size * size;
-            GK_TRY(read_weights(c, t, weight, count / size, (char *)buffer + done, err));
+            GK_TRY(read_weights(c, &store, t, weight, count / size, (char *)buffer + done, err));
         } else { /* the range starts or ends inside a weight */
             char whole[sizeof(float)];
             count = gk_min(size - within, n_bytes - done);
-            GK_TRY(read_weights(c, t, weight, 1, whole, err));
+            GK_TRY(read_weights(c, &store, t, weight, 1, whole, err));
             memcpy((char *)buffer + done, whole + within, count);
         }
     }
@@ -77,7 +80,12 @@ gk_status gk_checkpoint_open(const char *folder, const gk_checkpoint_options *op
         close_conversion(c);
         return status;
     }
-    const gk_backing backing = {.context = c, .read = read_bytes, .has_file = has_file, .close = close_conversion};
+    const gk_backing backing = {.context = c,
+                                .read = read_bytes,
+                                .has_file = has_file,
+                                .close = close_conversion,
+                                .documents = c->checkpoint.folder.read,
+                                .n_documents = c->checkpoint.folder.n_read};
     return gk_checkpoint_assemble(&c->checkpoint, &backing, out, err);
 }
 

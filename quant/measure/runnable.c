@@ -1,5 +1,6 @@
 #include "quant/measure/runnable.h"
 
+#include "libgguf/check/holes.h"
 #include "libgguf/error.h"
 #include "libgguf/keys.h"
 #include "libgguf/model_parts.h"
@@ -62,7 +63,10 @@ gk_status gk_check_runnable(const gk_model *model, bool applies_rules, const cha
     gk_value_bool(gk_model_arch_value(model, "attention.causal"), &is_causal);
     if (!is_causal)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: it is an encoder, which does not predict the next token", shown);
-    return applies_rules ? apply_rules(*path, err) : GK_OK;
+    if (!applies_rules)
+        return GK_OK;
+    GK_TRY(apply_rules(*path, err));
+    return gk_refuse_any_hole(model, err);
 }
 
 static bool has_piece(const gk_names *pieces, const char *text, size_t length)

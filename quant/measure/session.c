@@ -2,6 +2,7 @@
 
 #include "libgguf/checked.h"
 #include "libgguf/clock.h"
+#include "libgguf/model.h"
 #include "libgguf/options.h"
 #include "libgguf/parallel.h"
 #include "libgguf/textfile.h"
@@ -139,6 +140,16 @@ static gk_status cut_text(gk_session *session, const char *text, gk_error *err)
     return GK_OK;
 }
 
+/* A text that is no regular file is not opened, since that would take from a pipe. Reading it reports any fault. */
+static gk_status watch_text(gk_session *session, gk_error *err)
+{
+    struct stat file;
+    if (stat(session->text_path, &file) != 0 || !S_ISREG(file.st_mode))
+        return GK_OK;
+    const gk_status status = gk_source_open(&session->text, session->text_path, NULL, err);
+    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", session->text_path);
+}
+
 gk_status gk_session_open(gk_session *session, bool is_watched, gk_error *err)
 {
     const gk_measure_options *options = &session->options;
@@ -147,6 +158,7 @@ gk_status gk_session_open(gk_session *session, bool is_watched, gk_error *err)
     for (size_t i = 0; i < n_subjects; i++)
         GK_TRY(gk_check_runnable(session->subjects[i].model, !(options->flags & GK_MEASURE_NO_CHECK), &paths[i], err));
 
+    GK_TRY(watch_text(session, err));
     char *text;
     GK_TRY(gk_text_read(session->text_path, &(gk_text_kind){.name = "text", .most_mib = 120}, &text, NULL, err));
     gk_status status = GK_OK;
@@ -169,6 +181,7 @@ void gk_session_close(gk_session *session)
 {
     for (size_t i = 0; i < GK_MOST_SUBJECTS; i++)
         session->runner->close(session->subjects[i].running);
+    gk_source_close(&session->text);
     free(session->tokens);
 }
 
@@ -203,5 +216,9 @@ gk_status gk_session_report(gk_session *session, gk_error *err)
 gk_status gk_session_finish(gk_session *session, gk_error *err)
 {
     session->done = session->total;
-    return gk_session_report(session, err);
+    GK_TRY(gk_session_report(session, err));
+    for (size_t i = 0; i < count_subjects(session); i++)
+        GK_TRY(gk_model_check_files(session->subjects[i].model, err));
+    const gk_status status = gk_source_check_file(&session->text, false, err);
+    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", session->text_path);
 }

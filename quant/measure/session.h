@@ -3,6 +3,7 @@
 #define GK_QUANT_MEASURE_SESSION_H
 
 #include "libgguf/error.h"
+#include "libgguf/source.h"
 #include "quant/measure/runner.h"
 
 enum {
@@ -24,6 +25,7 @@ typedef struct gk_session {
     size_t batch_tokens; /* the most to run at once */
 
     gk_measure_options options; /* with its threads and its chunks' length settled */
+    gk_source text;             /* open only to tell whether the file changes, and closed for a pipe */
     int32_t *tokens;
     size_t n_chunks;
 
@@ -67,7 +69,7 @@ gk_status gk_session_run(gk_session *session, size_t subject, const gk_batch *ba
 /* Tells the caller how far the work is. Call it once `total` is set, and before any file is made. */
 gk_status gk_session_report(gk_session *session, gk_error *err);
 
-/* Tells the caller that all is done, which is its last chance to stop. */
+/* Tells the caller that all is done, which is its last chance to stop, and fails if a model or the text has changed. */
 gk_status gk_session_finish(gk_session *session, gk_error *err);
 
 #endif

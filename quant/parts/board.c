@@ -51,22 +51,6 @@ void gk_board_close(gk_board *board)
     free(board->is_done);
 }
 
-gk_status gk_board_identify(gk_board *board, const gk_cut *cuts, gk_error *err)
-{
-    const gk_plan *plan = board->plan;
-    gk_description *ours = &board->description;
-    *ours = (gk_description){.signature = SIGNATURE,
-                             .format = FORMAT,
-                             .n_parts = plan->n_parts,
-                             .cuts = XXH3_64bits(cuts, ((size_t)plan->n_parts + 1) * sizeof *cuts)};
-    GK_TRY(gk_fingerprint_of(plan, &ours->print, err));
-    GK_TRY(gk_fingerprint_add_samples(plan->model, &ours->print, err));
-    board->job = XXH3_64bits(ours, sizeof *ours);
-    board->knows_job = true;
-    snprintf(board->draft_suffix, sizeof board->draft_suffix, DRAFT_SUFFIX, board->job);
-    return GK_OK;
-}
-
 static const char *path_of(gk_board *board, size_t slot, gk_entry entry)
 {
     const bool has_part = entry.kind != GK_ENTRY_JOB && entry.kind != GK_ENTRY_PUBLISHED;
@@ -158,14 +142,53 @@ gk_status gk_board_survey(gk_board *board, gk_error *err)
     return board->has_entries && board->state.kind < GK_ENTRY_JOB ? survey_once(board, err) : GK_OK;
 }
 
-const char *gk_board_difference(gk_board *board)
+/* ---- Which job ---- */
+
+/* Reads the other job's description, and returns whether there is one. */
+static bool read_other(gk_board *board, gk_description *theirs)
 {
-    gk_description theirs = {0};
+    *theirs = (gk_description){0};
     const int fd = open(path_of(board, 0, board->other), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    const bool was_read = fd >= 0 && pread(fd, &theirs, sizeof theirs, 0) > 0;
+    const bool was_read = fd >= 0 && pread(fd, theirs, sizeof *theirs, 0) > 0;
     if (fd >= 0)
         close(fd);
-    if (!was_read || memcmp(theirs.signature, SIGNATURE, sizeof SIGNATURE) != 0)
+    return was_read && memcmp(theirs->signature, SIGNATURE, sizeof SIGNATURE) == 0;
+}
+
+static void take_job(gk_board *board, const gk_description *description)
+{
+    board->description = *description;
+    board->job = XXH3_64bits(description, sizeof *description);
+    board->knows_job = true;
+    snprintf(board->draft_suffix, sizeof board->draft_suffix, DRAFT_SUFFIX, board->job);
+}
+
+gk_status gk_board_identify(gk_board *board, const gk_cut *cuts, gk_error *err)
+{
+    const gk_plan *plan = board->plan;
+    gk_description ours = {.signature = SIGNATURE,
+                           .format = FORMAT,
+                           .n_parts = plan->n_parts,
+                           .cuts = XXH3_64bits(cuts, ((size_t)plan->n_parts + 1) * sizeof *cuts)};
+    GK_TRY(gk_fingerprint_of(plan, &ours.print, err));
+    GK_TRY(gk_fingerprint_add_samples(plan->model, &ours.print, err));
+    take_job(board, &ours);
+
+    gk_description theirs;
+    GK_TRY(gk_board_survey(board, err));
+    if (board->has_entries || !board->has_other || !read_other(board, &theirs))
+        return GK_OK;
+    ours.print.release = theirs.print.release;
+    board->is_another_releases = memcmp(&ours, &theirs, sizeof ours) == 0;
+    if (board->is_another_releases)
+        take_job(board, &theirs);
+    return GK_OK;
+}
+
+const char *gk_board_difference(gk_board *board)
+{
+    gk_description theirs;
+    if (!read_other(board, &theirs))
         return "another request";
     const char *difference = gk_fingerprint_difference(&board->description.print, &theirs.print);
     if (theirs.format == FORMAT && difference)
@@ -202,11 +225,6 @@ gk_status gk_board_move(gk_board *board, uint32_t part, gk_entry_kind from, gk_e
     return GK_OK;
 }
 
-static gk_status remove_file(const char *path, gk_error *err)
-{
-    return unlink(path) == 0 || errno == ENOENT ? GK_OK : gk_fail_system(err, errno, "%s: cannot remove", path);
-}
-
 static bool is_unwanted(const gk_board *board, gk_entry entry)
 {
     return !board->knows_job || is_anothers(board, entry);
@@ -228,11 +246,11 @@ static gk_status discard(gk_board *board, gk_entry entry, gk_error *err)
     snprintf(suffix, sizeof suffix, DRAFT_SUFFIX, entry.job);
     for (size_t i = 0; entry.kind >= GK_ENTRY_JOB && i < board->plan->n_files; i++) {
         char *draft = gk_path_with(board->plan->paths[i], suffix);
-        const gk_status status = draft ? remove_file(draft, err) : gk_fail_memory(err);
+        const gk_status status = draft ? gk_remove_file(draft, err) : gk_fail_memory(err);
         free(draft);
         GK_TRY(status);
     }
-    return remove_file(path_of(board, 0, entry), err);
+    return gk_remove_file(path_of(board, 0, entry), err);
 }
 
 gk_status gk_board_discard(gk_board *board, gk_error *err)
@@ -244,14 +262,14 @@ gk_status gk_board_discard(gk_board *board, gk_error *err)
 static gk_status sweep(gk_board *board, gk_entry entry, gk_error *err)
 {
     const bool stays = is_anothers(board, entry) || entry.kind == GK_ENTRY_PUBLISHED;
-    return stays ? GK_OK : remove_file(path_of(board, 0, entry), err);
+    return stays ? GK_OK : gk_remove_file(path_of(board, 0, entry), err);
 }
 
 /* The mark goes last, so that receipts are never taken for those of a job that is unfinished. */
 gk_status gk_board_sweep(gk_board *board, gk_error *err)
 {
     GK_TRY(visit(board, sweep, err));
-    GK_TRY(remove_file(gk_board_entry(board, 0, GK_ENTRY_PUBLISHED), err));
+    GK_TRY(gk_remove_file(gk_board_entry(board, 0, GK_ENTRY_PUBLISHED), err));
     rmdir(board->path);
     return GK_OK;
 }

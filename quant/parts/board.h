@@ -39,7 +39,8 @@ typedef struct gk_board {
     const gk_plan *plan;
     char *path;
     char *entry_paths[2];
-    bool knows_job; /* until it does, every entry counts as the job's */
+    bool knows_job;           /* until it does, every entry counts as the job's */
+    bool is_another_releases; /* it has joined a job that differs in nothing else */
     uint64_t job;
     gk_description description;
     char draft_suffix[32];

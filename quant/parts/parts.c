@@ -136,6 +136,11 @@ static gk_status review(run *r, bool *holds, gk_error *err)
     if (*holds)
         return GK_OK;
     GK_TRY(gk_board_move(board, plan->part, GK_ENTRY_DONE, GK_ENTRY_WORKING, err));
+
+    /* A publisher claims the job before it reads the receipts, so it either misses this one or is seen here. */
+    GK_TRY(gk_board_survey(board, err));
+    if (board->state.kind > GK_ENTRY_JOB || !board->has_entries)
+        return gk_fail(err, GK_ERR_BUSY, "%s: another part is publishing this output", plan->paths[0]);
     return gk_warn(&plan->warnings, err, "%s: doing part %" PRIu32 " again, since %s", plan->paths[0], plan->part,
                    is_sound ? "the input has changed" : "its earlier work is damaged");
 }
@@ -154,6 +159,7 @@ static gk_status make_share(run *r, gk_error *err)
     GK_TRY(blank_receipt(r, err));
     GK_TRY(gk_share_make(&r->part, &r->receipt, true, err));
     GK_TRY(tick(r, r->weights_total, err));
+    GK_TRY(gk_plan_check_inputs(plan, err));
     GK_TRY(gk_share_verify(&r->part, &r->receipt, GK_REACH_INNER, &is_sound, err));
     if (!is_sound)
         return gk_fail(err, GK_ERR_IO, "%s: part %" PRIu32 " read back other bytes than it wrote; run it again",
@@ -202,6 +208,8 @@ static gk_status carry_out(run *r, float *peaks, gk_error *err)
 {
     gk_plan *plan = r->part.plan;
     gk_board *board = &r->part.board;
+    if (board->is_another_releases)
+        GK_TRY(gk_warn(&plan->warnings, err, "%s: " GK_OTHER_RELEASE_WARNING, plan->paths[0]));
     GK_TRY(tick(r, 0, err));
     GK_TRY(hold(r, GK_ENTRY_DONE, err));
     GK_TRY(gk_board_survey(board, err));

@@ -2,6 +2,7 @@
 
 #include "libgguf/container.h"
 #include "quant/parts/list.h"
+#include "quant/publish.h"
 #include "quant/resume.h"
 
 #include <math.h>
@@ -103,10 +104,10 @@ static gk_status publish(publisher *p, gk_error *err)
     GK_TRY(gk_drafts_sync(&p->drafts, err));
     GK_TRY(with_receipts(p, verify, err));
     GK_TRY(judge(p, err));
+    GK_TRY(gk_plan_check_inputs(plan, err));
     if (gk_plan_may_replace(plan))
         GK_TRY(gk_state_discard(plan, err));
-    GK_TRY(gk_drafts_publish(&p->drafts, err));
-    return gk_plan_remove_stale(plan, err);
+    return gk_publish(plan, &p->drafts, err);
 }
 
 gk_status gk_parts_publish(gk_part *part, float *peaks, gk_error *err)

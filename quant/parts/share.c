@@ -138,6 +138,7 @@ static gk_status open_sized(const gk_plan *plan, size_t file, const char *path, 
                             gk_error *err)
 {
     const gk_status status = gk_source_open(source, path, NULL, err);
+    source->may_change = true; /* other parts write their own stretches */
     *found = status == GK_OK && source->size == plan->file_bytes[file];
     return status == GK_OK || source->is_missing ? GK_OK : gk_fail_in(err, status, "%s", path);
 }
@@ -218,7 +219,7 @@ gk_status gk_share_check_input(const gk_part *part, const gk_receipt *receipt, b
         gk_work outer = part->work;
         gk_work work = part->work;
         work.drafts = &none;
-        work.only_reads = true;
+        work.task = GK_TASK_DIGEST_INPUT;
         work.peaks = receipt->peaks;
         work.tick = tick_without_progress;
         work.context = &outer;

@@ -6,7 +6,6 @@
 #include "quant/quantize/stages.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define QUANTIZATION_VERSION 2 /* ggml's GGML_QNT_VERSION */
 
@@ -37,9 +36,8 @@ static gk_status declare_imatrix(const gk_imatrix *imatrix, gk_writer *writer, g
     GK_TRY(gk_writer_remove(writer, "quantize.imatrix.dataset", err));
     GK_TRY(gk_writer_remove(writer, "quantize.imatrix.chunks_count", err));
     GK_TRY(gk_writer_set_string(writer, "quantize.imatrix.file", imatrix->file_name, err));
-    const gk_string dataset = gk_last_part((gk_string){imatrix->dataset, strlen(imatrix->dataset)});
-    if (dataset.length > 0)
-        GK_TRY(gk_writer_set(writer, "quantize.imatrix.dataset", GK_VALUE_STRING, &dataset, err));
+    if (imatrix->dataset[0])
+        GK_TRY(gk_writer_set_string(writer, "quantize.imatrix.dataset", imatrix->dataset, err));
     GK_TRY(append_u32(writer, "quantize.imatrix.entries_count", (uint32_t)imatrix->n_entries, err));
     if (imatrix->n_chunks > 0)
         GK_TRY(gk_writer_set_u32(writer, "quantize.imatrix.chunks_count", imatrix->n_chunks, err));

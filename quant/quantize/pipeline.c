@@ -43,19 +43,46 @@ static gk_status check_input(run *r, gk_work work, gk_error *err)
     gk_position reread = r->state.done;
     if (r->state.input_is_touched) {
         reread = (gk_position){0};
-        work.only_reads = true;
+        work.task = GK_TASK_DIGEST_INPUT;
         work.end_tile = r->state.done.n_tiles;
         work.done = &reread;
         work.tick = while_rereading;
         GK_TRY(gk_work_run(&work, err));
     }
-    return gk_state_confirm(&r->state, reread.digest, err);
+    return gk_state_confirm_input(&r->state, reread.digest, err);
 }
 
-static gk_status warn_of_range(gk_plan *plan, size_t step, float peak, gk_error *err)
+/* The files of an earlier run may have been damaged since, as by a copy to another disk that did not finish. */
+static gk_status check_outputs(run *r, gk_work work, gk_error *err)
+{
+    if (r->state.done.n_tiles == 0)
+        return GK_OK;
+    gk_position reread = {0};
+    gk_source *files;
+    GK_TRY(gk_drafts_open_to_read(&r->state.drafts, &files, err));
+    work.task = GK_TASK_DIGEST_OUTPUTS;
+    work.files = files;
+    work.end_tile = r->state.done.n_tiles;
+    work.done = &reread;
+    work.tick = while_rereading;
+    const gk_status status = gk_work_run(&work, err);
+    gk_drafts_close_read(&r->state.drafts, files);
+    GK_TRY(status);
+    GK_TRY(gk_state_confirm_outputs(&r->state, reread.output_digest, err));
+    return r->state.done.n_tiles > 0 ? GK_OK : report(r, 0, err);
+}
+
+static gk_status warn_of_weights(gk_plan *plan, size_t step, float peak, gk_error *err)
 {
     const gk_tensor *source = plan->steps[step].source;
     const char *path = gk_model_shard_path(plan->model, source->shard);
+    const bool is_matrix = source->n_weights > source->shape[0] && gk_is_weight(source->name);
+    if (is_matrix && peak == 0 && gk_format_of(source->type) && !(plan->flags & GK_PLAN_NO_CHECK))
+        return gk_warn(&plan->warnings, err,
+                       "%s: tensor '%s': all its weights are zero: unless the model was made so, it is damaged", path,
+                       source->name);
+    if (plan->steps[step].has_zero_rows)
+        GK_TRY(gk_warn(&plan->warnings, err, "%s: tensor '%s': " GK_ZERO_ROWS_MESSAGE, path, source->name));
     for (size_t i = 0; i < plan->n_outputs; i++) {
         const gk_type type = plan->outputs[i].tensors[step].type;
         if (type == source->type || !gk_is_first_of_its_type(plan, i, step))
@@ -128,14 +155,15 @@ static gk_status carry_out(run *r, const gk_backend *backend, gk_error *err)
                           .tick = while_encoding,
                           .context = r};
     GK_TRY(check_input(r, work, err));
+    GK_TRY(check_outputs(r, work, err));
     GK_TRY(gk_work_run(&work, err));
     GK_TRY(feed_back(r, backend, err));
     for (size_t i = 0; i < r->plan->n_steps; i++)
-        GK_TRY(warn_of_range(r->plan, i, state->peaks[i], err));
+        GK_TRY(warn_of_weights(r->plan, i, state->peaks[i], err));
     GK_TRY(report(r, r->weights_total, err));
     GK_TRY(gk_state_publish(state, err));
     r->plan->is_published = true;
-    return gk_plan_remove_stale(r->plan, err);
+    return GK_OK;
 }
 
 /* Only the publisher knows each tensor's peak, since it may lie in any part. */
@@ -143,8 +171,8 @@ static gk_status run_part(gk_plan *plan, const gk_run_options *options, gk_error
 {
     float *peaks = calloc(plan->n_steps + 1, sizeof *peaks);
     gk_status status = peaks ? gk_parts_run(plan, plan->backend, options, peaks, err) : gk_fail_memory(err);
-    for (size_t i = 0; peaks && status == GK_OK && i < plan->n_steps; i++)
-        status = warn_of_range(plan, i, peaks[i], err);
+    for (size_t i = 0; peaks && status == GK_OK && plan->is_published && i < plan->n_steps; i++)
+        status = warn_of_weights(plan, i, peaks[i], err);
     free(peaks);
     return status;
 }

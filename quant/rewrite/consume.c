@@ -1,4 +1,5 @@
-/* The order for each shard: copy it, sync the output, mark it in the ledger, sync that, and only then delete it. */
+/* The order for each shard: copy it, sync the output, read the copy back, mark it in the ledger, sync that, and only
+ * then delete it. */
 #include "quant/rewrite/consume.h"
 
 #include "libgguf/checked.h"
@@ -11,6 +12,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/statvfs.h>
@@ -18,6 +20,9 @@
 
 /* Not the name of quantize's partial file, which `quantize --force` would discard: this one may be the only copy. */
 #define PARTIAL_SUFFIX ".ggufkit-merging"
+
+/* A shard has this name between its last check and its deletion, so that no newer file can be deleted in its place. */
+#define MERGED_SUFFIX ".ggufkit-merged"
 
 typedef struct merge {
     gk_consumption *job;
@@ -44,6 +49,15 @@ static uint64_t data_bytes(const gk_ledger *ledger, size_t shard)
     for (uint64_t i = ledger->shards[shard].first_extent; i < ledger->shards[shard].end_extent; i++)
         n_bytes += ledger->extents[i].n_bytes;
     return n_bytes;
+}
+
+static void count_bytes(merge *m)
+{
+    m->copier = (gk_copier){.options = &m->job->run, .output = m->job->output};
+    for (size_t i = 0; i < m->job->n_shards; i++) {
+        m->copier.total += data_bytes(&m->ledger, i);
+        m->copier.done += m->ledger.marks[i] ? data_bytes(&m->ledger, i) : 0;
+    }
 }
 
 /* ---- Beginning ---- */
@@ -105,7 +119,11 @@ static gk_status adopt_plan(merge *m, gk_plan *plan, gk_string header, gk_error 
     GK_TRY(gk_ledger_make(&m->ledger, plan, header, err));
     if (!m->sink) /* whose room is about to be freed */
         GK_TRY(check_room(m, err));
-    return m->job->dry_run ? GK_OK : create_files(m, header, err);
+    if (m->job->dry_run)
+        return GK_OK;
+    count_bytes(m);
+    GK_TRY(gk_ledger_add_digests(&m->ledger, plan, &m->copier, err));
+    return create_files(m, header, err);
 }
 
 /* The model is closed at the end of this, since a file that is open keeps its room when it is deleted. */
@@ -129,6 +147,12 @@ static gk_status begin(merge *m, gk_error *err)
 
 /* ---- Going on ---- */
 
+static gk_status fail_other_shard(const merge *m, const char *path, gk_error *err)
+{
+    return gk_fail(err, GK_ERR_FORMAT, "%s: it is not the shard with which the merge to %s began", path,
+                   m->job->output);
+}
+
 /* A shard that is marked may be gone, and then *file is closed, with `is_missing` set. */
 static gk_status open_shard(merge *m, size_t shard, gk_source *file, gk_error *err)
 {
@@ -141,13 +165,10 @@ static gk_status open_shard(merge *m, size_t shard, gk_source *file, gk_error *e
         return file->is_missing && m->ledger.marks[shard]
                    ? GK_OK
                    : gk_fail_in(err, status, "%s: shard %zu of %zu", path, shard + 1, m->job->n_shards);
-    if (!is_known)
-        return gk_fail(err, GK_ERR_FORMAT, "%s: it is not the shard with which the merge to %s began", path,
-                       m->job->output);
-    return GK_OK;
+    return is_known ? GK_OK : fail_other_shard(m, path, err);
 }
 
-/* Whether a file has the output's header, and reaches to the end of what is marked. */
+/* Whether a file has the output's header, and the data of the shards that are marked. */
 static gk_status holds_marked_data(const merge *m, const char *path, bool *holds, gk_error *err)
 {
     const gk_ledger *ledger = &m->ledger;
@@ -161,9 +182,16 @@ static gk_status holds_marked_data(const merge *m, const char *path, bool *holds
     gk_status status = gk_source_open(&file, path, NULL, err);
     if (status == GK_OK && file.size >= end)
         status = gk_ledger_knows_output(ledger, &file, holds, err);
-    const bool is_missing = file.is_missing;
+    if (status != GK_OK)
+        status = file.is_missing ? GK_OK : gk_fail_in(err, status, "%s", path);
+    for (size_t i = 0; status == GK_OK && *holds && ledger->data_digests && i < ledger->head->n_shards; i++) {
+        uint64_t digest = ledger->data_digests[i];
+        if (ledger->marks[i])
+            status = gk_ledger_digest_data(ledger, i, &file, true, &digest, err);
+        *holds = digest == ledger->data_digests[i];
+    }
     gk_source_close(&file);
-    return status == GK_OK || is_missing ? GK_OK : gk_fail_in(err, status, "%s", path);
+    return status;
 }
 
 static gk_status take_over(merge *m, gk_error *err)
@@ -199,30 +227,88 @@ static gk_status copy_shard(merge *m, size_t shard, const gk_source *file, gk_er
     return gk_sink_sync(m->sink, err);
 }
 
-static gk_status consume_shard(merge *m, size_t shard, gk_error *err)
+/* Fails unless the shard has the data that the merge began with, and the output has it too. */
+static gk_status verify_copy(merge *m, size_t shard, const gk_source *file, gk_error *err)
 {
-    gk_source file = {0};
-    gk_status status = open_shard(m, shard, &file, err);
-    const bool is_gone = file.is_missing;
-    if (status == GK_OK && !m->ledger.marks[shard])
-        status = copy_shard(m, shard, &file, err);
-    gk_source_close(&file);
-    if (status != GK_OK || is_gone)
-        return status;
-    GK_TRY(gk_ledger_mark(&m->ledger, shard, err)); /* again, if the run that wrote it died before its sync */
-    if (unlink(m->shard_path) != 0)
+    const char *path = m->sink ? m->partial_path : m->job->output;
+    gk_source output;
+    gk_status status = gk_source_open(&output, path, NULL, err);
+    if (status != GK_OK)
+        return gk_fail_in(err, status, "%s", path);
+    uint64_t copied;
+    status = gk_ledger_digest_data(&m->ledger, shard, &output, true, &copied, err);
+    gk_source_close(&output);
+    GK_TRY(status);
+
+    /* A copy that this run has just made of an unchanged file stands for that file. */
+    const uint64_t *first = m->ledger.data_digests;
+    uint64_t present = copied;
+    if (!first || m->ledger.marks[shard] || copied != first[shard])
+        GK_TRY(gk_ledger_digest_data(&m->ledger, shard, file, false, &present, err));
+    if (first && present != first[shard])
+        return fail_other_shard(m, file->path, err);
+    if (copied != present)
+        return gk_fail(err, GK_ERR_IO, "%s: its copy of %s differs from that file", path, file->path);
+    status = gk_source_check_file(file, true, err);
+    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", file->path);
+}
+
+static gk_status delete_shard(merge *m, const gk_source *file, const char *merged_path, gk_error *err)
+{
+    if (rename(m->shard_path, merged_path) != 0)
         return gk_fail_system(err, errno, "%s: cannot delete", m->shard_path);
+    struct stat moved;
+    if (stat(merged_path, &moved) != 0) {
+        const int code = errno;
+        gk_move_file(merged_path, m->shard_path, false);
+        return gk_fail_system(err, code, "%s: cannot delete", m->shard_path);
+    }
+    if (!gk_source_is(file, &moved) || gk_was_written(&file->facts, &moved, true)) {
+        gk_move_file(merged_path, m->shard_path, false);
+        return fail_other_shard(m, m->shard_path, err);
+    }
+    return unlink(merged_path) == 0 ? GK_OK : gk_fail_system(err, errno, "%s: cannot delete", merged_path);
+}
+
+/* A shard that an earlier run was about to delete gets its name back, and is checked like any other. */
+static gk_status restore_name(merge *m, const char *merged_path, gk_error *err)
+{
+    if (gk_is_one_file(merged_path, m->shard_path))
+        return gk_remove_file(merged_path, err);
+    struct stat file;
+    const int code = lstat(merged_path, &file) == 0 ? gk_move_file(merged_path, m->shard_path, false) : errno;
+    return code && code != ENOENT ? gk_fail_system(err, code, "%s: cannot rename", merged_path) : GK_OK;
+}
+
+static gk_status consume_file(merge *m, size_t shard, gk_source *file, const char *merged_path, gk_error *err)
+{
+    GK_TRY(restore_name(m, merged_path, err));
+    GK_TRY(open_shard(m, shard, file, err));
+    if (file->is_missing)
+        return GK_OK;
+    if (!m->ledger.marks[shard])
+        GK_TRY(copy_shard(m, shard, file, err));
+    GK_TRY(verify_copy(m, shard, file, err));
+    gk_source_park(file);                           /* a file that is open keeps its room */
+    GK_TRY(gk_ledger_mark(&m->ledger, shard, err)); /* again, if the run that wrote it died before its sync */
+    GK_TRY(delete_shard(m, file, merged_path, err));
     gk_sync_folder(m->shard_folder); /* some file systems free the room only then */
     return GK_OK;
 }
 
+static gk_status consume_shard(merge *m, size_t shard, gk_error *err)
+{
+    gk_source file = {0};
+    char *merged_path = gk_path_with(shard_path(m, shard), MERGED_SUFFIX);
+    const gk_status status = merged_path ? consume_file(m, shard, &file, merged_path, err) : gk_fail_memory(err);
+    gk_source_close(&file);
+    free(merged_path);
+    return status;
+}
+
 static gk_status carry_out(merge *m, gk_error *err)
 {
-    m->copier = (gk_copier){.options = &m->job->run, .output = m->job->output};
-    for (size_t i = 0; i < m->job->n_shards; i++) {
-        m->copier.total += data_bytes(&m->ledger, i);
-        m->copier.done += m->ledger.marks[i] ? data_bytes(&m->ledger, i) : 0;
-    }
+    count_bytes(m);
     GK_TRY(gk_copier_report(&m->copier, err));
     for (size_t i = 0; i < m->job->n_shards; i++)
         GK_TRY(consume_shard(m, i, err));

@@ -64,7 +64,7 @@ gk_status gk_copy(gk_copier *copier, const gk_source *source, gk_sink *sink, gk_
     int fd = gk_source_descriptor(source);
     gk_source reopened = {0}; /* a model holds only its first few shards open */
     if (fd < 0 && gk_source_is_plain(source) && gk_source_open(&reopened, source->local_path, NULL, NULL) == GK_OK &&
-        reopened.device == source->device && reopened.inode == source->inode)
+        gk_source_is(source, &reopened.facts))
         fd = gk_source_descriptor(&reopened);
     const gk_status status = copy_in_kernel(copier, fd, sink, &extent, err);
     gk_source_close(&reopened);

@@ -5,7 +5,6 @@
 #include "libgguf/files.h"
 #include "libgguf/lock.h"
 #include "libgguf/sink.h"
-#include "quant/fingerprint.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -104,49 +103,57 @@ gk_status gk_in_place_review(gk_plan *plan, size_t file, gk_string header, gk_er
 
 /* ---- Running ---- */
 
-/* A patch keeps the inode, and may have come before the plan took its stamp, or within one tick of the clock. */
-static gk_status compare_keys(const gk_model *model, bool *same, gk_error *err)
+gk_status gk_in_place_check(const gk_plan *plan, gk_error *err)
+{
+    gk_error cause;
+    gk_status status = gk_model_check_files(plan->model, &cause);
+    if (status == GK_OK && (status = gk_source_check_file(gk_shard_source(plan->model, 0), true, &cause)) != GK_OK)
+        gk_fail_in(&cause, status, "%s", gk_model_shard_path(plan->model, 0));
+    return status == GK_OK
+               ? GK_OK
+               : gk_fail(err, GK_ERR_BUSY, "%s; something else has changed the model since it was read", cause.message);
+}
+
+/* Another edit may have patched the file within the same tick of the clock as the write before it. */
+static gk_status compare_keys(const gk_model *model, gk_error *err)
 {
     const gk_header *read = &model->shards[0].header;
     gk_header now = {0};
-    gk_error cause;
-    const gk_status status = gk_header_read(&now, gk_shard_source(model, 0), &cause);
-    *same = status == GK_OK && now.size == read->size && memcmp(now.bytes, read->bytes, (size_t)now.size) == 0;
+    gk_status status = gk_header_read(&now, gk_shard_source(model, 0), err);
+    if (status == GK_OK && (now.size != read->size || memcmp(now.bytes, read->bytes, (size_t)now.size) != 0))
+        status = gk_fail(err, GK_ERR_BUSY, "something else has changed the model since it was read");
     gk_header_free(&now);
-    if (status == GK_ERR_MEMORY || status == GK_ERR_IO)
-        return gk_fail(err, status, "%s: %s", gk_model_shard_path(model, 0), cause.message);
-    return GK_OK;
+    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", gk_model_shard_path(model, 0));
 }
 
 gk_status gk_in_place_lock(const gk_plan *plan, int *fd, gk_error *err)
 {
+    GK_TRY(gk_open_locked_to_read(plan->paths[plan->rewrite->file], fd, err));
+    GK_TRY(gk_in_place_check(plan, err));
+    return compare_keys(plan->model, err);
+}
+
+/* The check follows the opening, so that the descriptor is of the file that was read. */
+static gk_status write_patch(const gk_plan *plan, int fd, gk_error *err)
+{
     const gk_rewrite *rewrite = plan->rewrite;
-    const char *path = plan->paths[rewrite->file];
-    GK_TRY(gk_open_locked_to_read(path, fd, err));
-    struct stat facts;
-    if (fstat(*fd, &facts) != 0)
-        return gk_fail_system(err, errno, "%s: cannot open", path);
-    bool same = gk_source_is(gk_shard_source(plan->model, rewrite->file), &facts) &&
-                gk_model_stamp(plan->model) == rewrite->stamp;
-    if (same)
-        GK_TRY(compare_keys(plan->model, &same, err));
-    if (!same)
-        return gk_fail(err, GK_ERR_BUSY, "%s: something else has changed the model since it was read", path);
-    return GK_OK;
+    GK_TRY(gk_in_place_check(plan, err));
+    int code = gk_write_at(fd, rewrite->patch.offset, rewrite->patch.bytes, rewrite->patch.n_bytes);
+    if (code == 0)
+        code = gk_sync_file(fd);
+    return code ? gk_fail_system(err, code, "%s: cannot write", plan->paths[rewrite->file]) : GK_OK;
 }
 
 gk_status gk_in_place_patch(const gk_plan *plan, gk_error *err)
 {
     const gk_rewrite *rewrite = plan->rewrite;
     const char *path = plan->paths[rewrite->file];
-    int code =
+    const int code =
         gk_passes_size_limit(rewrite->patch.offset + rewrite->patch.n_bytes) ? EFBIG : 0; /* it would cut the write */
     const int fd = code ? -1 : open(path, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return gk_fail_system(err, code ? code : errno, "%s: cannot write", path);
-    code = gk_write_at(fd, rewrite->patch.offset, rewrite->patch.bytes, rewrite->patch.n_bytes);
-    if (code == 0)
-        code = gk_sync_file(fd);
+    const gk_status status = write_patch(plan, fd, err);
     close(fd);
-    return code ? gk_fail_system(err, code, "%s: cannot write", path) : GK_OK;
+    return status;
 }

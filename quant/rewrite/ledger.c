@@ -2,6 +2,7 @@
 
 #include "libgguf/bounds.h"
 #include "libgguf/checked.h"
+#include "libgguf/clock.h"
 #include "libgguf/container.h"
 #include "libgguf/files.h"
 #include "libgguf/lock.h"
@@ -16,7 +17,7 @@
 #define SIGNATURE "ggufkit merge\0\0"
 
 enum {
-    FORMAT = 1,
+    FORMAT = 2,
     MARK = 0xa5,
     SAMPLE_BYTES = 512, /* enough to tell a fine-tune from its base, whose headers may be the same */
     PIECE_BYTES = 1 << 15,
@@ -84,11 +85,31 @@ gk_status gk_ledger_knows_output(const gk_ledger *ledger, const gk_source *file,
     return GK_OK;
 }
 
+gk_status gk_ledger_digest_data(const gk_ledger *ledger, size_t shard, const gk_source *file, bool is_output,
+                                uint64_t *digest, gk_error *err)
+{
+    *digest = 0;
+    for (uint64_t i = ledger->shards[shard].first_extent; i < ledger->shards[shard].end_extent; i++) {
+        const gk_extent *extent = &ledger->extents[i];
+        const uint64_t start = is_output ? extent->to : extent->from;
+        const gk_status status = add_range(file, start, start + extent->n_bytes, digest, err);
+        if (status != GK_OK)
+            return gk_fail_in(err, status, "%s", file->path);
+    }
+    return GK_OK;
+}
+
 /* ---- In memory ---- */
+
+static size_t count_digests(const gk_ledger_head *head)
+{
+    return head->format == 1 ? 0 : head->n_shards;
+}
 
 static size_t marks_offset(const gk_ledger_head *head)
 {
-    return sizeof *head + head->n_shards * sizeof(gk_ledger_shard) + head->n_extents * sizeof(gk_extent);
+    return sizeof *head + head->n_shards * sizeof(gk_ledger_shard) + head->n_extents * sizeof(gk_extent) +
+           count_digests(head) * sizeof(uint64_t);
 }
 
 static uint64_t checksum_of(const gk_ledger_head *head)
@@ -105,7 +126,8 @@ static gk_status allocate(gk_ledger *ledger, const gk_ledger_head *head, gk_erro
     *ledger->head = *head;
     ledger->shards = (gk_ledger_shard *)(ledger->head + 1);
     ledger->extents = (gk_extent *)(ledger->shards + head->n_shards);
-    ledger->marks = (uint8_t *)(ledger->extents + head->n_extents);
+    ledger->data_digests = count_digests(head) ? (uint64_t *)(ledger->extents + head->n_extents) : NULL;
+    ledger->marks = (uint8_t *)ledger->head + marks_offset(head);
     return GK_OK;
 }
 
@@ -133,8 +155,28 @@ gk_status gk_ledger_make(gk_ledger *ledger, const gk_plan *plan, gk_string heade
         if (status != GK_OK)
             return gk_fail_in(err, status, "%s", file->source.path);
     }
-    ledger->head->checksum = checksum_of(ledger->head);
     return GK_OK;
+}
+
+gk_status gk_ledger_add_digests(gk_ledger *ledger, const gk_plan *plan, gk_copier *copier, gk_error *err)
+{
+    char piece[PIECE_BYTES];
+    for (size_t i = 0; i < plan->n_steps; i++) {
+        const gk_tensor *tensor = plan->steps[i].source;
+        uint64_t *digest = &ledger->data_digests[tensor->shard];
+        for (uint64_t at = 0; at < tensor->n_bytes; at += sizeof piece) {
+            const size_t n_bytes = gk_min(sizeof piece, tensor->n_bytes - at);
+            gk_zeros zeros = {0};
+            GK_TRY(gk_model_read_checked(plan->model, tensor, at, piece, n_bytes,
+                                         plan->flags & GK_PLAN_NO_CHECK ? NULL : &zeros, err));
+            GK_TRY(gk_refuse_hole(&zeros, err));
+            *digest = XXH3_64bits_withSeed(piece, n_bytes, *digest);
+        }
+        if (gk_now() >= copier->next_report)
+            GK_TRY(gk_copier_report(copier, err));
+    }
+    ledger->head->checksum = checksum_of(ledger->head);
+    return gk_plan_check_inputs(plan, err);
 }
 
 size_t gk_ledger_count_marked(const gk_ledger *ledger)
@@ -167,7 +209,7 @@ static gk_status read_ledger(gk_ledger *ledger, gk_error *err)
     if (head.format > FORMAT)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: a later release of ggufkit began this merge; finish it with that",
                        ledger->path);
-    if (head.format != FORMAT || head.n_shards > UINT16_MAX || head.n_extents > GK_MAX_TENSORS)
+    if (head.format == 0 || head.n_shards > UINT16_MAX || head.n_extents > GK_MAX_TENSORS)
         return GK_OK;
     GK_TRY(allocate(ledger, &head, err));
     const size_t size = marks_offset(&head) + head.n_shards;

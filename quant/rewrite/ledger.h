@@ -2,8 +2,8 @@
  * is deleted. After that only a shard's mark changes, which is one byte, and so needs no room and cannot be torn.
  * Holding it open locks other runs out.
  *
- * The file is a head, its shards, their extents and their marks, each as it lies in memory. A change to any of these
- * needs a new FORMAT in ledger.c. */
+ * The file is a head, its shards, their extents, their data's digests and their marks, each as it lies in memory. A
+ * change to any of these needs a new FORMAT in ledger.c. Format 1 has no digests of data. */
 #ifndef GK_QUANT_REWRITE_LEDGER_H
 #define GK_QUANT_REWRITE_LEDGER_H
 
@@ -31,15 +31,20 @@ typedef struct gk_ledger {
     gk_ledger_head *head; /* NULL until it is read or made; the rest point into its memory */
     gk_ledger_shard *shards;
     gk_extent *extents;
-    uint8_t *marks; /* not 0 for a shard whose data is on the disk in the output */
+    uint64_t *data_digests; /* of all of each shard's tensors; NULL in format 1 */
+    uint8_t *marks;         /* not 0 for a shard whose data is on the disk in the output */
 } gk_ledger;
 
 /* Opens and reads the file, if there is one. If it is damaged or incomplete, `head` stays NULL. Close the ledger even
  * if this fails. */
 gk_status gk_ledger_open(gk_ledger *ledger, const char *output, gk_error *err);
 
-/* Describes a plan with one file, whose header is given. Writes nothing. */
+/* Describes a plan with one file, whose header is given. It reads and writes no tensor's data but for samples. */
 gk_status gk_ledger_make(gk_ledger *ledger, const gk_plan *plan, gk_string header, gk_error *err);
+
+/* Reads all of the plan's model for the digests of its data, and refuses a hole of zeros unless the plan checks
+ * nothing. It reports no progress through `copier`, but lets its caller stop. */
+gk_status gk_ledger_add_digests(gk_ledger *ledger, const gk_plan *plan, gk_copier *copier, gk_error *err);
 
 /* Each of these syncs the file. */
 gk_status gk_ledger_write(gk_ledger *ledger, gk_error *err);
@@ -51,6 +56,10 @@ size_t gk_ledger_count_marked(const gk_ledger *ledger);
 gk_status gk_ledger_knows_shard(const gk_ledger *ledger, size_t shard, const gk_source *file, bool *knows,
                                 gk_error *err);
 gk_status gk_ledger_knows_output(const gk_ledger *ledger, const gk_source *file, bool *knows, gk_error *err);
+
+/* The digest that a shard's data has in a file: in the output if `is_output`, and else in the shard itself. */
+gk_status gk_ledger_digest_data(const gk_ledger *ledger, size_t shard, const gk_source *file, bool is_output,
+                                uint64_t *digest, gk_error *err);
 
 void gk_ledger_remove(gk_ledger *ledger);
 void gk_ledger_close(gk_ledger *ledger);

@@ -7,7 +7,6 @@
 #include "libgguf/keys.h"
 #include "libgguf/options.h"
 #include "libgguf/writer.h"
-#include "quant/fingerprint.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -176,7 +175,7 @@ static gk_status fill(gk_plan *plan, const char *output, const gk_rewrite_option
         GK_TRY(gk_rewrite_check_local(plan->model, why == IN_PLACE ? "--in-place" : "--delete-shards", err));
     if (why == IN_PLACE) {
         plan->rewrite->method = GK_METHOD_UNCHANGED;
-        plan->rewrite->stamp = gk_model_stamp(plan->model);
+        GK_TRY(gk_in_place_check(plan, err));
     }
     GK_TRY(take_input(plan, err));
     GK_TRY(gk_rewrite_change(plan, options, err));

@@ -38,7 +38,6 @@ typedef struct gk_rewrite {
 
     gk_method method;
     size_t file;
-    uint64_t stamp; /* of the model */
     struct {
         uint64_t offset;
         size_t n_bytes;
@@ -83,8 +82,10 @@ gk_status gk_rewrite_check_local(const gk_model *model, const char *option, gk_e
 /* Sets the method, if that file's new header differs from the old. */
 gk_status gk_in_place_review(gk_plan *plan, size_t file, gk_string header, gk_error *err);
 
-/* Locks the file that will change, and fails if it is no longer the one that was planned for. Close *fd unless it is
- * -1, even after a failure. */
+/* Fails with GK_ERR_BUSY if the model's files are no longer those that were read. */
+gk_status gk_in_place_check(const gk_plan *plan, gk_error *err);
+
+/* Locks the file that will change, and then checks so. Close *fd unless it is -1, even after a failure. */
 gk_status gk_in_place_lock(const gk_plan *plan, int *fd, gk_error *err);
 
 gk_status gk_in_place_patch(const gk_plan *plan, gk_error *err);

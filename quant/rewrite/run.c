@@ -1,7 +1,8 @@
 /* Runs a plan that copies its tensors. */
 #include "quant/rewrite/rewrite.h"
 
-#include "quant/drafts.h"
+#include "libgguf/container.h"
+#include "quant/publish.h"
 #include "quant/rewrite/copier.h"
 
 #include <stdlib.h>
@@ -27,10 +28,8 @@ static gk_status write_all(gk_plan *plan, gk_drafts *drafts, gk_copier *copier, 
 {
     GK_TRY(gk_drafts_create(drafts, err));
     GK_TRY(copy_tensors(drafts, (gk_span){0, plan->n_steps}, copier, err));
-    if (plan->n_files > 1) /* so that a disk that fills late fails before any old shard has gone */
-        GK_TRY(gk_drafts_sync(drafts, err));
-    GK_TRY(gk_drafts_publish(drafts, err));
-    return gk_plan_remove_stale(plan, err);
+    GK_TRY(gk_plan_check_inputs(plan, err));
+    return gk_publish(plan, drafts, err);
 }
 
 static gk_status replace_one(gk_drafts *drafts, int old_fd, gk_copier *copier, gk_error *err)
@@ -39,7 +38,9 @@ static gk_status replace_one(gk_drafts *drafts, int old_fd, gk_copier *copier, g
     GK_TRY(gk_drafts_create_file(drafts, file, err));
     GK_TRY(copy_tensors(drafts, gk_plan_tensors_of(drafts->plan, file), copier, err));
     gk_sink_take_attributes(drafts->sinks[file], old_fd);
-    return gk_drafts_publish_file(drafts, file, err);
+    GK_TRY(gk_sink_seal(drafts->sinks[file], GK_MAGIC, GK_MAGIC_BYTES, err));
+    GK_TRY(gk_in_place_check(drafts->plan, err));
+    return gk_sink_name_instead_of(drafts->sinks[file], &gk_shard_source(drafts->plan->model, file)->facts, err);
 }
 
 static gk_status change_in_place(gk_drafts *drafts, gk_copier *copier, gk_error *err)

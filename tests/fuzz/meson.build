@@ -3,6 +3,7 @@ fuzz_sources = files(
   'bundle.c',
   'checkpoints.c',
   'models.c',
+  'recovery.c',
   'targets.c',
   'templates.c',
   'texts.c',

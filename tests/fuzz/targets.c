@@ -15,7 +15,8 @@ static const struct {
     {"gguf", fuzz_gguf},           {"gzip", fuzz_gzip},         {"imatrix", fuzz_imatrix},
     {"policy", fuzz_policy},       {"recipe", fuzz_recipe},     {"safetensors", fuzz_safetensors},
     {"tokenizer", fuzz_tokenizer}, {"template", fuzz_template}, {"view", fuzz_view},
-    {"settings", fuzz_settings},
+    {"settings", fuzz_settings},   {"journal", fuzz_journal},   {"ledger", fuzz_ledger},
+    {"receipt", fuzz_receipt},
 };
 
 fuzz_target *chosen_target(void)

@@ -11,6 +11,7 @@ fuzz_target fuzz_gguf, fuzz_gzip, fuzz_imatrix;                 /* models.c */
 fuzz_target fuzz_safetensors, fuzz_tokenizer;                   /* checkpoints.c */
 fuzz_target fuzz_recipe, fuzz_policy, fuzz_view, fuzz_settings; /* texts.c */
 fuzz_target fuzz_template;                                      /* templates.c */
+fuzz_target fuzz_journal, fuzz_ledger, fuzz_receipt;            /* recovery.c */
 
 /* The one that GGUFKIT_FUZZ_TARGET names. */
 fuzz_target *chosen_target(void);

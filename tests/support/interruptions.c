@@ -4,6 +4,7 @@
  *   STEPS_AT      the step, from 1, before which ...
  *   STEPS_ACTION  ... the process is killed ("kill"), stopped ("stop") or sent SIGTERM ("interrupt"), or from which the
  *                 disk is full ("full")
+ *   STEPS_READS   if set, each read at an offset is a step too
  *   STEPS_COPY    copy_file_range() is missing ("absent"), or copies a little and then refuses ("short")
  *   STEPS_FREE    the free bytes that statvfs() reports */
 #ifndef _GNU_SOURCE
@@ -51,6 +52,13 @@ static bool step(const char *call, int fd, const char *path)
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's names are reserved */
 
+ssize_t pread64(int fd, void *data, size_t n_bytes, off64_t offset)
+{
+    if (getenv("STEPS_READS"))
+        step("read", fd, NULL);
+    return REAL(pread64)(fd, data, n_bytes, offset);
+}
+
 ssize_t pwrite64(int fd, const void *data, size_t n_bytes, off64_t offset)
 {
     return step("write", fd, NULL) ? -1 : REAL(pwrite64)(fd, data, n_bytes, offset);
@@ -93,6 +101,11 @@ int linkat(int from_folder, const char *from, int folder, const char *to, int fl
 int rename(const char *from, const char *to)
 {
     return step("rename", -1, from) ? -1 : REAL(rename)(from, to);
+}
+
+int renameat2(int from_folder, const char *from, int folder, const char *to, unsigned flags)
+{
+    return step("rename", -1, from) ? -1 : REAL(renameat2)(from_folder, from, folder, to, flags);
 }
 
 int fchmod(int fd, mode_t mode)

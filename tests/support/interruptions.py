@@ -4,13 +4,13 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from .programs import Program, Result
+from .programs import TIMEOUT, Program, Result
 
 STATUS = {"kill": -signal.SIGKILL, "full": None, "interrupt": None}
 
@@ -40,6 +40,19 @@ class Interrupter:
 
     def at(self, step: int, action: str, *args: object, **options: Any) -> Result:
         return self.ggufkit(*args, status=STATUS[action], env=self.env(at=step, action=action), **options)
+
+    def disturbed(self, step: int, disturb: Callable[[], object], *args: object, **settings: object) -> Result:
+        """Stops the process before that step, if it has so many, calls `disturb`, and lets it finish."""
+        command = [str(self.ggufkit.path), *map(str, args)]
+        env = {**os.environ, **self.env(at=step, action="stop", **settings)}
+        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+                disturb()
+            finally:
+                process.send_signal(signal.SIGCONT)
+            out, errors = process.communicate(timeout=TIMEOUT)
+        return subprocess.CompletedProcess(command, process.returncode, out, errors)
 
     @contextmanager
     def paused(self, step: int, *args: object, status: int = 0) -> Iterator[int]:

@@ -195,12 +195,20 @@ def _settings() -> Seeds:
     )
 
 
+def _no_damage(length: int) -> Callable[[], Seeds]:
+    """What recovery.c takes for a file as it was, with and without its checksum mended."""
+    return lambda: iter([bytes(1 + length), b"\1" + bytes(length), b"\1" + bytes(64)])
+
+
 # The seeds, and the sources whose short strings are the words that the parser looks for.
 TARGETS: dict[str, tuple[Callable[[], Seeds], str]] = {
     "gguf": (_gguf, "libgguf/arch/*.c libgguf/roles.c libgguf/keys.h libgguf/shards.[ch] libgguf/sniff.c"),
     "gzip": (_gzip, "libgguf/container.h"),
     "imatrix": (_imatrix, "quant/imatrix.[ch] quant/covariance.h libgguf/roles.c"),
+    "journal": (_no_damage(4224), "quant/journal.c"),
+    "ledger": (_no_damage(750), "quant/rewrite/ledger.c"),
     "policy": (_policy, "libgguf/check/policy_file.c libgguf/rules/*.h libgguf/sizes.c"),
+    "receipt": (_no_damage(256), "quant/parts/board.c"),
     "recipe": (_recipe, "quant/recipe.c libgguf/roles.c"),
     "safetensors": (_safetensors, "libgguf/import/*.[ch] libgguf/documents/json.c"),
     "settings": (_settings, "quant/rewrite/*.c quant/edits.c libgguf/place/*.c libgguf/hash/*.c libgguf/value.c"),

@@ -23,7 +23,7 @@ test('knapsack', executable('test_knapsack', 'test_knapsack.c', dependencies: [i
 
 # It stands between the library and the disk by a linker option that macOS lacks.
 wraps = []
-foreach name : ['gk_model_read', 'gk_sink_write', 'gk_sink_sync', 'gk_sync_file']
+foreach name : ['gk_model_read_checked', 'gk_sink_write', 'gk_sink_sync', 'gk_sync_file']
   wraps += '-Wl,--wrap=' + name
 endforeach
 if cc.has_link_argument(wraps[0])

@@ -43,7 +43,8 @@ static void lists_what_is_the_same_too(void **state)
     gk_diff_free(diff);
 
     assert_int_equal(truncate("b.gguf", (off_t)gk_model_tensor(b, 1)->offset), 0);
-    assert_fails(gk_diff_models(a, b, NULL, &diff, &last_error), GK_ERR_IO, "b.gguf: tensor 'w'");
+    assert_fails(gk_diff_models(a, b, NULL, &diff, &last_error), GK_ERR_IO,
+                 "b.gguf: tensor 'same': the file was truncated");
     assert_null(diff);
     const gk_diff_options options = {.size = sizeof options, .headers_only = true};
     assert_ok(gk_diff_models(a, b, &options, &diff, &last_error));

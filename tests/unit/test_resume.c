@@ -1,5 +1,6 @@
 /* What a run of several outputs reads and encodes, and what is left of it after a power cut at each of its syncs.
  * The linker sends the library's writes and syncs through this file. */
+#include "libgguf/model.h"
 #include "libgguf/sink.h"
 #include "quant/backend.h"
 #include "tests/unit/harness.h"
@@ -35,10 +36,10 @@ gk_status __real_gk_sink_write(gk_sink *sink, uint64_t offset, const void *data,
 gk_status __wrap_gk_sink_write(gk_sink *sink, uint64_t offset, const void *data, size_t n_bytes, gk_error *err);
 gk_status __real_gk_sink_sync(gk_sink *sink, gk_error *err);
 gk_status __wrap_gk_sink_sync(gk_sink *sink, gk_error *err);
-gk_status __real_gk_model_read(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer,
-                               size_t n_bytes, gk_error *err);
-gk_status __wrap_gk_model_read(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer,
-                               size_t n_bytes, gk_error *err);
+gk_status __real_gk_model_read_checked(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer,
+                                       size_t n_bytes, gk_zeros *zeros, gk_error *err);
+gk_status __wrap_gk_model_read_checked(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer,
+                                       size_t n_bytes, gk_zeros *zeros, gk_error *err);
 int __wrap_gk_sync_file(int fd);
 
 static pthread_mutex_t disk = PTHREAD_MUTEX_INITIALIZER;
@@ -91,11 +92,11 @@ int __wrap_gk_sync_file(int fd)
     return 0;
 }
 
-gk_status __wrap_gk_model_read(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer,
-                               size_t n_bytes, gk_error *err)
+gk_status __wrap_gk_model_read_checked(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer,
+                                       size_t n_bytes, gk_zeros *zeros, gk_error *err)
 {
     n_read += n_bytes / sizeof(float);
-    return __real_gk_model_read(model, tensor, offset, buffer, n_bytes, err);
+    return __real_gk_model_read_checked(model, tensor, offset, buffer, n_bytes, zeros, err);
 }
 
 /* ---- The job ---- */

@@ -132,8 +132,8 @@ static void a_model_that_was_read_before_a_patch_does_not_undo_it(void **state)
     for (size_t i = 0; i < 2; i++) {
         gk_plan *plan;
         const gk_rewrite_options options = options_for(&changes[i]);
-        OK(gk_plan_rewrite_in_place(model, &options, &plan, NULL));
-        assert_int_equal(gk_plan_run(plan, NULL, NULL, NULL), i == 0 ? GK_OK : GK_ERR_BUSY);
+        const gk_status status = gk_plan_rewrite_in_place(model, &options, &plan, NULL);
+        assert_int_equal(status == GK_OK ? gk_plan_run(plan, NULL, NULL, NULL) : status, i == 0 ? GK_OK : GK_ERR_BUSY);
         gk_plan_free(plan);
     }
 }

@@ -49,7 +49,7 @@ cli_progress cli_progress_start(const char *label)
 void cli_progress_show(cli_progress *bar, uint64_t done, uint64_t total)
 {
     const double fraction = total ? (double)done / (double)total : 1;
-    if (!bar->has_shown && done > 0)
+    if (bar->has_shown ? fraction < bar->first_fraction : done > 0) /* it falls if saved work proves damaged */
         bar->first_fraction = fraction;
     bar->has_shown = true;
     if (!bar->visible)

@@ -112,7 +112,8 @@ GK_API gk_shape gk_tensor_shape(const gk_tensor *tensor);
 /* ---- Reading ---- */
 
 /* One file, or a set of shards. It never changes, so any number of threads may use it at once. Every
- * pointer that it gives out lives until gk_model_close(). */
+ * pointer that it gives out lives until gk_model_close(). If one of its files is written meanwhile, reads of that file
+ * fail with GK_ERR_IO. */
 typedef struct gk_model gk_model;
 
 /* Reads and checks the header, but no tensor's data. The name of any shard opens the whole model.

@@ -6,7 +6,7 @@
 
 /* Of these headers */
 #define GK_VERSION_MAJOR 0
-#define GK_VERSION_MINOR 1
+#define GK_VERSION_MINOR 2
 #define GK_VERSION_PATCH 0
 
 #ifdef __cplusplus

@@ -144,13 +144,15 @@ typedef struct gk_run_options {
     size_t threads; /* 0 is one for each CPU that this process may use */
 
     /* Called on the caller's thread, and may read the plan: first with what an earlier run did, then about ten times a
-     * second, and last with all done, before any output takes its name. Return false to stop, with GK_ERR_CANCELLED. */
+     * second, and last with all done, before any output takes its name. It falls back to 0 if the earlier work
+     * proves to be damaged. Return false to stop, with GK_ERR_CANCELLED. */
     bool (*progress)(void *context, uint64_t weights_done, uint64_t weights_total);
     void *context;
 } gk_run_options;
 
 /* Writes the outputs, reading each weight once. `options` may be NULL, but not `backend`. The bytes, and the error for
- * a bad weight, are the same for any number of threads. No file takes its name until all are whole.
+ * a bad weight, are the same for any number of threads. No file takes its name until all are whole, and none
+ * does if the model, the importance matrix or the calibration file has changed since it was opened.
  *
  * Under GK_PLAN_RESUME, or else once it has lasted two seconds, a run keeps its work in files beside the outputs. They
  * stay if it is killed or cancelled, or meets an error that may pass, such as a full disk. A plan with GK_PLAN_RESUME

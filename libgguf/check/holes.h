@@ -1,0 +1,15 @@
+/* Reads a whole model to find holes of zeros, for work that cannot wait for its own reads to find them. */
+#ifndef GK_LIBGGUF_CHECK_HOLES_H
+#define GK_LIBGGUF_CHECK_HOLES_H
+
+#include "libgguf/model.h"
+
+#define GK_NO_CHECK_HINT " (--no-check goes ahead anyway)"
+
+/* Fails with the hole that has been found, if there is one. */
+gk_status gk_refuse_hole(const gk_zeros *zeros, gk_error *err);
+
+/* Reads every tensor in order, and fails at the first hole. */
+gk_status gk_refuse_any_hole(const gk_model *model, gk_error *err);
+
+#endif
