@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from support.checkpoints import make_checkpoint
 from support.container import F16, Hole, Kind, Tensor, write_shards
 from support.models import Llama, make_model
 from support.server import Reply, redirect, serve
@@ -65,7 +66,7 @@ def test_bulk_reading_takes_few_requests_and_one_redirect(run, server):
     run("quantize", f"{server.url}/latest", server.folder / "a.gguf", "Q8_0", "--threads", 4)
     run("quantize", path, server.folder / "b.gguf", "Q8_0")
     assert (server.folder / "a.gguf").read_bytes() == (server.folder / "b.gguf").read_bytes()
-    assert [request.path for request in server.log].count("/latest") == 1
+    assert [request.path for request in server.log].count("/latest") == 2  # at the start, and before publishing
     assert server.sent < 1.25 * path.stat().st_size
     assert len(server.log) < (path.stat().st_size >> 19) / 2  # half the number of tiles
     assert len({request.port for request in server.log}) <= 8
@@ -254,6 +255,85 @@ def test_a_weak_etag_does_not_hide_a_new_date(run, server):
 
     server.script = script
     assert "the file changed on the server" in same(run, server, status=2).stderr
+
+
+NOW = "Mon, 01 Jan 2024 00:00:00 GMT"
+NO_VERSION = {
+    "none": {"ETag": None},
+    "weak": {"ETag": 'W/"1"'},
+    "same-second": {"ETag": None, "Last-Modified": NOW, "Date": NOW},
+}
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+@pytest.mark.parametrize("kind", NO_VERSION)
+def test_a_server_that_names_no_version_is_read_twice(run, server, kind, ranges):
+    """The change keeps the file's size and its header, and comes once the changed byte has been sent."""
+    path, output = server.folder / "m.gguf", server.folder / "out.gguf"
+    server.script = lambda request: Reply(headers=NO_VERSION[kind], ranges=ranges)
+    run("merge", f"{server.url}/m.gguf", output)
+    assert output.read_bytes() == path.read_bytes()
+    output.unlink()
+
+    raw, at = bytearray(path.read_bytes()), path.stat().st_size // 2
+    raw[at] ^= 1
+    (changed := server.folder / "changed.gguf").write_bytes(raw)
+    server.log.clear()
+
+    def script(request):
+        was_sent = any(at in earlier.span or not ranges for earlier in server.log[:-1])
+        return Reply(headers=NO_VERSION[kind], ranges=ranges, file=changed if was_sent else path)
+
+    server.script = script
+    assert "the file changed on the server" in run("merge", f"{server.url}/m.gguf", output, status=2).stderr
+    assert not output.exists()
+
+
+@pytest.mark.parametrize("headers", [{}, {"ETag": None, "Last-Modified": NOW}], ids=["etag", "date"])
+def test_a_server_that_names_a_version_is_read_once(run, server, headers):
+    server.script = lambda request: Reply(headers=headers)
+    run("merge", f"{server.url}/m.gguf", server.folder / "out.gguf")
+    assert server.sent < 1.25 * (server.folder / "m.gguf").stat().st_size
+
+
+def test_shards_of_two_versions_are_not_joined(run, server):
+    """Each shard comes whole with its first answer, and both are replaced between the two."""
+
+    def upload(seed):
+        return write_shards(make_model(Llama(width=32, ffn=32, layers=1, seed=seed)).split(2), server.folder / "s")
+
+    paths = upload(1)
+    assert max(path.stat().st_size for path in paths) < 1 << 16
+    server.script = lambda request: upload(2) and None if request.number == 1 else None
+    error = run("merge", f"{server.url}/{paths[0].name}", server.folder / "out.gguf", status=2).stderr
+    assert (paths[0].name in error, "the file changed on the server" in error) == (True, True)
+    assert not (server.folder / "out.gguf").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("config.json", "{}"), ("tokenizer_config.json", None), ("chat_template.jinja", "{{ a }}")]
+)
+def test_a_checkpoints_file_that_changes_goes_or_appears_is_an_error(run, server, name, text):
+    path = make_checkpoint().write(server.folder / "checkpoint") / name
+    command = ["convert", f"{server.url}/checkpoint", server.folder / "out.gguf"]
+    run(*command)
+    command[-1].unlink()
+    server.log.clear()
+
+    def script(request):
+        if len(server.log) > 1 and server.log[-2].path.endswith(f"/{name}"):
+            path.unlink(missing_ok=True) if text is None else path.write_text(text)
+
+    server.script = script
+    assert f"{name}: the file changed on the server" in run(*command, status=2).stderr
+    assert not command[-1].exists()
+
+
+def test_a_signed_url_that_expires_after_its_last_byte_loses_no_work(run, server):
+    server.script = lambda request: Reply(403) if len(request.span) == 1 else None
+    result = run("merge", f"{server.url}/m.gguf?SECRET", server.folder / "out.gguf")
+    assert f"{server.url}/m.gguf: cannot ask whether it has changed since it was read: HTTP 403" in result.stderr
+    assert (server.folder / "out.gguf").read_bytes() == MODEL.pack()
 
 
 def test_shards_are_found_beside_a_url(run, server):
