@@ -80,8 +80,8 @@ def test_every_architectures_name_is_known(ggufkit, current, tmp_path):
 def test_every_tensors_name(ggufkit, current, tmp_path, architecture, counts):
     """Those of projectors too. llama-quantize does not ask whether the architecture has a use for them."""
     stems = re.findall(r'\{ *LLM_TENSOR_\w+, *"([^"]+)"', (current.source / "src/llama-arch.cpp").read_text())
-    stems += re.findall(r'#define TN_\w+ +"([^"]+)"', (current.source / "tools/mtmd/clip-impl.h").read_text())
-    stems = {re.sub(r"\.(%s|weight|bias)$", "", stem).replace("%d", "1").replace("%s", "a") for stem in stems}
+    stems += re.findall(r'MODEL_TENSOR\.\w+: +"([^"]+)"', (current.source / "gguf-py/gguf/constants.py").read_text())
+    stems = {re.sub(r"%d|\{\w+\}", "1", stem) for stem in stems}
     assert len(stems) > 500
     source = outline(Llama(layers=8), architecture, **counts)
     names = {f"{stem}.weight" for stem in stems if "ple_norm_" not in stem} - {t.name for t in source.tensors}
