@@ -323,9 +323,7 @@ gk_mixer gk_mixer_start(const gk_mix *mix, const gk_model *model, const gk_edits
 
 void gk_mixer_count(gk_mixer *mixer, const char *name)
 {
-    const gk_role role = gk_role_of(name);
-    mixer->n_value_tensors += role == GK_ROLE_ATTN_V;
-    mixer->n_down_weights += role == GK_ROLE_FFN_DOWN && gk_is_weight(name);
+    mixer->n_value_tensors += gk_role_of(name) == GK_ROLE_ATTN_V;
 }
 
 static unsigned place_conditions(int64_t place, int64_t count)
@@ -343,7 +341,7 @@ gk_type gk_mixer_next(gk_mixer *mixer, const char *name, const uint64_t shape[GK
     if (role == GK_ROLE_TOKEN_EMBEDDING && mixer->tied)
         role = GK_ROLE_OUTPUT;
 
-    const int64_t n_layers = mixer->n_layers ? mixer->n_layers : mixer->n_down_weights; /* a projector gives none */
+    const int64_t n_layers = mixer->n_layers;
     const int64_t seen = mixer->seen[role]++;
     /* With shared experts a layer has several FFN tensors of one role, so counting them would not do. */
     const bool by_name = role != GK_ROLE_ATTN_V && mixer->has_experts && gk_layer_of(name) >= 0;

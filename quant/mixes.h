@@ -40,9 +40,8 @@ typedef struct gk_mixer {
     unsigned facts; /* the rules' conditions that hold for the whole model */
     bool tied;
     bool has_experts;
-    int64_t n_layers;
+    int64_t n_layers; /* 0 for a projector, whose layers then all count as the last */
     int64_t n_value_tensors;
-    int64_t n_down_weights;
     int64_t seen[GK_ROLE_COUNT];
 } gk_mixer;
 

@@ -13,7 +13,7 @@ import pytest
 from support.container import Kind
 from support.measuring import tensors_in
 from support.models import Llama
-from test_mixes import blank, ours, outline, theirs
+from test_mixes import blank, ours, outline, projector, theirs
 
 pytestmark = pytest.mark.full
 MIXES = ["Q4_K_M", "Q8_0", "MXFP4_MOE", "Q2_K"]
@@ -88,4 +88,10 @@ def test_every_tensors_name(ggufkit, current, tmp_path, architecture, counts):
     source.tensors += [blank(name, 256, 4) for name in sorted(names)]
     model = source.write(tmp_path / "model.gguf")
     for mix in MIXES:
+        assert ours(ggufkit, model, mix) == theirs(current, model, mix), mix
+
+
+def test_a_projector(ggufkit, current, tmp_path):
+    model = projector().write(tmp_path / "mmproj.gguf")
+    for mix in "Q3_K_M", "Q4_K_S", "Q4_K_M", "Q5_K_M", "Q8_0":
         assert ours(ggufkit, model, mix) == theirs(current, model, mix), mix

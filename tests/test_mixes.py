@@ -147,6 +147,7 @@ def test_every_mix(ggufkit, drop_in, peer, tmp_path, kind):
     imatrix = with_full_imatrix(source, tmp_path)
     # llama-quantize has no fallback for Q1_0, and looks at the importance matrix in only a few mixes.
     mixes = [mix for mix in [*MIXES, "COPY"] if mix != "Q1_0" or "odd-rows" not in kind]
+    mixes += ["Q2_0"] * peer.is_current
     unweighted = ["IQ3_XXS", "IQ4_XS", "IQ4_NL", "Q4_0", "Q5_0"]
     with ThreadPoolExecutor(4) as pool:  # it spends most of a dry run starting up
         expected = pool.map(lambda mix: theirs(peer, model, mix, *imatrix), mixes)
@@ -186,7 +187,7 @@ def test_mixes_and_fallbacks_that_the_peer_lacks(ggufkit, tmp_path, mix, embeddi
         "--pure",
         "--leave-output-tensor --output-tensor-type q8_0",
         "--prune-layers 0,7,19",
-        "--override-kv llama.expert_count=int:8 --override-kv llama.expert_used_count=int:2",
+        "--override-kv llama.expert_count=int:8",
         "--output-tensor-type q8_0",
         "--token-embedding-type q5_1",
         "--output-tensor-type q8_0 --token-embedding-type f16",
@@ -197,7 +198,8 @@ def test_mixes_and_fallbacks_that_the_peer_lacks(ggufkit, tmp_path, mix, embeddi
     ],
 )
 def test_overrides(ggufkit, peer, tmp_path, options, tied):
-    model = outline(replace(DENSE, tied=tied)).write(tmp_path / "model.gguf")
+    counts = {"expert_used_count": 2} if "expert_count" in options else {}  # llama-quantize cannot add that key
+    model = outline(replace(DENSE, tied=tied), **counts).write(tmp_path / "model.gguf")
     assert ours(ggufkit, model, "Q4_K_M", *options.split()) == theirs(peer, model, "Q4_K_M", *options.split())
 
 
@@ -379,13 +381,12 @@ def test_unknown_architecture_goes_by_the_general_rules(ggufkit, tmp_path):
     assert ours_at_once(ggufkit, unknown, ALL_MIXES, *imatrix) == ours_at_once(ggufkit, known, ALL_MIXES, *imatrix)
 
 
-def test_projector_goes_by_the_general_rules(ggufkit, tmp_path):
-    """Build 9222 of llama-quantize refuses a projector, so a language model of the same depth stands for the rules."""
+def test_a_projector_has_no_count_of_layers(ggufkit, tmp_path):
+    """So every layer's down projection is favoured. The values are counted, as in a language model."""
     types = dict(ours(ggufkit, projector().write(tmp_path / "mmproj.gguf"), "Q4_K_M"))
-    like = dict(ours(ggufkit, outline(Llama(layers=9)).write(tmp_path / "model.gguf"), "Q4_K_M"))
     assert [types.pop(name) for name in ("v.position_embd.weight", "v.patch_embd.weight")] == ["F16", "F16"]
-    assert types.pop("mm.0.weight") == "Q4_K"
-    assert types == {name: like[name.removeprefix("v.")] for name in types}
+    favoured = {f"v.blk.{i}.ffn_down.weight" for i in range(9)} | {f"v.blk.{i}.attn_v.weight" for i in (0, 3, 6, 7, 8)}
+    assert types == {name: "Q6_K" if name in favoured else "Q4_K" for name in types}
 
 
 def test_integer_tables_keep_their_type(ggufkit, tmp_path):
