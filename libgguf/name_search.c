@@ -109,17 +109,40 @@ static range candidates_for(range all, const char *pattern, size_t length)
     return memchr(at, '|', (size_t)(end - at)) ? all : best;
 }
 
-gk_status gk_search_names(gk_name_search *search, const char *pattern, size_t length,
-                          void (*found)(void *context, size_t index), void *context, gk_error *err)
+/* Gives all the suffixes, or none as long as the searches have been few. */
+static gk_status begin_search(gk_name_search *search, range *all, gk_error *err)
 {
     if (++search->n_searches == MANY_SEARCHES)
         GK_TRY(sort_suffixes(search, err));
-    range few = {search->suffixes, search->n_suffixes};
-    if (few.items)
-        few = candidates_for(few, pattern, length);
-    if (!few.items || few.count >= search->n_names)
-        few = (range){NULL, search->n_names};
+    *all = (range){search->suffixes, search->n_suffixes};
+    return GK_OK;
+}
 
+/* A range with no items stands for each name in turn. */
+static range or_every_name(const gk_name_search *search, range few)
+{
+    return few.items && few.count < search->n_names ? few : (range){NULL, search->n_names};
+}
+
+gk_status gk_mark_names(gk_name_search *search, const char *text, bool *marks, bool *any, gk_error *err)
+{
+    range all;
+    GK_TRY(begin_search(search, &all, err));
+    const range few = or_every_name(search, all.items ? narrow(all, all, text, strnlen(text, SORTED_BYTES)) : all);
+    for (size_t i = 0; i < few.count; i++) {
+        const size_t index = few.items ? few.items[i].index : i;
+        if (strstr(search->name_at(search->owner, index), text))
+            *any = marks[index] = true;
+    }
+    return GK_OK;
+}
+
+gk_status gk_search_names(gk_name_search *search, const char *pattern, size_t length,
+                          void (*found)(void *context, size_t index), void *context, gk_error *err)
+{
+    range all;
+    GK_TRY(begin_search(search, &all, err));
+    const range few = or_every_name(search, all.items ? candidates_for(all, pattern, length) : all);
     gk_pattern *compiled;
     gk_status status = gk_pattern_new(pattern, length, search->any_case, &compiled, err);
     for (size_t i = 0; i < few.count && status == GK_OK; i++) {

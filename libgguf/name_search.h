@@ -25,6 +25,9 @@ typedef struct gk_name_search {
 gk_status gk_search_names(gk_name_search *search, const char *pattern, size_t length,
                           void (*found)(void *context, size_t index), void *context, gk_error *err);
 
+/* Sets marks[i] for each name that holds `text`, letter for letter, and *any if there is one. */
+gk_status gk_mark_names(gk_name_search *search, const char *text, bool *marks, bool *any, gk_error *err);
+
 void gk_name_search_free(gk_name_search *search);
 
 #endif

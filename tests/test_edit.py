@@ -213,7 +213,12 @@ def test_what_is_no_template(ggufkit, tmp_path, model, out, key):
         path.write_text(text, encoding="utf-8-sig", newline="\r\n")
         refuses(ggufkit, tmp_path, [model, out, "--set-file", f"{key}={path}"], words, command="edit")
         ggufkit("edit", model, out, "--dry-run", "--set-file", f"general.description={path}")
-    for text, warns in ("<s>{{ x }}", False), ("{# a #}{% if x %}", False), ("chatml", False), ("chat.jinja", True):
+    for text, warns in (
+        ("<s>{{ x }}", False),
+        ("{# a #}{% set x = 1 %}", False),
+        ("chatml", False),
+        ("chat.jinja", True),
+    ):
         path.write_text(text)
         for option, value in ("--set", text), ("--set", f"str:{text}"), ("--set-file", path):
             stderr = ggufkit("edit", model, out, "--dry-run", option, f"{key}={value}").stderr

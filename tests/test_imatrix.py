@@ -265,3 +265,14 @@ def test_reads_what_llama_imatrix_writes(peer, tmp_path, job, form):
     assert {"output.weight", "blk.0.attn_q.weight", UP} <= weighted
     assert (job.keys()["dataset"], job.keys()["chunks_count"]) == ("text.txt", 2)
     assert_close(job.out, job.source)
+
+
+@pytest.mark.parametrize("option", ["--include-weights", "--exclude-weights"])
+def test_a_long_list_of_weights(ggufkit, tmp_path, option):
+    source = make_model(Llama(width=32, ffn=32, layers=40))
+    model, imatrix = source.write(tmp_path / "deep.gguf"), make_imatrix(source).write(tmp_path / "deep-imatrix.gguf")
+    parts = [f".{layer}.{stem}" for layer in range(1, 40) for stem in ("attn_q", "ffn")]
+    options = ["--dry-run", "--imatrix", imatrix, *(f"{option}={part}" for part in parts)]
+    tensors = ggufkit.json("quantize", model, tmp_path / "out.gguf", "Q4_0", *options)["tensors"]
+    matrices = {t["name"]: t["weighted"] for t in tensors if t["name"].startswith("blk") and t["type"] != "F32"}
+    assert matrices == {name: any(part in name for part in parts) == ("include" in option) for name in matrices}

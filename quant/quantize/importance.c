@@ -1,5 +1,6 @@
 /* Narrows an importance matrix, checks that it belongs to the model, and finds what it says about each tensor. */
 #include "libgguf/checked.h"
+#include "libgguf/name_search.h"
 #include "quant/budget/budget.h"
 #include "quant/formats.h"
 #include "quant/quantize/stages.h"
@@ -13,11 +14,24 @@
 
 /* ---- Opening ---- */
 
-static bool holds_any(const char *name, const char *const *parts)
+static const char *entry_name(const void *imatrix, size_t index)
 {
-    while (*parts && !strstr(name, *parts))
-        parts++;
-    return *parts != NULL;
+    return ((const gk_imatrix *)imatrix)->entries[index].name;
+}
+
+static gk_status mark_entries(gk_plan *plan, const char *option, const char *const *parts, bool *marks, gk_error *err)
+{
+    gk_name_search names = {.owner = plan->imatrix, .name_at = entry_name, .n_names = plan->imatrix->n_entries};
+    gk_status status = GK_OK;
+    for (const char *const *part = parts; *part && status == GK_OK; part++) {
+        bool found = false;
+        status = gk_mark_names(&names, *part, marks, &found, err);
+        if (status == GK_OK && !found)
+            status = gk_object(gk_plan_is_drop_in(plan), &plan->warnings, err, "%s: %s '%s' is part of no entry's name",
+                               plan->imatrix->file.path, option, *part);
+    }
+    gk_name_search_free(&names);
+    return status;
 }
 
 static gk_status narrow(gk_plan *plan, const char *option, const char *const *parts, bool keep_matches, gk_error *err)
@@ -25,22 +39,19 @@ static gk_status narrow(gk_plan *plan, const char *option, const char *const *pa
     gk_imatrix *imatrix = plan->imatrix;
     if (!imatrix)
         return gk_object(gk_plan_is_drop_in(plan), &plan->warnings, err, "%s has no effect without --imatrix", option);
-    for (const char *const *part = parts; *part; part++) {
-        bool found = false;
-        for (size_t i = 0; i < imatrix->n_entries && !found; i++)
-            found = strstr(imatrix->entries[i].name, *part) != NULL;
-        if (!found)
-            GK_TRY(gk_object(gk_plan_is_drop_in(plan), &plan->warnings, err, "%s: %s '%s' is part of no entry's name",
-                             imatrix->file.path, option, *part));
-    }
-
+    bool *marks = calloc(imatrix->n_entries + 1, sizeof *marks);
+    if (!marks)
+        return gk_fail_memory(err);
+    const gk_status status = mark_entries(plan, option, parts, marks, err);
     size_t n_kept = 0;
-    for (size_t i = 0; i < imatrix->n_entries; i++) {
-        if (holds_any(imatrix->entries[i].name, parts) == keep_matches)
+    for (size_t i = 0; i < imatrix->n_entries && status == GK_OK; i++) {
+        if (marks[i] == keep_matches)
             imatrix->entries[n_kept++] = imatrix->entries[i];
         else
             free(imatrix->entries[i].name);
     }
+    free(marks);
+    GK_TRY(status);
     imatrix->n_entries = n_kept;
     plan->imatrix_is_narrowed = true;
     if (n_kept > 0)
@@ -243,11 +254,24 @@ static gk_status match_all(gk_plan *plan, gk_error *err)
                    plan->imatrix->file.path, missing.count, missing.first);
 }
 
-static bool is_left_out(const gk_plan_options *options, const char *name)
+static const char *source_name(const void *plan, size_t index)
 {
-    if (gk_count_strings(options->include_weights) > 0)
-        return !holds_any(name, options->include_weights);
-    return options->exclude_weights && holds_any(name, options->exclude_weights);
+    return ((const gk_plan *)plan)->steps[index].source->name;
+}
+
+/* Finds the steps that --include-weights or --exclude-weights leaves out. `left_out` starts all false. */
+static gk_status find_left_out(const gk_plan *plan, const gk_plan_options *options, bool *left_out, gk_error *err)
+{
+    const bool includes = gk_count_strings(options->include_weights) > 0;
+    const char *const *part = includes ? options->include_weights : options->exclude_weights;
+    gk_name_search names = {.owner = plan, .name_at = source_name, .n_names = plan->n_steps};
+    gk_status status = GK_OK;
+    for (bool unused; part && *part && status == GK_OK; part++)
+        status = gk_mark_names(&names, *part, left_out, &unused, err);
+    gk_name_search_free(&names);
+    for (size_t i = 0; i < plan->n_steps; i++)
+        left_out[i] ^= includes;
+    return status;
 }
 
 static gk_status attach_estimate(gk_plan *plan, size_t step, gk_error *err)
@@ -264,13 +288,18 @@ static gk_status attach_estimate(gk_plan *plan, size_t step, gk_error *err)
 gk_status gk_plan_match_importance(gk_plan *plan, const gk_plan_options *options, gk_error *err)
 {
     GK_TRY(match_all(plan, err));
-    for (gk_step *step = plan->steps; step < plan->steps + plan->n_steps; step++)
-        step->covariance = is_left_out(options, step->source->name) ? NULL : step->covariance;
+    bool *left_out = calloc(plan->n_steps + 1, sizeof *left_out);
+    if (!left_out)
+        return gk_fail_memory(err);
+    gk_status status = find_left_out(plan, options, left_out, err);
     const gk_tensor *matrix = plan->estimates_importance ? gk_logits_matrix(plan->model) : NULL;
-    for (size_t i = 0; matrix && i < plan->n_steps; i++) {
-        const gk_step *step = &plan->steps[i];
-        if (step->source == matrix && step->eligible && !step->importance && !is_left_out(options, matrix->name))
-            return attach_estimate(plan, i, err);
+    for (size_t i = 0; i < plan->n_steps && status == GK_OK; i++) {
+        gk_step *step = &plan->steps[i];
+        if (left_out[i])
+            step->covariance = NULL;
+        else if (step->source == matrix && step->eligible && !step->importance)
+            status = attach_estimate(plan, i, err);
     }
-    return GK_OK;
+    free(left_out);
+    return status;
 }
