@@ -3,6 +3,7 @@
 #define GK_QUANT_FORMATS_FP4_ENCODE_H
 
 #include "quant/formats/pack.h"
+#include "quant/search/spacing.h"
 #include "quant/search/tuning.h"
 
 /* Two steps are worth trying: one puts the largest weight between 8 and 16, and the other between 4 and 8. The first
@@ -23,28 +24,46 @@ LANE_FN void encode_mxfp4(lane_block *b)
     put_planes(b, MXFP4_CODES, b->codes, 0, 32, 4, 16);
 }
 
-/* Tries consecutive scales, a quarter of them below the one that puts the largest weight on the highest level. */
+/* Returns the best of `best` and the steps of two scales, with its error as a negative saving. */
+LANE_FN choice try_nvfp4_scales(const lane_block *b, grid g, int group, choice best, vf first, vf second)
+{
+    vf errors[2];
+    try_fp4_pair(b, g, group, 0.5f * first, 0.5f * second, lane_splat(1.0f), errors);
+    return keep_better(keep_better(best, 0.5f * first, -errors[0]), 0.5f * second, -errors[1]);
+}
+
+/* The nearest scale, other than zero, that puts a group's largest weight on the level with this code. */
+LANE_FN vf nvfp4_scale_for(vf peak, int code)
+{
+    return lane_max(round_to_e4m3(peak * (2.0f / (float)fp4_levels[code])), lane_splat(0x1p-9f));
+}
+
+/* Tries consecutive scales, a quarter of them below the one that puts the largest weight on the highest level. In a
+ * block that may be on the grid already, it also tries that weight on every level. */
 LANE_FN void encode_nvfp4(lane_block *b)
 {
-    const grid g = {.n_groups = 4, .group_size = 16};
+    const grid g = {.n_groups = 4, .group_size = 16, .lowest = -12, .highest = 12};
     const int count = candidate_count(b, tuned.nvfp4.count);
     const int n_below = count / 4;
     set_costs(b, 64, tuned.nvfp4.weighted, tuned.nvfp4.plain);
+    for (int group = 0; group < 4; group++)
+        b->extent[group] = group_extent(b, g, group);
+    const vmask on_grid = may_be_on_grid(b, g);
+    const bool any_on_grid = lane_any(on_grid);
     for (int group = 0; group < 4; group++) {
-        const vf fitting = lane_from_word(e4m3_code(lane_abs(group_peak(b, g, group)) * (1.0f / 6)));
+        const vf peak = lane_abs(peak_in(b->extent[group]));
+        const vf fitting = lane_from_word(e4m3_code(peak * (1.0f / 6)));
         const vu first =
             1U + lane_to_word(lane_clamp(fitting - (float)(1 + n_below), 0.0f, (float)(GK_E4M3_NAN - 1 - count)));
-        vf best_step = lane_zero();
-        vf best_error = lane_splat(3e38f);
-        for (int k = 0; k < count; k += 2) {
-            const vf steps[2] = {0.5f * e4m3_value(first + (uint32_t)k), 0.5f * e4m3_value(first + (uint32_t)k + 1U)};
-            vf errors[2];
-            try_fp4_pair(b, g, group, steps[0], steps[1], lane_splat(1.0f), errors);
-            for (int i = 0; i < 2; i++) {
-                best_step = lane_select(lane_less(errors[i], best_error), steps[i], best_step);
-                best_error = lane_min(errors[i], best_error);
-            }
-        }
+        choice best = {lane_zero(), lane_splat(-3e38f)};
+        for (int k = 0; k < count; k += 2)
+            best = try_nvfp4_scales(b, g, group, best, e4m3_value(first + (uint32_t)k),
+                                    e4m3_value(first + (uint32_t)k + 1U));
+        choice exact = best;
+        for (int code = 7; any_on_grid && code > 0; code -= 2)
+            exact = try_nvfp4_scales(b, g, group, exact, nvfp4_scale_for(peak, code),
+                                     nvfp4_scale_for(peak, code > 1 ? code - 1 : 1));
+        const vf best_step = lane_select(on_grid, exact.value, best.value);
         round_to_fp4(b, g, group, best_step);
         put_field(b, NVFP4_SCALES + group, e4m3_code(best_step + best_step));
     }

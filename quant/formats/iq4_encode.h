@@ -3,6 +3,7 @@
 #define GK_QUANT_FORMATS_IQ4_ENCODE_H
 
 #include "quant/formats/pack.h"
+#include "quant/search/exact.h"
 #include "quant/search/rounding.h"
 #include "quant/search/tuning.h"
 
@@ -15,6 +16,7 @@ LANE_FN void encode_iq4_codes(lane_block *b, int n_groups, scaled_search search,
                     .iq4 = true,
                     .max_scale = n_groups > 1 ? 31 : 0};
     fit_scaled(b, g, search);
+    prefer_exact_fit(b, g);
     round_scaled(b, g, search);
     gather_quads(b->codes, 32 * n_groups);
     put_planes(b, byte, b->codes, 0, 32 * n_groups, 4, 16);

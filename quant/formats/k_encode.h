@@ -3,6 +3,7 @@
 #define GK_QUANT_FORMATS_K_ENCODE_H
 
 #include "quant/formats/pack.h"
+#include "quant/search/exact.h"
 #include "quant/search/rounding.h"
 #include "quant/search/tuning.h"
 
@@ -19,6 +20,7 @@ LANE_FN void encode_q2_k(lane_block *b)
 {
     const grid g = {.n_groups = 16, .group_size = 16, .highest = 3, .max_scale = 15};
     fit_affine(b, g, tuned.q2_k);
+    prefer_exact_fit(b, g);
     round_affine(b, g, tuned.q2_k);
     vu scales[32];
     gather_scales(scales, b, g, 0, true);
@@ -33,6 +35,7 @@ LANE_FN void encode_q3_k(lane_block *b)
 {
     const grid g = {.n_groups = 16, .group_size = 16, .lowest = -4, .highest = 3, .max_scale = 31};
     fit_scaled(b, g, tuned.q3_k);
+    prefer_exact_fit(b, g);
     round_scaled(b, g, tuned.q3_k);
     vu scales[16];
     gather_scales(scales, b, g, 32, false);
@@ -49,6 +52,7 @@ LANE_FN void encode_six_bit_groups(lane_block *b, float highest, affine_search s
 {
     const grid g = {.n_groups = 8, .group_size = 32, .highest = highest, .max_scale = 63};
     fit_affine(b, g, search);
+    prefer_exact_fit(b, g);
     round_affine(b, g, search);
     vu quads[16]; /* scales 0 to 3, scales 4 to 7, then the mins likewise */
     gather_scales(quads, b, g, 0, true);
@@ -77,6 +81,7 @@ LANE_FN void encode_q6_k(lane_block *b)
 {
     const grid g = {.n_groups = 16, .group_size = 16, .lowest = -32, .highest = 31, .max_scale = 127};
     fit_scaled(b, g, tuned.q6_k);
+    prefer_exact_fit(b, g);
     round_scaled(b, g, tuned.q6_k);
     vu scales[16];
     gather_scales(scales, b, g, 0, false);

@@ -23,7 +23,7 @@ LANE_FN void encode_q4_0(lane_block *b)
 {
     const grid g = {.n_groups = 1, .group_size = 32, .lowest = -8, .highest = 7};
     fit_scaled(b, g, tuned.q4_0);
-    prefer_exact_step(b, g);
+    prefer_exact_fit(b, g);
     round_scaled(b, g, tuned.q4_0);
     put_half(b, Q4_0_D, b->d);
     put_nibbles(b, Q4_0_CODES);
@@ -33,6 +33,7 @@ LANE_FN void encode_q5_0(lane_block *b)
 {
     const grid g = {.n_groups = 1, .group_size = 32, .lowest = -16, .highest = 15};
     fit_scaled(b, g, tuned.q5_0);
+    prefer_exact_fit(b, g);
     round_scaled(b, g, tuned.q5_0);
     put_half(b, Q5_0_D, b->d);
     put_five_bit_codes(b, Q5_0_HIGH, Q5_0_CODES);
@@ -42,6 +43,7 @@ LANE_FN void encode_q4_1(lane_block *b)
 {
     const grid g = {.n_groups = 1, .group_size = 32, .highest = 15};
     fit_affine(b, g, tuned.q4_1);
+    prefer_exact_fit(b, g);
     round_affine(b, g, tuned.q4_1);
     put_half(b, Q4_1_D, b->d);
     put_half(b, Q4_1_OFFSET, b->offset[0]);
@@ -52,6 +54,7 @@ LANE_FN void encode_q5_1(lane_block *b)
 {
     const grid g = {.n_groups = 1, .group_size = 32, .highest = 31};
     fit_affine(b, g, tuned.q5_1);
+    prefer_exact_fit(b, g);
     round_affine(b, g, tuned.q5_1);
     put_half(b, Q5_1_D, b->d);
     put_half(b, Q5_1_OFFSET, b->offset[0]);

@@ -11,7 +11,7 @@ LANE_FN void round_to_ternary(lane_block *b)
 {
     const grid g = {.n_groups = 1, .group_size = 256, .lowest = -1, .highest = 1};
     fit_scaled(b, g, tuned.ternary);
-    prefer_exact_step(b, g);
+    prefer_exact_fit(b, g);
     b->d = b->step[0] = lane_abs(b->d);
     round_block(b, g);
     gather_quads(b->codes, 256);
@@ -54,7 +54,7 @@ LANE_FN void encode_q2_0(lane_block *b)
 {
     const grid g = {.n_groups = 1, .group_size = 64, .lowest = -2, .highest = 1};
     fit_scaled(b, g, tuned.q2_0);
-    prefer_exact_step(b, g);
+    prefer_exact_fit(b, g);
     round_block(b, g);
     put_half(b, Q2_0_D, 0.0f - b->d);
     for (int i = 0; i < 4; i++)

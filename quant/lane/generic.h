@@ -53,6 +53,19 @@ LANE_FN vu lane_lookup(const uint8_t table[16], vu u)
     EACH_LANE(vu, table[u[i]]);
 }
 
+LANE_FN bool lane_any(vmask mask)
+{
+    int32_t any = 0;
+    for (int i = 0; i < LANES; i++)
+        any |= mask[i];
+    return any != 0;
+}
+
+LANE_FN vu lane_one_bit(vu u)
+{
+    return (vu)(u < 32U) & 1U << (u & 31U);
+}
+
 LANE_FN vu lane_max_word(vu a, vu b)
 {
     EACH_LANE(vu, a[i] > b[i] ? a[i] : b[i]);

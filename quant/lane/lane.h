@@ -17,6 +17,7 @@
  *   lane_to_half(x), lane_from_half(u)  IEEE half precision, in the low 16 bits of a word
  *   lane_lookup(table, u)               table[u] from 16 bytes, of which the first must be 0
  *   lane_gather(table, u)               table[u] from any number of 16-bit values; slow
+ *   lane_one_bit(u)                     1 << u, or 0 if u is 32 or more
  *   lane_max_word(a, b)                 the larger of two words
  *   lane_min_signed(a, b)               the lesser of two words, as two's complement
  *

@@ -47,6 +47,16 @@ LANE_FN vu lane_min_signed(vu a, vu b)
     return (vu)vminq_s32((int32x4_t)a, (int32x4_t)b);
 }
 
+LANE_FN bool lane_any(vmask mask)
+{
+    return vmaxvq_u32((uint32x4_t)mask) != 0;
+}
+
+LANE_FN vu lane_one_bit(vu u)
+{
+    return (vu)(u < 32U) & 1U << (u & 31U);
+}
+
 LANE_FN vu lane_max_word(vu a, vu b)
 {
     return (vu)vmaxq_u32((uint32x4_t)a, (uint32x4_t)b);

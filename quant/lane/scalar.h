@@ -96,6 +96,11 @@ LANE_FN vu lane_lookup(const uint8_t table[16], vu u)
     return table[u];
 }
 
+LANE_FN vu lane_one_bit(vu u)
+{
+    return (uint32_t)(u < 32U) << (u & 31U);
+}
+
 LANE_FN vu lane_max_word(vu a, vu b)
 {
     return a > b ? a : b;

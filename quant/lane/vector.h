@@ -73,12 +73,4 @@ LANE_FN vu lane_gather(const uint16_t *table, vu u)
     return values;
 }
 
-LANE_FN bool lane_any(vmask mask)
-{
-    int32_t any = 0;
-    for (int i = 0; i < LANES; i++)
-        any |= mask[i];
-    return any != 0;
-}
-
 #endif

@@ -84,6 +84,20 @@ LANE_FN vu lane_lookup(const uint8_t table[16], vu u)
 #endif
 }
 
+LANE_FN bool lane_any(vmask mask)
+{
+#ifdef LANE_AVX512
+    return _mm512_movepi32_mask((x86_words)mask) != 0;
+#else
+    return _mm256_movemask_ps((vf)mask) != 0;
+#endif
+}
+
+LANE_FN vu lane_one_bit(vu u)
+{
+    return (vu)X86(sllv_epi32)((x86_words)lane_splat_word(1), (x86_words)u);
+}
+
 LANE_FN vu lane_max_word(vu a, vu b)
 {
     return (vu)X86(max_epu32)((x86_words)a, (x86_words)b);

@@ -147,28 +147,27 @@ LANE_FN void fit_affine(lane_block *b, grid g, affine_search search)
     set_costs(b, g.n_groups * g.group_size, search.weighted, search.plain);
     if (g.n_groups == 1) {
         b->d = b->dmin = lane_zero();
-        const affine_fit fit = fit_affine_group(b, g, &sweep, 0, group_extent(b, g, 0));
+        b->extent[0] = group_extent(b, g, 0);
+        const affine_fit fit = fit_affine_group(b, g, &sweep, 0, b->extent[0]);
         b->d = b->step[0] = to_block_scale(fit.step);
         b->offset[0] = to_half_precision(fit.offset);
         return;
     }
-    extent extents[MAX_BLOCK_GROUPS];
     vf widest = lane_zero();
     vf deepest = lane_zero();
     for (int group = 0; group < g.n_groups; group++) {
         const extent e = extent_from_zero(b, g, group);
         widest = lane_max(widest, e.high - e.low);
         deepest = lane_max(deepest, -e.low);
-        extents[group] = e;
+        b->extent[group] = e;
     }
     b->d = to_block_scale(widest * (1.0f / (g.highest * search.top_scale)));
     b->dmin = to_block_scale(deepest * (1.0f / search.top_min));
     for (int group = 0; group < g.n_groups; group++) {
-        const affine_fit fit = fit_affine_group(b, g, &sweep, group, extents[group]);
+        const affine_fit fit = fit_affine_group(b, g, &sweep, group, b->extent[group]);
         b->step[group] = fit.step;
         b->offset[group] = fit.offset;
-        b->scale[group] = lane_round(fit.step * lane_inverse(b->d));
-        b->min[group] = lane_round(-fit.offset * lane_inverse(b->dmin));
+        set_scale_and_min(b, g, group);
     }
 }
 

@@ -21,6 +21,10 @@ typedef struct effort {
     float count, range;
 } effort;
 
+typedef struct extent {
+    vf low, high;
+} extent;
+
 typedef struct lane_block {
     vf x[MAX_BLOCK_WEIGHTS];    /* the weights: finite, and within the format's limit */
     vf cost[MAX_BLOCK_WEIGHTS]; /* what a unit of squared error in each one costs */
@@ -29,7 +33,8 @@ typedef struct lane_block {
     vf step[MAX_BLOCK_GROUPS], offset[MAX_BLOCK_GROUPS];
     vf d, dmin;                                        /* exact in half precision */
     vf scale[MAX_BLOCK_GROUPS], min[MAX_BLOCK_GROUPS]; /* whole numbers: step is d * scale, offset -dmin * min */
-    vf peak[MAX_BLOCK_GROUPS];                         /* from fit_scaled(): the weight of largest magnitude */
+    extent extent[MAX_BLOCK_GROUPS];                   /* of each group's weights */
+    vmask on_grid;                                     /* whether the fit came from exact.h */
 
     vu codes[MAX_BLOCK_WEIGHTS];
     vu signs[MAX_BLOCK_WEIGHTS / 8]; /* of codebook types */
@@ -47,7 +52,15 @@ typedef struct grid {
     float lowest, highest;    /* the levels: every whole number between these, unless `iq4` */
     bool iq4;
     float max_scale; /* the largest whole-number scale, or 0 if the step is a half-precision float itself */
+    /* For exact.h: the magnitudes that the weights of a codebook type can have. Other types have none. */
+    int n_sizes;
+    const codebook_levels *sizes;
 } grid;
+
+LANE_FN bool has_offset(grid g)
+{
+    return g.lowest == 0.0f && !g.n_sizes;
+}
 
 /* An error in a large weight harms a model more than the same error in a small one. With u the weight's magnitude
  * over the block's mean magnitude, the cost is importance * (1 + linear * u + square * u * u). */
@@ -68,19 +81,17 @@ LANE_FN void set_costs(lane_block *b, int count, emphasis weighted, emphasis pla
     const float *importance = b->importance;
     const vf linear = e.linear * per_mean;
     const vf square = e.square * per_mean * per_mean;
+    const bool has_square = weighted.square != 0.0f || plain.square != 0.0f;
     for (int first = 0; first < count; first += 8) {
         LANE_UNROLL
         for (int i = first; i < first + 8; i++) {
             const vf size = lane_abs(b->x[i]);
-            const vf cost = lane_fma(lane_fma(size, square, linear), size, lane_splat(1.0f));
+            const vf slope = has_square ? lane_fma(size, square, linear) : linear;
+            const vf cost = lane_fma(slope, size, lane_splat(1.0f));
             b->cost[i] = importance ? cost * importance[i] : cost;
         }
     }
 }
-
-typedef struct extent {
-    vf low, high;
-} extent;
 
 LANE_FN extent group_extent(const lane_block *b, grid g, int group)
 {
@@ -96,10 +107,22 @@ LANE_FN extent group_extent(const lane_block *b, grid g, int group)
 }
 
 /* The weight of largest magnitude, with its sign. */
+LANE_FN vf peak_in(extent e)
+{
+    return lane_select(lane_less(e.high, -e.low), e.low, e.high);
+}
+
 LANE_FN vf group_peak(const lane_block *b, grid g, int group)
 {
-    const extent e = group_extent(b, g, group);
-    return lane_select(lane_less(e.high, -e.low), e.low, e.high);
+    return peak_in(group_extent(b, g, group));
+}
+
+/* For a block of several groups: sets the whole numbers that stand for a group's step and offset. */
+LANE_FN void set_scale_and_min(lane_block *b, grid g, int group)
+{
+    b->scale[group] = lane_round(b->step[group] * lane_inverse(b->d));
+    if (has_offset(g))
+        b->min[group] = lane_round(-b->offset[group] * lane_inverse(b->dmin));
 }
 
 /* A scale or a step, and how much less error it leaves than a group of zeros. */
@@ -174,9 +197,9 @@ LANE_FN vf level_near(grid g, vf t)
 /* The index, from 0, of the level nearest to t. */
 LANE_FN vu code_of(grid g, vf t)
 {
-    if (!g.iq4)
-        return lane_to_word(level_near(g, t) - g.lowest);
     t = lane_clamp(t, g.lowest, g.highest);
+    if (!g.iq4) /* adding 1.5 * 2^23 leaves the nearest whole number in a float's low bits */
+        return lane_bits(t + 0x1.8p23f) - lane_bits(lane_splat(0x1.8p23f + g.lowest));
     const vu below = lane_to_word(lane_clamp(iq4_position(t), 0.0f, 14.0f));
     const vmask above = lane_less(iq4_level(below) + iq4_level(below + 1U), t + t);
     return below + lane_bit(above);
@@ -219,8 +242,11 @@ LANE_FN void round_block(lane_block *b, grid g)
     for (int group = 0; group < g.n_groups; group++) {
         const vf gain = lane_inverse(b->step[group]);
         const vf offset = b->offset[group];
-        for (int i = group * g.group_size; i < (group + 1) * g.group_size; i++)
-            b->codes[i] = code_of(g, (b->x[i] - offset) * gain);
+        for (int first = group * g.group_size; first < (group + 1) * g.group_size; first += 4) {
+            LANE_UNROLL
+            for (int i = 0; i < 4; i++)
+                b->codes[first + i] = code_of(g, (has_offset(g) ? b->x[first + i] - offset : b->x[first + i]) * gain);
+        }
     }
 }
 

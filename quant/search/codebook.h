@@ -2,6 +2,7 @@
 #ifndef GK_QUANT_SEARCH_CODEBOOK_H
 #define GK_QUANT_SEARCH_CODEBOOK_H
 
+#include "quant/search/exact.h"
 #include "quant/search/points.h"
 
 #define MAX_CODEBOOK_CANDIDATES 16
@@ -58,7 +59,43 @@ LANE_FN choice best_scale(codebook book, const tried_step *tried, int count, vf 
  * step inflates all the other weights. */
 LANE_FN vf outlier_step(const lane_block *b, codebook book, int group)
 {
-    return lane_abs(group_peak(b, (grid){.group_size = book.group_size}, group)) * (1.0f / highest_level(book.levels));
+    return lane_abs(peak_in(b->extent[group])) * (1.0f / highest_level(book.levels));
+}
+
+/* IQ1's levels, once shifted, have the magnitudes 1/8, 7/8 and 9/8. */
+static const codebook_levels iq1_sizes = {8, 3, 2, IQ1_SHIFT, 1, {0, 6, 8}};
+
+/* The magnitudes that a codebook's weights have, whatever points they form. */
+LANE_FN grid grid_of(codebook book)
+{
+    return (grid){.n_groups = MAX_BLOCK_WEIGHTS / book.group_size,
+                  .group_size = book.group_size,
+                  .max_scale = book.max_scale,
+                  .n_sizes = book.levels->n_levels,
+                  .sizes = book.shift_span ? &iq1_sizes : book.levels};
+}
+
+/* Replaces a fit that saves `to_beat`, in blocks whose weights have the codebook's magnitudes. They need not form its
+ * points, so the points are searched for. The margin covers the rounding of the two sums. */
+LANE_FN void prefer_exact_scales(lane_block *b, const codebook_work *w, codebook book, vf to_beat)
+{
+    const grid g = grid_of(book);
+    exact_fit fits[MAX_BLOCK_GROUPS];
+    const vmask found = fit_groups_exactly(b, g, may_be_on_grid(b, g), fits);
+    if (!lane_any(found))
+        return;
+    const vf d = shared_d(g, fits);
+    vf scales[MAX_BLOCK_GROUPS];
+    vf saving = lane_zero();
+    for (int group = 0; group < g.n_groups; group++) {
+        scales[group] = scale_near(g, fits[group].step * lane_inverse(d));
+        const vf step = d * book.levels->unit * scales[group];
+        saving += saving_of(try_step(b, w, book, group, step), step);
+    }
+    const vmask better = lane_less(to_beat, lane_select(found, 1.00001f * saving, lane_zero()));
+    b->d = lane_select(better, d, b->d);
+    for (int group = 0; group < g.n_groups; group++)
+        b->scale[group] = lane_select(better, scales[group], b->scale[group]);
 }
 
 LANE_FN void fit_codebook(lane_block *b, codebook_work *w, codebook book, codebook_search search)
@@ -72,6 +109,7 @@ LANE_FN void fit_codebook(lane_block *b, codebook_work *w, codebook book, codebo
     tried_step tried[MAX_BLOCK_GROUPS][MAX_CODEBOOK_CANDIDATES];
     vf largest = lane_zero();
     for (int group = 0; group < n_groups; group++) {
+        b->extent[group] = group_extent(b, grid_of(book), group);
         const vf typical = prepare_group(b, w, book, group);
         choice best = {lane_zero(), lane_zero()};
         for (int k = 0; k < count; k++) {
@@ -97,10 +135,11 @@ LANE_FN void fit_codebook(lane_block *b, codebook_work *w, codebook book, codebo
         best = keep_better(best, d, saving);
     }
     b->d = best.value;
-    for (int group = 0; group < n_groups; group++) {
+    for (int group = 0; group < n_groups; group++)
         b->scale[group] = best_scale(book, tried[group], count, b->d * book.levels->unit).value;
+    prefer_exact_scales(b, w, book, best.saving);
+    for (int group = 0; group < n_groups; group++)
         b->step[group] = b->d * book.levels->unit * b->scale[group];
-    }
 }
 
 /* Rounds a span of IQ1 under both shifts, and keeps the better. */

@@ -89,15 +89,14 @@ FEEDBACK_FN vf round_in_turn(lane_block *b, const grid *g, group_in_turn *group,
 /* Rival k of `count` to a fit, as the format can store it. It is stretched about the middle of the grid, and slid. */
 LANE_FN affine_fit rival_of(const lane_block *b, const grid *g, affine_fit fit, int k, int count)
 {
-    const bool has_offset = g->lowest == 0.0f;
     const float n_levels = g->iq4 ? 16.0f : g->highest - g->lowest + 1.0f;
     vf step = fit.step * (1.0f + GRID_SWEEP * sweep_position(k, count) / n_levels);
     if (g->n_groups > 1)
-        step =
-            b->d * lane_round(lane_clamp(step * lane_inverse(b->d), has_offset ? 0.0f : -g->max_scale, g->max_scale));
+        step = b->d *
+               lane_round(lane_clamp(step * lane_inverse(b->d), has_offset(*g) ? 0.0f : -g->max_scale, g->max_scale));
     else
         step = to_half_precision(step);
-    if (!has_offset)
+    if (!has_offset(*g))
         return (affine_fit){.step = step, .offset = lane_zero()};
     const vf offset = fit.offset + (fit.step - step) * (0.5f * g->highest) + step * (GRID_SLIDE * golden_turn(k));
     if (g->n_groups == 1)
@@ -125,23 +124,23 @@ FEEDBACK_FN void feed_group(lane_block *b, const grid *g, int first, affine_fit 
     const int number = column_of(b, &group, 0) / g->group_size;
     b->step[number] = best.step;
     b->offset[number] = best.offset;
-    if (g->n_groups == 1) {
+    if (g->n_groups == 1)
         b->d = best.step;
-        return;
-    }
-    b->scale[number] = lane_round(best.step * lane_inverse(b->d));
-    if (g->lowest == 0.0f)
-        b->min[number] = lane_round(-best.offset * lane_inverse(b->dmin));
+    else
+        set_scale_and_min(b, *g, number);
 }
 
-/* In these two, every group but the first is fitted again, to its weights as they are by its turn. */
+/* In these two, every group but the first is fitted again, to its weights as they are by its turn. A block that is on
+ * a grid keeps its fit. */
 FEEDBACK_FN void feed_scaled(lane_block *b, grid g, scaled_search search)
 {
     scaled_sweep sweep;
     plan_scaled_sweep(&sweep, b, g, search);
     for (int first = 0; first < g.n_groups * g.group_size; first += g.group_size) {
         const int group = b->feedback->columns[first] / g.group_size;
-        const vf step = first ? fit_step(b, g, &sweep, group, group_peak(b, g, group)) : b->step[group];
+        vf step = b->step[group];
+        if (first)
+            step = lane_select(b->on_grid, step, fit_step(b, g, &sweep, group, group_peak(b, g, group)));
         feed_group(b, &g, first, (affine_fit){.step = step, .offset = lane_zero()});
     }
 }
@@ -152,8 +151,12 @@ FEEDBACK_FN void feed_affine(lane_block *b, grid g, affine_search search)
     plan_affine_sweep(&sweep, b, g, search);
     for (int first = 0; first < g.n_groups * g.group_size; first += g.group_size) {
         const int group = b->feedback->columns[first] / g.group_size;
-        const affine_fit fit = first ? fit_affine_group(b, g, &sweep, group, extent_from_zero(b, g, group))
-                                     : (affine_fit){.step = b->step[group], .offset = b->offset[group]};
+        affine_fit fit = {.step = b->step[group], .offset = b->offset[group]};
+        if (first) {
+            const affine_fit again = fit_affine_group(b, g, &sweep, group, extent_from_zero(b, g, group));
+            fit.step = lane_select(b->on_grid, fit.step, again.step);
+            fit.offset = lane_select(b->on_grid, fit.offset, again.offset);
+        }
         feed_group(b, &g, first, fit);
     }
 }

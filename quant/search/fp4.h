@@ -67,9 +67,13 @@ LANE_FN void round_to_fp4(lane_block *b, grid g, int group, vf step)
 {
     static const uint8_t code_of_level[16] = {[1] = 1, [2] = 2, [3] = 3, [4] = 4, [6] = 5, [8] = 6, [12] = 7};
     const vf gain = 1.0f / step;
-    for (int i = group * g.group_size; i < (group + 1) * g.group_size; i++) {
-        const vu level = lane_to_word(fp4_level(lane_abs(b->x[i]) * gain));
-        b->codes[i] = lane_lookup(code_of_level, level) | lane_bits(b->x[i]) >> 31 << 3;
+    for (int first = group * g.group_size; first < (group + 1) * g.group_size; first += 4) {
+        LANE_UNROLL
+        for (int i = 0; i < 4; i++) {
+            const vf x = b->x[first + i];
+            const vu level = lane_to_word(fp4_level(lane_abs(x) * gain));
+            b->codes[first + i] = lane_lookup(code_of_level, level) | lane_bits(x) >> 31 << 3;
+        }
     }
 }
 

@@ -61,19 +61,19 @@ LANE_FN void fit_scaled(lane_block *b, grid g, scaled_search search)
     set_costs(b, g.n_groups * g.group_size, search.weighted, search.plain);
     vf largest = lane_zero();
     for (int group = 0; group < g.n_groups; group++) {
-        b->peak[group] = group_peak(b, g, group);
-        largest = lane_max(largest, lane_abs(b->peak[group]));
+        b->extent[group] = group_extent(b, g, group);
+        largest = lane_max(largest, lane_abs(peak_in(b->extent[group])));
         b->offset[group] = lane_zero();
     }
     if (g.n_groups == 1) {
         b->d = lane_zero();
-        b->d = b->step[0] = to_block_scale(fit_step(b, g, &sweep, 0, b->peak[0]));
+        b->d = b->step[0] = to_block_scale(fit_step(b, g, &sweep, 0, peak_in(b->extent[0])));
         return;
     }
     b->d = to_block_scale(largest * (-1.0f / (g.lowest * search.top_scale)));
     for (int group = 0; group < g.n_groups; group++) {
-        b->step[group] = fit_step(b, g, &sweep, group, b->peak[group]);
-        b->scale[group] = lane_round(b->step[group] * lane_inverse(b->d));
+        b->step[group] = fit_step(b, g, &sweep, group, peak_in(b->extent[group]));
+        set_scale_and_min(b, g, group);
     }
 }
 

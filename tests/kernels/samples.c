@@ -1,6 +1,8 @@
 #include "tests/kernels/samples.h"
 
 #include "quant/formats.h"
+#include "quant/formats/half.h"
+#include "quant/formats/layouts.h"
 
 #include <float.h>
 #include <math.h>
@@ -102,6 +104,91 @@ void fill_awkward_importance(uint64_t *seed, float *importance, size_t count)
     fill_awkward_weights(seed, importance, count, FLT_MAX);
     for (size_t i = 0; i < count; i++)
         importance[i] = fabsf(importance[i]);
+}
+
+static int below(uint64_t *seed, int limit)
+{
+    return (int)(random_word(seed) >> 8) % limit;
+}
+
+static float random_sign(uint64_t *seed)
+{
+    return below(seed, 2) ? -1.0f : 1.0f;
+}
+
+void fill_with_one_magnitude(uint64_t *seed, gk_type type, float *block)
+{
+    const float digits = type == GK_TYPE_MXFP4   ? (float)(128 + 64 * below(seed, 2))
+                         : type == GK_TYPE_NVFP4 ? (float)(128 + 16 * below(seed, 8))
+                                                 : (float)(128 + below(seed, 128));
+    const float value =
+        random_sign(seed) * ldexpf(digits, type == GK_TYPE_NVFP4 ? below(seed, 12) - 13 : below(seed, 26) - 20);
+    /* IQ1 has few patterns of signs, and IQ4's levels are not symmetric. Others need an even number of negatives. */
+    const bool signs_vary = below(seed, 2) && !strstr(gk_type_name(type), "IQ1") && !strstr(gk_type_name(type), "IQ4");
+    for (size_t first = 0; first < gk_type_block_weights(type); first += 8) {
+        float product = 1.0f;
+        for (size_t i = 0; i < 8; i++) {
+            const float sign = !signs_vary ? 1.0f : i < 7 ? random_sign(seed) : product;
+            product *= sign;
+            block[first + i] = sign * value;
+        }
+    }
+}
+
+/* Returns how many levels a type has, and lists them in rising order. */
+static int list_levels(gk_type type, float levels[32])
+{
+    const bool is_fp4 = type == GK_TYPE_MXFP4 || type == GK_TYPE_NVFP4;
+    const int count = type == GK_TYPE_Q5_0 || type == GK_TYPE_Q5_1     ? 32
+                      : type == GK_TYPE_TQ1_0 || type == GK_TYPE_TQ2_0 ? 3
+                      : type == GK_TYPE_Q2_0                           ? 4
+                      : type == GK_TYPE_Q1_0                           ? 2
+                                                                       : 16 - is_fp4;
+    for (int k = 0; k < count; k++) {
+        const int level = type == GK_TYPE_IQ4_NL ? iq4_levels[k] + IQ4_LOWEST
+                          : is_fp4               ? (k < 7 ? -fp4_levels[7 - k] : fp4_levels[k - 7])
+                          : type == GK_TYPE_Q1_0 ? 2 * k - 1
+                          : count <= 4           ? k - 1
+                                                 : k - count / 2;
+        levels[k] = (float)level;
+    }
+    return count;
+}
+
+static float random_step(uint64_t *seed, gk_type type, bool any_size)
+{
+    if (type == GK_TYPE_MXFP4)
+        return ldexpf(1.0f, any_size ? below(seed, 240) - 120 : below(seed, 20) - 12);
+    if (type == GK_TYPE_NVFP4)
+        return ldexpf((float)(1 + below(seed, 15)), below(seed, 14) - 10);
+    return gk_float_from_half((uint32_t)(any_size ? below(seed, 0x6000) : 0x0c00 + below(seed, 0x4000)));
+}
+
+void fill_on_grid(uint64_t *seed, gk_type type, bool any_size, float *block)
+{
+    float levels[32];
+    const int count = list_levels(type, levels);
+    const int used = 1 + below(seed, count);
+    const int lowest = below(seed, count - used + 1);
+    const bool has_offset = type == GK_TYPE_Q4_1 || type == GK_TYPE_Q5_1;
+    float step = 0.0f;
+    float offset = 0.0f;
+    for (size_t i = 0; i < gk_type_block_weights(type); i++) {
+        if (i == 0 || (type == GK_TYPE_NVFP4 && i % 16 == 0))
+            step = random_step(seed, type, any_size) * (has_offset ? 1.0f : random_sign(seed));
+        if (i == 0 && has_offset)
+            offset = gk_float_from_half(gk_half_from_float(step * -(float)count * uniform(seed)));
+        block[i] = step * (levels[lowest + below(seed, used)] - (has_offset ? levels[0] : 0.0f)) + offset;
+    }
+}
+
+void fill_four_bit_weights(uint64_t *seed, float *weights, size_t count, size_t run)
+{
+    for (size_t first = 0; first < count; first += run) {
+        const float step = gk_float_from_half(gk_half_from_float(0.002f + 0.008f * uniform(seed)));
+        for (size_t i = first; i < first + run; i++)
+            weights[i] = step * fmaxf(-7.0f, fminf(7.0f, rintf(2.3f * normal(seed))));
+    }
 }
 
 double squared_error(gk_type type, const void *blocks, const float *weights, size_t n_rows, size_t row_length,

@@ -172,26 +172,6 @@ static void awkward_blocks_stay_finite(void **state)
     }
 }
 
-static void constant_blocks_keep_their_value(void **state)
-{
-    (void)state;
-    for (size_t t = 0; t < n_types; t++) {
-        const float values[] = {0.0f, 1.0f, -1.0f, 0.003f, -0.003f, 1e-4f, -1e-4f, 6e4f, -6e4f};
-        /* A codebook need not have a point whose levels are all alike. */
-        const float tolerance = has_codebook(types[t]) ? 0.75f : is_small_float(types[t]) ? 0.2f : 0.01f;
-        for (size_t v = 0; v < sizeof values / sizeof *values && fabsf(values[v]) < gk_format_of(types[t])->limit;
-             v++) {
-            for (size_t i = 0; i < COUNT; i++)
-                weights[i] = values[v];
-            round_trip(types[t], NULL);
-            for (size_t i = 0; i < COUNT; i++) {
-                if (!(fabsf(decoded[i] - values[v]) <= tolerance * fabsf(values[v]) + resolution(types[t])))
-                    fail_msg("%s: %g became %g", gk_type_name(types[t]), values[v], decoded[i]);
-            }
-        }
-    }
-}
-
 static double error_of(gk_type type, const float *columns, const float *judged_by)
 {
     round_trip(type, columns);
@@ -269,37 +249,141 @@ static void more_effort_leaves_less_error(void **state)
     }
 }
 
-/* A block's worth of weights on a type's grid, under any step, using any part of the levels. */
-static void fill_on_grid(uint64_t *seed, gk_type type, float *block)
+/* The rounds of a test of weights on a grid: each way to store them, with and without importance, at two efforts. */
+enum {
+    GRID_ROUNDS = 6
+};
+
+static gk_type storage_in(int round)
 {
-    static const float fp4[] = {0, 1, -1, 2, -2, 3, -3, 4, -4, 6, -6, 8, -8, 12, -12};
-    static const float whole[] = {0, -1, 1, -2, 2, -3, 3, -4, 4, -5, 5, -6, 6, -7, 7, -8};
-    const uint32_t all = type == GK_TYPE_MXFP4 ? 15 : type == GK_TYPE_Q4_0 ? 16 : type == GK_TYPE_Q2_0 ? 4 : 3;
-    const uint32_t used = 1 + (random_word(seed) >> 8) % all;
-    const uint32_t pick = random_word(seed) >> 8;
-    const float step = type == GK_TYPE_MXFP4 ? ldexpf(1.0f, (int)(pick % 240) - 120)
-                                             : gk_float_from_half(pick % 0x7000 | (pick >> 8 & 0x8000));
-    for (size_t i = 0; i < gk_type_block_weights(type); i++) {
-        const uint32_t level = type == GK_TYPE_Q1_0 ? 1 + (random_word(seed) >> 31) : (random_word(seed) >> 8) % used;
-        block[i] = step * (type == GK_TYPE_MXFP4 ? fp4 : whole)[level];
+    return (gk_type[]){GK_TYPE_F32, GK_TYPE_F16, GK_TYPE_BF16}[round / 2];
+}
+
+/* The largest share of a number by which its storage rounds it. */
+static double rounding_in(int round)
+{
+    return (double[]){0, 0x1p-11, 0x1p-8}[round / 2];
+}
+
+/* Stores and encodes the weights, and returns how many blocks miss them by more than `share` of their size. */
+static size_t blocks_missed(gk_type type, int round, double share)
+{
+    gk_tile tile = {GK_TYPE_F32, storage_in(round), weights, source, ROWS, COLUMNS, NULL, GK_EFFORT_DEFAULT, NULL};
+    gk_kernel_scalar(&tile);
+    tile = (gk_tile){storage_in(round),      type, source, blocks, ROWS, COLUMNS, round % 2 ? importance : NULL,
+                     (gk_effort)(round % 3), NULL};
+    encode(tile);
+    tile.target = expected;
+    gk_kernel_scalar(&tile);
+    assert_memory_equal(blocks, expected, gk_bytes_of(type, COUNT));
+
+    const size_t n = gk_type_block_weights(type);
+    size_t count = 0;
+    for (size_t first = 0; first < COUNT; first += n) {
+        double size = 0;
+        for (size_t i = first; i < first + n; i++)
+            size += (double)weights[i] * weights[i];
+        count +=
+            squared_error(type, blocks + gk_bytes_of(type, first), weights + first, 1, n, NULL) > share * share * size;
+    }
+    return count;
+}
+
+static void expect_missed(gk_type type, int round, double share, size_t at_most)
+{
+    const size_t count = blocks_missed(type, round, share);
+    if (count > at_most)
+        fail_msg("%s: %zu blocks are more than %g off in round %d", gk_type_name(type), count, share, round);
+}
+
+/* Q8_0 has ggml's bytes, and so no search. */
+static bool finds_grids(gk_type type)
+{
+    return gk_type_block_weights(type) > 1 && type != GK_TYPE_Q8_0;
+}
+
+static void constant_blocks_keep_their_value(void **state)
+{
+    (void)state;
+    for (size_t t = 0; t < n_types; t++) {
+        const float values[] = {0.0f, 1.0f, -1.0f, 0.003f, -0.003f, 1e-4f, -1e-4f, 6e4f, -6e4f};
+        const float tolerance = is_small_float(types[t]) ? 0.2f : finds_grids(types[t]) ? 0x1p-10f : 0.01f;
+        const float least = finds_grids(types[t]) && !is_small_float(types[t]) ? 0.0f : resolution(types[t]);
+        for (size_t v = 0; v < sizeof values / sizeof *values && fabsf(values[v]) < gk_format_of(types[t])->limit;
+             v++) {
+            for (size_t i = 0; i < COUNT; i++)
+                weights[i] = values[v];
+            round_trip(types[t], NULL);
+            for (size_t i = 0; i < COUNT; i++) {
+                if (!(fabsf(decoded[i] - values[v]) <= tolerance * fabsf(values[v]) + least))
+                    fail_msg("%s: %g became %g", gk_type_name(types[t]), values[v], decoded[i]);
+            }
+        }
     }
 }
 
-static void weights_on_the_grid_come_back_exactly(void **state)
+static void blocks_of_one_magnitude_come_back_exactly(void **state)
 {
     (void)state;
-    const gk_type exact[] = {GK_TYPE_Q4_0, GK_TYPE_TQ1_0, GK_TYPE_TQ2_0, GK_TYPE_Q2_0, GK_TYPE_Q1_0, GK_TYPE_MXFP4};
     uint64_t seed = 9;
-    for (size_t round = 0; round < 6 * sizeof exact / sizeof *exact; round++) {
-        const gk_type type = exact[round / 6];
-        for (size_t first = 0; first < COUNT; first += gk_type_block_weights(type))
-            fill_on_grid(&seed, type, weights + first);
-        fill_awkward_importance(&seed, importance, COLUMNS);
-        effort = (gk_effort)(2 - round % 3);
-        round_trip(type, round % 2 ? importance : NULL);
-        for (size_t i = 0; i < COUNT; i++) {
-            if (decoded[i] != weights[i])
-                fail_msg("%s: %a became %a", gk_type_name(type), weights[i], decoded[i]);
+    for (size_t t = 0; t < n_types; t++) {
+        const size_t n = gk_type_block_weights(types[t]);
+        for (int round = 0; round < GRID_ROUNDS && finds_grids(types[t]); round++) {
+            for (size_t first = 0; first < COUNT; first += n)
+                fill_with_one_magnitude(&seed, types[t], weights + first);
+            fill_importance(&seed, importance, COLUMNS);
+            expect_missed(types[t], round, 0, 0);
+        }
+    }
+}
+
+static void weights_on_the_grid_come_back_to_within_their_storage(void **state)
+{
+    (void)state;
+    const gk_type simple[] = {GK_TYPE_Q4_0,  GK_TYPE_Q4_1, GK_TYPE_Q5_0, GK_TYPE_Q5_1,  GK_TYPE_IQ4_NL, GK_TYPE_TQ1_0,
+                              GK_TYPE_TQ2_0, GK_TYPE_Q2_0, GK_TYPE_Q1_0, GK_TYPE_MXFP4, GK_TYPE_NVFP4};
+    uint64_t seed = 10;
+    for (size_t t = 0; t < sizeof simple / sizeof *simple; t++) {
+        for (int round = 0; round < GRID_ROUNDS; round++) {
+            for (size_t first = 0; first < COUNT; first += gk_type_block_weights(simple[t]))
+                fill_on_grid(&seed, simple[t], storage_in(round) == GK_TYPE_F32, weights + first);
+            fill_awkward_importance(&seed, importance, COLUMNS);
+            expect_missed(simple[t], round, 1.5 * rounding_in(round), 0);
+        }
+    }
+}
+
+/* A K or IQ type may miss a block in which a group fits several steps. docs/kernels.md has the figures. */
+static void decoded_weights_come_back_to_within_their_storage(void **state)
+{
+    (void)state;
+    uint64_t seed = 11;
+    for (size_t t = 0; t < n_types; t++) {
+        if (!finds_grids(types[t]))
+            continue;
+        fill_weights(&seed, weights, COUNT);
+        fill_importance(&seed, importance, COLUMNS);
+        round_trip(types[t], importance);
+        memcpy(weights, decoded, sizeof weights);
+        for (int round = 0; round < GRID_ROUNDS; round++)
+            expect_missed(types[t], round, 2 * rounding_in(round), gk_type_block_weights(types[t]) == 256);
+    }
+}
+
+/* The groups of a K type share one d, so they hold a step for each row exactly, and one for each 32 weights nearly. */
+static void a_four_bit_grid_survives_in_the_wider_types(void **state)
+{
+    (void)state;
+    const gk_type wider[] = {GK_TYPE_Q4_1, GK_TYPE_Q5_0, GK_TYPE_Q5_1, GK_TYPE_Q4_K, GK_TYPE_Q5_K, GK_TYPE_Q6_K};
+    uint64_t seed = 12;
+    fill_importance(&seed, importance, COLUMNS);
+    for (size_t t = 0; t < sizeof wider / sizeof *wider; t++) {
+        for (int round = 0; round < GRID_ROUNDS; round++) {
+            fill_four_bit_weights(&seed, weights, COUNT, COLUMNS);
+            expect_missed(wider[t], round, 0x1p-11 + rounding_in(round), 0);
+            fill_four_bit_weights(&seed, weights, COUNT, 32);
+            expect_missed(wider[t], round, gk_type_block_weights(wider[t]) == 32 ? 0x1p-11 + rounding_in(round) : 0.01,
+                          0);
         }
     }
 }
@@ -400,11 +484,19 @@ int main(int argc, char **argv)
     if (argc > 2)
         cmocka_set_test_filter(argv[2]);
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(bytes_equal_the_scalar_builds), cmocka_unit_test(bytes_do_not_depend_on_how_a_tensor_is_cut),
-        cmocka_unit_test(awkward_blocks_stay_finite),    cmocka_unit_test(constant_blocks_keep_their_value),
-        cmocka_unit_test(importance_helps_at_any_scale), cmocka_unit_test(small_and_large_weights_keep_their_precision),
-        cmocka_unit_test(more_effort_leaves_less_error), cmocka_unit_test(weights_on_the_grid_come_back_exactly),
-        cmocka_unit_test(the_peak_finds_any_bad_weight), cmocka_unit_test(short_tiles_stay_inside_their_buffers),
+        cmocka_unit_test(bytes_equal_the_scalar_builds),
+        cmocka_unit_test(bytes_do_not_depend_on_how_a_tensor_is_cut),
+        cmocka_unit_test(awkward_blocks_stay_finite),
+        cmocka_unit_test(constant_blocks_keep_their_value),
+        cmocka_unit_test(importance_helps_at_any_scale),
+        cmocka_unit_test(small_and_large_weights_keep_their_precision),
+        cmocka_unit_test(more_effort_leaves_less_error),
+        cmocka_unit_test(blocks_of_one_magnitude_come_back_exactly),
+        cmocka_unit_test(weights_on_the_grid_come_back_to_within_their_storage),
+        cmocka_unit_test(decoded_weights_come_back_to_within_their_storage),
+        cmocka_unit_test(a_four_bit_grid_survives_in_the_wider_types),
+        cmocka_unit_test(the_peak_finds_any_bad_weight),
+        cmocka_unit_test(short_tiles_stay_inside_their_buffers),
         cmocka_unit_test(the_software_fma_rounds_once),
     };
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);
