@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from support.calibration import make_calibration, make_covariance, make_covariances
-from support.container import F16, Kind, Tensor
+from support.container import BF16, F16, Kind, Tensor
 from support.models import Llama, make_imatrix, make_model
 from support.outputs import bytes_in, refuses, types_in, weights_in
 
@@ -84,6 +84,18 @@ def test_it_does_better_than_the_published_method(job):
         weights[:, column:] -= np.outer(error / upper[column, column], upper[column, column:])
     job.run(*only("Q4_0"))
     assert job.losses(job.fed, DOWN) < np.sum((weights - original) @ covariance * (weights - original))
+
+
+@pytest.mark.parametrize("kind", ["Q4_0", "Q5_1", "Q4_K", "Q6_K"])
+def test_weights_trained_on_a_grid_and_stored_as_bf16_stay_on_it(job, kind):
+    shape = job.model.tensor(DOWN).floats().shape
+    rng = np.random.default_rng(0)
+    levels = np.clip(np.rint(rng.normal(0, 2.3, shape)), -7, 7)
+    trained = (levels * rng.uniform(0.002, 0.01, (shape[0], 1)).astype(np.float16)).astype(np.float32)
+    job.model.tensors[job.model.tensors.index(job.model.tensor(DOWN))] = Tensor.of(DOWN, trained, BF16)
+    job.save()
+    assert [tensor["name"] for tensor in job.run(*only(kind))["tensors"] if tensor["feedback"]] == [VALUE, DOWN]
+    assert np.linalg.norm(weights_in(job.fed, DOWN) - trained) < 2**-8 * np.linalg.norm(trained)
 
 
 def test_inputs_with_nothing_in_common_lose_nothing(job):

@@ -11,6 +11,12 @@
 /* The turns whose errors go on to the rest of the row in one product. Every block divides it. */
 #define SPAN 256
 
+/* A row may be on the type's grid already if its first block has less squared error than this share of its squares. */
+#define GRID_ERROR 1e-4f
+
+/* Such a row does without feedback if that divides its squared error by this. An ordinary row's falls far less. */
+#define GRID_GAIN 8
+
 typedef struct work {
     const gk_panel *panel;
     const gk_blas *blas;
@@ -96,18 +102,82 @@ static gk_status round_rows(work *w, void *target, gk_error *err)
     return GK_OK;
 }
 
+static float sum_of_squares(const float *values, size_t count)
+{
+    float sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += values[i] * values[i];
+    return sum;
+}
+
+/* The first block of a row is the only one that was fitted to its weights as they came. */
+static bool starts_on_grid(const work *w, size_t row)
+{
+    const gk_factor *f = w->panel->factor;
+    const float *weights = w->panel->weights + row * f->n + f->columns[0] / w->block * w->block;
+    return sum_of_squares(w->rows + row * f->n, w->block) < GRID_ERROR * sum_of_squares(weights, w->block);
+}
+
+static float squared_error(work *w, const uint8_t *blocks, const float *weights)
+{
+    float sum = 0;
+    for (size_t first = 0; first < w->panel->factor->n; first += w->block) {
+        gk_format_of(w->type)->decode(blocks + gk_bytes_of(w->type, first), w->staged, 1);
+        for (size_t i = 0; i < w->block; i++)
+            w->staged[i] -= weights[first + i];
+        sum += sum_of_squares(w->staged, w->block);
+    }
+    return sum;
+}
+
+/* Weights that were on a grid before they were stored as BF16 or F16 leave small errors. Passing those on moves the
+ * later blocks off the grid, and the encoder then misses it. So such rows are also encoded with no feedback. */
+static gk_status keep_rows_on_grid(work *w, uint8_t *target, gk_error *err)
+{
+    const gk_panel *panel = w->panel;
+    const size_t n = panel->factor->n;
+    bool on_grid[GK_PANEL_ROWS] = {false};
+    bool any = false;
+    for (size_t row = 0; row < panel->n_rows; row++)
+        any |= on_grid[row] = starts_on_grid(w, row);
+    if (!any)
+        return GK_OK;
+
+    const gk_tile tile = {.source_type = GK_TYPE_F32,
+                          .target_type = w->type,
+                          .source = panel->weights,
+                          .target = w->rows,
+                          .n_rows = panel->n_rows,
+                          .row_length = n,
+                          .importance = panel->factor->importance,
+                          .effort = panel->effort};
+    float peak;
+    GK_TRY(panel->backend->encode(panel->backend, &tile, &peak, err));
+    const size_t row_bytes = gk_bytes_of(w->type, n);
+    for (size_t row = 0; row < panel->n_rows; row++) {
+        const uint8_t *plain = (const uint8_t *)tile.target + row * row_bytes;
+        uint8_t *fed = target + row * row_bytes;
+        const float *weights = panel->weights + row * n;
+        if (on_grid[row] && GRID_GAIN * squared_error(w, plain, weights) < squared_error(w, fed, weights))
+            memcpy(fed, plain, row_bytes);
+    }
+    return GK_OK;
+}
+
 gk_status gk_panel_encode(const gk_panel *panel, gk_type type, void *target, gk_error *err)
 {
     const gk_blas *blas;
     GK_TRY(gk_blas_load(&blas, err));
-    work *w = malloc(sizeof *w + panel->n_rows * panel->factor->n * sizeof(float));
+    work *w = calloc(1, sizeof *w + panel->n_rows * panel->factor->n * sizeof(float));
     if (!w)
         return gk_fail_memory(err);
     w->panel = panel;
     w->blas = blas;
     w->type = type;
     w->block = gk_type_block_weights(type);
-    const gk_status status = round_rows(w, target, err);
+    gk_status status = round_rows(w, target, err);
+    if (status == GK_OK)
+        status = keep_rows_on_grid(w, target, err);
     free(w);
     return status;
 }
