@@ -397,7 +397,8 @@ def test_2000_tensors_are_all_listed_in_a_page_of_sensible_size(report, tmp_path
 
 def test_past_its_limits_the_page_says_what_it_leaves_out(ggufkit, tmp_path):
     data = np.ones(8, "<f4")
-    model = Gguf([Key(f"key{i}", Kind.STRING, "x" * 999) for i in range(1001)])
+    model = Gguf([Key(f"key{i}", Kind.STRING, "x" * 999) for i in range(1000)])
+    model.set("general.architecture", Kind.STRING, "clip")  # in a file for llama.cpp, each long name is a finding
     model.tensors = [Tensor(f"blk.0.{'r' * 64}{i}", 0, (4, 2), data) for i in range(10_001)]
     ggufkit("report", model.write(tmp_path / "model.gguf"), tmp_path / "page.html")
     text = (tmp_path / "page.html").read_text()
