@@ -13,6 +13,7 @@ from support.families import VARIANTS, make_family
 SAMPLE = 2  # mutations of each variant in a default run
 # The mutations that build 9222 takes otherwise than current llama.cpp, which the rules follow.
 NEWER = re.compile(
+    r"set .*rope.dimension_count 0|"
     r"wrap .*expert_(used_count|feed_forward_length)|add .*(_scale|up_exps.scale|attn_.\.bias|output\.bias)"
 )
 OTHER_KINDS = {Kind.U32: Kind.I32, Kind.I32: Kind.U32, Kind.F32: Kind.F64, Kind.BOOL: Kind.U8}

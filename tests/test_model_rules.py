@@ -146,6 +146,8 @@ ERRORS = [  # the rule, the tensor or key, words of the message, and a model wit
     ("duplicate-token", TOKENS, "tokens 300 and 310 are both 'x' (repeats in all: 2)",
      lambda: with_tokens(model_of(), {300: "x", 310: "x", 315: "x\0y"})),
     ("bad-hyperparameter", PATTERN, "no layer", lambda: model_of("gemma3").set(PATTERN, Kind.U32, 1)),
+    ("bad-hyperparameter", "gemma-embedding.attention.sliding_window_pattern", "every layer",
+     lambda: u32("gemma-embedding", attention__sliding_window_pattern=0)),
     ("bad-hyperparameter", "llama.expert_count", "at most 1024", lambda: u32("llama-experts", expert_count=1025)),
     ("tokenizer-kind", METHOD, "as byte-level BPE", lambda: text(model_of("qwen2"), METHOD, "llama")),
 ]
@@ -153,6 +155,7 @@ EMBEDDING = ["token_embd.weight"]
 NEW_ERRORS = [  # build 9222 does not look for these
     ("bad-hyperparameter", PATTERN, "no layer",
      lambda: array(model_of("gemma3", layers=6), PATTERN, Kind.BOOL, [0] * 6)),
+    ("bad-hyperparameter", "phi2.rope.dimension_count", "is 0", lambda: u32("phi2", rope__dimension_count=0)),
     ("key-type", SCORES, "f64", lambda: array(model_of(), SCORES, Kind.F64, [0] * 320)),
     ("key-type", TYPES, "array of u32", lambda: array(model_of(), TYPES, Kind.U32, model_of().get(TYPES).items)),
     ("key-type", "tokenizer.ggml.suppress_tokens", "i32",

@@ -78,9 +78,10 @@ static void judge_heads(gk_judge *judge)
     if ((traits & GK_ARCH_WHOLE_ROPE) && h->rope_length != first->key_length)
         refuse(judge, "rope.dimension_count", "it is %" PRIu32 ", but a head's length is %" PRIu32, h->rope_length,
                first->key_length);
-    else if (!(traits & GK_ARCH_NO_ROPE) && (h->rope_length > first->key_length || h->rope_length % 2 != 0))
+    else if (!(traits & GK_ARCH_NO_ROPE) &&
+             (h->rope_length == 0 || h->rope_length > first->key_length || h->rope_length % 2 != 0))
         refuse(judge, "rope.dimension_count",
-               "it is %" PRIu32 ", and must be even and at most a head's length, %" PRIu32, h->rope_length,
+               "it is %" PRIu32 ", and must be even, and from 2 to a head's length, %" PRIu32, h->rope_length,
                first->key_length);
     if (!(traits & GK_ARCH_LATENT) && first->key_length != first->value_length)
         refuse(judge, "attention.value_length", "a head's values have length %" PRIu32 ", but its keys %" PRIu32,
@@ -141,11 +142,13 @@ static void judge_sliding(gk_judge *judge)
         return;
     const uint32_t n_sliding = count_sliding_layers(judge);
     char key[GK_ARCH_KEY_BYTES];
-    if (n_sliding == 0 && !(h->arch->traits & GK_ARCH_NO_KV))
+    if (n_sliding == 0)
         refuse(judge, PATTERN, "no layer slides, though the model has a window");
-    else if (n_sliding == 0 || n_sliding == h->n_layers)
+    else if (n_sliding == h->n_layers && (h->arch->traits & GK_ARCH_NO_KV))
+        refuse(judge, PATTERN, "every layer slides, but this architecture needs one with full attention");
+    else if (n_sliding == h->n_layers)
         gk_report(judge->findings, GK_RULE_SLIDING_PATTERN, gk_judge_at_arch_key(judge, PATTERN, key),
-                  "%s layer slides, on which llama.cpp build 9222 aborts", n_sliding ? "every" : "no");
+                  "every layer slides, on which llama.cpp build 9222 aborts");
 }
 
 static void judge_epsilons(gk_judge *judge)

@@ -61,7 +61,7 @@ RULE(MISSING_PRE_TOKENIZER, "missing-pre-tokenizer", WARNING,
 RULE(TOKENIZER_ARRAY, "tokenizer-array", WARNING,
      "The scores or the token types are more than the tokens. llama.cpp ignores the rest.", "Convert the model again.")
 RULE(SLIDING_PATTERN, "sliding-pattern", WARNING,
-     "A model that mixes sliding and full attention has layers of one kind only. Current llama.cpp runs it, but "
+     "A model that mixes sliding and full attention has only sliding layers. Current llama.cpp runs it, but "
      "build 9222 aborts.",
      "Set attention.sliding_window_pattern to a period from 2 to the number of layers, or keep more layers.")
 RULE(UNKNOWN_ARCHITECTURE, "unknown-architecture", NOTE,
