@@ -182,7 +182,9 @@ def test_an_input_changes(trial, every_step):
             assert files_in(trial.inputs) == trial.original | trial.changes
             if result.returncode == 0:
                 assert outputs in (trial.wanted, trial.changed), (step, change)
-                is_reading = trial.reads and trial.reads[0] < step <= trial.reads[-1]
+                is_reading = (
+                    trial.reads and trial.reads[1] < step <= trial.reads[-1]
+                )  # the first may only look at its kind
                 assert not is_reading or "--resume" in trial.args, (step, change)  # whose saves shift the steps
             else:
                 assert (result.returncode, outputs) == (2, trial.old), (step, change, result.stderr)
