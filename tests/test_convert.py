@@ -10,7 +10,7 @@ import gguf
 import numpy as np
 import pytest
 
-from support.checkpoints import CONFIGS, make_checkpoint, store, widen
+from support.checkpoints import CONFIGS, make_checkpoint, store, to_fp8, widen
 from support.outputs import bytes_in, types_in
 from support.tokenizer_files import write_json, write_tokenizer
 
@@ -115,23 +115,6 @@ def test_matrices_of_mixed_precision_each_keep_theirs(convert):
 def test_stacked_experts_give_the_same_file(convert):
     apart = convert(make_checkpoint("qwen2_moe")).read_bytes()
     assert convert(make_checkpoint("qwen2_moe").stack_experts()).read_bytes() == apart
-
-
-def to_fp8(checkpoint, block, scale_type="F32"):
-    """Replaces the layers' matrices, and returns a plain checkpoint of the same values."""
-    random, plain = np.random.default_rng(1), dict(checkpoint.tensors)
-    for name in [name for name in plain if re.search(r"_proj(\.weight)?$", name)]:
-        *stack, rows, columns = plain[name].shape
-        high, wide = block or (rows, columns)
-        codes = random.integers(0, 127, plain[name].shape, np.uint8) | random.integers(0, 2, columns, np.uint8) << 7
-        scales = store(
-            random.uniform(1e-4, 1e-3, (*stack, math.ceil(rows / high), math.ceil(columns / wide))), scale_type
-        )
-        checkpoint.tensors |= {name: codes, f"{name}_scale_inv": scales}
-        plain[name] = widen(codes) * widen(scales).repeat(high, -2).repeat(wide, -1)[..., :rows, :columns]
-    same = type(checkpoint)(dict(checkpoint.config), plain)
-    checkpoint.config["quantization_config"] = {"quant_method": "fp8", "weight_block_size": block}
-    return same
 
 
 @pytest.mark.parametrize(

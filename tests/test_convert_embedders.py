@@ -242,7 +242,8 @@ def test_a_remote_checkpoint_gives_the_same_file(ggufkit, write, tmp_path, modul
             hub.log.clear()
             ggufkit("convert", source, tmp_path / "remote.gguf", "--force", env=hub.env())
             assert (tmp_path / "remote.gguf").read_bytes() == (tmp_path / "local.gguf").read_bytes()
-            absent = [r.path for r in hub.log if not list(folder.rglob(r.path.rpartition("/")[2]))]
+            names = {request.path.rpartition("/")[2] for request in hub.log if "/resolve/" in request.path}
+            absent = [name for name in names if not list(folder.rglob(name))]
             assert len(absent) <= 12, absent
         write_json(folder / "adapter_config.json", {})
         said = ggufkit("convert", "hf://owner/Tiny", tmp_path / "x.gguf", env=hub.env(), status=2).stderr

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -189,6 +190,23 @@ def make_checkpoint(kind: str = "llama", dtype: str = "BF16", **changes: Any) ->
     config, random = config_of(kind, **changes), np.random.default_rng(0)
     shapes = shapes_of(config)
     return Checkpoint(config, {n: store(random.standard_normal(s, np.float32) / 8, dtype) for n, s in shapes})
+
+
+def to_fp8(checkpoint: Checkpoint, block: list[int] | None, scale_type: str = "F32") -> Checkpoint:
+    """Replaces the layers' matrices, and returns a plain checkpoint of the same values."""
+    random, plain = np.random.default_rng(1), dict(checkpoint.tensors)
+    for name in [name for name in plain if re.search(r"_proj(\.weight)?$", name)]:
+        *stack, rows, columns = plain[name].shape
+        high, wide = block or (rows, columns)
+        codes = random.integers(0, 127, plain[name].shape, np.uint8) | random.integers(0, 2, columns, np.uint8) << 7
+        scales = store(
+            random.uniform(1e-4, 1e-3, (*stack, math.ceil(rows / high), math.ceil(columns / wide))), scale_type
+        )
+        checkpoint.tensors |= {name: codes, f"{name}_scale_inv": scales}
+        plain[name] = widen(codes) * widen(scales).repeat(high, -2).repeat(wide, -1)[..., :rows, :columns]
+    same = Checkpoint(dict(checkpoint.config), plain)
+    checkpoint.config["quantization_config"] = {"quant_method": "fp8", "weight_block_size": block}
+    return same
 
 
 def write_large(folder: Path, config: dict[str, Any], shapes: Shapes, dtype: str, sparse: bool = False) -> Path:
