@@ -75,27 +75,46 @@ LANE_FN grid grid_of(codebook book)
                   .sizes = book.shift_span ? &iq1_sizes : book.levels};
 }
 
-/* Replaces a fit that saves `to_beat`, in blocks whose weights have the codebook's magnitudes. They need not form its
- * points, so the points are searched for. The margin covers the rounding of the two sums. */
-LANE_FN void prefer_exact_scales(lane_block *b, const codebook_work *w, codebook book, vf to_beat)
+/* Sets b->on_grid for the blocks that the type holds as they are, and returns their d and `scales`. Weights with the
+ * codebook's magnitudes need not form its points, so the points are searched for, with every weight costing alike. */
+LANE_FN vf find_exact_scales(lane_block *b, codebook_work *w, codebook book, vf *scales)
 {
     const grid g = grid_of(book);
+    for (int group = 0; group < g.n_groups; group++) {
+        b->extent[group] = group_extent(b, g, group);
+        scales[group] = lane_zero();
+    }
     exact_fit fits[MAX_BLOCK_GROUPS];
-    const vmask found = fit_groups_exactly(b, g, may_be_on_grid(b, g), fits);
-    if (!lane_any(found))
-        return;
+    b->on_grid = fit_groups_exactly(b, g, may_be_on_grid(b, g), fits);
+    if (!lane_any(b->on_grid))
+        return lane_zero();
+
+    vf energy = lane_zero();
+    for (int i = 0; i < MAX_BLOCK_WEIGHTS; i++) {
+        b->cost[i] = lane_splat(1.0f);
+        energy = lane_fma(b->x[i], b->x[i], energy);
+    }
     const vf d = shared_d(g, fits);
-    vf scales[MAX_BLOCK_GROUPS];
     vf saving = lane_zero();
     for (int group = 0; group < g.n_groups; group++) {
         scales[group] = scale_near(g, fits[group].step * lane_inverse(d));
         const vf step = d * book.levels->unit * scales[group];
+        prepare_group(b, w, book, group);
         saving += saving_of(try_step(b, w, book, group, step), step);
     }
-    const vmask better = lane_less(to_beat, lane_select(found, 1.00001f * saving, lane_zero()));
-    b->d = lane_select(better, d, b->d);
-    for (int group = 0; group < g.n_groups; group++)
-        b->scale[group] = lane_select(better, scales[group], b->scale[group]);
+    const vf rounding = energy * (STORAGE_RELATIVE * STORAGE_RELATIVE * 2);
+    b->on_grid = lane_less(energy - rounding, lane_select(b->on_grid, saving, lane_splat(-NO_FIT)));
+    return d;
+}
+
+/* Blocks that are on the grid do without importance, or the search for a point would overlook the least important. */
+LANE_FN void set_codebook_costs(lane_block *b, codebook_search search)
+{
+    set_costs(b, MAX_BLOCK_WEIGHTS, search.weighted, search.plain);
+    if (!lane_any(b->on_grid))
+        return;
+    for (int i = 0; i < MAX_BLOCK_WEIGHTS; i++)
+        b->cost[i] = lane_select(b->on_grid, lane_splat(1.0f), b->cost[i]);
 }
 
 LANE_FN void fit_codebook(lane_block *b, codebook_work *w, codebook book, codebook_search search)
@@ -104,12 +123,13 @@ LANE_FN void fit_codebook(lane_block *b, codebook_work *w, codebook book, codebo
     const int wanted = candidate_count(b, search.count);
     const int count = wanted < MAX_CODEBOOK_CANDIDATES ? wanted : MAX_CODEBOOK_CANDIDATES;
     const int unswept = book.shift_span ? 0 : 1; /* IQ1's sweep reaches its highest level anyway */
-    set_costs(b, MAX_BLOCK_WEIGHTS, search.weighted, search.plain);
+    vf exact_scales[MAX_BLOCK_GROUPS];
+    const vf exact_d = find_exact_scales(b, w, book, exact_scales);
+    set_codebook_costs(b, search);
 
     tried_step tried[MAX_BLOCK_GROUPS][MAX_CODEBOOK_CANDIDATES];
     vf largest = lane_zero();
     for (int group = 0; group < n_groups; group++) {
-        b->extent[group] = group_extent(b, grid_of(book), group);
         const vf typical = prepare_group(b, w, book, group);
         choice best = {lane_zero(), lane_zero()};
         for (int k = 0; k < count; k++) {
@@ -134,12 +154,12 @@ LANE_FN void fit_codebook(lane_block *b, codebook_work *w, codebook book, codebo
             saving += best_scale(book, tried[group], count, d * book.levels->unit).saving;
         best = keep_better(best, d, saving);
     }
-    b->d = best.value;
-    for (int group = 0; group < n_groups; group++)
-        b->scale[group] = best_scale(book, tried[group], count, b->d * book.levels->unit).value;
-    prefer_exact_scales(b, w, book, best.saving);
-    for (int group = 0; group < n_groups; group++)
+    b->d = lane_select(b->on_grid, exact_d, best.value);
+    for (int group = 0; group < n_groups; group++) {
+        const vf scale = best_scale(book, tried[group], count, b->d * book.levels->unit).value;
+        b->scale[group] = lane_select(b->on_grid, exact_scales[group], scale);
         b->step[group] = b->d * book.levels->unit * b->scale[group];
+    }
 }
 
 /* Rounds a span of IQ1 under both shifts, and keeps the better. */

@@ -331,7 +331,7 @@ static void blocks_of_one_magnitude_come_back_exactly(void **state)
         for (int round = 0; round < GRID_ROUNDS && finds_grids(types[t]); round++) {
             for (size_t first = 0; first < COUNT; first += n)
                 fill_with_one_magnitude(&seed, types[t], weights + first);
-            fill_importance(&seed, importance, COLUMNS);
+            fill_awkward_importance(&seed, importance, COLUMNS);
             expect_missed(types[t], round, 0, 0);
         }
     }
@@ -365,6 +365,7 @@ static void decoded_weights_come_back_to_within_their_storage(void **state)
         fill_importance(&seed, importance, COLUMNS);
         round_trip(types[t], importance);
         memcpy(weights, decoded, sizeof weights);
+        fill_awkward_importance(&seed, importance, COLUMNS);
         for (int round = 0; round < GRID_ROUNDS; round++)
             expect_missed(types[t], round, 2 * rounding_in(round), gk_type_block_weights(types[t]) == 256);
     }
