@@ -109,6 +109,21 @@ gk_status gk_remove_file(const char *path, gk_error *err)
     return unlink(path) == 0 || errno == ENOENT ? GK_OK : gk_fail_system(err, errno, "%s: cannot remove", path);
 }
 
+bool gk_has_lost_name(int fd, const char *path)
+{
+    struct stat named;
+    struct stat open;
+    if (lstat(path, &named) != 0)
+        return errno == ENOENT;
+    return fstat(fd, &open) == 0 && !gk_is_same_file(&named, &open);
+}
+
+void gk_remove_open_file(int fd, const char *path)
+{
+    if (!gk_has_lost_name(fd, path))
+        unlink(path);
+}
+
 bool gk_is_no_answer(int code)
 {
     return code == EIO || code == ENOMEM || code == EMFILE || code == ENFILE;

@@ -52,6 +52,13 @@ int gk_move_file(const char *from, const char *to, bool replace);
 /* Removes a name, which need not exist. */
 gk_status gk_remove_file(const char *path, gk_error *err);
 
+/* Whether `path` is known to lead to no file, or to another than the open one. Someone may remove the working file of a
+ * run that looks dead, and a second run may then give its own that name. */
+bool gk_has_lost_name(int fd, const char *path);
+
+/* Removes the name of an open file, unless it has lost that name. */
+void gk_remove_open_file(int fd, const char *path);
+
 /* Whether an errno says that the system could not answer, and so nothing about the file. */
 bool gk_is_no_answer(int code);
 

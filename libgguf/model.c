@@ -3,6 +3,7 @@
 
 #include "libgguf/container.h"
 #include "libgguf/error.h"
+#include "libgguf/keys.h"
 #include "libgguf/roles.h"
 #include "libgguf/validate.h"
 
@@ -151,13 +152,21 @@ static bool describe_tensor(const void *context, size_t index, gk_file_tensor *o
     if (!tensor || !gk_type_name(tensor->type))
         return false;
     const bool is_integer = tensor->type >= GK_TYPE_I8 && tensor->type <= GK_TYPE_I64;
+    /* An importance matrix has zeros wherever the text never reached an input. */
+    const bool has_weights =
+        !is_integer && tensor->n_weights > 0 &&
+        (gk_is_weight(tensor->name) || (tensor->n_weights > tensor->shape[0] && !strstr(tensor->name, "bias") &&
+                                        !gk_value_is(gk_model_find_value(model, "general.type"), "imatrix")));
+    /* The rows of a convolution are a few weights long, so each output channel stands for one. */
+    const bool is_convolution = tensor->shape[3] > 1 && tensor->shape[0] < 32;
+    const uint64_t n_rows = tensor->n_weights ? tensor->n_weights / tensor->shape[0] : 0;
     *out = (gk_file_tensor){.file = &model->shards[tensor->shard].source,
                             .name = tensor->name,
                             .offset = tensor->offset,
                             .n_bytes = tensor->n_bytes,
-                            .n_rows = tensor->n_weights ? tensor->n_weights / tensor->shape[0] : 0,
-                            .matrix_rows = tensor->shape[1],
-                            .has_weights = !is_integer && gk_is_weight(tensor->name)};
+                            .n_rows = is_convolution ? tensor->shape[3] : n_rows,
+                            .matrix_rows = tensor->shape[is_convolution ? 3 : 1],
+                            .has_weights = has_weights};
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include "libgguf/checked.h"
 #include "libgguf/container.h"
 #include "libgguf/error.h"
+#include "libgguf/files.h"
 #include "libgguf/keys.h"
 #include "libgguf/sources/gzip.h"
 #include "libgguf/validate.h"
@@ -13,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     MAX_OPEN_SHARDS = 16, /* later ones are opened for each read, so that no model meets the descriptor limit */
@@ -166,7 +168,11 @@ static gk_status add_shard(opener *o, size_t shard)
     if (!file->source.path) {
         const gk_status status = gk_source_open(&file->source, o->name, o->audit->transport, &o->error);
         if (file->source.is_missing) {
-            gk_fail(&o->error, GK_ERR_FORMAT, "the file is missing");
+            char *staged = gk_path_with(o->name, GK_STAGED_SUFFIX);
+            const bool is_staged = staged && access(staged, F_OK) == 0;
+            free(staged);
+            gk_fail(&o->error, GK_ERR_FORMAT, "the file is missing%s",
+                    is_staged ? ", since a run was stopped while it named its shards; repeat that command" : "");
             return on_fault(o, GK_RULE_SHARD_MISSING);
         }
         GK_TRY(status);

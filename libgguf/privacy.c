@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define WORD_BREAKS " \t\r\n\"'`()[],="
+
 enum {
     LONGEST_PATH = 8192 /* anything longer is taken for prose */
 };
@@ -46,6 +48,8 @@ gk_string gk_last_part(gk_string path)
 
 static bool looks_like_path(const char *text)
 {
+    if (text[0] == '/' && strcspn(text + 1, " ") < strcspn(text + 1, "/")) /* as in "/think turns it on/off" */
+        return false;
     for (size_t i = 0; i < GK_COUNT_OF(path_shapes); i++) {
         if (fnmatch(path_shapes[i], text, FNM_NOESCAPE) == 0)
             return !strchr(text, '\n');
@@ -84,6 +88,26 @@ static void put_url(gk_buffer *buffer, const char *url)
     free(shown);
 }
 
+/* Within a sentence, only a path below a home folder is sure to be one. It ends with its word. */
+static void put_prose(gk_buffer *buffer, gk_string text)
+{
+    static const char *const homes[] = {"/home/", "/Users/", "/root/", "~/", "C:\\Users\\"};
+    gk_buffer kept = {0};
+    for (size_t at = 0, n; at < text.length; at += n) {
+        for (n = 0; at + n < text.length && !strchr(WORD_BREAKS, text.data[at + n]);)
+            n++;
+        gk_string word = {text.data + at, n += n == 0};
+        for (size_t i = 0; i < GK_COUNT_OF(homes); i++) {
+            if (word.length > strlen(homes[i]) && memcmp(word.data, homes[i], strlen(homes[i])) == 0)
+                word = gk_last_part(word);
+        }
+        gk_put_bytes(&kept, word.data, word.length);
+    }
+    gk_put_string(buffer, (const char *)kept.bytes, kept.size);
+    buffer->status = kept.status == GK_OK ? buffer->status : kept.status;
+    free(kept.bytes);
+}
+
 static void put_public(gk_buffer *buffer, const char *key, gk_string value, bool is_path)
 {
     char text[LONGEST_PATH];
@@ -96,7 +120,7 @@ static void put_public(gk_buffer *buffer, const char *key, gk_string value, bool
     } else if (gk_name_is_url(text) && !strpbrk(text, " \n") && strpbrk(text, "@?")) {
         put_url(buffer, text);
     } else {
-        gk_put_string(buffer, value.data, value.length);
+        put_prose(buffer, value);
     }
 }
 

@@ -5,6 +5,9 @@
 
 #include "libgguf/header.h"
 
+/* A new shard has this after its name until all of its set are whole. */
+#define GK_STAGED_SUFFIX ".ggufkit-new"
+
 typedef struct gk_split {
     uint64_t number;    /* from 0, although names count from 1 */
     uint64_t count;     /* 1 for a model in one file */

@@ -221,6 +221,11 @@ const char *gk_sink_path(const gk_sink *sink)
     return sink->path;
 }
 
+int gk_sink_descriptor(const gk_sink *sink)
+{
+    return sink->fd;
+}
+
 /* ---- Writing ---- */
 
 /* Left alone, the system would keep the data in memory until the last sync, and the disk would sit idle
@@ -308,6 +313,15 @@ static int claim_and_replace(gk_sink *sink)
     return code;
 }
 
+/* A file with a temporary name gets its next name through that one. */
+static gk_status check_temp_name(const gk_sink *sink, gk_error *err)
+{
+    if (!sink->has_temp_name || !gk_has_lost_name(sink->fd, sink->temp_path))
+        return GK_OK;
+    return gk_fail(err, GK_ERR_ARGUMENT, "%s: its working file, %s, was removed or replaced during the run", sink->path,
+                   sink->temp_path);
+}
+
 gk_status gk_sink_seal(gk_sink *sink, const void *magic, size_t n_bytes, gk_error *err)
 {
     inherit_mode(sink); /* again, for a file that was reopened, or an old one that has changed */
@@ -326,6 +340,7 @@ void gk_sink_take_mode(gk_sink *sink)
 
 gk_status gk_sink_link(gk_sink *sink, const char *path, gk_error *err)
 {
+    GK_TRY(check_temp_name(sink, err));
     int code = link_as(sink, path);
     if (code && code != EEXIST && sink->has_temp_name) { /* no hard links here */
         code = rename(sink->temp_path, path) == 0 ? 0 : errno;
@@ -336,6 +351,7 @@ gk_status gk_sink_link(gk_sink *sink, const char *path, gk_error *err)
 
 gk_status gk_sink_name(gk_sink *sink, gk_error *err)
 {
+    GK_TRY(check_temp_name(sink, err));
     int code = link_as(sink, sink->path); /* unlike rename(), this never replaces a file */
     if (code && sink->force)
         code = replace(sink);
@@ -384,6 +400,7 @@ gk_status gk_sink_name_instead_of(gk_sink *sink, const struct stat *old, gk_erro
 {
     int code = sink->has_temp_name ? 0 : take_temp_name(sink);
     if (code == 0) {
+        GK_TRY(check_temp_name(sink, err));
         GK_TRY(require_file(sink, sink->path, old, false, err));
         code = exchange_names(sink);
     }
@@ -395,6 +412,8 @@ gk_status gk_sink_name_instead_of(gk_sink *sink, const struct stat *old, gk_erro
                                   sink->path, sink->temp_path);
         }
         GK_TRY(status);
+        unlink(sink->temp_path); /* the old file */
+        sink->has_temp_name = false;
     } else if (code == EINVAL || code == ENOSYS) {
         code = replace(sink);
     }
@@ -409,7 +428,7 @@ void gk_sink_close(gk_sink *sink)
     if (!sink)
         return;
     if (sink->has_temp_name) /* while we still hold its lock */
-        unlink(sink->temp_path);
+        gk_remove_open_file(sink->fd, sink->temp_path);
     if (sink->fd >= 0)
         close(sink->fd);
     free(sink->path);

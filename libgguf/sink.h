@@ -16,6 +16,7 @@ gk_status gk_sink_check(const char *path, const gk_output_options *options, gk_e
 gk_status gk_sink_open(const char *path, uint64_t size, const gk_output_options *options, gk_sink **out, gk_error *err);
 
 const char *gk_sink_path(const gk_sink *sink);
+int gk_sink_descriptor(const gk_sink *sink);
 
 /* Any number of threads may call this at once. */
 gk_status gk_sink_write(gk_sink *sink, uint64_t offset, const void *data, size_t n_bytes, gk_error *err);

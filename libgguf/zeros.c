@@ -10,7 +10,9 @@ enum {
     PROBE_STRIDE = LEAST_HOLE_BYTES / 2, /* so that every hole holds a probe */
     WINDOW_BYTES = 64,                   /* more zeros together than chance gives even a pruned model */
     PADDING_SHARE = 16,                  /* padding takes less than a sixteenth of a matrix */
-    MOST_TENSORS = 16,                   /* that one run is followed through */
+    LONG_BLOCK_ROWS = 32,                /* more unused neurons together than chance gives */
+    LONG_BLOCK_BYTES = 65536,
+    MOST_TENSORS = 16, /* that one run is followed through */
     PIECE_BYTES = 16384,
 };
 
@@ -105,10 +107,35 @@ static gk_status weigh_end(const gk_tensor_read *read, const point *at, bool is_
 
 /* ---- A run ---- */
 
+static uint64_t matrix_bytes_of(const gk_file_tensor *tensor)
+{
+    return row_bytes_of(tensor) * tensor->matrix_rows;
+}
+
 static bool blanks_much(const gk_file_tensor *tensor, uint64_t n_zeros)
 {
     return tensor->has_weights && tensor->n_rows > 1 && n_zeros >= row_bytes_of(tensor) &&
-           n_zeros > row_bytes_of(tensor) * tensor->matrix_rows / PADDING_SHARE;
+           n_zeros > matrix_bytes_of(tensor) / PADDING_SHARE;
+}
+
+/* A checkpoint keeps the three matrices of an expert side by side, and an expert that was never trained has them all
+ * zero. So those do not count towards the two that make a hole. */
+static bool counts_as_blanked(const gk_file_tensor *tensor, uint64_t n_zeros)
+{
+    return blanks_much(tensor, n_zeros) && !(n_zeros == tensor->n_bytes && strstr(tensor->name, ".experts."));
+}
+
+/* Such a matrix has rows of zeros wherever tokens are reserved. */
+static bool has_rows_for_tokens(const gk_file_tensor *tensor)
+{
+    return strstr(tensor->name, "emb") || strstr(tensor->name, "wte.") || strstr(tensor->name, "lm_head.") ||
+           strcmp(tensor->name, "output.weight") == 0;
+}
+
+/* A weight beside a hole may have a zero byte of its own. */
+static bool is_at_page_boundary(uint64_t offset)
+{
+    return (offset + sizeof(uint64_t)) % LEAST_HOLE_BYTES < 2 * sizeof(uint64_t);
 }
 
 /* Moves to the start of the tensor that follows in the same file, if there is one. */
@@ -128,15 +155,20 @@ static gk_status judge_run(const gk_tensor_read *read, point start, gk_zeros *ze
     point end = start;
     GK_TRY(skip_zeros(read, &end, err));
     const uint64_t n_own = end.offset - start.offset;
-    const bool is_padding =
-        end.offset == end.tensor.n_bytes && n_own < row_bytes_of(&start.tensor) * start.tensor.matrix_rows;
-    size_t n_blanked = blanks_much(&start.tensor, n_own);
-    zeros->has_zero_rows |= n_blanked && !is_padding && n_own >= LEAST_HOLE_BYTES;
+    const bool reaches_end = end.offset == end.tensor.n_bytes;
+    const uint64_t matrix_bytes = matrix_bytes_of(&start.tensor);
+    const bool is_whole_matrices = n_own >= matrix_bytes && n_own % matrix_bytes < WINDOW_BYTES;
+    const bool is_much = blanks_much(&start.tensor, n_own) && n_own >= LEAST_HOLE_BYTES;
+    const bool is_long_block = !reaches_end && !has_rows_for_tokens(&start.tensor) && n_own >= LONG_BLOCK_BYTES &&
+                               n_own / row_bytes_of(&start.tensor) >= LONG_BLOCK_ROWS;
+    const bool ends_file = reaches_end && !enter_next(read, &(point){end.tensor, end.index, 0}); /* see tail.h */
+    zeros->has_zero_rows |= is_long_block || (is_much && (is_whole_matrices || !ends_file));
 
+    size_t n_blanked = counts_as_blanked(&start.tensor, n_own);
     while (n_blanked < 2 && end.offset == end.tensor.n_bytes && end.index - start.index < MOST_TENSORS &&
            enter_next(read, &end)) {
         GK_TRY(skip_zeros(read, &end, err));
-        n_blanked += blanks_much(&end.tensor, end.offset);
+        n_blanked += counts_as_blanked(&end.tensor, end.offset);
     }
     const uint64_t offset = start.tensor.offset + start.offset;
     const uint64_t n_bytes = end.tensor.offset + end.offset - offset;
@@ -145,7 +177,10 @@ static gk_status judge_run(const gk_tensor_read *read, point start, gk_zeros *ze
     evidence found = {0};
     GK_TRY(weigh_end(read, &start, true, n_bytes, &found, err));
     GK_TRY(weigh_end(read, &end, false, n_bytes, &found, err));
-    if (n_blanked >= 2 || (found.for_hole && !found.against_hole)) {
+    const bool follows_pages = (is_much || is_long_block) && !is_whole_matrices &&
+                               !has_rows_for_tokens(&start.tensor) && is_at_page_boundary(offset) &&
+                               is_at_page_boundary(offset + n_bytes);
+    if (n_blanked >= 2 || follows_pages || (found.for_hole && !found.against_hole)) {
         zeros->hole.path = start.tensor.file->path;
         zeros->hole.tensor = start.tensor.name;
         zeros->hole.offset = offset;

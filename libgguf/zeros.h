@@ -2,7 +2,8 @@
  *
  * Models have zero biases, whole rows or columns of zeros as padding, pruned blocks, and now and then a matrix of
  * zeros. A download knows nothing of rows. So a run of at least 4 KiB of zeros is a hole if it starts or ends inside a
- * row, where the rows beside it have weights, or if it blanks much of two matrices. */
+ * row, where the rows beside it have weights; if it blanks much of two matrices; or if it blanks many rows of one, and
+ * both its ends lie on boundaries of the file's pages. */
 #ifndef GK_LIBGGUF_ZEROS_H
 #define GK_LIBGGUF_ZEROS_H
 

@@ -138,7 +138,7 @@ void gk_journal_remove(gk_journal *journal)
 {
     if (journal->fd < 0)
         return;
-    unlink(journal->path);
+    gk_remove_open_file(journal->fd, journal->path);
     close(journal->fd);
     journal->fd = -1;
 }

@@ -7,7 +7,8 @@
  *      is whole throughout, and since a model is opened by its first shard, no mixture passes for a model.
  *   3. Earlier sets with another count are removed, and so is the lock.
  *
- * So after a kill, the first shard's temporary name tells the next run whether to finish step 2 or to undo step 1. */
+ * After a kill, the next run finishes step 2 if the new set is whole, and otherwise removes what is staged. The lock
+ * file lists the new shards, so that one that has taken its name can be told from an old one. */
 #ifndef GK_QUANT_PUBLISH_H
 #define GK_QUANT_PUBLISH_H
 
@@ -17,7 +18,7 @@
 gk_status gk_publish(gk_plan *plan, gk_drafts *drafts, gk_error *err);
 
 /* Puts in order what a run left that was stopped while it named a set with one of the plan's prefixes. */
-gk_status gk_publish_recover(const gk_plan *plan, gk_error *err);
+gk_status gk_publish_recover(gk_plan *plan, gk_error *err);
 
 /* Whether there may be such a thing. Until it is put in order, which names exist means nothing. */
 bool gk_publish_was_interrupted(const gk_plan *plan);

@@ -205,11 +205,15 @@ def test_rope_scaling_and_windows_become_keys(metadata):
     assert [keys[f"gemma3.{name}"] for name in names] == [1e6, 1e4, 8, 2]
 
 
-def test_a_window_that_llama_cpp_lacks_is_reported(ggufkit, tmp_path):
+def test_a_window_that_llama_cpp_lacks_limits_the_context(ggufkit, tmp_path):
     for kind, warns in ("mistral", True), ("qwen2", False), ("gemma3_text", True):
         folder = make_checkpoint(kind, sliding_window=64, sliding_window_pattern=6).write(tmp_path / kind)
         assert ("past 64 tokens" in ggufkit("convert", folder, tmp_path / f"{kind}.gguf").stderr) == warns
         ggufkit("check", "--strict", tmp_path / f"{kind}.gguf")
+        fields = gguf.GGUFReader(tmp_path / f"{kind}.gguf").fields
+        assert [f.contents() for name, f in fields.items() if name.endswith(".context_length")] == [
+            64 if warns else 256
+        ]
 
 
 def test_tied_outputs_follow_what_llama_cpp_loads(convert):

@@ -147,3 +147,10 @@ def test_a_long_list_of_keys_keeps_its_remedy(refused, write):
 
 def test_only_a_key_that_is_there_can_be_left_out(refused, write):
     refused(write(novel=2), "never reads 'novle'", options=["--set-config=novle=null"])
+
+
+def test_lists_and_arguments_that_change_nothing(ggufkit, tmp_path):
+    idle = {"no_rope_layers": [1, 1], "config_args": {"trust_remote_code": True}}
+    assert ggufkit("convert", make_checkpoint(**idle).write(tmp_path / "a"), tmp_path / "a.gguf").stderr == ""
+    folder = make_checkpoint(no_rope_layers=[1, 0]).write(tmp_path / "b")
+    assert "no_rope_layers" in ggufkit("convert", folder, tmp_path / "b.gguf", status=2).stderr

@@ -65,7 +65,7 @@ def test_what_a_power_cut_could_find(interrupter, model):
     assert [call for call, inode in steps if inode == old] == ["unlink"]
     calls = [call for call, inode in steps if inode == model.stat().st_ino and call != "chmod"]
     assert calls[-4:] == ["sync", "write", "sync", "rename"]
-    assert steps[-2] == ("sync", model.parent.stat().st_ino)
+    assert steps[-1] == ("sync", model.parent.stat().st_ino)
 
 
 def test_changes_in_two_sectors_are_no_patch(ggufkit, model):

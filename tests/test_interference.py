@@ -225,6 +225,28 @@ def test_the_run_is_killed(trial, every_step):
         assert trial.case.first or [name for name in left if ".ggufkit-" in name.name] == [], step
 
 
+@depth
+@pytest.mark.parametrize("case", ["quantize-resume", "split"])
+def test_someone_removes_a_working_file(interrupter, tmp_path, versions, case, every_step):
+    """They take the run for dead, and a second run then gives its own file that name."""
+    trial = Trial(interrupter, tmp_path, versions, CASES[case])
+
+    def replace_one():
+        for path in sorted(trial.outputs.glob("*.ggufkit-partial")):
+            rename_over(path, b"another run's")
+        for path in sorted(trial.outputs.glob("*.ggufkit-new"))[-1:]:
+            path.unlink()
+
+    for step in choose(trial.steps, every_step):
+        result = trial.disturbed(step, replace_one)
+        outputs = published(files_in(trial.outputs))
+        is_in_the_last_call = trial.steps[step - 1][0] in ("link", "rename") and case == "quantize-resume"
+        if result.returncode == 0:
+            assert outputs == trial.wanted or is_in_the_last_call, step
+        else:
+            assert outputs == trial.old or min(trial.old) not in outputs, step
+
+
 # ---- Sets of shards ----
 
 
@@ -244,11 +266,21 @@ def test_even_a_run_that_is_refused_puts_a_set_in_order(split, action):
     assert (seen == sorted(seen), set(seen)) == (True, {0, 1})
 
 
+def test_a_set_that_has_lost_a_new_shard_is_not_finished(split):
+    calls = [call for call, _ in split.steps if call != "read"]
+    split.reset()
+    split.interrupter.at(calls.index("unlink") + 1, "kill", *split.args)
+    sorted(split.outputs.glob("*.ggufkit-new"))[1].unlink()
+    split.ggufkit(*split.args[:-1], status=2)
+    assert files_in(split.outputs) == split.old
+
+
 def test_putting_a_set_in_order_replaces_no_newer_file(split):
     calls = [call for call, _ in split.steps if call != "read"]
     split.reset()
     split.interrupter.at(calls.index("rename") + 1, "kill", *split.args)
     newer = split.outputs / max(split.old)
+    assert "repeat that command" in split.ggufkit("inspect", newer, status=2).stderr
     while newer.stat().st_ctime_ns <= max(path.stat().st_ctime_ns for path in split.outputs.glob("*-new")):
         rename_over(newer, b"newer")
     assert "newer than" in split.ggufkit(*split.args[:-1], status=2).stderr

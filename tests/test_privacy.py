@@ -101,6 +101,7 @@ CARRIED = {
     "general.license": (f"~/{SECRET}/LICENSE", "LICENSE"),
     "general.source.url": (f"https://me:{SECRET}@example.org/tiny?token={SECRET}", "https://example.org/tiny"),
     "general.base_model.0.repo_url": (f"file:///{SECRET}/base", "base"),
+    "training.notes": (f"Tuned from (/home/{SECRET}/base), on 1/2 of it", "Tuned from (base), on 1/2 of it"),
     "training.data": (rf"\\server\{SECRET}\data.json", "data.json"),
 }
 NO_PATHS = {
@@ -108,6 +109,7 @@ NO_PATHS = {
     "general.url": "https://example.org/owner/tiny#card",
     "general.description": "/* A story of 1/2 a model */",
     "general.finetune": "/think",
+    "general.usage": "/think turns reasoning on/off",
     "llama.label": "/Arts/Film",
     "tokenizer.ggml.note": "/a/b",
 }

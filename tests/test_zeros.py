@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from support.checkpoints import make_checkpoint
-from support.container import write_shards
+from support.container import Gguf, Kind, Tensor, write_shards
 from support.measuring import random_text
 from support.models import Llama, make_model
 from support.outputs import refuses
@@ -142,3 +142,34 @@ def test_a_lone_matrix_of_zeros_in_a_checkpoint_is_named(ggufkit, tmp_path):
     checkpoint.tensors["model.layers.0.mlp.up_proj.weight"][:] = 0
     result = ggufkit("convert", checkpoint.write(tmp_path / "checkpoint"), tmp_path / "out.gguf")
     assert f"'{UP}': all its weights are zero" in result.stderr
+
+
+@pytest.mark.parametrize("pages", [32, 380])
+def test_whole_rows_that_follow_the_pages_of_the_file(ggufkit, tmp_path, pages):
+    path = make_model(MODEL).set("general.alignment", Kind.U32, PAGE).write(tmp_path / "model.gguf")
+    blank(path, offset_of(path, UP) + 4 * PAGE, pages * PAGE)  # 384 pages are the whole matrix
+    refuses(ggufkit, tmp_path, [path, tmp_path / "out.gguf", "Q8_0"], UP, "hole of zeros")
+
+
+@pytest.mark.parametrize(("name", "shape"), [("blocks.0.in_proj", (256, 512)), ("conv.weight", (64, 256, 3, 3))])
+def test_a_hole_in_a_file_for_another_runtime(ggufkit, tmp_path, name, shape):
+    weights = np.random.default_rng(0).standard_normal(shape)
+    path = Gguf(tensors=[Tensor.of(name, weights)]).write(tmp_path / "model.gguf")
+    assert "zero-hole" in rules_of(ggufkit, blank(path, 10 * PAGE, 4 * PAGE), 1)
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_copy_warns_of_a_hole(ggufkit, tmp_path, model, is_packed):
+    blank(model, offset_of(model, UP) + 300, PAGE)
+    source = tmp_path / "model.gguf.gz" if is_packed else model
+    source.write_bytes(gzip.compress(model.read_bytes(), 1) if is_packed else model.read_bytes())
+    for command, *options in ["edit"], ["merge"], ["split", "--max-tensors", 9]:
+        assert f"'{UP}': the file has a hole" in ggufkit(command, source, tmp_path / command, *options).stderr
+
+
+def test_an_expert_that_was_never_trained_is_no_hole(ggufkit, tmp_path):
+    checkpoint = make_checkpoint("qwen3_moe")
+    for part in "gate", "up", "down":
+        checkpoint.tensors[f"model.layers.0.mlp.experts.3.{part}_proj.weight"][:] = 0
+    result = ggufkit("convert", checkpoint.write(tmp_path / "checkpoint"), tmp_path / "out.gguf")
+    assert "ffn_up_exps.weight': many of its rows" in result.stderr

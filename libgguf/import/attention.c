@@ -35,13 +35,18 @@ static gk_status find_period(const gk_checkpoint *c, uint32_t *period, gk_error 
     return gk_config_refuse("layer_types", layer_types, ", but llama.cpp needs full attention in every Nth layer", err);
 }
 
-/* For a window that the output will not have. */
-static void warn_of_window(const gk_checkpoint *c, const char *cause)
+/* For a window that the output will not have. Within the window, full attention computes the same. */
+static gk_status limit_context(gk_checkpoint *c, const char *cause, gk_error *err)
 {
     const double window = json_number_value(gk_config_get(&c->config, "sliding_window"));
-    if (window > 0 && window < c->hparams.context)
-        gk_import_warn(c, "llama.cpp's %s %s, so past %.0f tokens it differs from the checkpoint",
-                       c->family->architecture, cause, window);
+    if (!(window >= 1 && window < c->hparams.context))
+        return GK_OK;
+    c->hparams.context = (uint32_t)window;
+    gk_import_warn(c,
+                   "llama.cpp's %s %s, and past %.0f tokens would differ from the checkpoint, so that is the context "
+                   "length; --set-config sliding_window=null keeps the longer one",
+                   c->family->architecture, cause, window);
+    return gk_import_set_count(c, "context_length", c->hparams.context, err);
 }
 
 static gk_status set_window(gk_checkpoint *c, gk_error *err)
@@ -52,7 +57,7 @@ static gk_status set_window(gk_checkpoint *c, gk_error *err)
     GK_TRY(find_period(c, &period, err));
     c->all_layers_slide = period > c->hparams.n_layers;
     if (c->all_layers_slide)
-        warn_of_window(c, "cannot have a sliding window in every layer");
+        GK_TRY(limit_context(c, "cannot have a sliding window in every layer", err));
     if (period == 1 || c->all_layers_slide) /* where llama.cpp insists on a window, let it be the whole context */
         return usual.window ? gk_import_set_count(c, WINDOW, c->hparams.context, err) : GK_OK;
     GK_TRY(gk_config_count(&c->config, "sliding_window", GK_REQUIRED_NUMBER, &window, err));
@@ -94,7 +99,7 @@ static gk_status set_causality(gk_checkpoint *c, gk_error *err)
 }
 
 /* For an architecture in which llama.cpp gives every layer full attention. */
-static gk_status check_full_attention(const gk_checkpoint *c, gk_error *err)
+static gk_status check_full_attention(gk_checkpoint *c, gk_error *err)
 {
     const json_t *layer_types = gk_config_get(&c->config, "layer_types");
     for (size_t i = 0; i < json_array_size(layer_types); i++) {
@@ -105,7 +110,7 @@ static gk_status check_full_attention(const gk_checkpoint *c, gk_error *err)
     }
     const bool opts_in = json_is_true(gk_config_get(&c->config, "use_sliding_window"));
     if (opts_in || !(c->family->traits & GK_FAMILY_OPT_IN_WINDOW))
-        warn_of_window(c, "has no sliding window");
+        return limit_context(c, "has no sliding window", err);
     return GK_OK;
 }
 

@@ -72,7 +72,9 @@ static gk_status check_yarn_ramp(const rope *r, gk_error *err)
             return gk_config_refuse(fixed[i].key, value, ", but llama.cpp's YaRN has 32 and 1 for its betas", err);
     }
     const json_t *truncate = gk_config_get(r->parameters, "truncate");
-    return json_is_false(truncate) ? gk_config_refuse("truncate", truncate, ", but llama.cpp's YaRN does", err) : GK_OK;
+    return json_is_false(truncate)
+               ? gk_config_refuse("truncate", truncate, ", but llama.cpp's YaRN always truncates", err)
+               : GK_OK;
 }
 
 static gk_status yarn(const rope *r, gk_error *err)

@@ -4,7 +4,6 @@
 #include "libgguf/checked.h"
 #include "libgguf/documents/json.h"
 #include "libgguf/error.h"
-#include "libgguf/roles.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -234,7 +233,7 @@ static bool describe_tensor(const void *context, size_t index, gk_file_tensor *o
                             .n_rows = tensor->shape[1] * tensor->shape[2] * tensor->shape[3],
                             .matrix_rows = tensor->shape[1],
                             .has_weights =
-                                tensor->type != GK_NO_TYPE && (tensor->is_scales || gk_is_weight(tensor->name))};
+                                tensor->type != GK_NO_TYPE && (tensor->is_scales || !strstr(tensor->name, "bias"))};
     return true;
 }
 

@@ -67,9 +67,22 @@ static bool is_off(const json_t *value)
            json_array_size(value) == 0 && json_object_size(value) == 0;
 }
 
+/* Whether every layer has rope, or sentence-transformers' arguments for loading the model change no result. */
+static bool has_idle_items(const char *key, const json_t *value)
+{
+    static const char *const idle_arguments[] = {"trust_remote_code", "padding_side", "*dtype", "attn_implementation",
+                                                 NULL};
+    size_t n_idle = 0;
+    for (size_t i = 0; i < json_array_size(value) && strcmp(key, "no_rope_layers") == 0; i++)
+        n_idle += json_number_value(json_array_get(value, i)) == 1;
+    for (void *at = json_object_iter((json_t *)value); at; at = json_object_iter_next((json_t *)value, at))
+        n_idle += gk_key_is_among(json_object_iter_key(at), idle_arguments);
+    return n_idle > 0 && n_idle == json_array_size(value) + json_object_size(value);
+}
+
 static verdict judge(const char *key, const json_t *value)
 {
-    if (json_is_null(value))
+    if (json_is_null(value) || has_idle_items(key, value))
         return HARMLESS;
     if (gk_key_is_among(key, changing_unless_off))
         return is_off(value) ? HARMLESS : CHANGING;

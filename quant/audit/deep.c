@@ -140,7 +140,12 @@ static void judge_finite(const survey *s, const gk_tensor *tensor, gk_findings *
 static void judge_zeros(const survey *s, const gk_tensor *tensor, gk_findings *findings)
 {
     const tally *t = &s->tallies[tensor->index];
-    if (t->n_blocks == 0 || !gk_is_weight(tensor->name))
+    const bool is_in_tail = s->has_zero_tail[tensor->shard];
+    const bool has_hole = t->zeros.hole.path && !is_in_tail;
+    if (has_hole)
+        gk_report(findings, GK_RULE_ZERO_HOLE, gk_at_tensor(s->model, tensor), GK_HOLE_FORMAT, t->zeros.hole.n_bytes,
+                  t->zeros.hole.offset);
+    if (has_hole || t->n_blocks == 0 || !gk_is_weight(tensor->name))
         return;
     const uint64_t n_matrices = t->n_blocks / t->matrix_blocks;
     uint64_t n_zero = 0;
@@ -148,11 +153,7 @@ static void judge_zeros(const survey *s, const gk_tensor *tensor, gk_findings *f
     for (uint64_t i = 0; i < n_matrices; i++)
         if (!t->has_weights[i] && n_zero++ == 0)
             first = i;
-    const bool is_in_tail = s->has_zero_tail[tensor->shard];
-    if (t->zeros.hole.path && !is_in_tail)
-        gk_report(findings, GK_RULE_ZERO_HOLE, gk_at_tensor(s->model, tensor), GK_HOLE_FORMAT, t->zeros.hole.n_bytes,
-                  t->zeros.hole.offset);
-    else if (n_zero == n_matrices)
+    if (n_zero == n_matrices)
         gk_report(findings, GK_RULE_ZERO_TENSOR, gk_at_tensor(s->model, tensor), "all its weights are zero");
     else if (n_zero > 0)
         gk_report(findings, GK_RULE_ZERO_EXPERT, gk_at_tensor(s->model, tensor),

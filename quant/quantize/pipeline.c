@@ -76,12 +76,12 @@ static gk_status warn_of_weights(gk_plan *plan, size_t step, float peak, gk_erro
 {
     const gk_tensor *source = plan->steps[step].source;
     const char *path = gk_model_shard_path(plan->model, source->shard);
-    const bool is_matrix = source->n_weights > source->shape[0] && gk_is_weight(source->name);
-    if (is_matrix && peak == 0 && gk_format_of(source->type) && !(plan->flags & GK_PLAN_NO_CHECK))
+    const bool is_weight = source->n_weights > 0 && gk_is_weight(source->name);
+    if (is_weight && peak == 0 && gk_format_of(source->type) && !(plan->flags & GK_PLAN_NO_CHECK))
         return gk_warn(&plan->warnings, err,
                        "%s: tensor '%s': all its weights are zero: unless the model was made so, it is damaged", path,
                        source->name);
-    if (plan->steps[step].has_zero_rows)
+    if (is_weight && plan->steps[step].has_zero_rows)
         GK_TRY(gk_warn(&plan->warnings, err, "%s: tensor '%s': " GK_ZERO_ROWS_MESSAGE, path, source->name));
     for (size_t i = 0; i < plan->n_outputs; i++) {
         const gk_type type = plan->outputs[i].tensors[step].type;

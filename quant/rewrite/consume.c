@@ -223,7 +223,7 @@ static gk_status copy_shard(merge *m, size_t shard, const gk_source *file, gk_er
 {
     const gk_ledger_shard *known = &m->ledger.shards[shard];
     for (uint64_t i = known->first_extent; i < known->end_extent; i++)
-        GK_TRY(gk_copy(&m->copier, file, m->sink, m->ledger.extents[i], NULL, err));
+        GK_TRY(gk_copy(&m->copier, file, m->sink, m->ledger.extents[i], err));
     return gk_sink_sync(m->sink, err);
 }
 

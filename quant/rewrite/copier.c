@@ -3,13 +3,16 @@
 #include "libgguf/checked.h"
 #include "libgguf/clock.h"
 #include "libgguf/error.h"
+#include "libgguf/model_parts.h"
 
 #include <stdlib.h>
 
 #define REPORT_INTERVAL 0.1 /* seconds */
 
 enum {
-    KERNEL_STEP = 8 << 20,  /* a tenth of a second on a slow disk */
+    KERNEL_STEP = 8 << 20,    /* a tenth of a second on a slow disk */
+    LEAST_SAMPLE_STEP = 2048, /* which finds every hole, in a model of up to 16 MiB */
+    MOST_SAMPLES = 8192,
     BUFFER_BYTES = 1 << 20, /* it hides the system calls, and stays in an L2 cache between the read and the write */
 };
 
@@ -30,45 +33,82 @@ static gk_status advance(gk_copier *copier, gk_extent *extent, uint64_t n_bytes,
 }
 
 /* Leaves in *extent what the system would not copy. */
-static gk_status copy_in_kernel(gk_copier *copier, int fd, gk_sink *sink, gk_extent *extent, gk_error *err)
-{
-    for (bool works = fd >= 0; works && extent->n_bytes > 0;) {
-        const uint64_t wanted = gk_min(extent->n_bytes, KERNEL_STEP);
-        const uint64_t n_bytes = gk_sink_copy(sink, extent->to, fd, extent->from, wanted);
-        works = n_bytes == wanted;
-        GK_TRY(advance(copier, extent, n_bytes, err));
-    }
-    return GK_OK;
-}
-
-static gk_status copy_through_buffer(gk_copier *copier, const gk_source *source, gk_sink *sink, gk_extent extent,
-                                     const char *tensor, gk_error *err)
-{
-    while (extent.n_bytes > 0) {
-        if (!copier->buffer && !(copier->buffer = malloc(BUFFER_BYTES)))
-            return gk_fail_memory(err);
-        const size_t n_bytes = gk_min(extent.n_bytes, BUFFER_BYTES);
-        const gk_status status = gk_source_read(source, extent.from, copier->buffer, n_bytes, err);
-        if (status != GK_OK)
-            return tensor ? gk_fail_in(err, status, "%s: tensor '%.200s'", source->path, tensor)
-                          : gk_fail_in(err, status, "%s", source->path);
-        GK_TRY(gk_sink_write(sink, extent.to, copier->buffer, n_bytes, err));
-        GK_TRY(advance(copier, &extent, n_bytes, err));
-    }
-    return GK_OK;
-}
-
-gk_status gk_copy(gk_copier *copier, const gk_source *source, gk_sink *sink, gk_extent extent, const char *tensor,
-                  gk_error *err)
+static gk_status copy_in_kernel(gk_copier *copier, const gk_source *source, gk_sink *sink, gk_extent *extent,
+                                gk_error *err)
 {
     int fd = gk_source_descriptor(source);
     gk_source reopened = {0}; /* a model holds only its first few shards open */
     if (fd < 0 && gk_source_is_plain(source) && gk_source_open(&reopened, source->local_path, NULL, NULL) == GK_OK &&
         gk_source_is(source, &reopened.facts))
         fd = gk_source_descriptor(&reopened);
-    const gk_status status = copy_in_kernel(copier, fd, sink, &extent, err);
+    gk_status status = GK_OK;
+    for (bool works = fd >= 0; status == GK_OK && works && extent->n_bytes > 0;) {
+        const uint64_t wanted = gk_min(extent->n_bytes, KERNEL_STEP);
+        const uint64_t n_bytes = gk_sink_copy(sink, extent->to, fd, extent->from, wanted);
+        works = n_bytes == wanted;
+        status = advance(copier, extent, n_bytes, err);
+    }
     gk_source_close(&reopened);
-    return status == GK_OK ? copy_through_buffer(copier, source, sink, extent, tensor, err) : status;
+    return status;
+}
+
+static gk_status need_buffer(gk_copier *copier, gk_error *err)
+{
+    return copier->buffer || (copier->buffer = malloc(BUFFER_BYTES)) ? GK_OK : gk_fail_memory(err);
+}
+
+static gk_status write_buffer(gk_copier *copier, gk_sink *sink, gk_extent *extent, gk_error *err)
+{
+    const size_t n_bytes = gk_min(extent->n_bytes, BUFFER_BYTES);
+    GK_TRY(gk_sink_write(sink, extent->to, copier->buffer, n_bytes, err));
+    return advance(copier, extent, n_bytes, err);
+}
+
+gk_status gk_copy(gk_copier *copier, const gk_source *source, gk_sink *sink, gk_extent extent, gk_error *err)
+{
+    GK_TRY(copy_in_kernel(copier, source, sink, &extent, err));
+    while (extent.n_bytes > 0) {
+        GK_TRY(need_buffer(copier, err));
+        const gk_status status =
+            gk_source_read(source, extent.from, copier->buffer, gk_min(extent.n_bytes, BUFFER_BYTES), err);
+        if (status != GK_OK)
+            return gk_fail_in(err, status, "%s", source->path);
+        GK_TRY(write_buffer(copier, sink, &extent, err));
+    }
+    return GK_OK;
+}
+
+/* Reads the first `n_bytes` of a tensor whole only if a sample of them is zeros. */
+static gk_status sample_for_zeros(gk_copier *copier, const gk_model *model, const gk_tensor *tensor, uint64_t n_bytes,
+                                  gk_zeros *zeros, gk_error *err)
+{
+    const uint64_t step = gk_max(copier->total / MOST_SAMPLES, LEAST_SAMPLE_STEP);
+    uint64_t sample[2] = {1};
+    for (uint64_t at = 0; at + sizeof sample <= n_bytes && (sample[0] || sample[1]); at += step)
+        GK_TRY(gk_model_read(model, tensor, at, sample, sizeof sample, err));
+    for (uint64_t at = 0; at < n_bytes && !sample[0] && !sample[1] && !zeros->hole.path; at += BUFFER_BYTES) {
+        GK_TRY(need_buffer(copier, err));
+        GK_TRY(
+            gk_model_read_checked(model, tensor, at, copier->buffer, gk_min(n_bytes - at, BUFFER_BYTES), zeros, err));
+    }
+    return GK_OK;
+}
+
+gk_status gk_copy_tensor(gk_copier *copier, const gk_model *model, const gk_tensor *tensor, gk_sink *sink, uint64_t to,
+                         gk_zeros *zeros, gk_error *err)
+{
+    gk_extent extent = {tensor->offset, to, tensor->n_bytes};
+    if (!model->backing.read)
+        GK_TRY(copy_in_kernel(copier, &model->shards[tensor->shard].source, sink, &extent, err));
+    if (zeros && !zeros->hole.path)
+        GK_TRY(sample_for_zeros(copier, model, tensor, tensor->n_bytes - extent.n_bytes, zeros, err));
+    while (extent.n_bytes > 0) {
+        GK_TRY(need_buffer(copier, err));
+        GK_TRY(gk_model_read_checked(model, tensor, tensor->n_bytes - extent.n_bytes, copier->buffer,
+                                     gk_min(extent.n_bytes, BUFFER_BYTES), zeros, err));
+        GK_TRY(write_buffer(copier, sink, &extent, err));
+    }
+    return GK_OK;
 }
 
 void gk_copier_end(gk_copier *copier)

@@ -2,8 +2,8 @@
 #ifndef GK_QUANT_REWRITE_COPIER_H
 #define GK_QUANT_REWRITE_COPIER_H
 
+#include "libgguf/model.h"
 #include "libgguf/sink.h"
-#include "libgguf/source.h"
 
 #include <ggufkit/quantize.h>
 
@@ -25,9 +25,12 @@ typedef struct gk_copier {
 /* Tells the caller how far the copy is, and fails if it says to stop. */
 gk_status gk_copier_report(gk_copier *copier, gk_error *err);
 
-/* `tensor` is for messages, and may be NULL. */
-gk_status gk_copy(gk_copier *copier, const gk_source *source, gk_sink *sink, gk_extent extent, const char *tensor,
-                  gk_error *err);
+gk_status gk_copy(gk_copier *copier, const gk_source *source, gk_sink *sink, gk_extent extent, gk_error *err);
+
+/* Copies a tensor to an offset, and adds to *zeros, which may be NULL. What the kernel copies is only sampled for
+ * zeros, so that a file system that shares blocks between files need not read it all. */
+gk_status gk_copy_tensor(gk_copier *copier, const gk_model *model, const gk_tensor *tensor, gk_sink *sink, uint64_t to,
+                         gk_zeros *zeros, gk_error *err);
 
 void gk_copier_end(gk_copier *copier);
 

@@ -272,7 +272,7 @@ gk_status gk_ledger_mark(gk_ledger *ledger, size_t shard, gk_error *err)
 void gk_ledger_remove(gk_ledger *ledger)
 {
     if (ledger->fd >= 0)
-        unlink(ledger->path);
+        gk_remove_open_file(ledger->fd, ledger->path);
 }
 
 void gk_ledger_close(gk_ledger *ledger)

@@ -1,4 +1,5 @@
 /* A report in SARIF 2.1.0, with the fields that GitHub's code scanning asks for. */
+#include "libgguf/files.h"
 #include "libgguf/sources/name.h"
 #include "tools/check/report.h"
 
@@ -8,23 +9,35 @@
 #include "tools/print.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #define SCHEMA "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
-#define FILE_SCHEME "file://"
 #define URI_SAFE "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~/"
 
-/* A relative path stays relative, since that is how a service finds the file in its checkout. A URL becomes a
+/* A report is uploaded, so it shows no folder outside the working directory. */
+static const char *relative_part(const char *path)
+{
+    char folder[PATH_MAX];
+    if (path[0] != '/')
+        return path;
+    const size_t length = getcwd(folder, sizeof folder) ? strlen(folder) : 0;
+    return length && strncmp(path, folder, length) == 0 && path[length] == '/' ? path + length + 1 : gk_path_base(path);
+}
+
+/* A path is relative, since that is how a service finds the file in its checkout. A URL becomes a
  * relative path too, as hf/owner/name/model.gguf, because GitHub rejects a whole report for one address of another
  * scheme than the checkout's. */
 static json_t *uri_of(const char *path)
 {
-    char *uri = malloc(sizeof FILE_SCHEME + 3 * strlen(path));
+    char *uri = malloc(3 * strlen(path) + sizeof "%00");
     if (!uri)
         return NULL;
-    char *next = stpcpy(uri, path[0] == '/' ? FILE_SCHEME : "");
+    char *next = stpcpy(uri, "");
+    path = relative_part(path);
     while (path[0] == '.' && path[1] == '/')
         path += 1 + strspn(path + 1, "/");
     if (gk_name_is_url(path)) {
