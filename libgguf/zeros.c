@@ -109,7 +109,7 @@ static gk_status weigh_end(const gk_tensor_read *read, const point *at, bool is_
 
 static uint64_t matrix_bytes_of(const gk_file_tensor *tensor)
 {
-    return row_bytes_of(tensor) * tensor->matrix_rows;
+    return gk_max(row_bytes_of(tensor) * tensor->matrix_rows, 1);
 }
 
 static bool blanks_much(const gk_file_tensor *tensor, uint64_t n_zeros)

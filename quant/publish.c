@@ -76,7 +76,7 @@ static listed_shard listing_of(const struct stat *file)
 /* A shard that has no sink was named by the run that this one resumes. */
 static gk_status list_shards(const shard_set *set, gk_sink **sinks, gk_error *err)
 {
-    listed_shard *list = calloc(set->count, sizeof *list);
+    listed_shard *list = calloc(set->count + 1, sizeof *list);
     int code = list ? 0 : ENOMEM;
     for (size_t i = 0; code == 0 && i < set->count; i++) {
         struct stat file;

@@ -70,10 +70,10 @@ def test_sarif(check, tmp_path):
     assert not invocation["executionSuccessful"]
     assert "absent: cannot open" in invocation["toolExecutionNotifications"][0]["message"]["text"]
 
-    for path, scheme, expected in (tmp_path / "long.gguf", "file", tmp_path), (".//long.gguf", "", ""):
+    for path in tmp_path / "long.gguf", ".//long.gguf":
         (run,) = json.loads(check(path, "--format", "sarif", status=0))["runs"]
         uri = urlsplit(run["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"])
-        assert (uri.scheme, unquote_to_bytes(uri.path).decode()) == ("", "long.gguf")  # outside the working directory
+        assert (uri.scheme, unquote_to_bytes(uri.path).decode()) == ("", "long.gguf")
         assert run["invocations"][0]["executionSuccessful"]
 
 
