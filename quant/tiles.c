@@ -13,6 +13,9 @@
 
 #define XXH_STATIC_LINKING_ONLY /* for a state on the stack, whose layout is fixed since 0.8 */
 #include <xxhash.h>
+#if HAVE_XXHASH_DISPATCH
+#include <xxh_x86dispatch.h> /* the same hashes, with the processor's widest vectors */
+#endif
 
 enum {
     TILE_WEIGHTS = 1 << 18, /* 512 KiB of F16: enough to hide the system calls, and it stays in an L2 cache */

@@ -61,7 +61,7 @@ def test_a_remote_checkpoint_gives_the_same_file_from_few_requests(ggufkit, hub,
         assert (tmp_path / "remote.gguf").read_bytes() == (tmp_path / "local.gguf").read_bytes()
         size = sum(path.stat().st_size for path in folder.iterdir())
         assert hub.sent < 1.2 * size
-        assert len(hub.log) < 20 + size / (256 << 10)
+        assert len(hub.log) < 40 + size / (256 << 10)  # this server names no commit, so each file is asked twice
 
 
 def test_a_remote_shard_that_is_missing_is_named_without_the_urls_secrets(ggufkit, hub, tmp_path):

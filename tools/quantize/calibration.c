@@ -113,7 +113,7 @@ static gk_status create_scratch(cli_calibration *calibration, const char *output
     char *folder = fixed ? gk_path_folder(fixed) : NULL;
     char *pattern = folder ? gk_path_with(folder, "ggufkit-XXXXXX") : NULL;
     calibration->label = folder ? gk_path_with("the scratch file for calibration, in ", folder) : NULL;
-    calibration->name = gk_path_with("calibration://", gk_path_base(calibration->text));
+    calibration->name = gk_path_with("calibration:///", gk_path_base(calibration->text));
     calibration->target.scratch_label = calibration->label;
 
     gk_status status = GK_OK;
