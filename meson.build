@@ -11,6 +11,7 @@ if host_machine.endian() != 'little'
   error('ggufkit needs a little-endian machine')
 endif
 
+fs = import('fs')
 cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
@@ -26,7 +27,7 @@ endif
 with_command = get_option('command').disable_auto_if(meson.is_subproject()).allowed()
 with_tests = get_option('tests').disable_auto_if(meson.is_subproject()).allowed()
 
-# Internal headers are named from the root ("libgguf/error.h"), and public ones as <ggufkit/...>.
+# Internal headers are named from the root ("libgguf/base/error.h"), and public ones as <ggufkit/...>.
 public_includes = include_directories('libgguf/include', 'quant/include', 'backends/include')
 includes = [include_directories('.'), public_includes]
 
@@ -86,11 +87,11 @@ internal_dep = declare_dependency(
 doc_dir = get_option('datadir') / 'doc/ggufkit'
 if with_command
   install_data('README.md', 'LICENSE', install_dir: doc_dir, install_tag: 'doc')
-  install_subdir('docs', install_dir: doc_dir, install_tag: 'doc')
+  install_subdir('docs', exclude_directories: 'examples', install_dir: doc_dir, install_tag: 'doc')
 endif
 
 subdir('tools')
-subdir('examples')
+subdir('docs/examples')
 if with_tests
   subdir('tests')
 endif

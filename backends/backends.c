@@ -3,8 +3,8 @@
 
 #include "backends/cpu/cpu.h"
 #include "backends/gpu/gpu.h"
-#include "libgguf/checked.h"
-#include "libgguf/options.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/options.h"
 
 #include <stdio.h>
 #include <strings.h>

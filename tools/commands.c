@@ -1,6 +1,6 @@
-#include "tools/commands.h"
+#include "tools/cli/commands.h"
 
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Picks the subcommand, and sees that a result which could not be printed is a failure. */
-#include "libgguf/files.h"
-#include "tools/commands.h"
-#include "tools/print.h"
+#include "libgguf/io/files.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/print.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -15,7 +15,7 @@ static void print_help(FILE *stream)
     fputs("\n'ggufkit COMMAND --help' describes a command, and 'ggufkit --version' prints the version.\n", stream);
 }
 
-/* The help, and then each command's after a form feed. tools/man/pages.py makes the man pages of it. */
+/* The help, and then each command's after a form feed. tools/cli/man/pages.py makes the man pages of it. */
 static int print_every_help(void)
 {
     print_help(stdout);

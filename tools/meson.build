@@ -1,28 +1,8 @@
 tool_deps = []
-tool_sources = files('commands.c', 'findings.c', 'json.c', 'main.c', 'options.c', 'print.c')
-subdir('completion')
+tool_sources = files('commands.c', 'main.c')
+subdir('cli')
 subdir('sources')
-subdir('watch')
-commands = [
-  'backends',
-  'calibrate',
-  'check',
-  'convert',
-  'diff',
-  'edit',
-  'eval',
-  'hash',
-  'inspect',
-  'layout',
-  'merge',
-  'place',
-  'quantize',
-  'report',
-  'split',
-]
-foreach command : commands
-  subdir(command)
-endforeach
+subdir('commands')
 
 ggufkit = executable(
   'ggufkit',
@@ -36,7 +16,7 @@ meson.override_find_program('ggufkit', ggufkit)
 if not with_command
   subdir_done()
 endif
-subdir('man')
+subdir('cli/man')
 
 if get_option('llama_quantize_link')
   install_symlink('llama-quantize', pointing_to: 'ggufkit', install_dir: get_option('bindir'))

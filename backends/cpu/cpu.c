@@ -1,7 +1,7 @@
 #include "backends/cpu/cpu.h"
 
-#include "libgguf/error.h"
-#include "quant/kernels.h"
+#include "libgguf/base/error.h"
+#include "quant/kernels/kernels.h"
 
 #include <stdbool.h>
 #include <stdlib.h>

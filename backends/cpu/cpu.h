@@ -2,7 +2,7 @@
 #ifndef GK_BACKENDS_CPU_CPU_H
 #define GK_BACKENDS_CPU_CPU_H
 
-#include "quant/backend.h"
+#include "quant/kernels/backend.h"
 
 /* The backend is one allocation, for free(). */
 gk_status gk_cpu_open(gk_backend **out, gk_error *err);

@@ -1,7 +1,7 @@
 #include "backends/cuda/api.h"
 
-#include "libgguf/dynamic.h"
-#include "libgguf/error.h"
+#include "libgguf/base/dynamic.h"
+#include "libgguf/base/error.h"
 
 #include <dlfcn.h>
 

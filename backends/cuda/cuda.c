@@ -4,8 +4,8 @@
 #include "backends/cuda/launch.h"
 #include "backends/gpu/driver.h"
 #include "backends/gpu/embedded.h"
-#include "libgguf/error.h"
-#include "libgguf/types.h"
+#include "libgguf/base/error.h"
+#include "libgguf/container/types.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef GK_BACKENDS_CUDA_LAUNCH_H
 #define GK_BACKENDS_CUDA_LAUNCH_H
 
-#include "quant/device_kernels.h"
+#include "quant/kernels/device_kernels.h"
 
 /* A launch has only some thousands of threads, so small groups spread it over more multiprocessors. */
 #define GK_CUDA_GROUP_THREADS 64

@@ -1,7 +1,7 @@
 /* Stands in for a driver that the build left out. Compiled with HAVE_CUDA and HAVE_VULKAN set to 0 or 1. */
 #include "backends/gpu/driver.h"
 
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 
 #define ABSENT(id, its_prefix, needs)                                                                                  \
     static gk_status load_##id(gk_gpu_library **out, size_t *n_devices, gk_error *err)                                 \

@@ -3,7 +3,7 @@
 #define GK_BACKENDS_GPU_DEVICE_H
 
 #include "backends/gpu/driver.h"
-#include "quant/backend.h"
+#include "quant/kernels/backend.h"
 
 typedef struct gk_gpu_device {
     const gk_driver *driver;
@@ -14,9 +14,9 @@ typedef struct gk_gpu_device {
     uint64_t free_bytes;
 } gk_gpu_device;
 
-/* station.c: opens one of the `n_stations` that will share the device's memory. The message names the device. */
-gk_status gk_device_open_station(const gk_gpu_device *device, size_t n_stations, size_t n_bytes, gk_station **out,
-                                 gk_error *err);
+/* queue.c: opens one of the `n_queues` that will share the device's memory. The message names the device. */
+gk_status gk_device_open_queue(const gk_gpu_device *device, size_t n_queues, size_t n_bytes, gk_queue **out,
+                               gk_error *err);
 
 /* trial.c: loads a type's kernel, and fails unless it encodes some known blocks as the CPU does. */
 gk_status gk_device_try_kernel(const gk_gpu_device *device, gk_type type, gk_error *err);

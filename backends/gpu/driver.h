@@ -6,7 +6,7 @@
 #define GK_BACKENDS_GPU_DRIVER_H
 
 #include "libgguf/place/buffers.h"
-#include "quant/device_kernels.h"
+#include "quant/kernels/device_kernels.h"
 
 #include <stdbool.h>
 

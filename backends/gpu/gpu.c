@@ -2,9 +2,9 @@
 
 #include "backends/cpu/cpu.h"
 #include "backends/gpu/device.h"
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/types.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/container/types.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -43,12 +43,12 @@ static gk_status prepare(const gk_backend *backend, gk_type type, gk_error *err)
 }
 
 /* The threads take tiles from one queue, so a faster device does more of them. */
-static gk_status open_station(const gk_backend *backend, size_t number, size_t n_stations, size_t n_bytes,
-                              gk_station **out, gk_error *err)
+static gk_status open_queue(const gk_backend *backend, size_t number, size_t n_queues, size_t n_bytes, gk_queue **out,
+                            gk_error *err)
 {
     const size_t n = backend->n_devices;
-    return gk_device_open_station(&((const gpu_backend *)backend)->devices[number % n], (n_stations + n - 1) / n,
-                                  n_bytes, out, err);
+    return gk_device_open_queue(&((const gpu_backend *)backend)->devices[number % n], (n_queues + n - 1) / n, n_bytes,
+                                out, err);
 }
 
 static void close_backend(gk_backend *backend)
@@ -155,7 +155,7 @@ gk_status gk_gpu_backend_open(const gk_driver *driver, const gk_backend_options 
                            .may_differ = driver->may_differ,
                            .is_auto = is_auto,
                            .prepare = prepare,
-                           .open_station = open_station,
+                           .open_queue = open_queue,
                            .close = close_backend};
     b->driver = driver;
     pthread_mutex_init(&b->lock, NULL);

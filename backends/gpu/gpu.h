@@ -3,7 +3,7 @@
 #define GK_BACKENDS_GPU_GPU_H
 
 #include "backends/gpu/driver.h"
-#include "quant/backend.h"
+#include "quant/kernels/backend.h"
 
 #include <ggufkit/backend.h>
 

@@ -22,7 +22,7 @@ have_vulkan = glslc.found() and vulkan_dep.found()
 
 summary({'CUDA': have_cuda, 'Vulkan': have_vulkan}, bool_yn: true, section: 'GPU backends')
 lib_args += ['-DHAVE_CUDA=@0@'.format(have_cuda.to_int()), '-DHAVE_VULKAN=@0@'.format(have_vulkan.to_int())]
-lib_sources += files('absent.c', 'gpu.c', 'station.c', 'tables.c', 'trial.c')
+lib_sources += files('absent.c', 'gpu.c', 'queue.c', 'self_test.c', 'tables.c')
 
 if have_cuda or have_vulkan
   lib_deps += cc.find_library('dl', required: false)
@@ -30,7 +30,7 @@ if have_cuda or have_vulkan
   embed = [lowering_python, files('embed.py')]
   lowered = custom_target(
     'lowered',
-    input: '../../quant/device_kernels.c',
+    input: '../../quant/kernels/device_kernels.c',
     output: ['kernels.inc', 'tables.inc'],
     depfile: 'kernels.d',
     depends: codebooks,

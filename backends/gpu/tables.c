@@ -8,5 +8,5 @@ const uint32_t gk_device_tables[] = {
 const uint32_t gk_device_tables[] = {0};
 #endif
 
-_Static_assert(sizeof gk_device_tables <= 1 << 20, "a station takes them to its device through 1 MiB of scratch");
+_Static_assert(sizeof gk_device_tables <= 1 << 20, "a queue takes them to its device through 1 MiB of scratch");
 const size_t gk_device_table_bytes = sizeof gk_device_tables;

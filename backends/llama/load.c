@@ -1,9 +1,9 @@
 /* Finds the module, and loads it. This file is part of the library, and the others here are the module. */
 #include "backends/llama/module.h"
 #include "backends/llama/places.h"
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/files.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/io/files.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,4 +1,3 @@
-fs = import('fs')
 llama_option = get_option('llama')
 llama_prefix = get_option('llama_prefix')
 llama_dep = dependency('', required: false)

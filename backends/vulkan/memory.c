@@ -1,7 +1,7 @@
 /* Buffers on a Vulkan device, and staging buffers that both it and the CPU reach. */
 #include "backends/vulkan/vulkan.h"
 
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 
 #include <stdlib.h>
 

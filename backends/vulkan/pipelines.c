@@ -2,8 +2,8 @@
 #include "backends/vulkan/vulkan.h"
 
 #include "backends/gpu/embedded.h"
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 
 #include <stdlib.h>
 #include <strings.h>

@@ -1,7 +1,7 @@
 /* Records a thread's transfers and kernels in a command buffer, and runs it. */
 #include "backends/vulkan/vulkan.h"
 
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* The Vulkan driver: finding devices and opening them. It needs no feature and no extension. */
 #include "backends/vulkan/vulkan.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 
 #include "backends/gpu/driver.h"
 #include "backends/vulkan/api.h"
-#include "libgguf/types.h"
+#include "libgguf/container/types.h"
 
 #include <pthread.h>
 

@@ -1,6 +1,6 @@
 #include "libgguf/arch/arch.h"
-#include "libgguf/checked.h"
-#include "libgguf/keys.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/container/keys.h"
 
 static uint64_t times(uint64_t a, uint64_t b)
 {

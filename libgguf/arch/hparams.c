@@ -1,9 +1,9 @@
 #include "libgguf/arch/hparams.h"
 
 #include "libgguf/arch/arch.h"
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/keys.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/container/keys.h"
 
 #define PATTERN "attention.sliding_window_pattern"
 

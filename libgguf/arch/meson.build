@@ -1,17 +1,1 @@
-lib_sources += files(
-  'dims.c',
-  'hparams.c',
-  'judge_adapter.c',
-  'judge_hadamard.c',
-  'judge_hparams.c',
-  'judge_keys.c',
-  'judge_templates.c',
-  'judge_tensors.c',
-  'judge_tokenizer.c',
-  'judge_vocabulary.c',
-  'outline.c',
-  'rules.c',
-  'table.c',
-  'vocabulary.c',
-  'walk.c',
-)
+lib_sources += files('dims.c', 'hparams.c', 'outline.c', 'roles.c', 'table.c', 'vocabulary.c', 'walk.c')

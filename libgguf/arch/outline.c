@@ -1,7 +1,7 @@
 #include "libgguf/arch/outline.h"
 
-#include "libgguf/keys.h"
-#include "libgguf/writer.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/writer.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef GK_LIBGGUF_ARCH_OUTLINE_H
 #define GK_LIBGGUF_ARCH_OUTLINE_H
 
-#include "libgguf/names.h"
+#include "libgguf/base/names.h"
 
 #include <ggufkit/gguf.h>
 

@@ -1,7 +1,7 @@
 /* The architectures. The facts are llama.cpp's, from src/models/ at commit f5e6915. */
 #include "libgguf/arch/arch.h"
-#include "libgguf/checked.h"
-#include "libgguf/keys.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/container/keys.h"
 
 #include <string.h>
 #include <strings.h>

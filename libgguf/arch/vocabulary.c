@@ -1,6 +1,6 @@
 #include "libgguf/arch/vocabulary.h"
 
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 
 #include <stdlib.h>
 #include <xxhash.h>

@@ -2,7 +2,7 @@
 #ifndef GK_LIBGGUF_ARCH_VOCABULARY_H
 #define GK_LIBGGUF_ARCH_VOCABULARY_H
 
-#include "libgguf/cursor.h"
+#include "libgguf/container/cursor.h"
 
 typedef struct gk_vocabulary {
     gk_array tokens;

@@ -1,7 +1,7 @@
 #include "libgguf/arch/arch.h"
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/keys.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/container/keys.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,11 +1,11 @@
 #include "libgguf/check/check.h"
 
-#include "libgguf/arch/rules.h"
 #include "libgguf/check/entries.h"
 #include "libgguf/check/extents.h"
 #include "libgguf/check/foreign.h"
-#include "libgguf/loadable.h"
-#include "libgguf/model.h"
+#include "libgguf/check/model_rules.h"
+#include "libgguf/container/loadable.h"
+#include "libgguf/container/model.h"
 
 static gk_status check_file(const gk_header *header, const char *path, gk_findings *findings, gk_error *err)
 {

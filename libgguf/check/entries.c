@@ -1,10 +1,10 @@
 #include "libgguf/check/entries.h"
 
-#include "libgguf/cursor.h"
-#include "libgguf/keys.h"
-#include "libgguf/loadable.h"
-#include "libgguf/shards.h"
-#include "libgguf/text.h"
+#include "libgguf/base/text.h"
+#include "libgguf/container/cursor.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/loadable.h"
+#include "libgguf/container/shards.h"
 
 #include <inttypes.h>
 

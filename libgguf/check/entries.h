@@ -2,7 +2,7 @@
 #ifndef GK_LIBGGUF_CHECK_ENTRIES_H
 #define GK_LIBGGUF_CHECK_ENTRIES_H
 
-#include "libgguf/header.h"
+#include "libgguf/container/header.h"
 
 void gk_check_entries(const gk_header *header, const char *path, gk_findings *findings);
 

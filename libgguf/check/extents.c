@@ -1,10 +1,10 @@
 #include "libgguf/check/extents.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/keys.h"
-#include "libgguf/loadable.h"
-#include "libgguf/model.h"
-#include "libgguf/validate.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/loadable.h"
+#include "libgguf/container/model.h"
+#include "libgguf/container/validate.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef GK_LIBGGUF_CHECK_EXTENTS_H
 #define GK_LIBGGUF_CHECK_EXTENTS_H
 
-#include "libgguf/header.h"
+#include "libgguf/container/header.h"
 
 /* Opens a model as gk_model_open() does, but also one whose data overlaps, is unaligned or is cut short. It reports
  * those faults, and all that gk_check_extents() does. The tensors can be listed, but reading one may fail. */

@@ -1,9 +1,9 @@
 #include "libgguf/check/foreign.h"
 
-#include "libgguf/keys.h"
-#include "libgguf/model.h"
-#include "libgguf/names.h"
-#include "libgguf/roles.h"
+#include "libgguf/arch/roles.h"
+#include "libgguf/base/names.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/model.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef GK_LIBGGUF_CHECK_HOLES_H
 #define GK_LIBGGUF_CHECK_HOLES_H
 
-#include "libgguf/model.h"
+#include "libgguf/container/model.h"
 
 #define GK_NO_CHECK_HINT " (--no-check goes ahead anyway)"
 

@@ -2,8 +2,8 @@
 #ifndef GK_LIBGGUF_CHECK_POLICY_H
 #define GK_LIBGGUF_CHECK_POLICY_H
 
-#include "libgguf/findings.h"
-#include "libgguf/types.h"
+#include "libgguf/container/types.h"
+#include "libgguf/rules/findings.h"
 
 #include <ggufkit/check.h>
 

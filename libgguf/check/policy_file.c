@@ -1,10 +1,10 @@
 /* Reads a policy: lines of NAME = VALUE, with comments after "#". */
 #include "libgguf/check/policy.h"
 
-#include "libgguf/bounds.h"
-#include "libgguf/checked.h"
-#include "libgguf/sizes.h"
-#include "libgguf/textfile.h"
+#include "libgguf/base/bounds.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/sizes.h"
+#include "libgguf/documents/textfile.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "libgguf/check/tail.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/roles.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/container/keys.h"
 
 #include <string.h>
 

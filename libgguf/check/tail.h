@@ -2,8 +2,8 @@
 #ifndef GK_LIBGGUF_CHECK_TAIL_H
 #define GK_LIBGGUF_CHECK_TAIL_H
 
-#include "libgguf/findings.h"
-#include "libgguf/model.h"
+#include "libgguf/container/model.h"
+#include "libgguf/rules/findings.h"
 
 /* These report a shard, or each shard, that ends in zeros where a model has weights. Of a sound one they read a few
  * kilobytes. */

@@ -1,8 +1,8 @@
 #include "libgguf/documents/decode.h"
 
-#include "libgguf/error.h"
-#include "libgguf/sniff.h"
-#include "libgguf/textfile.h"
+#include "libgguf/base/error.h"
+#include "libgguf/container/sniff.h"
+#include "libgguf/documents/textfile.h"
 
 gk_status gk_document_blame(const char *text, size_t at, gk_status status, gk_error *err)
 {

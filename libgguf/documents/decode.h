@@ -2,7 +2,7 @@
 #ifndef GK_LIBGGUF_DOCUMENTS_DECODE_H
 #define GK_LIBGGUF_DOCUMENTS_DECODE_H
 
-#include "libgguf/encode.h"
+#include "libgguf/base/buffer.h"
 
 /* As gk_text_decode(), but a Git LFS pointer and a web page are errors too. Unlike gk_text_read() it changes nothing
  * else, since any character may be a token. */

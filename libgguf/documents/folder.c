@@ -1,8 +1,8 @@
 #include "libgguf/documents/folder.h"
 
+#include "libgguf/base/error.h"
 #include "libgguf/documents/decode.h"
 #include "libgguf/documents/json.h"
-#include "libgguf/error.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #ifndef GK_LIBGGUF_DOCUMENTS_FOLDER_H
 #define GK_LIBGGUF_DOCUMENTS_FOLDER_H
 
-#include "libgguf/encode.h"
-#include "libgguf/source.h"
+#include "libgguf/base/buffer.h"
+#include "libgguf/io/source.h"
 
 #include <jansson.h>
 

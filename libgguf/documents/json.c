@@ -1,9 +1,9 @@
 #include "libgguf/documents/json.h"
 
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 #include "libgguf/documents/decode.h"
 #include "libgguf/documents/load.h"
-#include "libgguf/error.h"
 
 #include <stdlib.h>
 #include <string.h>

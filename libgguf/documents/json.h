@@ -2,7 +2,7 @@
 #ifndef GK_LIBGGUF_DOCUMENTS_JSON_H
 #define GK_LIBGGUF_DOCUMENTS_JSON_H
 
-#include "libgguf/encode.h"
+#include "libgguf/base/buffer.h"
 
 #include <jansson.h>
 

@@ -1,8 +1,8 @@
 #include "libgguf/documents/load.h"
 
-#include "libgguf/bounds.h"
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
+#include "libgguf/base/bounds.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 #include "libgguf/documents/pieces.h"
 
-#include "libgguf/bounds.h"
-#include "libgguf/checked.h"
+#include "libgguf/base/bounds.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 #include "libgguf/documents/decode.h"
 #include "libgguf/documents/load.h"
-#include "libgguf/error.h"
 
 gk_status gk_pieces_blame(const gk_pieces *pieces, gk_status status, gk_error *err)
 {

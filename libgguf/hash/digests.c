@@ -1,8 +1,8 @@
 #include "libgguf/hash/digests.h"
 
-#include "libgguf/model.h"
-#include "libgguf/options.h"
-#include "libgguf/sink.h"
+#include "libgguf/base/options.h"
+#include "libgguf/container/model.h"
+#include "libgguf/container/sink.h"
 
 #include <stdlib.h>
 

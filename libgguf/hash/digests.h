@@ -2,7 +2,7 @@
 #ifndef GK_LIBGGUF_HASH_DIGESTS_H
 #define GK_LIBGGUF_HASH_DIGESTS_H
 
-#include "libgguf/encode.h"
+#include "libgguf/base/buffer.h"
 #include "libgguf/hash/manifest.h"
 #include "libgguf/hash/stream.h"
 

@@ -1,5 +1,5 @@
 /* Computing a model's digests, in the order of a manifest's lines. */
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 #include "libgguf/hash/digests.h"
 #include "libgguf/hash/labels.h"
 #include "libgguf/hash/metadata.h"

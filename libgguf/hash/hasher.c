@@ -1,6 +1,6 @@
 #include "libgguf/hash/hasher.h"
 
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 
 #include <openssl/evp.h>
 #include <xxhash.h>

@@ -1,8 +1,8 @@
 #include "libgguf/hash/labels.h"
 
-#include "libgguf/error.h"
-#include "libgguf/names.h"
-#include "libgguf/shards.h"
+#include "libgguf/base/error.h"
+#include "libgguf/base/names.h"
+#include "libgguf/container/shards.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>

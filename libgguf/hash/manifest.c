@@ -1,9 +1,9 @@
 #include "libgguf/hash/manifest.h"
 
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
+#include "libgguf/base/text.h"
+#include "libgguf/documents/textfile.h"
 #include "libgguf/hash/metadata.h"
-#include "libgguf/text.h"
-#include "libgguf/textfile.h"
 
 #include <stdio.h>
 #include <stdlib.h>

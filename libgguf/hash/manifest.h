@@ -2,7 +2,7 @@
 #ifndef GK_LIBGGUF_HASH_MANIFEST_H
 #define GK_LIBGGUF_HASH_MANIFEST_H
 
-#include "libgguf/encode.h"
+#include "libgguf/base/buffer.h"
 #include "libgguf/hash/hasher.h"
 
 typedef struct gk_manifest_line {

@@ -1,8 +1,8 @@
 #include "libgguf/hash/metadata.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/shards.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/container/shards.h"
 
 #include <stdlib.h>
 #include <string.h>

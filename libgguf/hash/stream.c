@@ -2,9 +2,9 @@
  * the reading: chunks go round a ring, and each thread does whichever of these jobs is free. */
 #include "libgguf/hash/stream.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/parallel.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/base/parallel.h"
 
 #include <pthread.h>
 #include <stdlib.h>

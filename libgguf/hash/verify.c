@@ -1,9 +1,9 @@
 /* Judging each line of a manifest against a model. */
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
+#include "libgguf/base/names.h"
 #include "libgguf/hash/digests.h"
 #include "libgguf/hash/labels.h"
 #include "libgguf/hash/metadata.h"
-#include "libgguf/names.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Makes a model of a checkpoint's description. It borrows the keys' values, the tensors' names and the files. */
-#include "libgguf/container.h"
+#include "libgguf/container/container.h"
+#include "libgguf/container/value.h"
+#include "libgguf/container/writer.h"
 #include "libgguf/import/checkpoint.h"
-#include "libgguf/value.h"
-#include "libgguf/writer.h"
 
 #include <stdlib.h>
 

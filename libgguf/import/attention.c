@@ -1,6 +1,6 @@
 /* Causality, sliding windows and the scale of the queries, where llama.cpp has ways of its own. */
 #include "libgguf/arch/arch.h"
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 #include "libgguf/documents/json.h"
 #include "libgguf/import/checkpoint.h"
 

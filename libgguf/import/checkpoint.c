@@ -1,7 +1,7 @@
 /* Takes a checkpoint through the stages that describe it. */
 #include "libgguf/import/checkpoint.h"
 
-#include "libgguf/keys.h"
+#include "libgguf/container/keys.h"
 #include "libgguf/tokenizer/tokenizer.h"
 
 #include <stdio.h>

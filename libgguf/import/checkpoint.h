@@ -4,11 +4,11 @@
 #define GK_LIBGGUF_IMPORT_CHECKPOINT_H
 
 #include "libgguf/arch/hparams.h"
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
+#include "libgguf/container/model_parts.h"
 #include "libgguf/import/config.h"
 #include "libgguf/import/families.h"
 #include "libgguf/import/store.h"
-#include "libgguf/model_parts.h"
 
 /* One matrix or vector of a GGUF tensor: consecutive values of a stored one. */
 typedef struct gk_part {

@@ -3,7 +3,7 @@
 #ifndef GK_LIBGGUF_IMPORT_CONFIG_H
 #define GK_LIBGGUF_IMPORT_CONFIG_H
 
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 
 #include <jansson.h>
 #include <stdbool.h>

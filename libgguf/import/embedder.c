@@ -1,7 +1,7 @@
 /* What makes one vector or score of a text: the modules of sentence-transformers, and embedding_config.json.
  * llama.cpp runs the transformer, pools its output and, for Qwen3, applies one linear layer. Its programs then
  * normalize the vector, unless they are told not to. */
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 #include "libgguf/documents/json.h"
 #include "libgguf/documents/load.h"
 #include "libgguf/import/checkpoint.h"

@@ -1,7 +1,7 @@
 /* The facts are those of transformers 5, and of llama.cpp at commit f5e6915. */
 #include "libgguf/import/families.h"
 
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 
 #include <strings.h>
 

@@ -1,11 +1,11 @@
 /* Writes the general.* keys. */
 #include "libgguf/arch/arch.h"
-#include "libgguf/checked.h"
+#include "libgguf/arch/roles.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/text.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/writer.h"
 #include "libgguf/import/checkpoint.h"
-#include "libgguf/keys.h"
-#include "libgguf/roles.h"
-#include "libgguf/text.h"
-#include "libgguf/writer.h"
 
 #include <math.h>
 #include <stdio.h>

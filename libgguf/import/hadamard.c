@@ -1,9 +1,9 @@
 /* hadamard_packing.json lists the matrices whose rows were multiplied by a Hadamard matrix, in blocks, and perhaps by
  * signs. The keys prism.hadamard.* have llama.cpp do the same to those matrices' inputs, which undoes it. */
-#include "libgguf/checked.h"
+#include "libgguf/arch/roles.h"
+#include "libgguf/base/checked.h"
 #include "libgguf/documents/json.h"
 #include "libgguf/import/checkpoint.h"
-#include "libgguf/roles.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Reads config.json, applies the user's changes to it, and finds its architecture. */
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 #include "libgguf/documents/json.h"
 #include "libgguf/documents/load.h"
 #include "libgguf/import/checkpoint.h"

@@ -1,5 +1,5 @@
 /* A checkpoint's folder: whether it is one, and which of its files no output may replace. */
-#include "libgguf/container.h"
+#include "libgguf/container/container.h"
 #include "libgguf/import/checkpoint.h"
 
 #include <dirent.h>

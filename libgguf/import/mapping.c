@@ -1,8 +1,8 @@
 /* Gives each stored tensor its place in a GGUF tensor, by its name. */
-#include "libgguf/checked.h"
+#include "libgguf/arch/roles.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/pattern.h"
 #include "libgguf/import/checkpoint.h"
-#include "libgguf/pattern.h"
-#include "libgguf/roles.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "libgguf/import/overrides.h"
 
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/text.h"
 #include "libgguf/documents/load.h"
-#include "libgguf/text.h"
 
 #include <stdio.h>
 #include <string.h>

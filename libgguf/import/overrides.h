@@ -2,7 +2,7 @@
 #ifndef GK_LIBGGUF_IMPORT_OVERRIDES_H
 #define GK_LIBGGUF_IMPORT_OVERRIDES_H
 
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 
 #include <jansson.h>
 

@@ -1,10 +1,10 @@
 /* Qwen3-Reranker is a language model that is asked whether a document answers a query. Its score compares the logits of
  * "yes" and "no", so llama.cpp needs their two rows of the output matrix, and the question. */
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/writer.h"
 #include "libgguf/import/checkpoint.h"
-#include "libgguf/keys.h"
 #include "libgguf/tokenizer/tokenizer.h"
-#include "libgguf/writer.h"
 
 #include <stdlib.h>
 #include <string.h>

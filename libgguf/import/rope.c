@@ -1,7 +1,7 @@
 /* Writes the keys and tensors of rotary position embedding. The formulas are those of transformers'
  * modeling_rope_utils.py. */
 #include "libgguf/arch/arch.h"
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 #include "libgguf/documents/json.h"
 #include "libgguf/import/checkpoint.h"
 

@@ -1,12 +1,12 @@
 /* Reads the table of a safetensors file: a u64, that many bytes of JSON, and then the tensors, end to end. */
-#include "libgguf/bounds.h"
-#include "libgguf/checked.h"
-#include "libgguf/container.h"
+#include "libgguf/base/bounds.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/container/container.h"
+#include "libgguf/container/sniff.h"
 #include "libgguf/documents/load.h"
 #include "libgguf/documents/pieces.h"
-#include "libgguf/error.h"
 #include "libgguf/import/store.h"
-#include "libgguf/sniff.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Checkpoints that are quantized already: ties FP8 weights to their scales, and refuses the other kinds. */
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 #include "libgguf/documents/json.h"
 #include "libgguf/import/checkpoint.h"
 

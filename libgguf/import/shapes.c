@@ -1,9 +1,9 @@
 /* Holds the tensors to what llama.cpp asks of the architecture, and settles how each is made. */
 #include "libgguf/arch/arch.h"
-#include "libgguf/checked.h"
-#include "libgguf/container.h"
+#include "libgguf/arch/roles.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/container/container.h"
 #include "libgguf/import/checkpoint.h"
-#include "libgguf/roles.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 /* Finds a checkpoint's files of weights, and holds them to their index. */
 #include "libgguf/import/store.h"
 
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 #include "libgguf/documents/json.h"
-#include "libgguf/error.h"
 
 #include <stdio.h>
 #include <stdlib.h>

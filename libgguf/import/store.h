@@ -2,9 +2,9 @@
 #ifndef GK_LIBGGUF_IMPORT_STORE_H
 #define GK_LIBGGUF_IMPORT_STORE_H
 
+#include "libgguf/base/names.h"
+#include "libgguf/container/zeros.h"
 #include "libgguf/documents/folder.h"
-#include "libgguf/names.h"
-#include "libgguf/zeros.h"
 
 #define GK_NO_TYPE UINT32_MAX
 

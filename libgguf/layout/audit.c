@@ -1,12 +1,12 @@
 #include "libgguf/layout/audit.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/findings.h"
-#include "libgguf/keys.h"
+#include "libgguf/arch/roles.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/options.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/model.h"
 #include "libgguf/layout/fold.h"
-#include "libgguf/model.h"
-#include "libgguf/options.h"
-#include "libgguf/roles.h"
+#include "libgguf/rules/findings.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "libgguf/layout/consumers.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 
 #include <inttypes.h>
 

@@ -6,8 +6,8 @@
  * White space may stand between any two of these, and names take any letter case. */
 #include "libgguf/layout/expression.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 
 #include <string.h>
 #include <strings.h>

@@ -1,6 +1,6 @@
 #include "libgguf/layout/fold.h"
 
-#include "libgguf/roles.h"
+#include "libgguf/arch/roles.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,8 +3,8 @@
 #define GK_LIBGGUF_LAYOUT_FOLD_H
 
 #include "libgguf/arch/hparams.h"
-#include "libgguf/error.h"
-#include "libgguf/names.h"
+#include "libgguf/base/error.h"
+#include "libgguf/base/names.h"
 
 typedef struct gk_fold_row {
     char *text;

@@ -1,6 +1,6 @@
 #include "libgguf/layout/ggml.h"
 
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 
 #include <string.h>
 

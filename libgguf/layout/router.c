@@ -1,7 +1,7 @@
 #include "libgguf/layout/router.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 
 gk_status gk_router_view(uint64_t n_experts, uint64_t n_used, uint64_t n_tokens, gk_view *out, gk_error *err)
 {

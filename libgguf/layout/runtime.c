@@ -2,9 +2,9 @@
  * deepseek2.cpp and qwen35.cpp in its src/models/. What a weight gives out is F32, with a row for each token. */
 #include "libgguf/layout/runtime.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/roles.h"
+#include "libgguf/arch/roles.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,9 +2,9 @@
  * taken are whole blocks. Each step keeps that so, or fails. */
 #include "libgguf/layout/view.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/types.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/container/types.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* What a user asks for by tensor: roles, and overrides of the device. */
-#include "libgguf/error.h"
-#include "libgguf/name_search.h"
+#include "libgguf/base/error.h"
+#include "libgguf/base/name_search.h"
 #include "libgguf/place/placement.h"
 
 #include <inttypes.h>

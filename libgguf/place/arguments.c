@@ -1,5 +1,5 @@
 /* The arguments that make llama.cpp repeat a placement. */
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 #include "libgguf/place/placement.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 /* Which device gets each layer, and each tensor. */
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 #include "libgguf/place/placement.h"
 
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* The KV cache's tensors, as llama.cpp makes them with flash attention. */
 #include "libgguf/arch/arch.h"
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/container/types.h"
 #include "libgguf/place/placement.h"
-#include "libgguf/types.h"
 
 #include <inttypes.h>
 #include <stdio.h>

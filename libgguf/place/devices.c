@@ -1,9 +1,9 @@
 #include "libgguf/place/devices.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/sizes.h"
-#include "libgguf/types.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/base/sizes.h"
+#include "libgguf/container/types.h"
 
 #include <stdio.h>
 #include <stdlib.h>

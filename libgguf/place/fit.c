@@ -1,6 +1,6 @@
 /* The search for the options that put the most on the GPUs. Whatever it proposes is judged by gk_assign(). */
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 #include "libgguf/place/placement.h"
 
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 /* The findings of a placement. */
-#include "libgguf/checked.h"
-#include "libgguf/findings.h"
-#include "libgguf/keys.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/types.h"
 #include "libgguf/layout/router.h"
 #include "libgguf/place/placement.h"
-#include "libgguf/types.h"
+#include "libgguf/rules/findings.h"
 
 #include <inttypes.h>
 

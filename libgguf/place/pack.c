@@ -1,8 +1,8 @@
 /* Cuts each load into its devices' parts, and hands those to the buffer planner a pool at a time. */
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/container/types.h"
 #include "libgguf/place/placement.h"
-#include "libgguf/types.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
-#include "libgguf/findings.h"
-#include "libgguf/options.h"
+#include "libgguf/base/options.h"
 #include "libgguf/place/placement.h"
+#include "libgguf/rules/findings.h"
 
 #include <stdlib.h>
 

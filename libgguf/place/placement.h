@@ -2,10 +2,10 @@
 #ifndef GK_LIBGGUF_PLACE_PLACEMENT_H
 #define GK_LIBGGUF_PLACE_PLACEMENT_H
 
+#include "libgguf/arch/roles.h"
 #include "libgguf/layout/cuts.h"
 #include "libgguf/place/buffers.h"
 #include "libgguf/place/devices.h"
-#include "libgguf/roles.h"
 
 #include <ggufkit/place.h>
 

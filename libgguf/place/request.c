@@ -1,9 +1,9 @@
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/keys.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/types.h"
 #include "libgguf/place/placement.h"
 #include "libgguf/place/shares.h"
-#include "libgguf/types.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "libgguf/place/shares.h"
 
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* The weights that llama.cpp loads, in its order: by the architecture's table, or else by the role table. */
 #include "libgguf/arch/arch.h"
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 #include "libgguf/place/placement.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "libgguf/template/scan.h"
 
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 
 #include <string.h>
 

@@ -2,9 +2,9 @@
  * so that all of them return at once. Nothing is built, so the precedence of operators plays no part. */
 #include "libgguf/template/syntax.h"
 
-#include "libgguf/bounds.h"
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
+#include "libgguf/base/bounds.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 #include "libgguf/template/scan.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Added tokens, which up to three files list. Where they disagree, the first of them to be read is right. */
-#include "libgguf/text.h"
+#include "libgguf/base/text.h"
 #include "libgguf/tokenizer/job.h"
 
 #include <inttypes.h>

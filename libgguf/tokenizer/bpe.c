@@ -1,8 +1,8 @@
 /* The vocabulary files of Hugging Face's tokenizers. */
-#include "libgguf/bounds.h"
+#include "libgguf/base/bounds.h"
+#include "libgguf/base/error.h"
 #include "libgguf/documents/load.h"
 #include "libgguf/documents/pieces.h"
-#include "libgguf/error.h"
 #include "libgguf/tokenizer/formats.h"
 
 #include <inttypes.h>

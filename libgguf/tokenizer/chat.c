@@ -1,7 +1,7 @@
 /* Chat templates. As in transformers, .jinja files come before those that the settings hold. */
-#include "libgguf/sources/name.h"
+#include "libgguf/container/writer.h"
+#include "libgguf/io/name.h"
 #include "libgguf/tokenizer/job.h"
-#include "libgguf/writer.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -2,9 +2,9 @@
 #ifndef GK_LIBGGUF_TOKENIZER_JOB_H
 #define GK_LIBGGUF_TOKENIZER_JOB_H
 
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 #include "libgguf/documents/json.h"
-#include "libgguf/error.h"
 #include "libgguf/tokenizer/formats.h"
 #include "libgguf/tokenizer/tokenizer.h"
 

@@ -1,7 +1,7 @@
 /* SentencePiece's model, a protocol buffer. The fields' numbers and defaults are from its sentencepiece_model.proto. */
-#include "libgguf/cursor.h"
-#include "libgguf/error.h"
-#include "libgguf/sniff.h"
+#include "libgguf/base/error.h"
+#include "libgguf/container/cursor.h"
+#include "libgguf/container/sniff.h"
 #include "libgguf/tokenizer/formats.h"
 
 #include <math.h>

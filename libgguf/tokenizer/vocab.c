@@ -1,8 +1,8 @@
 #include "libgguf/tokenizer/vocab.h"
 
-#include "libgguf/cursor.h"
-#include "libgguf/error.h"
-#include "libgguf/text.h"
+#include "libgguf/base/error.h"
+#include "libgguf/base/text.h"
+#include "libgguf/container/cursor.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,8 +2,8 @@
 #ifndef GK_LIBGGUF_TOKENIZER_VOCAB_H
 #define GK_LIBGGUF_TOKENIZER_VOCAB_H
 
-#include "libgguf/encode.h"
-#include "libgguf/names.h"
+#include "libgguf/base/names.h"
+#include "libgguf/container/serialize.h"
 
 #include <string.h>
 

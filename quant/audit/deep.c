@@ -1,13 +1,12 @@
 /* Reads a model in pieces on many threads, and then judges each tensor by what its pieces held. */
+#include "libgguf/base/checked.h"
+#include "libgguf/base/options.h"
+#include "libgguf/base/parallel.h"
 #include "libgguf/check/tail.h"
-#include "libgguf/checked.h"
-#include "libgguf/findings.h"
-#include "libgguf/keys.h"
-#include "libgguf/model_parts.h"
-#include "libgguf/options.h"
-#include "libgguf/parallel.h"
-#include "libgguf/roles.h"
-#include "libgguf/sources/gzip.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/model_parts.h"
+#include "libgguf/io/gzip.h"
+#include "libgguf/rules/findings.h"
 #include "quant/audit/scan.h"
 
 #include <ggufkit/deep.h>

@@ -1,10 +1,10 @@
 #include "quant/audit/histogram.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/findings.h"
-#include "libgguf/parallel.h"
-#include "quant/decode.h"
-#include "quant/formats.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/parallel.h"
+#include "libgguf/rules/findings.h"
+#include "quant/kernels/decode.h"
+#include "quant/kernels/formats.h"
 
 #include <float.h>
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 #include "quant/audit/scan.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/types.h"
-#include "quant/formats.h"
-#include "quant/formats/layouts.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/container/types.h"
+#include "quant/kernels/formats.h"
+#include "quant/kernels/formats/layouts.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,12 +1,12 @@
 #include "quant/budget/budget.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/parallel.h"
-#include "libgguf/types.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/parallel.h"
+#include "libgguf/container/types.h"
 #include "quant/budget/damage.h"
-#include "quant/decode.h"
 #include "quant/feedback/feedback.h"
-#include "quant/formats.h"
+#include "quant/kernels/decode.h"
+#include "quant/kernels/formats.h"
 
 #include <inttypes.h>
 #include <math.h>

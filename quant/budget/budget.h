@@ -2,7 +2,7 @@
 #ifndef GK_QUANT_BUDGET_BUDGET_H
 #define GK_QUANT_BUDGET_BUDGET_H
 
-#include "quant/plan.h"
+#include "quant/plan/plan.h"
 
 /* Says in a model that the importance of its output matrix was estimated, so that it can serve as a recipe. */
 #define GK_KEY_ESTIMATED "ggufkit.estimated_importance"

@@ -1,10 +1,10 @@
 #include "quant/budget/damage.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/types.h"
-#include "quant/decode.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/container/types.h"
 #include "quant/feedback/feedback.h"
-#include "quant/formats.h"
+#include "quant/kernels/decode.h"
+#include "quant/kernels/formats.h"
 
 #include <math.h>
 #include <stdlib.h>

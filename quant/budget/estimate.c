@@ -2,9 +2,9 @@
  * that vector's elements are large changes little in the last layer, and there the importance matrix shows it. */
 #include "quant/budget/budget.h"
 
-#include "libgguf/checked.h"
-#include "quant/decode.h"
-#include "quant/formats.h"
+#include "libgguf/base/checked.h"
+#include "quant/kernels/decode.h"
+#include "quant/kernels/formats.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -3,8 +3,8 @@
  * then keeps, for each of a few thousand sizes, the choice that is cheapest at that price. */
 #include "quant/budget/knapsack.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 
 #include <stdbool.h>
 #include <stdlib.h>

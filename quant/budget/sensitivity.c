@@ -2,8 +2,8 @@
  * They were fitted to SmolLM2-135M, and checked against GPT-2 and Pythia-160M. */
 #include "quant/budget/sensitivity.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/keys.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/container/keys.h"
 #include "quant/budget/budget.h"
 
 #include <string.h>

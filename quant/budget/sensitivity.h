@@ -2,7 +2,7 @@
 #ifndef GK_QUANT_BUDGET_SENSITIVITY_H
 #define GK_QUANT_BUDGET_SENSITIVITY_H
 
-#include "quant/plan.h"
+#include "quant/plan/plan.h"
 
 /* A matrix's damage is the sum of these factors, each times its kind of error. */
 typedef struct gk_sensitivity {

@@ -1,8 +1,8 @@
 /* A checkpoint as a model, whose reads give the transformed weights. */
 #include <ggufkit/convert.h>
 
-#include "libgguf/checked.h"
-#include "libgguf/options.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/options.h"
 #include "quant/convert/transforms.h"
 
 #include <stdlib.h>

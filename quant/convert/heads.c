@@ -1,5 +1,5 @@
 /* Interleaves the two halves of each head's rows, in the caller's buffer, so that it costs no memory. */
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 #include "quant/convert/transforms.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Transposes a matrix through a few stripes of it, which the threads share. */
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 #include "quant/convert/transforms.h"
 
 #include <stdlib.h>

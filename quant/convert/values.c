@@ -1,7 +1,7 @@
 /* Turns stored values into a tensor's: widened to F32, scaled and shifted, as need be. */
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 #include "quant/convert/transforms.h"
-#include "quant/formats.h"
+#include "quant/kernels/formats.h"
 
 #include <math.h>
 #include <stdlib.h>

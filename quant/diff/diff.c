@@ -1,5 +1,5 @@
 /* Pairs the tensors of two models, and holds the results. */
-#include "libgguf/options.h"
+#include "libgguf/base/options.h"
 #include "quant/diff/keys.h"
 #include "quant/diff/weights.h"
 

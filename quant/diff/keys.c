@@ -1,9 +1,9 @@
 #include "quant/diff/keys.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/names.h"
-#include "libgguf/shards.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/base/names.h"
+#include "libgguf/container/shards.h"
 
 #include <math.h>
 #include <string.h>

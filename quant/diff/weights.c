@@ -2,11 +2,11 @@
  * tensors into spans of a fixed size, and adds up their sums in order, so the threads cannot change a result. */
 #include "quant/diff/weights.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/parallel.h"
-#include "quant/decode.h"
-#include "quant/formats.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/base/parallel.h"
+#include "quant/kernels/decode.h"
+#include "quant/kernels/formats.h"
 
 #include <stdlib.h>
 #include <string.h>

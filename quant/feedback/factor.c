@@ -1,11 +1,11 @@
 #include "quant/feedback/factor.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/parallel.h"
-#include "quant/blas.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/parallel.h"
 #include "quant/feedback/feedback.h"
 #include "quant/feedback/inputs.h"
 #include "quant/feedback/order.h"
+#include "quant/importance/blas.h"
 
 #include <math.h>
 #include <stdlib.h>

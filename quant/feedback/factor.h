@@ -2,7 +2,7 @@
 #ifndef GK_QUANT_FEEDBACK_FACTOR_H
 #define GK_QUANT_FEEDBACK_FACTOR_H
 
-#include "quant/plan.h"
+#include "quant/plan/plan.h"
 
 /* With H the damped covariance and U the upper triangle for which U'U is its inverse, both by turn. */
 typedef struct gk_factor {

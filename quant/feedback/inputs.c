@@ -1,9 +1,9 @@
 #include "quant/feedback/inputs.h"
 
-#include "libgguf/error.h"
-#include "libgguf/keys.h"
-#include "quant/covariance.h"
-#include "quant/imatrix.h"
+#include "libgguf/base/error.h"
+#include "libgguf/container/keys.h"
+#include "quant/importance/covariance.h"
+#include "quant/importance/imatrix.h"
 
 #include <inttypes.h>
 #include <math.h>

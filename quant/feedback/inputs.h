@@ -1,4 +1,4 @@
-/* Reading what a calibration file says of a weight's inputs. quant/covariance.h has the format. */
+/* Reading what a calibration file says of a weight's inputs. quant/importance/covariance.h has the format. */
 #ifndef GK_QUANT_FEEDBACK_INPUTS_H
 #define GK_QUANT_FEEDBACK_INPUTS_H
 

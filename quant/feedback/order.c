@@ -1,7 +1,7 @@
 #include "quant/feedback/order.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 #include "quant/feedback/panel.h"
 
-#include "libgguf/checked.h"
-#include "quant/blas.h"
-#include "quant/decode.h"
-#include "quant/formats.h"
+#include "libgguf/base/checked.h"
+#include "quant/importance/blas.h"
+#include "quant/kernels/decode.h"
+#include "quant/kernels/formats.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* Decides which tensors get error feedback. */
-#include "quant/blas.h"
 #include "quant/feedback/feedback.h"
 #include "quant/feedback/inputs.h"
-#include "quant/formats.h"
-#include "quant/sample.h"
+#include "quant/importance/blas.h"
+#include "quant/importance/sample.h"
+#include "quant/kernels/formats.h"
 
 #include <ggufkit/transport.h>
 

@@ -1,11 +1,11 @@
 /* Takes the tensors that get feedback from the input to the outputs, one covariance at a time. */
-#include "libgguf/checked.h"
-#include "libgguf/parallel.h"
-#include "quant/blas.h"
-#include "quant/decode.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/parallel.h"
 #include "quant/feedback/feedback.h"
 #include "quant/feedback/panel.h"
-#include "quant/tiles.h"
+#include "quant/importance/blas.h"
+#include "quant/kernels/decode.h"
+#include "quant/run/tiles.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -25,7 +25,7 @@ typedef struct tally {
 
 typedef struct run {
     gk_plan *plan;
-    const gk_drafts *drafts;
+    const gk_partial_files *drafts;
     const gk_backend *backend;
     const gk_blas *blas;
     size_t threads;
@@ -80,7 +80,7 @@ static gk_status encode_plainly(const run *r, const gk_panel *panel, const gk_pl
 }
 
 /* `memory` is room for the panel's floats twice, and one more row. */
-static gk_status write_panel(const run *r, const gk_place *place, float *memory, gk_error *err)
+static gk_status write_panel(const run *r, const gk_tile_range *place, float *memory, gk_error *err)
 {
     const gk_plan *plan = r->plan;
     const size_t n_weights = place->n_rows * place->n_columns;
@@ -105,7 +105,7 @@ static gk_status take_panel(void *context, uint64_t index, size_t thread, gk_err
     const run *r = context;
     (void)thread;
     const uint64_t row = r->first_row + index * GK_PANEL_ROWS;
-    const gk_place place = {
+    const gk_tile_range place = {
         .step = r->step, .row = row, .n_rows = gk_min(GK_PANEL_ROWS, r->end_row - row), .n_columns = r->factor.n};
     float *memory = malloc((2 * place.n_rows + 1) * place.n_columns * sizeof *memory);
     const gk_status status = memory ? write_panel(r, &place, memory, err) : gk_fail_memory(err);
@@ -176,7 +176,7 @@ static gk_status warn_of(gk_plan *plan, const tally *t, const char *reason, gk_e
                    gk_model_shard_path(plan->model, 0), reason, t->count, expert, t->first->name);
 }
 
-gk_status gk_feedback_run(gk_plan *plan, const gk_drafts *drafts, const gk_backend *backend, size_t threads,
+gk_status gk_feedback_run(gk_plan *plan, const gk_partial_files *drafts, const gk_backend *backend, size_t threads,
                           gk_feedback_tick *tick, void *context, gk_error *err)
 {
     if (!plan->calibration)

@@ -2,11 +2,11 @@
  * the text, cut short after its last matrix. */
 #include "quant/measure/calibrate.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/names.h"
-#include "libgguf/options.h"
-#include "libgguf/roles.h"
-#include "libgguf/sink.h"
+#include "libgguf/arch/roles.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/names.h"
+#include "libgguf/base/options.h"
+#include "libgguf/container/sink.h"
 #include "quant/measure/memory.h"
 
 #include <inttypes.h>
@@ -26,11 +26,11 @@ enum {
 typedef struct unit {
     size_t input;
     uint64_t matrix;
-    gk_tally tally;
+    gk_input_sums tally;
     bool was_reached;
 } unit;
 
-typedef struct gathering {
+typedef struct calibrator {
     gk_session session;
     gk_inputs inputs;
     gk_recorder record;
@@ -45,14 +45,14 @@ typedef struct gathering {
     size_t products_left; /* that it needs from this batch; or SIZE_MAX, for one that must run to its end */
     bool starts_chunk;    /* this batch does */
     size_t n_groups;
-} gathering;
+} calibrator;
 
-static const gk_tensor *weight_of(const gathering *g, size_t unit_index)
+static const gk_tensor *weight_of(const calibrator *g, size_t unit_index)
 {
     return g->inputs.items[g->units[unit_index].input].weight;
 }
 
-static gk_status list_units(gathering *g, gk_error *err)
+static gk_status list_units(calibrator *g, gk_error *err)
 {
     const gk_input *items = g->inputs.items;
     g->first_units = calloc(g->inputs.count + 1, sizeof *g->first_units);
@@ -73,12 +73,12 @@ static gk_status list_units(gathering *g, gk_error *err)
 
 /* ---- Groups ---- */
 
-static uint64_t unit_bytes(const gathering *g, size_t index)
+static uint64_t unit_bytes(const calibrator *g, size_t index)
 {
-    return g->blas ? gk_tally_bytes(weight_of(g, index)->shape[0]) : 0;
+    return g->blas ? gk_input_sums_bytes(weight_of(g, index)->shape[0]) : 0;
 }
 
-static gk_status settle_memory(gathering *g, gk_error *err)
+static gk_status settle_memory(calibrator *g, gk_error *err)
 {
     size_t largest = 0;
     for (size_t i = 0; i < g->n_units; i++)
@@ -91,7 +91,7 @@ static gk_status settle_memory(gathering *g, gk_error *err)
                    gk_model_shard_path(g->inputs.model, 0), weight_of(g, largest)->name, least);
 }
 
-static size_t group_end(const gathering *g, size_t first)
+static size_t group_end(const calibrator *g, size_t first)
 {
     size_t end = first;
     for (uint64_t left = g->memory; end < g->n_units && unit_bytes(g, end) <= left; end++)
@@ -100,12 +100,12 @@ static size_t group_end(const gathering *g, size_t first)
 }
 
 /* A pass costs about as much as the share of the model that it gets through. */
-static uint64_t token_cost(const gathering *g, size_t end)
+static uint64_t token_cost(const calibrator *g, size_t end)
 {
     return g->units[end - 1].input + 1;
 }
 
-static bool is_in_group(const gathering *g, size_t input)
+static bool is_in_group(const calibrator *g, size_t input)
 {
     return input >= g->units[g->first].input && input <= g->units[g->end - 1].input &&
            g->inputs.items[input].owner == input;
@@ -115,7 +115,7 @@ static bool is_in_group(const gathering *g, size_t input)
 
 static gk_interest wants_group(void *watcher, const char *weight)
 {
-    const gathering *g = watcher;
+    const calibrator *g = watcher;
     if (!is_in_group(g, gk_inputs_index(&g->inputs, weight)))
         return GK_INTEREST_NONE;
     return g->products_left == 1 ? GK_INTEREST_LAST : GK_INTEREST_ROWS;
@@ -123,7 +123,7 @@ static gk_interest wants_group(void *watcher, const char *weight)
 
 static gk_status add_rows(void *watcher, const gk_product *product, gk_error *err)
 {
-    gathering *g = watcher;
+    calibrator *g = watcher;
     const size_t input = gk_inputs_index(&g->inputs, product->weight);
     const gk_tensor *weight = g->inputs.items[input].weight;
     if (product->length != weight->shape[0])
@@ -135,7 +135,7 @@ static gk_status add_rows(void *watcher, const gk_product *product, gk_error *er
         const size_t index = g->first_units[input] + product->matrices[i];
         const bool is_wanted = product->matrices[i] < weight->shape[2] && index >= g->first && index < g->end;
         if (is_wanted &&
-            !gk_tally_add(&g->units[index].tally, product->rows[i], (float)(1 + (product->tokens[i] ? 0 : extra))))
+            !gk_input_sums_add(&g->units[index].tally, product->rows[i], (float)(1 + (product->tokens[i] ? 0 : extra))))
             return gk_fail(err, GK_ERR_FORMAT,
                            "%s: tensor '%s': its input is not finite, or too large to square ('ggufkit check --deep' "
                            "finds damaged weights)",
@@ -144,13 +144,13 @@ static gk_status add_rows(void *watcher, const gk_product *product, gk_error *er
     return GK_OK;
 }
 
-static gk_status gather_group(gathering *g, gk_error *err)
+static gk_status gather_group(calibrator *g, gk_error *err)
 {
     gk_session *session = &g->session;
     for (size_t i = g->first; i < g->end; i++) {
         g->units[i].tally =
-            (gk_tally){.length = weight_of(g, i)->shape[0], .blas = g->blas, .threads = session->options.threads};
-        GK_TRY(gk_tally_start(&g->units[i].tally, err));
+            (gk_input_sums){.length = weight_of(g, i)->shape[0], .blas = g->blas, .threads = session->options.threads};
+        GK_TRY(gk_input_sums_start(&g->units[i].tally, err));
     }
     size_t n_products = 0;
     for (size_t i = 0; i < g->inputs.count; i++)
@@ -166,7 +166,7 @@ static gk_status gather_group(gathering *g, gk_error *err)
     for (unit *u = g->units + g->first; u < g->units + g->end; u++) {
         GK_TRY(gk_record_put(&g->record, u->input, u->matrix, &u->tally, err));
         u->was_reached = u->tally.count > 0;
-        gk_tally_free(&u->tally);
+        gk_input_sums_free(&u->tally);
     }
     return GK_OK;
 }
@@ -174,7 +174,7 @@ static gk_status gather_group(gathering *g, gk_error *err)
 /* ---- The whole ---- */
 
 /* Returns how many there are. `list` may be NULL. */
-static size_t list_unreached(const gathering *g, gk_unreached_expert *list)
+static size_t list_unreached(const calibrator *g, gk_unreached_expert *list)
 {
     size_t count = 0;
     for (const gk_input *input = g->inputs.items; input < g->inputs.items + g->inputs.count; input++) {
@@ -187,7 +187,7 @@ static size_t list_unreached(const gathering *g, gk_unreached_expert *list)
     return count;
 }
 
-static gk_status summarize(const gathering *g, gk_calibration **out, gk_error *err)
+static gk_status summarize(const calibrator *g, gk_calibration **out, gk_error *err)
 {
     struct {
         gk_calibration summary;
@@ -206,7 +206,7 @@ static gk_status summarize(const gathering *g, gk_calibration **out, gk_error *e
     return GK_OK;
 }
 
-static gk_status gather(gathering *g, const gk_measure_options *options, gk_calibration **out, gk_error *err)
+static gk_status gather(calibrator *g, const gk_measure_options *options, gk_calibration **out, gk_error *err)
 {
     gk_session *session = &g->session;
     GK_TRY(gk_session_read_options(session, options, GK_MEASURE_COVARIANCE | GK_MEASURE_REPLACE, err));
@@ -242,7 +242,7 @@ gk_status gk_calibrate_to(const gk_runner *runner, const gk_model *model, const 
                           const gk_record_target *target, const gk_measure_options *options, gk_calibration **out,
                           gk_error *err)
 {
-    gathering g = {
+    calibrator g = {
         .session = {.runner = runner,
                     .subjects = {{.model = model}},
                     .text_path = text_path,
@@ -252,7 +252,7 @@ gk_status gk_calibrate_to(const gk_runner *runner, const gk_model *model, const 
     gk_calibration *summary = NULL;
     const gk_status status = gather(&g, options, &summary, err);
     for (size_t i = g.first; i < g.end; i++)
-        gk_tally_free(&g.units[i].tally);
+        gk_input_sums_free(&g.units[i].tally);
     free(g.units);
     free(g.first_units);
     gk_record_close(&g.record);

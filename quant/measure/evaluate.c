@@ -1,7 +1,7 @@
 /* Compares two models' predictions, a batch at a time, on the tokens and by the sums that llama-perplexity uses. */
-#include "libgguf/checked.h"
-#include "libgguf/options.h"
-#include "libgguf/parallel.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/options.h"
+#include "libgguf/base/parallel.h"
 #include "quant/measure/runnable.h"
 #include "quant/measure/session.h"
 

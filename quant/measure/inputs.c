@@ -1,6 +1,6 @@
 #include "quant/measure/inputs.h"
 
-#include "libgguf/names.h"
+#include "libgguf/base/names.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "quant/measure/memory.h"
 
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 
 #include <limits.h>
 #include <stdio.h>

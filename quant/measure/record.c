@@ -1,11 +1,11 @@
 #include "quant/measure/record.h"
 
-#include "libgguf/container.h"
-#include "libgguf/files.h"
-#include "libgguf/writer.h"
-#include "quant/covariance.h"
-#include "quant/imatrix.h"
-#include "quant/sample.h"
+#include "libgguf/container/container.h"
+#include "libgguf/container/writer.h"
+#include "libgguf/io/files.h"
+#include "quant/importance/covariance.h"
+#include "quant/importance/imatrix.h"
+#include "quant/importance/sample.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -116,7 +116,7 @@ static gk_status put_sums(gk_recorder *record, size_t owner, uint64_t matrix, co
     return GK_OK;
 }
 
-gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_tally *tally, gk_error *err)
+gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_input_sums *tally, gk_error *err)
 {
     float *sums = malloc(tally->length * sizeof *sums);
     if (!sums)
@@ -131,7 +131,7 @@ gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_t
     size_t index = 2 * record->inputs->count;
     for (size_t i = 0; i < owner; i++)
         index += record->inputs->items[i].owner == i;
-    return put_row(record, index, matrix, gk_tally_triangle(tally), err);
+    return put_row(record, index, matrix, gk_input_sums_triangle(tally), err);
 }
 
 gk_status gk_record_finish(gk_recorder *record, gk_error *err)

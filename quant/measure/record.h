@@ -1,9 +1,9 @@
-/* Writing the file that quant/covariance.h describes, a matrix at a time. */
+/* Writing the file that quant/importance/covariance.h describes, a matrix at a time. */
 #ifndef GK_QUANT_MEASURE_RECORD_H
 #define GK_QUANT_MEASURE_RECORD_H
 
+#include "quant/measure/input_sums.h"
 #include "quant/measure/inputs.h"
-#include "quant/measure/tally.h"
 
 /* Where the file goes: to `path`, whole or not at all; or, if that is NULL, into the open file `scratch`. */
 typedef struct gk_record_target {
@@ -27,7 +27,7 @@ typedef struct gk_recorder {
 gk_status gk_record_open(gk_recorder *record, const gk_session *session, gk_error *err);
 
 /* Ends a tally, and writes it for every weight that has the input of number `owner`. */
-gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_tally *tally, gk_error *err);
+gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_input_sums *tally, gk_error *err);
 
 gk_status gk_record_finish(gk_recorder *record, gk_error *err);
 

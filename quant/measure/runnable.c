@@ -1,10 +1,10 @@
 #include "quant/measure/runnable.h"
 
+#include "libgguf/base/error.h"
+#include "libgguf/base/text.h"
 #include "libgguf/check/holes.h"
-#include "libgguf/error.h"
-#include "libgguf/keys.h"
-#include "libgguf/model_parts.h"
-#include "libgguf/text.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/model_parts.h"
 
 #include <ggufkit/check.h>
 

@@ -1,11 +1,11 @@
 #include "quant/measure/session.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/clock.h"
-#include "libgguf/model.h"
-#include "libgguf/options.h"
-#include "libgguf/parallel.h"
-#include "libgguf/textfile.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/clock.h"
+#include "libgguf/base/options.h"
+#include "libgguf/base/parallel.h"
+#include "libgguf/container/model.h"
+#include "libgguf/documents/textfile.h"
 #include "quant/measure/runnable.h"
 
 #include <inttypes.h>

@@ -2,8 +2,8 @@
 #ifndef GK_QUANT_MEASURE_SESSION_H
 #define GK_QUANT_MEASURE_SESSION_H
 
-#include "libgguf/error.h"
-#include "libgguf/source.h"
+#include "libgguf/base/error.h"
+#include "libgguf/io/source.h"
 #include "quant/measure/runner.h"
 
 enum {

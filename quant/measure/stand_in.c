@@ -1,7 +1,8 @@
 #include "quant/measure/stand_in.h"
 
-#include "libgguf/roles.h"
-#include "quant/mixes.h"
+#include "libgguf/arch/roles.h"
+#include "libgguf/container/keys.h"
+#include "quant/plan/mixes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,13 +19,13 @@ static bool is_multiplied(const gk_model *model, const gk_tensor *tensor)
 static gk_status put_ones(gk_recorder *record, size_t input, gk_error *err)
 {
     const gk_tensor *weight = record->inputs->items[input].weight;
-    gk_tally tally = {.length = weight->shape[0], .count = 1};
-    gk_status status = gk_tally_start(&tally, err);
+    gk_input_sums tally = {.length = weight->shape[0], .count = 1};
+    gk_status status = gk_input_sums_start(&tally, err);
     for (size_t i = 0; status == GK_OK && i < tally.length; i++)
         tally.squares[i] = 1;
     for (uint64_t matrix = 0; status == GK_OK && matrix < weight->shape[2]; matrix++)
         status = gk_record_put(record, input, matrix, &tally, err);
-    gk_tally_free(&tally);
+    gk_input_sums_free(&tally);
     return status;
 }
 

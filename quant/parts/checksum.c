@@ -2,8 +2,8 @@
  * as each backend's batches did. */
 #include "quant/parts/checksum.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/parallel.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/parallel.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>

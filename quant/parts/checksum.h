@@ -2,7 +2,7 @@
 #ifndef GK_QUANT_PARTS_CHECKSUM_H
 #define GK_QUANT_PARTS_CHECKSUM_H
 
-#include "quant/workers.h"
+#include "quant/run/workers.h"
 
 /* Of a piece that has `n_after` bytes of its file after it. That of several pieces is the XOR of theirs, and zeros
  * give 0. */

@@ -1,10 +1,10 @@
 lib_sources += files(
-  'board.c',
   'checksum.c',
   'list.c',
+  'partition.c',
   'parts.c',
   'publish.c',
   'receipt.c',
-  'share.c',
-  'shares.c',
+  'run_part.c',
+  'state.c',
 )

@@ -1,7 +1,7 @@
 #include "quant/parts/parts.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/lock.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/io/lock.h"
 #include "quant/parts/publish.h"
 
 #include <inttypes.h>
@@ -16,31 +16,31 @@ typedef struct run {
     int fd; /* of the receipt, whose lock keeps a twin of this part out where locks work; or -1 */
 } run;
 
-static bool has_description(const gk_board *board)
+static bool has_description(const gk_parts_state *board)
 {
     return board->state.kind >= GK_ENTRY_JOB;
 }
 
 /* ---- Refusals ---- */
 
-static gk_status open_job(const gk_plan *plan, gk_cut **cuts, gk_board *board, gk_error *err)
+static gk_status open_job(const gk_plan *plan, gk_cut **cuts, gk_parts_state *board, gk_error *err)
 {
-    GK_TRY(gk_board_open(board, plan, err));
+    GK_TRY(gk_parts_state_open(board, plan, err));
     GK_TRY(gk_shares_cut(plan, cuts, err));
     if (!gk_plan_may_replace(plan) && gk_journal_exists(plan->paths[0]))
         return gk_fail(
             err, GK_ERR_EXISTS,
             "%s: a run without --part left unfinished work; --resume without --part continues it, --force discards it",
             plan->paths[0]);
-    return gk_board_identify(board, *cuts, err);
+    return gk_parts_state_identify(board, *cuts, err);
 }
 
-static gk_status refuse_other_job(gk_board *board, gk_error *err)
+static gk_status refuse_other_job(gk_parts_state *board, gk_error *err)
 {
     if (!board->has_other || gk_plan_may_replace(board->plan))
         return GK_OK;
     return gk_fail(err, GK_ERR_ARGUMENT, "%s: its other parts had %s; --force discards their work",
-                   board->plan->paths[0], gk_board_difference(board));
+                   board->plan->paths[0], gk_parts_state_difference(board));
 }
 
 static gk_status check_names(const gk_plan *plan, gk_error *err)
@@ -52,7 +52,7 @@ static gk_status check_names(const gk_plan *plan, gk_error *err)
 }
 
 /* A job that is published leaves nothing but its outputs, so they are all that a part that comes again can go by. */
-static gk_status looks_published(const gk_board *board, bool *does, gk_error *err)
+static gk_status looks_published(const gk_parts_state *board, bool *does, gk_error *err)
 {
     const bool may_be =
         board->state.kind == GK_ENTRY_PUBLISHED || (!board->has_entries && !gk_plan_may_replace(board->plan));
@@ -60,10 +60,10 @@ static gk_status looks_published(const gk_board *board, bool *does, gk_error *er
     return may_be ? gk_share_check_outputs(board->plan, does, err) : GK_OK;
 }
 
-static gk_status check(gk_board *board, gk_error *err)
+static gk_status check(gk_parts_state *board, gk_error *err)
 {
     bool is_published;
-    GK_TRY(gk_board_survey(board, err));
+    GK_TRY(gk_parts_state_survey(board, err));
     GK_TRY(refuse_other_job(board, err));
     GK_TRY(looks_published(board, &is_published, err));
     return is_published || board->is_done[board->plan->part] ? GK_OK : check_names(board->plan, err);
@@ -96,7 +96,7 @@ static gk_status fail_twin(const gk_plan *plan, gk_error *err)
 
 static gk_status hold(run *r, gk_entry_kind kind, gk_error *err)
 {
-    const char *path = gk_board_entry(&r->part.board, r->part.plan->part, kind);
+    const char *path = gk_parts_state_entry(&r->part.board, r->part.plan->part, kind);
     const gk_status status = gk_open_locked(path, kind == GK_ENTRY_WORKING, &r->fd, err);
     return status == GK_ERR_BUSY ? fail_twin(r->part.plan, err) : status;
 }
@@ -124,21 +124,22 @@ static gk_status compare_with_outputs(run *r, gk_error *err)
 static gk_status review(run *r, bool *holds, gk_error *err)
 {
     gk_plan *plan = r->part.plan;
-    gk_board *board = &r->part.board;
+    gk_parts_state *board = &r->part.board;
     bool is_sound;
     *holds = false;
     GK_TRY(blank_receipt(r, err));
-    GK_TRY(gk_receipt_read(&r->receipt, board->job, gk_board_entry(board, plan->part, GK_ENTRY_DONE), &is_sound, err));
+    GK_TRY(gk_receipt_read(&r->receipt, board->job, gk_parts_state_entry(board, plan->part, GK_ENTRY_DONE), &is_sound,
+                           err));
     if (is_sound)
         GK_TRY(gk_share_verify(&r->part, &r->receipt, GK_REACH_INNER, &is_sound, err));
     if (is_sound)
         GK_TRY(gk_share_check_input(&r->part, &r->receipt, holds, err));
     if (*holds)
         return GK_OK;
-    GK_TRY(gk_board_move(board, plan->part, GK_ENTRY_DONE, GK_ENTRY_WORKING, err));
+    GK_TRY(gk_parts_state_move(board, plan->part, GK_ENTRY_DONE, GK_ENTRY_WORKING, err));
 
     /* A publisher claims the job before it reads the receipts, so it either misses this one or is seen here. */
-    GK_TRY(gk_board_survey(board, err));
+    GK_TRY(gk_parts_state_survey(board, err));
     if (board->state.kind > GK_ENTRY_JOB || !board->has_entries)
         return gk_fail(err, GK_ERR_BUSY, "%s: another part is publishing this output", plan->paths[0]);
     return gk_warn(&plan->warnings, err, "%s: doing part %" PRIu32 " again, since %s", plan->paths[0], plan->part,
@@ -149,10 +150,10 @@ static gk_status review(run *r, bool *holds, gk_error *err)
 static gk_status make_share(run *r, gk_error *err)
 {
     const gk_plan *plan = r->part.plan;
-    gk_board *board = &r->part.board;
+    gk_parts_state *board = &r->part.board;
     if (r->fd < 0)
         GK_TRY(hold(r, GK_ENTRY_WORKING, err));
-    if (access(gk_board_entry(board, plan->part, GK_ENTRY_DONE), F_OK) == 0)
+    if (access(gk_parts_state_entry(board, plan->part, GK_ENTRY_DONE), F_OK) == 0)
         return fail_twin(plan, err);
 
     bool is_sound;
@@ -166,8 +167,8 @@ static gk_status make_share(run *r, gk_error *err)
                        plan->paths[0], plan->part);
     const int code = gk_receipt_write(&r->receipt, board->job, r->fd);
     if (code)
-        return gk_fail_system(err, code, "%s: cannot write", gk_board_entry(board, plan->part, GK_ENTRY_WORKING));
-    return gk_board_move(board, plan->part, GK_ENTRY_WORKING, GK_ENTRY_DONE, err);
+        return gk_fail_system(err, code, "%s: cannot write", gk_parts_state_entry(board, plan->part, GK_ENTRY_WORKING));
+    return gk_parts_state_move(board, plan->part, GK_ENTRY_WORKING, GK_ENTRY_DONE, err);
 }
 
 /* ---- The run ---- */
@@ -176,30 +177,30 @@ static gk_status make_share(run *r, gk_error *err)
 static gk_status publish_if_last(run *r, float *peaks, gk_error *err)
 {
     gk_plan *plan = r->part.plan;
-    gk_board *board = &r->part.board;
+    gk_parts_state *board = &r->part.board;
     GK_TRY(tick(r, r->weights_total, err));
-    GK_TRY(gk_board_survey(board, err));
+    GK_TRY(gk_parts_state_survey(board, err));
     if (board->n_done < plan->n_parts || board->state.kind != GK_ENTRY_JOB)
         return GK_OK;
-    gk_status status = gk_board_move(board, plan->part, GK_ENTRY_JOB, GK_ENTRY_PUBLISHING, err);
+    gk_status status = gk_parts_state_move(board, plan->part, GK_ENTRY_JOB, GK_ENTRY_PUBLISHING, err);
     if (status != GK_OK)
-        return gk_board_survey(board, NULL) == GK_OK && board->state.kind != GK_ENTRY_JOB ? GK_OK : status;
+        return gk_parts_state_survey(board, NULL) == GK_OK && board->state.kind != GK_ENTRY_JOB ? GK_OK : status;
 
     status = gk_parts_publish(&r->part, peaks, err);
     if (status != GK_OK) {
-        gk_board_move(board, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_JOB, NULL); /* or else its next run does */
+        gk_parts_state_move(board, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_JOB, NULL); /* or else its next run does */
         return status;
     }
     plan->is_published = true;
-    GK_TRY(gk_board_move(board, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_PUBLISHED, err));
+    GK_TRY(gk_parts_state_move(board, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_PUBLISHED, err));
     let_go(r); /* NFS keeps a name for a file that is open, and so the folder */
-    return gk_board_sweep(board, err);
+    return gk_parts_state_sweep(board, err);
 }
 
-static gk_status discard_other_job(gk_plan *plan, gk_board *board, gk_error *err)
+static gk_status discard_other_job(gk_plan *plan, gk_parts_state *board, gk_error *err)
 {
-    const char *difference = gk_board_difference(board);
-    GK_TRY(gk_board_discard(board, err));
+    const char *difference = gk_parts_state_difference(board);
+    GK_TRY(gk_parts_state_discard(board, err));
     return gk_warn(&plan->warnings, err, "%s: discarding the work of earlier parts, which had %s", plan->paths[0],
                    difference);
 }
@@ -207,12 +208,12 @@ static gk_status discard_other_job(gk_plan *plan, gk_board *board, gk_error *err
 static gk_status carry_out(run *r, float *peaks, gk_error *err)
 {
     gk_plan *plan = r->part.plan;
-    gk_board *board = &r->part.board;
+    gk_parts_state *board = &r->part.board;
     if (board->is_another_releases)
         GK_TRY(gk_warn(&plan->warnings, err, "%s: " GK_OTHER_RELEASE_WARNING, plan->paths[0]));
     GK_TRY(tick(r, 0, err));
     GK_TRY(hold(r, GK_ENTRY_DONE, err));
-    GK_TRY(gk_board_survey(board, err));
+    GK_TRY(gk_parts_state_survey(board, err));
     GK_TRY(refuse_other_job(board, err));
     if (board->has_other)
         GK_TRY(discard_other_job(plan, board, err));
@@ -223,7 +224,7 @@ static gk_status carry_out(run *r, float *peaks, gk_error *err)
     if (is_unswept || !board->is_done[plan->part])
         let_go(r);
     if (is_unswept)
-        GK_TRY(gk_board_sweep(board, err));
+        GK_TRY(gk_parts_state_sweep(board, err));
     if (is_published)
         return is_unswept ? GK_OK : compare_with_outputs(r, err);
 
@@ -231,7 +232,7 @@ static gk_status carry_out(run *r, float *peaks, gk_error *err)
     if (board->state.kind == GK_ENTRY_PUBLISHING && board->state.part != plan->part)
         return GK_OK;
     if (board->state.kind == GK_ENTRY_PUBLISHING)
-        GK_TRY(gk_board_move(board, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_JOB, err));
+        GK_TRY(gk_parts_state_move(board, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_JOB, err));
 
     bool is_done = false;
     if (r->fd >= 0)
@@ -239,7 +240,7 @@ static gk_status carry_out(run *r, float *peaks, gk_error *err)
     if (!is_done)
         GK_TRY(check_names(plan, err));
     if (is_unswept || !has_description(board))
-        GK_TRY(gk_board_create(board, err));
+        GK_TRY(gk_parts_state_create(board, err));
     if (!is_done)
         GK_TRY(make_share(r, err));
     return publish_if_last(r, peaks, err);
@@ -257,7 +258,7 @@ gk_status gk_parts_run(gk_plan *plan, const gk_backend *backend, const gk_run_op
     }
     let_go(&r);
     gk_receipt_free(&r.receipt);
-    gk_board_close(&r.part.board);
+    gk_parts_state_close(&r.part.board);
     free(r.part.cuts);
     return status;
 }
@@ -265,44 +266,44 @@ gk_status gk_parts_run(gk_plan *plan, const gk_backend *backend, const gk_run_op
 /* ---- For others ---- */
 
 /* Surveys the folder without asking whose its entries are. Close it even if this fails. */
-static gk_status glance(const gk_plan *plan, gk_board *board, gk_error *err)
+static gk_status glance(const gk_plan *plan, gk_parts_state *board, gk_error *err)
 {
-    GK_TRY(gk_board_open(board, plan, err));
-    return gk_board_survey(board, err);
+    GK_TRY(gk_parts_state_open(board, plan, err));
+    return gk_parts_state_survey(board, err);
 }
 
 gk_status gk_parts_check_none(const gk_plan *plan, gk_error *err)
 {
-    gk_board board;
+    gk_parts_state board;
     gk_status status = glance(plan, &board, err);
     if (status == GK_OK && board.has_entries && !gk_plan_may_replace(plan))
         status = gk_fail(err, GK_ERR_EXISTS,
                          "%s: a run with --part left unfinished work; its other parts continue it, --force discards it",
                          plan->paths[0]);
-    gk_board_close(&board);
+    gk_parts_state_close(&board);
     return status;
 }
 
 gk_status gk_parts_discard(gk_plan *plan, gk_error *err)
 {
-    gk_board board;
+    gk_parts_state board;
     gk_status status = glance(plan, &board, err);
     if (status == GK_OK && board.has_entries) {
-        status = gk_board_discard(&board, err);
+        status = gk_parts_state_discard(&board, err);
         rmdir(board.path);
         if (status == GK_OK)
             status = gk_warn(&plan->warnings, err, "%s: discarding what a run with --part left", plan->paths[0]);
     }
-    gk_board_close(&board);
+    gk_parts_state_close(&board);
     return status;
 }
 
-static gk_status look(const gk_plan *plan, bool has_run, gk_cut **cuts, gk_board *board, gk_parts_status *status,
+static gk_status look(const gk_plan *plan, bool has_run, gk_cut **cuts, gk_parts_state *board, gk_parts_status *status,
                       gk_error *err)
 {
-    GK_TRY(has_run ? gk_board_open(board, plan, err) : open_job(plan, cuts, board, err));
+    GK_TRY(has_run ? gk_parts_state_open(board, plan, err) : open_job(plan, cuts, board, err));
     if (!plan->is_published)
-        GK_TRY(has_run ? gk_board_survey(board, err) : check(board, err));
+        GK_TRY(has_run ? gk_parts_state_survey(board, err) : check(board, err));
     if (has_run)
         status->is_published = !board->has_entries || board->state.kind == GK_ENTRY_PUBLISHED;
     else
@@ -319,9 +320,9 @@ gk_status gk_parts_look(const gk_plan *plan, bool has_run, gk_parts_status *stat
 {
     *status = (gk_parts_status){0};
     gk_cut *cuts = NULL;
-    gk_board board = {0};
+    gk_parts_state board = {0};
     const gk_status result = look(plan, has_run, &cuts, &board, status, err);
-    gk_board_close(&board);
+    gk_parts_state_close(&board);
     free(cuts);
     return result;
 }

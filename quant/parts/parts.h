@@ -3,7 +3,7 @@
 #ifndef GK_QUANT_PARTS_PARTS_H
 #define GK_QUANT_PARTS_PARTS_H
 
-#include "quant/plan.h"
+#include "quant/plan/plan.h"
 
 #define GK_MAX_PARTS 65535
 

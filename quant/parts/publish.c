@@ -1,9 +1,9 @@
 #include "quant/parts/publish.h"
 
-#include "libgguf/container.h"
+#include "libgguf/container/container.h"
 #include "quant/parts/list.h"
-#include "quant/publish.h"
-#include "quant/resume.h"
+#include "quant/run/publish.h"
+#include "quant/run/resume.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 
 typedef struct publisher {
     gk_part *part;
-    gk_drafts drafts;
+    gk_partial_files drafts;
     float *peaks;
     bool *is_damaged, *has_other_input; /* for each part, from 1 */
 } publisher;
@@ -29,7 +29,7 @@ static gk_status open_drafts(publisher *p, gk_error *err)
         GK_TRY(gk_sink_resize(*sink, plan->file_bytes[i], err));
         GK_TRY(gk_sink_write(*sink, 0, (char[GK_MAGIC_BYTES]){0}, GK_MAGIC_BYTES, err));
     }
-    return gk_drafts_check_names(&p->drafts, err);
+    return gk_partial_files_check_names(&p->drafts, err);
 }
 
 static gk_status take_in(publisher *p, const gk_receipt *receipt, gk_error *err)
@@ -60,14 +60,14 @@ static gk_status verify(publisher *p, const gk_receipt *receipt, gk_error *err)
 static gk_status with_receipts(publisher *p, gk_status (*use)(publisher *, const gk_receipt *, gk_error *),
                                gk_error *err)
 {
-    gk_board *board = &p->part->board;
+    gk_parts_state *board = &p->part->board;
     for (uint32_t number = 1; number <= p->part->plan->n_parts; number++) {
         gk_receipt receipt;
         bool is_sound = false;
         gk_status status = gk_receipt_new(&receipt, p->part->plan, p->part->cuts, number, err);
         if (status == GK_OK)
-            status =
-                gk_receipt_read(&receipt, board->job, gk_board_entry(board, number, GK_ENTRY_DONE), &is_sound, err);
+            status = gk_receipt_read(&receipt, board->job, gk_parts_state_entry(board, number, GK_ENTRY_DONE),
+                                     &is_sound, err);
         p->is_damaged[number] |= !is_sound;
         if (is_sound)
             status = use(p, &receipt, err);
@@ -82,7 +82,7 @@ static gk_status judge(publisher *p, gk_error *err)
     const gk_plan *plan = p->part->plan;
     for (uint32_t number = 1; number <= plan->n_parts; number++) {
         if (p->is_damaged[number])
-            unlink(gk_board_entry(&p->part->board, number, GK_ENTRY_DONE));
+            unlink(gk_parts_state_entry(&p->part->board, number, GK_ENTRY_DONE));
     }
     const gk_part_list damaged = gk_parts_list(p->is_damaged, plan->n_parts);
     if (damaged.text[0])
@@ -101,7 +101,7 @@ static gk_status publish(publisher *p, gk_error *err)
     gk_plan *plan = p->part->plan;
     GK_TRY(open_drafts(p, err));
     GK_TRY(with_receipts(p, take_in, err));
-    GK_TRY(gk_drafts_sync(&p->drafts, err));
+    GK_TRY(gk_partial_files_sync(&p->drafts, err));
     GK_TRY(with_receipts(p, verify, err));
     GK_TRY(judge(p, err));
     GK_TRY(gk_plan_check_inputs(plan, err));
@@ -121,7 +121,7 @@ gk_status gk_parts_publish(gk_part *part, float *peaks, gk_error *err)
     const gk_status status =
         p.drafts.sinks && p.is_damaged && p.has_other_input ? publish(&p, err) : gk_fail_memory(err);
     if (p.drafts.sinks)
-        gk_drafts_close(&p.drafts, true);
+        gk_partial_files_close(&p.drafts, true);
     free(p.drafts.sinks);
     free(p.is_damaged);
     free(p.has_other_input);

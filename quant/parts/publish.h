@@ -2,7 +2,7 @@
 #ifndef GK_QUANT_PARTS_PUBLISH_H
 #define GK_QUANT_PARTS_PUBLISH_H
 
-#include "quant/parts/share.h"
+#include "quant/parts/run_part.h"
 
 /* Writes the edges, reads every share back, and gives the files their names. It raises `peaks` to all the parts'. Only
  * the part that has taken the job's description may call it, and a call that was stopped can be made again.

@@ -1,6 +1,6 @@
 #include "quant/parts/receipt.h"
 
-#include "libgguf/files.h"
+#include "libgguf/io/files.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #ifndef GK_QUANT_PARTS_RECEIPT_H
 #define GK_QUANT_PARTS_RECEIPT_H
 
-#include "quant/parts/shares.h"
+#include "quant/parts/partition.h"
 
 #include <stdatomic.h>
 

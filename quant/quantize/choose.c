@@ -1,8 +1,8 @@
 /* Gives each tensor of each output its type. */
-#include "libgguf/checked.h"
-#include "libgguf/keys.h"
-#include "libgguf/types.h"
-#include "quant/formats.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/types.h"
+#include "quant/kernels/formats.h"
 #include "quant/quantize/overrides.h"
 #include "quant/quantize/stages.h"
 

@@ -1,8 +1,8 @@
 /* Narrows an importance matrix, checks that it belongs to the model, and finds what it says about each tensor. */
-#include "libgguf/checked.h"
-#include "libgguf/name_search.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/name_search.h"
 #include "quant/budget/budget.h"
-#include "quant/formats.h"
+#include "quant/kernels/formats.h"
 #include "quant/quantize/stages.h"
 
 #include <inttypes.h>
@@ -27,8 +27,8 @@ static gk_status mark_entries(gk_plan *plan, const char *option, const char *con
         bool found = false;
         status = gk_mark_names(&names, *part, marks, &found, err);
         if (status == GK_OK && !found)
-            status = gk_object(gk_plan_is_drop_in(plan), &plan->warnings, err, "%s: %s '%s' is part of no entry's name",
-                               plan->imatrix->file.path, option, *part);
+            status = gk_warn_or_fail(gk_plan_is_drop_in(plan), &plan->warnings, err,
+                                     "%s: %s '%s' is part of no entry's name", plan->imatrix->file.path, option, *part);
     }
     gk_name_search_free(&names);
     return status;
@@ -38,7 +38,8 @@ static gk_status narrow(gk_plan *plan, const char *option, const char *const *pa
 {
     gk_imatrix *imatrix = plan->imatrix;
     if (!imatrix)
-        return gk_object(gk_plan_is_drop_in(plan), &plan->warnings, err, "%s has no effect without --imatrix", option);
+        return gk_warn_or_fail(gk_plan_is_drop_in(plan), &plan->warnings, err, "%s has no effect without --imatrix",
+                               option);
     bool *marks = calloc(imatrix->n_entries + 1, sizeof *marks);
     if (!marks)
         return gk_fail_memory(err);
@@ -56,8 +57,8 @@ static gk_status narrow(gk_plan *plan, const char *option, const char *const *pa
     plan->imatrix_is_narrowed = true;
     if (n_kept > 0)
         return GK_OK;
-    GK_TRY(gk_object(gk_plan_is_drop_in(plan), &plan->warnings, err, "%s: %s leaves nothing of it", imatrix->file.path,
-                     option));
+    GK_TRY(gk_warn_or_fail(gk_plan_is_drop_in(plan), &plan->warnings, err, "%s: %s leaves nothing of it",
+                           imatrix->file.path, option));
     gk_imatrix_close(imatrix);
     plan->imatrix = NULL;
     return GK_OK;
@@ -204,10 +205,10 @@ static gk_status check_none_is_needed(gk_plan *plan, const gk_output *output, gk
 {
     for (size_t i = 0; i < plan->n_steps; i++) {
         if (needs_importance(output, i))
-            return gk_object(!plan->can_run, &plan->warnings, err,
-                             "%s needs an importance matrix (--imatrix), since it makes tensor '%s' %s",
-                             plan->has_target ? "an override" : output->mix->name, output->tensors[i].name,
-                             gk_type_name(output->tensors[i].type));
+            return gk_warn_or_fail(!plan->can_run, &plan->warnings, err,
+                                   "%s needs an importance matrix (--imatrix), since it makes tensor '%s' %s",
+                                   plan->has_target ? "an override" : output->mix->name, output->tensors[i].name,
+                                   gk_type_name(output->tensors[i].type));
     }
     return GK_OK;
 }

@@ -1,7 +1,7 @@
 /* The keys of a quantized model. Those that we set go last, in llama-quantize's order. */
-#include "libgguf/keys.h"
-#include "libgguf/privacy.h"
-#include "libgguf/shards.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/privacy.h"
+#include "libgguf/container/shards.h"
 #include "quant/budget/budget.h"
 #include "quant/quantize/stages.h"
 

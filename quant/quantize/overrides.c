@@ -1,12 +1,12 @@
 /* Overrides are applied in their order of precedence, and each takes the tensors that none before it took. */
 #include "quant/quantize/overrides.h"
 
-#include "libgguf/model_parts.h"
-#include "libgguf/name_search.h"
-#include "libgguf/types.h"
+#include "libgguf/base/name_search.h"
+#include "libgguf/container/model_parts.h"
+#include "libgguf/container/types.h"
 #include "quant/budget/budget.h"
-#include "quant/formats.h"
-#include "quant/recipe.h"
+#include "quant/kernels/formats.h"
+#include "quant/plan/recipe.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -55,10 +55,10 @@ static gk_status check_used(const search *s, const override *item, gk_error *err
 {
     gk_plan *plan = s->plan;
     if (item->reach < HIDDEN)
-        return gk_object(item->optional || gk_plan_is_drop_in(plan), &plan->warnings, err, "%s '%s' matches %s in %s",
-                         item->origin, item->text,
-                         item->reach == NOTHING ? "no tensor" : "only tensors that keep their type, such as norms,",
-                         gk_model_shard_path(plan->model, 0));
+        return gk_warn_or_fail(
+            item->optional || gk_plan_is_drop_in(plan), &plan->warnings, err, "%s '%s' matches %s in %s", item->origin,
+            item->text, item->reach == NOTHING ? "no tensor" : "only tensors that keep their type, such as norms,",
+            gk_model_shard_path(plan->model, 0));
     if (item->reach == HIDDEN)
         return gk_warn(&plan->warnings, err, "%s '%s' has no effect: another override comes first for all it matches",
                        item->origin, item->text);
@@ -197,7 +197,8 @@ static gk_status apply_recipe(search *s, const char *path, gk_error *err)
     GK_TRY(gk_plan_add_input(s->plan, path, err));
     GK_TRY(gk_recipe_read(path, s->transport, apply_rule, s, &donor, &s->plan->estimates_importance, err));
     if (!donor && s->n_rules == 0)
-        return gk_object(gk_plan_is_drop_in(s->plan), &s->plan->warnings, err, "%s: this recipe has no rules", path);
+        return gk_warn_or_fail(gk_plan_is_drop_in(s->plan), &s->plan->warnings, err, "%s: this recipe has no rules",
+                               path);
     const gk_status status = donor ? copy_types(s, donor, err) : GK_OK;
     gk_model_close(donor);
     return status;

@@ -2,7 +2,7 @@
 #ifndef GK_QUANT_QUANTIZE_OVERRIDES_H
 #define GK_QUANT_QUANTIZE_OVERRIDES_H
 
-#include "quant/plan.h"
+#include "quant/plan/plan.h"
 
 #define GK_NO_OVERRIDE UINT32_MAX
 

@@ -1,11 +1,12 @@
 /* Runs a plan that quantizes, from opening its files to naming them. */
+#include "libgguf/container/keys.h"
 #include "quant/feedback/feedback.h"
-#include "quant/formats.h"
+#include "quant/kernels/formats.h"
 #include "quant/parts/parts.h"
 #include "quant/quantize/stages.h"
-#include "quant/resume.h"
-#include "quant/tiles.h"
-#include "quant/workers.h"
+#include "quant/run/resume.h"
+#include "quant/run/tiles.h"
+#include "quant/run/workers.h"
 
 #include <stdlib.h>
 
@@ -59,14 +60,14 @@ static gk_status check_outputs(run *r, gk_work work, gk_error *err)
         return GK_OK;
     gk_position reread = {0};
     gk_source *files;
-    GK_TRY(gk_drafts_open_to_read(&r->state.drafts, &files, err));
+    GK_TRY(gk_partial_files_open_to_read(&r->state.drafts, &files, err));
     work.task = GK_TASK_DIGEST_OUTPUTS;
     work.files = files;
     work.end_tile = r->state.done.n_tiles;
     work.done = &reread;
     work.tick = while_rereading;
     const gk_status status = gk_work_run(&work, err);
-    gk_drafts_close_read(&r->state.drafts, files);
+    gk_partial_files_close_read(&r->state.drafts, files);
     GK_TRY(status);
     GK_TRY(gk_state_confirm_outputs(&r->state, reread.output_digest, err));
     return r->state.done.n_tiles > 0 ? GK_OK : report(r, 0, err);

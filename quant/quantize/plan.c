@@ -1,11 +1,12 @@
 /* Plans a quantization: decides everything about the outputs before any weight is encoded. */
-#include "libgguf/checked.h"
-#include "libgguf/keys.h"
-#include "libgguf/options.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/options.h"
+#include "libgguf/container/keys.h"
 #include "quant/budget/budget.h"
 #include "quant/feedback/feedback.h"
 #include "quant/parts/parts.h"
 #include "quant/quantize/stages.h"
+#include "quant/run/run.h"
 
 #include <stdlib.h>
 #include <string.h>

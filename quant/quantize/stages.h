@@ -1,8 +1,8 @@
-/* What only a plan that quantizes goes through, in order. quant/plan.h has the stages that all plans share. */
+/* What only a plan that quantizes goes through, in order. quant/plan/plan.h has the stages that all plans share. */
 #ifndef GK_QUANT_QUANTIZE_STAGES_H
 #define GK_QUANT_QUANTIZE_STAGES_H
 
-#include "quant/plan.h"
+#include "quant/plan/plan.h"
 
 /* importance.c */
 gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options, gk_error *err);

@@ -1,10 +1,10 @@
 /* Makes the changes to a plan's keys or tensors. Those that give a key a value are in setting.c. */
 #include "quant/rewrite/rewrite.h"
 
-#include "libgguf/arch/rules.h"
-#include "libgguf/checked.h"
-#include "libgguf/loadable.h"
-#include "libgguf/options.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/options.h"
+#include "libgguf/check/model_rules.h"
+#include "libgguf/container/loadable.h"
 #include "quant/rewrite/wildcard.h"
 
 #include <stddef.h>

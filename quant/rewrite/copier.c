@@ -1,9 +1,9 @@
 #include "quant/rewrite/copier.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/clock.h"
-#include "libgguf/error.h"
-#include "libgguf/model_parts.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/clock.h"
+#include "libgguf/base/error.h"
+#include "libgguf/container/model_parts.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
 #ifndef GK_QUANT_REWRITE_COPIER_H
 #define GK_QUANT_REWRITE_COPIER_H
 
-#include "libgguf/model.h"
-#include "libgguf/sink.h"
+#include "libgguf/container/model.h"
+#include "libgguf/container/sink.h"
 
 #include <ggufkit/quantize.h>
 

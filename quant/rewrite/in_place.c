@@ -1,10 +1,10 @@
 /* Changing a model's own file in one step that cannot be cut short: a write within one sector, or else a rename. */
 #include "quant/rewrite/rewrite.h"
 
-#include "libgguf/container.h"
-#include "libgguf/files.h"
-#include "libgguf/lock.h"
-#include "libgguf/sink.h"
+#include "libgguf/container/container.h"
+#include "libgguf/container/sink.h"
+#include "libgguf/io/files.h"
+#include "libgguf/io/lock.h"
 
 #include <errno.h>
 #include <fcntl.h>

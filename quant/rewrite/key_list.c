@@ -1,6 +1,6 @@
 #include "quant/rewrite/key_list.h"
 
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 
 #include <stdlib.h>
 #include <string.h>

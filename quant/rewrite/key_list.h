@@ -2,7 +2,7 @@
 #ifndef GK_QUANT_REWRITE_KEY_LIST_H
 #define GK_QUANT_REWRITE_KEY_LIST_H
 
-#include "libgguf/names.h"
+#include "libgguf/base/names.h"
 
 #include <ggufkit/gguf.h>
 

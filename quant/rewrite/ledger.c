@@ -1,11 +1,11 @@
 #include "quant/rewrite/ledger.h"
 
-#include "libgguf/bounds.h"
-#include "libgguf/checked.h"
-#include "libgguf/clock.h"
-#include "libgguf/container.h"
-#include "libgguf/files.h"
-#include "libgguf/lock.h"
+#include "libgguf/base/bounds.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/clock.h"
+#include "libgguf/container/container.h"
+#include "libgguf/io/files.h"
+#include "libgguf/io/lock.h"
 
 #include <errno.h>
 #include <stdlib.h>

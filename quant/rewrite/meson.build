@@ -1,10 +1,10 @@
 lib_sources += files(
   'changes.c',
-  'consume.c',
   'copier.c',
   'in_place.c',
   'key_list.c',
   'ledger.c',
+  'merge_delete.c',
   'plan.c',
   'run.c',
   'setting.c',

@@ -1,12 +1,13 @@
 /* Plans a copy of a model: its keys and tensors as they are, then each change, then the stages that all plans share. */
 #include "quant/rewrite/rewrite.h"
 
-#include "libgguf/arch/rules.h"
-#include "libgguf/checked.h"
-#include "libgguf/container.h"
-#include "libgguf/keys.h"
-#include "libgguf/options.h"
-#include "libgguf/writer.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/options.h"
+#include "libgguf/check/model_rules.h"
+#include "libgguf/container/container.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/writer.h"
+#include "quant/run/run.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #ifndef GK_QUANT_REWRITE_REWRITE_H
 #define GK_QUANT_REWRITE_REWRITE_H
 
-#include "libgguf/model_parts.h"
-#include "quant/plan.h"
+#include "libgguf/container/model_parts.h"
+#include "quant/plan/plan.h"
 #include "quant/rewrite/key_list.h"
 
 #include <ggufkit/rewrite.h>

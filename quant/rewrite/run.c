@@ -1,15 +1,16 @@
 /* Runs a plan that copies its tensors. */
 #include "quant/rewrite/rewrite.h"
 
-#include "libgguf/container.h"
-#include "quant/publish.h"
+#include "libgguf/container/container.h"
 #include "quant/rewrite/copier.h"
+#include "quant/run/publish.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 /* In the order of the input, which is the only one in which a compressed file is quick to read. */
-static gk_status copy_tensors(gk_plan *plan, const gk_drafts *drafts, gk_span steps, gk_copier *copier, gk_error *err)
+static gk_status copy_tensors(gk_plan *plan, const gk_partial_files *drafts, gk_span steps, gk_copier *copier,
+                              gk_error *err)
 {
     const gk_planned_tensor *tensors = plan->outputs[0].tensors;
     for (size_t i = steps.first; i < steps.end; i++)
@@ -25,18 +26,18 @@ static gk_status copy_tensors(gk_plan *plan, const gk_drafts *drafts, gk_span st
     return gk_copier_report(copier, err);
 }
 
-static gk_status write_all(gk_plan *plan, gk_drafts *drafts, gk_copier *copier, gk_error *err)
+static gk_status write_all(gk_plan *plan, gk_partial_files *drafts, gk_copier *copier, gk_error *err)
 {
-    GK_TRY(gk_drafts_create(drafts, err));
+    GK_TRY(gk_partial_files_create(drafts, err));
     GK_TRY(copy_tensors(plan, drafts, (gk_span){0, plan->n_steps}, copier, err));
     GK_TRY(gk_plan_check_inputs(plan, err));
     return gk_publish(plan, drafts, err);
 }
 
-static gk_status replace_one(gk_plan *plan, gk_drafts *drafts, int old_fd, gk_copier *copier, gk_error *err)
+static gk_status replace_one(gk_plan *plan, gk_partial_files *drafts, int old_fd, gk_copier *copier, gk_error *err)
 {
     const size_t file = plan->rewrite->file;
-    GK_TRY(gk_drafts_create_file(drafts, file, err));
+    GK_TRY(gk_partial_files_create_file(drafts, file, err));
     GK_TRY(copy_tensors(plan, drafts, gk_plan_tensors_of(plan, file), copier, err));
     gk_sink_take_attributes(drafts->sinks[file], old_fd);
     GK_TRY(gk_sink_seal(drafts->sinks[file], GK_MAGIC, GK_MAGIC_BYTES, err));
@@ -44,7 +45,7 @@ static gk_status replace_one(gk_plan *plan, gk_drafts *drafts, int old_fd, gk_co
     return gk_sink_name_instead_of(drafts->sinks[file], &gk_shard_source(plan->model, file)->facts, err);
 }
 
-static gk_status change_in_place(gk_plan *plan, gk_drafts *drafts, gk_copier *copier, gk_error *err)
+static gk_status change_in_place(gk_plan *plan, gk_partial_files *drafts, gk_copier *copier, gk_error *err)
 {
     if (plan->rewrite->method == GK_METHOD_UNCHANGED)
         return GK_OK;
@@ -61,14 +62,14 @@ static gk_status change_in_place(gk_plan *plan, gk_drafts *drafts, gk_copier *co
 gk_status gk_rewrite_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err)
 {
     (void)backend;
-    gk_drafts drafts = {plan, calloc(plan->n_files, sizeof(gk_sink *))};
+    gk_partial_files drafts = {plan, calloc(plan->n_files, sizeof(gk_sink *))};
     if (!drafts.sinks)
         return gk_fail_memory(err);
     gk_copier copier = {.options = options, .output = plan->paths[plan->rewrite->file]};
     const gk_status status =
         plan->in_place ? change_in_place(plan, &drafts, &copier, err) : write_all(plan, &drafts, &copier, err);
     gk_copier_end(&copier);
-    gk_drafts_close(&drafts, false);
+    gk_partial_files_close(&drafts, false);
     free(drafts.sinks);
     return status;
 }

@@ -1,12 +1,12 @@
 /* Gives a key, or one item of an array, a value. */
 #include "quant/rewrite/rewrite.h"
 
-#include "libgguf/container.h"
-#include "libgguf/keys.h"
-#include "libgguf/loadable.h"
-#include "libgguf/sizes.h"
-#include "libgguf/textfile.h"
-#include "quant/values.h"
+#include "libgguf/base/sizes.h"
+#include "libgguf/container/container.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/loadable.h"
+#include "libgguf/documents/textfile.h"
+#include "quant/plan/values.h"
 
 #include <inttypes.h>
 #include <stdio.h>

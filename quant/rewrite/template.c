@@ -1,8 +1,8 @@
 /* What people give as a chat template by mistake. */
 #include "quant/rewrite/rewrite.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/sniff.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/container/sniff.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "quant/rewrite/wildcard.h"
 
-#include "libgguf/encode.h"
+#include "libgguf/base/buffer.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* Times each encoder against libggml's on one thread, and prints a JSON line for each type.
  * The least of the rounds counts, which leaves out the seconds that libggml takes to build its tables.
  * With --device it only names the instruction set. */
-#include "libgguf/clock.h"
-#include "quant/backend.h"
-#include "quant/formats.h"
+#include "libgguf/base/clock.h"
+#include "quant/kernels/backend.h"
+#include "quant/kernels/formats.h"
 #include "tests/kernels/libggml.h"
 #include "tests/kernels/samples.h"
 

@@ -1,6 +1,6 @@
 #include "tests/fuzz/bundle.h"
 
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 
 #include <stdio.h>
 #include <stdlib.h>

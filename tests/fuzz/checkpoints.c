@@ -1,5 +1,5 @@
 /* The targets that read a checkpoint: its configuration, index and tables of tensors, and its tokenizer. */
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 #include "libgguf/tokenizer/tokenizer.h"
 #include "tests/fuzz/bundle.h"
 #include "tests/fuzz/targets.h"

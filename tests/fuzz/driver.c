@@ -5,7 +5,7 @@
  *
  * DICTIONARY has a word on each line. Each input is written to the file LAST before it is tried. The output is a line
  * for each seed that was not taken as sound, and then the number of mutations that were. */
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 #include "tests/fuzz/targets.h"
 
 #include <fcntl.h>

@@ -1,10 +1,10 @@
 /* The targets that read GGUF: a model, compressed or not, and an importance matrix or calibration file. */
+#include "libgguf/base/checked.h"
 #include "libgguf/check/check.h"
-#include "libgguf/checked.h"
-#include "libgguf/model.h"
-#include "libgguf/sources/gzip.h"
+#include "libgguf/container/model.h"
+#include "libgguf/io/gzip.h"
 #include "quant/feedback/feedback.h"
-#include "quant/imatrix.h"
+#include "quant/importance/imatrix.h"
 #include "tests/fuzz/bundle.h"
 #include "tests/fuzz/targets.h"
 

@@ -3,9 +3,9 @@
  * Each stops a real run once, and keeps its files. An input is damage to one of them: after a byte of flags it is XORed
  * onto the file. The job is then finished, and must fail with a message or give the bytes of an unbroken run. A flag
  * mends the file's checksum, so that the code behind it is reached; such a forgery need only do no harm to memory. */
-#include "libgguf/checked.h"
-#include "libgguf/files.h"
-#include "quant/rewrite/consume.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/io/files.h"
+#include "quant/rewrite/merge_delete.h"
 #include "tests/fuzz/targets.h"
 
 #include <ggufkit/backend.h>

@@ -1,8 +1,8 @@
 /* What the targets share, and libFuzzer's way in. */
 #include "tests/fuzz/targets.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/text.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* The targets that read what people type: recipes, policies, views, manifests, and the values of options. */
-#include "libgguf/checked.h"
-#include "libgguf/sizes.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/sizes.h"
 #include "tests/fuzz/bundle.h"
 #include "tests/fuzz/targets.h"
 #include "tools/sources/hub.h"

@@ -6,7 +6,7 @@
 #ifndef GK_TESTS_GPU_FAULTS_H
 #define GK_TESTS_GPU_FAULTS_H
 
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 
 #include <stdbool.h>
 

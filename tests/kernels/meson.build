@@ -27,7 +27,7 @@ foreach build : ['scalar', 'avx2', 'avx512', 'neon'] + (with_generic ? ['generic
   test('kernels-' + build, test_kernels, args: build, timeout: 300)
 endforeach
 
-# On a real GPU if there is one. tests/test_gpu.py runs them all on the software devices, which is slow.
+# On a real GPU if there is one. tests/cli/test_gpu.py runs them all on the software devices, which is slow.
 test('kernels-cuda', test_kernels, args: 'cuda', timeout: 300)
 if have_cuda
   test(

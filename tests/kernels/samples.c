@@ -1,8 +1,8 @@
 #include "tests/kernels/samples.h"
 
-#include "quant/formats.h"
-#include "quant/formats/half.h"
-#include "quant/formats/layouts.h"
+#include "quant/kernels/formats.h"
+#include "quant/kernels/formats/half.h"
+#include "quant/kernels/formats/layouts.h"
 
 #include <float.h>
 #include <math.h>

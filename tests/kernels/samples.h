@@ -2,7 +2,7 @@
 #ifndef GK_TESTS_KERNELS_SAMPLES_H
 #define GK_TESTS_KERNELS_SAMPLES_H
 
-#include "quant/decode.h"
+#include "quant/kernels/decode.h"
 
 #include <stdbool.h>
 #include <stddef.h>

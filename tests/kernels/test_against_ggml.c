@@ -1,12 +1,12 @@
 /* The decoders and encoders, judged by libggml. */
-#include "quant/formats.h"
-#include "quant/formats/half.h"
+#include "quant/kernels/formats.h"
+#include "quant/kernels/formats/half.h"
 #include "tests/kernels/libggml.h"
 #include "tests/kernels/samples.h"
 
 #include <ggufkit/backend.h>
 
-#include "quant/backend.h"
+#include "quant/kernels/backend.h"
 
 #include <float.h>
 #include <math.h>

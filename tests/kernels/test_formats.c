@@ -1,9 +1,9 @@
 /* What libggml cannot judge: the generated searches, and the types that are newer than it. */
 #define LANE_SCALAR
-#include "quant/formats.h"
-#include "quant/formats/codebook_points.h"
-#include "quant/formats/codebook_search.h"
-#include "quant/kernels.h"
+#include "quant/kernels/formats.h"
+#include "quant/kernels/formats/codebook_points.h"
+#include "quant/kernels/formats/codebook_search.h"
+#include "quant/kernels/kernels.h"
 #include "tests/kernels/samples.h"
 
 #include <setjmp.h>

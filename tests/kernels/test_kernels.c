@@ -1,7 +1,7 @@
 /* One suite for each build of the encoders, which the argument names. The scalar build is the reference. */
-#include "quant/formats.h"
-#include "quant/kernels.h"
-#include "quant/lane/element.h"
+#include "quant/kernels/formats.h"
+#include "quant/kernels/kernels.h"
+#include "quant/kernels/lane/element.h"
 #include "tests/kernels/samples.h"
 
 #include <ggufkit/backend.h>
@@ -31,8 +31,8 @@ static float weights[COUNT], decoded[COUNT], importance[COLUMNS];
 static gk_effort effort; /* of round_trip() */
 static uint8_t source[4 * COUNT], expected[4 * COUNT], blocks[4 * COUNT];
 
-/* A GPU reaches only its station's memory. */
-static gk_station *station;
+/* A GPU reaches only its queue's memory. */
+static gk_queue *queue;
 typedef struct staged {
     uint8_t source[4 * COUNT], target[4 * COUNT];
     float importance[COLUMNS];
@@ -40,7 +40,7 @@ typedef struct staged {
 
 static float encode_on_device(gk_tile tile)
 {
-    staged *s = station->memory;
+    staged *s = queue->memory;
     const size_t count = tile.n_rows * tile.row_length;
     gk_tile copy = tile;
     copy.source = memcpy(s->source, tile.source, gk_bytes_of(tile.source_type, count));
@@ -48,7 +48,7 @@ static float encode_on_device(gk_tile tile)
     copy.importance = tile.importance ? memcpy(s->importance, tile.importance, 4 * tile.row_length) : NULL;
     float peak = 0.0f;
     gk_error err;
-    if (backend->prepare(backend, tile.target_type, &err) != GK_OK || station->encode(station, &copy, &peak, &err))
+    if (backend->prepare(backend, tile.target_type, &err) != GK_OK || queue->encode(queue, &copy, &peak, &err))
         fail_msg("%s", err.message);
     if (tile.target)
         memcpy(tile.target, s->target, gk_bytes_of(tile.target_type, count));
@@ -58,7 +58,7 @@ static float encode_on_device(gk_tile tile)
 static float encode(gk_tile tile)
 {
     float peak = 0.0f;
-    if (station)
+    if (queue)
         return encode_on_device(tile);
     if (backend)
         assert_int_equal(backend->encode(backend, &tile, &peak, NULL), GK_OK);
@@ -464,7 +464,7 @@ int main(int argc, char **argv)
     gk_error err;
     if (strcmp(build, "cuda") == 0 || strcmp(build, "vulkan") == 0) {
         if (gk_backend_open(build, &backend, &err) != GK_OK ||
-            gk_station_open(backend, 0, 1, sizeof(staged), &station, &err) != GK_OK) {
+            gk_queue_open(backend, 0, 1, sizeof(staged), &queue, &err) != GK_OK) {
             (void)fprintf(stderr, "%s\n", err.message);
             gk_backend_close(backend);
             return err.status == GK_ERR_UNSUPPORTED ? EXIT_SKIP : EXIT_FAILURE;
@@ -501,8 +501,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(the_software_fma_rounds_once),
     };
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    if (station)
-        station->close(station);
+    if (queue)
+        queue->close(queue);
     gk_backend_close(backend);
     return failures;
 }

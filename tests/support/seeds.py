@@ -202,17 +202,20 @@ def _no_damage(length: int) -> Callable[[], Seeds]:
 
 # The seeds, and the sources whose short strings are the words that the parser looks for.
 TARGETS: dict[str, tuple[Callable[[], Seeds], str]] = {
-    "gguf": (_gguf, "libgguf/arch/*.c libgguf/roles.c libgguf/keys.h libgguf/shards.[ch] libgguf/sniff.c"),
-    "gzip": (_gzip, "libgguf/container.h"),
-    "imatrix": (_imatrix, "quant/imatrix.[ch] quant/covariance.h libgguf/roles.c"),
-    "journal": (_no_damage(4224), "quant/journal.c"),
+    "gguf": (_gguf, "libgguf/arch/**/*.c libgguf/check/model*.c libgguf/container/[ks]*.[ch]"),
+    "gzip": (_gzip, "libgguf/container/container.h"),
+    "imatrix": (_imatrix, "quant/importance/*.[ch] libgguf/arch/roles.c"),
+    "journal": (_no_damage(4224), "quant/run/journal.c"),
     "ledger": (_no_damage(750), "quant/rewrite/ledger.c"),
-    "policy": (_policy, "libgguf/check/policy_file.c libgguf/rules/*.h libgguf/sizes.c"),
-    "receipt": (_no_damage(256), "quant/parts/board.c"),
-    "recipe": (_recipe, "quant/recipe.c libgguf/roles.c"),
-    "safetensors": (_safetensors, "libgguf/import/*.[ch] libgguf/documents/json.c"),
-    "settings": (_settings, "quant/rewrite/*.c quant/edits.c libgguf/place/*.c libgguf/hash/*.c libgguf/value.c"),
-    "template": (_template, "libgguf/template/*.c libgguf/arch/judge_templates.c"),
+    "policy": (_policy, "libgguf/check/policy_file.c libgguf/rules/*.h libgguf/base/sizes.c"),
+    "receipt": (_no_damage(256), "quant/parts/state.c"),
+    "recipe": (_recipe, "quant/plan/recipe.c libgguf/arch/roles.c"),
+    "safetensors": (_safetensors, "libgguf/import/**/*.[ch] libgguf/documents/json.c"),
+    "settings": (
+        _settings,
+        "quant/rewrite/*.c quant/plan/edits.c libgguf/place/*.c libgguf/hash/*.c libgguf/*/value.c",
+    ),
+    "template": (_template, "libgguf/template/*.c libgguf/check/model_templates.c"),
     "tokenizer": (_tokenizer, "libgguf/tokenizer/*.[ch] libgguf/documents/json.c"),
     "view": (_view, "libgguf/layout/expression.c"),
 }

@@ -2,7 +2,7 @@
 #ifndef GK_TESTS_UNIT_HARNESS_H
 #define GK_TESTS_UNIT_HARNESS_H
 
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 
 #include <ggufkit/gguf.h>
 

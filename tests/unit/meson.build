@@ -9,14 +9,14 @@ endforeach
 program = executable(
   'test_sink_posix',
   'test_sink.c',
-  '../../libgguf/sink.c',
+  '../../libgguf/container/sink.c',
   harness,
   c_args: '-DGK_POSIX_ONLY',
   dependencies: [internal_dep, cmocka_dep],
 )
 test('sink_posix', program, suite: 'libgguf', timeout: 300)
 
-test('station', executable('test_station', 'test_station.c', dependencies: [internal_dep, cmocka_dep]), suite: 'backends')
+test('queue', executable('test_queue', 'test_queue.c', dependencies: [internal_dep, cmocka_dep]), suite: 'backends')
 test('plan', executable('test_plan', 'test_plan.c', dependencies: [internal_dep, cmocka_dep]), suite: 'quant')
 test('rewrite', executable('test_rewrite', 'test_rewrite.c', dependencies: [internal_dep, cmocka_dep]), suite: 'quant')
 test('knapsack', executable('test_knapsack', 'test_knapsack.c', dependencies: [internal_dep, cmocka_dep]), suite: 'quant')

@@ -1,6 +1,6 @@
 /* The checks as a C program calls them, and on files with random damage. */
 #include "libgguf/check/extents.h"
-#include "libgguf/model.h"
+#include "libgguf/container/model.h"
 #include "tests/unit/harness.h"
 
 #include <ggufkit/check.h>

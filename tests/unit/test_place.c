@@ -1,5 +1,5 @@
 /* The buffer planner, the cuts of a tensor split, and the public interface to placement. */
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 #include "libgguf/layout/cuts.h"
 #include "libgguf/place/buffers.h"
 #include "tests/unit/harness.h"

@@ -1,5 +1,5 @@
 /* The public quantize API, where the command does not reach: options, progress, cancelling and decoding. */
-#include "quant/backend.h"
+#include "quant/kernels/backend.h"
 
 #include <ggufkit/backend.h>
 #include <ggufkit/quantize.h>

@@ -1,8 +1,8 @@
 /* What a run of several outputs reads and encodes, and what is left of it after a power cut at each of its syncs.
  * The linker sends the library's writes and syncs through this file. */
-#include "libgguf/model.h"
-#include "libgguf/sink.h"
-#include "quant/backend.h"
+#include "libgguf/container/model.h"
+#include "libgguf/container/sink.h"
+#include "quant/kernels/backend.h"
 #include "tests/unit/harness.h"
 
 #include <ggufkit/backend.h>

@@ -1,5 +1,5 @@
 /* An output appears whole or not at all, and harms no other file. */
-#include "libgguf/sink.h"
+#include "libgguf/container/sink.h"
 #include "tests/unit/harness.h"
 
 #include <fcntl.h>

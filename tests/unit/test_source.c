@@ -1,9 +1,9 @@
 /* A transport of the caller's, and gzip files read at any offset. */
 #include "tests/unit/harness.h"
 
-#include "libgguf/error.h"
-#include "libgguf/parallel.h"
-#include "libgguf/sources/gzip.h"
+#include "libgguf/base/error.h"
+#include "libgguf/base/parallel.h"
+#include "libgguf/io/gzip.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* UTF-8, escapes, and the error messages that are made with them. */
-#include "libgguf/error.h"
-#include "libgguf/text.h"
+#include "libgguf/base/error.h"
+#include "libgguf/base/text.h"
 #include "tests/unit/harness.h"
 
 #include <errno.h>

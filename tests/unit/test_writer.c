@@ -1,7 +1,7 @@
 /* What the writer is given, the reader gives back. */
-#include "libgguf/bounds.h"
-#include "libgguf/types.h"
-#include "libgguf/value.h"
+#include "libgguf/base/bounds.h"
+#include "libgguf/container/types.h"
+#include "libgguf/container/value.h"
 #include "tests/unit/harness.h"
 
 #include <pthread.h>

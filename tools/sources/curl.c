@@ -1,8 +1,8 @@
 #include "tools/sources/curl.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/dynamic.h"
-#include "libgguf/error.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/dynamic.h"
+#include "libgguf/base/error.h"
 
 #include <pthread.h>
 

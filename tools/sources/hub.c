@@ -1,11 +1,11 @@
 #include "tools/sources/hub.h"
 
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 #include "libgguf/documents/load.h"
-#include "libgguf/error.h"
-#include "libgguf/files.h"
-#include "libgguf/source.h"
-#include "tools/print.h"
+#include "libgguf/io/files.h"
+#include "libgguf/io/source.h"
+#include "tools/cli/print.h"
 #include "tools/sources/hub_choice.h"
 
 #include <ctype.h>

@@ -1,10 +1,10 @@
 #include "tools/sources/hub_choice.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/files.h"
-#include "libgguf/shards.h"
-#include "libgguf/text.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/base/text.h"
+#include "libgguf/container/shards.h"
+#include "libgguf/io/files.h"
 
 #include <errno.h>
 #include <fnmatch.h>

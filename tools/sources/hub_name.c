@@ -1,7 +1,7 @@
 #include "tools/sources/hub_name.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
 #include "tools/sources/hub.h"
 
 #include <ctype.h>

@@ -1,9 +1,9 @@
 #include "tools/sources/hub_settings.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/files.h"
-#include "libgguf/textfile.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/documents/textfile.h"
+#include "libgguf/io/files.h"
 
 #include <pthread.h>
 #include <stdlib.h>

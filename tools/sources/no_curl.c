@@ -1,7 +1,7 @@
 /* Stands in for request.c in a build without libcurl's headers. */
 #include "tools/sources/request.h"
 
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 
 static gk_status refuse(gk_error *err)
 {

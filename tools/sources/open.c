@@ -1,6 +1,6 @@
 #include "tools/sources/open.h"
 
-#include "libgguf/error.h"
+#include "libgguf/base/error.h"
 #include "tools/sources/ahead.h"
 #include "tools/sources/hub.h"
 #include "tools/sources/hub_page.h"

@@ -1,9 +1,9 @@
 #include "tools/sources/recheck.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/sources/name.h"
-#include "tools/print.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/io/name.h"
+#include "tools/cli/print.h"
 
 #include <stdlib.h>
 #include <xxhash.h>

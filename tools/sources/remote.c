@@ -1,8 +1,8 @@
 #include "tools/sources/remote.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/error.h"
-#include "libgguf/files.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/io/files.h"
 #include "tools/sources/recheck.h"
 
 #include <errno.h>

@@ -1,9 +1,9 @@
 #include "tools/sources/request.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/clock.h"
-#include "libgguf/encode.h"
-#include "libgguf/error.h"
+#include "libgguf/base/buffer.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/clock.h"
+#include "libgguf/base/error.h"
 #include "tools/sources/curl.h"
 
 #include <inttypes.h>

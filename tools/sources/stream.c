@@ -1,9 +1,9 @@
 #include "tools/sources/stream.h"
 
-#include "libgguf/checked.h"
-#include "libgguf/clock.h"
-#include "libgguf/error.h"
-#include "tools/print.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/clock.h"
+#include "libgguf/base/error.h"
+#include "tools/cli/print.h"
 
 #include <stdlib.h>
 #include <string.h>

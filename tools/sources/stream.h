@@ -3,7 +3,7 @@
 #ifndef GK_TOOLS_SOURCES_STREAM_H
 #define GK_TOOLS_SOURCES_STREAM_H
 
-#include "libgguf/encode.h"
+#include "libgguf/base/buffer.h"
 #include "tools/sources/request.h"
 
 #include <pthread.h>

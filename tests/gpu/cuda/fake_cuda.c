@@ -1,7 +1,7 @@
 /* The calls of the driver API. A stream does its work only when it is waited for, as a slow device might. */
 #include "tests/gpu/cuda/fake_cuda.h"
 
-#include "libgguf/checked.h"
+#include "libgguf/base/checked.h"
 #include "tests/gpu/faults.h"
 
 #include <cuda.h>

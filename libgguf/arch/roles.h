@@ -1,0 +1,94 @@
+/* What a tensor's name says about it. The names are llama.cpp's. */
+#ifndef GK_LIBGGUF_ARCH_ROLES_H
+#define GK_LIBGGUF_ARCH_ROLES_H
+
+#include <ggufkit/gguf.h>
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum gk_role {
+    GK_ROLE_OTHER,
+    GK_ROLE_TOKEN_EMBEDDING,
+    GK_ROLE_OUTPUT,
+    GK_ROLE_ATTN_Q,
+    GK_ROLE_ATTN_K,
+    GK_ROLE_ATTN_V, /* and the fused projections that hold the values */
+    GK_ROLE_ATTN_OUTPUT,
+    GK_ROLE_FFN_UP, /* the three FFN roles take in experts, shared experts and biases */
+    GK_ROLE_FFN_GATE,
+    GK_ROLE_FFN_DOWN,
+    GK_ROLE_NORM,
+    GK_ROLE_DELICATE, /* too small to repay quantizing, or read by an operation that needs floats */
+    GK_ROLE_COUNT,
+} gk_role;
+
+#define GK_PER_LAYER_EMBEDDING "per_layer_token_embd.weight"
+
+/* Whether the name holds `part` anywhere, starts with a "^part", or is all of a "^part$". */
+bool gk_name_has(const char *name, const char *part);
+
+/* As llama.cpp does, this goes by a part of the name: "hc_ffn_up.weight" is taken for an up projection. */
+gk_role gk_role_of(const char *name);
+
+/* Whether the whole name is that of an embedding or a usual matrix, which any architecture may have quantized. */
+bool gk_role_is_certain(const char *name);
+
+/* Whether it is a stack of experts' matrices. */
+bool gk_is_experts(const char *name);
+
+/* N for a name that starts with "blk.N", or else -1. */
+int64_t gk_layer_of(const char *name);
+
+/* The name without its "blk.N." */
+const char *gk_name_in_layer(const char *name);
+
+/* The part of the model that a tensor is loaded with, which decides its device. */
+typedef enum gk_class {
+    GK_CLASS_INPUT,
+    GK_CLASS_REPEATING,
+    GK_CLASS_OUTPUT,
+    GK_CLASS_COUNT,
+} gk_class;
+
+/* The ggml operation that reads a tensor. */
+typedef enum gk_op {
+    GK_OP_NONE,     /* never read, so never loaded */
+    GK_OP_GET_ROWS, /* a row lookup; all the rest compute */
+    GK_OP_MUL_MAT,
+    GK_OP_MUL_MAT_ID, /* the two _ID operations pick experts by the router's top-k */
+    GK_OP_ADD,
+    GK_OP_ADD_ID,
+    GK_OP_MUL,
+    GK_OP_DIV,
+    GK_OP_SCALE,
+    GK_OP_ROPE,
+    GK_OP_SSM_CONV,
+    GK_OP_SSM_SCAN,
+    GK_OP_RWKV_WKV6,
+    GK_OP_IM2COL,
+    GK_OP_COUNT,
+} gk_op;
+
+/* In lower case, as in "input" and "mul_mat". */
+const char *gk_class_name(gk_class tensor_class);
+const char *gk_op_name(gk_op op);
+
+#define GK_NO_LAYER (-1)
+#define GK_EVERY_LAYER (-2) /* one tensor that all the layers read */
+
+typedef struct gk_use {
+    gk_class tensor_class;
+    int64_t layer; /* of a repeating tensor, or one of the two above */
+    gk_op op;
+    bool is_guess; /* the name is in no layer and not in the table, and is taken for the output's */
+} gk_use;
+
+/* How llama.cpp loads and reads a tensor. `n_dims` leaves out trailing 1s; it tells the operation of a tensor that the
+ * table does not name. */
+gk_use gk_use_of(const char *name, uint32_t n_dims);
+
+/* The tensor "blk.LAYER.NAME", or NULL. */
+const gk_tensor *gk_find_in_layer(const gk_model *model, int64_t layer, const char *name);
+
+#endif

@@ -1,0 +1,44 @@
+/* Arithmetic on sizes. A function that could wrap returns false instead, and *out is then of no use. */
+#ifndef GK_LIBGGUF_BASE_CHECKED_H
+#define GK_LIBGGUF_BASE_CHECKED_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define GK_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+static inline bool gk_add(uint64_t a, uint64_t b, uint64_t *out)
+{
+    *out = a + b;
+    return *out >= a;
+}
+
+static inline bool gk_mul(uint64_t a, uint64_t b, uint64_t *out)
+{
+    *out = a * b;
+    return b == 0 || a <= UINT64_MAX / b;
+}
+
+/* Rounds up to a multiple of `step`, which is not zero. */
+static inline bool gk_round_up(uint64_t value, uint64_t step, uint64_t *out)
+{
+    return gk_add(value, (step - value % step) % step, out);
+}
+
+/* Whether `length` bytes from `offset` lie within `size`. */
+static inline bool gk_range_fits(uint64_t offset, uint64_t length, uint64_t size)
+{
+    return offset <= size && length <= size - offset;
+}
+
+static inline uint64_t gk_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t gk_max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+#endif

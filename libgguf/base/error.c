@@ -1,0 +1,85 @@
+/* For the strerror_r() that POSIX describes, and not glibc's own. */
+#undef _GNU_SOURCE
+#define _POSIX_C_SOURCE 200809L
+
+#include "libgguf/base/error.h"
+
+#include "libgguf/base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    DRAFT_SIZE = 10240, /* two paths of the greatest length, and the words around them */
+    KEPT_HEAD = 300,    /* of a message that is too long; the rest of the room goes to its end, the cause */
+};
+
+static void store_shortened(gk_error *err, const char *text, size_t length)
+{
+    size_t from = gk_escape(err->message, KEPT_HEAD, text, length);
+    size_t used = strlen(err->message);
+    memcpy(err->message + used, "...", 3);
+    used += 3;
+
+    size_t room = sizeof err->message - used;
+    if (length - from > room)
+        from = length - room;
+    while (((uint8_t)text[from] & 0xc0) == 0x80 || /* inside a character */
+           gk_escape(err->message + used, room, text + from, length - from) < length - from)
+        from++;
+}
+
+/* `cause`, unless NULL, follows a colon. It may be the message that is being replaced. */
+static void store(gk_error *err, gk_status status, const char *cause, const char *format, va_list args)
+{
+    char draft[DRAFT_SIZE + sizeof err->message + 2];
+    vsnprintf(draft, DRAFT_SIZE, format, args);
+    size_t length = strlen(draft);
+    if (cause)
+        length += (size_t)snprintf(draft + length, sizeof draft - length, ": %s", cause);
+
+    err->status = status;
+    if (gk_escape(err->message, sizeof err->message, draft, length) < length)
+        store_shortened(err, draft, length);
+}
+
+gk_status gk_vfail(gk_error *err, gk_status status, const char *format, va_list args)
+{
+    if (err)
+        store(err, status, NULL, format, args);
+    return status;
+}
+
+gk_status gk_fail(gk_error *err, gk_status status, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    gk_vfail(err, status, format, args);
+    va_end(args);
+    return status;
+}
+
+gk_status gk_fail_in(gk_error *err, gk_status status, const char *place_format, ...)
+{
+    va_list args;
+    va_start(args, place_format);
+    if (err)
+        store(err, status, err->message, place_format, args);
+    va_end(args);
+    return status;
+}
+
+gk_status gk_fail_system(gk_error *err, int code, const char *format, ...)
+{
+    char reason[128];
+    if (strerror_r(code, reason, sizeof reason) != 0)
+        snprintf(reason, sizeof reason, "system error %d", code);
+
+    va_list args;
+    va_start(args, format);
+    if (err)
+        store(err, GK_ERR_IO, reason, format, args);
+    va_end(args);
+    return GK_ERR_IO;
+}

@@ -1,0 +1,41 @@
+#include "libgguf/base/sizes.h"
+
+#include "libgguf/base/checked.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+#define DIGITS "0123456789"
+
+/* 0 for no unit. */
+static uint64_t unit_of(const char *name)
+{
+    static const char prefixes[] = "KMGT";
+    const char *prefix = *name ? strchr(prefixes, toupper((unsigned char)*name)) : NULL;
+    const char *rest = prefix ? name + 1 : name;
+    const bool binary = prefix && (strcasecmp(rest, "iB") == 0 || strcasecmp(rest, "i") == 0);
+    uint64_t unit = binary || !*rest || strcasecmp(rest, "B") == 0;
+    for (const char *p = prefixes; prefix && p <= prefix; p++)
+        unit *= binary ? 1024 : 1000;
+    return unit;
+}
+
+bool gk_parse_size(const char *text, uint64_t *n_bytes)
+{
+    const size_t n_whole = strspn(text, DIGITS);
+    const char *fraction = text + n_whole + (text[n_whole] == '.');
+    const size_t n_fraction = strspn(fraction, DIGITS);
+    const uint64_t unit = unit_of(fraction + n_fraction + strspn(fraction + n_fraction, " "));
+    if (n_whole + n_fraction == 0 || unit == 0 || (unit == 1 && n_fraction > 0))
+        return false;
+
+    uint64_t whole = 0;
+    for (size_t i = 0; i < n_whole; i++)
+        if (!gk_mul(whole, 10, &whole) || !gk_add(whole, (uint64_t)(text[i] - '0'), &whole))
+            return false;
+    uint64_t part = 0;
+    for (size_t i = n_fraction; i-- > 0;)
+        part = (part + (uint64_t)(fraction[i] - '0') * unit) / 10;
+    return gk_mul(whole, unit, n_bytes) && gk_add(*n_bytes, part, n_bytes) && *n_bytes <= INT64_MAX;
+}

@@ -1,0 +1,14 @@
+/* Sizes as people write them. */
+#ifndef GK_LIBGGUF_BASE_SIZES_H
+#define GK_LIBGGUF_BASE_SIZES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define GK_SIZE_EXAMPLES "a size such as 500M, 4.5GB or 24GiB"
+
+/* Reads "4096", "4.5G" or "24 GiB", in any letter case and any locale. K, M, G and T, with or without a B, are powers
+ * of 1000, and KiB and its like powers of 1024. A fraction of a byte is dropped. False for anything else. */
+bool gk_parse_size(const char *text, uint64_t *n_bytes);
+
+#endif

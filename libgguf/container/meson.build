@@ -1,0 +1,18 @@
+lib_sources += files(
+  'container.c',
+  'header.c',
+  'keys.c',
+  'loadable.c',
+  'model.c',
+  'open.c',
+  'privacy.c',
+  'serialize.c',
+  'shards.c',
+  'sink.c',
+  'sniff.c',
+  'types.c',
+  'validate.c',
+  'value.c',
+  'writer.c',
+  'zeros.c',
+)

@@ -1,0 +1,68 @@
+/* What the rest of libgguf needs from a model, beyond <ggufkit/gguf.h>. */
+#ifndef GK_LIBGGUF_CONTAINER_MODEL_H
+#define GK_LIBGGUF_CONTAINER_MODEL_H
+
+#include "libgguf/base/error.h"
+#include "libgguf/container/header.h"
+#include "libgguf/container/zeros.h"
+
+#include <ggufkit/gguf.h>
+
+#include <sys/stat.h>
+
+/* Whether `file` is one of the model's shards. */
+bool gk_model_has_file(const gk_model *model, const struct stat *file);
+
+/* Fails if one of the model's local files has changed or been replaced since it was opened. A model of several files
+ * also fails if one has lost its name, since that is how the replacement of a whole set begins. */
+gk_status gk_model_check_files(const gk_model *model, gk_error *err);
+
+/* The same, and asks the server of each remote file. Call it once, before publishing what was made of the model. */
+gk_status gk_model_check_unchanged(const gk_model *model, gk_error *err);
+
+/* As gk_model_read(), and adds to *zeros what gk_find_zeros() makes of the stored bytes. `zeros` may be NULL. */
+gk_status gk_model_read_checked(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer,
+                                size_t n_bytes, gk_zeros *zeros, gk_error *err);
+
+/* The alignment of one shard, and where its data starts. Each shard has its own. */
+uint32_t gk_model_shard_alignment(const gk_model *model, size_t shard);
+uint64_t gk_model_shard_data_offset(const gk_model *model, size_t shard);
+
+/* The tensors of one shard, which are consecutive in the model. */
+typedef struct gk_span {
+    size_t first, end;
+} gk_span;
+
+/* Moves on to the next shard that has tensors, or returns false. Start from all zeros. */
+bool gk_next_shard(const gk_model *model, gk_span *shard);
+
+/* How far a model can be used. */
+typedef enum gk_condition {
+    GK_CONDITION_SOUND,     /* gk_model_open() opens it */
+    GK_CONDITION_MISPLACED, /* it has all its keys and tensors, but data overlaps, is unaligned or is cut short */
+    GK_CONDITION_BROKEN,    /* only gk_model_has_file() and the count and paths of its shards are of use */
+} gk_condition;
+
+typedef struct gk_model_audit {
+    gk_findings *findings;
+    gk_condition worst; /* a fault that leaves the model no worse than this is a finding, and not a failure */
+
+    /* Adds the findings of each file whose header could be read. */
+    gk_status (*check_file)(const gk_header *header, const char *path, gk_findings *findings, gk_error *err);
+
+    const gk_transport *transport; /* or NULL */
+} gk_model_audit;
+
+/* Opens a model as gk_model_open() does, but goes on past faults, through every shard. */
+gk_status gk_model_open_audited(const char *path, const gk_model_audit *audit, gk_model **out, gk_error *err);
+gk_condition gk_model_condition(const gk_model *model);
+
+/* Puts a tensor's file and name before the cause in `err`. */
+static inline gk_status gk_fail_in_tensor(gk_error *err, gk_status status, const gk_model *model,
+                                          const gk_tensor *tensor)
+{
+    gk_fail_in(err, status, "%s: tensor '%s'", gk_model_shard_path(model, tensor->shard), tensor->name);
+    return status;
+}
+
+#endif

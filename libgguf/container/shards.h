@@ -1,0 +1,44 @@
+/* llama.cpp's way of splitting a model: files named PREFIX-00001-of-00003.gguf, each with three keys.
+ * A message leaves the path to the caller. */
+#ifndef GK_LIBGGUF_CONTAINER_SHARDS_H
+#define GK_LIBGGUF_CONTAINER_SHARDS_H
+
+#include "libgguf/container/header.h"
+
+/* A new shard has this after its name until all of its set are whole. */
+#define GK_STAGED_SUFFIX ".ggufkit-new"
+
+typedef struct gk_split {
+    uint64_t number;    /* from 0, although names count from 1 */
+    uint64_t count;     /* 1 for a model in one file */
+    uint64_t n_tensors; /* in the whole model */
+} gk_split;
+
+gk_status gk_split_read(const gk_header *header, gk_split *split, gk_error *err);
+
+/* Fails unless `path` ends as that shard's name must, with or without ".gz" and a URL's query. */
+gk_status gk_split_check_name(const gk_split *split, const char *path, gk_error *err);
+
+/* Rewrites a path that has passed that check into the path of another shard. */
+void gk_split_rename(const gk_split *split, char *path);
+
+/* Sets the number and the count that a path's ending gives. False, leaving them alone, if it is no shard's. */
+bool gk_split_of_path(const char *path, gk_split *split);
+
+/* The length of `name` without any ".gguf" or shard's ending. */
+size_t gk_split_prefix_length(const char *name);
+
+/* The path of a shard with that prefix, from malloc(), or NULL. */
+char *gk_split_path(const gk_split *split, const char *name);
+
+/* Calls `visit` for each file that has the prefix of `name`, any shard's ending and then `suffix`, with its path less
+ * the suffix. A folder that may not be listed counts as empty. */
+typedef gk_status gk_shard_visitor(void *context, const char *path, const gk_split *split, gk_error *err);
+gk_status gk_visit_shards(const char *name, const char *suffix, gk_shard_visitor *visit, void *context, gk_error *err);
+
+/* Fails unless a shard's keys are those expected of it. */
+gk_status gk_split_check_same(const gk_split *found, const gk_split *expected, gk_error *err);
+
+bool gk_key_is_split(const gk_key *key);
+
+#endif

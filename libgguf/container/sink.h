@@ -1,0 +1,94 @@
+/* An output file that appears whole or not at all. */
+#ifndef GK_LIBGGUF_CONTAINER_SINK_H
+#define GK_LIBGGUF_CONTAINER_SINK_H
+
+#include <ggufkit/gguf.h>
+
+#include <sys/stat.h>
+
+typedef struct gk_sink gk_sink;
+
+/* The refusals of gk_sink_open() that need nothing created: an output that exists, is an input, is no
+ * regular file, or has no folder. `options` may be NULL. */
+gk_status gk_sink_check(const char *path, const gk_output_options *options, gk_error *err);
+
+/* Creates `size` bytes of zeros, under no name or a temporary one. */
+gk_status gk_sink_open(const char *path, uint64_t size, const gk_output_options *options, gk_sink **out, gk_error *err);
+
+const char *gk_sink_path(const gk_sink *sink);
+int gk_sink_descriptor(const gk_sink *sink);
+
+/* Any number of threads may call this at once. */
+gk_status gk_sink_write(gk_sink *sink, uint64_t offset, const void *data, size_t n_bytes, gk_error *err);
+
+/* Has the system copy from another file, with no pass through this process, and returns how many bytes it did. Write
+ * the rest: if something is wrong, that says what. */
+uint64_t gk_sink_copy(gk_sink *sink, uint64_t offset, int from_fd, uint64_t from_offset, uint64_t n_bytes);
+
+/* For a file that was opened smaller than it will be. The first fails if no file here can have that size, however much
+ * room there is, and the second gives it the size. */
+gk_status gk_sink_check_size(gk_sink *sink, uint64_t size, gk_error *err);
+gk_status gk_sink_resize(gk_sink *sink, uint64_t size, gk_error *err);
+
+/* Takes another file's owner, group and extended attributes, as far as this process may give them. */
+void gk_sink_take_attributes(gk_sink *sink, int from_fd);
+
+/* Waits until all that has been written is on the disk. After a failure, give up: a second try may report success
+ * for data that was lost. Other threads may write meanwhile. */
+gk_status gk_sink_sync(gk_sink *sink, gk_error *err);
+
+/* Syncs the data, and only then writes and syncs `magic` at the start. */
+gk_status gk_sink_seal(gk_sink *sink, const void *magic, size_t n_bytes, gk_error *err);
+
+/* Gives a sealed file its name, with the permission bits of any file that it replaces. */
+gk_status gk_sink_name(gk_sink *sink, gk_error *err);
+
+/* Those two in turn. */
+gk_status gk_sink_publish(gk_sink *sink, const void *magic, size_t n_bytes, gk_error *err);
+
+/* Names a sealed file as gk_sink_name() does, but only in place of the file that `old` describes. If another file has
+ * the name, or that one has been written, it stays, and this fails with GK_ERR_BUSY. */
+gk_status gk_sink_name_instead_of(gk_sink *sink, const struct stat *old, gk_error *err);
+
+/* For a caller that does the naming: the first gives a sealed file a name that nothing has, which outlasts the sink,
+ * and the second gives it the permission bits. The second accepts NULL. */
+gk_status gk_sink_link(gk_sink *sink, const char *path, gk_error *err);
+void gk_sink_take_mode(gk_sink *sink);
+
+/* Removes the file, unless it has been published. Accepts NULL. */
+void gk_sink_close(gk_sink *sink);
+
+/* Opens, publishes and closes a file whose bytes are all in memory. It fails if the options' source has changed. */
+gk_status gk_sink_save(const char *path, const void *data, size_t n_bytes, const gk_output_options *options,
+                       gk_error *err);
+
+/* ---- A file that outlives its process, as PATH with a suffix. Whoever has it open holds its lock. ---- */
+
+/* Gives the file that name. Other threads may write meanwhile. */
+gk_status gk_sink_keep(gk_sink *sink, const char *suffix, gk_error *err);
+
+/* Closes a file that was kept or reopened, and does not remove it. Accepts NULL. */
+void gk_sink_leave(gk_sink *sink);
+
+/* Opens what an earlier run kept. *out is NULL if there is nothing, and on failure. */
+gk_status gk_sink_reopen(const char *path, const char *suffix, const gk_output_options *options, gk_sink **out,
+                         gk_error *err);
+
+/* Whether a file had the four bytes of `magic` at its start when it was reopened. A shorter one counts as zeros. */
+bool gk_sink_starts_with(const gk_sink *sink, const void *magic);
+
+/* Of a reopened file, as it was then. */
+bool gk_sink_stat(const gk_sink *sink, struct stat *file);
+
+/* ---- A file that several processes fill ---- */
+
+/* Opens PATH with a suffix to write, and gives it `size` bytes if it lacks them. It takes no lock and loses no data, so
+ * any number of processes may do so at once. Close it with gk_sink_leave(). On failure *out is NULL. */
+gk_status gk_sink_join(const char *path, const char *suffix, uint64_t size, const gk_output_options *options,
+                       gk_sink **out, gk_error *err);
+
+/* A sink with no file, which hands each write to a function. It can only be written to and closed. */
+typedef gk_status gk_relay(void *context, uint64_t offset, const void *data, size_t n_bytes, gk_error *err);
+gk_status gk_sink_open_relay(gk_relay *relay, void *context, gk_sink **out, gk_error *err);
+
+#endif

@@ -1,0 +1,52 @@
+#include "libgguf/io/name.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+/* What follows "://", or NULL for a path. */
+static const char *authority_of(const char *name)
+{
+    const size_t length = strspn(name, LETTERS DIGITS "+-");
+    return strspn(name, LETTERS) > 0 && strncmp(name + length, "://", 3) == 0 ? name + length + 3 : NULL;
+}
+
+/* What follows the credentials. A password that was pasted with a '/', '?' or '#' in it makes the URL invalid, but is
+ * a secret all the same: it shows as a port that is no number. */
+static const char *host_of(const char *authority)
+{
+    const size_t length = strcspn(authority, "/?#");
+    const char *at = memrchr(authority, '@', length);
+    const char *host = at ? at + 1 : authority;
+    const char *colon = host[0] == '[' ? NULL : memchr(host, ':', (size_t)(authority + length - host));
+    if (colon && colon + 1 + strspn(colon + 1, DIGITS) != authority + length && (at = strrchr(host, '@')))
+        return at + 1;
+    return host;
+}
+
+bool gk_name_is_url(const char *name)
+{
+    return authority_of(name) != NULL;
+}
+
+size_t gk_name_path_length(const char *name)
+{
+    const char *authority = authority_of(name);
+    if (!authority)
+        return strlen(name);
+    const char *host = host_of(authority);
+    return (size_t)(host - name) + strcspn(host, "?#");
+}
+
+char *gk_name_shown(const char *name)
+{
+    char *shown = strndup(name, gk_name_path_length(name));
+    const char *authority = authority_of(name);
+    if (shown && authority) {
+        const char *host = shown + (host_of(authority) - name);
+        memmove(shown + (authority - name), host, strlen(host) + 1);
+    }
+    return shown;
+}

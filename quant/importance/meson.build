@@ -1,0 +1,1 @@
+lib_sources += files('blas.c', 'imatrix.c', 'sample.c')

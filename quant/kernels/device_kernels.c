@@ -1,0 +1,110 @@
+/* The code that feeds the encoders on a GPU, a block to each thread. It is the counterpart of kernels.c.
+ *
+ * No C compiler builds it for the product: backends/gpu/lower turns each kernel_NAME() into code for nvcc and glslc. */
+#include "quant/kernels/device_kernels.h"
+
+#include "quant/kernels/formats/encode.h"
+
+/* Each backend's prelude defines these. */
+extern const uint32_t device_parameters[];
+extern const uint32_t device_source[];
+extern const float device_importance[];
+extern uint32_t device_target[];
+uint32_t device_thread(void);
+void device_raise_peak(uint32_t bits);                               /* an atomic maximum */
+void device_store_bits(uint32_t word, uint32_t mask, uint32_t bits); /* to the target, leaving the other bits alone */
+
+static uint32_t parameter(int which)
+{
+    return device_parameters[which];
+}
+
+static float source_weight(uint32_t index)
+{
+    if (parameter(GK_PARAMETER_SOURCE_TYPE) == GK_TYPE_F32)
+        return lane_from_bits(device_source[index]);
+    const uint32_t half = device_source[index / 2] >> 16 * (index % 2) & 0xffffU;
+    return parameter(GK_PARAMETER_SOURCE_TYPE) == GK_TYPE_F16 ? lane_from_half(half) : lane_from_bits(half << 16);
+}
+
+/* Blocks follow one another with no padding, so a block may share its first and last words with its neighbours. */
+static void store_block(const uint32_t *words, uint32_t n_bytes)
+{
+    const uint32_t first = device_thread() * n_bytes;
+    const uint32_t n_words = (n_bytes + 3) / 4;
+    const uint32_t skip = n_bytes % 4 == 0 ? 0 : first % 4; /* bytes of the first word */
+    uint32_t carry = 0;
+    for (uint32_t i = 0; 4 * i < skip + n_bytes; i++) {
+        const uint32_t word = i < n_words ? words[i] : 0;
+        const uint32_t n_left = skip + n_bytes - 4 * i;
+        const uint32_t mask = (i == 0 ? ~0U << 8 * skip : ~0U) & (n_left < 4 ? ~(~0U << 8 * (n_left % 4)) : ~0U);
+        if (mask == ~0U)
+            device_target[first / 4 + i] = word << 8 * skip | carry;
+        else
+            device_store_bits(first / 4 + i, mask, (word << 8 * skip | carry) & mask);
+        carry = word >> 1 >> (31 - 8 * skip);
+    }
+}
+
+static void encode_block(block_encoder *encode, uint32_t n_weights, uint32_t n_bytes, float limit)
+{
+    const uint32_t first = device_thread() * n_weights;
+    if (first >= parameter(GK_PARAMETER_N_WEIGHTS))
+        return;
+    lane_block b;
+    uint32_t peak = 0;
+    for (uint32_t i = 0; i < n_weights; i++) {
+        const float x = source_weight(first + i);
+        peak = lane_max_word(peak, lane_bits(x) & 0x7fffffffU);
+        b.x[i] = lane_clamp(x, -limit, limit);
+    }
+    device_raise_peak(peak);
+
+    float importance[MAX_BLOCK_WEIGHTS];
+    const bool weighted = parameter(GK_PARAMETER_IS_WEIGHTED);
+    if (weighted)
+        condition_importance(importance, device_importance + first % parameter(GK_PARAMETER_ROW_LENGTH), n_weights);
+    b.importance = weighted ? importance : NULL;
+    b.effort = efforts[parameter(GK_PARAMETER_EFFORT)];
+    for (uint32_t i = 0; i < (n_bytes + 3) / 4; i++)
+        b.words[i] = 0;
+    encode(&b);
+    store_block(b.words, n_bytes);
+}
+
+static void encode_floats(gk_type type)
+{
+    const uint32_t first = device_thread() * GK_FLOATS_A_THREAD;
+    const uint32_t end = parameter(GK_PARAMETER_N_WEIGHTS);
+    const uint32_t size = type == GK_TYPE_F32 ? 4 : type == GK_TYPE_F8_E4M3 ? 1 : 2;
+    if (first >= end)
+        return;
+    uint32_t peak = 0;
+    uint32_t words[GK_FLOATS_A_THREAD] = {0};
+    LANE_UNROLL
+    for (uint32_t i = 0; i < GK_FLOATS_A_THREAD; i++) {
+        const float x = first + i < end ? source_weight(first + i) : 0.0f;
+        const uint32_t code = type == GK_TYPE_F32    ? lane_bits(x)
+                              : type == GK_TYPE_F16  ? lane_to_half(x)
+                              : type == GK_TYPE_BF16 ? to_bf16(x)
+                                                     : to_e4m3(x);
+        words[i * size / 4] |= code << 8 * (i * size % 4);
+        peak = lane_max_word(peak, lane_bits(x) & 0x7fffffffU);
+    }
+    device_raise_peak(peak);
+    store_block(words, GK_FLOATS_A_THREAD * size);
+}
+
+#define DEFINE_BLOCK_KERNEL(TYPE, name, n_weights, limit, ...)                                                         \
+    void kernel_##name(void)                                                                                           \
+    {                                                                                                                  \
+        encode_block(encode_##name, n_weights, TYPE##_BYTES, limit);                                                   \
+    }
+GK_BLOCK_FORMATS(DEFINE_BLOCK_KERNEL)
+
+#define DEFINE_FLOAT_KERNEL(TYPE, name, ...)                                                                           \
+    void kernel_##name(void)                                                                                           \
+    {                                                                                                                  \
+        encode_floats(GK_TYPE_##TYPE);                                                                                 \
+    }
+GK_FLOAT_FORMATS(DEFINE_FLOAT_KERNEL)

@@ -1,0 +1,119 @@
+#include "quant/measure/input_sums.h"
+
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/base/parallel.h"
+#include "quant/importance/covariance.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LARGEST_VALUE 1e14F /* 2^32 squares of it add up to less than FLT_MAX */
+
+enum {
+    PANEL_ROWS = 256,   /* a thread's task; bands take half the memory of a square */
+    PENDING_ROWS = 256, /* the depth of each product, however few rows a batch gives an expert */
+};
+
+static uint64_t count_panels(uint64_t length)
+{
+    return (length + PANEL_ROWS - 1) / PANEL_ROWS;
+}
+
+static uint64_t panel_start(uint64_t panel)
+{
+    return gk_triangle(panel) * PANEL_ROWS * PANEL_ROWS;
+}
+
+static uint64_t panel_width(uint64_t length, uint64_t panel)
+{
+    return gk_min((panel + 1) * PANEL_ROWS, length);
+}
+
+static uint64_t count_values(uint64_t length)
+{
+    const uint64_t whole = length / PANEL_ROWS;
+    return panel_start(whole) + length % PANEL_ROWS * length;
+}
+
+uint64_t gk_input_sums_bytes(uint64_t length)
+{
+    return (count_values(length) + PENDING_ROWS * length) * sizeof(float) + length * sizeof(double);
+}
+
+gk_status gk_input_sums_start(gk_input_sums *tally, gk_error *err)
+{
+    tally->squares = calloc(tally->length, sizeof *tally->squares);
+    if (tally->blas)
+        tally->panels = calloc(count_values(tally->length) + PENDING_ROWS * tally->length, sizeof *tally->panels);
+    if (!tally->squares || (tally->blas && !tally->panels))
+        return gk_fail_memory(err);
+    tally->pending = tally->blas ? tally->panels + count_values(tally->length) : NULL;
+    return GK_OK;
+}
+
+void gk_input_sums_free(gk_input_sums *tally)
+{
+    free(tally->squares);
+    free(tally->panels);
+    *tally = (gk_input_sums){0};
+}
+
+/* The widest go first, so that the threads end together. */
+static gk_status update_panel(void *context, uint64_t index, size_t thread, gk_error *err)
+{
+    (void)thread, (void)err;
+    const gk_input_sums *tally = context;
+    const uint64_t panel = count_panels(tally->length) - 1 - index;
+    const int first = (int)(panel * PANEL_ROWS);
+    const int width = (int)panel_width(tally->length, panel);
+    const int depth = (int)tally->n_pending;
+    const int stride = (int)tally->length;
+    const float *band = tally->pending + first;
+    float *sums = tally->panels + panel_start(panel);
+    if (first > 0)
+        tally->blas->cblas_sgemm(GK_BLAS_ROW_MAJOR, GK_BLAS_TRANSPOSED, GK_BLAS_PLAIN, width - first, first, depth, 1,
+                                 band, stride, tally->pending, stride, 1, sums, width);
+    tally->blas->cblas_ssyrk(GK_BLAS_ROW_MAJOR, GK_BLAS_LOWER, GK_BLAS_TRANSPOSED, width - first, depth, 1, band,
+                             stride, 1, sums + first, width);
+    return GK_OK;
+}
+
+static void flush(gk_input_sums *tally)
+{
+    if (tally->n_pending > 0)
+        gk_run_tasks(count_panels(tally->length), gk_min(tally->threads, GK_BLAS_MOST_THREADS), update_panel, tally,
+                     NULL);
+    tally->n_pending = 0;
+}
+
+bool gk_input_sums_add(gk_input_sums *tally, const float *row, float weight)
+{
+    unsigned n_sound = 0;
+    for (size_t i = 0; i < tally->length; i++) {
+        n_sound += fabsf(row[i]) <= LARGEST_VALUE;
+        tally->squares[i] += (double)row[i] * row[i];
+    }
+    tally->count++;
+    if (tally->pending) {
+        float *pending = tally->pending + tally->n_pending++ * tally->length;
+        const float gain = sqrtf(weight);
+        for (size_t i = 0; i < tally->length; i++)
+            pending[i] = gain * row[i];
+    }
+    if (tally->n_pending == PENDING_ROWS)
+        flush(tally);
+    return n_sound == tally->length;
+}
+
+const float *gk_input_sums_triangle(gk_input_sums *tally)
+{
+    flush(tally);
+    for (size_t row = 0; row < tally->length; row++) { /* each moves toward the start */
+        const size_t panel = row / PANEL_ROWS;
+        const float *from = tally->panels + panel_start(panel) + row % PANEL_ROWS * panel_width(tally->length, panel);
+        memmove(tally->panels + gk_triangle(row), from, (row + 1) * sizeof *from);
+    }
+    return tally->panels;
+}

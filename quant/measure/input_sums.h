@@ -1,0 +1,37 @@
+/* The sums over the rows that one matrix is multiplied by: of their squares and, on request, of their outer products.
+ * They are the same for any number of threads. */
+#ifndef GK_QUANT_MEASURE_INPUT_SUMS_H
+#define GK_QUANT_MEASURE_INPUT_SUMS_H
+
+#include "quant/importance/blas.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Set the first three fields, and zero the rest. */
+typedef struct gk_input_sums {
+    size_t length;
+    const gk_blas *blas; /* NULL for squares alone */
+    size_t threads;
+
+    uint64_t count;
+    double *squares;
+    float *panels;  /* the lower triangle, in bands of rows, each as wide as its last row */
+    float *pending; /* rows that are not in `panels` yet */
+    size_t n_pending;
+} gk_input_sums;
+
+/* The memory that a tally with outer products takes. */
+uint64_t gk_input_sums_bytes(uint64_t length);
+
+gk_status gk_input_sums_start(gk_input_sums *tally, gk_error *err);
+void gk_input_sums_free(gk_input_sums *tally);
+
+/* False if a value is not finite, or so large that a sum might not be. The row's outer product, but not its squares, is
+ * multiplied by `weight`. */
+bool gk_input_sums_add(gk_input_sums *tally, const float *row, float weight);
+
+/* Ends the tally, and returns the triangle, as the calibration file stores it. */
+const float *gk_input_sums_triangle(gk_input_sums *tally);
+
+#endif

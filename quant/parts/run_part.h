@@ -1,0 +1,37 @@
+/* Making one share, and checking one against its receipt. */
+#ifndef GK_QUANT_PARTS_RUN_PART_H
+#define GK_QUANT_PARTS_RUN_PART_H
+
+#include "quant/parts/receipt.h"
+#include "quant/parts/state.h"
+#include "quant/run/workers.h"
+
+/* What the stages of a part's run have in common. */
+typedef struct gk_part {
+    gk_plan *plan;
+    gk_cut *cuts;
+    gk_parts_state board;
+    uint64_t stamp; /* of the model, from before it was read */
+    gk_work work;   /* the backend, the threads and the tick */
+} gk_part;
+
+/* Encodes a share into a blank receipt and, if it `writes`, into the drafts, which it syncs and closes. */
+gk_status gk_share_make(const gk_part *part, gk_receipt *receipt, bool writes, gk_error *err);
+
+typedef enum gk_reach {
+    GK_REACH_INNER, /* the edges are not in the files yet */
+    GK_REACH_WHOLE,
+} gk_reach;
+
+/* Reads a share back, and sets *is_sound. A file that has no draft is looked for under its final name. */
+gk_status gk_share_verify(const gk_part *part, const gk_receipt *receipt, gk_reach reach, bool *is_sound,
+                          gk_error *err);
+
+/* Sets *is_same if the share was made from the weights that this process sees. It reads them only if the model's files
+ * do not look as they did to the part that made it. */
+gk_status gk_share_check_input(const gk_part *part, const gk_receipt *receipt, bool *is_same, gk_error *err);
+
+/* Sets *fit if every output exists, with the size and the header that the plan gives it. */
+gk_status gk_share_check_outputs(const gk_plan *plan, bool *fit, gk_error *err);
+
+#endif

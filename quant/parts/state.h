@@ -1,0 +1,86 @@
+/* OUTPUT.ggufkit-parts, beside the first output: the folder in which the parts of a job post how far they are.
+ *
+ * Each entry is named JOB.PART.KIND, where JOB is a digest of all that decides the bytes and the shares. The drafts
+ * have it in their names too, so no process ever writes to another job's file. A change of state is one rename, which
+ * is atomic on NFS and Lustre, and nothing rests on locks, clocks, inode numbers or paths:
+ *
+ *     JOB.K.working -> JOB.K.done                          part K's receipt
+ *     JOB.0.job <-> JOB.K.publishing -> JOB.0.published    the job's description, which only one part can take */
+#ifndef GK_QUANT_PARTS_STATE_H
+#define GK_QUANT_PARTS_STATE_H
+
+#include "quant/parts/partition.h"
+#include "quant/run/fingerprint.h"
+
+typedef enum gk_entry_kind {
+    GK_ENTRY_WORKING,
+    GK_ENTRY_DONE,
+    GK_ENTRY_JOB,
+    GK_ENTRY_PUBLISHING,
+    GK_ENTRY_PUBLISHED,
+} gk_entry_kind;
+
+typedef struct gk_entry {
+    uint64_t job;
+    uint32_t part;
+    gk_entry_kind kind;
+} gk_entry;
+
+/* This is stored as it lies in memory. Changing it, or a receipt, needs a new FORMAT in board.c. */
+typedef struct gk_description {
+    char signature[16];
+    uint64_t format; /* every format starts with these two, and names its entries alike */
+    gk_fingerprint print;
+    uint64_t n_parts;
+    uint64_t cuts; /* a digest */
+} gk_description;
+
+typedef struct gk_parts_state {
+    const gk_plan *plan;
+    char *path;
+    char *entry_paths[2];
+    bool knows_job;           /* until it does, every entry counts as the job's */
+    bool is_another_releases; /* it has joined a job that differs in nothing else */
+    uint64_t job;
+    gk_description description;
+    char draft_suffix[32];
+
+    /* What the last survey found. */
+    bool *is_done; /* for each part, from 1 */
+    uint32_t n_done;
+    bool has_entries;
+    gk_entry state; /* the description's name; its kind is GK_ENTRY_WORKING if there is none */
+    bool has_other;
+    gk_entry other; /* of another job: its description, if there is one */
+} gk_parts_state;
+
+/* Touches no file. Close it even if this fails. */
+gk_status gk_parts_state_open(gk_parts_state *board, const gk_plan *plan, gk_error *err);
+void gk_parts_state_close(gk_parts_state *board);
+
+/* Works out which job the plan is, which reads the importance matrix and a little of the model. */
+gk_status gk_parts_state_identify(gk_parts_state *board, const gk_cut *cuts, gk_error *err);
+
+/* The path of one of the job's entries, which lasts until the next call on the board. */
+const char *gk_parts_state_entry(gk_parts_state *board, uint32_t part, gk_entry_kind kind);
+
+/* A folder that does not exist is empty. */
+gk_status gk_parts_state_survey(gk_parts_state *board, gk_error *err);
+
+/* Words for how the other job differs, as from gk_fingerprint_difference(). */
+const char *gk_parts_state_difference(gk_parts_state *board);
+
+/* Makes the folder and the description. Any number of parts may do so at once. */
+gk_status gk_parts_state_create(gk_parts_state *board, gk_error *err);
+
+/* Renames an entry of the job, for good. `part` goes into the names of the kinds that have one. */
+gk_status gk_parts_state_move(gk_parts_state *board, uint32_t part, gk_entry_kind from, gk_entry_kind to,
+                              gk_error *err);
+
+/* Removes the entries and drafts of other jobs, or of all if it knows none. Fails if one of their parts is running. */
+gk_status gk_parts_state_discard(gk_parts_state *board, gk_error *err);
+
+/* Removes what a job that is published has left, and the folder. */
+gk_status gk_parts_state_sweep(gk_parts_state *board, gk_error *err);
+
+#endif

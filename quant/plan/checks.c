@@ -1,0 +1,189 @@
+/* Holds a plan to check's rules: the input's files as they are, and the model as it will be written. */
+#include "libgguf/check/foreign.h"
+#include "libgguf/check/model_rules.h"
+#include "libgguf/check/tail.h"
+#include "quant/plan/plan.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static gk_status list_tensors(const gk_plan *plan, gk_tensor *tensors, gk_names *positions, gk_error *err)
+{
+    for (size_t i = 0; i < plan->n_steps; i++) {
+        tensors[i] = *plan->steps[i].source;
+        tensors[i].name = plan->steps[i].name;
+        GK_TRY(gk_names_put(positions, tensors[i].name, strlen(tensors[i].name), i, err));
+    }
+    return GK_OK;
+}
+
+/* The outputs differ only in their types, which the model rules do not look at. */
+static gk_status check_result(const gk_plan *plan, gk_findings *findings, gk_error *err)
+{
+    gk_writer *keys;
+    GK_TRY(gk_writer_new(&keys, err));
+    gk_tensor *tensors = calloc(plan->n_steps + 1, sizeof *tensors);
+    gk_outline outline = {.model = plan->model, .keys = keys, .tensors = tensors, .n_tensors = plan->n_steps};
+    gk_status status = tensors ? list_tensors(plan, tensors, &outline.positions, err) : gk_fail_memory(err);
+    if (status == GK_OK)
+        status = plan->kind->declare_keys(plan, plan->outputs[0].mix, 0, keys, err);
+    if (status == GK_OK)
+        status = gk_check_outline(&outline, findings, err);
+    else
+        gk_fail_in(err, status, "%s", gk_model_shard_path(plan->model, 0));
+    gk_names_free(&outline.positions);
+    free(tensors);
+    gk_writer_free(keys);
+    return status;
+}
+
+static bool is_rule(const gk_finding *finding, gk_rule_id rule)
+{
+    return finding->rule == gk_rule_get(rule);
+}
+
+static int compare_names(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) : !b - !a;
+}
+
+/* A note gives the reason that rules were left out, so one with another message is another finding. */
+static int compare_findings(const void *first, const void *second)
+{
+    const gk_finding *a = first;
+    const gk_finding *b = second;
+    int order = (a->rule > b->rule) - (a->rule < b->rule);
+    order = order ? order : compare_names(a->tensor, b->tensor);
+    order = order ? order : compare_names(a->key, b->key);
+    return order || a->rule->severity != GK_SEVERITY_NOTE ? order : strcmp(a->message, b->message);
+}
+
+/* How a plan takes one check's findings. */
+typedef struct check_pass {
+    gk_status (*check)(const gk_plan *plan, gk_findings *findings, gk_error *err);
+    const char *when;         /* goes before the message */
+    bool only_warns;          /* of what the input had */
+    const gk_finding *before; /* if not NULL, those of the input, sorted: any other is the user's doing */
+    size_t n_before;
+} check_pass;
+
+static bool is_added(const check_pass *h, const gk_finding *finding)
+{
+    return h->before && !bsearch(finding, h->before, h->n_before, sizeof *finding, compare_findings);
+}
+
+/* An error that the user adds stops the plan, and so does making the model into something else, which no rule would
+ * then judge. So does an error of the input's, unless the output may load all the same. llama.cpp replaces a special
+ * token that is out of range, and a script that calls llama-quantize may be for a build that has a use for more
+ * tensors. */
+static bool is_refusal(const gk_plan *plan, const check_pass *h, const gk_finding *finding)
+{
+    const bool is_error = finding->severity == GK_SEVERITY_ERROR;
+    if ((is_error || is_rule(finding, GK_RULE_NOT_A_MODEL)) && is_added(h, finding) && !gk_plan_is_drop_in(plan))
+        return true;
+    if (!is_error || h->only_warns)
+        return false;
+    if (is_rule(finding, GK_RULE_SPECIAL_TOKEN))
+        return false;
+    return !gk_plan_is_drop_in(plan) || (plan->can_run && !is_rule(finding, GK_RULE_EXTRA_TENSOR));
+}
+
+/* Sets *text to the finding, and how many more of its rule there are. */
+static void describe(const gk_findings *findings, const gk_finding *finding, gk_error *text)
+{
+    size_t n_others = 0;
+    const gk_finding *other;
+    for (size_t i = 0; (other = gk_findings_get(findings, i)); i++)
+        n_others += other != finding && other->rule == finding->rule;
+    char more[64] = "";
+    if (n_others > 0)
+        snprintf(more, sizeof more, "; and %zu more like it", n_others);
+    gk_fail(text, GK_ERR_FORMAT, "%s%s", finding->message, more);
+    if (finding->tensor || finding->key)
+        gk_fail_in(text, GK_ERR_FORMAT, "%s '%s'", finding->key ? "key" : "tensor",
+                   finding->key ? finding->key : finding->tensor);
+}
+
+/* Fails with the first refusal. Otherwise the first finding of each rule, but for the input's notes, is a warning. */
+static gk_status apply_findings(gk_plan *plan, const check_pass *h, const gk_findings *findings, gk_error *err)
+{
+    bool warned[GK_RULE_COUNT] = {0};
+    const gk_finding *finding;
+    for (size_t i = 0; (finding = gk_findings_get(findings, i)); i++) {
+        const size_t rule = (size_t)(finding->rule - gk_rule_get(0));
+        const bool refuses = is_refusal(plan, h, finding);
+        if ((finding->severity == GK_SEVERITY_NOTE && !is_added(h, finding)) || (warned[rule] && !refuses))
+            continue;
+        const char *when = h->before && !is_added(h, finding) ? "" : h->when;
+        gk_error text;
+        describe(findings, finding, &text);
+        if (refuses)
+            return gk_fail(err, GK_ERR_FORMAT, "%s: %s%s" GK_NO_CHECK_HINT, finding->file, when, text.message);
+        GK_TRY(gk_warn(&plan->warnings, err, "%s: %s%s", finding->file, when, text.message));
+        warned[rule] = true;
+    }
+    return GK_OK;
+}
+
+static gk_status check_shards(const gk_plan *plan, gk_findings *findings, gk_error *err)
+{
+    return gk_check_foreign_shards(plan->model, findings, err);
+}
+
+static gk_status check_tails(const gk_plan *plan, gk_findings *findings, gk_error *err)
+{
+    return gk_check_tails(plan->model, findings, err);
+}
+
+static gk_status apply(gk_plan *plan, check_pass h, gk_error *err)
+{
+    gk_findings *findings;
+    GK_TRY(gk_findings_new(&findings, err));
+    gk_status status = h.check(plan, findings, err);
+    if (status == GK_OK)
+        status = apply_findings(plan, &h, findings, err);
+    gk_findings_free(findings);
+    return status;
+}
+
+/* Hears of the result, and tells what the user's changes add from what the input had. */
+static gk_status compare(gk_plan *plan, const char *when, bool only_warns, gk_error *err)
+{
+    gk_findings *before;
+    GK_TRY(gk_findings_new(&before, err));
+    gk_status status = gk_check_model_rules(plan->model, before, err);
+    const size_t count = gk_findings_total(before);
+    gk_finding *sorted = calloc(count + 1, sizeof *sorted);
+    if (status == GK_OK && !sorted)
+        status = gk_fail_memory(err);
+    if (status == GK_OK) {
+        for (size_t i = 0; i < count; i++)
+            sorted[i] = *gk_findings_get(before, i);
+        qsort(sorted, count, sizeof *sorted, compare_findings);
+        status = apply(plan, (check_pass){check_result, when, only_warns, sorted, count}, err);
+    }
+    free(sorted);
+    gk_findings_free(before);
+    return status;
+}
+
+gk_status gk_plan_check_model(gk_plan *plan, gk_error *err)
+{
+    static const char *const changes[2][2] = {
+        {"", "after --override-kv: "},
+        {"after --prune-layers: ", "after --prune-layers and --override-kv: "},
+    };
+    GK_TRY(apply(plan, (check_pass){.check = check_shards, .when = ""}, err));
+    GK_TRY(apply(plan, (check_pass){.check = check_tails, .when = ""}, err));
+    const char *when = changes[plan->pruning.count > 0][plan->edits.count > 0];
+    return plan->edits.count > 0 ? compare(plan, when, false, err)
+                                 : apply(plan, (check_pass){.check = check_result, .when = when}, err);
+}
+
+gk_status gk_plan_check_rewrite(gk_plan *plan, bool consumes, gk_error *err)
+{
+    GK_TRY(apply(plan, (check_pass){.check = check_shards, .when = ""}, err));
+    GK_TRY(apply(plan, (check_pass){.check = check_tails, .when = "", .only_warns = !consumes}, err));
+    return compare(plan, "after the edit: ", true, err);
+}

@@ -1,0 +1,16 @@
+lib_sources += files(
+  'architectures.c',
+  'checks.c',
+  'edits.c',
+  'mixes.c',
+  'outputs.c',
+  'paths.c',
+  'plan.c',
+  'prune.c',
+  'recipe.c',
+  'recipe_save.c',
+  'sharding.c',
+  'stale.c',
+  'values.c',
+  'warnings.c',
+)

@@ -1,0 +1,50 @@
+#include "quant/plan/warnings.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static gk_status report(bool only_warn, gk_warnings *warnings, gk_error *err, const char *format, va_list args)
+{
+    if (!only_warn)
+        return gk_vfail(err, GK_ERR_ARGUMENT, format, args);
+    gk_error escaped;
+    gk_vfail(&escaped, GK_ERR_ARGUMENT, format, args);
+
+    char **messages = realloc(warnings->messages, (warnings->count + 1) * sizeof *messages);
+    if (!messages)
+        return gk_fail_memory(err);
+    warnings->messages = messages;
+    messages[warnings->count] = strdup(escaped.message);
+    if (!messages[warnings->count])
+        return gk_fail_memory(err);
+    warnings->count++;
+    return GK_OK;
+}
+
+gk_status gk_warn(gk_warnings *warnings, gk_error *err, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const gk_status status = report(true, warnings, err, format, args);
+    va_end(args);
+    return status;
+}
+
+gk_status gk_warn_or_fail(bool lenient, gk_warnings *warnings, gk_error *err, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const gk_status status = report(lenient, warnings, err, format, args);
+    va_end(args);
+    return status;
+}
+
+void gk_warnings_clear(gk_warnings *warnings)
+{
+    for (size_t i = 0; i < warnings->count; i++)
+        free(warnings->messages[i]);
+    free(warnings->messages);
+    *warnings = (gk_warnings){0};
+}

@@ -1,0 +1,99 @@
+#include "quant/run/fingerprint.h"
+
+#include "libgguf/base/checked.h"
+#include "libgguf/container/model_parts.h"
+#include "quant/kernels/decode.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+static void add_bytes(uint64_t *digest, const void *bytes, size_t n_bytes)
+{
+    *digest = XXH3_64bits_withSeed(bytes, n_bytes, *digest);
+}
+
+static void add_number(uint64_t *digest, uint64_t number)
+{
+    add_bytes(digest, &number, sizeof number);
+}
+
+static uint64_t digest_model(const gk_model *model)
+{
+    uint64_t digest = 0;
+    for (size_t i = 0; i < gk_model_key_count(model); i++) {
+        const gk_key *key = gk_model_key(model, i);
+        add_bytes(&digest, key->name, key->name_length);
+        add_number(&digest, key->value.type);
+        add_bytes(&digest, key->value.bytes, key->value.n_bytes);
+    }
+    for (size_t i = 0; i < gk_model_tensor_count(model); i++) {
+        const gk_tensor *tensor = gk_model_tensor(model, i);
+        add_bytes(&digest, tensor->name, strlen(tensor->name));
+        add_number(&digest, tensor->type);
+        add_bytes(&digest, tensor->shape, sizeof tensor->shape);
+    }
+    return digest;
+}
+
+static gk_status digest_file(const gk_source *file, uint64_t *digest, gk_error *err)
+{
+    char piece[1 << 15];
+    for (uint64_t at = 0; at < file->size; at += sizeof piece) {
+        const size_t n_bytes = gk_min(sizeof piece, file->size - at);
+        const gk_status status = gk_source_read(file, at, piece, n_bytes, err);
+        if (status != GK_OK)
+            return gk_fail_in(err, status, "%s", file->path);
+        add_bytes(digest, piece, n_bytes);
+    }
+    return GK_OK;
+}
+
+/* The headers have every name, type and key. */
+static uint64_t digest_request(const gk_plan *plan)
+{
+    uint64_t digest = plan->header_digest;
+    add_number(&digest, plan->effort);
+    for (size_t i = 0; i < plan->n_steps; i++) {
+        add_number(&digest, plan->steps[i].source->index);
+        add_number(&digest, plan->steps[i].importance != NULL);
+    }
+    return digest;
+}
+
+gk_status gk_fingerprint_of(const gk_plan *plan, gk_fingerprint *print, gk_error *err)
+{
+    *print = (gk_fingerprint){.model = digest_model(plan->model), .request = digest_request(plan)};
+    add_bytes(&print->release, GGUFKIT_VERSION, strlen(GGUFKIT_VERSION));
+    return plan->imatrix ? digest_file(&plan->imatrix->file, &print->imatrix, err) : GK_OK;
+}
+
+/* Samples from all over a model would cost a pass over one that is compressed. */
+gk_status gk_fingerprint_add_samples(const gk_model *model, gk_fingerprint *print, gk_error *err)
+{
+    const size_t most_tensors = 16;
+    char sample[256 * sizeof(double)]; /* whole blocks of any type */
+    for (size_t i = 0; i < gk_min(gk_model_tensor_count(model), most_tensors); i++) {
+        const gk_tensor *tensor = gk_model_tensor(model, i);
+        const size_t n_bytes = gk_min(gk_bytes_of(tensor->type, 256), tensor->n_bytes);
+        GK_TRY(gk_model_read(model, tensor, 0, sample, n_bytes, err));
+        add_bytes(&print->model, sample, n_bytes);
+    }
+    return GK_OK;
+}
+
+const char *gk_fingerprint_difference(const gk_fingerprint *a, const gk_fingerprint *b)
+{
+    if (a->model != b->model)
+        return "another input";
+    if (a->imatrix != b->imatrix)
+        return "another importance matrix";
+    return a->request != b->request ? "other types or options" : NULL;
+}
+
+uint64_t gk_model_stamp(const gk_model *model)
+{
+    uint64_t digest = 0;
+    for (size_t i = 0; i < model->n_shards; i++)
+        add_number(&digest, gk_source_stamp(&model->shards[i].source));
+    return digest;
+}

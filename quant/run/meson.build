@@ -1,0 +1,10 @@
+lib_sources += files(
+  'fingerprint.c',
+  'journal.c',
+  'partial_files.c',
+  'publish.c',
+  'resume.c',
+  'run.c',
+  'tiles.c',
+  'workers.c',
+)

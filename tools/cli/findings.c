@@ -1,0 +1,83 @@
+#include "tools/cli/findings.h"
+
+#include "libgguf/rules/findings.h"
+#include "tools/cli/json.h"
+#include "tools/cli/options.h"
+#include "tools/cli/print.h"
+
+gk_error cli_describe_finding(const gk_finding *finding)
+{
+    gk_error text;
+    gk_fail(&text, GK_ERR_FORMAT, "%s", finding->message);
+    if (finding->tensor)
+        gk_fail_in(&text, GK_ERR_FORMAT, "tensor '%.200s'", finding->tensor);
+    if (finding->key)
+        gk_fail_in(&text, GK_ERR_FORMAT, "key '%.200s'", finding->key);
+    return text;
+}
+
+static void print_finding(const gk_finding *finding, bool colour)
+{
+    static const int colours[] = {[GK_SEVERITY_NOTE] = 36, [GK_SEVERITY_WARNING] = 33, [GK_SEVERITY_ERROR] = 31};
+    if (finding->file) {
+        cli_print_padded(stdout, finding->file, 0);
+        fputs(": ", stdout);
+    }
+    if (colour)
+        printf("\033[1;%dm%s:\033[0m ", colours[finding->severity], gk_severity_name(finding->severity));
+    else
+        printf("%s: ", gk_severity_name(finding->severity));
+    printf("%s [%s]\n", cli_describe_finding(finding).message, finding->rule->id);
+}
+
+void cli_print_some_findings(const gk_findings *findings, size_t first, size_t end, size_t most)
+{
+    size_t totals[GK_RULE_COUNT] = {0};
+    for (size_t i = first; i < end; i++)
+        totals[gk_rule_of(gk_findings_get(findings, i))]++;
+
+    const bool colour = cli_has_colour(stdout);
+    size_t shown[GK_RULE_COUNT] = {0};
+    for (size_t i = first; i < end; i++) {
+        const gk_finding *finding = gk_findings_get(findings, i);
+        const gk_rule_id rule = gk_rule_of(finding);
+        if (shown[rule] == most)
+            continue;
+        print_finding(finding, colour);
+        if (++shown[rule] == 1)
+            printf("    %s\n", finding->rule->remedy);
+        if (shown[rule] == most && totals[rule] > most)
+            printf("    ... and %s more of [%s], which --json lists\n", cli_grouped(totals[rule] - most).text,
+                   finding->rule->id);
+    }
+}
+
+void cli_print_findings(const gk_findings *findings)
+{
+    cli_print_some_findings(findings, 0, gk_findings_total(findings), CLI_MOST_OF_A_RULE);
+}
+
+/* A place that the finding lacks is an empty string, so that every finding has the same fields and types. */
+static json_t *json_place(const char *name)
+{
+    return cli_json_string(name ? name : "");
+}
+
+json_t *cli_json_findings(const gk_findings *findings)
+{
+    json_t *array = json_array();
+    const gk_finding *finding;
+    for (size_t i = 0; array && (finding = gk_findings_get(findings, i)); i++) {
+        json_t *item = json_pack("{ss ss so so so ss ss}", "rule", finding->rule->id, "severity",
+                                 gk_severity_name(finding->severity), "file", json_place(finding->file), "tensor",
+                                 json_place(finding->tensor), "key", json_place(finding->key), "message",
+                                 finding->message, "remedy", finding->rule->remedy);
+        cli_json_append(&array, item);
+    }
+    return array;
+}
+
+int cli_findings_status(const gk_findings *findings)
+{
+    return gk_findings_count(findings, GK_SEVERITY_ERROR) ? CLI_EXIT_FOUND : CLI_EXIT_OK;
+}

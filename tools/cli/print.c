@@ -1,0 +1,104 @@
+#include "tools/cli/print.h"
+
+#include "libgguf/base/checked.h"
+#include "libgguf/base/text.h"
+#include "tools/cli/options.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void print_line(const char *label, const char *colour, const char *format, va_list args)
+{
+    char message[8192];
+    vsnprintf(message, sizeof message, format, args);
+    if (cli_has_colour(stderr))
+        fprintf(stderr, "ggufkit: \033[1;%sm%s:\033[0m ", colour, label);
+    else
+        fprintf(stderr, "ggufkit: %s: ", label);
+    cli_print_escaped(stderr, message, strlen(message));
+    fputc('\n', stderr);
+}
+
+int cli_error(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    print_line("error", "31", format, args);
+    va_end(args);
+    return CLI_EXIT_ERROR;
+}
+
+void cli_warning(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    print_line("warning", "33", format, args);
+    va_end(args);
+}
+
+int cli_fail(const gk_error *err)
+{
+    const bool needs_hint = err->status == GK_ERR_EXISTS && !strstr(err->message, " --force ");
+    return cli_error("%s%s", err->message, needs_hint ? "; use --force to replace it" : "");
+}
+
+size_t cli_print_escaped(FILE *stream, const char *text, size_t length)
+{
+    size_t n_characters = 0;
+    for (size_t at = 0; at < length;) {
+        char piece[512];
+        at += gk_escape(piece, sizeof piece, text + at, length - at);
+        for (const char *byte = piece; *byte; byte++)
+            n_characters += ((uint8_t)*byte & 0xc0) != 0x80;
+        if (stream)
+            fputs(piece, stream);
+    }
+    return n_characters;
+}
+
+void cli_print_padded(FILE *stream, const char *text, size_t width)
+{
+    for (size_t used = cli_print_escaped(stream, text, strlen(text)); used < width; used++)
+        fputc(' ', stream);
+}
+
+bool cli_is_terminal(FILE *stream)
+{
+    const char *kind = getenv("TERM");
+    return isatty(fileno(stream)) && !(kind && strcmp(kind, "dumb") == 0);
+}
+
+bool cli_has_colour(FILE *stream)
+{
+    const char *no_colour = getenv("NO_COLOR");
+    return cli_is_terminal(stream) && !(no_colour && *no_colour);
+}
+
+cli_text cli_size(uint64_t n_bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double amount = (double)n_bytes;
+    size_t unit = 0;
+    for (; amount >= 1023.995 && unit + 1 < GK_COUNT_OF(units); unit++) /* never "1024.00 KiB" */
+        amount /= 1024;
+    cli_text out;
+    snprintf(out.text, sizeof out.text, "%.*f %s", unit ? 2 : 0, amount, units[unit]);
+    return out;
+}
+
+cli_text cli_grouped(uint64_t count)
+{
+    char digits[24];
+    int n_digits = snprintf(digits, sizeof digits, "%" PRIu64, count);
+    cli_text out = {{0}};
+    char *next = out.text;
+    for (int i = 0; i < n_digits; i++) {
+        if (i > 0 && (n_digits - i) % 3 == 0)
+            *next++ = ',';
+        *next++ = digits[i];
+    }
+    return out;
+}

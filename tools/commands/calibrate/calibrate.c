@@ -1,0 +1,118 @@
+/* ggufkit calibrate */
+#include "tools/cli/commands.h"
+#include "tools/cli/json.h"
+#include "tools/cli/print.h"
+#include "tools/commands/calibrate/measuring.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    MOST_NAMED_EXPERTS = 8, /* in a warning; the JSON has them all */
+};
+
+static const cli_option options[] = {
+    CLI_MEASURING_OPTIONS,
+    {"--covariance", NULL, "add the covariances that 'quantize --calibration' needs", false},
+    {"--memory", "SIZE", "hold at most this much covariance at a time (default: half of memory)", false},
+    {"--force", NULL, "replace OUT if it exists", false},
+    {0},
+};
+
+/* How many of the unreached experts, from number `first`, are of one tensor. */
+static size_t count_of_tensor(const gk_calibration *result, size_t first)
+{
+    size_t end = first;
+    while (end < result->n_unreached && result->unreached[end].tensor == result->unreached[first].tensor)
+        end++;
+    return end - first;
+}
+
+static void warn_of_unreached(const gk_calibration *result)
+{
+    for (size_t first = 0, count; (count = count_of_tensor(result, first)) > 0; first += count) {
+        const gk_unreached_expert *list = result->unreached + first;
+        char numbers[MOST_NAMED_EXPERTS * 24] = "";
+        for (size_t i = 0, at = 0; i < count && i < MOST_NAMED_EXPERTS; i++, at = strlen(numbers))
+            snprintf(numbers + at, sizeof numbers - at, "%s%" PRIu64, i ? ", " : "", list[i].expert);
+        cli_warning("tensor '%s': the text never reached %zu of %" PRIu64 " experts: %s%s", list->tensor->name, count,
+                    list->tensor->shape[2], numbers, count > MOST_NAMED_EXPERTS ? ", ..." : "");
+    }
+}
+
+static int print_json(const gk_calibration *result, const char *output, bool has_covariance)
+{
+    json_t *unreached = json_array();
+    for (size_t first = 0, count; (count = count_of_tensor(result, first)) > 0; first += count) {
+        const gk_unreached_expert *list = result->unreached + first;
+        json_t *experts = json_array();
+        for (size_t i = 0; i < count; i++)
+            cli_json_append(&experts, json_integer((json_int_t)list[i].expert));
+        cli_json_append(&unreached,
+                        json_pack("{so so}", "tensor", cli_json_string(list->tensor->name), "experts", experts));
+    }
+    return cli_json_print_document(json_pack("{so sI sI sI sI sb sI so}", "output", cli_json_string(output), "bytes",
+                                             (json_int_t)result->bytes, "chunks", (json_int_t)result->n_chunks,
+                                             "context", (json_int_t)result->chunk_tokens, "tensors",
+                                             (json_int_t)result->n_tensors, "covariance", has_covariance, "groups",
+                                             (json_int_t)result->n_groups, "unreached", unreached));
+}
+
+static int report(const cli_args *args, const gk_calibration *result)
+{
+    const char *output = cli_operand(args, 2);
+    const bool has_covariance = cli_flag(args, "--covariance");
+    warn_of_unreached(result);
+    if (cli_flag(args, "--json"))
+        return print_json(result, output, has_covariance);
+    cli_print_padded(stdout, output, 0);
+    printf(": %s, the inputs of %zu tensors over %" PRIu64 " chunk%s of %" PRIu64 " tokens",
+           cli_size(result->bytes).text, result->n_tensors, result->n_chunks, result->n_chunks == 1 ? "" : "s",
+           result->chunk_tokens);
+    if (has_covariance)
+        printf(", with covariances gathered in %zu group%s", result->n_groups, result->n_groups == 1 ? "" : "s");
+    putchar('\n');
+    return CLI_EXIT_OK;
+}
+
+static int run(const cli_args *args)
+{
+    cli_measuring measuring;
+    if (!cli_measuring_read(&measuring, args, "Calibrating") || !cli_measuring_read_memory(&measuring, args))
+        return CLI_EXIT_ERROR;
+    measuring.options.flags |= cli_flag(args, "--covariance") ? GK_MEASURE_COVARIANCE : 0;
+    measuring.options.flags |= cli_flag(args, "--force") ? GK_MEASURE_REPLACE : 0;
+
+    gk_model *model;
+    const gk_runner *runner = NULL;
+    gk_calibration *result = NULL;
+    gk_error err;
+    gk_status status = cli_open_to_run(cli_operand(args, 0), &model, &err);
+    if (status == GK_OK)
+        status = cli_load_runner(&runner, &err);
+    if (status == GK_OK)
+        status =
+            gk_calibrate(runner, model, cli_operand(args, 1), cli_operand(args, 2), &measuring.options, &result, &err);
+    cli_measuring_end(&measuring, status);
+    const int exit_status = status == GK_OK ? report(args, result) : cli_fail(&err);
+    gk_calibration_free(result);
+    gk_model_close(model);
+    cli_die_if_signalled();
+    return exit_status;
+}
+
+static void print_details(void)
+{
+    puts("\nExample:\n  ggufkit calibrate model-f16.gguf text.txt imatrix.gguf --chunks 64");
+}
+
+const cli_command cli_calibrate = {
+    .name = "calibrate",
+    .operands = "MODEL TEXT OUT",
+    .min_operands = 3,
+    .max_operands = 3,
+    .summary = "Run a model on a text, and write its importance matrix",
+    .options = options,
+    .print_details = print_details,
+    .run = run,
+};

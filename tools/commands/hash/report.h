@@ -1,0 +1,13 @@
+/* Printing a list of digests. */
+#ifndef GK_TOOLS_COMMANDS_HASH_REPORT_H
+#define GK_TOOLS_COMMANDS_HASH_REPORT_H
+
+#include <ggufkit/hash.h>
+
+/* A line for each digest that does not match, and a summary. */
+void hash_print_verdicts(const gk_digests *digests, const char *path);
+
+/* Returns the exit status. */
+int hash_print_json(const gk_digests *digests, bool with_verdicts);
+
+#endif

@@ -1,0 +1,43 @@
+/* What the files of `layout` share. */
+#ifndef GK_TOOLS_COMMANDS_LAYOUT_LAYOUT_H
+#define GK_TOOLS_COMMANDS_LAYOUT_LAYOUT_H
+
+#include "libgguf/layout/audit.h"
+#include "tools/cli/options.h"
+
+/* ---- views.c ---- */
+
+#define LAYOUT_CONSUMERS 4
+
+const char *layout_consumer_name(size_t index);
+bool layout_accepts(const gk_view *view, size_t index, bool mirrored, gk_error *why);
+
+typedef struct layout_list {
+    char text[GK_MAX_GPUS * sizeof "18446744073709551615 + " + sizeof "[]"];
+} layout_list;
+
+/* At most GK_MAX_GPUS numbers: with a separator of up to three bytes, or as "[1, 48]", which is also JSON. */
+layout_list layout_joined(const uint64_t *numbers, size_t count, const char *separator);
+layout_list layout_bracketed(const uint64_t *numbers, size_t count);
+
+static inline const char *layout_json_bool(bool value)
+{
+    return value ? "true" : "false";
+}
+
+/* Prints the members that every view has in JSON, with `separator` between them. */
+void layout_print_view_members(const gk_view *view, bool mirrored, const char *separator);
+
+/* Ends a document with its findings. False if memory ran out. */
+bool layout_end_document(const gk_findings *findings);
+
+/* ---- shape.c ---- */
+
+int layout_shape(const cli_args *args);
+
+/* ---- text.c and json.c. Each returns false if memory ran out. ---- */
+
+bool layout_print_text(const gk_layout *layout, const gk_findings *findings, bool contiguous, bool all);
+bool layout_print_json(const gk_layout *layout, const gk_findings *findings, bool contiguous);
+
+#endif

@@ -1,0 +1,77 @@
+/* Printing a view, of a bare shape or of a model's tensor. */
+#include "tools/cli/findings.h"
+#include "tools/cli/json.h"
+#include "tools/commands/layout/layout.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const struct {
+    const char *name;
+    gk_consumer consumer;
+    gk_consumer if_mirrored;
+} consumers[LAYOUT_CONSUMERS] = {
+    {"strided-gemm", GK_CONSUMER_STRIDED_GEMM, GK_CONSUMER_STRIDED_GEMM},
+    {"packed-gemm", GK_CONSUMER_PACKED_GEMM, GK_CONSUMER_PACKED_GEMM},
+    {"contiguous-op", GK_CONSUMER_CONTIGUOUS_OP, GK_CONSUMER_CONTIGUOUS_OP},
+    {"split-transfer", GK_CONSUMER_SPLIT_TRANSFER, GK_CONSUMER_MIRRORED_TRANSFER},
+};
+
+const char *layout_consumer_name(size_t index)
+{
+    return consumers[index].name;
+}
+
+bool layout_accepts(const gk_view *view, size_t index, bool mirrored, gk_error *why)
+{
+    return gk_view_suits(view, mirrored ? consumers[index].if_mirrored : consumers[index].consumer, why);
+}
+
+static layout_list list_of(const uint64_t *numbers, size_t count, const char *open, const char *separator,
+                           const char *close)
+{
+    layout_list out;
+    size_t used = 0;
+    for (size_t i = 0; i < count; i++)
+        used +=
+            (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%" PRIu64, i ? separator : open, numbers[i]);
+    snprintf(out.text + used, sizeof out.text - used, "%s%s", count ? "" : open, close);
+    return out;
+}
+
+layout_list layout_joined(const uint64_t *numbers, size_t count, const char *separator)
+{
+    return list_of(numbers, count, "", separator, "");
+}
+
+layout_list layout_bracketed(const uint64_t *numbers, size_t count)
+{
+    return list_of(numbers, count, "[", ", ", "]");
+}
+
+void layout_print_view_members(const gk_view *view, bool mirrored, const char *separator)
+{
+    printf("\"shape\": %s%s\"strides\": %s%s\"offset\": %" PRIu64 "%s\"contiguous\": %s%s\"accepts\": {",
+           layout_bracketed(view->shape, view->n_dims).text, separator,
+           layout_bracketed(view->strides, view->n_dims).text, separator, view->offset, separator,
+           layout_json_bool(gk_view_is_contiguous(view)), separator);
+    for (size_t i = 0; i < LAYOUT_CONSUMERS; i++)
+        printf("%s\"%s\": %s", i ? ", " : "", consumers[i].name,
+               layout_json_bool(layout_accepts(view, i, mirrored, NULL)));
+    printf("}%s\"copy_bytes\": %" PRIu64, separator, gk_view_copy_bytes(view));
+}
+
+bool layout_end_document(const gk_findings *findings)
+{
+    json_t *array = cli_json_findings(findings);
+    bool ok = array != NULL;
+    fputs(",\n  \"findings\": [", stdout);
+    for (size_t i = 0; ok && i < json_array_size(array); i++) {
+        fputs(i ? ",\n    " : "\n    ", stdout);
+        ok = cli_json_print(json_incref(json_array_get(array, i)));
+    }
+    if (ok)
+        fputs(json_array_size(array) ? "\n  ]\n}\n" : "]\n}\n", stdout);
+    json_decref(array);
+    return ok;
+}

@@ -1,0 +1,98 @@
+/* ggufkit place */
+#include "tools/commands/place/place.h"
+
+#include "libgguf/rules/findings.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/findings.h"
+#include "tools/cli/print.h"
+#include "tools/commands/place/request.h"
+#include "tools/sources/open.h"
+
+static const cli_option options[] = {
+    PLACE_OWN_OPTIONS,
+    {"--tensors", NULL, "list every tensor", false},
+    {"--json", NULL, "print the result as JSON", false},
+    PLACE_LLAMA_OPTIONS,
+    {0},
+};
+
+static void print_details(void)
+{
+    puts(
+        "\nKinds: cuda, vulkan, metal, sycl, cpu, generic. Names such as CUDA0 and Vulkan1 imply theirs.\n"
+        "Classes: input, repeating, output. Operations: get_rows, mul_mat, mul_mat_id, add, mul and others.\n"
+        "\nExamples:\n  ggufkit place model.gguf --device CUDA0=24GiB --device CUDA1=12GiB -ngl 40 -c 8192\n"
+        "  flags=$(ggufkit place model.gguf --device CUDA0=24GiB -c 32768 --fit) && llama-server -m model.gguf $flags");
+}
+
+/* Only the flags go to stdout, so that a shell can pass them on, and none do if there is an error. */
+static void print_fit(const gk_placement *placement, const gk_findings *findings)
+{
+    const gk_finding *finding;
+    place_print_devices(stderr, placement, true);
+    for (size_t i = 0; (finding = gk_findings_get(findings, i)); i++) {
+        fprintf(stderr, "%s: ", gk_severity_name(finding->severity));
+        if (finding->tensor) {
+            cli_print_padded(stderr, finding->tensor, 0);
+            fputs(": ", stderr);
+        }
+        fprintf(stderr, "%s [%s]\n", finding->message, finding->rule->id);
+    }
+    if (cli_findings_status(findings) == CLI_EXIT_OK)
+        place_print_arguments(stdout, placement);
+}
+
+static int print(const cli_args *args, bool counts_cache, const gk_placement *placement, const gk_findings *findings)
+{
+    const char *caveat;
+    for (size_t i = 0; (caveat = gk_placement_caveat(placement, i)); i++)
+        cli_warning("%s", caveat);
+    if (cli_flag(args, "--json")) {
+        if (place_print_json(placement, findings) != CLI_EXIT_OK)
+            return CLI_EXIT_ERROR;
+    } else if (cli_flag(args, "--fit")) {
+        print_fit(placement, findings);
+    } else {
+        place_print_tensors(placement, cli_flag(args, "--tensors"));
+        putchar('\n');
+        place_print_devices(stdout, placement, counts_cache);
+        if (gk_findings_get(findings, 0))
+            putchar('\n');
+        cli_print_findings(findings);
+    }
+    return cli_findings_status(findings);
+}
+
+static int run(const cli_args *args)
+{
+    if (cli_flag(args, "--tensors") && cli_flag(args, "--fit") && !cli_flag(args, "--json"))
+        return cli_error("--fit prints only flags: to see the tensors, add --json in place of --tensors");
+    place_request request;
+    if (!place_read_request(args, &request))
+        return CLI_EXIT_ERROR;
+
+    gk_error err;
+    gk_model *model = NULL;
+    gk_findings *findings = NULL;
+    gk_placement *placement = NULL;
+    const bool is_placed = cli_open_model(cli_operand(args, 0), &model, &err) == GK_OK &&
+                           gk_findings_new(&findings, &err) == GK_OK &&
+                           gk_place(model, &request.options, findings, &placement, &err) == GK_OK;
+    const int status = is_placed ? print(args, request.options.context != 0, placement, findings) : cli_fail(&err);
+    gk_placement_free(placement);
+    gk_findings_free(findings);
+    gk_model_close(model);
+    place_free_request(&request);
+    return status;
+}
+
+const cli_command cli_place = {
+    .name = "place",
+    .operands = "FILE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Show where llama.cpp puts a model's tensors, or find flags that fit",
+    .options = options,
+    .print_details = print_details,
+    .run = run,
+};

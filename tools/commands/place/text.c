@@ -1,0 +1,114 @@
+#include "libgguf/base/checked.h"
+#include "tools/cli/print.h"
+#include "tools/commands/place/place.h"
+#include "tools/commands/place/runs.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.,/=+:@%"
+
+static size_t widen(size_t width, const char *text)
+{
+    return gk_max(width, cli_print_escaped(NULL, text, strlen(text)));
+}
+
+static cli_text size_or_dash(bool is_known, uint64_t n_bytes)
+{
+    return is_known ? cli_size(n_bytes) : (cli_text){"-"};
+}
+
+void place_print_devices(FILE *stream, const gk_placement *placement, bool counts_cache)
+{
+    const gk_placed_device *device;
+    size_t width = strlen("Device");
+    uint64_t margins = 0;
+    for (size_t i = 0; (device = gk_placement_device(placement, i)); i++) {
+        width = widen(width, device->name);
+        margins |= device->margin;
+    }
+    fprintf(stream, "%-*s  %-7s  %11s  %11s  %7s  %11s  %11s%s\n", (int)width, "Device", "Kind", "Weights", "KV cache",
+            "Buffers", "Size", "Free", margins ? "       Margin" : "");
+    for (size_t i = 0; (device = gk_placement_device(placement, i)); i++) {
+        const uint64_t used = device->weight_bytes + device->kv_bytes;
+        cli_print_padded(stream, device->name, width);
+        fprintf(stream, "  %-7s  %11s  %11s  %7zu  %11s  %11s", device->kind, cli_size(device->weight_bytes).text,
+                size_or_dash(counts_cache, device->kv_bytes).text, device->n_buffers + device->n_kv_buffers,
+                size_or_dash(device->size, device->size).text,
+                device->size && used > device->size ? "none" : size_or_dash(device->size, device->size - used).text);
+        if (margins)
+            fprintf(stream, "  %11s", size_or_dash(device->margin, device->margin).text);
+        fputc('\n', stream);
+    }
+    fprintf(stream, "Not counted: %scompute and output buffers, and the driver's own memory.\n",
+            counts_cache ? "" : "the KV cache (give -c), ");
+}
+
+static void print_each_tensor(const gk_placement *placement)
+{
+    const gk_placed_tensor *placed;
+    size_t width = strlen("Tensor");
+    for (size_t i = 0; (placed = gk_placement_tensor(placement, i)); i++)
+        width = widen(width, placed->tensor->name);
+    printf("%-*s  %-9s  %5s  %-10s  %11s  Device\n", (int)width, "Tensor", "Class", "Layer", "Operation", "Size");
+    for (size_t i = 0; (placed = gk_placement_tensor(placement, i)); i++) {
+        cli_print_padded(stdout, placed->tensor->name, width);
+        printf("  %-9s  %5s  %-10s  %11s  ", placed->tensor_class,
+               placed->layer < 0 ? "-" : cli_grouped((uint64_t)placed->layer).text, placed->op,
+               cli_size(placed->tensor->n_bytes).text);
+        cli_print_padded(stdout, placed->device, 0);
+        puts(placed->is_copy ? " (a copy)" : "");
+    }
+}
+
+static void print_row(const gk_placement *placement, const char *label, uint32_t holders)
+{
+    printf("%-16s  %s", label, holders ? "" : "none");
+    for (size_t device = 0; holders; device++, holders >>= 1) {
+        if (holders & 1) {
+            cli_print_padded(stdout, gk_placement_device(placement, device)->name, 0);
+            fputs(holders > 1 ? ", " : "", stdout);
+        }
+    }
+    putchar('\n');
+}
+
+void place_print_tensors(const gk_placement *placement, bool each_tensor)
+{
+    place_run *runs = each_tensor ? NULL : place_runs(placement);
+    if (!runs) { /* the long form needs no memory */
+        print_each_tensor(placement);
+        return;
+    }
+    printf("%-16s  Devices\n", "Weights");
+    for (const place_run *run = runs; run->label[0]; run++)
+        print_row(placement, run->label, run->holders);
+    free(runs);
+}
+
+static void print_quoted(FILE *stream, const char *text)
+{
+    if (*text && !text[strspn(text, SHELL_SAFE)]) {
+        fputs(text, stream);
+        return;
+    }
+    fputc('\'', stream);
+    for (; *text; text++) {
+        if (*text == '\'')
+            fputs("'\\''", stream);
+        else
+            fputc(*text, stream);
+    }
+    fputc('\'', stream);
+}
+
+void place_print_arguments(FILE *stream, const gk_placement *placement)
+{
+    const char *argument;
+    for (size_t i = 0; (argument = gk_placement_argument(placement, i)); i++) {
+        fputs(i ? " " : "", stream);
+        print_quoted(stream, argument);
+    }
+    fputc('\n', stream);
+}

@@ -1,0 +1,30 @@
+/* The page, and its sections. Each of those writes what follows its heading. */
+#ifndef GK_TOOLS_COMMANDS_REPORT_PAGE_H
+#define GK_TOOLS_COMMANDS_REPORT_PAGE_H
+
+#include "tools/commands/report/facts.h"
+#include "tools/commands/report/html.h"
+
+/* Of a table with a row for each tensor. It bounds the size of the page. */
+#define REPORT_MOST_TENSORS 10000
+
+void report_write_page(gk_buffer *page, const report_facts *facts);
+
+void report_write_summary(gk_buffer *page, const report_facts *facts);
+void report_write_findings(gk_buffer *page, const report_facts *facts);
+void report_write_map(gk_buffer *page, const report_facts *facts);
+void report_write_errors(gk_buffer *page, const report_facts *facts);
+void report_write_placement(gk_buffer *page, const report_facts *facts);
+void report_write_weights(gk_buffer *page, const report_facts *facts);
+void report_write_metadata(gk_buffer *page, const report_facts *facts);
+
+/* metadata.c: gk_public_value(), whose failure is the page's. */
+gk_value report_public_value(gk_buffer *page, const gk_model *model, const char *key, const gk_value *value,
+                             gk_buffer *buffer);
+
+/* findings.c, for other sections too. A page is passed on, so none of these names a folder. */
+void report_write_verdict(gk_buffer *page, const gk_findings *findings);
+void report_list_findings(gk_buffer *page, const gk_model *model, const gk_findings *findings);
+void report_write_message(gk_buffer *page, const gk_model *model, const char *message);
+
+#endif

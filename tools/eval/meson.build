@@ -1,1 +1,0 @@
-tool_sources += files('eval.c')
