@@ -23,7 +23,7 @@ void gk_import_warn(const gk_checkpoint *c, const char *format, ...)
 gk_status gk_import_set(gk_checkpoint *c, const char *suffix, gk_value_type type, const void *value, gk_error *err)
 {
     char key[GK_ARCH_KEY_BYTES];
-    snprintf(key, sizeof key, "%s.%s", c->family->architecture, suffix);
+    snprintf(key, sizeof key, "%s.%s", c->family->info.architecture, suffix);
     return gk_writer_set(c->header, key, type, value, err);
 }
 
@@ -67,7 +67,7 @@ static gk_status describe_architecture(gk_checkpoint *c, gk_error *err)
 
 static gk_status pass_warning(void *context, const char *message, gk_error *err)
 {
-    const gk_import_request *request = context;
+    const gk_checkpoint_options *request = context;
     (void)err;
     if (request->warn)
         request->warn(request->context, message);
@@ -78,7 +78,7 @@ static gk_status describe_text(gk_checkpoint *c, gk_error *err)
 {
     const gk_tokenizer_request request = {.folder = &c->folder,
                                           .config = c->document,
-                                          .architecture = c->family->architecture,
+                                          .architecture = c->family->info.architecture,
                                           .n_rows = c->hparams.n_tokens,
                                           .pre_tokenizer = c->request.pre_tokenizer,
                                           .warn = pass_warning,
@@ -92,7 +92,8 @@ static gk_status describe_text(gk_checkpoint *c, gk_error *err)
     return status;
 }
 
-gk_status gk_checkpoint_describe(gk_checkpoint *c, const char *source, const gk_import_request *request, gk_error *err)
+gk_status gk_checkpoint_describe(gk_checkpoint *c, const char *source, const gk_checkpoint_options *request,
+                                 gk_error *err)
 {
     c->request = *request;
     c->folder = (gk_folder){.path = source, .transport = request->transport};

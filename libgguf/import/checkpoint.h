@@ -29,18 +29,6 @@ typedef struct gk_transform {
     uint64_t head_rows; /* if not 0, in each run of so many rows, row 2i + j is the stored row j * head_rows / 2 + i */
 } gk_transform;
 
-/* These are gk_checkpoint_options' fields. */
-typedef struct gk_import_request {
-    const gk_transport *transport;
-    const char *architecture;
-    const char *pre_tokenizer;
-    const char *const *settings;
-    const char *const *skipped;
-    const char *const *skipped_files;
-    void (*warn)(void *context, const char *message);
-    void *context;
-} gk_import_request;
-
 typedef struct gk_file_id {
     dev_t device;
     ino_t inode;
@@ -56,7 +44,7 @@ typedef enum gk_pooling {
 } gk_pooling;
 
 typedef struct gk_checkpoint {
-    gk_import_request request; /* of use only while it is being opened, as is `folder` */
+    gk_checkpoint_options request; /* of use only while it is being opened, as is `folder` */
     gk_folder folder;
     json_t *document;  /* config.json */
     gk_config config;  /* its language model's part, with the family's defaults */
@@ -84,7 +72,8 @@ typedef struct gk_checkpoint {
 } gk_checkpoint;
 
 /* Start from all zeros, and close it even if this fails. */
-gk_status gk_checkpoint_describe(gk_checkpoint *c, const char *source, const gk_import_request *request, gk_error *err);
+gk_status gk_checkpoint_describe(gk_checkpoint *c, const char *source, const gk_checkpoint_options *request,
+                                 gk_error *err);
 void gk_checkpoint_close(gk_checkpoint *c);
 
 /* assemble.c: makes a model whose shards are the files of weights. It needs the checkpoint until backing->close(),

@@ -71,7 +71,8 @@ static gk_status read_embedding_config(gk_checkpoint *c, const gk_config *config
 static gk_status read_dense(gk_checkpoint *c, const gk_config *config, gk_error *err)
 {
     if (!(c->family->traits & GK_FAMILY_HEADS))
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "llama.cpp's %s cannot have a Dense module", c->family->architecture);
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "llama.cpp's %s cannot have a Dense module",
+                       c->family->info.architecture);
     const json_t *activation = gk_config_get(config, "activation_function");
     if (!gk_json_is(activation, "torch.nn.modules.linear.Identity"))
         return gk_member_refuse("activation_function", activation,

@@ -145,50 +145,50 @@ static const gk_setting_row gpt2_keys[] = {REAL("attention.layer_norm_epsilon", 
 #define QWEN_DEFAULTS JSON("max_position_embeddings": 32768, "rms_norm_eps": 1e-6)
 #define DENSE .settings = SETTINGS(sizes, decoder_keys), .fixed = SILU
 #define GEMMA3                                                                                                    \
-    "gemma3", GK_FAMILY_SHIFTED_NORMS | GK_FAMILY_LOCAL_ROPE | GK_FAMILY_LINEAR, .n_layers_scaled_by_width = 62,  \
+    GK_FAMILY_SHIFTED_NORMS | GK_FAMILY_LOCAL_ROPE | GK_FAMILY_LINEAR, .n_layers_scaled_by_width = 62,  \
     .defaults = GEMMA_DEFAULTS JSON(, "max_position_embeddings": 131072, "rope_theta": 1e6,                       \
                                     "rope_local_base_freq": 1e4),                                                 \
     .fixed = GEMMA JSON(, "attn_logit_softcapping": [null]),                                                      \
     .settings = SETTINGS(sizes, decoder_keys, gemma3_keys), .names = NAMES(gemma, decoder)
 
 static const gk_family families[] = {
-    {"llama", "LlamaForCausalLM", "llama", LLAMA_TRAITS, DENSE, .names = NAMES(decoder),
+    {{"llama", "LlamaForCausalLM", "llama"}, LLAMA_TRAITS, DENSE, .names = NAMES(decoder),
      .defaults = JSON("max_position_embeddings": 2048, "rms_norm_eps": 1e-6)},
-    {"mistral", "MistralForCausalLM", "llama", LLAMA_TRAITS, DENSE, .names = NAMES(decoder),
+    {{"mistral", "MistralForCausalLM", "llama"}, LLAMA_TRAITS, DENSE, .names = NAMES(decoder),
      .defaults = JSON("max_position_embeddings": 131072, "rms_norm_eps": 1e-6, "sliding_window": 4096)},
-    {"mixtral", "MixtralForCausalLM", "llama", LLAMA_TRAITS,
+    {{"mixtral", "MixtralForCausalLM", "llama"}, LLAMA_TRAITS,
      .defaults = JSON("max_position_embeddings": 131072, "rms_norm_eps": 1e-5, "rope_theta": 1e6,
                       "num_experts_per_tok": 2),
      .fixed = SILU JSON(, "norm_topk_prob": [true]),
      .settings = SETTINGS(sizes, decoder_keys, expert_keys), .names = NAMES(decoder, mixtral, experts)},
 
-    {"qwen2", "Qwen2ForCausalLM", "qwen2", QWEN_TRAITS, DENSE, .names = NAMES(decoder), .defaults = QWEN_DEFAULTS},
-    {"qwen2_moe", "Qwen2MoeForCausalLM", "qwen2moe", QWEN_TRAITS,
+    {{"qwen2", "Qwen2ForCausalLM", "qwen2"}, QWEN_TRAITS, DENSE, .names = NAMES(decoder), .defaults = QWEN_DEFAULTS},
+    {{"qwen2_moe", "Qwen2MoeForCausalLM", "qwen2moe"}, QWEN_TRAITS,
      .defaults = QWEN_DEFAULTS JSON(, "num_experts_per_tok": 4),
      .fixed = ALL_EXPERTS JSON(, "norm_topk_prob": [false]),
      .settings = SETTINGS(sizes, decoder_keys, expert_keys, qwen_expert_keys, shared_expert_keys),
      .names = NAMES(decoder, experts)},
-    {"qwen3", "Qwen3ForCausalLM", "qwen3", QWEN_TRAITS | GK_FAMILY_HADAMARD | GK_FAMILY_HEADS,
+    {{"qwen3", "Qwen3ForCausalLM", "qwen3"}, QWEN_TRAITS | GK_FAMILY_HADAMARD | GK_FAMILY_HEADS,
      .defaults = QWEN_DEFAULTS JSON(, "head_dim": 128), .fixed = SILU JSON(, "use_qk_norm": [true]),
      .settings = SETTINGS(sizes, decoder_keys), .names = NAMES(decoder, projection)},
-    {"qwen3_moe", "Qwen3MoeForCausalLM", "qwen3moe", QWEN_TRAITS | GK_FAMILY_HADAMARD,
+    {{"qwen3_moe", "Qwen3MoeForCausalLM", "qwen3moe"}, QWEN_TRAITS | GK_FAMILY_HADAMARD,
      .defaults = QWEN_DEFAULTS JSON(, "num_experts_per_tok": 8, "norm_topk_prob": false),
      .fixed = ALL_EXPERTS JSON(, "norm_topk_prob": [true], "use_qk_norm": [true]),
      .settings = SETTINGS(sizes, decoder_keys, expert_keys, qwen_expert_keys), .names = NAMES(decoder, experts)},
 
-    {"gemma2", "Gemma2ForCausalLM", "gemma2", GK_FAMILY_SHIFTED_NORMS | GK_FAMILY_LINEAR,
+    {{"gemma2", "Gemma2ForCausalLM", "gemma2"}, GK_FAMILY_SHIFTED_NORMS | GK_FAMILY_LINEAR,
      .n_layers_scaled_by_width = 46,
      .defaults = GEMMA_DEFAULTS JSON(, "max_position_embeddings": 8192, "attn_logit_softcapping": 50,
                                      "final_logit_softcapping": 30),
      .fixed = GEMMA JSON(, "tie_word_embeddings": [true]),
      .settings = SETTINGS(sizes, decoder_keys, gemma2_keys), .names = NAMES(gemma2, gemma, decoder)},
-    {"gemma3_text", "Gemma3ForCausalLM", GEMMA3},
-    {"gemma3", "Gemma3ForConditionalGeneration", GEMMA3},
+    {{"gemma3_text", "Gemma3ForCausalLM", "gemma3"}, GEMMA3},
+    {{"gemma3", "Gemma3ForConditionalGeneration", "gemma3"}, GEMMA3},
 
-    {"phi3", "Phi3ForCausalLM", "phi3", GK_FAMILY_PARTIAL_ROPE | GK_FAMILY_OLD_LONGROPE | GK_FAMILY_LONGROPE, DENSE,
+    {{"phi3", "Phi3ForCausalLM", "phi3"}, GK_FAMILY_PARTIAL_ROPE | GK_FAMILY_OLD_LONGROPE | GK_FAMILY_LONGROPE, DENSE,
      .names = NAMES(phi3, decoder), .defaults = JSON("max_position_embeddings": 4096, "rms_norm_eps": 1e-5)},
 
-    {"gpt2", "GPT2LMHeadModel", "gpt2", 0,
+    {{"gpt2", "GPT2LMHeadModel", "gpt2"}, 0,
      .defaults = JSON("n_positions": 1024, "layer_norm_epsilon": 1e-5, "tie_word_embeddings": true),
      .fixed = JSON("activation_function": ["gelu_new", "gelu_pytorch_tanh", "gelu_fast"], "scale_attn_weights": [true],
                    "scale_attn_by_inverse_layer_idx": [false]),
@@ -196,15 +196,15 @@ static const gk_family families[] = {
 };
 // clang-format on
 
-const gk_family *gk_family_at(size_t index)
+const gk_family_info *gk_family_at(size_t index)
 {
-    return index < GK_COUNT_OF(families) ? &families[index] : NULL;
+    return index < GK_COUNT_OF(families) ? &families[index].info : NULL;
 }
 
 const gk_family *gk_family_find(const char *name)
 {
     for (const gk_family *family = families; family < families + GK_COUNT_OF(families); family++) {
-        if (strcasecmp(name, family->model_type) == 0 || strcasecmp(name, family->class_name) == 0)
+        if (strcasecmp(name, family->info.model_type) == 0 || strcasecmp(name, family->info.class_name) == 0)
             return family;
     }
     return NULL;

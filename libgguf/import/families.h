@@ -2,7 +2,7 @@
 #ifndef GK_LIBGGUF_IMPORT_FAMILIES_H
 #define GK_LIBGGUF_IMPORT_FAMILIES_H
 
-#include <stddef.h>
+#include <ggufkit/checkpoint.h>
 
 enum {
     GK_NAME_IN_LAYER = 1 << 0,
@@ -57,9 +57,7 @@ enum {
 
 /* A list of rows ends with one that is all zeros, and a list of those lists with NULL. */
 typedef struct gk_family {
-    const char *model_type;
-    const char *class_name;
-    const char *architecture; /* GGUF's; libgguf/arch/ has its tensors' shapes */
+    gk_family_info info;
     unsigned traits;
 
     /* Where query_pre_attn_scalar applies: the number of layers at which llama.cpp takes it to be the width over the
@@ -71,9 +69,6 @@ typedef struct gk_family {
     const gk_setting_row *const *settings;
     const gk_name_row *const *names;
 } gk_family;
-
-/* NULL past the last. */
-const gk_family *gk_family_at(size_t index);
 
 /* By either of its names, in any letter case. NULL if there is none. */
 const gk_family *gk_family_find(const char *name);

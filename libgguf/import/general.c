@@ -54,7 +54,7 @@ static gk_status set_name(gk_checkpoint *c, gk_error *err)
     char text[NAME_BYTES];
     gk_escape(text, sizeof text, name, strlen(name));
     free(path);
-    return gk_writer_set_string(c->header, "general.name", text[0] ? text : c->family->model_type, err);
+    return gk_writer_set_string(c->header, "general.name", text[0] ? text : c->family->info.model_type, err);
 }
 
 /* Phi-3's own tokenizer, or one with the tokens that llama.cpp looks up in it. */
@@ -62,7 +62,7 @@ static bool has_phi3_tokenizer(const gk_checkpoint *c)
 {
     static const char *const needed[] = {GK_PHI3_TOKENS};
     gk_array tokens;
-    if (strcmp(c->family->architecture, "phi3") != 0 ||
+    if (strcmp(c->family->info.architecture, "phi3") != 0 ||
         !gk_value_is(gk_writer_find_value(c->header, "tokenizer.ggml.model"), "llama") ||
         !gk_value_array(gk_writer_find_value(c->header, "tokenizer.ggml.tokens"), &tokens))
         return false;
@@ -122,7 +122,7 @@ static gk_status set_sampling(gk_checkpoint *c, const json_t *generation, gk_err
 
 gk_status gk_import_general(gk_checkpoint *c, gk_error *err)
 {
-    GK_TRY(gk_writer_set_string(c->header, GK_KEY_ARCHITECTURE, c->family->architecture, err));
+    GK_TRY(gk_writer_set_string(c->header, GK_KEY_ARCHITECTURE, c->family->info.architecture, err));
     GK_TRY(gk_writer_set_string(c->header, "general.type", "model", err));
     GK_TRY(set_name(c, err));
     GK_TRY(gk_writer_set_string(c->header, "general.size_label", "", err)); /* to give it this place */

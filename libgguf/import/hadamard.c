@@ -193,7 +193,7 @@ static gk_status describe(gk_checkpoint *c, const json_t *manifest, gk_error *er
     if (!(c->family->traits & GK_FAMILY_HADAMARD))
         return gk_fail(err, GK_ERR_UNSUPPORTED,
                        "the weights are rotated, which llama.cpp's %s cannot undo; start from the original model",
-                       c->family->architecture);
+                       c->family->info.architecture);
     const json_t *schema = json_object_get(manifest, "schema_version");
     if (json_integer_value(schema) < 1 || json_integer_value(schema) > 3)
         return gk_member_refuse("schema_version", schema, ", and only 1, 2 and 3 are known", err);

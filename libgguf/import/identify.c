@@ -36,7 +36,7 @@ static gk_status find_family(gk_checkpoint *c, gk_error *err)
     if (kin)
         gk_fail(err, GK_ERR_UNSUPPORTED,
                 "unknown architecture '%.100s'; if it computes just what %s does, give --architecture %s", name,
-                kin->class_name, kin->model_type);
+                kin->info.class_name, kin->info.model_type);
     else if (name)
         say_unknown(name, "if it computes just what a known one does, name that with --architecture:", err);
     else
@@ -77,7 +77,7 @@ static gk_status check_fixed(const gk_checkpoint *c, json_t *fixed, gk_error *er
         char wanted[64] = "";
         char cause[160];
         json_dumpb(json_array_get(allowed, 0), wanted, sizeof wanted - 1, JSON_ENCODE_ANY);
-        snprintf(cause, sizeof cause, ", but llama.cpp's %s computes as if it were %s", c->family->architecture,
+        snprintf(cause, sizeof cause, ", but llama.cpp's %s computes as if it were %s", c->family->info.architecture,
                  wanted);
         return gk_folder_blame(&c->folder, GK_CONFIG_FILE, gk_config_refuse(key, value, cause, err), err);
     }
@@ -152,7 +152,7 @@ gk_status gk_import_unread(gk_checkpoint *c, gk_error *err)
     gk_config_dismiss(&c->config, GK_KEYS("architectures", "model_type", "text_config", "bos_token_id", "eos_token_id",
                                           "unk_token_id", "sep_token_id", "pad_token_id", "mask_token_id",
                                           "eot_token_id", "eom_token_id"));
-    GK_TRY(gk_override_check(c->settings, c->config.unread, c->family->model_type, err));
+    GK_TRY(gk_override_check(c->settings, c->config.unread, c->family->info.model_type, err));
 
     /* An unknown member can matter only if some other code than the family's runs the model. */
     const char *type = json_string_value(json_object_get(c->document, "model_type"));
@@ -161,6 +161,6 @@ gk_status gk_import_unread(gk_checkpoint *c, gk_error *err)
                                        "--set-config KEY=null leaves out a key that this model does not need", err);
     if (status == GK_OK && c->has_own_code && !c->request.architecture)
         gk_import_warn(c, "'auto_map' names the checkpoint's own code, but the output computes what %s does",
-                       c->family->class_name);
+                       c->family->info.class_name);
     return gk_folder_blame(&c->folder, GK_CONFIG_FILE, status, err);
 }

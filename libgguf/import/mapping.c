@@ -224,7 +224,7 @@ static gk_status place_tensor(gk_checkpoint *c, const gk_stored *stored, size_t 
         return GK_OK;
     }
     if (!find_place(c->family, name, &at))
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "unknown tensor for %s" GK_SKIP_HINT, c->family->model_type);
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "unknown tensor for %s" GK_SKIP_HINT, c->family->info.model_type);
     stand_in_for_embedding(c, &at);
     GK_TRY(put(c, stored, &at, err));
     return at.row++->flags & GK_NAME_FIRST_HALF ? put(c, stored, &at, err) : GK_OK;
@@ -264,7 +264,7 @@ gk_status gk_import_names(gk_checkpoint *c, gk_error *err)
     if (!skipped)
         return gk_fail_memory(err);
     gk_status status = GK_OK;
-    for (const char *const *text = c->request.skipped; status == GK_OK && text && *text; text++)
+    for (const char *const *text = c->request.skipped_tensors; status == GK_OK && text && *text; text++)
         status = skip(store, *text, skipped, err);
     for (size_t i = 0; status == GK_OK && i < store->n_tensors; i++) {
         if (!skipped[i])

@@ -1,3 +1,5 @@
+public_headers += files('../include/ggufkit/checkpoint.h')
+
 lib_sources += files(
   'assemble.c',
   'attention.c',

@@ -183,7 +183,7 @@ static gk_status fail_scaling(const rope *r, const char *member, const json_t *t
     return gk_fail(err, GK_ERR_UNSUPPORTED,
                    "unknown rope type '%.100s' for llama.cpp's %s (--set-config %s.rope_type=default leaves the "
                    "scaling out)",
-                   json_is_string(type) ? json_string_value(type) : "", r->c->family->architecture, member);
+                   json_is_string(type) ? json_string_value(type) : "", r->c->family->info.architecture, member);
 }
 
 static gk_status scale(const rope *r, gk_error *err)
@@ -236,7 +236,7 @@ static gk_status read_sizes(rope *r, gk_error *err)
     if (share > 1 || (share < 1 && !(c->family->traits & GK_FAMILY_PARTIAL_ROPE)))
         return gk_fail(err, GK_ERR_UNSUPPORTED,
                        "'%s' is %g, but llama.cpp's %s turns whole heads (--set-config KEY=VALUE overrides it)",
-                       share_key, share, c->family->architecture);
+                       share_key, share, c->family->info.architecture);
     r->n_rotated = (uint32_t)(c->hparams.layers[0].key_length * share);
     if (r->n_rotated == 0 || r->n_rotated % 2 != 0 || r->n_rotated > MAX_ROTATED)
         return gk_fail(err, GK_ERR_UNSUPPORTED,

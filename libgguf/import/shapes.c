@@ -57,7 +57,7 @@ static gk_status check_shape(const gk_checkpoint *c, const char *gguf_name, cons
     if (is_as_wide && strstr(gguf_name, "attn_q.weight") && n_rows == (uint64_t)head * c->hparams.layers[0].n_heads) {
         gk_fail(err, GK_ERR_UNSUPPORTED,
                 "llama.cpp's %s cannot have a head_dim of %u, only hidden_size over num_attention_heads",
-                c->family->architecture, head);
+                c->family->info.architecture, head);
         return gk_store_blame(&c->store, stored, GK_ERR_UNSUPPORTED, err);
     }
     char cause[96] = "the two are of different models";
@@ -201,7 +201,7 @@ static gk_status refuse_unwanted(const gk_checkpoint *c, gk_error *err)
         const gk_part *part = t->parts;
         while (!part->stored)
             part++;
-        gk_fail(err, GK_ERR_UNSUPPORTED, "llama.cpp's %s has no use for it" GK_SKIP_HINT, c->family->architecture);
+        gk_fail(err, GK_ERR_UNSUPPORTED, "llama.cpp's %s has no use for it" GK_SKIP_HINT, c->family->info.architecture);
         return gk_store_blame(&c->store, part->stored, GK_ERR_UNSUPPORTED, err);
     }
     return GK_OK;
@@ -213,7 +213,7 @@ static void drop_unwanted_output(gk_checkpoint *c)
     if (!t || t->tensor.n_dims > 0)
         return;
     gk_import_warn(c, "'%.200s' is left out, since llama.cpp's %s uses the embedding in its place",
-                   t->parts[0].stored->name, c->family->architecture);
+                   t->parts[0].stored->name, c->family->info.architecture);
     free((char *)t->tensor.name);
     free(t->parts);
     *t = c->transforms[--c->n_transforms];

@@ -125,13 +125,13 @@ gk_status gk_import_judge_unread(const gk_checkpoint *c, const char *file, const
     if (lists[CHANGING].count > 0)
         return gk_fail(err, GK_ERR_UNSUPPORTED,
                        "%s can change what a model computes, and cannot be converted for llama.cpp's %s",
-                       lists[CHANGING].text, c->family->architecture);
+                       lists[CHANGING].text, c->family->info.architecture);
     if (lists[UNKNOWN].count > 0 && is_strict)
         return gk_fail(err, GK_ERR_UNSUPPORTED,
-                       "converting %s never reads %s, which may change what the model computes", c->family->model_type,
-                       lists[UNKNOWN].text);
+                       "converting %s never reads %s, which may change what the model computes",
+                       c->family->info.model_type, lists[UNKNOWN].text);
     if (lists[UNKNOWN].count > 0)
         gk_import_warn(c, "going on without %s of %s, which transformers' %s does not use either", lists[UNKNOWN].text,
-                       file, c->family->class_name);
+                       file, c->family->info.class_name);
     return GK_OK;
 }

@@ -67,15 +67,7 @@ gk_status gk_checkpoint_open(const char *folder, const gk_checkpoint_options *op
         return gk_fail_memory(err);
     c->stripes = GK_NO_STRIPES;
 
-    const gk_import_request request = {.transport = ours.transport,
-                                       .architecture = ours.architecture,
-                                       .pre_tokenizer = ours.pre_tokenizer,
-                                       .settings = ours.settings,
-                                       .skipped = ours.skipped_tensors,
-                                       .skipped_files = ours.skipped_files,
-                                       .warn = ours.warn,
-                                       .context = ours.context};
-    const gk_status status = gk_checkpoint_describe(&c->checkpoint, folder, &request, err);
+    const gk_status status = gk_checkpoint_describe(&c->checkpoint, folder, &ours, err);
     if (status != GK_OK) {
         close_conversion(c);
         return status;

@@ -1,5 +1,4 @@
 /* ggufkit convert */
-#include "libgguf/import/families.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/print.h"
 #include "tools/commands/quantize/quantize.h"

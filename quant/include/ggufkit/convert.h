@@ -10,32 +10,12 @@
 #ifndef GGUFKIT_CONVERT_H
 #define GGUFKIT_CONVERT_H
 
+#include <ggufkit/checkpoint.h>
 #include <ggufkit/gguf.h>
-#include <ggufkit/transport.h>
-
-#include <stddef.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-/* Zero it, set `size`, and then set what is wanted. A list ends with NULL, or is NULL. */
-typedef struct gk_checkpoint_options {
-    size_t size;                   /* sizeof(gk_checkpoint_options) */
-    const gk_transport *transport; /* for a folder that is a URL; its files are FOLDER/NAME */
-    const char *architecture;      /* a model_type or a class of transformers, in place of the configuration's */
-    const char *pre_tokenizer;     /* llama.cpp's name for how text is split, in place of the one recognised */
-
-    const char *const *settings; /* each is "KEY=JSON", and changes config.json as it is read; KEY may hold dots */
-    const char *const *skipped_tensors; /* PCRE2 patterns, which may match anywhere in the checkpoint's names */
-
-    /* Hears, before gk_checkpoint_open() returns, of what the model leaves out or llama.cpp computes otherwise. */
-    void (*warn)(void *context, const char *message);
-    void *context;
-
-    /* Files to do without, such as "adapter_config.json" beside weights that are merged already, or "modules.json". */
-    const char *const *skipped_files;
-} gk_checkpoint_options;
 
 /* Reads and checks the configuration, the tokenizer and the tables of tensors, but no weight. `options` may be NULL,
  * and the model keeps no pointer into them.

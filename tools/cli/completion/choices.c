@@ -2,11 +2,11 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/container/types.h"
-#include "libgguf/import/families.h"
 #include "libgguf/place/placement.h"
 #include "quant/kernels/formats.h"
 #include "tools/cli/commands.h"
 
+#include <ggufkit/checkpoint.h>
 #include <ggufkit/quantize.h>
 
 #include <string.h>
