@@ -1,4 +1,4 @@
-public_headers += files('include/ggufkit/quantize.h', 'include/ggufkit/rewrite.h')
+public_headers += files('include/ggufkit/encode.h', 'include/ggufkit/quantize.h', 'include/ggufkit/rewrite.h')
 
 subdir('kernels')
 subdir('importance')

@@ -30,6 +30,11 @@ static type_row row_of(gk_type type)
     return type < GK_TYPE_ID_LIMIT ? types[type] : (type_row){0};
 }
 
+gk_type gk_type_id_limit(void)
+{
+    return GK_TYPE_ID_LIMIT;
+}
+
 const char *gk_type_name(gk_type type)
 {
     return row_of(type).name;

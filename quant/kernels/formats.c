@@ -2,6 +2,8 @@
 
 #include "quant/kernels/formats/decode.h"
 
+#include <ggufkit/encode.h>
+
 #include <float.h>
 
 static void decode_f32(const void *blocks, float *weights, size_t n_blocks)
@@ -54,4 +56,21 @@ static const gk_format formats[] = {[GK_TYPE_F32] = {decode_f32, FLT_MAX, 0.0f, 
 const gk_format *gk_format_of(gk_type type)
 {
     return type < sizeof formats / sizeof *formats && formats[type].decode ? &formats[type] : NULL;
+}
+
+#define NEEDS_IMPORTANCE(type)                                                                                         \
+    (((type) >= GK_TYPE_IQ2_XXS && (type) <= GK_TYPE_IQ1_S) || (type) == GK_TYPE_IQ2_S || (type) == GK_TYPE_IQ1_M)
+#define INFO(TYPE, name, n_weights, limit, uses_importance, takes_feedback)                                            \
+    [GK_TYPE_##TYPE] = {limit, BLOCK_FLOOR(GK_TYPE_##TYPE), uses_importance, NEEDS_IMPORTANCE(GK_TYPE_##TYPE),         \
+                        takes_feedback},
+
+static const gk_type_info infos[] = {[GK_TYPE_F32] = {.limit = FLT_MAX},
+                                     [GK_TYPE_F16] = {.limit = 0x1.ffdffep15f, .floor = HALF_FLOOR},
+                                     [GK_TYPE_BF16] = {.limit = 0x1.fefffep127f},
+                                     [GK_TYPE_F8_E4M3] = {.limit = GK_E4M3_MAX, .floor = E4M3_FLOOR},
+                                     GK_BLOCK_FORMATS(INFO)};
+
+const gk_type_info *gk_type_describe(gk_type type)
+{
+    return gk_format_of(type) ? &infos[type] : NULL;
 }

@@ -1,6 +1,6 @@
 subdir('formats')
 
-lib_sources += files('backend.c', 'decode.c', 'formats.c')
+lib_sources += files('backend.c', 'decode.c', 'encode.c', 'formats.c')
 
 # The encoders are one template. Backends and tests compile it again for their own lane targets.
 kernel_source = [codebooks, files('kernels.c')]

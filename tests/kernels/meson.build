@@ -40,6 +40,8 @@ if have_cuda
   )
 endif
 
+test('kernels-encode', executable('test_encode', 'test_encode.c', dependencies: [internal_dep, cmocka_dep]))
+
 test('kernels-formats', executable('test_formats', 'test_formats.c', codebooks, dependencies: [kernel_support_dep, cmocka_dep]))
 
 test(
