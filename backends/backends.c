@@ -61,7 +61,7 @@ gk_status gk_backend_open_with(const gk_backend_options *options, gk_backend **o
     gk_backend_options ours;
     GK_TRY(gk_copy_options(&ours, sizeof ours, options, err));
     if (ours.max_buffer && ours.max_buffer < LEAST_MAX_BUFFER)
-        return gk_fail(err, GK_ERR_ARGUMENT, "--max-buffer must be at least %d bytes", LEAST_MAX_BUFFER);
+        return gk_fail(err, GK_ERR_ARGUMENT, "`max_buffer` must be at least %d bytes", LEAST_MAX_BUFFER);
     const bool is_auto = !ours.name || strcasecmp(ours.name, "auto") == 0;
     if ((is_auto || strcasecmp(ours.name, "cpu") == 0) && ours.devices && strcasecmp(ours.devices, "cpu") == 0)
         ours = (gk_backend_options){.name = "cpu", .max_buffer = ours.max_buffer};
@@ -74,7 +74,7 @@ gk_status gk_backend_open_with(const gk_backend_options *options, gk_backend **o
     if (strcasecmp(ours.name, "cpu") != 0)
         return gk_fail(err, GK_ERR_ARGUMENT, "unknown backend '%s'; use auto, cpu, cuda or vulkan", ours.name);
     if (ours.devices || ours.max_buffer)
-        return gk_fail(err, GK_ERR_ARGUMENT, "--device and --max-buffer are for GPUs, not for the cpu backend");
+        return gk_fail(err, GK_ERR_ARGUMENT, "`devices` and `max_buffer` are for GPUs, not for the cpu backend");
     return gk_cpu_open(out, err);
 }
 

@@ -2,6 +2,7 @@ public_headers += files(
   'include/ggufkit/base.h',
   'include/ggufkit/findings.h',
   'include/ggufkit/gguf.h',
+  'include/ggufkit/message.h',
   'include/ggufkit/types.h',
   'include/ggufkit/version.h',
 )

@@ -6,6 +6,9 @@
 
 #include "libgguf/base/text.h"
 
+#include <ggufkit/message.h>
+
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -82,4 +85,23 @@ gk_status gk_fail_system(gk_error *err, int code, const char *format, ...)
         store(err, GK_ERR_IO, reason, format, args);
     va_end(args);
     return GK_ERR_IO;
+}
+
+size_t gk_message_respell(char *out, size_t out_size, const char *message,
+                          const char *(*spell)(void *context, const char *id), void *context)
+{
+    size_t length = 0;
+    do {
+        char id[64];
+        int n_marked = 0; /* the length of the id with its backquotes */
+        if (*message == '`')
+            sscanf(message, "`%63[a-z0-9_]`%n", id, &n_marked);
+        const char *spelling = n_marked ? spell(context, id) : NULL;
+        const int n_taken = spelling ? n_marked : (*message == '`') + (int)strcspn(message + (*message == '`'), "`");
+        const size_t room = length < out_size ? out_size - length : 0;
+        length += (size_t)snprintf(room ? out + length : NULL, room, "%.*s", spelling ? INT_MAX : n_taken,
+                                   spelling ? spelling : message);
+        message += n_taken;
+    } while (*message);
+    return length;
 }

@@ -4,7 +4,7 @@
 
 #include "libgguf/container/model.h"
 
-#define GK_NO_CHECK_HINT " (--no-check goes ahead anyway)"
+#define GK_NO_CHECK_HINT " (`no_check` goes ahead anyway)"
 
 /* Fails with the hole that has been found, if there is one. */
 gk_status gk_refuse_hole(const gk_zeros *zeros, gk_error *err);

@@ -99,7 +99,7 @@ static gk_status read_grade(gk_policy *policy, const char *id, const char *value
     while (rule < GK_RULE_COUNT && strcmp(id, gk_rule_get(rule)->id) != 0)
         rule++;
     if (rule == GK_RULE_COUNT)
-        return gk_fail(err, GK_ERR_FORMAT, "there is no such rule ('ggufkit check --list-rules' lists them)");
+        return gk_fail(err, GK_ERR_FORMAT, "there is no such rule (`gk_rule_get` lists them)");
     gk_grade *grade = &policy->grades[rule];
     if (grade->is_set)
         return set_twice(err);

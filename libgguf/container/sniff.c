@@ -70,7 +70,7 @@ static const char *find_signature(const signature *table, size_t count, const ui
 static const char *format_of(const uint8_t *bytes, size_t n_bytes)
 {
     if (is_partial(bytes, n_bytes))
-        return "it is the work of an unfinished run; repeat that command with --resume";
+        return "it is the work of an unfinished run; repeat that command with `resume`";
     if (is_safetensors(bytes, n_bytes))
         return "it is a safetensors checkpoint; convert it to GGUF first";
     const char *what = find_signature(signatures, GK_COUNT_OF(signatures), bytes, n_bytes);

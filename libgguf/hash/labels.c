@@ -185,7 +185,7 @@ static gk_status choose_model(const gk_manifest *manifest, const char *name, pat
     if (rival)
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "it covers several models, such as '%.200s' and '%.200s', and the name '%.200s' does not pick "
-                       "one; say which with --as",
+                       "one; say which with `name`",
                        *chosen, rival, name);
     return GK_OK;
 }

@@ -44,7 +44,7 @@ static gk_status limit_context(gk_checkpoint *c, const char *cause, gk_error *er
     c->hparams.context = (uint32_t)window;
     gk_import_warn(c,
                    "llama.cpp's %s %s, and past %.0f tokens would differ from the checkpoint, so that is the context "
-                   "length; --set-config sliding_window=null keeps the longer one",
+                   "length; `settings` sliding_window=null keeps the longer one",
                    c->family->info.architecture, cause, window);
     return gk_import_set_count(c, "context_length", c->hparams.context, err);
 }

@@ -118,7 +118,7 @@ gk_status gk_import_inputs(gk_checkpoint *c, gk_error *err);  /* inputs.c */
 #define GK_EMBEDDING_FILE "embedding_config.json"
 #define GK_CARD_FILE "README.md"
 #define GK_MERGE_ADVICE "merge it into its base model first, with PEFT's merge_and_unload()"
-#define GK_SKIP_HINT " (--skip-tensor REGEX leaves it out)"
+#define GK_SKIP_HINT " (`skipped_tensors` REGEX leaves it out)"
 
 void gk_import_warn(const gk_checkpoint *c, const char *format, ...) GK_PRINTF(2, 3);
 

@@ -108,8 +108,7 @@ gk_status gk_member_refuse(const char *key, const json_t *value, const char *cau
 
 gk_status gk_config_refuse(const char *key, const json_t *value, const char *cause, gk_error *err)
 {
-    return gk_advise(gk_member_refuse(key, value, cause, err), "--set-config KEY=VALUE overrides the configuration",
-                     err);
+    return gk_advise(gk_member_refuse(key, value, cause, err), "`settings` KEY=VALUE overrides the configuration", err);
 }
 
 gk_status gk_advise(gk_status status, const char *advice, gk_error *err)

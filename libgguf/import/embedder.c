@@ -228,7 +228,7 @@ gk_status gk_import_embedder(gk_checkpoint *c, gk_error *err)
         return gk_folder_blame(&c->folder, GK_CONFIG_FILE,
                                gk_fail(err, GK_ERR_UNSUPPORTED,
                                        "'auto_map' names the embedding model's own code, whose attention may not be "
-                                       "causal (--set-config is_causal=true or is_causal=false says which it is)"),
+                                       "causal (`settings` is_causal=true or is_causal=false says which it is)"),
                                err);
     return gk_import_set_count(c, "pooling_type", c->pooling, err);
 }

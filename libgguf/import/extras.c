@@ -17,7 +17,7 @@ gk_status gk_import_check_skipped_files(const gk_checkpoint *c, gk_error *err)
         char known[160] = "";
         for (size_t i = 0, at = 0; skippable[i]; i++)
             at += (size_t)snprintf(known + at, sizeof known - at, "%s%s", i ? ", " : "", skippable[i]);
-        return gk_fail(err, GK_ERR_ARGUMENT, "--skip-file '%s': only these can be left out: %s", *name, known);
+        return gk_fail(err, GK_ERR_ARGUMENT, "`skipped_files` '%s': only these can be left out: %s", *name, known);
     }
     return GK_OK;
 }
@@ -30,7 +30,7 @@ bool gk_import_skips(const gk_checkpoint *c, const char *name)
 gk_status gk_import_blame_extra(const gk_checkpoint *c, const char *name, gk_status status, gk_error *err)
 {
     char advice[128];
-    snprintf(advice, sizeof advice, "--skip-file %s converts the model without %s",
+    snprintf(advice, sizeof advice, "`skipped_files` %s converts the model without %s",
              gk_key_is_among(name, skippable) ? name : GK_MODULES_FILE,
              gk_key_is_among(name, skippable) ? "that file" : "any of its modules");
     return gk_folder_blame(&c->folder, name, gk_advise(status, advice, err), err);

@@ -22,7 +22,7 @@ static gk_status find_family(gk_checkpoint *c, gk_error *err)
     if (c->request.architecture) {
         c->family = gk_family_find(c->request.architecture);
         if (!c->family)
-            say_unknown(c->request.architecture, "--architecture takes", err);
+            say_unknown(c->request.architecture, "`architecture` takes", err);
         return c->family ? GK_OK : GK_ERR_UNSUPPORTED;
     }
     const char *name = json_string_value(json_array_get(json_object_get(c->document, "architectures"), 0));
@@ -35,12 +35,12 @@ static gk_status find_family(gk_checkpoint *c, gk_error *err)
     const gk_family *kin = type ? gk_family_find(type) : NULL;
     if (kin)
         gk_fail(err, GK_ERR_UNSUPPORTED,
-                "unknown architecture '%.100s'; if it computes just what %s does, give --architecture %s", name,
+                "unknown architecture '%.100s'; if it computes just what %s does, give `architecture` %s", name,
                 kin->info.class_name, kin->info.model_type);
     else if (name)
-        say_unknown(name, "if it computes just what a known one does, name that with --architecture:", err);
+        say_unknown(name, "if it computes just what a known one does, name that with `architecture`:", err);
     else
-        gk_fail(err, GK_ERR_UNSUPPORTED, "it has neither 'architectures' nor 'model_type'; --architecture gives one");
+        gk_fail(err, GK_ERR_UNSUPPORTED, "it has neither 'architectures' nor 'model_type'; `architecture` gives one");
     gk_folder_blame(&c->folder, GK_CONFIG_FILE, GK_ERR_UNSUPPORTED, err);
     return GK_ERR_UNSUPPORTED;
 }
@@ -158,7 +158,7 @@ gk_status gk_import_unread(gk_checkpoint *c, gk_error *err)
     const char *type = json_string_value(json_object_get(c->document, "model_type"));
     const bool is_strict = c->request.architecture || c->has_own_code || (type && !gk_family_find(type));
     const gk_status status = gk_advise(gk_import_judge_unread(c, GK_CONFIG_FILE, &c->config, is_strict, err),
-                                       "--set-config KEY=null leaves out a key that this model does not need", err);
+                                       "`settings` KEY=null leaves out a key that this model does not need", err);
     if (status == GK_OK && c->has_own_code && !c->request.architecture)
         gk_import_warn(c, "'auto_map' names the checkpoint's own code, but the output computes what %s does",
                        c->family->info.class_name);

@@ -254,7 +254,7 @@ static gk_status skip(const gk_store *store, const char *text, bool *skipped, gk
     gk_pattern_free(pattern);
     if (status == GK_OK && !is_used)
         status = gk_fail(err, GK_ERR_ARGUMENT, "it matches no tensor of the checkpoint");
-    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "--skip-tensor '%s'", text);
+    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "`skipped_tensors` '%s'", text);
 }
 
 gk_status gk_import_names(gk_checkpoint *c, gk_error *err)

@@ -125,10 +125,10 @@ gk_status gk_override_apply(json_t *document, const char *setting, json_t *appli
     json_t *value = NULL;
     const gk_status status = is_path(setting, length) ? parse_value(equals + 1, &value, err) : GK_ERR_FORMAT;
     if (status == GK_ERR_FORMAT)
-        return gk_fail(err, GK_ERR_ARGUMENT, "--set-config '%s': expected KEY=VALUE, where VALUE is JSON or a word",
+        return gk_fail(err, GK_ERR_ARGUMENT, "`settings` '%s': expected KEY=VALUE, where VALUE is JSON or a word",
                        setting);
     if (status != GK_OK)
-        return gk_fail_in(err, status, "--set-config '%s'", setting);
+        return gk_fail_in(err, status, "`settings` '%s'", setting);
     json_t *nested = json_object_get(document, "text_config");
     char key[MAX_KEY_BYTES];
     key_of(setting, key);
@@ -155,7 +155,7 @@ gk_status gk_override_check(json_t *applied, const json_t *unread, const char *m
         for (size_t end = 1; end <= strlen(key); end++) {
             if ((!key[end] || key[end] == '.') && json_object_getn(unread, key, end))
                 return gk_fail(err, GK_ERR_ARGUMENT,
-                               "--set-config '%s': converting %s never reads '%s', so it would change nothing", setting,
+                               "`settings` '%s': converting %s never reads '%s', so it would change nothing", setting,
                                model_type, key);
         }
     }

@@ -181,7 +181,7 @@ static const json_t *scaling_of(const gk_config *parameters)
 static gk_status fail_scaling(const rope *r, const char *member, const json_t *type, gk_error *err)
 {
     return gk_fail(err, GK_ERR_UNSUPPORTED,
-                   "unknown rope type '%.100s' for llama.cpp's %s (--set-config %s.rope_type=default leaves the "
+                   "unknown rope type '%.100s' for llama.cpp's %s (`settings` %s.rope_type=default leaves the "
                    "scaling out)",
                    json_is_string(type) ? json_string_value(type) : "", r->c->family->info.architecture, member);
 }
@@ -235,7 +235,7 @@ static gk_status read_sizes(rope *r, gk_error *err)
     GK_TRY(read_real(r, r->parameters, share_key, share_key, 1, &share, err));
     if (share > 1 || (share < 1 && !(c->family->traits & GK_FAMILY_PARTIAL_ROPE)))
         return gk_fail(err, GK_ERR_UNSUPPORTED,
-                       "'%s' is %g, but llama.cpp's %s turns whole heads (--set-config KEY=VALUE overrides it)",
+                       "'%s' is %g, but llama.cpp's %s turns whole heads (`settings` KEY=VALUE overrides it)",
                        share_key, share, c->family->info.architecture);
     r->n_rotated = (uint32_t)(c->hparams.layers[0].key_length * share);
     if (r->n_rotated == 0 || r->n_rotated % 2 != 0 || r->n_rotated > MAX_ROTATED)

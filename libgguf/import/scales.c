@@ -20,7 +20,7 @@ static gk_status fail_quantized(const char *key, const json_t *settings, gk_erro
         method = "MLX"; /* the one that does not name itself */
     return gk_fail(err, GK_ERR_UNSUPPORTED,
                    "'%s' says that the checkpoint is quantized already, by %.100s; " GK_ORIGINAL_ADVICE
-                   " (--set-config %s=null, if the weights are plain floats after all)",
+                   " (`settings` %s=null, if the weights are plain floats after all)",
                    key, method ? method : "a method that it does not name", key);
 }
 

@@ -26,7 +26,7 @@ static gk_status fail_missing(const gk_checkpoint *c, const char *gguf_name, siz
     gk_stored_name(c, gguf_name, expert, name, sizeof name);
     const bool is_output = strcmp(gguf_name, OUTPUT) == 0;
     gk_fail(err, GK_ERR_FORMAT, "tensor '%s' is missing%s", name,
-            is_output ? " (--set-config tie_word_embeddings=true uses the embedding in its place)" : "");
+            is_output ? " (`settings` tie_word_embeddings=true uses the embedding in its place)" : "");
     return gk_folder_blame(&c->folder, "", GK_ERR_FORMAT, err);
 }
 
@@ -64,7 +64,7 @@ static gk_status check_shape(const gk_checkpoint *c, const char *gguf_name, cons
     if (gk_key_is_among(gguf_name, GK_KEYS("*_scale")))
         snprintf(cause, sizeof cause, "llama.cpp has one scale for a layer's cache" GK_SKIP_HINT);
     if (is_as_wide && strcmp(gguf_name, EMBEDDING) == 0)
-        snprintf(cause, sizeof cause, "if the embedding was resized, give --set-config vocab_size=%" PRIu64, n_rows);
+        snprintf(cause, sizeof cause, "if the embedding was resized, give `settings` vocab_size=%" PRIu64, n_rows);
     gk_fail(err, GK_ERR_FORMAT, "its shape is [%s], but " GK_CONFIG_FILE " gives [%s]: %s",
             print_shape(stored->shape).text, print_shape(shape).text, cause);
     return gk_store_blame(&c->store, stored, GK_ERR_FORMAT, err);

@@ -105,7 +105,7 @@ gk_status gk_apply_roles(gk_placement *p, gk_error *err)
     for (const char *const *text = p->options.roles; text && *text; text++) {
         const gk_status status = apply_role(p, *text, err);
         if (status != GK_OK)
-            return gk_fail_in(err, status, "--role '%s'", *text);
+            return gk_fail_in(err, status, "`roles` '%s'", *text);
     }
     return GK_OK;
 }
@@ -153,7 +153,7 @@ static gk_status apply_override(gk_placement *p, gk_name_search *names, const ch
         device++;
     if (device > p->n_gpus)
         return gk_fail(err, GK_ERR_ARGUMENT,
-                       "the device is neither CPU nor, letter for letter, one that --device gives");
+                       "the device is neither CPU nor, letter for letter, one that `devices` gives");
 
     override o = {.placement = p, .device = device, .first = first};
     GK_TRY(gk_search_names(names, text, pattern_length, force, &o, err));

@@ -4,9 +4,9 @@
 CAVEAT(ARCHITECTURE, "the architecture's tensors are not in ggufkit's table, so they are placed by their names and "
                      "packed in file order: buffers may divide elsewhere, and the KV cache may have another shape")
 CAVEAT(EXTRA, "some tensors are unknown to this architecture in llama.cpp build 9222, and are placed by their names")
-CAVEAT(ABSENT, "a --role names a tensor that the file lacks: its role is judged, but it takes no room")
+CAVEAT(ABSENT, "a `roles` names a tensor that the file lacks: its role is judged, but it takes no room")
 CAVEAT(GUESS,
-       "some tensors are in no layer and have no known role, and are placed with the output; --role corrects that")
+       "some tensors are in no layer and have no known role, and are placed with the output; `roles` corrects that")
 CAVEAT(NO_LAYERS, "the model does not say how many layers it has, so they are counted from the tensors' names")
 CAVEAT(MANY_LAYERS, "the model has more layers than llama.cpp loads, which is 512")
 CAVEAT(NO_HEADS, "the model's keys describe no attention heads, so it has no KV cache here")
@@ -26,4 +26,4 @@ CAVEAT(IDLE_MAIN_GPU, "-mg has no effect on weights or caches, except under -sm 
 CAVEAT(IDLE_CPU_MOE, "-ncmoe and -cmoe have no effect: those layers have no experts")
 CAVEAT(IDLE_OVERRIDE, "an -ot pattern has no effect: another comes first for all it matches")
 CAVEAT(IDLE_CACHE, "the options for the KV cache have no effect without -c")
-CAVEAT(IDLE_MARGIN, "--margin has no effect without --fit")
+CAVEAT(IDLE_MARGIN, "`margin` has no effect without `fit`")

@@ -78,10 +78,10 @@ static gk_status read_devices(gk_placement *p, gk_error *err)
     for (const char *const *text = options->devices; text && *text; text++) {
         const gk_status status = add_device(p, *text, err);
         if (status != GK_OK)
-            return gk_fail_in(err, status, "--device '%s'", *text);
+            return gk_fail_in(err, status, "`devices` '%s'", *text);
     }
     if (p->n_gpus == 0 && fits)
-        return gk_fail(err, GK_ERR_ARGUMENT, "--fit needs a GPU to fit, such as --device CUDA0=24GiB");
+        return gk_fail(err, GK_ERR_ARGUMENT, "`fit` needs a GPU to fit, such as `devices` CUDA0=24GiB");
     if (p->n_gpus == 0)
         imply_gpus(p, n_shares);
     if (options->main_gpu > 0 && options->main_gpu >= p->n_gpus)

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#define ADVICE "; if one of llama.cpp's does the same, name it with --pre-tokenizer"
+#define ADVICE "; if one of llama.cpp's does the same, name it with `pre_tokenizer`"
 
 /* The patterns, as the models' own tokenizer.json files spell them. */
 #define GPT2 "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
@@ -121,7 +121,7 @@ static gk_status name_by_steps(const gk_tokenizer_job *job, const char **name)
     const json_t *normalizer = gk_step_first(json_object_get(job->pipeline, "normalizer"), changes_text, NULL);
     if (normalizer)
         return gk_step_refuse(job, "normalizer", normalizer,
-                              "; to convert without it, name the pre-tokenizer with --pre-tokenizer");
+                              "; to convert without it, name the pre-tokenizer with `pre_tokenizer`");
 
     const json_t *steps = json_object_get(job->pipeline, "pre_tokenizer");
     const bool ignores = json_is_true(json_object_get(json_object_get(job->pipeline, "model"), "ignore_merges"));

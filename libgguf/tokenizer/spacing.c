@@ -33,7 +33,7 @@ static bool does_more_than_spacing(const json_t *step, void *context)
 static gk_status read_spacing(const gk_tokenizer_job *job, bool *adds_space)
 {
     static const char advice[] =
-        "; to convert with SentencePiece's plain BPE in its place, use --pre-tokenizer default";
+        "; to convert with SentencePiece's plain BPE in its place, use `pre_tokenizer` default";
     const json_t *steps = json_object_get(job->pipeline, "pre_tokenizer");
     spacing spaces = {0};
     const json_t *normalizer =
@@ -93,7 +93,7 @@ gk_status gk_tokenizer_write_spacing(const gk_tokenizer_job *job)
     const char *name = job->request->pre_tokenizer;
     if (name && strcmp(name, "default") != 0)
         return gk_tokenizer_fail(job, GK_ERR_ARGUMENT, job->vocab_file,
-                                 "--pre-tokenizer %s is for byte-level BPE, and this is SentencePiece's", name);
+                                 "`pre_tokenizer` %s is for byte-level BPE, and this is SentencePiece's", name);
     bool adds_space = job->sentencepiece.adds_space;
     const json_t *setting = json_object_get(job->settings, "add_prefix_space");
     if (job->pipeline)

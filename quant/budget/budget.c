@@ -41,14 +41,14 @@ gk_status gk_plan_read_target(gk_plan *plan, const gk_plan_options *options, gk_
 {
     const double bits = options->target_bits_per_weight;
     if (!isfinite(bits) || bits < 0)
-        return gk_fail(err, GK_ERR_ARGUMENT, "--target-bpw must be a number above 0");
+        return gk_fail(err, GK_ERR_ARGUMENT, "`target_bits_per_weight` must be a number above 0");
     plan->has_target = options->target_bytes > 0 || bits > 0;
     if (!plan->has_target)
         return options->type ? GK_OK : gk_fail(err, GK_ERR_ARGUMENT, "no type was given");
     if (options->target_bytes > 0 && bits > 0)
-        return gk_fail(err, GK_ERR_ARGUMENT, "give --target-size or --target-bpw, not both");
+        return gk_fail(err, GK_ERR_ARGUMENT, "give `target_bytes` or `target_bits_per_weight`, not both");
     if (plan->flags & GK_PLAN_PURE)
-        return gk_fail(err, GK_ERR_ARGUMENT, "--pure needs a TYPE, and cannot go with a target");
+        return gk_fail(err, GK_ERR_ARGUMENT, "`pure` needs a TYPE, and cannot go with a target");
     if (!options->backend || !options->backend->encode)
         return gk_fail(err, GK_ERR_ARGUMENT, "a target needs the CPU's backend among the plan's options");
     plan->estimates_importance = true;
@@ -147,9 +147,9 @@ static gk_status refuse(const budget *b, uint64_t least, gk_error *err)
     for (const gk_menu *menu = b->menus; menu < b->menus + b->n_menus; menu++) {
         const gk_tensor *source = plan->steps[menu->step].source;
         if (is_locked(plan, source))
-            hint = "; its quantized tensors keep their types without --allow-requantize";
+            hint = "; its quantized tensors keep their types without `allow_requantize`";
         else if (!*hint && !plan->imatrix && source->shape[0] % gk_type_block_weights(GK_TYPE_IQ1_S) == 0)
-            hint = "; the smallest types need --imatrix";
+            hint = "; the smallest types need `imatrix`";
     }
     const double bits = b->n_weights ? ceil(8000 * (double)least / (double)b->n_weights) / 1000 : 0;
     return gk_fail(err, GK_ERR_ARGUMENT,

@@ -29,10 +29,10 @@ gk_status gk_calibration_check(const gk_model *file, gk_error *err)
                        version);
     if (version > 0)
         return GK_OK;
-    return gk_fail(err, GK_ERR_ARGUMENT, "%s: %s; --calibration takes a text, or a file from 'calibrate --covariance'",
+    return gk_fail(err, GK_ERR_ARGUMENT, "%s: %s; `calibration` takes a text, or a file from `gk_calibrate`",
                    path_of(file),
                    gk_value_is(gk_model_find_value(file, "general.type"), "imatrix")
-                       ? "this importance matrix has no covariances, so it is for --imatrix"
+                       ? "this importance matrix has no covariances, so it is for `imatrix`"
                        : "this is a model");
 }
 

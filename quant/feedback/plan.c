@@ -20,8 +20,8 @@ gk_status gk_feedback_check_request(const gk_plan_options *options, gk_error *er
 {
     if (!options->n_parts && !(options->flags & GK_PLAN_RESUME))
         return GK_OK;
-    return gk_fail(err, GK_ERR_ARGUMENT, "%s needs the same bytes from every run, which --calibration does not promise",
-                   options->n_parts ? "--part" : "--resume");
+    return gk_fail(err, GK_ERR_ARGUMENT, "%s needs the same bytes from every run, which `calibration` does not promise",
+                   options->n_parts ? "`part`" : "`resume`");
 }
 
 gk_status gk_plan_open_calibration(gk_plan *plan, const gk_plan_options *options, gk_error *err)

@@ -87,7 +87,7 @@ static gk_status settle_memory(calibrator *g, gk_error *err)
     g->memory = g->session.options.memory ? g->session.options.memory : gk_max(gk_usable_memory() / 2, least);
     if (g->memory >= least)
         return GK_OK;
-    return gk_fail(err, GK_ERR_ARGUMENT, "%s: tensor '%s': its covariance needs --memory %" PRIu64 " or more",
+    return gk_fail(err, GK_ERR_ARGUMENT, "%s: tensor '%s': its covariance needs `memory` %" PRIu64 " or more",
                    gk_model_shard_path(g->inputs.model, 0), weight_of(g, largest)->name, least);
 }
 
@@ -137,7 +137,7 @@ static gk_status add_rows(void *watcher, const gk_product *product, gk_error *er
         if (is_wanted &&
             !gk_input_sums_add(&g->units[index].tally, product->rows[i], (float)(1 + (product->tokens[i] ? 0 : extra))))
             return gk_fail(err, GK_ERR_FORMAT,
-                           "%s: tensor '%s': its input is not finite, or too large to square ('ggufkit check --deep' "
+                           "%s: tensor '%s': its input is not finite, or too large to square (`gk_check_weights` "
                            "finds damaged weights)",
                            gk_model_shard_path(g->inputs.model, weight->shard), weight->name);
     }

@@ -51,8 +51,7 @@ static double normalize(const float *logits, size_t n, size_t *top)
 
 static gk_status fail_not_finite(const comparison *c, size_t subject, gk_error *err)
 {
-    return gk_fail(err, GK_ERR_FORMAT,
-                   "%s: its predictions are not finite ('ggufkit check --deep' finds damaged weights)",
+    return gk_fail(err, GK_ERR_FORMAT, "%s: its predictions are not finite (`gk_check_weights` finds damaged weights)",
                    gk_model_shard_path(c->session.subjects[subject].model, 0));
 }
 

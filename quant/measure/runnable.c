@@ -35,7 +35,7 @@ static gk_status apply_rules(const char *path, gk_error *err)
     for (size_t i = 0; status == GK_OK && (f = gk_findings_get(findings, i)); i++) {
         if (f->severity != GK_SEVERITY_ERROR)
             continue;
-        status = gk_fail(err, GK_ERR_FORMAT, "%s [%s] (--no-check runs it anyway)", f->message, f->rule->id);
+        status = gk_fail(err, GK_ERR_FORMAT, "%s [%s] (`no_check` runs it anyway)", f->message, f->rule->id);
         if (f->tensor || f->key)
             gk_fail_in(err, status, "%s '%s'", f->tensor ? "tensor" : "key", f->tensor ? f->tensor : f->key);
         gk_fail_in(err, status, "%s", f->file ? f->file : path);

@@ -26,7 +26,7 @@ gk_status gk_session_read_options(gk_session *session, const gk_measure_options 
     if (ours->flags & ~(known_flags | GK_MEASURE_PARSE_SPECIAL | GK_MEASURE_NO_CHECK))
         return gk_fail(err, GK_ERR_UNSUPPORTED, "a flag is set that this function lacks");
     if (ours->memory && !(ours->flags & GK_MEASURE_COVARIANCE))
-        return gk_fail(err, GK_ERR_ARGUMENT, "--memory has no effect without --covariance");
+        return gk_fail(err, GK_ERR_ARGUMENT, "`memory` has no effect without `covariance`");
     ours->threads = gk_thread_count(ours->threads);
     return GK_OK;
 }
@@ -93,7 +93,8 @@ static gk_status load(gk_session *session, gk_subject *subject, const char *path
     *length = *length ? *length : gk_min(USUAL_CHUNK_TOKENS, trained);
     if (*length >= GK_LEAST_CHUNK_TOKENS && *length <= trained)
         return GK_OK;
-    return gk_fail(err, GK_ERR_ARGUMENT, "%s: --context runs from %d to the %" PRIu64 " tokens that it was trained on",
+    return gk_fail(err, GK_ERR_ARGUMENT,
+                   "%s: `chunk_tokens` runs from %d to the %" PRIu64 " tokens that it was trained on",
                    gk_model_shard_path(subject->model, 0), GK_LEAST_CHUNK_TOKENS, trained);
 }
 
@@ -131,7 +132,7 @@ static gk_status cut_text(gk_session *session, const char *text, gk_error *err)
     GK_TRY(tokenize(session, text, length, &n_tokens, err));
     if (n_tokens < options->chunk_tokens)
         return gk_fail(err, GK_ERR_ARGUMENT,
-                       "%s: the text is too short: one chunk takes %" PRIu64 " tokens (--context), and it has %zu",
+                       "%s: the text is too short: one chunk takes %" PRIu64 " tokens (`chunk_tokens`), and it has %zu",
                        session->text_path, options->chunk_tokens, n_tokens);
 
     session->n_chunks = gk_min(n_tokens / options->chunk_tokens, options->max_chunks ? options->max_chunks : SIZE_MAX);

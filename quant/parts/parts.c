@@ -28,10 +28,10 @@ static gk_status open_job(const gk_plan *plan, gk_cut **cuts, gk_parts_state *bo
     GK_TRY(gk_parts_state_open(board, plan, err));
     GK_TRY(gk_shares_cut(plan, cuts, err));
     if (!gk_plan_may_replace(plan) && gk_journal_exists(plan->paths[0]))
-        return gk_fail(
-            err, GK_ERR_EXISTS,
-            "%s: a run without --part left unfinished work; --resume without --part continues it, --force discards it",
-            plan->paths[0]);
+        return gk_fail(err, GK_ERR_EXISTS,
+                       "%s: a run without `part` left unfinished work; `resume` without `part` continues it, `replace` "
+                       "discards it",
+                       plan->paths[0]);
     return gk_parts_state_identify(board, *cuts, err);
 }
 
@@ -39,7 +39,7 @@ static gk_status refuse_other_job(gk_parts_state *board, gk_error *err)
 {
     if (!board->has_other || gk_plan_may_replace(board->plan))
         return GK_OK;
-    return gk_fail(err, GK_ERR_ARGUMENT, "%s: its other parts had %s; --force discards their work",
+    return gk_fail(err, GK_ERR_ARGUMENT, "%s: its other parts had %s; `replace` discards their work",
                    board->plan->paths[0], gk_parts_state_difference(board));
 }
 
@@ -277,9 +277,10 @@ gk_status gk_parts_check_none(const gk_plan *plan, gk_error *err)
     gk_parts_state board;
     gk_status status = glance(plan, &board, err);
     if (status == GK_OK && board.has_entries && !gk_plan_may_replace(plan))
-        status = gk_fail(err, GK_ERR_EXISTS,
-                         "%s: a run with --part left unfinished work; its other parts continue it, --force discards it",
-                         plan->paths[0]);
+        status =
+            gk_fail(err, GK_ERR_EXISTS,
+                    "%s: a run with `part` left unfinished work; its other parts continue it, `replace` discards it",
+                    plan->paths[0]);
     gk_parts_state_close(&board);
     return status;
 }
@@ -292,7 +293,7 @@ gk_status gk_parts_discard(gk_plan *plan, gk_error *err)
         status = gk_parts_state_discard(&board, err);
         rmdir(board.path);
         if (status == GK_OK)
-            status = gk_warn(&plan->warnings, err, "%s: discarding what a run with --part left", plan->paths[0]);
+            status = gk_warn(&plan->warnings, err, "%s: discarding what a run with `part` left", plan->paths[0]);
     }
     gk_parts_state_close(&board);
     return status;

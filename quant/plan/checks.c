@@ -171,8 +171,8 @@ static gk_status compare(gk_plan *plan, const char *when, bool only_warns, gk_er
 gk_status gk_plan_check_model(gk_plan *plan, gk_error *err)
 {
     static const char *const changes[2][2] = {
-        {"", "after --override-kv: "},
-        {"after --prune-layers: ", "after --prune-layers and --override-kv: "},
+        {"", "after `key_overrides`: "},
+        {"after `prune_layers`: ", "after `prune_layers` and `key_overrides`: "},
     };
     GK_TRY(apply(plan, (check_pass){.check = check_shards, .when = ""}, err));
     GK_TRY(apply(plan, (check_pass){.check = check_tails, .when = ""}, err));

@@ -47,7 +47,7 @@ static gk_status parse_int(edit *item, const char *text, bool lenient, gk_warnin
         return gk_fail(err, GK_ERR_ARGUMENT, "an int is a whole number from 0 to %" PRIu32, UINT32_MAX);
     if (!has_sign || item->value.scalar.u32 == 0)
         return GK_OK;
-    return gk_warn(warnings, err, "--override-kv: key '%s' gets %" PRIu32 ", since an int has no sign", item->key,
+    return gk_warn(warnings, err, "`key_overrides`: key '%s' gets %" PRIu32 ", since an int has no sign", item->key,
                    item->value.scalar.u32);
 }
 
@@ -96,7 +96,7 @@ gk_status gk_edits_add(gk_edits *edits, const char *text, const gk_model *model,
         return gk_fail_memory(err);
     const gk_status status = parse(item, lenient, warnings, err);
     if (status != GK_OK)
-        return gk_fail_in(err, status, "--override-kv '%s'", text);
+        return gk_fail_in(err, status, "`key_overrides` '%s'", text);
     return gk_edit_warn_of_type(item->key, gk_model_find_value(model, item->key), (gk_typing){item->type, false},
                                 warnings, err);
 }

@@ -19,8 +19,8 @@ static gk_status add_output(gk_plan *plan, const char *type, size_t length, gk_e
     snprintf(name, sizeof name, "%.*s", (int)length, type);
     const gk_mix *mix = gk_mix_find(name);
     if (!mix)
-        return gk_fail(err, GK_ERR_ARGUMENT,
-                       "'%s' is not a type that this release can make ('ggufkit quantize --help' lists them)", name);
+        return gk_fail(err, GK_ERR_ARGUMENT, "'%s' is not a type that this release can make (`gk_mix_name` lists them)",
+                       name);
     for (size_t i = 0; i < plan->n_outputs; i++) {
         if (plan->outputs[i].mix == mix)
             return gk_fail(err, GK_ERR_ARGUMENT, "the type %s is asked for twice", mix->name);
@@ -150,7 +150,7 @@ gk_status gk_plan_lay_out(gk_plan *plan, gk_error *err)
                    "%s: key '" GK_KEY_ALIGNMENT "': the output's is %" PRIu32 ", and llama.cpp may abort on mapping a "
                    "file with less than 32 (%s mends it)",
                    model_path, plan->alignment,
-                   plan->rewrite ? "edit --align 32" : "--override-kv " GK_KEY_ALIGNMENT "=int:32");
+                   plan->rewrite ? "edit `align` 32" : "`key_overrides` " GK_KEY_ALIGNMENT "=int:32");
 }
 
 gk_status gk_plan_try_layout(const gk_plan *plan, uint64_t *bytes, gk_error *err)

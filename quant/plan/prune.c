@@ -52,13 +52,13 @@ static gk_status check_rest(const gk_pruning *pruning, const gk_model *model, gk
     const char *path = gk_model_shard_path(model, 0);
     const int64_t n_layers = count_of(model, "block_count");
     if (n_layers > 0 && dropped_before(pruning, n_layers) == n_layers)
-        return gk_fail(err, GK_ERR_ARGUMENT, "%s: --prune-layers leaves none of its layers", path);
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s: `prune_layers` leaves none of its layers", path);
     for (size_t i = 0; i < GK_COUNT_OF(layer_counts); i++) {
         const int64_t count = count_of(model, layer_counts[i].suffix);
         const int64_t first = layer_counts[i].from_end ? n_layers - count : 0;
         if (dropped_before(pruning, first + count) > dropped_before(pruning, first))
             GK_TRY(gk_warn(warnings, err,
-                           "%s: its %s counts a pruned layer, and stays as it is unless --override-kv "
+                           "%s: its %s counts a pruned layer, and stays as it is unless `key_overrides` "
                            "sets it",
                            path, layer_counts[i].suffix));
     }
@@ -75,9 +75,9 @@ gk_status gk_pruning_parse(gk_pruning *pruning, const char *text, const gk_model
         char *end;
         const long long layer = strtoll(next, &end, 10);
         if (end == next || (*end && *end != ',') || layer < 0 || layer > INT32_MAX)
-            return gk_fail(err, GK_ERR_ARGUMENT, "--prune-layers '%s': expected layer numbers, as in 20,21,22", text);
+            return gk_fail(err, GK_ERR_ARGUMENT, "`prune_layers` '%s': expected layer numbers, as in 20,21,22", text);
         if (!has_layer(model, layer))
-            GK_TRY(gk_warn_or_fail(lenient, warnings, err, "%s: --prune-layers: it has no layer %lld",
+            GK_TRY(gk_warn_or_fail(lenient, warnings, err, "%s: `prune_layers`: it has no layer %lld",
                                    gk_model_shard_path(model, 0), layer));
         else if (!gk_pruning_drops(pruning, layer))
             pruning->layers[pruning->count++] = layer;

@@ -107,7 +107,7 @@ gk_status gk_plan_cut_shards(gk_plan *plan, gk_error *err)
 {
     if (gk_plan_cuts(plan) && (plan->in_place || (plan->flags & GK_PLAN_KEEP_SPLIT)))
         return gk_fail(err, GK_ERR_ARGUMENT, "%s keeps the input's shards, so they cannot be cut anew",
-                       plan->in_place ? "--in-place" : "--keep-split");
+                       plan->in_place ? "`in_place`" : "`keep_split`");
     for (size_t i = 0; i < plan->n_outputs; i++) {
         gk_output *output = &plan->outputs[i];
         output->first_file = plan->n_files;

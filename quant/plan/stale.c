@@ -33,7 +33,8 @@ static gk_status check_shard(void *context, const char *path, const gk_split *sp
                        path);
     if (status == GK_OK && !gk_plan_may_replace(s->plan))
         return gk_fail(err, GK_ERR_EXISTS,
-                       "%s: an earlier set of shards with this prefix already exists; use --force to remove it", path);
+                       "%s: an earlier set of shards with this prefix already exists; use `replace` to remove it",
+                       path);
     return status;
 }
 

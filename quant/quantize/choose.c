@@ -56,7 +56,7 @@ static gk_status keep_uncertain_roles(gk_plan *plan, gk_type *asked, gk_error *e
                        length, name.data);
     return gk_warn(&plan->warnings, err,
                    "%s: its architecture '%.*s' is unknown, so tensors with no known role keep their type unless "
-                   "--tensor-type names them: %zu, starting with '%s'",
+                   "`tensor_types` names them: %zu, starting with '%s'",
                    path, length, name.data, count, first);
 }
 
@@ -95,12 +95,12 @@ static gk_status refuse_fallback(const gk_planned_tensor *tensor, gk_error *err)
     const char *wanted = gk_type_name(tensor->wanted_type);
     if (tensor->lacks_importance)
         return gk_fail(err, GK_ERR_ARGUMENT,
-                       "%s needs importance, which the importance matrix does not give, and --no-fallback forbids %s "
+                       "%s needs importance, which the importance matrix does not give, and `no_fallback` forbids %s "
                        "in its place",
                        wanted, gk_type_name(tensor->type));
     return gk_fail(
         err, GK_ERR_ARGUMENT,
-        "%s needs rows of a multiple of %" PRIu32 ", not %" PRIu64 ", and --no-fallback forbids %s in its place",
+        "%s needs rows of a multiple of %" PRIu32 ", not %" PRIu64 ", and `no_fallback` forbids %s in its place",
         wanted, gk_type_block_weights(tensor->wanted_type), tensor->source->shape[0], gk_type_name(tensor->type));
 }
 
@@ -118,7 +118,7 @@ static gk_status check_type(const gk_plan *plan, const gk_planned_tensor *tensor
     if (gk_type_is_quantized(from) && !(plan->flags & GK_PLAN_ALLOW_REQUANTIZE))
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "it is already quantized to %s; start from the original model for the best quality, or pass "
-                       "--allow-requantize to make it %s",
+                       "`allow_requantize` to make it %s",
                        gk_type_name(from), gk_type_name(tensor->type));
     return GK_OK;
 }

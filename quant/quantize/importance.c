@@ -38,7 +38,7 @@ static gk_status narrow(gk_plan *plan, const char *option, const char *const *pa
 {
     gk_imatrix *imatrix = plan->imatrix;
     if (!imatrix)
-        return gk_warn_or_fail(gk_plan_is_drop_in(plan), &plan->warnings, err, "%s has no effect without --imatrix",
+        return gk_warn_or_fail(gk_plan_is_drop_in(plan), &plan->warnings, err, "%s has no effect without `imatrix`",
                                option);
     bool *marks = calloc(imatrix->n_entries + 1, sizeof *marks);
     if (!marks)
@@ -69,15 +69,15 @@ gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options,
     const bool includes = gk_count_strings(options->include_weights) > 0;
     const bool excludes = gk_count_strings(options->exclude_weights) > 0;
     if (includes && excludes)
-        return gk_fail(err, GK_ERR_ARGUMENT, "--include-weights and --exclude-weights cannot go together");
+        return gk_fail(err, GK_ERR_ARGUMENT, "`include_weights` and `exclude_weights` cannot go together");
     const char *path = options->imatrix ? options->imatrix : options->calibration;
     if (path)
         GK_TRY(gk_imatrix_open(path, options->transport, &plan->imatrix, err));
     if (plan->imatrix && gk_name_is_url(path) && plan->imatrix->file.local_path)
         GK_TRY(gk_plan_add_input(plan, plan->imatrix->file.local_path, err));
     if (includes)
-        return narrow(plan, "--include-weights", options->include_weights, true, err);
-    return excludes ? narrow(plan, "--exclude-weights", options->exclude_weights, false, err) : GK_OK;
+        return narrow(plan, "`include_weights`", options->include_weights, true, err);
+    return excludes ? narrow(plan, "`exclude_weights`", options->exclude_weights, false, err) : GK_OK;
 }
 
 /* ---- Matching ---- */
@@ -206,7 +206,7 @@ static gk_status check_none_is_needed(gk_plan *plan, const gk_output *output, gk
     for (size_t i = 0; i < plan->n_steps; i++) {
         if (needs_importance(output, i))
             return gk_warn_or_fail(!plan->can_run, &plan->warnings, err,
-                                   "%s needs an importance matrix (--imatrix), since it makes tensor '%s' %s",
+                                   "%s needs an importance matrix (`imatrix`), since it makes tensor '%s' %s",
                                    plan->has_target ? "an override" : output->mix->name, output->tensors[i].name,
                                    gk_type_name(output->tensors[i].type));
     }

@@ -106,7 +106,7 @@ static gk_status leave_output(const search *s, gk_error *err)
             return GK_OK;
         }
     }
-    return gk_warn(&plan->warnings, err, "--leave-output-tensor has no effect: %s has no output.weight",
+    return gk_warn(&plan->warnings, err, "`leave_output` has no effect: %s has no output.weight",
                    gk_model_shard_path(plan->model, 0));
 }
 
@@ -171,7 +171,7 @@ static gk_status copy_types(const search *s, const gk_model *donor, gk_error *er
         if (like && is_open && like->type != step->source->type && !gk_format_of(like->type))
             return gk_fail(err, GK_ERR_UNSUPPORTED,
                            "%s: tensor '%s': this release cannot encode its type, number %u; give it another with "
-                           "--tensor-type",
+                           "`tensor_types`",
                            path, like->name, (unsigned)like->type);
         const bool missed = like ? give(s, i, like->type) == INELIGIBLE_TENSOR : is_open;
         if (missed && n_missed++ == 0)
@@ -210,15 +210,15 @@ static gk_status apply_all(search *s, const gk_plan_options *options, gk_error *
     const bool tied = gk_is_tied(s->plan->model);
     if (s->plan->flags & GK_PLAN_LEAVE_OUTPUT)
         GK_TRY(leave_output(s, err));
-    override embedding = {.origin = "--token-embedding-type", .text = options->token_embedding_type};
-    const override output = {.origin = "--output-tensor-type", .text = options->output_tensor_type};
+    override embedding = {.origin = "`token_embedding_type`", .text = options->token_embedding_type};
+    const override output = {.origin = "`output_tensor_type`", .text = options->output_tensor_type};
     GK_TRY(give_role(s, &embedding, GK_ROLE_TOKEN_EMBEDDING, GK_PER_LAYER_EMBEDDING, err));
     if (!tied)
         GK_TRY(apply_role(s, output, GK_ROLE_OUTPUT, err));
     for (const char *const *item = options->tensor_types; item && *item; item++) {
         const bool is_recipe = **item == '@';
         GK_TRY(is_recipe ? apply_recipe(s, *item + 1, err)
-                         : apply_pattern(s, (override){.origin = "--tensor-type", .text = *item}, err));
+                         : apply_pattern(s, (override){.origin = "`tensor_types`", .text = *item}, err));
     }
     GK_TRY(apply_role(s, embedding, GK_ROLE_TOKEN_EMBEDDING, err)); /* a pattern beats it for the per-layer table */
     return tied ? apply_role(s, output, GK_ROLE_TOKEN_EMBEDDING, err) : GK_OK;

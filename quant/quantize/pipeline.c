@@ -106,7 +106,7 @@ static gk_status prepare_backend(const gk_plan *plan, const gk_backend *backend,
 {
     if (backend->may_differ && (plan->n_parts || (plan->flags & GK_PLAN_RESUME)))
         return gk_fail(err, GK_ERR_ARGUMENT, "%s needs the CPU's very bytes, which %s does not promise",
-                       plan->n_parts ? "--part" : "--resume", backend->name);
+                       plan->n_parts ? "`part`" : "`resume`", backend->name);
     for (size_t i = 0; backend->prepare && i < plan->n_outputs * plan->n_steps; i++) {
         const gk_planned_tensor *tensor = &plan->outputs[i / plan->n_steps].tensors[i % plan->n_steps];
         if (tensor->type != tensor->source->type)

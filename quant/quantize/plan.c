@@ -26,7 +26,7 @@ static gk_status find_effort(const char *name, gk_effort *effort, gk_error *err)
             return GK_OK;
         }
     }
-    return gk_fail(err, GK_ERR_ARGUMENT, "--effort is fast, default or best, not '%s'", name);
+    return gk_fail(err, GK_ERR_ARGUMENT, "`effort` is fast, default or best, not '%s'", name);
 }
 
 static gk_status read_request(gk_plan *plan, const gk_plan_options *options, gk_error *err)
@@ -49,9 +49,9 @@ static gk_status read_request(gk_plan *plan, const gk_plan_options *options, gk_
     plan->max_shard_bytes = options->max_shard_bytes;
     plan->max_shard_tensors = options->max_shard_tensors;
     if (options->part > options->n_parts || (options->n_parts && !options->part))
-        return gk_fail(err, GK_ERR_ARGUMENT, "in --part K/N, K runs from 1 to N");
+        return gk_fail(err, GK_ERR_ARGUMENT, "in `part` K/N, K runs from 1 to N");
     if (options->n_parts > GK_MAX_PARTS)
-        return gk_fail(err, GK_ERR_ARGUMENT, "in --part K/N, N is at most %d", GK_MAX_PARTS);
+        return gk_fail(err, GK_ERR_ARGUMENT, "in `part` K/N, N is at most %d", GK_MAX_PARTS);
     plan->part = options->part;
     plan->n_parts = options->n_parts;
     return options->imatrix ? gk_plan_add_input(plan, options->imatrix, err) : GK_OK;

@@ -176,13 +176,13 @@ typedef struct kind {
 } kind;
 
 static const kind kinds[] = {
-    [GK_CHANGE_SET] = {"--set", "KEY=[TYPE:]VALUE", .take_both = gk_rewrite_set},
-    [GK_CHANGE_SET_FILE] = {"--set-file", "KEY=PATH", .take_both = gk_rewrite_set_file},
-    [GK_CHANGE_DELETE] = {"--delete", "a name alone", .take_name = delete_keys},
-    [GK_CHANGE_RENAME_KEY] = {"--rename-key", "OLD=NEW", .take_both = rename_keys},
-    [GK_CHANGE_RENAME_TENSOR] = {"--rename-tensor", "OLD=NEW", .take_both = rename_tensors},
-    [GK_CHANGE_DROP_TENSOR] = {"--drop-tensor", "a name alone", .take_name = drop_tensors},
-    [GK_CHANGE_ALIGN] = {"--align", "a value alone", .take_value = gk_rewrite_align},
+    [GK_CHANGE_SET] = {"`set`", "KEY=[TYPE:]VALUE", .take_both = gk_rewrite_set},
+    [GK_CHANGE_SET_FILE] = {"`set_file`", "KEY=PATH", .take_both = gk_rewrite_set_file},
+    [GK_CHANGE_DELETE] = {"`delete`", "a name alone", .take_name = delete_keys},
+    [GK_CHANGE_RENAME_KEY] = {"`rename_key`", "OLD=NEW", .take_both = rename_keys},
+    [GK_CHANGE_RENAME_TENSOR] = {"`rename_tensor`", "OLD=NEW", .take_both = rename_tensors},
+    [GK_CHANGE_DROP_TENSOR] = {"`drop_tensor`", "a name alone", .take_name = drop_tensors},
+    [GK_CHANGE_ALIGN] = {"`align`", "a value alone", .take_value = gk_rewrite_align},
 };
 
 static gk_status take(gk_plan *plan, const kind *k, const char *name, const char *value, gk_error *err)

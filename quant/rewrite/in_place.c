@@ -53,8 +53,8 @@ static gk_status choose_method(gk_plan *plan, size_t file, bool fits_a_sector, g
     const char *path = plan->paths[file];
     if (rewrite->method != GK_METHOD_UNCHANGED)
         return gk_fail(err, GK_ERR_ARGUMENT,
-                       "this edit changes shards %zu and %zu, and --in-place can replace only one file in a step that "
-                       "survives a kill; give an OUT, with --keep-split",
+                       "this edit changes shards %zu and %zu, and `in_place` can replace only one file in a step that "
+                       "survives a kill; give an OUT, with `keep_split`",
                        rewrite->file + 1, file + 1);
     struct stat facts;
     if (stat(path, &facts) != 0)

@@ -114,7 +114,7 @@ static gk_status adopt_plan(merge *m, gk_plan *plan, gk_string header, gk_error 
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: it has a shard's name, but is a whole model", m->job->shard);
     if (m->sink && m->ledger.fd < 0 && !m->options.force)
         return gk_fail(err, GK_ERR_EXISTS,
-                       "%s: an earlier merge left it, and its ledger is gone; use --force to discard it",
+                       "%s: an earlier merge left it, and its ledger is gone; use `replace` to discard it",
                        m->partial_path);
     GK_TRY(gk_ledger_make(&m->ledger, plan, header, err));
     if (!m->sink) /* whose room is about to be freed */
@@ -327,10 +327,10 @@ static gk_status find_files(merge *m, gk_error *err)
     gk_consumption *job = m->job;
     gk_split split;
     if (gk_name_is_url(job->shard))
-        return gk_fail(err, GK_ERR_ARGUMENT, "--delete-shards needs plain files on this machine, and these are remote");
+        return gk_fail(err, GK_ERR_ARGUMENT, "`delete_shards` needs plain files on this machine, and these are remote");
     if (!gk_split_of_path(job->shard, &split))
         return gk_fail(err, GK_ERR_ARGUMENT,
-                       "%s: --delete-shards needs a plain file whose name ends as in -00001-of-00003.gguf", job->shard);
+                       "%s: `delete_shards` needs a plain file whose name ends as in -00001-of-00003.gguf", job->shard);
     job->n_shards = split.count;
     if (!(m->shard_path = strdup(job->shard)) || !(m->shard_folder = gk_path_folder(job->shard)) ||
         !(m->output_folder = gk_path_folder(job->output)) ||
@@ -392,7 +392,7 @@ gk_status gk_check_no_consumption(const char *output, gk_error *err)
     gk_status status = gk_ledger_open(&ledger, output, err);
     if (status == GK_OK && ledger.fd >= 0)
         status =
-            gk_fail(err, GK_ERR_ARGUMENT, "%s: a merge to it is unfinished (see %s); --delete-shards goes on with it",
+            gk_fail(err, GK_ERR_ARGUMENT, "%s: a merge to it is unfinished (see %s); `delete_shards` goes on with it",
                     output, ledger.path);
     gk_ledger_close(&ledger);
     return status;

@@ -173,7 +173,7 @@ static gk_status fill(gk_plan *plan, const char *output, const gk_rewrite_option
     if (!(plan->rewrite = calloc(1, sizeof *plan->rewrite)))
         return gk_fail_memory(err);
     if (why != TO_COPY)
-        GK_TRY(gk_rewrite_check_local(plan->model, why == IN_PLACE ? "--in-place" : "--delete-shards", err));
+        GK_TRY(gk_rewrite_check_local(plan->model, why == IN_PLACE ? "`in_place`" : "`delete_shards`", err));
     if (why == IN_PLACE) {
         plan->rewrite->method = GK_METHOD_UNCHANGED;
         GK_TRY(gk_in_place_check(plan, err));

@@ -145,7 +145,7 @@ gk_status gk_rewrite_set(gk_plan *plan, const char *key, const char *text, gk_er
 {
     gk_typing typing;
     const bool is_typed = gk_typing_take(&text, &typing);
-    GK_TRY(gk_template_review(plan, key, text, " (--set-file reads a file)", err));
+    GK_TRY(gk_template_review(plan, key, text, " (`set_file` reads a file)", err));
     if (is_typed)
         return set(plan, key, &typing, text, err);
     const bool is_new = !gk_key_list_find(&plan->rewrite->keys, key) && !strchr(key, '[');
@@ -160,7 +160,7 @@ gk_status gk_rewrite_set(gk_plan *plan, const char *key, const char *text, gk_er
 static gk_status set_from_file(gk_plan *plan, const char *key, const char *text, gk_error *err)
 {
     if (!*text)
-        return gk_fail(err, GK_ERR_FORMAT, "the file is empty (--set gives a key an empty value)");
+        return gk_fail(err, GK_ERR_FORMAT, "the file is empty (`set` gives a key an empty value)");
     GK_TRY(gk_template_check_file(key, text, err));
     GK_TRY(gk_template_review(plan, key, text, "", err));
     return set(plan, key, NULL, text, err);

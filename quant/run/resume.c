@@ -25,15 +25,15 @@ static bool was_asked(const gk_state *state)
 
 static const char *how_to_start_afresh(const gk_plan *plan)
 {
-    return gk_plan_may_replace(plan) ? "leave out --resume to start afresh"
-                                     : "use --force in place of --resume to start afresh";
+    return gk_plan_may_replace(plan) ? "leave out `resume` to start afresh"
+                                     : "use `replace` in place of `resume` to start afresh";
 }
 
 /* llama-quantize has no --force, and needs none. */
 static const char *how_to_continue(const gk_state *state)
 {
-    return gk_partial_files_would_replace(&state->drafts) && !gk_plan_is_drop_in(state->plan) ? "--resume --force"
-                                                                                              : "--resume";
+    return gk_partial_files_would_replace(&state->drafts) && !gk_plan_is_drop_in(state->plan) ? "`resume` `replace`"
+                                                                                              : "`resume`";
 }
 
 /* ---- Saving ---- */
@@ -185,7 +185,7 @@ static gk_status meet_earlier_run(gk_state *state, gk_error *err)
         GK_TRY(take_over(state, earlier, err));
     else if (has_work && !gk_plan_may_replace(plan))
         return gk_fail(err, GK_ERR_EXISTS,
-                       "%s: an earlier run left unfinished work; --resume continues it, --force "
+                       "%s: an earlier run left unfinished work; `resume` continues it, `replace` "
                        "discards it",
                        plan->paths[0]);
     if (state->keeping == GK_KEEPING)
@@ -194,12 +194,12 @@ static gk_status meet_earlier_run(gk_state *state, gk_error *err)
     const char *stranger = gk_partial_files_find_stranger(&state->drafts, &earlier);
     if (stranger && !gk_plan_may_replace(plan))
         return gk_fail(err, GK_ERR_EXISTS,
-                       "%s: its partial file belongs to no journal of this run; --resume continues "
-                       "it only with the same types in the same order, and --force discards it",
+                       "%s: its partial file belongs to no journal of this run; `resume` continues "
+                       "it only with the same types in the same order, and `replace` discards it",
                        stranger);
     const char *reason = NULL; /* none if a run is resumed that had done nothing */
     if (!was_asked(state))
-        reason = "--resume was not given";
+        reason = "`resume` was not given";
     else if (stranger)
         reason = "it belongs to no journal of this run";
     else if (has_work && earlier.has_no_output_digest)

@@ -17,7 +17,7 @@ gk_status gk_plan_check_files(gk_plan *plan, gk_error *err)
         if (status == GK_ERR_EXISTS && has_journal)
             return gk_fail(err, status,
                            "%s: the output already exists, and an earlier run left unfinished work; "
-                           "--resume --force continues it, --force discards it",
+                           "`resume` `replace` continues it, `replace` discards it",
                            plan->paths[i]);
         GK_TRY(status);
         gk_split named;

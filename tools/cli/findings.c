@@ -7,8 +7,7 @@
 
 gk_error cli_describe_finding(const gk_finding *finding)
 {
-    gk_error text;
-    gk_fail(&text, GK_ERR_FORMAT, "%s", finding->message);
+    gk_error text = cli_spell(finding->message);
     if (finding->tensor)
         gk_fail_in(&text, GK_ERR_FORMAT, "tensor '%.200s'", finding->tensor);
     if (finding->key)
@@ -71,7 +70,7 @@ json_t *cli_json_findings(const gk_findings *findings)
         json_t *item = json_pack("{ss ss so so so ss ss}", "rule", finding->rule->id, "severity",
                                  gk_severity_name(finding->severity), "file", json_place(finding->file), "tensor",
                                  json_place(finding->tensor), "key", json_place(finding->key), "message",
-                                 finding->message, "remedy", finding->rule->remedy);
+                                 cli_spell(finding->message).message, "remedy", finding->rule->remedy);
         cli_json_append(&array, item);
     }
     return array;

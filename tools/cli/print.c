@@ -2,7 +2,9 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/text.h"
-#include "tools/cli/options.h"
+#include "tools/cli/commands.h"
+
+#include <ggufkit/message.h>
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -10,10 +12,59 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Every other id is its flag's name, with underscores for dashes. */
+static const char *const spellings[][2] = {
+    {"chunk_tokens", "--context"},
+    {"devices", "--device"},
+    {"gk_calibrate", "'calibrate --covariance'"},
+    {"gk_check_weights", "'ggufkit check --deep'"},
+    {"gk_mix_name", "'ggufkit quantize --help'"},
+    {"gk_rule_get", "'ggufkit check --list-rules'"},
+    {"key_overrides", "--override-kv"},
+    {"leave_output", "--leave-output-tensor"},
+    {"name", "--as"},
+    {"replace", "--force"},
+    {"roles", "--role"},
+    {"settings", "--set-config"},
+    {"skipped_files", "--skip-file"},
+    {"skipped_tensors", "--skip-tensor"},
+    {"target_bits_per_weight", "--target-bpw"},
+    {"target_bytes", "--target-size"},
+    {"tensor_types", "--tensor-type"},
+};
+
+static const char *flag_of(void *context, const char *id)
+{
+    (void)context;
+    for (size_t i = 0; i < GK_COUNT_OF(spellings); i++)
+        if (strcmp(id, spellings[i][0]) == 0)
+            return spellings[i][1];
+
+    char flag[80];
+    snprintf(flag, sizeof flag, "--%s", id);
+    for (char *underscore; (underscore = strchr(flag, '_'));)
+        *underscore = '-';
+    const cli_option *option = NULL;
+    for (size_t i = 0; !option && cli_command_at(i); i++)
+        option = cli_find_option(cli_command_at(i), flag, strlen(flag));
+    return option ? option->name : NULL;
+}
+
+gk_error cli_spell(const char *message)
+{
+    gk_error spelt;
+    char text[2 * sizeof spelt.message];
+    gk_message_respell(text, sizeof text, message, flag_of, NULL);
+    gk_fail(&spelt, GK_OK, "%s", text);
+    return spelt;
+}
+
 static void print_line(const char *label, const char *colour, const char *format, va_list args)
 {
-    char message[8192];
-    vsnprintf(message, sizeof message, format, args);
+    char with_ids[8192];
+    char message[sizeof with_ids];
+    vsnprintf(with_ids, sizeof with_ids, format, args);
+    gk_message_respell(message, sizeof message, with_ids, flag_of, NULL);
     if (cli_has_colour(stderr))
         fprintf(stderr, "ggufkit: \033[1;%sm%s:\033[0m ", colour, label);
     else
@@ -41,7 +92,7 @@ void cli_warning(const char *format, ...)
 
 int cli_fail(const gk_error *err)
 {
-    const bool needs_hint = err->status == GK_ERR_EXISTS && !strstr(err->message, " --force ");
+    const bool needs_hint = err->status == GK_ERR_EXISTS && !strstr(err->message, "`replace`");
     return cli_error("%s%s", err->message, needs_hint ? "; use --force to replace it" : "");
 }
 

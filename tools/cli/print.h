@@ -8,7 +8,12 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* Each prints one line to stderr, with control characters escaped. cli_error() returns CLI_EXIT_ERROR. */
+/* Returns a library's message with flags in place of the options' ids. Every such message must pass through this on
+ * its way to a user. A call can be an argument: puts(cli_spell(err.message).message). */
+gk_error cli_spell(const char *message);
+
+/* Each prints one line to stderr, with flags for ids and with control characters escaped.
+ * cli_error() returns CLI_EXIT_ERROR. */
 int cli_error(const char *format, ...) GK_PRINTF(1, 2);
 void cli_warning(const char *format, ...) GK_PRINTF(1, 2);
 

@@ -4,6 +4,7 @@
 #include "libgguf/base/text.h"
 #include "tools/cli/findings.h"
 #include "tools/cli/options.h"
+#include "tools/cli/print.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -94,7 +95,7 @@ static void print_suite(const check_report *report, const check_result *result)
     if (s.n_errors) {
         open_case(result, "check");
         fputs("<error message=\"", stdout);
-        print_xml(result->error.message);
+        print_xml(cli_spell(result->error.message).message);
         puts("\"/></testcase>");
     } else if (result->first == result->end) {
         open_case(result, "check");

@@ -42,7 +42,8 @@ int check_print_json(const check_report *report)
     for (size_t i = 0; i < report->n_results; i++) {
         const check_result *result = &report->results[i];
         cli_json_append(&models, json_pack("{so ss ss}", "file", cli_json_string(result->path), "result",
-                                           verdicts[check_status(report, result)], "error", result->error.message));
+                                           verdicts[check_status(report, result)], "error",
+                                           cli_spell(result->error.message).message));
     }
     return cli_json_print_document(
         json_pack("{so so}", "models", models, "findings", cli_json_findings(report->findings)));

@@ -53,11 +53,11 @@ static json_t *uri_of(const char *path)
 }
 
 /* In a message, braces make a placeholder and "[text](target)" a link. A name from a file must make neither. */
-static json_t *message_of(const gk_error *text)
+static json_t *message_of(gk_error text)
 {
-    char plain[2 * sizeof text->message];
+    char plain[2 * sizeof text.message];
     size_t length = 0;
-    for (const char *c = text->message; *c; c++) {
+    for (const char *c = text.message; *c; c++) {
         plain[length++] = *c;
         if (*c == '{' || *c == '}')
             plain[length++] = *c;
@@ -101,7 +101,7 @@ static json_t *result_of(const gk_finding *finding, const char *model_path)
     char hash[sizeof "0123456789abcdef:1"];
     snprintf(hash, sizeof hash, "%016" PRIx64 ":1", (uint64_t)XXH64(text.message, strlen(text.message), 0));
     return json_pack("{ss si ss so s[o] s{ss}}", "ruleId", finding->rule->id, "ruleIndex", (int)gk_rule_of(finding),
-                     "level", gk_severity_name(finding->severity), "message", message_of(&text), "locations",
+                     "level", gk_severity_name(finding->severity), "message", message_of(text), "locations",
                      location_of(path, finding), "partialFingerprints", "primaryLocationLineHash", hash);
 }
 
@@ -113,8 +113,9 @@ int check_print_sarif(const check_report *report)
         for (size_t i = model->first; i < model->end; i++)
             cli_json_append(&results, result_of(gk_findings_get(report->findings, i), model->path));
         if (model->error.status != GK_OK)
-            cli_json_append(&failures, json_pack("{ss so s[o]}", "level", "error", "message", message_of(&model->error),
-                                                 "locations", location_of(model->path, NULL)));
+            cli_json_append(&failures, json_pack("{ss so s[o]}", "level", "error", "message",
+                                                 message_of(cli_spell(model->error.message)), "locations",
+                                                 location_of(model->path, NULL)));
     }
     json_t *tool = json_pack("{s{ss ss so}}", "driver", "name", "ggufkit", "semanticVersion", GGUFKIT_VERSION, "rules",
                              describe_rules());

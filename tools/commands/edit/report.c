@@ -128,7 +128,7 @@ static int print_document(document d)
                                           [GK_METHOD_REPLACE] = "replace"};
     json_t *warnings = json_array();
     for (size_t i = 0; i < d.warnings->count; i++)
-        cli_json_append(&warnings, cli_json_string(d.warnings->messages[i]));
+        cli_json_append(&warnings, cli_json_string(cli_spell(d.warnings->messages[i]).message));
     /* clang-format off */
     return cli_json_print_document(json_pack("{s:b, s:f, s:o, s:o, s:I, s:s, s:o, s:o, s:I, s:I, s:o}",
         "dry_run", d.dry_run,

@@ -18,7 +18,8 @@ static json_t *json_texts(const gk_placement *placement, const char *(*get)(cons
 {
     json_t *array = json_array();
     for (size_t i = 0; get(placement, i); i++)
-        cli_json_append(&array, cli_json_string(get(placement, i)));
+        cli_json_append(&array, cli_json_string(get == gk_placement_caveat ? cli_spell(get(placement, i)).message
+                                                                           : get(placement, i)));
     return array;
 }
 

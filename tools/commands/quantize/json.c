@@ -81,7 +81,7 @@ int cli_report_json(const cli_outcome *outcome)
         return cli_fail(&err);
     json_t *warnings = json_array();
     for (size_t i = 0; gk_plan_warning(plan, i); i++)
-        cli_json_append(&warnings, cli_json_string(gk_plan_warning(plan, i)));
+        cli_json_append(&warnings, cli_json_string(cli_spell(gk_plan_warning(plan, i)).message));
 
     /* clang-format off */
     json_t *run = json_pack("{s:b, s:I, s:s, s:o, s:f, s:f, s:o}",

@@ -3,6 +3,7 @@
 
 #include "libgguf/io/files.h"
 #include "tools/cli/findings.h"
+#include "tools/cli/print.h"
 #include "tools/commands/report/page.h"
 
 #include <string.h>
@@ -29,6 +30,8 @@ void report_write_verdict(gk_buffer *page, const gk_findings *findings)
 
 void report_write_message(gk_buffer *page, const gk_model *model, const char *message)
 {
+    const gk_error spelt = cli_spell(message);
+    message = spelt.message;
     const char *path = gk_model_shard_path(model, 0);
     gk_error folder; /* escaped as the message is */
     gk_fail(&folder, GK_OK, "%.*s", (int)(gk_path_base(path) - path), path);

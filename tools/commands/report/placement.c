@@ -4,6 +4,7 @@
 #include "tools/commands/report/charts.h"
 #include "tools/commands/report/page.h"
 
+#include "tools/cli/print.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -116,7 +117,7 @@ void report_write_placement(gk_buffer *page, const report_facts *facts)
          counts_cache ? "" : "the KV cache (give <code>-c</code>), ");
     for (size_t i = 0; gk_placement_caveat(placement, i); i++) {
         html(page, " ");
-        html_sentence(page, gk_placement_caveat(placement, i));
+        html_sentence(page, cli_spell(gk_placement_caveat(placement, i)).message);
     }
     html(page, "</p>\n");
 }
