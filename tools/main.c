@@ -66,7 +66,7 @@ static int flush_results(int status)
     bool failed_before = ferror(stdout);
     if (fflush(stdout) == 0 && !failed_before)
         return status;
-    /* A reader that has seen enough, as `head` has, needs no message. */
+    /* A reader that has closed the pipe, as `head` does, needs no message. */
     return errno == EPIPE ? CLI_EXIT_ERROR : cli_error("cannot write to standard output: %s", strerror(errno));
 }
 

@@ -1,4 +1,4 @@
-/* Arithmetic on sizes. A function that could wrap returns false instead, and *out is then of no use. */
+/* Arithmetic on sizes. A function returns false if its result would wrap, and *out is then meaningless. */
 #ifndef GK_LIBGGUF_BASE_CHECKED_H
 #define GK_LIBGGUF_BASE_CHECKED_H
 
@@ -9,14 +9,12 @@
 
 static inline bool gk_add(uint64_t a, uint64_t b, uint64_t *out)
 {
-    *out = a + b;
-    return *out >= a;
+    return !__builtin_add_overflow(a, b, out);
 }
 
 static inline bool gk_mul(uint64_t a, uint64_t b, uint64_t *out)
 {
-    *out = a * b;
-    return b == 0 || a <= UINT64_MAX / b;
+    return !__builtin_mul_overflow(a, b, out);
 }
 
 /* Rounds up to a multiple of `step`, which is not zero. */

@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-/* Seconds from some moment, on a clock that never goes back. */
+/* Returns the seconds since an arbitrary moment, on a clock that never goes back. */
 static inline double gk_now(void)
 {
     struct timespec time;

@@ -5,7 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Loads the first of them that can be, for good. After NULL, dlerror() has the last one's cause. */
+/* Loads the first library in `names` that can be loaded, and never unloads it. If none can, it returns NULL, and
+ * dlerror() says why the last one failed. */
 void *gk_dynamic_open(const char *const *names, size_t n_names);
 
 /* Sets the function pointer at `pointer`, or makes it NULL and returns false. */

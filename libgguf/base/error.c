@@ -1,4 +1,4 @@
-/* For the strerror_r() that POSIX describes, and not glibc's own. */
+/* This selects the strerror_r() that POSIX describes, and not glibc's own. */
 #undef _GNU_SOURCE
 #define _POSIX_C_SOURCE 200809L
 
@@ -33,7 +33,8 @@ static void store_shortened(gk_error *err, const char *text, size_t length)
         from++;
 }
 
-/* `cause`, unless NULL, follows a colon. It may be the message that is being replaced. */
+/* Stores a message, and after a colon its `cause`, unless that is NULL. The cause may be the message that is being
+ * replaced. */
 static void store(gk_error *err, gk_status status, const char *cause, const char *format, va_list args)
 {
     char draft[DRAFT_SIZE + sizeof err->message + 2];

@@ -1,4 +1,4 @@
-/* Filling in a gk_error. Messages read "FILE: tensor 'NAME': cause", with no capital and no full stop. */
+/* These functions fill in a gk_error. Messages read "FILE: tensor 'NAME': cause", with no capital and no full stop. */
 #ifndef GK_LIBGGUF_BASE_ERROR_H
 #define GK_LIBGGUF_BASE_ERROR_H
 

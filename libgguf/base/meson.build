@@ -1,3 +1,5 @@
+lib_deps += cc.find_library('utf8proc', has_headers: 'utf8proc.h')
+
 lib_sources += files(
   'buffer.c',
   'dynamic.c',

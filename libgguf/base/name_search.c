@@ -15,7 +15,7 @@ enum {
     SORTED_BYTES = 48,  /* of each suffix, and so the longest literal */
 };
 
-/* The end of a name, from one of its bytes. */
+/* A suffix is the end of a name, from one of its bytes on. */
 typedef struct gk_suffix {
     const char *text;
     size_t index;
@@ -68,7 +68,7 @@ static range narrow(range best, range all, const char *literal, size_t length)
     return count < best.count ? (range){all.items + first, count} : best;
 }
 
-/* Takes one byte that stands for itself, if the pattern goes on with one. */
+/* If the next item of the pattern is a byte that matches only itself, this consumes it. */
 static bool take_literal(const char **at, const char *end, char *byte)
 {
     const unsigned char *c = (const unsigned char *)*at;
@@ -109,7 +109,8 @@ static range candidates_for(range all, const char *pattern, size_t length)
     return memchr(at, '|', (size_t)(end - at)) ? all : best;
 }
 
-/* Gives all the suffixes, or none as long as the searches have been few. */
+/* Returns all the suffixes. While there have been few searches it returns none, since sorting them would cost more than
+ * it saves. */
 static gk_status begin_search(gk_name_search *search, range *all, gk_error *err)
 {
     if (++search->n_searches == MANY_SEARCHES)
@@ -118,7 +119,7 @@ static gk_status begin_search(gk_name_search *search, range *all, gk_error *err)
     return GK_OK;
 }
 
-/* A range with no items stands for each name in turn. */
+/* An empty range means that the suffixes are not sorted, so every name must be tried. */
 static range or_every_name(const gk_name_search *search, range few)
 {
     return few.items && few.count < search->n_names ? few : (range){NULL, search->n_names};

@@ -1,4 +1,4 @@
-/* Reading a public option struct, which a program built against another release may have filled in. */
+/* These functions read a public option struct, which a program built against another release may have filled in. */
 #ifndef GK_LIBGGUF_BASE_OPTIONS_H
 #define GK_LIBGGUF_BASE_OPTIONS_H
 
@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-/* Copies the fields that both have. One that this release lacks must be zero, since ignoring a request would be a
- * silent wrong result. */
+/* Copies the fields that the caller's struct and ours both have. A field that this release lacks must be zero, since
+ * ignoring a request would silently give a wrong result. */
 static inline gk_status gk_copy_fields(void *ours, size_t our_size, const void *given, size_t size, gk_error *err)
 {
     for (size_t i = our_size; i < size; i++)

@@ -1,4 +1,4 @@
-/* Sharing independent tasks among threads. */
+/* These functions share independent tasks among threads. */
 #ifndef GK_LIBGGUF_BASE_PARALLEL_H
 #define GK_LIBGGUF_BASE_PARALLEL_H
 
@@ -9,10 +9,11 @@
 
 #define GK_MAX_THREADS 256
 
-/* `wanted` or, for 0, one for each CPU that this process may use; and at most GK_MAX_THREADS. */
+/* Returns `wanted`, or for 0 the number of CPUs that this process may use. The result is at most GK_MAX_THREADS. */
 size_t gk_thread_count(size_t wanted);
 
-/* `thread` is below the count of threads, and no two tasks that run at once have the same. */
+/* Does one task. `thread` is below the count of threads, and two tasks that run at once never have the same
+ * `thread`. */
 typedef gk_status gk_task(void *context, uint64_t index, size_t thread, gk_error *err);
 
 /* Starts tasks in order on up to `n_threads` threads, the caller's among them, and waits for them. After a failure it

@@ -8,7 +8,7 @@
 
 #define DIGITS "0123456789"
 
-/* 0 for no unit. */
+/* Returns the bytes in a unit, or 0 if the text names none. */
 static uint64_t unit_of(const char *name)
 {
     static const char prefixes[] = "KMGT";

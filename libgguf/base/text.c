@@ -2,31 +2,16 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <utf8proc.h>
 
 size_t gk_utf8_decode(const char *text, size_t length, uint32_t *code)
 {
-    static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    const uint8_t *bytes = (const uint8_t *)text;
-    if (length == 0)
+    utf8proc_int32_t decoded;
+    const utf8proc_ssize_t n = utf8proc_iterate((const uint8_t *)text, (utf8proc_ssize_t)length, &decoded);
+    if (n <= 0)
         return 0;
-    if (bytes[0] < 0x80) {
-        *code = bytes[0];
-        return 1;
-    }
-    size_t n = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
-    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8 || n > length)
-        return 0;
-    uint32_t value = bytes[0] & (0x7fU >> n);
-    for (size_t i = 1; i < n; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        value = value << 6 | (bytes[i] & 0x3fU);
-    }
-    bool is_surrogate = value >= 0xd800 && value <= 0xdfff;
-    if (value < smallest[n] || value > 0x10ffff || is_surrogate)
-        return 0;
-    *code = value;
-    return n;
+    *code = (uint32_t)decoded;
+    return (size_t)n;
 }
 
 size_t gk_utf8_span(const char *text, size_t length)

@@ -1,4 +1,4 @@
-/* Making a file's bytes safe to show. */
+/* These functions make a file's bytes safe to show. */
 #ifndef GK_LIBGGUF_BASE_TEXT_H
 #define GK_LIBGGUF_BASE_TEXT_H
 

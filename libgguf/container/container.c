@@ -30,7 +30,7 @@ void gk_tensor_set_shape(gk_tensor *tensor, uint32_t n_dims, const uint64_t *len
         return;
     tensor->long_shape = stored;
 
-    /* A length that is too large must make gk_tensor_measure() fail, even beside an empty dimension. */
+    /* A product that overflows must make gk_tensor_measure() fail, even if another dimension is empty. */
     uint64_t *last = &tensor->shape[GK_MAX_DIMS - 1];
     uint64_t bound = gk_max(*last, 1);
     for (uint32_t i = GK_MAX_DIMS; i < n_dims; i++) {

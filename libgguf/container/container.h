@@ -1,4 +1,4 @@
-/* The rules of the GGUF container that the reader and the writer share. A message gives only the cause. */
+/* The rules of the GGUF container that the reader and the writer share. Their messages give only the cause. */
 #ifndef GK_LIBGGUF_CONTAINER_CONTAINER_H
 #define GK_LIBGGUF_CONTAINER_CONTAINER_H
 
@@ -12,7 +12,7 @@
  * any power of two, so both are legal here. */
 gk_status gk_alignment_of(const gk_value *value, uint32_t *alignment, gk_error *err);
 
-/* Whether its rows are whole blocks. True for an unknown type. */
+/* Returns whether a tensor's rows are whole blocks. A tensor of an unknown type counts as having them. */
 bool gk_tensor_has_whole_blocks(const gk_tensor *tensor);
 
 /* Sets n_weights and n_bytes from the type and the shape. An unknown type leaves n_bytes at 0. */

@@ -58,7 +58,7 @@ static inline uint64_t gk_cursor_u64(gk_cursor *cursor)
     return gk_cursor_number(cursor, 8);
 }
 
-/* Empty after an overrun. */
+/* Reads a string, which is empty after an overrun. */
 static inline gk_string gk_cursor_string(gk_cursor *cursor)
 {
     uint64_t length = gk_cursor_u64(cursor);

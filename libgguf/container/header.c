@@ -26,7 +26,8 @@ typedef struct parser {
     size_t names_size; /* with terminators */
 } parser;
 
-/* Turns an overrun into an error. gk_header_read() drops that if it can read more of the file. */
+/* Turns an overrun into an error. gk_header_read() discards that error and tries again if it can read more of the
+ * file. */
 static gk_status check_overrun(const parser *p, gk_error *err)
 {
     uint64_t wanted = p->cursor.wanted;
@@ -215,7 +216,8 @@ static uint8_t *grow(uint8_t *bytes, size_t have, size_t size)
     return larger;
 }
 
-/* How much to have read when `have` bytes were too few. Each byte from afar costs time, but so does each request. */
+/* Returns how many bytes to read in all, given that `have` bytes were too few. In a remote file each byte costs time,
+ * but so does each request. */
 static uint64_t next_size(const gk_source *source, uint64_t have)
 {
     if (have == 0)

@@ -1,5 +1,5 @@
-/* Parses the header of one file. It fails only where it cannot read on; validate.h judges what it read.
- * A message leaves the path to the caller. */
+/* Parses the header of one file. It fails only where it cannot read on, and validate.h then checks what it read. Its
+ * messages do not name the file, so the caller must. */
 #ifndef GK_LIBGGUF_CONTAINER_HEADER_H
 #define GK_LIBGGUF_CONTAINER_HEADER_H
 

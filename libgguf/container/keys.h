@@ -1,4 +1,4 @@
-/* Looking up the keys that describe a model. */
+/* These functions look up the keys that describe a model. */
 #ifndef GK_LIBGGUF_CONTAINER_KEYS_H
 #define GK_LIBGGUF_CONTAINER_KEYS_H
 
@@ -15,23 +15,24 @@
 /* Writes ARCHITECTURE.`suffix`, as in "llama.block_count". Returns false if the model has no usable architecture. */
 bool gk_model_arch_key(const gk_model *model, const char *suffix, char name[GK_ARCH_KEY_BYTES]);
 
-/* The same, given the value of general.architecture, which may be NULL. */
+/* Does the same as gk_model_arch_key(), given the value of general.architecture, which may be NULL. */
 bool gk_arch_key(const gk_value *architecture, const char *suffix, char name[GK_ARCH_KEY_BYTES]);
 
-/* The value of that key, or NULL. */
+/* Returns the value of the key ARCHITECTURE.`suffix`, or NULL. */
 const gk_value *gk_model_arch_value(const gk_model *model, const char *suffix);
 
-/* An integer, or the first item of a per-layer array of them. `fallback` for anything else, NULL too. */
+/* Returns an integer, or the first item of an array that has one for each layer. For any other value, and for NULL, it
+ * returns `fallback`. */
 uint64_t gk_value_uint_or(const gk_value *value, uint64_t fallback);
 
 /* Whether `value`, which may be NULL, is a string equal to `text`. */
 bool gk_value_is(const gk_value *value, const char *text);
 bool gk_value_is_one_of(const gk_value *value, const char *const *texts, size_t count);
 
-/* Whether that is the key's whole name. */
+/* Returns whether `name` is the key's whole name. */
 bool gk_key_is(const gk_key *key, const char *name);
 
-/* False for biases, scales and other tensors that lie beside a weight. */
+/* Returns whether a tensor's name ends in "weight", as those of biases and scales do not. */
 bool gk_is_weight(const char *name);
 
 #endif

@@ -1,4 +1,4 @@
-/* Sound GGUF that ggml's reader refuses or aborts on. */
+/* These functions find what is valid GGUF, but makes ggml's reader fail or abort. */
 #ifndef GK_LIBGGUF_CONTAINER_LOADABLE_H
 #define GK_LIBGGUF_CONTAINER_LOADABLE_H
 
@@ -12,7 +12,7 @@ typedef struct gk_refusal {
 gk_refusal gk_key_refusal(const gk_key *key);
 gk_refusal gk_tensor_refusal(const gk_tensor *tensor);
 
-/* The same as an error, which names the key or the tensor. */
+/* These report the same causes as an error, which names the key or the tensor. */
 gk_status gk_key_check_loadable(const gk_key *key, gk_error *err);
 gk_status gk_tensor_check_loadable(const gk_tensor *tensor, gk_error *err);
 

@@ -1,4 +1,4 @@
-/* Questions to an open model. */
+/* The accessors of an open model, and reading its tensors. */
 #include "libgguf/container/model_parts.h"
 
 #include "libgguf/base/error.h"

@@ -17,10 +17,12 @@ bool gk_model_has_file(const gk_model *model, const struct stat *file);
  * also fails if one has lost its name, since that is how the replacement of a whole set begins. */
 gk_status gk_model_check_files(const gk_model *model, gk_error *err);
 
-/* The same, and asks the server of each remote file. Call it once, before publishing what was made of the model. */
+/* Does what gk_model_check_files() does, and also asks the server of each remote file. Call it once, before publishing
+ * what was made of the model. */
 gk_status gk_model_check_unchanged(const gk_model *model, gk_error *err);
 
-/* As gk_model_read(), and adds to *zeros what gk_find_zeros() makes of the stored bytes. `zeros` may be NULL. */
+/* Reads as gk_model_read() does, and records in *zeros any suspicious zeros among the stored bytes. `zeros` may be
+ * NULL. */
 gk_status gk_model_read_checked(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer,
                                 size_t n_bytes, gk_zeros *zeros, gk_error *err);
 

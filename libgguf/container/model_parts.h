@@ -1,4 +1,4 @@
-/* A model's insides, for the code that makes one. */
+/* The fields of a model, which only the code that builds one should need. */
 #ifndef GK_LIBGGUF_CONTAINER_MODEL_PARTS_H
 #define GK_LIBGGUF_CONTAINER_MODEL_PARTS_H
 
@@ -12,7 +12,7 @@ typedef struct gk_model_file {
     bool is_read; /* its header and its split keys */
 } gk_model_file;
 
-/* Stands between a model and its files, where those are not GGUF. */
+/* A backing reads the tensors of a model whose files are not GGUF, such as a checkpoint. */
 typedef struct gk_backing {
     void *context;
 

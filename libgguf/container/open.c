@@ -28,7 +28,7 @@ typedef struct opener {
     gk_error error;
 } opener;
 
-/* Makes a finding of a fault, if the audit allows that. */
+/* Reports a fault as a finding, and returns true, if the audit allows the model to have it. */
 static bool tolerate(opener *o, gk_rule_id rule, gk_where where, const char *cause)
 {
     const bool is_misplaced =
@@ -42,7 +42,7 @@ static bool tolerate(opener *o, gk_rule_id rule, gk_where where, const char *cau
     return true;
 }
 
-/* For a failure of the file as a whole, which o->error describes. */
+/* Handles a fault of the file as a whole, which o->error describes. */
 static gk_status on_fault(opener *o, gk_rule_id rule)
 {
     const gk_status status = o->error.status;
@@ -67,7 +67,8 @@ static gk_status set_name(opener *o, const char *name)
     return o->name && o->path ? GK_OK : gk_fail_memory(&o->error);
 }
 
-/* Where the last tensor's data ends, by a header that is not yet validated, or 0 if that cannot be told. */
+/* Returns where the last tensor's data ends, according to a header that is not yet validated, or 0 if the header does
+ * not tell. */
 static uint64_t expected_end(const gk_header *header, uint32_t alignment)
 {
     uint64_t last = 0;

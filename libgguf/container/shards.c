@@ -26,7 +26,7 @@ static ending ending_of(const gk_split *split)
     return end;
 }
 
-/* The length up to where a shard's ending would stop: before a URL's query, and before ".gz". */
+/* Returns the length of a path without a URL's query and without ".gz", which is where a shard's ending stops. */
 static size_t stem_length(const char *path)
 {
     const size_t length = gk_name_path_length(path);

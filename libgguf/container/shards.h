@@ -1,5 +1,5 @@
-/* llama.cpp's way of splitting a model: files named PREFIX-00001-of-00003.gguf, each with three keys.
- * A message leaves the path to the caller. */
+/* llama.cpp splits a model into files named like PREFIX-00001-of-00003.gguf, each of which has three split keys.
+ * Messages from these functions do not name the file, so the caller must. */
 #ifndef GK_LIBGGUF_CONTAINER_SHARDS_H
 #define GK_LIBGGUF_CONTAINER_SHARDS_H
 
@@ -22,7 +22,8 @@ gk_status gk_split_check_name(const gk_split *split, const char *path, gk_error 
 /* Rewrites a path that has passed that check into the path of another shard. */
 void gk_split_rename(const gk_split *split, char *path);
 
-/* Sets the number and the count that a path's ending gives. False, leaving them alone, if it is no shard's. */
+/* Sets the number and the count from a path's ending. If the path is not a shard's, it returns false and changes
+ * nothing. */
 bool gk_split_of_path(const char *path, gk_split *split);
 
 /* The length of `name` without any ".gguf" or shard's ending. */

@@ -171,8 +171,9 @@ static int reserve(int fd, uint64_t size)
     return ftruncate(fd, (off_t)size) == 0 ? 0 : errno;
 }
 
-/* Until it has its name the file stays open to its owner, so that a later run can go on with it. A file system that
- * has no modes refuses, and that is no failure. */
+/* Copies the permission bits of the file that this one will replace. The owner keeps access until the file is
+ * published, so that a later run can resume it. A file system that has no modes refuses the change, which is
+ * harmless. */
 static void inherit_mode(gk_sink *sink)
 {
     struct stat old;
@@ -313,7 +314,7 @@ static int claim_and_replace(gk_sink *sink)
     return code;
 }
 
-/* A file with a temporary name gets its next name through that one. */
+/* A file is linked or renamed through its temporary name, so that name must still lead to it. */
 static gk_status check_temp_name(const gk_sink *sink, gk_error *err)
 {
     if (!sink->has_temp_name || !gk_has_lost_name(sink->fd, sink->temp_path))
@@ -510,7 +511,7 @@ static gk_status stat_partial(const gk_sink *sink, const gk_output_options *opti
     return refuse_input(sink->temp_path, partial, options, "the output needs this name, which an input has", err);
 }
 
-/* Sets has_temp_name if there is a file to go on with. */
+/* Opens the partial file of an earlier run, and sets has_temp_name if there is one to resume. */
 static gk_status find_partial(gk_sink *sink, const gk_output_options *options, gk_error *err)
 {
     GK_TRY(gk_open_locked(sink->temp_path, false, &sink->fd, err));

@@ -8,7 +8,7 @@
 
 typedef struct gk_sink gk_sink;
 
-/* The refusals of gk_sink_open() that need nothing created: an output that exists, is an input, is no
+/* Makes the checks of gk_sink_open() without creating anything. It refuses an output that exists, is an input, is not a
  * regular file, or has no folder. `options` may be NULL. */
 gk_status gk_sink_check(const char *path, const gk_output_options *options, gk_error *err);
 
@@ -21,12 +21,12 @@ int gk_sink_descriptor(const gk_sink *sink);
 /* Any number of threads may call this at once. */
 gk_status gk_sink_write(gk_sink *sink, uint64_t offset, const void *data, size_t n_bytes, gk_error *err);
 
-/* Has the system copy from another file, with no pass through this process, and returns how many bytes it did. Write
- * the rest: if something is wrong, that says what. */
+/* Has the kernel copy from another file, and returns how many bytes it copied. The caller must write the rest with
+ * gk_sink_write(), which reports any error. */
 uint64_t gk_sink_copy(gk_sink *sink, uint64_t offset, int from_fd, uint64_t from_offset, uint64_t n_bytes);
 
-/* For a file that was opened smaller than it will be. The first fails if no file here can have that size, however much
- * room there is, and the second gives it the size. */
+/* These two serve a file that was opened smaller than it will be. The first fails if the file system or a limit forbids
+ * that size, however much room there is. The second gives the file that size. */
 gk_status gk_sink_check_size(gk_sink *sink, uint64_t size, gk_error *err);
 gk_status gk_sink_resize(gk_sink *sink, uint64_t size, gk_error *err);
 
@@ -43,15 +43,15 @@ gk_status gk_sink_seal(gk_sink *sink, const void *magic, size_t n_bytes, gk_erro
 /* Gives a sealed file its name, with the permission bits of any file that it replaces. */
 gk_status gk_sink_name(gk_sink *sink, gk_error *err);
 
-/* Those two in turn. */
+/* Seals the file and then names it. */
 gk_status gk_sink_publish(gk_sink *sink, const void *magic, size_t n_bytes, gk_error *err);
 
 /* Names a sealed file as gk_sink_name() does, but only in place of the file that `old` describes. If another file has
  * the name, or that one has been written, it stays, and this fails with GK_ERR_BUSY. */
 gk_status gk_sink_name_instead_of(gk_sink *sink, const struct stat *old, gk_error *err);
 
-/* For a caller that does the naming: the first gives a sealed file a name that nothing has, which outlasts the sink,
- * and the second gives it the permission bits. The second accepts NULL. */
+/* These two serve a caller that names the file itself. The first gives a sealed file an unused name, which stays when
+ * the sink is closed. The second gives the file its permission bits, and accepts NULL. */
 gk_status gk_sink_link(gk_sink *sink, const char *path, gk_error *err);
 void gk_sink_take_mode(gk_sink *sink);
 
@@ -64,7 +64,7 @@ gk_status gk_sink_save(const char *path, const void *data, size_t n_bytes, const
 
 /* ---- A file that outlives its process, as PATH with a suffix. Whoever has it open holds its lock. ---- */
 
-/* Gives the file that name. Other threads may write meanwhile. */
+/* Names the file PATH with `suffix`, so that it outlives the process. Other threads may write meanwhile. */
 gk_status gk_sink_keep(gk_sink *sink, const char *suffix, gk_error *err);
 
 /* Closes a file that was kept or reopened, and does not remove it. Accepts NULL. */
@@ -77,7 +77,7 @@ gk_status gk_sink_reopen(const char *path, const char *suffix, const gk_output_o
 /* Whether a file had the four bytes of `magic` at its start when it was reopened. A shorter one counts as zeros. */
 bool gk_sink_starts_with(const gk_sink *sink, const void *magic);
 
-/* Of a reopened file, as it was then. */
+/* Describes the file. A reopened file is described as it was when it was reopened. */
 bool gk_sink_stat(const gk_sink *sink, struct stat *file);
 
 /* ---- A file that several processes fill ---- */

@@ -11,11 +11,12 @@ typedef struct gk_problem {
     const char *cause;
 } gk_problem;
 
-/* Returns GK_OK to hear of further problems. Anything else ends the validation, which returns it. */
+/* A handler returns GK_OK to be told of further problems. Any other status ends the validation, which returns that
+ * status. */
 typedef gk_status gk_problem_handler(void *context, const gk_problem *problem);
 
-/* Also sets the alignment and each tensor's size, and makes offsets count from the start of the file.
- * Gaps, and data in another order than the table's, are legal. `err` is only for a lack of memory. */
+/* Validates a header. It also sets the alignment and each tensor's size, and makes offsets count from the start of the
+ * file. Gaps, and data in another order than the table's, are legal. It fills `err` only if memory runs out. */
 gk_status gk_header_validate(gk_header *header, gk_problem_handler *handler, void *context, gk_error *err);
 
 /* Where the data starts: at the end of the header's padding. This and the next need a validated header. */

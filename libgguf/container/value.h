@@ -1,4 +1,4 @@
-/* The extent of encoded metadata values. */
+/* These functions find where an encoded metadata value ends. */
 #ifndef GK_LIBGGUF_CONTAINER_VALUE_H
 #define GK_LIBGGUF_CONTAINER_VALUE_H
 

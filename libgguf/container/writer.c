@@ -140,7 +140,7 @@ static gk_status store_key(gk_writer *writer, const gk_key *key, gk_error *err)
     return GK_OK;
 }
 
-/* Stores or frees `encoded`, whose making gave `status`. */
+/* Stores `encoded` as the key's value if `status`, which came from encoding it, is GK_OK, and otherwise frees it. */
 static gk_status store_encoded(gk_writer *writer, gk_key key, gk_buffer encoded, gk_status status, gk_error *err)
 {
     key.value.bytes = encoded.bytes;

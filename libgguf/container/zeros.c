@@ -72,8 +72,8 @@ typedef struct evidence {
     bool for_hole, against_hole;
 } evidence;
 
-/* Weighs the window that starts `distance` bytes from a place, unless it lies outside the tensor. */
-static gk_status weigh_window(const gk_tensor_read *read, point at, int64_t distance, evidence *found, gk_error *err)
+/* Examines the window that starts `distance` bytes from a place, unless it lies outside the tensor. */
+static gk_status examine_window(const gk_tensor_read *read, point at, int64_t distance, evidence *found, gk_error *err)
 {
     uint32_t words[WINDOW_BYTES / sizeof(uint32_t)];
     at.offset += (uint64_t)distance;
@@ -88,8 +88,8 @@ static gk_status weigh_window(const gk_tensor_read *read, point at, int64_t dist
 }
 
 /* An end of a hole that lies inside a row has weights beside it, and in the same columns of the nearest whole row. */
-static gk_status weigh_end(const gk_tensor_read *read, const point *at, bool is_start, uint64_t run_bytes,
-                           evidence *found, gk_error *err)
+static gk_status examine_end(const gk_tensor_read *read, const point *at, bool is_start, uint64_t run_bytes,
+                             evidence *found, gk_error *err)
 {
     if (!at->tensor.has_weights || at->offset < WINDOW_BYTES || at->tensor.n_bytes - at->offset < WINDOW_BYTES)
         return GK_OK;
@@ -99,10 +99,10 @@ static gk_status weigh_end(const gk_tensor_read *read, const point *at, bool is_
         return GK_OK;
     const int64_t inside = is_start ? 0 : -WINDOW_BYTES;
     const int64_t row_away = is_start ? -row_bytes : row_bytes;
-    GK_TRY(weigh_window(read, *at, -WINDOW_BYTES - inside, found, err));
-    GK_TRY(weigh_window(read, *at, inside + row_away, found, err));
+    GK_TRY(examine_window(read, *at, -WINDOW_BYTES - inside, found, err));
+    GK_TRY(examine_window(read, *at, inside + row_away, found, err));
     /* A run that is shorter than a row may be one row of a pruned block, whose other rows lie on either side. */
-    return run_bytes < (uint64_t)row_bytes ? weigh_window(read, *at, inside - row_away, found, err) : GK_OK;
+    return run_bytes < (uint64_t)row_bytes ? examine_window(read, *at, inside - row_away, found, err) : GK_OK;
 }
 
 /* ---- A run ---- */
@@ -150,7 +150,7 @@ static bool enter_next(const gk_tensor_read *read, point *at)
     return true;
 }
 
-static gk_status judge_run(const gk_tensor_read *read, point start, gk_zeros *zeros, gk_error *err)
+static gk_status classify_run(const gk_tensor_read *read, point start, gk_zeros *zeros, gk_error *err)
 {
     point end = start;
     GK_TRY(skip_zeros(read, &end, err));
@@ -175,8 +175,8 @@ static gk_status judge_run(const gk_tensor_read *read, point start, gk_zeros *ze
     if (n_bytes < LEAST_HOLE_BYTES)
         return GK_OK;
     evidence found = {0};
-    GK_TRY(weigh_end(read, &start, true, n_bytes, &found, err));
-    GK_TRY(weigh_end(read, &end, false, n_bytes, &found, err));
+    GK_TRY(examine_end(read, &start, true, n_bytes, &found, err));
+    GK_TRY(examine_end(read, &end, false, n_bytes, &found, err));
     const bool follows_pages = (is_much || is_long_block) && !is_whole_matrices &&
                                !has_rows_for_tokens(&start.tensor) && is_at_page_boundary(offset) &&
                                is_at_page_boundary(offset + n_bytes);
@@ -189,8 +189,8 @@ static gk_status judge_run(const gk_tensor_read *read, point start, gk_zeros *ze
     return GK_OK;
 }
 
-/* A run that has a window of zeros before this read was judged with an earlier one. */
-static gk_status judge_if_new(const gk_tensor_read *read, point start, gk_zeros *zeros, gk_error *err)
+/* A run that has a window of zeros before this read was classified with an earlier one. */
+static gk_status classify_if_new(const gk_tensor_read *read, point start, gk_zeros *zeros, gk_error *err)
 {
     if (start.offset == read->offset && start.offset > 0) {
         uint8_t before[WINDOW_BYTES];
@@ -203,7 +203,7 @@ static gk_status judge_if_new(const gk_tensor_read *read, point start, gk_zeros 
             return GK_OK;
         start.offset += n_bytes;
     }
-    return judge_run(read, start, zeros, err);
+    return classify_run(read, start, zeros, err);
 }
 
 gk_status gk_find_zeros(const gk_tensor_read *read, gk_zeros *zeros, gk_error *err)
@@ -222,7 +222,7 @@ gk_status gk_find_zeros(const gk_tensor_read *read, gk_zeros *zeros, gk_error *e
             seen = probe + count_leading_zeros(bytes + probe, read->n_bytes - probe);
             start.offset = read->offset + first;
             if (first == 0 || seen == read->n_bytes || seen - first >= LEAST_HOLE_BYTES)
-                GK_TRY(judge_if_new(read, start, zeros, err));
+                GK_TRY(classify_if_new(read, start, zeros, err));
         }
         if (probe == last)
             break;

@@ -49,9 +49,9 @@ typedef struct gk_tensor_read {
     size_t n_bytes;
 } gk_tensor_read;
 
-/* Judges each run of zeros that starts in those bytes, and reads on in the file to find its end. So the reads of a
+/* Classifies each run of zeros that starts in those bytes, and reads on in the file to find its end. So the reads of a
  * tensor may be cut anywhere, and come in any order, from any thread or process. Where there are no zeros it looks at
- * one word in 2 KiB, and reads nothing. A message leaves the path to the caller. */
+ * one word in 2 KiB, and reads nothing. Messages do not name the file, so the caller must. */
 gk_status gk_find_zeros(const gk_tensor_read *read, gk_zeros *zeros, gk_error *err);
 
 #endif

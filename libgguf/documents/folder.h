@@ -37,7 +37,7 @@ gk_status gk_folder_blame(const gk_folder *folder, const char *name, gk_status s
 /* The file's bytes, and a terminator that the size does not count. free() out->bytes. */
 gk_status gk_folder_bytes(gk_folder *folder, const char *name, gk_need need, gk_buffer *out, gk_error *err);
 
-/* The same after gk_document_decode(). */
+/* Gives the file's text, as gk_document_decode() leaves it. */
 gk_status gk_folder_text(gk_folder *folder, const char *name, gk_need need, gk_buffer *out, gk_error *err);
 
 /* A JSON object, as gk_document_parse() gives it. json_decref() it. */

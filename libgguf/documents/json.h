@@ -1,4 +1,4 @@
-/* JSON as Python writes it, parsed whole. A message leaves the path to the caller. */
+/* JSON as Python writes it, parsed whole. Messages do not name the file, so the caller must. */
 #ifndef GK_LIBGGUF_DOCUMENTS_JSON_H
 #define GK_LIBGGUF_DOCUMENTS_JSON_H
 

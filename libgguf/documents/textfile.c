@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* It may be a pipe. Of a GGUF this reads only the start. */
+/* Reads a file, which may be a pipe. If it is a GGUF, only its start is read. */
 static gk_status read_bytes(const char *path, const gk_text_kind *kind, gk_buffer *bytes, bool *is_model, gk_error *err)
 {
     FILE *file = fopen(path, "rb");
@@ -152,7 +152,7 @@ gk_status gk_text_decode(gk_buffer *text, gk_error *err)
 
 /* ---- Files of lines ---- */
 
-/* What stands for a character, or -1 if nothing does. It is the character itself, or one of ASCII. */
+/* Returns the plain form of a character, which is itself or an ASCII character, or -1 if it is to be dropped. */
 static int32_t plain(uint32_t code, bool typed)
 {
     if (code == 0xfeff || code == 0x1a || (typed && code == 0x200b)) /* BOM, DOS's end of file, zero-width space */

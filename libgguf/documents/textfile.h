@@ -1,4 +1,5 @@
-/* Reading a text file. It is UTF-8, or the UTF-16 or UTF-32 that its byte order mark names, with any line ends. */
+/* These functions read a text file. It must be UTF-8, or the UTF-16 or UTF-32 that its byte order mark names, and may
+ * have any line ends. */
 #ifndef GK_LIBGGUF_DOCUMENTS_TEXTFILE_H
 #define GK_LIBGGUF_DOCUMENTS_TEXTFILE_H
 
@@ -19,7 +20,8 @@ gk_status gk_text_read(const char *path, const gk_text_kind *kind, char **text, 
 
 /* Turns a file's bytes into UTF-8 in which each line ends with "\n". It takes away a byte order mark at the start and
  * DOS's end-of-file character at the end, and puts a terminator past the size. An invalid or zero byte is an error that
- * gives its place and the remedy, or else the file's real format. The message leaves the path to the caller. */
+ * gives its place and the remedy, or else the file's real format. The message does not name the file, so the caller
+ * must. */
 gk_status gk_text_decode(gk_buffer *text, gk_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-/* Added tokens, which up to three files list. Where they disagree, the first of them to be read is right. */
+/* Up to three files list a tokenizer's added tokens. Where they disagree, the file that is read first wins. */
 #include "libgguf/base/text.h"
 #include "libgguf/tokenizer/job.h"
 
@@ -45,7 +45,7 @@ static gk_status add(gk_tokenizer_job *job, const char *file, uint64_t id, gk_st
         if (strcmp(other, file) == 0)
             return gk_tokenizer_fail(job, GK_ERR_FORMAT, file, "tokens '%.*s' and '%.*s' both have the id %" PRIu64,
                                      GK_TOKEN_SHOWN(old->text), GK_TOKEN_SHOWN(text), id);
-        /* A piece that SentencePiece only reserves is there to be renamed. */
+        /* SentencePiece reserves some pieces so that added tokens can take their place. */
         const bool stays = old->added_by || !job->has_sentencepiece;
         if (stays || old->type == GK_TOKEN_NORMAL)
             GK_TRY(gk_tokenizer_warn(job, file, "token %" PRIu64 " is '%.*s' here and '%.*s' in %s; the %s is kept", id,
@@ -125,7 +125,8 @@ static gk_status add_listed(gk_tokenizer_job *job)
     return status;
 }
 
-/* Not a single character: some checkpoints pad with "!", and llama.cpp never prints a control token. */
+/* A token of one character is never marked as special, because some checkpoints pad with "!" and llama.cpp never prints
+ * a control token. */
 static void mark_named(gk_tokenizer_job *job, const char *file, gk_string text)
 {
     uint32_t code;
@@ -164,8 +165,8 @@ static void unmark_spaces(gk_token *token)
     token->text.length = length;
 }
 
-/* llama.cpp reads a token up to its first NUL. It names one that is then empty, but another could pass for a shorter
- * token, and abort the load. */
+/* llama.cpp reads a token up to its first NUL. It gives a name to a token that is then empty, but any other could
+ * collide with a shorter token and abort the load. */
 static gk_status drop_if_cut(gk_tokenizer_job *job, size_t id)
 {
     gk_token *token = &job->vocab.tokens[id];

@@ -1,5 +1,5 @@
 /* The files that hold a vocabulary, parsed from memory. Text has been through gk_document_decode(). After a failure the
- * vocabulary is only good for freeing. A message leaves the path to the caller. */
+ * vocabulary is only good for freeing. Messages do not name the file, so the caller must. */
 #ifndef GK_LIBGGUF_TOKENIZER_FORMATS_H
 #define GK_LIBGGUF_TOKENIZER_FORMATS_H
 

@@ -30,7 +30,7 @@ typedef struct gk_tokenizer_job {
     json_t *specials; /* special_tokens_map.json */
 } gk_tokenizer_job;
 
-/* Both put the path of the file `name` before the message. */
+/* These two put the path of the file `name` before the message. */
 gk_status gk_tokenizer_warn(const gk_tokenizer_job *job, const char *name, const char *format, ...) GK_PRINTF(3, 4);
 gk_status gk_tokenizer_fail(const gk_tokenizer_job *job, gk_status status, const char *name, const char *format, ...)
     GK_PRINTF(4, 5);

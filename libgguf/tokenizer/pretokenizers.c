@@ -71,7 +71,7 @@ typedef struct description {
 } description;
 
 /* Adds a step's pattern to the description, or returns true for a step that is not one. */
-static bool defies_description(const json_t *step, void *context)
+static bool cannot_describe(const json_t *step, void *context)
 {
     description *so_far = context;
     if (so_far->has_bytes)
@@ -93,7 +93,7 @@ static bool defies_description(const json_t *step, void *context)
     return !gk_step_is(step, "Split") || !(drops || gk_json_is(behavior, "Isolated"));
 }
 
-/* Prefers the method that also treats merges alike. */
+/* Among the methods that split alike, this prefers the one that also treats merges alike. */
 static const method *find_method(const description *wanted, bool ignores_merges)
 {
     if (!wanted->has_bytes || wanted->patterns.size == 0)
@@ -126,7 +126,7 @@ static gk_status name_by_steps(const gk_tokenizer_job *job, const char **name)
     const json_t *steps = json_object_get(job->pipeline, "pre_tokenizer");
     const bool ignores = json_is_true(json_object_get(json_object_get(job->pipeline, "model"), "ignore_merges"));
     description wanted = {0};
-    const bool is_described = !gk_step_first(steps, defies_description, &wanted);
+    const bool is_described = !gk_step_first(steps, cannot_describe, &wanted);
     const gk_status status = gk_buffer_check(&wanted.patterns, job->err);
     const method *found = is_described && status == GK_OK ? find_method(&wanted, ignores) : NULL;
     free(wanted.patterns.bytes);

@@ -44,7 +44,7 @@ typedef struct field {
 } field;
 
 /* Marks a message as not well formed, which stops its cursor as an overrun does. */
-static void spoil(gk_cursor *message)
+static void mark_malformed(gk_cursor *message)
 {
     message->wanted = UINT64_MAX;
 }
@@ -58,7 +58,7 @@ static uint64_t take_varint(gk_cursor *message)
         if (byte < 0x80)
             return number;
     }
-    spoil(message);
+    mark_malformed(message);
     return 0;
 }
 
@@ -70,14 +70,14 @@ static bool take_field(gk_cursor *message, field *out)
     *out = (field){.tag = take_varint(message)};
     const uint64_t wire_type = out->tag & 7;
     if (out->tag < TAG(1, 0)) {
-        spoil(message);
+        mark_malformed(message);
     } else if (wire_type == FIXED_32 || wire_type == FIXED_64) {
         out->number = gk_cursor_number(message, wire_type == FIXED_32 ? 4 : 8);
     } else if (wire_type == VARINT) {
         out->number = take_varint(message);
     } else {
         if (wire_type != DELIMITED)
-            spoil(message);
+            mark_malformed(message);
         const uint64_t length = take_varint(message);
         out->content = (gk_cursor){.bytes = gk_cursor_take(message, length, 1), .size = (size_t)length};
     }
@@ -101,7 +101,7 @@ static gk_status read_piece(gk_cursor *message, gk_vocab *vocab, gk_error *err)
     memcpy(&score, &bits, sizeof score);
     if (text.length > 0 && type >= GK_TOKEN_NORMAL && type <= GK_TOKEN_BYTE && !isnan(score))
         return gk_vocab_put(vocab, vocab->count, text, (gk_token_type)type, score, err);
-    spoil(message);
+    mark_malformed(message);
     return GK_OK;
 }
 
@@ -138,7 +138,7 @@ static void read_normalizer(gk_cursor *message, gk_sentencepiece *out)
     }
 }
 
-/* For a file that does not even start with a piece. */
+/* Refuses a file that does not even start with a piece. */
 static gk_status refuse(gk_string bytes, gk_error *err)
 {
     static const char tiktoken[] = "IQ== 0"; /* '!' in Base64, and its rank */
@@ -162,7 +162,7 @@ gk_status gk_parse_sentencepiece(gk_string bytes, gk_vocab *vocab, gk_sentencepi
             read_normalizer(&next.content, out);
         has_trainer = has_trainer || next.tag == MODEL_TRAINER;
         if (next.content.wanted)
-            spoil(&model);
+            mark_malformed(&model);
     }
     if (vocab->count == 0)
         return refuse(bytes, err);

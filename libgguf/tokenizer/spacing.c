@@ -1,4 +1,5 @@
-/* What SentencePiece's kind of BPE does to spaces, which is all that llama.cpp lets it do before merging. */
+/* This file works out what a SentencePiece-style BPE does to spaces. That is the only change that llama.cpp can make to
+ * a text before merging. */
 #include "libgguf/tokenizer/steps.h"
 
 #include <stdio.h>

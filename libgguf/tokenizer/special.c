@@ -1,4 +1,4 @@
-/* The tokens that have a role: which they are, and which of them frame a text. */
+/* This file finds the tokens that have a role, such as BOS and EOS, and which of them are added around a text. */
 #include "libgguf/tokenizer/steps.h"
 
 #include <inttypes.h>
@@ -54,7 +54,7 @@ static bool is_written(const gk_tokenizer_job *job, uint64_t id)
 }
 
 /* A model cannot do without the tokens that start and end its texts. */
-static gk_status cast_by_text(casting *cast, role which, const char *file, const json_t *settings)
+static gk_status assign_role_by_text(casting *cast, role which, const char *file, const json_t *settings)
 {
     const gk_tokenizer_job *job = cast->job;
     const gk_string text = gk_tokenizer_token_text(json_object_get(settings, roles[which].by_text));
@@ -235,8 +235,8 @@ static gk_status cast_all(casting *cast)
     const gk_tokenizer_job *job = cast->job;
     for (role which = 0; which < N_ROLES; which++) {
         cast->ids[which] = NONE;
-        GK_TRY(cast_by_text(cast, which, GK_TOKENIZER_CONFIG, job->settings));
-        GK_TRY(cast_by_text(cast, which, GK_SPECIAL_TOKENS_MAP, job->specials));
+        GK_TRY(assign_role_by_text(cast, which, GK_TOKENIZER_CONFIG, job->settings));
+        GK_TRY(assign_role_by_text(cast, which, GK_SPECIAL_TOKENS_MAP, job->specials));
         if (which != EOS)
             GK_TRY(cast_by_id(cast, which));
     }

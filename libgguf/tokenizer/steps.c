@@ -7,7 +7,7 @@ bool gk_step_is(const json_t *step, const char *type)
     return gk_json_is(json_object_get(step, "type"), type);
 }
 
-/* Jansson has bounded the depth. */
+/* The recursion is bounded, since the parser has limited the depth of the JSON. */
 const json_t *gk_step_first(const json_t *step, gk_step_test *test, void *context) // NOLINT(misc-no-recursion)
 {
     static const char *const lists[] = {"normalizers", "pretokenizers", "processors", "decoders"};

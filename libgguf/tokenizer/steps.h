@@ -15,7 +15,7 @@ typedef bool gk_step_test(const json_t *step, void *context);
 /* The first step, through any sequences, that passes `test`, or NULL. */
 const json_t *gk_step_first(const json_t *step, gk_step_test *test, void *context);
 
-/* The first of that type. */
+/* Returns the first step of that type, or NULL. */
 const json_t *gk_step_find(const json_t *step, const char *type);
 
 /* Fails with "unknown WHAT", the step's JSON, and `advice`. */

@@ -30,7 +30,7 @@ static gk_status read_tokenizer_json(gk_tokenizer_job *job)
 }
 
 /* Whether tokenizer.json has ordinary tokens that `pieces` lacks, as when it was trained further or replaced. */
-static bool has_outgrown(gk_tokenizer_job *job, const gk_vocab *pieces)
+static bool has_more_tokens(gk_tokenizer_job *job, const gk_vocab *pieces)
 {
     const json_t *added = json_object_get(job->pipeline, "added_tokens");
     for (size_t i = 0; i < json_array_size(added); i++) {
@@ -59,7 +59,7 @@ static gk_status read_sentencepiece(gk_tokenizer_job *job)
     gk_vocab pieces = {0};
     const gk_status status = gk_parse_sentencepiece(string_of(&bytes), &pieces, &job->sentencepiece, job->err);
     free(bytes.bytes);
-    if (status != GK_OK || has_outgrown(job, &pieces)) {
+    if (status != GK_OK || has_more_tokens(job, &pieces)) {
         gk_vocab_free(&pieces);
         GK_TRY(blame(job, GK_TOKENIZER_MODEL, status));
         return gk_tokenizer_warn(job, GK_TOKENIZER_MODEL, "not used, since " GK_TOKENIZER_JSON " has other tokens");
@@ -97,7 +97,8 @@ static gk_status read_vocab_and_merges(gk_tokenizer_job *job)
     free(text.bytes);
     GK_TRY(blame(job, "merges.txt", status));
 
-    /* Nothing marks the end of merges.txt, but then the last tokens go unmade. A few special ones always do. */
+    /* Nothing marks the end of merges.txt, so a truncated file shows only in tokens that no merge makes. A few special
+     * tokens are always like that. */
     size_t n_unmade = 0;
     GK_TRY(score_merges(job, "merges.txt", &n_unmade));
     if (n_unmade > 32 + job->vocab.count / 100)

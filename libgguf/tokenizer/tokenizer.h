@@ -15,7 +15,8 @@ typedef struct gk_tokenizer_request {
     uint64_t n_rows;           /* of the embedding; the list of tokens gets this length */
     const char *pre_tokenizer; /* --pre-tokenizer, or NULL */
 
-    /* Hears of what GGUF cannot hold, or llama.cpp does in another way. It must copy the message. May be NULL. */
+    /* Receives a warning about anything that GGUF cannot hold, or that llama.cpp does in another way. It must copy the
+     * message. It may be NULL. */
     gk_status (*warn)(void *context, const char *message, gk_error *err);
     void *context;
 } gk_tokenizer_request;

@@ -6,7 +6,7 @@ package:
   version: "0.2.0"
 
 source:
-  path: ..
+  path: ../..
 
 build:
   number: 0
@@ -31,6 +31,7 @@ requirements:
   host:
     - jansson >=2.14
     - libcurl
+    - libutf8proc
     - llama.cpp ==${{ llama_cpp }} cpu_*
     - openssl
     - pcre2

@@ -69,11 +69,11 @@ def sampled(cases, count):
 
 
 @pytest.fixture(scope="module")
-def oracle(peer, tmp_path_factory):
+def oracle(packaged, tmp_path_factory):
     driver = find_lavapipe()
     if not driver:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Mesa's lavapipe is not installed: run ./dev setup")
-    return Oracle.build(peer, driver, tmp_path_factory.mktemp("oracle"))
+    return Oracle.build(packaged, driver, tmp_path_factory.mktemp("oracle"))
 
 
 @pytest.fixture(scope="module")

@@ -38,6 +38,8 @@ def fault_of(name, header):
         return "is not named from the root"
     if (layer == "docs" or "/include/" in name) and "/include/" not in header:
         return "is not public"
+    if layer == "tools" != its_layer and "/include/" not in header and not header.startswith("libgguf/base/"):
+        return "is private to the library"
     return "is in a higher layer" if layer in LAYERS and LAYERS.index(its_layer) > LAYERS.index(layer) else None
 
 
@@ -73,7 +75,8 @@ def test_includes_point_one_way(includes):
         ("quant/plan/plan.c", "../tools/cli/print.h", "not named from the root"),
         ("quant/include/ggufkit/quantize.h", "libgguf/base/error.h", "not public"),
         ("docs/examples/set_name.c", "libgguf/base/error.h", "not public"),
-        ("quant/plan/outputs.c", "quant/rewrite/rewrite.h", "quant/plan/outputs.c includes quant/rewrite/rewrite.h"),
+        ("tools/main.c", "libgguf/container/sink.h", "private to the library"),
+        ("libgguf/base/error.c", "libgguf/container/sink.h", "libgguf/base/error.c includes libgguf/container/sink.h"),
         (
             "quant/kernels/search/block.h",
             "quant/kernels/formats/pack.h",
@@ -83,6 +86,11 @@ def test_includes_point_one_way(includes):
 )
 def test_a_wrong_include_is_found(includes, name, header, words):
     assert words in "\n".join(faults_in(includes | {name: includes[name] | {header}}))
+
+
+@pytest.mark.parametrize("folder", [*LAYERS, "tests"])
+def test_few_source_files_lie_outside_a_module(folder):
+    assert len([path for path in (ROOT / folder).iterdir() if path.suffix in (".c", ".h", ".py")]) <= 8
 
 
 def test_the_manual_names_every_folder_of_the_libraries_and_only_files_that_exist(includes):

@@ -104,12 +104,17 @@ def test_from_a_clone(git, quantize, model, peer, tmp_path):
 
 
 @pytest.fixture
-def debs(source):
-    env = {"DEB_BUILD_OPTIONS": "nocheck noopt noautodbgsym", "PATH": os.defpath}
+def debs(source, git):
+    env = {
+        "GGUFKIT_BUILD": str(source / "build"),
+        "DEB_BUILD_OPTIONS": "nocheck noopt noautodbgsym",
+        "PATH": os.defpath,
+    }
     profiles = "--build-profiles=nocheck,pkg.ggufkit.novulkan"
     tool("dh")
-    tool("dpkg-buildpackage")("--no-sign", profiles, cwd=source, env=env, timeout=LONG)
-    return {path.name.split("_")[0]: path for path in source.parent.glob("*.deb")}
+    git("init", "--quiet", cwd=source)
+    Program(source / "dev")("deb", profiles, env=env, timeout=LONG)
+    return {path.name.split("_")[0]: path for path in source.glob("build/deb/*.deb")}
 
 
 @pytest.fixture
@@ -143,9 +148,8 @@ def test_from_the_debian_packages(source, git, debs, from_debs, quantize):
     assert {path.resolve().name.split(".")[0] for path in binaries} == {"ggufkit", "libggufkit"}
     assert not re.search(r"\((RPATH|RUNPATH)\)", tool("readelf")("--dynamic", *binaries).stdout)
 
-    (changes,) = source.parent.glob("*.changes")
+    (changes,) = source.glob("build/deb/*.changes")
     assert tool("lintian")("--allow-root", "--fail-on", "none", changes, timeout=LONG).stdout == ""
-    git("init", "--quiet", cwd=source)
     unignored = git("ls-files", "--others", "--exclude-standard", cwd=source).stdout.splitlines()
     assert [name for name in unignored if not (ROOT / name).exists()] == []
 
@@ -154,7 +158,7 @@ def test_from_the_conda_package(source, quantize, model, tmp_path):
     rattler = tool(os.path.join(os.environ.get("GGUFKIT_CACHE", ""), "rattler", "bin", "rattler-build"))
     micromamba, channel, prefix = tool("micromamba"), tmp_path / "channel", tmp_path / "env"
     options = ["--variant", "vulkan=disabled", "--package-format", "conda:1", "--output-dir", channel]
-    rattler("build", "--recipe", source / "conda", "--channel", "conda-forge", *options, timeout=LONG)
+    rattler("build", "--recipe", source / "packaging/conda", "--channel", "conda-forge", *options, timeout=LONG)
     shutil.rmtree(source)
     channels = ["--override-channels", "--channel", channel.as_uri(), "--channel", "conda-forge"]
     micromamba("create", "--yes", "--prefix", prefix, *channels, "ggufkit", "llama.cpp=*=cpu_*", timeout=LONG)

@@ -1,4 +1,4 @@
-/* Describing a subcommand, and parsing its arguments. */
+/* These declarations describe a subcommand, and parse its arguments. */
 #ifndef GK_TOOLS_CLI_OPTIONS_H
 #define GK_TOOLS_CLI_OPTIONS_H
 
@@ -55,7 +55,7 @@ bool cli_is_operand(const char *text);
 /* NULL past the last. */
 const char *cli_operand(const cli_args *args, size_t index);
 
-/* In these, `name` must be in the command's table. */
+/* In the next three, `name` must be in the command's table. */
 bool cli_flag(const cli_args *args, const char *name);
 const char *cli_value(const cli_args *args, const char *name);                   /* NULL if not given */
 const char *cli_nth_value(const cli_args *args, const char *name, size_t index); /* NULL past the last */
@@ -67,7 +67,7 @@ bool cli_next_option(const cli_args *args, size_t *at, const char **name, const 
  * whole number from `min` to `max`. */
 bool cli_number(const cli_args *args, const char *name, uint64_t min, uint64_t max, uint64_t *out);
 
-/* Likewise for a size in bytes, with any unit. */
+/* Does the same as cli_number() for a size in bytes, with any unit. */
 bool cli_bytes(const cli_args *args, const char *name, uint64_t *out);
 
 #endif

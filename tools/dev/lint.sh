@@ -25,7 +25,7 @@ EOF
 
 # Takes find's tests, and prints the project's files that pass them: none that is hidden, built or packaged.
 sources() {
-    find . -mindepth 1 -type d \( -name '.*' ! -name .ci -o -path './build*' -o -path './debian/*' -o -path ./output \
+    find . -mindepth 1 -type d \( -name '.*' ! -name .ci -o -path './build*' -o -path ./output \
         -o -path ./shared -o -exec test -e '{}/meson-private' -o -e '{}/pyvenv.cfg' \; \) -prune \
         -o -type f \( "$@" \) -printf '%P\n' | sort
 }

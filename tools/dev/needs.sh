@@ -1,7 +1,8 @@
 # What the build and the tests need. Each function does nothing if nothing is missing.
 # shellcheck shell=bash disable=SC2154 # ./dev sources this, and they share their variables
 
-build_packages=(gcc libc6-dev libcurl4-openssl-dev meson ninja-build pkg-config libjansson-dev libopenblas0 libpcre2-dev libssl-dev libxxhash-dev zlib1g-dev)
+build_packages=(gcc libc6-dev libcurl4-openssl-dev meson ninja-build pkg-config libjansson-dev libopenblas0 libpcre2-dev libssl-dev
+    libutf8proc-dev libxxhash-dev zlib1g-dev)
 gpu_packages=(glslc libvulkan-dev python3-pycparser)
 test_packages=(g++ libcmocka-dev man-db python3 python3-venv ca-certificates openssl time mesa-vulkan-drivers
     vulkan-validationlayers)
@@ -13,7 +14,7 @@ full_packages=(
     clang libclang-rt-dev llvm            # tests/safety/test_fuzz.py
 )
 cross_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
-sysroot_packages=(libcmocka{0,-dev} libjansson{4,-dev} libpcre2{-8-0,-dev} libssl{3,-dev} libxxhash{0,-dev} zlib1g{,-dev})
+sysroot_packages=(libcmocka{0,-dev} libjansson{4,-dev} libpcre2{-8-0,-dev} libssl{3,-dev} libutf8proc{2,-dev} libxxhash{0,-dev} zlib1g{,-dev})
 lint_packages=(clang-format clang-tidy shellcheck libc6-dev-arm64-cross)
 test_wheels=(gguf==0.19.0 numpy==2.4.6 pytest==9.2.0 pytest_xdist==3.9.0 pycparser==3.0 huggingface_hub==2.8.0 tokenizers==0.23.3
     sentencepiece==0.2.3 safetensors==0.8.0)
