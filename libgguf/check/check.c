@@ -1,5 +1,3 @@
-#include "libgguf/check/check.h"
-
 #include "libgguf/check/entries.h"
 #include "libgguf/check/extents.h"
 #include "libgguf/check/foreign.h"
@@ -37,8 +35,8 @@ static gk_status check_model(const gk_model *model, gk_findings *findings, gk_er
     return gk_findings_check(findings, err);
 }
 
-gk_status gk_check_and_keep(const char *path, const gk_transport *transport, gk_findings *findings, gk_model **out,
-                            gk_error *err)
+gk_status gk_check_headers_with(const char *path, const gk_transport *transport, gk_findings *findings, gk_model **out,
+                                gk_error *err)
 {
     const gk_model_audit audit = {findings, GK_CONDITION_BROKEN, check_file, transport};
     GK_TRY(gk_model_open_audited(path, &audit, out, err));
@@ -53,7 +51,7 @@ gk_status gk_check_and_keep(const char *path, const gk_transport *transport, gk_
 gk_status gk_check_headers(const char *path, gk_findings *findings, gk_model **out, gk_error *err)
 {
     gk_model *model;
-    const gk_status status = gk_check_and_keep(path, NULL, findings, &model, err);
+    const gk_status status = gk_check_headers_with(path, NULL, findings, &model, err);
     const bool is_given = out && model && gk_model_condition(model) == GK_CONDITION_SOUND;
     if (out)
         *out = is_given ? model : NULL;

@@ -40,6 +40,11 @@ static void check_tensors(const gk_policy *policy, const gk_model *model, gk_fin
                   is_over ? policy->max_bpw : policy->min_bpw);
 }
 
+bool gk_policy_grades(const gk_policy *policy, const gk_rule *rule)
+{
+    return policy->grades[rule->index].is_set && !policy->grades[rule->index].is_off;
+}
+
 gk_status gk_policy_apply(const gk_policy *policy, const gk_model *model, gk_findings *findings, gk_error *err)
 {
     if (model) {

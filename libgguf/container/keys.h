@@ -18,13 +18,6 @@ bool gk_model_arch_key(const gk_model *model, const char *suffix, char name[GK_A
 /* Does the same as gk_model_arch_key(), given the value of general.architecture, which may be NULL. */
 bool gk_arch_key(const gk_value *architecture, const char *suffix, char name[GK_ARCH_KEY_BYTES]);
 
-/* Returns the value of the key ARCHITECTURE.`suffix`, or NULL. */
-const gk_value *gk_model_arch_value(const gk_model *model, const char *suffix);
-
-/* Returns an integer, or the first item of an array that has one for each layer. For any other value, and for NULL, it
- * returns `fallback`. */
-uint64_t gk_value_uint_or(const gk_value *value, uint64_t fallback);
-
 /* Whether `value`, which may be NULL, is a string equal to `text`. */
 bool gk_value_is(const gk_value *value, const char *text);
 bool gk_value_is_one_of(const gk_value *value, const char *const *texts, size_t count);

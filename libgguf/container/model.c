@@ -2,6 +2,7 @@
 #include "libgguf/container/model_parts.h"
 
 #include "libgguf/base/error.h"
+#include "libgguf/base/paths.h"
 #include "libgguf/container/container.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/container/validate.h"
@@ -89,6 +90,19 @@ bool gk_model_has_file(const gk_model *model, const struct stat *file)
         if (gk_source_is(&model->shards[i].source, file))
             return true;
     return model->backing.has_file && model->backing.has_file(model->backing.context, file);
+}
+
+/* A link with another name does not count, since a file's name decides which other shards it has. */
+bool gk_model_has_shard(const gk_model *model, const char *name)
+{
+    const bool is_url = gk_name_is_url(name);
+    struct stat file;
+    for (size_t i = 0; i < model->n_shards; i++) {
+        const char *path = gk_model_shard_path(model, i);
+        if (path && (is_url ? strcmp(path, name) : strcmp(gk_path_base(path), gk_path_base(name))) == 0)
+            return is_url ? model->n_shards > 1 : stat(name, &file) == 0 && gk_model_has_file(model, &file);
+    }
+    return false;
 }
 
 gk_status gk_model_check_files(const gk_model *model, gk_error *err)

@@ -1,4 +1,4 @@
-/* What the rest of libgguf needs from a model, beyond <ggufkit/gguf.h>. */
+/* What the rest of libgguf needs from a model, beyond <ggufkit/check.h>. */
 #ifndef GK_LIBGGUF_CONTAINER_MODEL_H
 #define GK_LIBGGUF_CONTAINER_MODEL_H
 
@@ -6,7 +6,7 @@
 #include "libgguf/container/header.h"
 #include "libgguf/container/zeros.h"
 
-#include <ggufkit/gguf.h>
+#include <ggufkit/check.h>
 
 #include <sys/stat.h>
 
@@ -26,10 +26,6 @@ gk_status gk_model_check_unchanged(const gk_model *model, gk_error *err);
 gk_status gk_model_read_checked(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer,
                                 size_t n_bytes, gk_zeros *zeros, gk_error *err);
 
-/* The alignment of one shard, and where its data starts. Each shard has its own. */
-uint32_t gk_model_shard_alignment(const gk_model *model, size_t shard);
-uint64_t gk_model_shard_data_offset(const gk_model *model, size_t shard);
-
 /* The tensors of one shard, which are consecutive in the model. */
 typedef struct gk_span {
     size_t first, end;
@@ -37,13 +33,6 @@ typedef struct gk_span {
 
 /* Moves on to the next shard that has tensors, or returns false. Start from all zeros. */
 bool gk_next_shard(const gk_model *model, gk_span *shard);
-
-/* How far a model can be used. */
-typedef enum gk_condition {
-    GK_CONDITION_SOUND,     /* gk_model_open() opens it */
-    GK_CONDITION_MISPLACED, /* it has all its keys and tensors, but data overlaps, is unaligned or is cut short */
-    GK_CONDITION_BROKEN,    /* only gk_model_has_file() and the count and paths of its shards are of use */
-} gk_condition;
 
 typedef struct gk_model_audit {
     gk_findings *findings;
@@ -57,7 +46,6 @@ typedef struct gk_model_audit {
 
 /* Opens a model as gk_model_open() does, but goes on past faults, through every shard. */
 gk_status gk_model_open_audited(const char *path, const gk_model_audit *audit, gk_model **out, gk_error *err);
-gk_condition gk_model_condition(const gk_model *model);
 
 /* Puts a tensor's file and name before the cause in `err`. */
 static inline gk_status gk_fail_in_tensor(gk_error *err, gk_status status, const gk_model *model,

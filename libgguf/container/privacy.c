@@ -1,8 +1,8 @@
 #include "libgguf/container/privacy.h"
 
 #include "libgguf/base/checked.h"
+#include "libgguf/base/paths.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/io/name.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -124,28 +124,34 @@ static void put_public(gk_buffer *buffer, const char *key, gk_string value, bool
     }
 }
 
-gk_value gk_public_value(const gk_model *model, const char *key, const gk_value *value, gk_buffer *buffer)
+gk_status gk_value_scrub(const gk_model *model, const char *key, gk_value *value, void **storage, gk_error *err)
 {
+    *storage = NULL;
     gk_string architecture = {"", 0};
     gk_value_string(gk_model_find_value(model, GK_KEY_ARCHITECTURE), &architecture);
     if (is_under(key, architecture) || is_under(key, (gk_string){"tokenizer", strlen("tokenizer")}))
-        return *value;
+        return GK_OK;
     bool is_path = false;
     for (size_t i = 0; i < GK_COUNT_OF(path_keys); i++)
         is_path |= strcmp(key, path_keys[i]) == 0;
 
+    gk_buffer buffer = {0};
     gk_string text;
     gk_array items;
     if (gk_value_string(value, &text)) {
-        put_public(buffer, key, text, is_path);
+        put_public(&buffer, key, text, is_path);
     } else if (gk_value_array(value, &items) && items.type == GK_VALUE_STRING &&
                (is_path || is_under(key, (gk_string){"general", strlen("general")}))) {
-        gk_put_u32(buffer, items.type);
-        gk_put_u64(buffer, items.count);
+        gk_put_u32(&buffer, items.type);
+        gk_put_u64(&buffer, items.count);
         for (gk_value item; gk_array_next(&items, &item) && gk_value_string(&item, &text);)
-            put_public(buffer, key, text, is_path);
+            put_public(&buffer, key, text, is_path);
     } else {
-        return *value;
+        return GK_OK;
     }
-    return (gk_value){value->type, buffer->bytes, buffer->size};
+    if (buffer.status == GK_OK)
+        *value = (gk_value){value->type, *storage = buffer.bytes, buffer.size};
+    else
+        free(buffer.bytes);
+    return gk_buffer_check(&buffer, err);
 }

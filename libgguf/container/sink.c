@@ -74,7 +74,7 @@ static gk_status fail_exists(const char *path, gk_error *err)
     return gk_fail(err, GK_ERR_EXISTS, "%s: the output already exists", path);
 }
 
-gk_status gk_sink_check(const char *path, const gk_output_options *options, gk_error *err)
+gk_status gk_output_check(const char *path, const gk_output_options *options, gk_error *err)
 {
     gk_output_options known;
     GK_TRY(gk_copy_options(&known, sizeof known, options, err));
@@ -202,7 +202,7 @@ gk_status gk_sink_open(const char *path, uint64_t size, const gk_output_options 
     *out = NULL;
     gk_output_options known;
     GK_TRY(gk_copy_options(&known, sizeof known, options, err));
-    GK_TRY(gk_sink_check(path, options, err));
+    GK_TRY(gk_output_check(path, options, err));
     gk_sink *sink = calloc(1, sizeof *sink);
     if (!sink)
         return gk_fail_memory(err);
@@ -438,8 +438,8 @@ void gk_sink_close(gk_sink *sink)
     free(sink);
 }
 
-gk_status gk_sink_save(const char *path, const void *data, size_t n_bytes, const gk_output_options *options,
-                       gk_error *err)
+gk_status gk_output_save(const char *path, const void *data, size_t n_bytes, const gk_output_options *options,
+                         gk_error *err)
 {
     gk_output_options known;
     GK_TRY(gk_copy_options(&known, sizeof known, options, err));

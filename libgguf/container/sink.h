@@ -8,10 +8,6 @@
 
 typedef struct gk_sink gk_sink;
 
-/* Makes the checks of gk_sink_open() without creating anything. It refuses an output that exists, is an input, is not a
- * regular file, or has no folder. `options` may be NULL. */
-gk_status gk_sink_check(const char *path, const gk_output_options *options, gk_error *err);
-
 /* Creates `size` bytes of zeros, under no name or a temporary one. */
 gk_status gk_sink_open(const char *path, uint64_t size, const gk_output_options *options, gk_sink **out, gk_error *err);
 
@@ -57,10 +53,6 @@ void gk_sink_take_mode(gk_sink *sink);
 
 /* Removes the file, unless it has been published. Accepts NULL. */
 void gk_sink_close(gk_sink *sink);
-
-/* Opens, publishes and closes a file whose bytes are all in memory. It fails if the options' source has changed. */
-gk_status gk_sink_save(const char *path, const void *data, size_t n_bytes, const gk_output_options *options,
-                       gk_error *err);
 
 /* ---- A file that outlives its process, as PATH with a suffix. Whoever has it open holds its lock. ---- */
 

@@ -2,7 +2,6 @@
 
 #include "libgguf/base/options.h"
 #include "libgguf/container/model.h"
-#include "libgguf/container/sink.h"
 
 #include <stdlib.h>
 
@@ -72,15 +71,21 @@ size_t gk_digests_unknown_lines(const gk_digests *digests, size_t *first)
     return digests->manifest.n_unknown;
 }
 
-gk_status gk_digests_format(const gk_digests *digests, gk_buffer *text, gk_error *err)
+gk_status gk_digests_format(const gk_digests *digests, char **out, gk_error *err)
 {
+    *out = NULL;
     if (digests->manifest.lines)
         return gk_fail(err, GK_ERR_ARGUMENT, "the result of a verification is no manifest");
+    gk_buffer text = {0};
     for (size_t i = 0; i < digests->count; i++)
-        gk_manifest_put_line(text, &digests->items[i]);
-    const gk_status status = gk_buffer_check(text, err);
-    return status == GK_OK ? GK_OK
-                           : gk_fail_in(err, status, "%s: the manifest", gk_model_shard_path(digests->model, 0));
+        gk_manifest_put_line(&text, &digests->items[i]);
+    gk_put_bytes(&text, "", 1);
+    if (gk_buffer_check(&text, err) != GK_OK) {
+        free(text.bytes);
+        return gk_fail_in(err, text.status, "%s: the manifest", gk_model_shard_path(digests->model, 0));
+    }
+    *out = (char *)text.bytes;
+    return GK_OK;
 }
 
 gk_status gk_digests_save(const gk_digests *digests, const char *path, const gk_output_options *options, gk_error *err)
@@ -88,13 +93,13 @@ gk_status gk_digests_save(const gk_digests *digests, const char *path, const gk_
     gk_output_options guarded;
     GK_TRY(gk_copy_options(&guarded, sizeof guarded, options, err));
     guarded.size = sizeof guarded;
-    GK_TRY(gk_sink_check(path, &(gk_output_options){sizeof guarded, guarded.force, digests->model, NULL}, err));
+    GK_TRY(gk_output_check(path, &(gk_output_options){sizeof guarded, guarded.force, digests->model, NULL}, err));
 
     GK_TRY(gk_model_check_unchanged(digests->model, err));
-    gk_buffer text = {0};
+    char *text;
     gk_status status = gk_digests_format(digests, &text, err);
-    if (status == GK_OK)
-        status = gk_sink_save(path, text.bytes, text.size, &guarded, err);
-    free(text.bytes);
+    if (text)
+        status = gk_output_save(path, text, strlen(text), &guarded, err);
+    free(text);
     return status;
 }

@@ -2,7 +2,6 @@
 #ifndef GK_LIBGGUF_HASH_DIGESTS_H
 #define GK_LIBGGUF_HASH_DIGESTS_H
 
-#include "libgguf/base/buffer.h"
 #include "libgguf/hash/manifest.h"
 #include "libgguf/hash/stream.h"
 
@@ -27,8 +26,5 @@ gk_status gk_digests_reserve(gk_digests *digests, size_t capacity, gk_error *err
 
 /* Returns `status`. On failure it frees *digests, and sets it to NULL. */
 gk_status gk_digests_settle(gk_digests **digests, gk_status status);
-
-/* Appends the lines of a manifest. */
-gk_status gk_digests_format(const gk_digests *digests, gk_buffer *text, gk_error *err);
 
 #endif

@@ -28,12 +28,6 @@ char *gk_path_with(const char *path, const char *suffix)
     return joined;
 }
 
-const char *gk_path_base(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 char *gk_path_folder(const char *path)
 {
     const size_t length = (size_t)(gk_path_base(path) - path);

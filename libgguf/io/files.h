@@ -3,6 +3,8 @@
 #ifndef GK_LIBGGUF_IO_FILES_H
 #define GK_LIBGGUF_IO_FILES_H
 
+#include "libgguf/base/paths.h"
+
 #include <ggufkit/base.h>
 
 #include <stdbool.h>
@@ -17,9 +19,6 @@
 
 /* `path` with `suffix` after it. */
 char *gk_path_with(const char *path, const char *suffix);
-
-/* What follows the last slash, within `path`. */
-const char *gk_path_base(const char *path);
 
 /* The folder that `path` is in, with a slash at its end. */
 char *gk_path_folder(const char *path);

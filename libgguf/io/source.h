@@ -5,7 +5,7 @@
 #ifndef GK_LIBGGUF_IO_SOURCE_H
 #define GK_LIBGGUF_IO_SOURCE_H
 
-#include "libgguf/io/name.h"
+#include "libgguf/base/paths.h"
 
 #include <ggufkit/transport.h>
 

@@ -1,7 +1,7 @@
-#include "libgguf/layout/consumers.h"
-
+/* Which consumers take a view without a copy. */
 #include "libgguf/base/checked.h"
-#include "libgguf/base/error.h"
+#include "libgguf/layout/view.h"
+#include "libgguf/rules/findings.h"
 
 #include <inttypes.h>
 
@@ -22,6 +22,15 @@ bool gk_view_batch(const gk_view *view, gk_run *batch, gk_error *why)
         batch->size *= runs[i].size;
     return n_runs <= 1 || !gk_view_count(view) ||
            refuse_break("the batch dimensions do not collapse to one stride: ", &runs[0], &runs[1], why);
+}
+
+gk_status gk_check_view(const gk_view *view, gk_findings *findings, gk_error *err)
+{
+    gk_run batch;
+    gk_error why;
+    if (!gk_view_batch(view, &batch, &why))
+        gk_report(findings, GK_RULE_BATCH_STRIDES, (gk_where){0}, "%s", why.message);
+    return gk_findings_check(findings, err);
 }
 
 /* Counting from 1 for the last. A vector is a matrix of one row. */

@@ -4,25 +4,7 @@
 
 #include "libgguf/arch/hparams.h"
 
-#define GK_MAX_GPUS 16 /* llama.cpp's limit */
-#define GK_MAX_SEGMENTS 3
-#define GK_MIRRORED (-1)
-
-/* A fused tensor is cut part by part, so that each device gets some of each. */
-typedef struct gk_segment {
-    uint64_t length;
-    uint64_t unit; /* every cut is at a multiple of this, which is never 0 */
-    uint64_t head; /* the length of an attention head, or 0 if the axis does not run over heads */
-} gk_segment;
-
-typedef struct gk_cut {
-    int axis;          /* in ggml's order, or GK_MIRRORED if each device gets the whole tensor */
-    size_t n_segments; /* 0 if it is mirrored; their lengths add up to the axis's */
-    gk_segment segments[GK_MAX_SEGMENTS];
-    uint32_t rotation;      /* the first slice goes to device `rotation % n_devices` */
-    const gk_tensor *guide; /* the weight whose type's block is in the unit, such as attn_output; may be NULL */
-    const char *fault;      /* if not NULL, why llama.cpp aborts on this tensor; the cut is then a guess */
-} gk_cut;
+#include <ggufkit/layout.h>
 
 /* `name` is one of the model's tensors, or "cache_k_lN" or "cache_v_lN". The layers of a model with a recurrent state
  * that have no KV cache get the right axis, but one segment and a unit of 1. */

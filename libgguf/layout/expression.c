@@ -4,10 +4,9 @@
  * numbers    = [NUMBER {"," NUMBER} [","]]
  *
  * White space may stand between any two of these, and names take any letter case. */
-#include "libgguf/layout/expression.h"
-
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
+#include "libgguf/layout/view.h"
 
 #include <string.h>
 #include <strings.h>
@@ -170,8 +169,9 @@ gk_status gk_view_apply(gk_view *view, const char *expression, gk_error *err)
     return GK_OK;
 }
 
-gk_status gk_view_from_text(gk_view *view, gk_type type, const char *shape, gk_error *err)
+gk_status gk_view_parse(gk_type type, const char *shape, gk_view **out, gk_error *err)
 {
+    *out = NULL;
     const char *at = shape;
     list sizes;
     skip(&at, 0);
@@ -187,5 +187,5 @@ gk_status gk_view_from_text(gk_view *view, gk_type type, const char *shape, gk_e
             return gk_fail(err, GK_ERR_ARGUMENT, "a size cannot be negative");
         dims[i] = (uint64_t)sizes.at[i];
     }
-    return gk_view_init(view, type, (uint32_t)sizes.count, dims, err);
+    return gk_view_new(type, (uint32_t)sizes.count, dims, out, err);
 }

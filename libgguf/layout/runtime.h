@@ -5,18 +5,19 @@
 #include "libgguf/arch/hparams.h"
 #include "libgguf/layout/view.h"
 
+#define GK_MAX_GRAPH_VIEWS 3 /* of one tensor */
+
+/* A gk_graph_view at one size of batch. */
 typedef struct gk_runtime_view {
-    const char *name; /* "q", "top-k" */
-    bool of_weight;   /* and not of its output, so it is the same at any number of tokens */
-    bool mirrored;    /* under a tensor split */
-    gk_view base;
-    char steps[128]; /* the expression that makes `view` of `base` */
-    gk_view view;
+    const char *name;
+    bool of_weight, mirrored;
+    char steps[128];
+    gk_view base, view;
 } gk_runtime_view;
 
 typedef struct gk_runtime_views {
     size_t count;
-    gk_runtime_view at[3];
+    gk_runtime_view at[GK_MAX_GRAPH_VIEWS];
 } gk_runtime_views;
 
 /* Most tensors have none. Fails, with only the cause and a count of 0, if the tensor should have some but its shape

@@ -63,29 +63,6 @@ uint64_t gk_view_copy_bytes(const gk_view *view)
     return n_bytes;
 }
 
-gk_view gk_view_in_blocks(const gk_view *view)
-{
-    const uint32_t block = gk_type_block_weights(view->type);
-    gk_view out = *view;
-    out.offset /= block;
-    for (uint32_t i = 0; i < view->n_dims; i++) {
-        out.shape[i] /= holds_blocks(view, i) ? block : 1;
-        out.strides[i] = (view->strides[i] + block - 1) / block; /* a stride of 1 leads to the next block */
-    }
-    return out;
-}
-
-uint64_t gk_view_extent(const gk_view *view)
-{
-    if (!gk_view_count(view))
-        return 0;
-    const gk_view blocks = gk_view_in_blocks(view);
-    uint64_t last = 0;
-    for (uint32_t i = 0; i < blocks.n_dims; i++)
-        last += (blocks.shape[i] - 1) * blocks.strides[i];
-    return (last + 1) * gk_type_block_bytes(view->type);
-}
-
 /* ---- Checking arguments ---- */
 
 static gk_status check_rank(size_t n_dims, gk_error *err)

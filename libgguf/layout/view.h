@@ -37,13 +37,14 @@ typedef struct gk_run {
  * size 1 are in none. */
 size_t gk_view_runs(const gk_view *view, uint32_t n_dims, gk_run runs[GK_VIEW_MAX_DIMS]);
 
+/* The batch is every dimension before the last two. Returns whether one stride walks it, and gives that as a run.
+ * Otherwise only the run's size is of use, and `why` (which may be NULL) gives the reason. */
+bool gk_view_batch(const gk_view *view, gk_run *batch, gk_error *why);
+
 /* The type of a contiguous copy: F32 if quantized blocks no longer run along the rows. */
 gk_type gk_view_copy_type(const gk_view *view);
 
-/* The same view with a block as the unit of its shape, strides and offset. Only for reading. */
-gk_view gk_view_in_blocks(const gk_view *view);
-
-/* The bytes from the first of the view to its last. */
-uint64_t gk_view_extent(const gk_view *view);
+/* Gives a stored tensor's nb. Returns false if its type is unknown, or if it is past the limit of a view. */
+bool gk_tensor_strides(const gk_tensor *tensor, uint64_t nb[GK_MAX_STORED_DIMS]);
 
 #endif

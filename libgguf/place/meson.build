@@ -12,6 +12,5 @@ lib_sources += files(
   'pack.c',
   'place.c',
   'request.c',
-  'shares.c',
   'weights.c',
 )

@@ -2,7 +2,6 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/container/types.h"
-#include "libgguf/layout/router.h"
 #include "libgguf/place/placement.h"
 #include "libgguf/rules/findings.h"
 
@@ -80,9 +79,7 @@ static void report_router(const gk_placement *p, gk_findings *findings)
     /* The keys may not know of experts that only a role declares. */
     const uint64_t n_experts = p->hparams.n_experts ? p->hparams.n_experts : gk_max(first->tensor->shape[2], 2);
     const uint64_t n_used = gk_max(p->hparams.n_experts_used, 1);
-    gk_view view;
-    if (gk_router_view(n_experts, n_used, OFFLOAD_BATCH, &view, NULL) == GK_OK &&
-        !gk_view_suits(&view, GK_CONSUMER_SPLIT_TRANSFER, NULL))
+    if (n_used < n_experts) /* the view keeps the row stride of all the experts, so it is then strided */
         gk_report(findings, GK_RULE_ROUTER_VIEW_CROSSES, gk_at_tensor(p->model, first->tensor),
                   "it is on %s and its layer is split (expert tensors so placed: %zu), so the router's top-k view, of "
                   "%" PRIu64 " experts in %" PRIu64 ", crosses devices; for more than one token it is strided, which "

@@ -3,7 +3,6 @@
 #include "libgguf/container/keys.h"
 #include "libgguf/container/types.h"
 #include "libgguf/place/placement.h"
-#include "libgguf/place/shares.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -6,10 +6,12 @@
 #include <string.h>
 
 static const gk_rule rules[] = {
-#define RULE(name, id, severity, cause, remedy) {id, GK_SEVERITY_##severity, cause, remedy},
+#define RULE(name, id, severity, cause, remedy)                                                                        \
+    {id, GK_SEVERITY_##severity, cause, remedy, GK_RULE_##name, GK_RULE_##name >= GK_RULE_NON_FINITE},
 #include "libgguf/rules/all.h"
 #undef RULE
 };
+_Static_assert(GK_RULE_COUNT <= GK_MAX_RULES, "programs size their arrays by GK_MAX_RULES");
 
 struct gk_findings {
     gk_finding **items; /* each is one allocation with its strings */
@@ -67,7 +69,7 @@ void gk_findings_regrade(gk_findings *findings, const gk_grade grades[GK_RULE_CO
     size_t n_kept = 0;
     for (size_t i = 0; i < findings->count; i++) {
         gk_finding *finding = findings->items[i];
-        const gk_grade grade = grades[gk_rule_of(finding)];
+        const gk_grade grade = grades[finding->rule->index];
         if (grade.is_set)
             finding->severity = grade.severity;
         if (grade.is_off)

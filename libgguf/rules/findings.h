@@ -38,14 +38,6 @@ void gk_report(gk_findings *findings, gk_rule_id rule, gk_where where, const cha
 
 gk_status gk_findings_check(const gk_findings *findings, gk_error *err);
 
-/* How many there are, of any severity. */
-size_t gk_findings_total(const gk_findings *findings);
-
-static inline gk_rule_id gk_rule_of(const gk_finding *finding)
-{
-    return (gk_rule_id)(finding->rule - gk_rule_get(0));
-}
-
 /* What a policy makes of a rule. */
 typedef struct gk_grade {
     bool is_set;
@@ -55,8 +47,5 @@ typedef struct gk_grade {
 
 /* Changes severities, and frees the findings of rules that are off. The rest keep their order. */
 void gk_findings_regrade(gk_findings *findings, const gk_grade grades[GK_RULE_COUNT]);
-
-/* "note", "warning" or "error". */
-const char *gk_severity_name(gk_severity severity);
 
 #endif

@@ -1,6 +1,6 @@
 /* Chat templates. As in transformers, .jinja files come before those that the settings hold. */
+#include "libgguf/base/paths.h"
 #include "libgguf/container/writer.h"
-#include "libgguf/io/name.h"
 #include "libgguf/tokenizer/job.h"
 
 #include <dirent.h>

@@ -1,10 +1,12 @@
-#include "quant/audit/histogram.h"
-
+/* Histograms of each tensor's weights, from a sample of a bounded size. */
 #include "libgguf/base/checked.h"
+#include "libgguf/base/options.h"
 #include "libgguf/base/parallel.h"
 #include "libgguf/rules/findings.h"
 #include "quant/kernels/decode.h"
 #include "quant/kernels/formats.h"
+
+#include <ggufkit/deep.h>
 
 #include <float.h>
 #include <inttypes.h>
@@ -96,17 +98,12 @@ typedef struct sampling {
     float *samples; /* one for each thread */
 } sampling;
 
-bool gk_can_sample(const gk_model *model, const gk_tensor *tensor)
-{
-    return gk_format_of(tensor->type) &&
-           gk_range_fits(tensor->offset, tensor->n_bytes, gk_model_shard_size(model, tensor->shard));
-}
-
 static gk_status sample_tensor(void *context, uint64_t index, size_t thread, gk_error *err)
 {
     const sampling *s = context;
     const gk_tensor *tensor = gk_model_tensor(s->model, index);
-    if (!gk_can_sample(s->model, tensor))
+    if (!gk_format_of(tensor->type) ||
+        !gk_range_fits(tensor->offset, tensor->n_bytes, gk_model_shard_size(s->model, tensor->shard)))
         return GK_OK;
     float *weights = s->samples + thread * GK_SAMPLE_WEIGHTS;
     GK_TRY(read_sample(s->model, tensor, weights, err));
@@ -117,25 +114,28 @@ static gk_status sample_tensor(void *context, uint64_t index, size_t thread, gk_
     return GK_OK;
 }
 
-gk_status gk_sample_weights(const gk_model *model, size_t threads, gk_histogram *histograms, gk_error *err)
+gk_status gk_sample_weights(const gk_model *model, const gk_deep_options *options, gk_histogram *histograms,
+                            gk_findings *findings, gk_error *err)
 {
-    const size_t n_threads = gk_thread_count(threads);
+    const size_t n_tensors = gk_model_tensor_count(model);
+    memset(histograms, 0, n_tensors * sizeof *histograms);
+    gk_deep_options ours;
+    GK_TRY(gk_copy_options(&ours, sizeof ours, options, err));
+    const size_t n_threads = gk_thread_count(ours.threads);
     sampling s = {model, histograms, malloc(n_threads * GK_SAMPLE_WEIGHTS * sizeof(float))};
-    const gk_status status =
-        s.samples ? gk_run_tasks(gk_model_tensor_count(model), n_threads, sample_tensor, &s, err) : gk_fail_memory(err);
+    gk_status status = s.samples ? gk_run_tasks(n_tensors, n_threads, sample_tensor, &s, err) : gk_fail_memory(err);
     free(s.samples);
-    return status;
-}
 
-gk_status gk_check_samples(const gk_model *model, const gk_histogram *histograms, gk_findings *findings, gk_error *err)
-{
-    const gk_tensor *tensor;
-    for (size_t i = 0; (tensor = gk_model_tensor(model, i)); i++)
+    for (size_t i = 0; status == GK_OK && findings && i < n_tensors; i++) {
         if (histograms[i].n_non_finite)
-            gk_report(findings, GK_RULE_NON_FINITE, gk_at_tensor(model, tensor),
+            gk_report(findings, GK_RULE_NON_FINITE, gk_at_tensor(model, gk_model_tensor(model, i)),
                       "NaN or infinity in %" PRIu64 " of the %" PRIu64 " weights that were read",
                       histograms[i].n_non_finite, histograms[i].n_read);
-    return gk_findings_check(findings, err);
+        status = gk_findings_check(findings, err);
+    }
+    if (status != GK_OK) /* how far the other threads got must not show */
+        memset(histograms, 0, n_tensors * sizeof *histograms);
+    return status;
 }
 
 /* ---- Several tensors ---- */

@@ -275,7 +275,7 @@ gk_status gk_calibrate(const gk_runner *runner, const gk_model *model, const cha
     const char *const inputs[] = {text_path, NULL};
     const gk_record_target target = {
         .path = output, .options = {sizeof target.options, ours.flags & GK_MEASURE_REPLACE, model, inputs}};
-    GK_TRY(gk_sink_check(output, &target.options, err));
+    GK_TRY(gk_output_check(output, &target.options, err));
     return gk_calibrate_to(runner, model, text_path, &target, options, out, err);
 }
 

@@ -47,7 +47,7 @@ static gk_status check_names(const gk_plan *plan, gk_error *err)
 {
     const gk_output_options options = gk_plan_output_options(plan);
     for (size_t i = 0; i < plan->n_files; i++)
-        GK_TRY(gk_sink_check(plan->paths[i], &options, err));
+        GK_TRY(gk_output_check(plan->paths[i], &options, err));
     return GK_OK;
 }
 

@@ -247,11 +247,11 @@ const gk_mix *gk_mix_find(const char *name)
     return NULL;
 }
 
-const gk_mix *gk_mix_of_file_type(uint64_t file_type)
+const char *gk_file_type_name(uint64_t file_type)
 {
     for (const gk_mix *mix = mixes; mix < mixes + GK_COUNT_OF(mixes); mix++) {
         if (!mix->copies && mix->file_type == file_type)
-            return mix;
+            return mix->name;
     }
     return NULL;
 }

@@ -23,9 +23,6 @@ typedef struct gk_mix {
 /* By name or alias, in any letter case. NULL if there is none. */
 const gk_mix *gk_mix_find(const char *name);
 
-/* NULL if there is none. */
-const gk_mix *gk_mix_of_file_type(uint64_t file_type);
-
 /* The mix that best names a model whose commonest type is that. COPY if there is none. */
 const gk_mix *gk_mix_mostly(gk_type type);
 

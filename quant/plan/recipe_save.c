@@ -50,7 +50,7 @@ static gk_status save(const gk_plan *plan, const gk_output *output, const char *
     put_recipe(&recipe, plan, output);
     gk_status status = gk_buffer_check(&recipe, err);
     if (status == GK_OK)
-        status = gk_sink_save(path, recipe.bytes, recipe.size, &options, err);
+        status = gk_output_save(path, recipe.bytes, recipe.size, &options, err);
     free(recipe.bytes);
     return status;
 }
@@ -62,7 +62,7 @@ static gk_status check_name(const gk_plan *plan, const char *path, gk_error *err
             return gk_fail(err, GK_ERR_ARGUMENT, "%s: the recipe is the same file as the output model", path);
     }
     const gk_output_options options = gk_plan_output_options(plan);
-    return gk_sink_check(path, &options, err);
+    return gk_output_check(path, &options, err);
 }
 
 /* The first pass only checks the names, so that a refusal leaves nothing. */

@@ -26,7 +26,7 @@ static gk_status check_shard(void *context, const char *path, const gk_split *sp
         return GK_OK;
     gk_output_options options = gk_plan_output_options(s->plan);
     options.force = true;
-    const gk_status status = gk_sink_check(path, &options, err);
+    const gk_status status = gk_output_check(path, &options, err);
     if (status == GK_ERR_ARGUMENT)
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "%s: it would lie among the new shards, and is an input or no regular file; use another prefix",

@@ -19,12 +19,11 @@ static gk_status copy_public_keys(const gk_model *model, gk_writer *writer, gk_e
 {
     for (size_t i = 0; i < gk_model_key_count(model); i++) {
         gk_key key = *gk_model_key(model, i);
-        gk_buffer buffer = {0};
-        key.value = gk_public_value(model, key.name, &key.value, &buffer);
-        gk_status status = gk_buffer_check(&buffer, err);
+        void *storage;
+        gk_status status = gk_value_scrub(model, key.name, &key.value, &storage, err);
         if (status == GK_OK && !gk_key_is_split(&key))
             status = gk_writer_copy_key(writer, &key, err);
-        free(buffer.bytes);
+        free(storage);
         GK_TRY(status);
     }
     return GK_OK;

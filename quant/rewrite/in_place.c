@@ -68,7 +68,7 @@ static gk_status choose_method(gk_plan *plan, size_t file, bool fits_a_sector, g
     }
     rewrite->method = GK_METHOD_REPLACE;
     const gk_output_options options = gk_plan_output_options(plan);
-    GK_TRY(gk_sink_check(path, &options, err));
+    GK_TRY(gk_output_check(path, &options, err));
     return facts.st_nlink == 1 ? GK_OK
                                : gk_warn(&plan->warnings, err, "%s: its other hard links keep the old model", path);
 }

@@ -214,7 +214,7 @@ static gk_status take_over(merge *m, gk_error *err)
         gk_source_close(&file);
         GK_TRY(status);
     }
-    return m->sink ? gk_sink_check(job->output, &m->options, err) : GK_OK;
+    return m->sink ? gk_output_check(job->output, &m->options, err) : GK_OK;
 }
 
 /* ---- The shards ---- */

@@ -143,7 +143,7 @@ gk_status gk_partial_files_check_names(const gk_partial_files *drafts, gk_error 
     const gk_output_options options = gk_plan_output_options(drafts->plan);
     for (size_t i = 0; i < drafts->plan->n_files; i++) {
         if (drafts->sinks[i])
-            GK_TRY(gk_sink_check(drafts->plan->paths[i], &options, err));
+            GK_TRY(gk_output_check(drafts->plan->paths[i], &options, err));
     }
     return GK_OK;
 }

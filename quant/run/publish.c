@@ -267,7 +267,7 @@ static gk_status stage(const gk_plan *plan, const gk_planned_output *output, con
     GK_TRY(gk_plan_check_stale(plan, output, NULL, err));
     for (size_t i = 0; i < set->count; i++) {
         if (sinks[i])
-            GK_TRY(gk_sink_check(set->named[i], &options, err));
+            GK_TRY(gk_output_check(set->named[i], &options, err));
     }
     GK_TRY(list_shards(set, sinks, err));
     for (size_t i = set->count; i-- > 0;) {

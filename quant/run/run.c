@@ -13,7 +13,7 @@ gk_status gk_plan_check_files(gk_plan *plan, gk_error *err)
     const bool was_interrupted = gk_publish_was_interrupted(plan);
     options.force |= was_interrupted || plan->n_parts || ((plan->flags & GK_PLAN_RESUME) && has_journal);
     for (size_t i = 0; i < plan->n_files; i++) {
-        const gk_status status = gk_sink_check(plan->paths[i], &options, err);
+        const gk_status status = gk_output_check(plan->paths[i], &options, err);
         if (status == GK_ERR_EXISTS && has_journal)
             return gk_fail(err, status,
                            "%s: the output already exists, and an earlier run left unfinished work; "

@@ -1,9 +1,7 @@
 /* What only a C caller of <ggufkit/layout.h> can see. The command's tests compare the results with NumPy and ggml. */
 #include "tests/unit/harness.h"
 
-#include "libgguf/layout/expression.h"
-#include "libgguf/layout/ggml.h"
-#include "libgguf/layout/router.h"
+#include "libgguf/layout/view.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -43,7 +41,7 @@ static void copies_cannot_wrap_their_count(void **state)
 {
     (void)state;
     gk_view view;
-    assert_ok(gk_view_from_text(&view, GK_TYPE_F64, "134217728,67108864", &last_error));
+    assert_ok(gk_view_init(&view, GK_TYPE_F64, 2, (uint64_t[]){134217728, 67108864}, &last_error));
     for (int i = 0; i < 127; i++)
         assert_ok(gk_view_apply(&view, "transpose(0,1).contiguous()", &last_error));
     assert_true(view.copied_bytes == UINT64_C(127) << 56);
@@ -56,24 +54,26 @@ static void the_router_view_is_contiguous_for_one_token_or_all_experts(void **st
     gk_view view;
     for (uint64_t n_tokens = 1; n_tokens <= 3; n_tokens++) {
         for (uint64_t n_used = 1; n_used <= 4; n_used++) {
-            assert_ok(gk_router_view(4, n_used, n_tokens, &view, &last_error));
+            assert_ok(gk_view_init(&view, GK_TYPE_I32, 2, (uint64_t[]){n_tokens, 4}, &last_error));
+            assert_ok(gk_view_narrow(&view, 1, 0, (int64_t)n_used, &last_error));
             assert_int_equal(gk_view_suits(&view, GK_CONSUMER_SPLIT_TRANSFER, NULL), n_tokens == 1 || n_used == 4);
             assert_true(gk_view_suits(&view, GK_CONSUMER_MIRRORED_TRANSFER, NULL));
         }
     }
-    assert_fails(gk_router_view(4, UINT64_MAX, 1, &view, &last_error), GK_ERR_ARGUMENT, "outside");
+    assert_fails(gk_view_narrow(&view, 1, 0, INT64_MAX, &last_error), GK_ERR_ARGUMENT, "outside");
 }
 
 static void assert_within_its_tensor(const gk_view *view, uint64_t n_elements)
 {
     const uint64_t block = gk_type_block_weights(view->type);
-    const uint64_t extent = gk_view_extent(view) / gk_type_block_bytes(view->type) * block;
+    gk_view_details details = {.size = sizeof details};
+    gk_view_describe(view, &details);
+    const uint64_t extent = details.extent / gk_type_block_bytes(view->type) * block;
     assert_int_equal(view->offset % block, 0);
     assert_true(view->copied_bytes || gk_range_fits(view->offset, extent, n_elements));
     for (gk_consumer consumer = 0; consumer <= GK_CONSUMER_MIRRORED_TRANSFER; consumer++)
         assert_true(gk_view_suits(view, consumer, &last_error) || !gk_view_is_contiguous(view));
-    gk_ggml_view ggml;
-    assert_int_equal(gk_view_for_ggml(view, &ggml), view->n_dims <= GK_MAX_DIMS);
+    assert_int_equal(details.fits_ggml, view->n_dims <= GK_MAX_DIMS);
 }
 
 /* Steps with careless arguments, and now and then a wrong byte. */
@@ -87,7 +87,7 @@ static void no_expression_leads_outside_the_tensor(void **state)
     size_t n_taken = 0;
     for (int round = 0; round < 2000; round++) {
         gk_view view;
-        assert_ok(gk_view_from_text(&view, round % 2 ? GK_TYPE_Q4_0 : GK_TYPE_F16, "2,3,64", &last_error));
+        assert_ok(gk_view_init(&view, round % 2 ? GK_TYPE_Q4_0 : GK_TYPE_F16, 3, (uint64_t[]){2, 3, 64}, &last_error));
         for (int step = 0; step < 50; step++) {
             char text[128];
             int used = sprintf(text, "%s(", names[random_below(&seed, GK_COUNT_OF(names))]);

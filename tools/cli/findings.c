@@ -1,6 +1,5 @@
 #include "tools/cli/findings.h"
 
-#include "libgguf/rules/findings.h"
 #include "tools/cli/json.h"
 #include "tools/cli/options.h"
 #include "tools/cli/print.h"
@@ -31,15 +30,15 @@ static void print_finding(const gk_finding *finding, bool colour)
 
 void cli_print_some_findings(const gk_findings *findings, size_t first, size_t end, size_t most)
 {
-    size_t totals[GK_RULE_COUNT] = {0};
+    size_t totals[GK_MAX_RULES] = {0};
     for (size_t i = first; i < end; i++)
-        totals[gk_rule_of(gk_findings_get(findings, i))]++;
+        totals[gk_findings_get(findings, i)->rule->index]++;
 
     const bool colour = cli_has_colour(stdout);
-    size_t shown[GK_RULE_COUNT] = {0};
+    size_t shown[GK_MAX_RULES] = {0};
     for (size_t i = first; i < end; i++) {
         const gk_finding *finding = gk_findings_get(findings, i);
-        const gk_rule_id rule = gk_rule_of(finding);
+        const size_t rule = finding->rule->index;
         if (shown[rule] == most)
             continue;
         print_finding(finding, colour);

@@ -2,7 +2,7 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
-#include "libgguf/io/name.h"
+#include "libgguf/base/paths.h"
 #include "tools/cli/print.h"
 
 #include <stdlib.h>

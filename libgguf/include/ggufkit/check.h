@@ -3,7 +3,7 @@
 #define GGUFKIT_CHECK_H
 
 #include <ggufkit/findings.h>
-#include <ggufkit/gguf.h>
+#include <ggufkit/transport.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -16,6 +16,26 @@ extern "C" {
  * `out` may be NULL. If not, *out is what gk_model_open() would give: NULL if the damage is too great for that. */
 GK_API gk_status gk_check_headers(const char *path, gk_findings *findings, gk_model **out, gk_error *err);
 
+/* How much of a damaged model can be used. The values are in order, from best to worst. */
+typedef enum gk_condition {
+    GK_CONDITION_SOUND = 0, /* gk_model_open() would open it */
+    GK_CONDITION_MISPLACED =
+        1,                   /* its keys and tensors can be listed, but data overlaps, is unaligned or is cut short */
+    GK_CONDITION_BROKEN = 2, /* ask only for the count and paths of its shards, and gk_model_has_shard() */
+} gk_condition;
+
+GK_API gk_condition gk_model_condition(const gk_model *model);
+
+/* As gk_check_headers(), but it reads URLs through `transport`, which may be NULL, and gives the model in any
+ * condition. The caller closes *out, which is NULL only on failure. */
+GK_API gk_status gk_check_headers_with(const char *name, const gk_transport *transport, gk_findings *findings,
+                                       gk_model **out, gk_error *err);
+
+/* As gk_model_open_with(), but it also opens a model that is GK_CONDITION_MISPLACED, of which reading a tensor may
+ * fail. It applies only the rules on where the data lies in the files, and adds their findings to `findings`. */
+GK_API gk_status gk_model_open_extents(const char *name, const gk_transport *transport, gk_findings *findings,
+                                       gk_model **out, gk_error *err);
+
 /* Limits and severities, from a text file that the manual describes. Any number of threads may share one. */
 typedef struct gk_policy gk_policy;
 
@@ -24,6 +44,9 @@ GK_API gk_status gk_policy_read(const char *path, gk_policy **out, gk_error *err
 
 /* Accepts NULL. */
 GK_API void gk_policy_free(gk_policy *policy);
+
+/* Whether the policy gives the rule a severity. It is false for a rule that the policy omits or turns off. */
+GK_API bool gk_policy_grades(const gk_policy *policy, const gk_rule *rule);
 
 /* Call it after the other checks. It adds a finding for each limit that `model`, unless NULL, is past. Then it gives
  * every finding in the list the policy's severity, and frees those of rules that the policy turns off. */

@@ -4,6 +4,7 @@
 
 #include <ggufkit/base.h>
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #ifdef __cplusplus
@@ -16,12 +17,21 @@ typedef enum gk_severity {
     GK_SEVERITY_ERROR = 2,
 } gk_severity;
 
+/* Returns "note", "warning" or "error". */
+GK_API const char *gk_severity_name(gk_severity severity);
+
+/* Every rule's index is below this, in later releases too, so that a program can keep an array with an item for each.
+ */
+#define GK_MAX_RULES 512
+
 /* Only the library makes these, so later releases may add fields at the end. */
 typedef struct gk_rule {
     const char *id;       /* "duplicate-key"; it never changes its meaning */
     gk_severity severity; /* unless a policy sets another */
     const char *cause;
     const char *remedy;
+    size_t index;       /* for gk_rule_get(); it may change between releases */
+    bool reads_weights; /* only the checks of <ggufkit/deep.h> apply it */
 } gk_rule;
 
 /* Only the library makes these, so later releases may add fields at the end. */
@@ -45,7 +55,8 @@ GK_API void gk_findings_free(gk_findings *findings);
 /* In the order found, and NULL past the last. A finding lasts as long as its list, unless a policy drops it. */
 GK_API const gk_finding *gk_findings_get(const gk_findings *findings, size_t index);
 
-/* How many have that severity. */
+/* These count all the findings, and those of one severity. */
+GK_API size_t gk_findings_total(const gk_findings *findings);
 GK_API size_t gk_findings_count(const gk_findings *findings, gk_severity severity);
 
 /* Every rule of this release, and NULL past the last. */

@@ -75,6 +75,10 @@ GK_API bool gk_value_bool(const gk_value *value, bool *out);
 GK_API bool gk_value_string(const gk_value *value, gk_string *out);
 GK_API bool gk_value_array(const gk_value *value, gk_array *out);
 
+/* Returns an integer, or the first item of an array of them, which is how a key gives a value for each layer. Returns
+ * `fallback` for any other value, and for NULL. */
+GK_API uint64_t gk_value_uint_or(const gk_value *value, uint64_t fallback);
+
 /* Takes the next item off `array`, or returns false if none is left. */
 GK_API bool gk_array_next(gk_array *array, gk_value *item);
 
@@ -132,10 +136,25 @@ GK_API size_t gk_model_shard_count(const gk_model *model);
 GK_API const char *gk_model_shard_path(const gk_model *model, size_t shard);
 GK_API uint64_t gk_model_shard_size(const gk_model *model, size_t shard);
 
+/* Each shard has its own alignment, and its own offset at which the data starts. The shard must exist. */
+GK_API uint32_t gk_model_shard_alignment(const gk_model *model, size_t shard);
+GK_API uint64_t gk_model_shard_data_offset(const gk_model *model, size_t shard);
+
+/* Whether a path or URL names one of the model's shards, so that opening it would open this model again. */
+GK_API bool gk_model_has_shard(const gk_model *model, const char *name);
+
 /* Keys and tensors are in file order. An index past the last, or a name that is not there, gives NULL. */
 GK_API size_t gk_model_key_count(const gk_model *model);
 GK_API const gk_key *gk_model_key(const gk_model *model, size_t index);
 GK_API const gk_value *gk_model_find_value(const gk_model *model, const char *key);
+
+/* Finds a key of the model's architecture: "block_count" finds "llama.block_count" in a Llama. NULL if it is absent. */
+GK_API const gk_value *gk_model_arch_value(const gk_model *model, const char *suffix);
+
+/* Makes *value, which belongs to the model's `key`, fit to publish: a path is cut to its last part, and a URL loses its
+ * credentials and query. The tokenizer's and the architecture's keys stay as they are. The new value may point into
+ * *storage, which the caller releases with free(). On failure *value is unchanged and *storage is NULL. */
+GK_API gk_status gk_value_scrub(const gk_model *model, const char *key, gk_value *value, void **storage, gk_error *err);
 
 GK_API size_t gk_model_tensor_count(const gk_model *model);
 GK_API const gk_tensor *gk_model_tensor(const gk_model *model, size_t index);
@@ -174,6 +193,15 @@ typedef struct gk_output_options {
     const gk_model *source;    /* all of its shards; may be NULL */
     const char *const *inputs; /* other paths, ended by NULL; may be NULL */
 } gk_output_options;
+
+/* Fails now if writing `path` would later be refused: because it exists, is an input, is no regular file, or has no
+ * folder. It creates nothing, so call it before long work. `options` may be NULL. */
+GK_API gk_status gk_output_check(const char *path, const gk_output_options *options, gk_error *err);
+
+/* Saves any bytes as a file that appears whole or not at all. It fails as gk_output_check() does, and also if the files
+ * of the options' `source` have changed since it was opened. */
+GK_API gk_status gk_output_save(const char *path, const void *data, size_t n_bytes, const gk_output_options *options,
+                                gk_error *err);
 
 GK_API gk_status gk_writer_new(gk_writer **out, gk_error *err);
 

@@ -78,6 +78,10 @@ GK_API bool gk_digests_match(const gk_digests *digests);
  * were, *first is the number of the first, from 1. Blank lines and comments do not count. */
 GK_API size_t gk_digests_unknown_lines(const gk_digests *digests, size_t *first);
 
+/* Gives what gk_hash_model() computed as the text of a manifest, with a terminator. The caller releases *out with
+ * free(). On failure *out is NULL. */
+GK_API gk_status gk_digests_format(const gk_digests *digests, char **out, gk_error *err);
+
 /* Writes what gk_hash_model() gave as a manifest, whole or not at all, and never over the model. `options` may be
  * NULL. Fails with GK_ERR_EXISTS if `path` exists and `force` is not set. */
 GK_API gk_status gk_digests_save(const gk_digests *digests, const char *path, const gk_output_options *options,

@@ -32,6 +32,9 @@ typedef struct gk_plan gk_plan;
 /* The names that gk_plan_options.type takes, aliases aside. NULL past the last. */
 GK_API const char *gk_mix_name(size_t index);
 
+/* Returns the name of the mix that a value of general.file_type stands for, or NULL if this release knows none. */
+GK_API const char *gk_file_type_name(uint64_t file_type);
+
 enum {
     GK_PLAN_PURE = 1 << 0,             /* the mix's main type throughout, with none of its rules */
     GK_PLAN_ALLOW_REQUANTIZE = 1 << 1, /* tensors that are already quantized may change type */

@@ -1,15 +1,12 @@
 /* ggufkit check: whether models are sound. */
-#include "libgguf/check/check.h"
-
 #include "libgguf/base/checked.h"
-#include "libgguf/check/policy.h"
-#include "libgguf/container/model.h"
-#include "libgguf/io/files.h"
+#include "libgguf/base/paths.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/print.h"
 #include "tools/commands/check/report.h"
 #include "tools/sources/open.h"
 
+#include <ggufkit/check.h>
 #include <ggufkit/deep.h>
 
 #include <stdlib.h>
@@ -26,9 +23,7 @@ static const format formats[] = {
 
 typedef struct operand {
     const char *name;
-    char *path; /* fit to show */
-    struct stat file;
-    bool exists;
+    char *path;   /* the name without a URL's credentials and query */
     bool is_done; /* it was checked as part of an earlier one's model */
 } operand;
 
@@ -60,28 +55,14 @@ static const format *choose_format(const cli_args *args)
     return NULL;
 }
 
-/* A link of another name is checked again, since its name decides which shards it has. */
-static bool is_shard_of(const gk_model *model, const operand *later)
-{
-    const bool is_url = gk_name_is_url(later->path);
-    if (is_url ? gk_model_shard_count(model) == 1 : !later->exists || !gk_model_has_file(model, &later->file))
-        return false;
-    for (size_t i = 0; i < gk_model_shard_count(model); i++) {
-        const char *path = gk_model_shard_path(model, i);
-        if (path && (is_url ? strcmp(path, later->path) : strcmp(gk_path_base(path), gk_path_base(later->path))) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* Returns whether every rule that was asked for could be applied. */
 static bool examine(job *j, size_t index, gk_error *err)
 {
     gk_findings *findings = j->report.findings;
     gk_model *model;
-    gk_check_and_keep(j->operands[index].name, cli_transport(), findings, &model, err);
+    gk_check_headers_with(j->operands[index].name, cli_transport(), findings, &model, err);
     for (size_t i = index + 1; model && i < j->n_operands; i++)
-        j->operands[i].is_done = j->operands[i].is_done || is_shard_of(model, &j->operands[i]);
+        j->operands[i].is_done = j->operands[i].is_done || gk_model_has_shard(model, j->operands[i].path);
 
     const gk_condition condition = model ? gk_model_condition(model) : GK_CONDITION_BROKEN;
     if (j->is_deep && condition == GK_CONDITION_SOUND)
@@ -112,18 +93,6 @@ static int check_model(job *j, size_t index)
     return status;
 }
 
-static void warn_of_idle_rules(const gk_policy *policy)
-{
-    static const gk_rule_id deep_rules[] = {
-#define RULE(name, ...) GK_RULE_##name,
-#include "libgguf/rules/weights.h"
-#undef RULE
-    };
-    for (size_t i = 0; i < GK_COUNT_OF(deep_rules); i++)
-        if (policy->grades[deep_rules[i]].is_set && !policy->grades[deep_rules[i]].is_off)
-            cli_warning("the policy grades %s, which only --deep looks for", gk_rule_get(deep_rules[i])->id);
-}
-
 static int check_all(job *j, const cli_args *args)
 {
     gk_error err;
@@ -131,8 +100,10 @@ static int check_all(job *j, const cli_args *args)
     if ((policy && gk_policy_read(policy, &j->policy, &err) != GK_OK) ||
         gk_findings_new(&j->report.findings, &err) != GK_OK)
         return cli_fail(&err);
-    if (j->policy && !j->is_deep)
-        warn_of_idle_rules(j->policy);
+    const gk_rule *rule;
+    for (size_t i = 0; j->policy && !j->is_deep && (rule = gk_rule_get(i)); i++)
+        if (rule->reads_weights && gk_policy_grades(j->policy, rule))
+            cli_warning("the policy grades %s, which only --deep looks for", rule->id);
     j->operands = calloc(j->n_operands, sizeof *j->operands);
     j->report.results = calloc(j->n_operands, sizeof *j->report.results);
     if (!j->operands || !j->report.results)
@@ -141,7 +112,6 @@ static int check_all(job *j, const cli_args *args)
         j->operands[i].name = cli_operand(args, i);
         if (!(j->operands[i].path = gk_name_shown(j->operands[i].name)))
             return cli_error("out of memory");
-        j->operands[i].exists = stat(j->operands[i].path, &j->operands[i].file) == 0;
     }
 
     int worst = CLI_EXIT_OK;

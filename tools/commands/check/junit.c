@@ -28,7 +28,7 @@ static void print_xml(const char *text)
 }
 
 typedef struct suite {
-    const gk_finding *firsts[GK_RULE_COUNT]; /* of each rule */
+    const gk_finding *firsts[GK_MAX_RULES]; /* of each rule */
     size_t n_cases;
     size_t n_failures;
     size_t n_errors;
@@ -39,9 +39,9 @@ static suite suite_of(const check_report *report, const check_result *result)
     suite s = {.n_errors = result->error.status != GK_OK};
     for (size_t i = result->first; i < result->end; i++) {
         const gk_finding *finding = gk_findings_get(report->findings, i);
-        if (s.firsts[gk_rule_of(finding)])
+        if (s.firsts[finding->rule->index])
             continue;
-        s.firsts[gk_rule_of(finding)] = finding;
+        s.firsts[finding->rule->index] = finding;
         s.n_cases++;
         s.n_failures += finding->severity >= report->failing;
     }
@@ -89,7 +89,7 @@ static void print_suite(const check_report *report, const check_result *result)
 {
     const suite s = suite_of(report, result);
     open_element("  <testsuite", result->path, &s);
-    for (size_t rule = 0; rule < GK_RULE_COUNT; rule++)
+    for (size_t rule = 0; rule < GK_MAX_RULES; rule++)
         if (s.firsts[rule])
             print_rule(report, result, s.firsts[rule]);
     if (s.n_errors) {

@@ -2,7 +2,7 @@
 #ifndef GK_TOOLS_COMMANDS_CHECK_REPORT_H
 #define GK_TOOLS_COMMANDS_CHECK_REPORT_H
 
-#include "libgguf/rules/findings.h"
+#include <ggufkit/findings.h>
 
 typedef struct check_result {
     const char *path;  /* as the command line gave it */

@@ -1,6 +1,5 @@
 /* A report in SARIF 2.1.0, with the fields that GitHub's code scanning asks for. */
-#include "libgguf/io/files.h"
-#include "libgguf/io/name.h"
+#include "libgguf/base/paths.h"
 #include "tools/commands/check/report.h"
 
 #include "tools/cli/findings.h"
@@ -100,7 +99,7 @@ static json_t *result_of(const gk_finding *finding, const char *model_path)
         gk_fail_in(&text, text.status, "%s", path);
     char hash[sizeof "0123456789abcdef:1"];
     snprintf(hash, sizeof hash, "%016" PRIx64 ":1", (uint64_t)XXH64(text.message, strlen(text.message), 0));
-    return json_pack("{ss si ss so s[o] s{ss}}", "ruleId", finding->rule->id, "ruleIndex", (int)gk_rule_of(finding),
+    return json_pack("{ss si ss so s[o] s{ss}}", "ruleId", finding->rule->id, "ruleIndex", (int)finding->rule->index,
                      "level", gk_severity_name(finding->severity), "message", message_of(text), "locations",
                      location_of(path, finding), "partialFingerprints", "primaryLocationLineHash", hash);
 }

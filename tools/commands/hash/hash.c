@@ -1,7 +1,5 @@
 /* ggufkit hash: digests of a model, and checking it against a manifest of them. */
-#include "libgguf/container/sink.h"
-#include "libgguf/hash/digests.h"
-#include "libgguf/io/name.h"
+#include "libgguf/base/paths.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/print.h"
 #include "tools/commands/hash/report.h"
@@ -12,12 +10,12 @@
 static int print_lines(const gk_digests *digests)
 {
     gk_error err;
-    gk_buffer text = {0};
-    const gk_status status = gk_digests_format(digests, &text, &err);
-    if (status == GK_OK)
-        fwrite(text.bytes, 1, text.size, stdout);
-    free(text.bytes);
-    return status == GK_OK ? CLI_EXIT_OK : cli_fail(&err);
+    char *text;
+    if (gk_digests_format(digests, &text, &err) != GK_OK)
+        return cli_fail(&err);
+    fputs(text, stdout);
+    free(text);
+    return CLI_EXIT_OK;
 }
 
 static int make(const cli_args *args, const gk_model *model, const gk_hash_options *options, gk_digests **digests)
@@ -25,7 +23,7 @@ static int make(const cli_args *args, const gk_model *model, const gk_hash_optio
     gk_error err;
     const char *manifest = cli_value(args, "--manifest");
     const gk_output_options output = {.size = sizeof output, .force = cli_flag(args, "--force"), .source = model};
-    if ((manifest && gk_sink_check(manifest, &output, &err) != GK_OK) || /* before the long part */
+    if ((manifest && gk_output_check(manifest, &output, &err) != GK_OK) || /* before the long part */
         gk_hash_model(model, options, digests, &err) != GK_OK ||
         (manifest && gk_digests_save(*digests, manifest, &output, &err) != GK_OK))
         return cli_fail(&err);
@@ -62,18 +60,16 @@ static int run(const cli_args *args)
     if (cli_flag(args, "--force") && !cli_flag(args, "--manifest"))
         return cli_error("--force needs --manifest");
 
-    gk_hash_options options = {.size = sizeof options,
-                               .threads = threads,
-                               .name = cli_value(args, "--as"),
-                               .algorithms =
-                                   cli_flag(args, "--all") ? GK_HASH_XXH64 | GK_HASH_SHA1 | GK_HASH_SHA256 : 0,
-                               .skip_tensors = cli_flag(args, "--no-layer"),
-                               .skip_metadata = cli_flag(args, "--no-metadata")};
-    for (size_t algorithm = 0; algorithm < GK_N_ALGORITHMS; algorithm++) {
-        cli_text flag;
-        snprintf(flag.text, sizeof flag.text, "--%s", gk_algorithms[algorithm].name);
-        options.algorithms |= (uint32_t)cli_flag(args, flag.text) << algorithm;
-    }
+    const gk_hash_options options = {
+        .size = sizeof options,
+        .threads = threads,
+        .name = cli_value(args, "--as"),
+        .algorithms = (cli_flag(args, "--all") ? GK_HASH_XXH64 | GK_HASH_SHA1 | GK_HASH_SHA256 : 0) |
+                      cli_flag(args, "--xxh64") * GK_HASH_XXH64 | cli_flag(args, "--sha1") * GK_HASH_SHA1 |
+                      cli_flag(args, "--sha256") * GK_HASH_SHA256 | cli_flag(args, "--uuid") * GK_HASH_UUID,
+        .skip_tensors = cli_flag(args, "--no-layer"),
+        .skip_metadata = cli_flag(args, "--no-metadata"),
+    };
 
     gk_error err;
     gk_model *model;

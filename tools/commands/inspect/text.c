@@ -1,6 +1,5 @@
 /* `inspect` for people: a summary, and tables of the types, the metadata and the tensors. */
 #include "libgguf/base/checked.h"
-#include "libgguf/container/keys.h"
 #include "tools/commands/inspect/inspect.h"
 
 #include <inttypes.h>
@@ -74,7 +73,7 @@ static void print_summary(const gk_model *model, const inspect_summary *summary)
     print_files(model, summary);
     print_row("Name", gk_model_find_value(model, "general.name"));
     print_row("Kind", gk_model_find_value(model, "general.type"));
-    print_row("Architecture", gk_model_find_value(model, GK_KEY_ARCHITECTURE));
+    print_row("Architecture", gk_model_find_value(model, "general.architecture"));
     for (const inspect_hyperparameter *row = inspect_hyperparameters; row->label; row++)
         print_row(row->label, gk_model_arch_value(model, row->suffix));
     print_tokenizer(model);

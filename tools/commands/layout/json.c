@@ -1,7 +1,5 @@
 /* `layout FILE --json`. The document is printed as it is made, since a tree of it would take longer than the audit. */
 #include "tools/cli/json.h"
-#include "libgguf/container/model.h"
-#include "libgguf/layout/ggml.h"
 #include "tools/commands/inspect/values.h"
 #include "tools/commands/layout/layout.h"
 
@@ -33,69 +31,65 @@ static bool print_files(const gk_model *model)
     return true;
 }
 
-static void print_split(const gk_layout *layout, const gk_tensor *tensor)
+static void print_split(const gk_tensor_layout *t, size_t n_devices)
 {
-    gk_split split;
-    if (!gk_layout_split(layout, tensor, &split)) {
+    const gk_cut *cut = t->cut;
+    if (!cut) {
         fputs("null", stdout);
         return;
     }
-    const gk_cut *cut = &split.cut;
     printf("{\"axis\": %d, \"parts\": [", cut->axis);
     for (size_t i = 0; i < cut->n_segments; i++)
         printf("%s{\"length\": %" PRIu64 ", \"unit\": %" PRIu64 ", \"head\": %" PRIu64 "}", i ? ", " : "",
                cut->segments[i].length, cut->segments[i].unit, cut->segments[i].head);
     printf("], \"slices\": %s, \"on_blocks\": %s, \"on_heads\": %s, \"sound\": %s}",
-           layout_bracketed(split.slices, layout->options.n_devices).text, layout_json_bool(split.on_blocks),
-           layout_json_bool(split.on_heads), layout_json_bool(gk_split_is_sound(&split)));
+           layout_bracketed(t->slices, n_devices).text, layout_json_bool(!t->cuts_block),
+           layout_json_bool(!t->cuts_head), layout_json_bool(!layout_cut_flaw(t)));
 }
 
-static bool print_tensors(const gk_layout *layout)
+static bool print_tensors(const layout_report *report)
 {
+    const gk_tensor_layout *t;
     size_t count = 0;
     fputs(",\n  \"tensors\": [", stdout);
-    for (size_t i = 0; i < gk_model_tensor_count(layout->model); i++) {
-        const gk_tensor *tensor = gk_model_tensor(layout->model, i);
+    for (size_t i = 0; (t = gk_layout_tensor(report->layout, i)); i++) {
+        const gk_tensor *tensor = t->tensor;
         const gk_shape shape = gk_tensor_shape(tensor);
-        uint64_t strides[GK_MAX_STORED_DIMS];
         if (!start_entry(&count, "name", tensor->name))
             return false;
         printf(", \"type\": \"%s\", \"shape\": %s, \"strides\": %s, \"file\": %zu, \"offset\": %" PRIu64
                ", \"bytes\": %" PRIu64 ", \"padding\": %" PRIu64 ", \"split\": ",
                inspect_type_name(tensor->type).text, layout_bracketed(shape.lengths, shape.n_dims).text,
-               gk_tensor_strides(tensor, strides) ? layout_bracketed(strides, shape.n_dims).text : "null",
-               tensor->shard, tensor->offset, tensor->n_bytes, gk_layout_padding(layout, tensor));
-        print_split(layout, tensor);
+               t->strides ? layout_bracketed(t->strides, shape.n_dims).text : "null", tensor->shard, tensor->offset,
+               tensor->n_bytes, t->padding);
+        print_split(t, report->options->n_devices);
         putchar('}');
     }
     end_array(count);
     return true;
 }
 
-static void print_view(const char *member, const gk_runtime_view *view)
+static void print_view(const char *member, const gk_view *base, const gk_view *view, bool mirrored)
 {
-    printf(", \"%s\": {\"base\": %s, ", member, layout_bracketed(view->base.shape, view->base.n_dims).text);
-    layout_print_view_members(&view->view, view->mirrored, ", ");
+    printf(", \"%s\": {\"base\": %s, ", member, layout_bracketed(base->shape, base->n_dims).text);
+    layout_print_view_members(view, mirrored, ", ");
     putchar('}');
 }
 
-static bool print_views(const gk_layout *layout)
+static bool print_views(const layout_report *report)
 {
+    const gk_tensor_layout *t;
     size_t count = 0;
     fputs(",\n  \"views\": [", stdout);
-    for (size_t i = 0; i < gk_model_tensor_count(layout->model); i++) {
-        const gk_tensor *tensor = gk_model_tensor(layout->model, i);
-        gk_runtime_views one, many;
-        gk_layout_views(layout, tensor, &one, &many, NULL); /* a failure is among the findings */
-        for (size_t k = 0; k < many.count; k++) {
-            const gk_runtime_view *view = &many.at[k];
-            if (!start_entry(&count, "tensor", tensor->name))
+    for (size_t i = 0; (t = gk_layout_tensor(report->layout, i)); i++) {
+        for (const gk_graph_view *view = t->views; view < t->views + t->n_views; view++) {
+            if (!start_entry(&count, "tensor", t->tensor->name))
                 return false;
             printf(", \"name\": \"%s\", \"of\": \"%s\", \"type\": \"%s\", \"view\": \"%s\", \"mirrored\": %s",
-                   view->name, view->of_weight ? "weight" : "output", gk_type_name(view->view.type), view->steps,
+                   view->name, view->of_weight ? "weight" : "output", gk_type_name(view->many->type), view->steps,
                    layout_json_bool(view->mirrored));
-            print_view("one_token", &one.at[k]);
-            print_view("many_tokens", view);
+            print_view("one_token", view->one_base, view->one, view->mirrored);
+            print_view("many_tokens", view->many_base, view->many, view->mirrored);
             putchar('}');
         }
     }
@@ -103,9 +97,11 @@ static bool print_views(const gk_layout *layout)
     return true;
 }
 
-bool layout_print_json(const gk_layout *layout, const gk_findings *findings, bool contiguous)
+bool layout_print_json(const layout_report *report)
 {
     printf("{\n  \"schema\": %d,\n  \"contiguous\": %s,\n  \"tokens\": %" PRIu64 ",\n  \"devices\": %zu",
-           CLI_JSON_SCHEMA, layout_json_bool(contiguous), layout->options.n_tokens, layout->options.n_devices);
-    return print_files(layout->model) && print_tensors(layout) && print_views(layout) && layout_end_document(findings);
+           CLI_JSON_SCHEMA, layout_json_bool(report->is_contiguous), report->options->n_tokens,
+           report->options->n_devices);
+    return print_files(report->model) && print_tensors(report) && print_views(report) &&
+           layout_end_document(report->findings);
 }

@@ -2,13 +2,12 @@
 #include "tools/commands/layout/layout.h"
 
 #include "libgguf/base/checked.h"
-#include "libgguf/check/extents.h"
-#include "libgguf/place/shares.h"
-#include "libgguf/rules/findings.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/findings.h"
 #include "tools/cli/print.h"
 #include "tools/sources/open.h"
+
+#include <ggufkit/check.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -50,14 +49,13 @@ static bool read_options(const cli_args *args, gk_layout_options *options, float
     return true;
 }
 
-/* Whether each tensor's data comes straight after the padding of the one before it. */
 static bool is_contiguous(const gk_findings *findings)
 {
-    static const gk_rule_id breaks[] = {GK_RULE_GAP, GK_RULE_OVERLAP, GK_RULE_ORDER, GK_RULE_OFFSET};
+    static const char *const breaks[] = {"gap", "overlap", "order", "offset"};
     const gk_finding *finding;
     for (size_t i = 0; (finding = gk_findings_get(findings, i)); i++)
         for (size_t k = 0; k < GK_COUNT_OF(breaks); k++)
-            if (finding->rule == gk_rule_get(breaks[k]))
+            if (strcmp(finding->rule->id, breaks[k]) == 0)
                 return false;
     return true;
 }
@@ -65,13 +63,13 @@ static bool is_contiguous(const gk_findings *findings)
 static int audit(const cli_args *args, const gk_model *model, const gk_layout_options *options, gk_findings *findings)
 {
     gk_error err;
-    gk_layout layout;
-    if (gk_layout_init(&layout, model, options, &err) != GK_OK || gk_layout_report(&layout, findings, &err) != GK_OK)
+    gk_layout *layout;
+    if (gk_layout_new(model, options, findings, &layout, &err) != GK_OK)
         return cli_fail(&err);
-    const bool contiguous = is_contiguous(findings);
-    const bool ok = cli_flag(args, "--json")
-                        ? layout_print_json(&layout, findings, contiguous)
-                        : layout_print_text(&layout, findings, contiguous, cli_flag(args, "--all"));
+    const layout_report report = {model, layout, gk_layout_get_options(layout), findings, is_contiguous(findings)};
+    const bool ok =
+        cli_flag(args, "--json") ? layout_print_json(&report) : layout_print_text(&report, cli_flag(args, "--all"));
+    gk_layout_free(layout);
     return ok ? cli_findings_status(findings) : cli_error("out of memory");
 }
 

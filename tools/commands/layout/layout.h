@@ -2,8 +2,9 @@
 #ifndef GK_TOOLS_COMMANDS_LAYOUT_LAYOUT_H
 #define GK_TOOLS_COMMANDS_LAYOUT_LAYOUT_H
 
-#include "libgguf/layout/audit.h"
 #include "tools/cli/options.h"
+
+#include <ggufkit/layout.h>
 
 /* ---- views.c ---- */
 
@@ -28,6 +29,9 @@ static inline const char *layout_json_bool(bool value)
 /* Prints the members that every view has in JSON, with `separator` between them. */
 void layout_print_view_members(const gk_view *view, bool mirrored, const char *separator);
 
+/* Says in a few words what is wrong with a tensor's cut, or returns NULL if nothing is. */
+const char *layout_cut_flaw(const gk_tensor_layout *t);
+
 /* Ends a document with its findings. False if memory ran out. */
 bool layout_end_document(const gk_findings *findings);
 
@@ -37,7 +41,15 @@ int layout_shape(const cli_args *args);
 
 /* ---- text.c and json.c. Each returns false if memory ran out. ---- */
 
-bool layout_print_text(const gk_layout *layout, const gk_findings *findings, bool contiguous, bool all);
-bool layout_print_json(const gk_layout *layout, const gk_findings *findings, bool contiguous);
+typedef struct layout_report {
+    const gk_model *model;
+    gk_layout *layout;
+    const gk_layout_options *options;
+    const gk_findings *findings;
+    bool is_contiguous; /* each tensor's data comes straight after the padding of the one before it */
+} layout_report;
+
+bool layout_print_text(const layout_report *report, bool all);
+bool layout_print_json(const layout_report *report);
 
 #endif

@@ -1,13 +1,10 @@
 /* `layout --shape`: one view, and what takes it. */
-#include "libgguf/container/types.h"
-#include "libgguf/layout/consumers.h"
-#include "libgguf/layout/expression.h"
-#include "libgguf/layout/ggml.h"
-#include "libgguf/rules/findings.h"
 #include "tools/cli/findings.h"
 #include "tools/cli/json.h"
 #include "tools/cli/print.h"
 #include "tools/commands/layout/layout.h"
+
+#include <ggufkit/encode.h>
 
 #include <inttypes.h>
 
@@ -15,51 +12,49 @@
 
 /* ---- Text ---- */
 
-static void print_geometry(const gk_view *view, gk_type first_type)
+static void print_geometry(const gk_view *view, const gk_view_details *d, gk_type first_type)
 {
     const bool decoded = view->type != first_type;
     printf(LABEL "%s%s\n", "Type", gk_type_name(view->type), decoded ? ", since a copy took blocks apart" : "");
     printf(LABEL "%s\n", "Shape", layout_bracketed(view->shape, view->n_dims).text);
     printf(LABEL "%s\n", "Strides", layout_bracketed(view->strides, view->n_dims).text);
     printf(LABEL "%" PRIu64 "\n", "Offset", view->offset);
-    if (gk_type_is_quantized(view->type)) {
-        const gk_view blocks = gk_view_in_blocks(view);
+    if (gk_type_is_quantized(view->type))
         printf(LABEL "shape %s, strides %s, offset %" PRIu64 "; %" PRIu32 " weights a block, along dimension %" PRIu32
                      "\n",
-               "In blocks", layout_bracketed(blocks.shape, blocks.n_dims).text,
-               layout_bracketed(blocks.strides, blocks.n_dims).text, blocks.offset, gk_type_block_weights(view->type),
-               view->block_dim);
-    }
-    printf(LABEL "%s\n", "Extent", cli_size(gk_view_extent(view)).text);
+               "In blocks", layout_bracketed(d->block_shape, view->n_dims).text,
+               layout_bracketed(d->block_strides, view->n_dims).text, d->block_offset,
+               gk_type_block_weights(view->type), view->block_dim);
+    printf(LABEL "%s\n", "Extent", cli_size(d->extent).text);
     printf(LABEL "%s\n", "Copied so far", view->copied_bytes ? cli_size(view->copied_bytes).text : "nothing");
-    if (gk_view_is_contiguous(view))
+    if (!gk_view_copy_bytes(view))
         printf(LABEL "yes\n", "Contiguous");
     else
         printf(LABEL "no: a copy would write %s%s\n", "Contiguous", cli_size(gk_view_copy_bytes(view)).text,
-               gk_view_copy_type(view) == view->type ? "" : " of F32, since blocks cannot be transposed");
+               d->copy_type == view->type ? "" : " of F32, since blocks cannot be transposed");
 }
 
-static void print_ggml(const gk_view *view)
+static void print_ggml(const gk_view_details *d)
 {
-    gk_ggml_view ggml;
-    if (!gk_view_for_ggml(view, &ggml)) {
+    if (!d->fits_ggml) {
         printf(LABEL "none: it allows %d dimensions\n", "In ggml", GK_MAX_DIMS);
         return;
     }
-    printf(LABEL "ne %s, nb %s\n", "In ggml", layout_bracketed(ggml.ne, GK_MAX_DIMS).text,
-           layout_bracketed(ggml.nb, GK_MAX_DIMS).text);
+    printf(LABEL "ne %s, nb %s\n", "In ggml", layout_bracketed(d->ne, GK_MAX_DIMS).text,
+           layout_bracketed(d->nb, GK_MAX_DIMS).text);
     printf(LABEL, "ggml_is_*");
     size_t count = 0;
-    for (gk_ggml_predicate i = 0; i < GK_GGML_PREDICATE_COUNT; i++)
-        if (ggml.is[i])
-            printf("%s%s", count++ ? ", " : "", gk_ggml_predicate_name(i));
+    for (size_t i = 0; i < GK_GGML_PREDICATES; i++)
+        if (d->ggml_is[i].holds)
+            printf("%s%s", count++ ? ", " : "", d->ggml_is[i].name);
     puts(count ? "" : "none");
 }
 
-static void print_text(const gk_view *view, gk_type first_type, bool mirrored, const gk_findings *findings)
+static void print_text(const gk_view *view, const gk_view_details *d, gk_type first_type, bool mirrored,
+                       const gk_findings *findings)
 {
-    print_geometry(view, first_type);
-    print_ggml(view);
+    print_geometry(view, d, first_type);
+    print_ggml(d);
     putchar('\n');
     for (size_t i = 0; i < LAYOUT_CONSUMERS; i++) {
         gk_error why;
@@ -92,84 +87,78 @@ static bool print_json_reasons(const gk_view *view, bool mirrored)
     return cli_json_print(reasons);
 }
 
-static void print_json_batch(const gk_view *view)
+static void print_json_blocks(const gk_view *view, const gk_view_details *d)
 {
-    gk_run batch;
-    const bool collapses = gk_view_batch(view, &batch, NULL);
-    printf(",\n  \"batch\": {\"count\": %" PRIu64 ", \"collapses\": %s, \"stride\": %s}", batch.size,
-           layout_json_bool(collapses), collapses ? layout_joined(&batch.stride, 1, "").text : "null");
-}
-
-static void print_json_blocks(const gk_view *view)
-{
-    const gk_view blocks = gk_view_in_blocks(view);
     fputs(",\n  \"blocks\": ", stdout);
     if (gk_type_is_quantized(view->type))
         printf("{\"weights\": %" PRIu32 ", \"bytes\": %" PRIu32 ", \"dimension\": %" PRIu32
                ", \"shape\": %s, \"strides\": %s, \"offset\": %" PRIu64 "}",
                gk_type_block_weights(view->type), gk_type_block_bytes(view->type), view->block_dim,
-               layout_bracketed(blocks.shape, blocks.n_dims).text, layout_bracketed(blocks.strides, blocks.n_dims).text,
-               blocks.offset);
+               layout_bracketed(d->block_shape, view->n_dims).text,
+               layout_bracketed(d->block_strides, view->n_dims).text, d->block_offset);
     else
         fputs("null", stdout);
 }
 
-static void print_json_ggml(const gk_view *view)
+static void print_json_ggml(const gk_view_details *d)
 {
-    gk_ggml_view ggml;
     fputs(",\n  \"ggml\": ", stdout);
-    if (!gk_view_for_ggml(view, &ggml)) {
+    if (!d->fits_ggml) {
         fputs("null", stdout);
         return;
     }
     printf("{\"ne\": %s, \"nb\": %s, \"offset\": %" PRIu64 ", \"nbytes\": %" PRIu64,
-           layout_bracketed(ggml.ne, GK_MAX_DIMS).text, layout_bracketed(ggml.nb, GK_MAX_DIMS).text, ggml.offset,
-           ggml.n_bytes);
-    for (gk_ggml_predicate i = 0; i < GK_GGML_PREDICATE_COUNT; i++)
-        printf(", \"is_%s\": %s", gk_ggml_predicate_name(i), layout_json_bool(ggml.is[i]));
+           layout_bracketed(d->ne, GK_MAX_DIMS).text, layout_bracketed(d->nb, GK_MAX_DIMS).text, d->ggml_offset,
+           d->ggml_nbytes);
+    for (size_t i = 0; i < GK_GGML_PREDICATES; i++)
+        printf(", \"is_%s\": %s", d->ggml_is[i].name, layout_json_bool(d->ggml_is[i].holds));
     putchar('}');
 }
 
-static bool print_json(const gk_view *view, bool mirrored, const gk_findings *findings)
+static bool print_json(const gk_view *view, const gk_view_details *d, bool mirrored, const gk_findings *findings)
 {
     printf("{\n  \"schema\": %d,\n  \"type\": \"%s\",\n  ", CLI_JSON_SCHEMA, gk_type_name(view->type));
     layout_print_view_members(view, mirrored, ",\n  ");
     printf(",\n  \"copy_type\": \"%s\",\n  \"copied_bytes\": %" PRIu64 ",\n  \"extent_bytes\": %" PRIu64,
-           gk_type_name(gk_view_copy_type(view)), view->copied_bytes, gk_view_extent(view));
+           gk_type_name(d->copy_type), view->copied_bytes, d->extent);
     if (!print_json_reasons(view, mirrored))
         return false;
-    print_json_batch(view);
-    print_json_blocks(view);
-    print_json_ggml(view);
+    printf(",\n  \"batch\": {\"count\": %" PRIu64 ", \"collapses\": %s, \"stride\": %s}", d->batch_count,
+           layout_json_bool(d->batch_collapses),
+           d->batch_collapses ? layout_joined(&d->batch_stride, 1, "").text : "null");
+    print_json_blocks(view, d);
+    print_json_ggml(d);
     return layout_end_document(findings);
+}
+
+static int print_view(const cli_args *args, const gk_view *view, gk_type first_type)
+{
+    const bool mirrored = cli_flag(args, "--mirrored");
+    gk_view_details details = {.size = sizeof details};
+    gk_view_describe(view, &details);
+    gk_findings *findings;
+    bool ok = gk_findings_new(&findings, NULL) == GK_OK && gk_check_view(view, findings, NULL) == GK_OK;
+    if (ok && cli_flag(args, "--json"))
+        ok = print_json(view, &details, mirrored, findings);
+    else if (ok)
+        print_text(view, &details, first_type, mirrored, findings);
+    gk_findings_free(findings);
+    return ok ? CLI_EXIT_OK : cli_error("out of memory");
 }
 
 int layout_shape(const cli_args *args)
 {
     const char *type_name = cli_value(args, "--type");
     const char *steps = cli_value(args, "--view");
-    const bool mirrored = cli_flag(args, "--mirrored");
     gk_type type = GK_TYPE_F32;
     gk_error err;
-    gk_view view;
+    gk_view *view;
     if (type_name && !gk_type_from_name(type_name, &type))
         return cli_error("--type: '%s' is no tensor type; give one such as F16, Q8_0 or Q4_K", type_name);
-    if (gk_view_from_text(&view, type, cli_value(args, "--shape"), &err) != GK_OK)
+    if (gk_view_parse(type, cli_value(args, "--shape"), &view, &err) != GK_OK)
         return cli_error("--shape: %s", err.message);
-    if (steps && gk_view_apply(&view, steps, &err) != GK_OK)
-        return cli_error("--view: %s", err.message);
-
-    gk_findings *findings;
-    if (gk_findings_new(&findings, &err) != GK_OK)
-        return cli_fail(&err);
-    gk_run batch;
-    if (!gk_view_batch(&view, &batch, &err))
-        gk_report(findings, GK_RULE_BATCH_STRIDES, (gk_where){0}, "%s", err.message);
-    bool ok = gk_findings_check(findings, NULL) == GK_OK;
-    if (ok && cli_flag(args, "--json"))
-        ok = print_json(&view, mirrored, findings);
-    else if (ok)
-        print_text(&view, type, mirrored, findings);
-    gk_findings_free(findings);
-    return ok ? CLI_EXIT_OK : cli_error("out of memory");
+    const int status = steps && gk_view_apply(view, steps, &err) != GK_OK ? cli_error("--view: %s", err.message)
+                                                                          : print_view(args, view, type);
+    gk_view_free(view);
+    return status;
 }

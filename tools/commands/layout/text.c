@@ -1,9 +1,6 @@
 /* `layout FILE` for people: tables of the tensors, their views and their cuts, with like layers on one row. */
-#include "libgguf/arch/roles.h"
 #include "libgguf/base/checked.h"
-#include "libgguf/container/model.h"
-#include "libgguf/layout/fold.h"
-#include "libgguf/layout/ggml.h"
+#include "libgguf/base/fold.h"
 #include "tools/cli/findings.h"
 #include "tools/commands/inspect/values.h"
 #include "tools/commands/layout/layout.h"
@@ -33,7 +30,7 @@ typedef struct table {
 /* With a NULL stream it only counts. */
 static size_t print_name(FILE *stream, const gk_fold_row *row)
 {
-    const char *name = row->count > 1 ? gk_name_in_layer(row->first->name) : row->first->name;
+    const char *name = row->count > 1 ? row->name_in_layer : row->first->name;
     const size_t used = row->count > 1 ? cli_print_escaped(stream, FOLDED_PREFIX, strlen(FOLDED_PREFIX)) : 0;
     return used + cli_print_escaped(stream, name, strlen(name));
 }
@@ -62,7 +59,7 @@ static void print_layers(const gk_fold_row *row)
 {
     size_t n_ranges = 0;
     fputs("  ", stdout);
-    for (size_t first = 0; first < GK_MAX_LAYERS; first++) {
+    for (size_t first = 0; first < GK_FOLD_LAYERS; first++) {
         if (!gk_fold_has_layer(row, first) || gk_fold_has_layer(row, first - 1))
             continue;
         if (n_ranges == SHOWN_RANGES) {
@@ -119,80 +116,47 @@ static bool finish(table *t, bool is_sharded)
 
 /* ---- Rows ---- */
 
-static void add_tensor(const gk_layout *layout, const gk_tensor *tensor, table *t)
+static void add_tensor(const gk_tensor_layout *t, table *to)
 {
-    uint64_t strides[GK_MAX_STORED_DIMS];
-    const bool has_strides = tensor->n_dims && gk_tensor_strides(tensor, strides);
-    gk_fold_add(&t->rows, tensor, 0, "%s\t%s\t%s\t%" PRIu64 "\t%" PRIu64, inspect_type_name(tensor->type).text,
+    const gk_tensor *tensor = t->tensor;
+    gk_fold_add(&to->rows, t, 0, "%s\t%s\t%s\t%" PRIu64 "\t%" PRIu64, inspect_type_name(tensor->type).text,
                 inspect_shape(tensor).text,
-                has_strides ? layout_joined(strides, gk_tensor_shape(tensor).n_dims, ", ").text : "-", tensor->n_bytes,
-                gk_layout_padding(layout, tensor));
+                tensor->n_dims && t->strides ? layout_joined(t->strides, gk_tensor_shape(tensor).n_dims, ", ").text
+                                             : "-",
+                tensor->n_bytes, t->padding);
 }
 
-static const char *density(const gk_runtime_view *view)
+static const char *density(const gk_view *view)
 {
-    return gk_view_is_contiguous(&view->view) ? "contiguous" : "strided";
+    return gk_view_copy_bytes(view) ? "strided" : "contiguous";
 }
 
-static void add_views(const gk_layout *layout, const gk_tensor *tensor, table *t)
+static void add_view(const gk_tensor_layout *t, const gk_graph_view *view, table *to)
 {
-    gk_runtime_views one, many;
-    gk_layout_views(layout, tensor, &one, &many, NULL); /* a failure is among the findings */
-    for (size_t i = 0; i < many.count; i++) {
-        const gk_view *view = &many.at[i].view;
-        const uint64_t copy_bytes = gk_view_copy_bytes(view);
-        gk_fold_add(&t->rows, tensor, 0, "%s\t%s\t%s\t%s\t%s\t%s", many.at[i].name,
-                    layout_bracketed(view->shape, view->n_dims).text,
-                    layout_bracketed(view->strides, view->n_dims).text, density(&one.at[i]), density(&many.at[i]),
-                    copy_bytes ? cli_size(copy_bytes).text : "-");
-    }
+    const gk_view *many = view->many;
+    gk_fold_add(&to->rows, t, 0, "%s\t%s\t%s\t%s\t%s\t%s", view->name, layout_bracketed(many->shape, many->n_dims).text,
+                layout_bracketed(many->strides, many->n_dims).text, density(view->one), density(many),
+                gk_view_copy_bytes(many) ? cli_size(gk_view_copy_bytes(many)).text : "-");
 }
 
-static const char *verdict(const gk_split *split)
+/* With even shares, layers differ only in which device gets the first slice. Unless the slices are shown `by_device`,
+ * that rotation is undone, so that the layers fold into one row. */
+static void add_cut(const gk_tensor_layout *t, size_t n_devices, bool by_device, table *to)
 {
-    if (split->cut.fault)
-        return "aborts";
-    if (!split->on_blocks || !split->on_heads)
-        return split->on_blocks ? "cuts a head" : "cuts a block";
-    if (split->parts_gate_from_up)
-        return "parts gate from up";
-    return split->n_idle ? "idles a device" : "ok";
-}
-
-/* With even shares only the order of the slices turns from layer to layer, so they fold if left unturned. */
-static bool shows_devices(const gk_layout *layout, const table *t)
-{
-    return layout->options.shares || t->rows.keep_apart;
-}
-
-static void add_split(const gk_layout *layout, const gk_tensor *tensor, table *t)
-{
-    gk_split split;
-    if (!gk_layout_split(layout, tensor, &split))
-        return;
-    const size_t n_devices = layout->options.n_devices;
     uint64_t slices[GK_MAX_GPUS];
     uint64_t units[GK_MAX_SEGMENTS];
     for (size_t i = 0; i < n_devices; i++)
-        slices[i] = split.slices[(i + (shows_devices(layout, t) ? 0 : split.cut.rotation)) % n_devices];
-    for (size_t i = 0; i < split.cut.n_segments; i++)
-        units[i] = split.cut.segments[i].unit;
-    gk_fold_add(&t->rows, tensor, 0, "%d\t%s\t%s\t%s", split.cut.axis,
-                layout_joined(units, split.cut.n_segments, ", ").text, layout_joined(slices, n_devices, " + ").text,
-                verdict(&split));
+        slices[i] = t->slices[(i + (by_device ? 0 : t->cut->rotation)) % n_devices];
+    for (size_t i = 0; i < t->cut->n_segments; i++)
+        units[i] = t->cut->segments[i].unit;
+    gk_fold_add(&to->rows, t, 0, "%d\t%s\t%s\t%s", t->cut->axis, layout_joined(units, t->cut->n_segments, ", ").text,
+                layout_joined(slices, n_devices, " + ").text, layout_cut_flaw(t) ? layout_cut_flaw(t) : "ok");
 }
 
 /* ---- The whole ---- */
 
-static void print_summary(const gk_layout *layout, bool contiguous)
+static void print_summary(const gk_model *model, uint64_t n_bytes, uint64_t padding, bool contiguous)
 {
-    const gk_model *model = layout->model;
-    uint64_t n_bytes = 0;
-    uint64_t padding = 0;
-    for (size_t i = 0; i < gk_model_tensor_count(model); i++) {
-        n_bytes = gk_min(n_bytes + gk_model_tensor(model, i)->n_bytes, INT64_MAX);
-        padding += gk_layout_padding(layout, gk_model_tensor(model, i));
-    }
     fputs("File        ", stdout);
     cli_print_padded(stdout, gk_model_shard_path(model, 0), 0);
     if (gk_model_shard_count(model) > 1)
@@ -204,9 +168,10 @@ static void print_summary(const gk_layout *layout, bool contiguous)
     printf("Contiguous  %s\n", contiguous ? "yes" : "no");
 }
 
-bool layout_print_text(const gk_layout *layout, const gk_findings *findings, bool contiguous, bool all)
+bool layout_print_text(const layout_report *report, bool all)
 {
-    const uint64_t n_tokens = layout->options.n_tokens;
+    const bool by_device = report->options->shares || all;
+    const uint64_t n_tokens = report->options->n_tokens;
     table tensors = {"Extents: row length first, and strides in bytes",
                      "Type\tShape\tStrides\tBytes\tPadding",
                      "lllrr",
@@ -218,22 +183,27 @@ bool layout_print_text(const gk_layout *layout, const gk_findings *findings, boo
              n_tokens);
     snprintf(views.headings, sizeof views.headings, "View\tShape\tStrides\t1 token\t%" PRIu64 " tokens\tCopy",
              n_tokens);
-    snprintf(splits.title, sizeof splits.title, "Cuts of -sm tensor over %zu devices", layout->options.n_devices);
-    snprintf(splits.headings, sizeof splits.headings, "Axis\tUnit\tSlices%s\tVerdict",
-             shows_devices(layout, &splits) ? " by device" : "");
-    for (size_t i = 0; i < gk_model_tensor_count(layout->model); i++) {
-        const gk_tensor *tensor = gk_model_tensor(layout->model, i);
-        add_tensor(layout, tensor, &tensors);
-        add_views(layout, tensor, &views);
-        add_split(layout, tensor, &splits);
+    snprintf(splits.title, sizeof splits.title, "Cuts of -sm tensor over %zu devices", report->options->n_devices);
+    snprintf(splits.headings, sizeof splits.headings, "Axis\tUnit\tSlices%s\tVerdict", by_device ? " by device" : "");
+    uint64_t n_bytes = 0;
+    uint64_t padding = 0;
+    const gk_tensor_layout *t;
+    for (size_t i = 0; (t = gk_layout_tensor(report->layout, i)); i++) {
+        n_bytes = gk_min(n_bytes + t->tensor->n_bytes, INT64_MAX);
+        padding += t->padding;
+        add_tensor(t, &tensors);
+        for (size_t k = 0; k < t->n_views; k++)
+            add_view(t, &t->views[k], &views);
+        if (t->cut)
+            add_cut(t, report->options->n_devices, by_device, &splits);
     }
 
-    print_summary(layout, contiguous);
-    bool ok = finish(&tensors, gk_model_shard_count(layout->model) > 1);
+    print_summary(report->model, n_bytes, padding, report->is_contiguous);
+    bool ok = finish(&tensors, gk_model_shard_count(report->model) > 1);
     ok &= finish(&views, false);
     ok &= finish(&splits, false);
-    if (gk_findings_get(findings, 0))
+    if (gk_findings_get(report->findings, 0))
         putchar('\n');
-    cli_print_findings(findings);
+    cli_print_findings(report->findings);
     return ok;
 }

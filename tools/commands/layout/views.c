@@ -54,11 +54,20 @@ void layout_print_view_members(const gk_view *view, bool mirrored, const char *s
     printf("\"shape\": %s%s\"strides\": %s%s\"offset\": %" PRIu64 "%s\"contiguous\": %s%s\"accepts\": {",
            layout_bracketed(view->shape, view->n_dims).text, separator,
            layout_bracketed(view->strides, view->n_dims).text, separator, view->offset, separator,
-           layout_json_bool(gk_view_is_contiguous(view)), separator);
+           layout_json_bool(!gk_view_copy_bytes(view)), separator);
     for (size_t i = 0; i < LAYOUT_CONSUMERS; i++)
         printf("%s\"%s\": %s", i ? ", " : "", consumers[i].name,
                layout_json_bool(layout_accepts(view, i, mirrored, NULL)));
     printf("}%s\"copy_bytes\": %" PRIu64, separator, gk_view_copy_bytes(view));
+}
+
+const char *layout_cut_flaw(const gk_tensor_layout *t)
+{
+    if (t->cut->fault)
+        return "aborts";
+    if (t->cuts_block || t->cuts_head)
+        return t->cuts_block ? "cuts a block" : "cuts a head";
+    return t->parts_gate_from_up ? "parts gate from up" : t->n_idle ? "idles a device" : NULL;
 }
 
 bool layout_end_document(const gk_findings *findings)

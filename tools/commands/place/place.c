@@ -1,7 +1,6 @@
 /* ggufkit place */
 #include "tools/commands/place/place.h"
 
-#include "libgguf/rules/findings.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/findings.h"
 #include "tools/cli/print.h"

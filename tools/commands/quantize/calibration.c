@@ -173,7 +173,7 @@ gk_status cli_calibration_check_outputs(const cli_calibration *calibration, cons
     for (size_t i = 0; job->save_recipe && gk_plan_output(trial, i); i++) {
         char *path;
         GK_TRY(gk_plan_fill_name(trial, i, job->save_recipe, &path, err));
-        const gk_status status = gk_sink_check(path, &options, err);
+        const gk_status status = gk_output_check(path, &options, err);
         free(path);
         GK_TRY(status);
     }

@@ -43,7 +43,8 @@ static const gk_mix *find_mix(const char *text, const char **label)
 {
     long number;
     const bool numbered = is_integer(text, &number);
-    const gk_mix *mix = numbered ? gk_mix_of_file_type((uint64_t)number) : gk_mix_find(text);
+    const char *name = numbered ? gk_file_type_name((uint64_t)number) : text;
+    const gk_mix *mix = name ? gk_mix_find(name) : NULL;
     if (mix)
         *label = mix->alias && (numbered || strcasecmp(text, mix->alias) == 0) ? mix->alias : mix->name;
     return mix;

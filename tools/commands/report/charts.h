@@ -2,9 +2,10 @@
 #ifndef GK_TOOLS_COMMANDS_REPORT_CHARTS_H
 #define GK_TOOLS_COMMANDS_REPORT_CHARTS_H
 
-#include "quant/audit/histogram.h"
 #include "tools/commands/inspect/summary.h"
 #include "tools/commands/report/html.h"
+
+#include <ggufkit/deep.h>
 
 /* The class that colours a total by its bits per weight. */
 const char *chart_bits_class(const inspect_total *total);

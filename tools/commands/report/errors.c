@@ -1,6 +1,6 @@
 /* Each tensor's error against the base, worst first, and the tensors that could not be compared. */
 #include "libgguf/base/checked.h"
-#include "libgguf/io/files.h"
+#include "libgguf/base/paths.h"
 #include "tools/commands/inspect/values.h"
 #include "tools/commands/report/charts.h"
 #include "tools/commands/report/page.h"

@@ -1,17 +1,14 @@
 #include "tools/commands/report/facts.h"
 
 #include "libgguf/base/checked.h"
-#include "libgguf/check/check.h"
-#include "libgguf/container/keys.h"
-#include "libgguf/container/model.h"
+#include "libgguf/base/error.h"
 #include "tools/cli/findings.h"
 #include "tools/sources/open.h"
 
-#include <ggufkit/deep.h>
+#include <ggufkit/check.h>
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* ---- Opening ---- */
 
@@ -37,7 +34,7 @@ static bool shares_a_name(const gk_model *model, const gk_model *base)
 gk_status report_open(report_facts *facts, const char *model, const char *base, gk_error *err)
 {
     GK_TRY(gk_findings_new(&facts->findings, err));
-    GK_TRY(gk_check_and_keep(model, cli_transport(), facts->findings, &facts->model, err));
+    GK_TRY(gk_check_headers_with(model, cli_transport(), facts->findings, &facts->model, err));
     if (gk_model_condition(facts->model) == GK_CONDITION_BROKEN)
         return refuse_broken(facts, err);
     if (!base)
@@ -117,17 +114,13 @@ static gk_status place(report_facts *f, gk_error *err)
 static gk_status read_weights(report_facts *f, gk_error *err)
 {
     const gk_deep_options deep = {.size = sizeof deep, .threads = f->threads};
-    const gk_status status = gk_sample_weights(f->model, f->threads, f->histograms, err);
-    if (status == GK_ERR_FORMAT) { /* damaged gzip data: the deep check makes that a finding, and reads no weight */
-        /* How far the other threads got must not change the page. */
-        memset(f->histograms, 0, gk_model_tensor_count(f->model) * sizeof *f->histograms);
+    const bool is_sound = gk_model_condition(f->model) == GK_CONDITION_SOUND;
+    const bool checks_all = f->is_deep && is_sound;
+    const gk_status status = gk_sample_weights(f->model, &deep, f->histograms, checks_all ? NULL : f->findings, err);
+    if (status == GK_ERR_FORMAT) /* Damaged gzip data. The deep check makes that a finding, and reads no weight. */
         return gk_check_weights(f->model, &deep, f->findings, err);
-    }
-    GK_TRY(status);
-    f->is_intact = gk_model_condition(f->model) == GK_CONDITION_SOUND;
-    if (f->is_deep && f->is_intact)
-        return gk_check_weights(f->model, &deep, f->findings, err);
-    return gk_check_samples(f->model, f->histograms, f->findings, err);
+    f->is_intact = is_sound;
+    return status == GK_OK && checks_all ? gk_check_weights(f->model, &deep, f->findings, err) : status;
 }
 
 static gk_status compare(report_facts *f, gk_error *err)

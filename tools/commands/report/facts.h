@@ -2,10 +2,10 @@
 #ifndef GK_TOOLS_COMMANDS_REPORT_FACTS_H
 #define GK_TOOLS_COMMANDS_REPORT_FACTS_H
 
-#include "quant/audit/histogram.h"
 #include "tools/commands/place/request.h"
 #include "tools/commands/report/roles.h"
 
+#include <ggufkit/deep.h>
 #include <ggufkit/diff.h>
 
 enum {

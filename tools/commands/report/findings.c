@@ -1,8 +1,6 @@
 /* Findings, the gravest first, with each rule's cause and remedy given once. */
-#include "libgguf/rules/findings.h"
-
-#include "libgguf/io/files.h"
 #include "tools/cli/findings.h"
+#include "libgguf/base/paths.h"
 #include "tools/cli/print.h"
 #include "tools/commands/report/page.h"
 
@@ -84,11 +82,11 @@ static void write_rule(gk_buffer *page, const gk_model *model, const gk_findings
 
 void report_list_findings(gk_buffer *page, const gk_model *model, const gk_findings *findings)
 {
-    size_t totals[GK_RULE_COUNT] = {0};
+    size_t totals[GK_MAX_RULES] = {0};
     for (size_t i = 0; i < gk_findings_total(findings); i++)
-        totals[gk_rule_of(gk_findings_get(findings, i))]++;
+        totals[gk_findings_get(findings, i)->rule->index]++;
     for (int severity = GK_SEVERITY_ERROR; severity >= GK_SEVERITY_NOTE; severity--)
-        for (size_t rule = 0; rule < GK_RULE_COUNT; rule++)
+        for (size_t rule = 0; rule < GK_MAX_RULES; rule++)
             if (totals[rule] && gk_rule_get(rule)->severity == (gk_severity)severity)
                 write_rule(page, model, findings, gk_rule_get(rule), totals[rule]);
 }

@@ -1,6 +1,5 @@
 /* The keys and their values. A long string, such as a chat template, unfolds. */
 #include "libgguf/base/checked.h"
-#include "libgguf/container/privacy.h"
 #include "tools/commands/inspect/values.h"
 #include "tools/commands/report/page.h"
 
@@ -14,14 +13,12 @@ enum {
     ALL_FOLDED = 256 << 10,
 };
 
-gk_value report_public_value(gk_buffer *page, const gk_model *model, const char *key, const gk_value *value,
-                             gk_buffer *buffer)
+void *report_scrub(gk_buffer *page, const gk_model *model, const char *key, gk_value *value)
 {
-    const gk_value shown = gk_public_value(model, key, value, buffer);
-    if (buffer->status == GK_OK)
-        return shown;
-    page->status = buffer->status;
-    return *value;
+    void *storage;
+    const gk_status status = gk_value_scrub(model, key, value, &storage, NULL);
+    page->status = status == GK_OK ? page->status : status;
+    return storage;
 }
 
 static void write_key(gk_buffer *page, const gk_key *key, size_t *room)
@@ -55,10 +52,9 @@ void report_write_metadata(gk_buffer *page, const report_facts *facts)
     html_table(page, "keys", "Metadata", "Key|Type|Value");
     for (size_t i = 0; i < gk_min(count, MOST_KEYS); i++) {
         gk_key key = *gk_model_key(facts->model, i);
-        gk_buffer buffer = {0};
-        key.value = report_public_value(page, facts->model, key.name, &key.value, &buffer);
+        void *storage = report_scrub(page, facts->model, key.name, &key.value);
         write_key(page, &key, &room);
-        free(buffer.bytes);
+        free(storage);
     }
     html_end_table(page);
     if (count > MOST_KEYS)

@@ -1,7 +1,7 @@
 #include "tools/commands/report/page.h"
 
 #include "libgguf/base/checked.h"
-#include "libgguf/io/files.h"
+#include "libgguf/base/paths.h"
 #include "tools/commands/report/style.h"
 
 #include <stdlib.h>
@@ -30,10 +30,11 @@ static const struct {
 static bool write_title(gk_buffer *page, const gk_model *model)
 {
     gk_string name = {0};
-    gk_buffer buffer = {0};
+    void *storage = NULL;
     const gk_value *stored = gk_model_find_value(model, "general.name");
     if (stored) {
-        const gk_value value = report_public_value(page, model, "general.name", stored, &buffer);
+        gk_value value = *stored;
+        storage = report_scrub(page, model, "general.name", &value);
         gk_value_string(&value, &name);
     }
     const bool has_name = name.length > 0;
@@ -42,7 +43,7 @@ static bool write_title(gk_buffer *page, const gk_model *model)
         name.length = strlen(name.data);
     }
     html_text(page, name.data, name.length, LONGEST_TITLE);
-    free(buffer.bytes);
+    free(storage);
     return has_name;
 }
 

@@ -18,9 +18,8 @@ void report_write_placement(gk_buffer *page, const report_facts *facts);
 void report_write_weights(gk_buffer *page, const report_facts *facts);
 void report_write_metadata(gk_buffer *page, const report_facts *facts);
 
-/* metadata.c: gk_public_value(), whose failure is the page's. */
-gk_value report_public_value(gk_buffer *page, const gk_model *model, const char *key, const gk_value *value,
-                             gk_buffer *buffer);
+/* Calls gk_value_scrub(), and returns the storage to free. If that fails, the page fails. */
+void *report_scrub(gk_buffer *page, const gk_model *model, const char *key, gk_value *value);
 
 /* findings.c, for other sections too. A page is passed on, so none of these names a folder. */
 void report_write_verdict(gk_buffer *page, const gk_findings *findings);

@@ -1,5 +1,4 @@
 /* ggufkit report: one HTML page that shows a model. */
-#include "libgguf/container/sink.h"
 #include "tools/cli/commands.h"
 #include "tools/commands/report/page.h"
 
@@ -9,8 +8,8 @@
 static gk_status check_output(const report_facts *facts, const char *path, gk_output_options output, gk_error *err)
 {
     const gk_output_options against_base = {.size = sizeof against_base, .force = true, .source = facts->base};
-    GK_TRY(gk_sink_check(path, &against_base, err));
-    return gk_sink_check(path, &output, err);
+    GK_TRY(gk_output_check(path, &against_base, err));
+    return gk_output_check(path, &output, err);
 }
 
 static gk_status save(const report_facts *facts, const char *path, const gk_output_options *output, gk_error *err)
@@ -19,7 +18,7 @@ static gk_status save(const report_facts *facts, const char *path, const gk_outp
     report_write_page(&page, facts);
     gk_status status = gk_buffer_check(&page, err);
     if (status == GK_OK)
-        status = gk_sink_save(path, page.bytes, page.size, output, err);
+        status = gk_output_save(path, page.bytes, page.size, output, err);
     free(page.bytes);
     return status;
 }

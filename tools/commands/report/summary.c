@@ -1,9 +1,9 @@
 /* The headline figures, what the model is, and the types that it is made of. */
 #include "libgguf/base/checked.h"
-#include "libgguf/container/keys.h"
-#include "quant/plan/mixes.h"
 #include "tools/commands/report/charts.h"
 #include "tools/commands/report/page.h"
+
+#include <ggufkit/quantize.h>
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -50,11 +50,11 @@ static void write_headlines(gk_buffer *page, const report_facts *facts)
     const gk_weight_error *error = facts->diff ? gk_diff_total(facts->diff) : NULL;
     uint64_t file_type;
     const bool has_type = gk_value_uint(gk_model_find_value(facts->model, "general.file_type"), &file_type);
-    const gk_mix *mix = has_type ? gk_mix_of_file_type(file_type) : NULL;
+    const char *mix = has_type ? gk_file_type_name(file_type) : NULL;
 
     html(page, "<dl class=\"tiles\">\n");
     if (mix)
-        write_fact(page, "File type", mix->name);
+        write_fact(page, "File type", mix);
     write_fact(page, "Size", cli_size(facts->summary.file_bytes).text);
     write_fact(page, "Parameters", rounded_count(all->n_weights).text);
     if (all->n_weights)
@@ -70,7 +70,7 @@ static void write_facts(gk_buffer *page, const report_facts *facts)
     gk_array tokens;
     html(page, "<div>\n<h3>Model</h3>\n<dl class=\"facts\">\n");
     write_value(page, "Kind", gk_model_find_value(model, "general.type"));
-    write_value(page, "Architecture", gk_model_find_value(model, GK_KEY_ARCHITECTURE));
+    write_value(page, "Architecture", gk_model_find_value(model, "general.architecture"));
     for (const inspect_hyperparameter *row = inspect_hyperparameters; row->label; row++)
         write_value(page, row->label, gk_model_arch_value(model, row->suffix));
     write_value(page, "Tokenizer", gk_model_find_value(model, "tokenizer.ggml.model"));
@@ -80,10 +80,10 @@ static void write_facts(gk_buffer *page, const report_facts *facts)
     }
     const gk_value *licence = gk_model_find_value(model, "general.license");
     if (licence) { /* it may name a file */
-        gk_buffer buffer = {0};
-        const gk_value value = report_public_value(page, model, "general.license", licence, &buffer);
+        gk_value value = *licence;
+        void *storage = report_scrub(page, model, "general.license", &value);
         write_value(page, "Licence", &value);
-        free(buffer.bytes);
+        free(storage);
     }
     write_fact(page, "Bytes", cli_grouped(facts->summary.file_bytes).text);
     if (gk_model_shard_count(model) > 1)

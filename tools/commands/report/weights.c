@@ -1,9 +1,10 @@
 /* Histograms of the weights: one for each role, and a table with one for each tensor. */
 #include "libgguf/base/checked.h"
-#include "quant/kernels/formats.h"
 #include "tools/commands/inspect/values.h"
 #include "tools/commands/report/charts.h"
 #include "tools/commands/report/page.h"
+
+#include <ggufkit/encode.h>
 
 #include <math.h>
 
@@ -64,7 +65,7 @@ static const char *why_unread(const gk_tensor *tensor)
 {
     if (tensor->n_weights == 0)
         return "empty";
-    return gk_format_of(tensor->type) ? "damaged" : "not decoded";
+    return gk_type_describe(tensor->type) ? "damaged" : "not decoded";
 }
 
 static void write_tensor(gk_buffer *page, const gk_tensor *tensor, const gk_histogram *h)

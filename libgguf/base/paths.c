@@ -1,10 +1,16 @@
-#include "libgguf/io/name.h"
+#include "libgguf/base/paths.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+const char *gk_path_base(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
 
 /* What follows "://", or NULL for a path. */
 static const char *authority_of(const char *name)

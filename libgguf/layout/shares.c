@@ -1,6 +1,7 @@
-#include "libgguf/place/shares.h"
-
+/* Parses the value of llama.cpp's `-ts`. */
 #include "libgguf/base/error.h"
+
+#include <ggufkit/layout.h>
 
 #include <string.h>
 

@@ -1,6 +1,4 @@
-#include "libgguf/layout/fold.h"
-
-#include "libgguf/arch/roles.h"
+#include "libgguf/base/fold.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,7 +33,7 @@ static gk_fold_row *row_for(gk_fold *fold, char *key, size_t length, bool folds)
     return &fold->rows[fold->count++];
 }
 
-void gk_fold_add(gk_fold *fold, const gk_tensor *tensor, int tag, const char *format, ...)
+void gk_fold_add(gk_fold *fold, const gk_tensor_layout *of, int tag, const char *format, ...)
 {
     char text[sizeof(gk_error)];
     va_list args;
@@ -43,17 +41,18 @@ void gk_fold_add(gk_fold *fold, const gk_tensor *tensor, int tag, const char *fo
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
 
-    const int64_t layer = gk_layer_of(tensor->name);
-    const bool folds = !fold->keep_apart && layer >= 0 && layer < GK_MAX_LAYERS;
+    const int64_t layer = of->layer;
+    const bool folds = !fold->keep_apart && layer >= 0 && layer < GK_FOLD_LAYERS;
     char *key;
-    const int length = asprintf(&key, "%s%c%d %s", text, '\0', tag, folds ? gk_name_in_layer(tensor->name) : "");
+    const int length = asprintf(&key, "%s%c%d %s", text, '\0', tag, folds ? of->name_in_layer : "");
     gk_fold_row *row = length < 0 ? NULL : row_for(fold, key, (size_t)length, folds);
     if (!row) {
         fold->lost_one = true;
         return;
     }
     if (!row->count++)
-        row->first = tensor;
+        row->first = of->tensor;
+    row->name_in_layer = of->name_in_layer;
     row->tag = tag;
     if (folds)
         row->layers[layer / 8] |= (uint8_t)(1U << (layer % 8));
