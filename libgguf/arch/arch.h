@@ -1,54 +1,45 @@
-/* What llama.cpp expects of each architecture: its keys, its tensors and their shapes. */
+/* What llama.cpp expects of an architecture: its keys, its tensors and their shapes. The entries are in models/. */
 #ifndef GK_LIBGGUF_ARCH_ARCH_H
 #define GK_LIBGGUF_ARCH_ARCH_H
 
 #include "libgguf/arch/hparams.h"
 
-/* ---- The table ---- */
+#include <ggufkit/arch.h>
 
-/* A dimension of a tensor. dims.h has the formulas. */
-typedef enum gk_dim {
-    GK_DIM_NONE,
-#define DIM(name, formula, meaning) GK_DIM_##name,
-#include "libgguf/arch/dims.h"
-#undef DIM
-    GK_DIM_COUNT
-} gk_dim;
+/* The model and the layer that a predicate or a dimension is asked about. */
+typedef struct gk_scope {
+    const gk_outline *outline;
+    const gk_hparams *hparams;
+    int64_t layer;                 /* -1 outside the layers */
+    const gk_layer_hparams *sizes; /* the layer's own under GK_ARCH_LAYER_SIZES, and otherwise the first layer's */
+} gk_scope;
 
-/* A row applies where all of its GK_IF_ conditions hold. */
-enum {
-    GK_IF_TIED = 1 << 0, /* there is no output.weight */
-    GK_IF_DENSE = 1 << 1,
-    GK_IF_EXPERTS = 1 << 2,
-    GK_IF_FUSED_QKV = 1 << 3,
-    GK_IF_SPLIT_QKV = 1 << 4,
-    GK_IF_FUSED_GATE = 1 << 5,
-    GK_IF_SPLIT_GATE = 1 << 6,
-    GK_IF_LONGROPE = 1 << 7,
-    GK_IF_PLAIN_ROPE = 1 << 8,
-    GK_IF_LOW_RANK_Q = 1 << 9,
-    GK_IF_FULL_RANK_Q = 1 << 10,
-    GK_IF_MLA = 1 << 11,
-    GK_IF_NO_MLA = 1 << 12,
-    GK_IF_WIDENED = 1 << 13, /* dense_3 takes another width than the layers give */
-    GK_IF_UNWIDENED = 1 << 14,
-    GK_IF_SPLIT_BIAS = 1 << 15, /* no attn_qkv.bias goes with an attn_qkv.weight */
-    GK_IF_ADAPTIVE = 1 << 16,   /* the layer has ffn_norm_ada_down */
-    GK_IF_MASK = (1 << 20) - 1,
+/* Returns the tensor "blk.LAYER.NAME", or "NAME" outside the layers, or NULL. */
+const gk_tensor *gk_scope_tensor(const gk_scope *at, const char *name);
 
-    GK_ROW_OPTIONAL = 1 << 20,
-    GK_ROW_AS_OUTPUT = 1 << 21, /* the token embedding, loaded again */
-    GK_ROW_SHARED = 1 << 22,    /* every layer loads it, by a name without "blk.N." */
-    GK_ROW_LAYER_0 = 1 << 23,   /* outside the layers by name, but placed with the first */
-    GK_ROW_F32 = 1 << 24,       /* the loader refuses any other type */
-};
+typedef struct gk_length {
+    uint64_t value;      /* UINT64_MAX if it overflows */
+    const char *meaning; /* the keys that it comes from, in words for a finding, or NULL */
+    const char *key;     /* an optional key that becomes required if a tensor has this dimension, or NULL */
+    bool counts_tokens;
+} gk_length;
 
-#define GK_ROW_DIMS 3
+typedef gk_length gk_dim(const gk_scope *at);
+typedef bool gk_predicate(const gk_scope *at);
 
+/* A row is either one tensor or a group of rows with a condition. A row of zeros ends a list. */
 typedef struct gk_tensor_row {
-    const char *name; /* without "blk.N." */
-    gk_dim shape[GK_ROW_DIMS];
-    unsigned flags;
+    const char *name;           /* without "blk.N." */
+    gk_dim *shape[GK_MAX_DIMS]; /* the row length comes first, and NULL means 1 */
+    bool optional;
+    bool as_output;  /* the token embedding is loaded again, as the output */
+    bool shared;     /* every layer loads the same tensor, whose name has no "blk.N." */
+    bool in_layer_0; /* the name has no "blk.N.", but the tensor is placed with the first layer */
+    bool needs_f32;  /* the loader refuses any other type */
+
+    bool negated; /* the group applies where `when` is false */
+    gk_predicate *when;
+    const struct gk_tensor_row *group;
 } gk_tensor_row;
 
 /* What a key must hold. */
@@ -70,100 +61,102 @@ typedef enum gk_key_kind {
     GK_KIND_BYTES,
 } gk_key_kind;
 
+/* A row of zeros ends a list. */
 typedef struct gk_key_row {
-    const char *name; /* without "ARCHITECTURE." */
+    const char *name; /* a model's keys leave out "ARCHITECTURE.", and a companion's are whole */
     gk_key_kind kind;
     bool required;
+    const char *choices; /* if not NULL, the strings that the key may hold, separated by commas */
+    gk_predicate *when;  /* if not NULL, llama.cpp reads the key only where this is true */
 } gk_key_row;
 
-/* Layers slide if the window is not 0, but for one in each period. Keys override the window and the period. With no
- * period here, they slide only if a key lists them. */
+/* If the window is not 0, every layer slides except one in each period. A model's keys override the window and the
+ * period. If an architecture has no period, a layer slides only if the model lists it in a key. */
 typedef struct gk_sliding {
     uint32_t period;
     uint32_t window;
-    uint32_t fixed;  /* the window, whatever other than 0 the key says */
-    bool full_first; /* the layer that does not slide starts its period, and does not end it */
+    uint32_t fixed;  /* if not 0, it replaces any window other than 0 */
+    bool full_first; /* the layer with full attention is the first of its period, and not the last */
 } gk_sliding;
 
+/* Where llama-quantize treats an architecture differently. A list is as gk_name_has_any() takes it. */
+typedef struct gk_quant_rules {
+    const char *const *kept;     /* these tensors keep their type, whatever is asked */
+    const char *const *promoted; /* a mix or a target gives these tensors at least Q8_0 */
+    uint32_t layers_of_70b;      /* a model with this many layers counts as a 70B one */
+    bool has_65b;                /* such a model is a 65B one instead, if it has a KV head for each head */
+    bool falcon_mixes;           /* the mixes apply their rules for Falcon */
+
+    /* The mixes count a layer each time that it runs. These keys say how many times a range of layers runs, and where
+     * the range starts and ends. Without the last two, the range is all the layers. */
+    const char *loop_count, *loop_start, *loop_end;
+    uint32_t extra_layers; /* the mixes count this many layers beyond block_count */
+} gk_quant_rules;
+
+/* Traits that several lineages have. What only one lineage does belongs in its `adjust` hook. */
 enum {
-    GK_ARCH_NO_KV = 1 << 0,
-    GK_ARCH_NO_TENSOR_SPLIT = 1 << 1,
-    GK_ARCH_STATE = 1 << 2,        /* it has recurrent layers */
-    GK_ARCH_INTERVAL = 1 << 3,     /* only one layer in each full_attention_interval has attention */
-    GK_ARCH_SKIPS_MTP = 1 << 4,    /* multi-token-prediction layers are not loaded */
-    GK_ARCH_UNCACHED_MTP = 1 << 5, /* and have no KV cache */
-    GK_ARCH_EXPERTS = 1 << 6,      /* it cannot do without experts */
-    GK_ARCH_DENSE_FIRST = 1 << 7,  /* it heeds leading_dense_block_count */
-    GK_ARCH_ALTERNATES = 1 << 8,   /* it heeds moe_every_n_layers */
-    GK_ARCH_LATENT = 1 << 9,       /* DeepSeek's low-rank attention */
-    GK_ARCH_WHOLE_ROPE = 1 << 10,  /* all of each head must be rotated */
-    GK_ARCH_TOKEN_TYPES = 1 << 11, /* it needs tokenizer.ggml.token_type_count */
-    GK_ARCH_NO_ROPE = 1 << 12,
-    GK_ARCH_DIVIDES_FFN = 1 << 13, /* unless a key says otherwise, the experts in use share feed_forward_length */
-    GK_ARCH_MROPE = 1 << 14,       /* a position has four parts */
+    GK_ARCH_NO_KV = 1 << 0,           /* no layer has a KV cache */
+    GK_ARCH_NO_TENSOR_SPLIT = 1 << 1, /* llama.cpp refuses `-sm tensor` */
+    GK_ARCH_STATE = 1 << 2,           /* the layers that have no KV cache are recurrent */
+    GK_ARCH_SKIPS_MTP = 1 << 3,       /* the multi-token-prediction layers are not loaded */
+    GK_ARCH_UNCACHED_MTP = 1 << 4,    /* the multi-token-prediction layers have no KV cache */
+    GK_ARCH_EXPERTS = 1 << 5,         /* a model must have experts */
+    GK_ARCH_LAYER_SIZES = 1 << 6,     /* a layer's tensors are sized by its own items of the per-layer keys */
+    GK_ARCH_NO_ROPE = 1 << 7,         /* the heads are not rotated */
+    GK_ARCH_WHOLE_ROPE = 1 << 8,      /* all of each head must be rotated */
+    GK_ARCH_MROPE = 1 << 9,           /* a position has four parts */
+    GK_ARCH_HADAMARD = 1 << 10,       /* llama.cpp can run weights that were stored rotated */
+    GK_ARCH_MASK_TOKEN = 1 << 11,     /* the vocabulary's rules for a mask token replace those for a model's name */
 };
 
-/* A list of rows ends with one that has no name, and a list of those lists with NULL. */
 typedef struct gk_arch {
-    const char *name; /* NULL for one that is not in the table */
+    const char *name;      /* NULL if llama.cpp has no such architecture */
+    const char *companion; /* for a file that goes with a model, what it is: "a projector" */
     unsigned traits;
     gk_sliding sliding;
-    uint32_t n_cached_layers; /* if not 0, later layers reuse the caches of the first so many */
+    uint32_t n_cached_layers; /* if not 0, only this many layers have a KV cache, and the later ones reuse those */
+    gk_quant_rules quant;
 
-    /* These are NULL unless the tensors are known. Tensors are in the order in which llama.cpp creates them. */
-    const gk_key_row *const *keys; /* beyond those of every architecture */
-    const gk_tensor_row *const *model;
-    const gk_tensor_row *const *layer;
+    /* If not NULL, this hook changes the hyperparameters after they have been read in the usual way. */
+    void (*adjust)(const gk_outline *outline, gk_hparams *hparams);
+
+    /* These lists are NULL unless the tensors are known. Tensors are in the order in which llama.cpp creates them. */
+    const gk_key_row *keys;     /* beyond the keys that every architecture reads */
+    const gk_tensor_row *model; /* outside the layers */
+    const gk_tensor_row *layer;
 } gk_arch;
 
-/* The architecture that `name`, which may be NULL, names. Never NULL: a stranger gets a row of zeros. */
+/* These find an architecture by the value of general.architecture, which may be NULL. They never return NULL: an
+ * unknown name gets an entry of zeros. */
 const gk_arch *gk_arch_find(const gk_value *name);
-
-/* NULL if there is none. */
 const gk_arch *gk_arch_find_in_any_case(gk_string name);
+const gk_arch *gk_arch_of(const gk_model *model);
 
-/* Whether the table lists an architecture's tensors, so that they can be walked. */
-static inline bool gk_arch_is_known(const gk_arch *arch)
-{
-    return arch->layer != NULL;
-}
+gk_coverage gk_arch_coverage(const gk_arch *arch);
+
+/* Returns the entry for a file that goes with a model, such as a projector or an adapter, or NULL for other files. */
+const gk_arch *gk_companion_of(const gk_outline *outline);
+extern const gk_arch gk_arch_adapter;
 
 /* llama.cpp looks these up in the vocabulary of any model whose name holds "phi3" or "phi-3". */
 #define GK_PHI3_TOKENS "</s>", "<unk>", "<s>", "<|endoftext|>"
 
-/* ---- Shapes ---- */
-
-/* Sets each dimension's length, or UINT64_MAX if that overflows. */
-void gk_dims_of(const gk_outline *outline, const gk_hparams *hparams, uint64_t lengths[GK_DIM_COUNT]);
-
-/* Whether llama.cpp takes a model with latent attention for a small one, whose queries have full rank. It goes by the
- * numbers of layers and tokens. */
-bool gk_is_lite(const gk_outline *outline, const gk_hparams *hparams);
-
-/* Says where a dimension's length comes from, in terms of keys. */
-const char *gk_dim_meaning(gk_dim dim);
-
-/* ---- Walking a model ---- */
-
-bool gk_layer_has_experts(const gk_outline *outline, const gk_hparams *hparams, uint32_t layer);
-
 /* A tensor that llama.cpp asks for. */
 typedef struct gk_wanted {
     const char *name;
-    const gk_tensor *tensor; /* NULL if the model lacks it, which is no fault if it is optional */
-    int64_t layer;           /* the layer that asks, or -1 */
+    const gk_tensor *tensor; /* NULL if the model lacks it */
+    int64_t layer;           /* the layer that asks for it, or -1 */
     uint64_t shape[GK_MAX_DIMS];
+    gk_length lengths[GK_MAX_DIMS]; /* where the shape comes from */
     const gk_tensor_row *row;
     bool optional;
-    bool duplicate; /* asked for before; llama.cpp makes a copy unless the buffer type has one already */
-    bool as_output; /* the duplicate is the token embedding, placed as output.weight would be */
+    bool duplicate; /* it was asked for before, so llama.cpp copies it unless the buffer type has it already */
 } gk_wanted;
 
-/* `wanted` lasts for the call. Any status but GK_OK ends the walk, which returns it. */
+/* `wanted` is valid only during the call. Any status but GK_OK ends the walk, which returns that status. */
 typedef gk_status gk_wanted_fn(void *context, const gk_wanted *wanted);
 
-/* Visits the tensors in the order in which llama.cpp creates them, and none if the architecture is not known. For a
- * model as it stands, pass &(gk_outline){.model = model}. */
+/* Visits the tensors in the order in which llama.cpp creates them. It visits none if they are not known. */
 gk_status gk_arch_walk(const gk_outline *outline, const gk_hparams *hparams, gk_wanted_fn *visit, void *context);
 
 #endif

@@ -43,10 +43,10 @@ static uint32_t next_or(per_layer *key, uint32_t fallback)
     return u32_or(key->value, fallback);
 }
 
-uint32_t gk_hparam_first(const gk_outline *outline, const char *suffix)
+bool gk_has_mla_keys(const gk_outline *outline)
 {
-    per_layer key = open_per_layer(outline, suffix);
-    return next_or(&key, 0);
+    return gk_hparam_or(outline, "attention.key_length_mla", 0) > 0 &&
+           gk_hparam_or(outline, "attention.value_length_mla", 0) > 0;
 }
 
 bool gk_tokenizer_is_none(const gk_value *tokenizer)
@@ -75,27 +75,29 @@ static void read_sliding(const gk_outline *outline, gk_hparams *out)
         return;
     const uint32_t period = gk_hparam_or(outline, PATTERN, sliding.period);
     for (uint32_t i = 0; i < out->n_layers; i++) {
-        if (by_list)
-            out->layers[i].slides = next_or(&pattern, 0) != 0;
-        else
-            out->layers[i].slides = period == 0 || i % period != (sliding.full_first ? 0 : period - 1);
-        if (out->layers[i].slides)
+        if (by_list ? next_or(&pattern, 0) != 0 : period == 0 || i % period != (sliding.full_first ? 0 : period - 1)) {
+            out->layers[i].kind = GK_LAYER_SLIDING;
             out->window = window;
+        }
     }
 }
 
-static void read_heads(const gk_outline *outline, gk_hparams *out)
+static void read_sizes(const gk_outline *outline, gk_hparams *out)
 {
     per_layer heads = open_per_layer(outline, "attention.head_count");
     per_layer kv_heads = open_per_layer(outline, "attention.head_count_kv");
     per_layer ffn = open_per_layer(outline, "feed_forward_length");
+    per_layer expert_ffn = open_per_layer(outline, "expert_feed_forward_length");
     per_layer experts_used = open_per_layer(outline, "expert_used_count");
     for (gk_layer_hparams *layer = out->layers; layer < out->layers + out->n_layers; layer++) {
         layer->n_heads = next_or(&heads, 0);
         layer->n_kv_heads = next_or(&kv_heads, layer->n_heads);
         layer->ffn_length = next_or(&ffn, 0);
+        layer->expert_ffn_length = next_or(&expert_ffn, 0);
         layer->n_experts_used = next_or(&experts_used, 0);
+        layer->has_experts = out->n_experts > 0 || (out->arch->traits & GK_ARCH_EXPERTS);
     }
+    out->n_experts_used = out->layers[0].n_experts_used;
 
     const uint32_t n_heads = out->layers[0].n_heads;
     if (n_heads == 0)
@@ -105,11 +107,11 @@ static void read_heads(const gk_outline *outline, gk_hparams *out)
     const uint32_t sliding_key = gk_hparam_or(outline, "attention.key_length_swa", key);
     const uint32_t sliding_value = gk_hparam_or(outline, "attention.value_length_swa", value);
     for (gk_layer_hparams *layer = out->layers; layer < out->layers + out->n_layers; layer++) {
-        layer->key_length = layer->slides ? sliding_key : key;
-        layer->value_length = layer->slides ? sliding_value : value;
+        layer->key_length = layer->kind == GK_LAYER_SLIDING ? sliding_key : key;
+        layer->value_length = layer->kind == GK_LAYER_SLIDING ? sliding_value : value;
     }
     out->rope_length = gk_hparam_or(outline, "rope.dimension_count", key);
-    if (out->layers[0].slides)
+    if (out->layers[0].kind == GK_LAYER_SLIDING)
         out->rope_length = gk_hparam_or(outline, "rope.dimension_count_swa", out->rope_length);
 }
 
@@ -124,11 +126,14 @@ static void read_caches(const gk_outline *outline, gk_hparams *out)
         n_cached = n_main;
     if (traits & GK_ARCH_NO_KV)
         n_cached = 0;
-    const uint32_t interval = traits & GK_ARCH_INTERVAL ? gk_hparam_or(outline, "full_attention_interval", 4) : 1;
     for (uint32_t i = 0; i < out->n_layers; i++) {
         gk_layer_hparams *layer = &out->layers[i];
-        layer->has_kv = i < n_cached && layer->n_kv_heads > 0 && interval > 0 && (i + 1) % interval == 0;
-        layer->skipped = i >= n_main && (traits & GK_ARCH_SKIPS_MTP);
+        if (i < n_cached && layer->n_kv_heads > 0)
+            layer->cache = layer->kind == GK_LAYER_SLIDING ? GK_CACHE_WINDOW : GK_CACHE_CONTEXT;
+        else if (out->has_state)
+            layer->kind = GK_LAYER_RECURRENT;
+        if (i >= n_main && (traits & GK_ARCH_SKIPS_MTP))
+            layer->kind = GK_LAYER_SKIPPED;
     }
 }
 
@@ -142,19 +147,16 @@ void gk_hparams_of(const gk_outline *outline, gk_hparams *out)
         .context = gk_hparam_or(outline, "context_length", 0),
         .n_tokens = count_tokens(outline),
         .n_experts = gk_hparam_or(outline, "expert_count", 0),
-        .n_experts_used = gk_hparam_first(outline, "expert_used_count"),
+        .is_mla = !arch->layer && gk_has_mla_keys(outline), /* where the tensors are known, the hook decides */
         .has_state = arch->traits & GK_ARCH_STATE,
         .splits_by_tensor = !(arch->traits & GK_ARCH_NO_TENSOR_SPLIT),
     };
     out->n_mtp_layers = gk_min(gk_hparam_or(outline, "nextn_predict_layers", 0), out->n_layers);
-    if (!arch->layer || (arch->traits & GK_ARCH_DENSE_FIRST))
-        out->n_dense_layers = gk_hparam_or(outline, "leading_dense_block_count", 0);
-    if (!arch->layer || (arch->traits & GK_ARCH_LATENT))
-        out->is_mla = gk_hparam_or(outline, "attention.key_length_mla", 0) > 0 &&
-                      gk_hparam_or(outline, "attention.value_length_mla", 0) > 0;
     read_sliding(outline, out);
-    read_heads(outline, out);
+    read_sizes(outline, out);
     read_caches(outline, out);
+    if (arch->adjust)
+        arch->adjust(outline, out);
 }
 
 gk_status gk_hparams_read(const gk_model *model, gk_hparams *out, gk_error *err)

@@ -1,1 +1,6 @@
-lib_sources += files('dims.c', 'hparams.c', 'outline.c', 'roles.c', 'table.c', 'vocabulary.c', 'walk.c')
+public_headers += files('../include/ggufkit/arch.h')
+lib_sources += files('arch.c', 'hparams.c', 'outline.c', 'roles.c', 'vocabulary.c', 'walk.c')
+
+foreach name : ['bert', 'companions', 'deepseek', 'gemma', 'glm', 'gpt', 'llama', 'others', 'phi', 'qwen', 'recurrent']
+  lib_sources += files('models' / name + '.c')
+endforeach

@@ -95,6 +95,11 @@ bool gk_name_has(const char *name, const char *part)
     return strncmp(name, part, length) == 0 && !(part[length] && name[length]);
 }
 
+bool gk_name_has_any(const char *name, const char *const *parts)
+{
+    return parts && *parts && (gk_name_has(name, *parts) || gk_name_has_any(name, parts + 1));
+}
+
 gk_role gk_role_of(const char *name)
 {
     for (size_t i = 0; i < GK_COUNT_OF(roles); i++) {

@@ -28,6 +28,9 @@ typedef enum gk_role {
 /* Whether the name holds `part` anywhere, starts with a "^part", or is all of a "^part$". */
 bool gk_name_has(const char *name, const char *part);
 
+/* The same for a list of parts that ends with NULL. The list itself may be NULL. */
+bool gk_name_has_any(const char *name, const char *const *parts);
+
 /* As llama.cpp does, this goes by a part of the name: "hc_ffn_up.weight" is taken for an up projection. */
 gk_role gk_role_of(const char *name);
 

@@ -27,10 +27,13 @@ typedef struct gk_judge {
 const gk_value *gk_judge_key(gk_judge *judge, const char *key, gk_key_kind kind, bool required);
 
 /* The same for ARCHITECTURE.`suffix`. */
-const gk_value *gk_judge_arch_key(gk_judge *judge, const char *suffix, gk_key_kind kind, bool required);
+void gk_judge_arch_key(gk_judge *judge, const char *suffix, gk_key_kind kind, bool required);
 
 /* The same for a string that must be one of `choices`, which commas divide. */
 const gk_value *gk_judge_choice(gk_judge *judge, const char *key, const char *choices, bool required);
+
+/* Checks a list of keys. Their names are whole if `arch` is a companion. */
+void gk_judge_key_rows(gk_judge *judge, const gk_arch *arch, const gk_key_row *rows);
 
 void gk_judge_keys(gk_judge *judge);
 

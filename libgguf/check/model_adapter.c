@@ -67,12 +67,10 @@ static void judge_half(gk_judge *judge, const gk_tensor *half)
 
 void gk_judge_adapter(gk_judge *judge)
 {
-    gk_judge_choice(judge, "general.type", "adapter", true);
-    gk_judge_key(judge, GK_KEY_ARCHITECTURE, GK_KIND_STRING, true);
-    gk_judge_choice(judge, "adapter.type", "lora", true);
-    gk_judge_key(judge, "adapter.alora.invocation_tokens", GK_KIND_U32S, false);
+    gk_judge_key_rows(judge, &gk_arch_adapter, gk_arch_adapter.keys);
+    const gk_value *value = gk_outline_value(judge->outline, ALPHA);
     double alpha;
-    if (gk_value_float(gk_judge_key(judge, ALPHA, GK_KIND_F32, false), &alpha) && !isfinite(alpha))
+    if (gk_value_float(value, &alpha) && value->type == GK_VALUE_F32 && !isfinite(alpha))
         gk_report(judge->findings, GK_RULE_BAD_HYPERPARAMETER, gk_judge_at_key(judge, ALPHA),
                   "it is %g, and must be a finite number", alpha);
 

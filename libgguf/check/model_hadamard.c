@@ -12,8 +12,6 @@
 #define REFUSE(r, name, ...)                                                                                           \
     gk_report((r)->judge->findings, GK_RULE_BAD_HYPERPARAMETER, gk_judge_at_key((r)->judge, KEY(name)), __VA_ARGS__)
 
-static const char *const architectures[] = {"llama", "qwen3", "qwen3moe", "qwen35", "qwen35moe", "qwen3next"};
-
 /* The weights of a layer whose inputs llama.cpp can rotate. */
 static const char *const rotatable[] = {
     "attn_q",         "attn_k",       "attn_v",         "attn_qkv",      "attn_gate",        "attn_output",
@@ -119,8 +117,7 @@ static gk_status judge_weights(rotation *r, const char *key, bool is_inverse, gk
 static gk_status judge_rotation(rotation *r, bool is_tied, gk_error *err)
 {
     gk_judge *judge = r->judge;
-    if (!gk_value_is_one_of(gk_outline_value(judge->outline, GK_KEY_ARCHITECTURE), architectures,
-                            GK_COUNT_OF(architectures)))
+    if (!(judge->hparams.arch->traits & GK_ARCH_HADAMARD))
         REFUSE(r, "version", "llama.cpp cannot run rotated weights in this architecture");
     gk_judge_choice(judge, KEY("transform"), "normalized-sylvester-walsh-hadamard", true);
     gk_judge_choice(judge, KEY("axis"), "input-last-dimension", true);

@@ -42,15 +42,14 @@ static void judge_experts(gk_judge *judge)
     const uint32_t n_groups_used = gk_hparam_or(judge->outline, "expert_group_used_count", 0);
     bool needed = h->n_experts_used > 0 || n_groups > 0;
     for (uint32_t layer = 0; layer < h->n_layers; layer++)
-        needed |= gk_layer_has_experts(judge->outline, h, layer);
+        needed |= h->layers[layer].has_experts;
     if ((!needed && h->n_experts == 0) || !is_size(judge, "expert_count", h->n_experts, GK_MAX_EXPERTS))
         return;
     /* These architectures choose as many experts in each layer as in the first, and add up the layer's own number. */
     bool is_sound = is_size(judge, "expert_used_count", h->n_experts_used, h->n_experts);
     for (uint32_t layer = 1; is_sound && layer < h->n_layers; layer++) {
         const uint32_t n_used = h->layers[layer].n_experts_used;
-        is_sound = gk_layer_has_experts(judge->outline, h, layer) ? n_used > 0 && n_used <= h->n_experts_used
-                                                                  : n_used <= h->n_experts;
+        is_sound = h->layers[layer].has_experts ? n_used > 0 && n_used <= h->n_experts_used : n_used <= h->n_experts;
         if (!is_sound)
             refuse(judge, "expert_used_count",
                    "it is %" PRIu32 " in layer %" PRIu32 ", and must be from 1 to the first layer's %" PRIu32, n_used,
@@ -83,7 +82,7 @@ static void judge_heads(gk_judge *judge)
         refuse(judge, "rope.dimension_count",
                "it is %" PRIu32 ", and must be even, and from 2 to a head's length, %" PRIu32, h->rope_length,
                first->key_length);
-    if (!(traits & GK_ARCH_LATENT) && first->key_length != first->value_length)
+    if (!h->has_latent_attention && first->key_length != first->value_length)
         refuse(judge, "attention.value_length", "a head's values have length %" PRIu32 ", but its keys %" PRIu32,
                first->value_length, first->key_length);
 }
@@ -92,14 +91,13 @@ static void judge_latent_attention(gk_judge *judge)
 {
     const gk_hparams *h = &judge->hparams;
     const gk_layer_hparams *first = &h->layers[0];
-    uint64_t lengths[GK_DIM_COUNT];
-    gk_dims_of(judge->outline, h, lengths);
-    if (lengths[GK_DIM_UNROTATED] == 0)
-        refuse(judge, "rope.dimension_count", "it is %" PRIu32 ", and must be less than a key's length, %" PRIu64,
-               h->rope_length, lengths[GK_DIM_LATENT_K]);
-    if (h->is_mla && first->key_length != lengths[GK_DIM_LATENT_DOWN])
-        refuse(judge, "attention.key_length", "it is %" PRIu32 ", but %s is %" PRIu64, first->key_length,
-               gk_dim_meaning(GK_DIM_LATENT_DOWN), lengths[GK_DIM_LATENT_DOWN]);
+    const uint64_t cached_length = (uint64_t)h->latent.kv_rank + h->rope_length;
+    if (h->rope_length >= h->latent.key_length)
+        refuse(judge, "rope.dimension_count", "it is %" PRIu32 ", and must be less than a key's length, %" PRIu32,
+               h->rope_length, h->latent.key_length);
+    if (h->is_mla && first->key_length != cached_length)
+        refuse(judge, "attention.key_length", "it is %" PRIu32 ", but kv_lora_rank + rope.dimension_count is %" PRIu64,
+               first->key_length, cached_length);
     const uint32_t n_kv_heads = h->is_mla ? 1 : first->n_heads;
     if (first->n_kv_heads != n_kv_heads)
         refuse(judge, "attention.head_count_kv", "it is %" PRIu32 ", but this form of latent attention has %" PRIu32,
@@ -126,7 +124,7 @@ static uint32_t count_sliding_layers(const gk_judge *judge)
     uint32_t count = 0;
     for (uint32_t layer = 0; layer < h->n_layers; layer++) {
         gk_value item;
-        bool slides = !is_listed && h->layers[layer].slides;
+        bool slides = !is_listed && h->layers[layer].kind == GK_LAYER_SLIDING;
         if (is_listed && gk_array_next(&listed, &item) && !gk_value_bool(&item, &slides))
             slides = gk_value_uint_or(&item, 1) != 0;
         count += slides;
@@ -153,20 +151,18 @@ static void judge_sliding(gk_judge *judge)
 
 static void judge_epsilons(gk_judge *judge)
 {
-    for (const gk_key_row *const *rows = judge->hparams.arch->keys; *rows; rows++) {
-        for (const gk_key_row *row = *rows; row->name; row++) {
-            double epsilon;
-            if (strstr(row->name, "_epsilon") &&
-                gk_value_float(gk_outline_arch_value(judge->outline, row->name), &epsilon) && !(epsilon >= 0))
-                refuse(judge, row->name, "it is %g, and must be 0 or more", epsilon);
-        }
+    for (const gk_key_row *row = judge->hparams.arch->keys; row->name; row++) {
+        double epsilon;
+        if (strstr(row->name, "_epsilon") &&
+            gk_value_float(gk_outline_arch_value(judge->outline, row->name), &epsilon) && !(epsilon >= 0))
+            refuse(judge, row->name, "it is %g, and must be 0 or more", epsilon);
     }
 }
 
 void gk_judge_hparams(gk_judge *judge)
 {
     const gk_hparams *h = &judge->hparams;
-    if (!gk_arch_is_known(h->arch))
+    if (!h->arch->layer)
         return;
     judge_epsilons(judge);
     if (judge->sizes_unsure ||
@@ -176,7 +172,7 @@ void gk_judge_hparams(gk_judge *judge)
     if (gk_hparam_or(judge->outline, "nextn_predict_layers", 0) > h->n_layers)
         refuse(judge, "nextn_predict_layers", "it is more than block_count, %" PRIu32, h->n_layers);
     judge_heads(judge);
-    if (!judge->sizes_unsure && (h->arch->traits & GK_ARCH_LATENT))
+    if (!judge->sizes_unsure && h->has_latent_attention)
         judge_latent_attention(judge);
     judge_experts(judge);
     judge_sliding(judge);

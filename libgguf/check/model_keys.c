@@ -1,6 +1,6 @@
 /* Whether the keys that llama.cpp reads are there, with the types that it reads them as. */
+#include "libgguf/arch/models/parts.h"
 #include "libgguf/check/model.h"
-#include "libgguf/container/keys.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,41 +12,44 @@ enum {
 
 /* Every architecture of llama.cpp's reads these alike, so they hold for a stranger that has them. */
 static const gk_key_row core_keys[] = {
-    {"block_count", GK_KIND_U32, true},
-    {"context_length", GK_KIND_U32, true},
-    {"embedding_length", GK_KIND_U32, true},
-    {"attention.head_count", GK_KIND_PER_LAYER, true},
-    {"attention.head_count_kv", GK_KIND_PER_LAYER, false},
-    {"feed_forward_length", GK_KIND_PER_LAYER, false},
+    NEEDS("block_count", U32),
+    NEEDS("context_length", U32),
+    NEEDS("embedding_length", U32),
+    NEEDS("attention.head_count", PER_LAYER),
+    TAKES("attention.head_count_kv", PER_LAYER),
+    TAKES("feed_forward_length", PER_LAYER),
+    {"rope.scaling.type", GK_KIND_STRING, .choices = "none, linear, yarn, longrope"},
+    {"classifier.activation", GK_KIND_STRING, .choices = "gelu, silu, tanh"},
+    {"rope.section_order", GK_KIND_STRING, .choices = "tyxz, zyxt"},
     {0},
 };
 
 /* So does it these, but a newer architecture may give them other forms. */
 static const gk_key_row common_keys[] = {
-    {"embedding_length_out", GK_KIND_U32, false},
-    {"pooling_type", GK_KIND_U32, false},
-    {"classifier.pooling_type", GK_KIND_U32, false},
-    {"classifier_free_guidance", GK_KIND_BOOL, false},
-    {"nextn_predict_layers", GK_KIND_U32, false},
-    {"expert_count", GK_KIND_U32, false},
-    {"expert_used_count", GK_KIND_PER_LAYER, false},
-    {"expert_group_count", GK_KIND_U32, false},
-    {"expert_group_used_count", GK_KIND_U32, false},
-    {"attention.causal", GK_KIND_BOOL, false},
-    {"attention.key_length", GK_KIND_U32, false},
-    {"attention.value_length", GK_KIND_U32, false},
-    {"attention.key_length_swa", GK_KIND_U32, false},
-    {"attention.value_length_swa", GK_KIND_U32, false},
-    {"rope.dimension_count", GK_KIND_U32, false},
-    {"rope.dimension_count_swa", GK_KIND_U32, false},
-    {"rope.freq_base", GK_KIND_F32, false},
-    {"rope.scaling.alpha", GK_KIND_F32, false},
-    {"rope.scaling.factor", GK_KIND_F32, false},
-    {"rope.scaling.attn_factor", GK_KIND_F32, false},
-    {"rope.scaling.finetuned", GK_KIND_BOOL, false},
-    {"rope.scaling.original_context_length", GK_KIND_U32, false},
-    {"classifier.output_labels", GK_KIND_LABELS, false},
-    {"decision.labels", GK_KIND_LABELS, false},
+    TAKES("embedding_length_out", U32),
+    TAKES("pooling_type", U32),
+    TAKES("classifier.pooling_type", U32),
+    TAKES("classifier_free_guidance", BOOL),
+    TAKES("nextn_predict_layers", U32),
+    TAKES("expert_count", U32),
+    TAKES("expert_used_count", PER_LAYER),
+    TAKES("expert_group_count", U32),
+    TAKES("expert_group_used_count", U32),
+    TAKES("attention.causal", BOOL),
+    TAKES("attention.key_length", U32),
+    TAKES("attention.value_length", U32),
+    TAKES("attention.key_length_swa", U32),
+    TAKES("attention.value_length_swa", U32),
+    TAKES("rope.dimension_count", U32),
+    TAKES("rope.dimension_count_swa", U32),
+    TAKES("rope.freq_base", F32),
+    TAKES("rope.scaling.alpha", F32),
+    TAKES("rope.scaling.factor", F32),
+    TAKES("rope.scaling.attn_factor", F32),
+    TAKES("rope.scaling.finetuned", BOOL),
+    TAKES("rope.scaling.original_context_length", U32),
+    TAKES("classifier.output_labels", LABELS),
+    TAKES("decision.labels", LABELS),
     {0},
 };
 
@@ -115,18 +118,21 @@ const gk_value *gk_judge_key(gk_judge *judge, const char *key, gk_key_kind kind,
     return !is_array || has_length(judge, key, kind, array.count) ? value : NULL;
 }
 
-const gk_value *gk_judge_arch_key(gk_judge *judge, const char *suffix, gk_key_kind kind, bool required)
+/* Checks a key, and records whether its fault leaves the tensors' shapes unknown. */
+static void judge_sizing_key(gk_judge *judge, const char *key, gk_key_kind kind, bool required)
 {
-    char key[GK_ARCH_KEY_BYTES];
-    if (!gk_arch_key(gk_outline_value(judge->outline, GK_KEY_ARCHITECTURE), suffix, key))
-        return NULL;
-    const gk_value *value = gk_judge_key(judge, key, kind, required);
-    if (!value && (kind == GK_KIND_U32 || kind == GK_KIND_PER_LAYER)) {
+    if (!gk_judge_key(judge, key, kind, required) && (kind == GK_KIND_U32 || kind == GK_KIND_PER_LAYER)) {
         const gk_value *wrong = gk_outline_value(judge->outline, key);
         uint64_t number; /* an integer of another type still says what was meant */
         judge->sizes_unsure |= wrong ? !gk_value_uint(wrong, &number) : required;
     }
-    return value;
+}
+
+void gk_judge_arch_key(gk_judge *judge, const char *suffix, gk_key_kind kind, bool required)
+{
+    char key[GK_ARCH_KEY_BYTES];
+    if (gk_judge_at_arch_key(judge, suffix, key).key)
+        judge_sizing_key(judge, key, kind, required);
 }
 
 static bool is_listed(gk_string word, const char *list)
@@ -150,21 +156,12 @@ const gk_value *gk_judge_choice(gk_judge *judge, const char *key, const char *ch
     return NULL;
 }
 
-static const gk_value *judge_arch_choice(gk_judge *judge, const char *suffix, const char *choices)
-{
-    char key[GK_ARCH_KEY_BYTES];
-    return gk_judge_at_arch_key(judge, suffix, key).key ? gk_judge_choice(judge, key, choices, false) : NULL;
-}
-
-/* llama.cpp reads these for every architecture. */
-static void judge_choices(gk_judge *judge)
+static void judge_section_order(gk_judge *judge)
 {
     const gk_arch *arch = judge->hparams.arch;
     char key[GK_ARCH_KEY_BYTES];
-    judge_arch_choice(judge, "rope.scaling.type", "none, linear, yarn, longrope");
-    judge_arch_choice(judge, "classifier.activation", "gelu, silu, tanh");
-    if (gk_value_is(judge_arch_choice(judge, "rope.section_order", "tyxz, zyxt"), "zyxt") && gk_arch_is_known(arch) &&
-        !(arch->traits & GK_ARCH_MROPE))
+    if (arch->layer && !(arch->traits & GK_ARCH_MROPE) &&
+        gk_value_is(gk_outline_arch_value(judge->outline, "rope.section_order"), "zyxt"))
         gk_report(judge->findings, GK_RULE_BAD_HYPERPARAMETER, gk_judge_at_arch_key(judge, "rope.section_order", key),
                   "it is 'zyxt', but the rope of architecture '%s' has no sections", arch->name);
 }
@@ -180,10 +177,20 @@ static void judge_precisions(gk_judge *judge)
                   "its length is %zu, but general.tensor_extra.name has %zu names", flags.count, names.count);
 }
 
-static void judge_rows(gk_judge *judge, const gk_key_row *row, bool may_require)
+void gk_judge_key_rows(gk_judge *judge, const gk_arch *arch, const gk_key_row *rows)
 {
-    for (; row->name; row++)
-        gk_judge_arch_key(judge, row->name, row->kind, row->required && may_require);
+    const gk_scope at = {judge->outline, &judge->hparams, -1, judge->hparams.layers};
+    for (const gk_key_row *row = rows; row->name; row++) {
+        char buffer[GK_ARCH_KEY_BYTES];
+        const char *key = arch->companion ? row->name : gk_judge_at_arch_key(judge, row->name, buffer).key;
+        const bool required = row->required && arch->keys; /* an unknown architecture may do without any key */
+        if (!key || (row->when && !row->when(&at)))
+            continue;
+        if (row->choices)
+            gk_judge_choice(judge, key, row->choices, required);
+        else
+            judge_sizing_key(judge, key, row->kind, required);
+    }
 }
 
 void gk_judge_keys(gk_judge *judge)
@@ -191,14 +198,11 @@ void gk_judge_keys(gk_judge *judge)
     const gk_arch *arch = judge->hparams.arch;
     gk_judge_key(judge, "general.name", GK_KIND_STRING, false);
     gk_judge_key(judge, "general.file_type", GK_KIND_U32, false);
-    judge_rows(judge, core_keys, gk_arch_is_known(arch));
-    judge_choices(judge);
+    gk_judge_key_rows(judge, arch, core_keys);
+    judge_section_order(judge);
     judge_precisions(judge);
-    if (!gk_arch_is_known(arch))
-        return;
-    judge_rows(judge, common_keys, true);
-    for (const gk_key_row *const *rows = arch->keys; *rows; rows++)
-        judge_rows(judge, *rows, true);
-    if ((arch->traits & GK_ARCH_LATENT) && !gk_is_lite(judge->outline, &judge->hparams))
-        gk_judge_arch_key(judge, "attention.q_lora_rank", GK_KIND_U32, true);
+    if (arch->keys) {
+        gk_judge_key_rows(judge, arch, common_keys);
+        gk_judge_key_rows(judge, arch, arch->keys);
+    }
 }

@@ -6,33 +6,14 @@
 
 #include <inttypes.h>
 
-/* Files that go with a model, and are not one. */
-static const struct {
-    const char *key;
-    const char *value;
-    const char *words;
-} companions[] = {
-    {"general.type", "imatrix", "an importance matrix"}, {"general.type", "adapter", "an adapter"},
-    {"general.type", "mmproj", "a projector"},           {"general.type", "projector", "a projector"},
-    {GK_KEY_ARCHITECTURE, "clip", "a projector"},        {GK_KEY_ARCHITECTURE, "controlvector", "a control vector"},
-};
-
-static const char *companion_of(const gk_outline *outline)
-{
-    for (size_t i = 0; i < GK_COUNT_OF(companions); i++) {
-        if (gk_value_is(gk_outline_value(outline, companions[i].key), companions[i].value))
-            return companions[i].words;
-    }
-    return NULL;
-}
-
 static bool is_for_llama_cpp(const gk_outline *outline)
 {
-    if (gk_arch_find(gk_outline_value(outline, GK_KEY_ARCHITECTURE))->name || gk_is_lora(outline))
+    const gk_arch *arch = gk_arch_find(gk_outline_value(outline, GK_KEY_ARCHITECTURE));
+    if (gk_arch_coverage(arch) >= GK_COVERAGE_LAYERS || gk_is_lora(outline))
         return true;
     if (gk_value_is(gk_outline_value(outline, "general.type"), "adapter"))
         return false;
-    return companion_of(outline) || gk_outline_value(outline, "tokenizer.ggml.model") ||
+    return gk_companion_of(outline) || gk_outline_value(outline, "tokenizer.ggml.model") ||
            gk_outline_value(outline, "tokenizer.ggml.tokens");
 }
 
@@ -50,10 +31,10 @@ static void judge_architecture(gk_judge *judge, bool has_tokens)
         if (!has_tokens && !gk_outline_value(judge->outline, GK_KEY_ARCHITECTURE))
             gk_report(judge->findings, GK_RULE_UNKNOWN_ARCHITECTURE, where,
                       "it is missing, so this is no model for llama.cpp, and only the general rules apply");
-    } else if (!judge->hparams.arch->name && gk_arch_find_in_any_case(name)) {
+    } else if (!judge->hparams.arch->name && gk_arch_coverage(gk_arch_find_in_any_case(name)) >= GK_COVERAGE_LAYERS) {
         gk_report(judge->findings, GK_RULE_BAD_HYPERPARAMETER, where, "llama.cpp knows it only as '%s'",
                   gk_arch_find_in_any_case(name)->name);
-    } else if (!gk_arch_is_known(judge->hparams.arch)) {
+    } else if (!judge->hparams.arch->layer) {
         gk_report(judge->findings, GK_RULE_UNKNOWN_ARCHITECTURE, where,
                   "the tensors of '%.*s' are not known, so only the general rules apply", (int)gk_min(name.length, 100),
                   name.data);
@@ -72,7 +53,7 @@ static void note_mtp(gk_judge *judge)
 static gk_status judge_all(gk_judge *judge, gk_error *err)
 {
     const bool has_tokens = gk_outline_value(judge->outline, "tokenizer.ggml.tokens") != NULL;
-    const char *companion = companion_of(judge->outline);
+    const gk_arch *companion = gk_companion_of(judge->outline);
     if (gk_is_lora(judge->outline)) {
         gk_report(judge->findings, GK_RULE_NOT_A_MODEL, gk_judge_at_key(judge, NULL),
                   "this is an adapter, and whether it fits its base model is not checked");
@@ -81,7 +62,7 @@ static gk_status judge_all(gk_judge *judge, gk_error *err)
     }
     if (companion) {
         gk_report(judge->findings, GK_RULE_NOT_A_MODEL, gk_judge_at_key(judge, NULL),
-                  "this is %s, so the rules for models do not apply", companion);
+                  "this is %s, so the rules for models do not apply", companion->companion);
         return GK_OK;
     }
     if (has_tokens && !gk_outline_tensor(judge->outline, 0)) {

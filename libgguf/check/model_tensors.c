@@ -43,18 +43,17 @@ static void judge_shape(gk_judge *judge, const gk_wanted *wanted)
         axis++;
     if (axis == GK_MAX_DIMS || judge->sizes_unsure)
         return;
-    const gk_dim dim = axis < GK_ROW_DIMS ? wanted->row->shape[axis] : GK_DIM_NONE;
-    const bool needs_ffn = dim == GK_DIM_FFN || dim == GK_DIM_HALF_FFN || dim == GK_DIM_FFN_2;
+    const gk_length *length = &wanted->lengths[axis];
     char is[SHAPE_BYTES], ought[SHAPE_BYTES];
-    if (dim == GK_DIM_VOCAB || dim == GK_DIM_SOME_TOKENS)
+    if (length->counts_tokens)
         report_vocabulary(judge, tensor, tensor->shape[axis]);
-    else if (needs_ffn && !gk_outline_arch_value(judge->outline, "feed_forward_length"))
-        gk_judge_arch_key(judge, "feed_forward_length", GK_KIND_U32, true);
+    else if (length->key && !gk_outline_arch_value(judge->outline, length->key))
+        gk_judge_arch_key(judge, length->key, GK_KIND_U32, true);
     else
         gk_report(judge->findings, GK_RULE_TENSOR_SHAPE, gk_judge_at_tensor(judge, tensor),
                   "its shape is [%s], but should be [%s]%s%s", shape_text(tensor->shape, is),
-                  shape_text(wanted->shape, ought), dim > GK_DIM_ONE ? ", by " : "",
-                  dim > GK_DIM_ONE ? gk_dim_meaning(dim) : "");
+                  shape_text(wanted->shape, ought), length->meaning ? ", by " : "",
+                  length->meaning ? length->meaning : "");
 }
 
 /* ggml's operations on single elements take no second operand of another type than the first, which is F32. */
@@ -66,7 +65,7 @@ static void judge_type(gk_judge *judge, const gk_wanted *wanted)
         op == GK_OP_MUL || op == GK_OP_ADD || op == GK_OP_ADD_ID || op == GK_OP_SCALE || op == GK_OP_ROPE;
     if (tensor->type == GK_TYPE_F32 || !gk_type_name(tensor->type))
         return;
-    if (wanted->row->flags & GK_ROW_F32)
+    if (wanted->row->needs_f32)
         gk_report(judge->findings, GK_RULE_TENSOR_TYPE, gk_judge_at_tensor(judge, tensor),
                   "its type is %s, but llama.cpp loads only F32", gk_type_name(tensor->type));
     else if (needs_f32)
@@ -161,7 +160,7 @@ gk_status gk_judge_tensors(gk_judge *judge, gk_error *err)
 {
     if (judge->sizes_unsure)
         return GK_OK;
-    if (gk_arch_is_known(judge->hparams.arch))
+    if (judge->hparams.arch->layer)
         return judge_known(judge, err);
     const gk_tensor *embedding = gk_outline_find_tensor(judge->outline, "token_embd.weight");
     if (embedding && embedding->shape[1] < judge->hparams.n_tokens) /* some architectures pad it */

@@ -171,11 +171,10 @@ static bool holds(const gk_judge *judge, const char *key, const char *const *par
 static void judge_name(gk_judge *judge, const gk_vocabulary *vocabulary)
 {
     static const char *const masking_pres[] = {"jina-v2-de", "jina-v2-es", "jina-v2-code", "mmbert", NULL};
-    static const char *const masking_architectures[] = {"nomic-bert-moe", "jina-bert-v3", NULL};
     static const char *const names[] = {"phi3", "phi-3", NULL};
     static const char *const needed[] = {GK_PHI3_TOKENS};
     if (!holds(judge, "general.name", names, strncasecmp) || holds(judge, KEY("pre"), masking_pres, strncmp) ||
-        holds(judge, GK_KEY_ARCHITECTURE, masking_architectures, strncmp))
+        (judge->hparams.arch->traits & GK_ARCH_MASK_TOKEN))
         return;
     for (size_t i = 0; i < GK_COUNT_OF(needed); i++) {
         if (gk_vocabulary_has(vocabulary, (gk_string){needed[i], strlen(needed[i])}))
@@ -201,12 +200,12 @@ static void judge_token_type_count(gk_judge *judge, bool required)
 
 gk_status gk_judge_tokenizer(gk_judge *judge, gk_error *err)
 {
-    const bool is_known = gk_arch_is_known(judge->hparams.arch);
+    const bool is_known = judge->hparams.arch->layer != NULL;
     const bool has_tensors = gk_outline_tensor(judge->outline, 0) != NULL;
     const gk_value *model = gk_judge_key(judge, KEY("model"), GK_KIND_STRING, is_known);
     const gk_value *pre = gk_judge_key(judge, KEY("pre"), GK_KIND_STRING, false);
     gk_judge_templates(judge);
-    judge_token_type_count(judge, has_tensors && (judge->hparams.arch->traits & GK_ARCH_TOKEN_TYPES));
+    judge_token_type_count(judge, has_tensors && judge->hparams.has_token_types);
     if (gk_tokenizer_is_none(model)) {
         gk_judge_arch_key(judge, "vocab_size", GK_KIND_U32, is_known && has_tensors);
         return GK_OK;

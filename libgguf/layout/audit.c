@@ -84,11 +84,12 @@ static void describe_cut(gk_layout *layout, gk_tensor_layout *out)
     const gk_hparams *hparams = &layout->hparams;
     const gk_tensor *tensor = out->tensor;
     const int64_t layer = out->layer;
-    if (!hparams->splits_by_tensor || layer >= hparams->n_layers || (layer >= 0 && hparams->layers[layer].skipped))
+    if (!hparams->splits_by_tensor || layer >= hparams->n_layers ||
+        (layer >= 0 && hparams->layers[layer].kind == GK_LAYER_SKIPPED))
         return;
     layout->cut = gk_cut_of(layout->model, hparams, tensor->name, tensor->shape);
     const gk_cut *cut = &layout->cut;
-    const bool is_recurrent = layer >= 0 && hparams->has_state && !hparams->layers[layer].has_kv;
+    const bool is_recurrent = layer >= 0 && hparams->layers[layer].kind == GK_LAYER_RECURRENT;
     if (cut->axis == GK_MIRRORED || (is_recurrent && !cut->guide))
         return;
 

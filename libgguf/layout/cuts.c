@@ -87,19 +87,12 @@ static const struct row *find_row(const char *name, int64_t *layer)
     return NULL;
 }
 
-static bool is_recurrent(const gk_hparams *hparams, const gk_layer_hparams *layer)
-{
-    return hparams->has_state && !layer->has_kv;
-}
-
 /* Layers of one sort count apart, so that the larger slices do not always fall to one device. */
 static uint32_t count_earlier_alike(const gk_hparams *hparams, const gk_layer_hparams *layer)
 {
-    if (!hparams->window && !hparams->has_state)
-        return (uint32_t)(layer - hparams->layers);
     uint32_t count = 0;
     for (const gk_layer_hparams *other = hparams->layers; other < layer; other++)
-        count += other->slides == layer->slides && is_recurrent(hparams, other) == is_recurrent(hparams, layer);
+        count += other->kind == layer->kind;
     return count;
 }
 
@@ -154,7 +147,7 @@ static void cut_attention(gk_cut *cut, span what, const gk_hparams *hparams, con
     *first = (gk_segment){length, what == KEYS || what == VALUES ? q_unit / group : q_unit, head};
     if (what == HEADS)
         *first = (gk_segment){length, q_unit / layer->key_length, 1};
-    if (what == QUERIES && (hparams->arch->traits & GK_ARCH_INTERVAL)) /* Qwen3-Next has a gate beside each head */
+    if (what == QUERIES && hparams->has_gated_queries)
         *first = (gk_segment){length, gk_max(least_common_multiple(2 * group_length, block), 1), 2 * head};
     if (what != FUSED_QKV)
         return;
@@ -187,7 +180,7 @@ gk_cut gk_cut_of(const gk_model *model, const gk_hparams *hparams, const char *n
         cut.guide = gk_find_in_layer(model, index, "ffn_down.weight");
         cut.guide = cut.guide ? cut.guide : gk_find_in_layer(model, index, "ffn_down_exps.weight");
         cut_ffn(&cut, row->span);
-    } else if (row->span != PLAIN && row->span != HEAD_ROWS && !is_recurrent(hparams, layer)) {
+    } else if (row->span != PLAIN && row->span != HEAD_ROWS && layer->kind != GK_LAYER_RECURRENT) {
         cut.guide = gk_find_in_layer(model, index, "attn_output.weight");
         cut_attention(&cut, row->span, hparams, layer);
     }

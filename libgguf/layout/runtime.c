@@ -99,7 +99,7 @@ static gk_status fused_qkv(const site *s)
         {"k", layer->n_kv_heads, layer->key_length},
         {"v", layer->n_kv_heads, layer->value_length},
     };
-    if (s->hparams->has_state && !layer->has_kv)
+    if (layer->kind == GK_LAYER_RECURRENT)
         return gk_fail(s->err, GK_ERR_UNSUPPORTED, "its layer is recurrent");
     uint64_t total = 0;
     for (size_t i = 0; i < GK_COUNT_OF(parts); i++)
@@ -220,7 +220,7 @@ gk_status gk_runtime_views_of(const gk_model *model, const gk_hparams *hparams, 
 {
     out->count = 0;
     const int64_t layer = gk_layer_of(tensor->name);
-    if (layer < 0 || layer >= hparams->n_layers || hparams->layers[layer].skipped)
+    if (layer < 0 || layer >= hparams->n_layers || hparams->layers[layer].kind == GK_LAYER_SKIPPED)
         return GK_OK;
     const site s = {model, hparams, &hparams->layers[layer], tensor, tensor->shape[1], n_tokens, out, err};
     const char *name = gk_name_in_layer(tensor->name);

@@ -47,6 +47,7 @@ static gk_status add_cache(gk_placement *p, uint32_t index, int side, gk_error *
 {
     const gk_layer_hparams *layer = gk_placed_layer(p, index);
     const uint64_t head = side ? layer->value_length : layer->key_length;
+    const bool slides = layer->cache == GK_CACHE_WINDOW;
     const gk_type type = p->cache_types[side];
     const char *path = gk_model_shard_path(p->model, 0);
     if (head % gk_type_block_weights(type) != 0)
@@ -56,8 +57,7 @@ static gk_status add_cache(gk_placement *p, uint32_t index, int side, gk_error *
     gk_cache_tensor *cache = &p->caches[2 * (size_t)index + (size_t)side];
     gk_tensor *tensor = &cache->tensor;
     snprintf(cache->name, sizeof cache->name, "cache_%c_l%" PRIu32, "kv"[side], index);
-    *tensor =
-        (gk_tensor){cache->name, type, 2, .shape = {head * layer->n_kv_heads, count_cells(p, layer->slides), 1, 1}};
+    *tensor = (gk_tensor){cache->name, type, 2, .shape = {head * layer->n_kv_heads, count_cells(p, slides), 1, 1}};
     if (!gk_mul(tensor->shape[0], tensor->shape[1], &tensor->n_weights) ||
         !gk_type_size(type, tensor->n_weights, &tensor->n_bytes))
         return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: '%s': its size passes 64 bits", path, cache->name);
@@ -65,7 +65,7 @@ static gk_status add_cache(gk_placement *p, uint32_t index, int side, gk_error *
     const gk_load load = {
         .tensor = tensor,
         .use = {GK_CLASS_REPEATING, index, GK_OP_MUL_MAT, false},
-        .pool = layer->slides ? GK_POOL_SLIDING_CACHE : GK_POOL_CACHE,
+        .pool = slides ? GK_POOL_SLIDING_CACHE : GK_POOL_CACHE,
         .expert_layer = GK_NO_LAYER,
     };
     return gk_add_load(p, load, err);
@@ -82,7 +82,7 @@ gk_status gk_add_caches(gk_placement *p, gk_error *err)
     const size_t n_weights = p->n_loads;
     for (uint32_t i = 0; i < p->n_layers; i++) {
         const gk_layer_hparams *layer = gk_placed_layer(p, i);
-        if (!layer->has_kv || layer->key_length == 0)
+        if (layer->cache == GK_CACHE_NONE || layer->key_length == 0)
             continue;
         GK_TRY(add_cache(p, i, 0, err));
         if (!p->hparams.is_mla)

@@ -47,7 +47,7 @@ static gk_status add_weight(const listing *list, const gk_tensor *tensor, gk_use
         p->caveats[GK_CAVEAT_EXTRA] = true;
         use = (gk_use){GK_CLASS_OUTPUT, GK_NO_LAYER, use.op, false};
     }
-    if (use.layer >= 0 && gk_placed_layer(p, (uint32_t)use.layer)->skipped)
+    if (use.layer >= 0 && gk_placed_layer(p, (uint32_t)use.layer)->kind == GK_LAYER_SKIPPED)
         use.op = GK_OP_NONE;
     const bool is_expert = use.op == GK_OP_MUL_MAT_ID || use.op == GK_OP_ADD_ID;
     const gk_load load = {
@@ -65,7 +65,7 @@ static gk_status add_wanted(void *context, const gk_wanted *wanted)
 {
     if (!wanted->tensor)
         return GK_OK;
-    gk_use use = wanted->as_output ? tied_output : use_of(wanted->tensor);
+    gk_use use = wanted->row->as_output ? tied_output : use_of(wanted->tensor);
     if (wanted->layer >= 0)
         use = (gk_use){GK_CLASS_REPEATING, wanted->layer, use.op, false};
     return add_weight(context, wanted->tensor, use);
@@ -84,10 +84,10 @@ static gk_status add_by_name(const listing *list, const gk_tensor *tensor)
 static gk_status add_all(listing *list)
 {
     gk_placement *p = list->p;
-    const bool is_walked = gk_arch_is_known(p->hparams.arch) && p->hparams.n_layers == p->n_layers;
+    const bool is_walked = p->hparams.arch->layer && p->hparams.n_layers == p->n_layers;
     if (is_walked)
         GK_TRY(gk_arch_walk(&(gk_outline){.model = p->model}, &p->hparams, add_wanted, list));
-    p->caveats[GK_CAVEAT_ARCHITECTURE] = !gk_arch_is_known(p->hparams.arch);
+    p->caveats[GK_CAVEAT_ARCHITECTURE] = !p->hparams.arch->layer;
 
     const gk_tensor *tensor;
     for (size_t i = 0; (tensor = gk_model_tensor(p->model, i)); i++) {

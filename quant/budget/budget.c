@@ -89,7 +89,7 @@ static gk_menu menu_for(const gk_plan *plan, size_t step)
     offer(plan, &menu, source->type);
     if (!gk_format_of(source->type) || is_locked(plan, source))
         return menu;
-    const bool is_promoted = gk_is_listed(gk_exceptions_of(plan->model)->promoted, source->name);
+    const bool is_promoted = gk_name_has_any(source->name, gk_arch_of(plan->model)->quant.promoted);
     for (const gk_type *type = candidates; type < candidates + GK_COUNT_OF(candidates); type++) {
         if (source->shape[0] % gk_type_block_weights(*type) != 0 ||
             gk_bytes_of(*type, source->n_weights) >= source->n_bytes ||

@@ -1,5 +1,4 @@
 lib_sources += files(
-  'architectures.c',
   'checks.c',
   'edits.c',
   'mixes.c',

@@ -266,11 +266,11 @@ const gk_mix *gk_mix_mostly(gk_type type)
     return mix;
 }
 
-/* A count among the architecture's keys. Of a per-layer array, llama.cpp's rules look at the first layer. */
+/* Reads ARCHITECTURE.`suffix`, unless that is NULL. In a per-layer array, llama.cpp's rules read the first item. */
 static uint32_t count_of(const gk_model *model, const gk_edits *edits, const char *suffix, uint32_t fallback)
 {
     char key[GK_ARCH_KEY_BYTES];
-    if (!gk_model_arch_key(model, suffix, key))
+    if (!suffix || !gk_model_arch_key(model, suffix, key))
         return fallback;
     const uint64_t stored = gk_value_uint_or(gk_model_find_value(model, key), fallback);
     return gk_edits_u32_or(edits, key, (uint32_t)gk_min(stored, UINT32_MAX));
@@ -281,43 +281,36 @@ bool gk_is_tied(const gk_model *model)
     return !gk_model_find_tensor(model, "output.weight");
 }
 
-/* The rules count a layer once for each time that it runs, and Granite Switch's router as one more. */
-static int64_t depth_of(const gk_model *model, const gk_edits *edits, int64_t n_layers)
+/* The rules count a layer once for each time that it runs. */
+static int64_t depth_of(const gk_model *model, const gk_edits *edits, const gk_quant_rules *quant, int64_t n_layers)
 {
-    const gk_value *architecture = gk_model_find_value(model, GK_KEY_ARCHITECTURE);
-    int64_t n_repeated = 0;
-    int64_t n_passes = 1;
-    if (gk_value_is(architecture, "nanbeige")) {
-        n_repeated = n_layers;
-        n_passes = count_of(model, edits, "num_loops", 1);
-    } else if (gk_value_is(architecture, "inkling2_loop")) {
-        n_repeated = (int64_t)count_of(model, edits, "loop.end", 0) - count_of(model, edits, "loop.start", 0);
-        n_passes = count_of(model, edits, "loop.count", 1);
-    }
+    const int64_t n_passes = count_of(model, edits, quant->loop_count, 1);
+    const int64_t end = quant->loop_end ? count_of(model, edits, quant->loop_end, 0) : n_layers;
+    const int64_t n_repeated = end - count_of(model, edits, quant->loop_start, 0);
     const bool loops = n_repeated > 0 && n_passes > 1 && n_passes <= UINT16_MAX;
-    return n_layers + (loops ? n_repeated * (n_passes - 1) : 0) + gk_value_is(architecture, "graniteswitch");
+    return n_layers + (loops ? n_repeated * (n_passes - 1) : 0) + quant->extra_layers;
 }
 
 gk_mixer gk_mixer_start(const gk_mix *mix, const gk_model *model, const gk_edits *edits, bool has_imatrix)
 {
-    const gk_value *architecture = gk_model_find_value(model, GK_KEY_ARCHITECTURE);
+    const gk_quant_rules *quant = &gk_arch_of(model)->quant;
     const uint32_t n_layers = count_of(model, edits, "block_count", 0);
     const uint32_t n_experts = count_of(model, edits, "expert_count", 0);
     const uint32_t n_heads = count_of(model, edits, "attention.head_count", 0);
     const uint32_t n_kv_heads = count_of(model, edits, "attention.head_count_kv", n_heads);
     gk_mixer mixer = {.mix = mix,
-                      .exceptions = gk_exceptions_of(model),
+                      .exceptions = quant,
                       .tied = gk_is_tied(model),
                       .has_experts = n_experts > 1,
-                      .n_layers = depth_of(model, edits, n_layers)};
+                      .n_layers = depth_of(model, edits, quant, n_layers)};
 
-    mixer.facts |= gk_value_is(architecture, "falcon") ? FALCON : NOT_FALCON;
+    mixer.facts |= quant->falcon_mixes ? FALCON : NOT_FALCON;
     mixer.facts |= has_imatrix ? IMATRIX : NO_IMATRIX;
     mixer.facts |= n_experts >= 4 ? MANY_EXPERTS : 0;
     mixer.facts |= n_experts == 8 ? EIGHT_EXPERTS : 0;
     mixer.facts |= n_kv_heads > 0 && n_heads / n_kv_heads >= 4 ? GROUPED_QUERY : 0;
-    const bool is_65b = mixer.exceptions->has_65b && n_heads == n_kv_heads;
-    mixer.facts |= n_layers > 0 && n_layers == mixer.exceptions->layers_of_70b && !is_65b ? SIZE_70B : 0;
+    const bool is_65b = quant->has_65b && n_heads == n_kv_heads;
+    mixer.facts |= n_layers > 0 && n_layers == quant->layers_of_70b && !is_65b ? SIZE_70B : 0;
     return mixer;
 }
 
@@ -349,7 +342,7 @@ gk_type gk_mixer_next(gk_mixer *mixer, const char *name, const uint64_t shape[GK
                                                      role == GK_ROLE_ATTN_V ? mixer->n_value_tensors : n_layers);
     facts |= seen < n_layers / 8 ? FIRST_EIGHTH_SEEN : 0;
     facts |= gk_is_experts(name) ? EXPERTS : 0;
-    facts |= gk_is_listed(mixer->exceptions->promoted, name) ? PROMOTED : 0;
+    facts |= gk_name_has_any(name, mixer->exceptions->promoted) ? PROMOTED : 0;
     facts |= shape[0] % 256 == 0 ? ROWS_OF_256 : 0;
 
     for (size_t i = 0; i < GK_COUNT_OF(rules); i++) {

@@ -2,8 +2,8 @@
 #ifndef GK_QUANT_PLAN_MIXES_H
 #define GK_QUANT_PLAN_MIXES_H
 
+#include "libgguf/arch/arch.h"
 #include "libgguf/arch/roles.h"
-#include "quant/plan/architectures.h"
 #include "quant/plan/edits.h"
 
 #include <ggufkit/gguf.h>
@@ -33,7 +33,7 @@ bool gk_is_tied(const gk_model *model);
  * the calls to gk_mixer_next() matters. */
 typedef struct gk_mixer {
     const gk_mix *mix;
-    const gk_exceptions *exceptions;
+    const gk_quant_rules *exceptions;
     unsigned facts; /* the rules' conditions that hold for the whole model */
     bool tied;
     bool has_experts;

@@ -36,7 +36,10 @@ static void apply_mix(const gk_plan *plan, const gk_output *output, const gk_typ
 static gk_status keep_uncertain_roles(gk_plan *plan, gk_type *asked, gk_error *err)
 {
     const bool only_copies = plan->n_outputs == 1 && plan->outputs[0].mix->copies && !plan->has_target;
-    if (only_copies || !gk_is_unknown_language_model(plan->model))
+    /* Files for other runtimes, such as diffusion models, have neither llama.cpp's vocabulary nor its embedding. */
+    const bool is_language_model = gk_model_find_value(plan->model, "tokenizer.ggml.model") ||
+                                   gk_model_find_tensor(plan->model, "token_embd.weight");
+    if (only_copies || gk_arch_of(plan->model)->name || !is_language_model)
         return GK_OK;
     const char *first = NULL;
     size_t count = 0;

@@ -71,19 +71,19 @@ static int compare_steps(const void *a, const void *b)
     return strcmp(name_a, name_b);
 }
 
-static bool is_eligible(const gk_tensor *tensor, const gk_exceptions *exceptions)
+static bool is_eligible(const gk_tensor *tensor, const gk_quant_rules *exceptions)
 {
     const gk_role role = gk_role_of(tensor->name);
     const bool has_rows = tensor->n_weights > tensor->shape[0];
     const bool is_integer = tensor->type >= GK_TYPE_I8 && tensor->type <= GK_TYPE_I64;
     return has_rows && !is_integer && gk_is_weight(tensor->name) && role != GK_ROLE_NORM && role != GK_ROLE_DELICATE &&
-           !gk_is_listed(exceptions->kept, tensor->name);
+           !gk_name_has_any(tensor->name, exceptions->kept);
 }
 
 static gk_status list_steps(gk_plan *plan, gk_error *err)
 {
     const bool keep_split = plan->flags & GK_PLAN_KEEP_SPLIT;
-    const gk_exceptions *exceptions = gk_exceptions_of(plan->model);
+    const gk_quant_rules *exceptions = &gk_arch_of(plan->model)->quant;
     plan->steps = calloc(gk_model_tensor_count(plan->model) + 1, sizeof *plan->steps);
     if (!plan->steps)
         return gk_fail_memory(err);

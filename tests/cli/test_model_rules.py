@@ -247,11 +247,9 @@ def cases(table):
     return pytest.mark.parametrize(("rule", "place", "words", "make"), table, ids=[f"{c[0]}-{c[1]}" for c in table])
 
 
-def test_every_rule_has_a_case_and_every_architecture_a_model():
+def test_every_rule_has_a_case():
     rules = {case[0] for case in ALL} | {"ignored-tensor"}  # which test_check_adapters.py has
     assert rules == set(re.findall(r'RULE\(\w+, "(.+?)"', (ROOT / "libgguf/rules/model.h").read_text()))
-    known = (ROOT / "libgguf/arch/table.c").read_text().split("architectures[] = {")[1].split("/* Of these")[0]
-    assert set(re.findall(r'^    \{"(.+?)"', known, re.M)) == set(RECIPES)
     manual = (ROOT / "docs/model-rules.md").read_text()
     assert [name for name in (*RECIPES, *rules) if f"`{name}`" not in manual] == []
 

@@ -1,6 +1,6 @@
 harness = files('harness.c')
 
-foreach name : ['check', 'diff', 'hash', 'place', 'reader', 'sink', 'source', 'text', 'view', 'writer']
+foreach name : ['arch', 'check', 'diff', 'hash', 'place', 'reader', 'sink', 'source', 'text', 'view', 'writer']
   program = executable('test_' + name, 'test_' + name + '.c', harness, dependencies: [internal_dep, cmocka_dep])
   test(name, program, suite: 'libgguf', timeout: 300)
 endforeach

@@ -1,0 +1,63 @@
+/* The architectures whose lineage has no file yet, since their tensors are not known. */
+#include "libgguf/arch/models/parts.h"
+
+// clang-format off
+#define INKLING "_conv.weight", "_clip.weight", "_res_query.weight", "attn_rel_bias.weight", ".loop_"
+
+const gk_arch gk_lineage_others[] = {
+    {"afmoe", .sliding.period = 4},
+    {"bailingmoe2", .traits = IDLE_MTP},
+    {"bitnet", .traits = WHOLE},
+    {"cohere2", .sliding.period = 4},
+    {"dream", .traits = GK_ARCH_NO_KV},
+    {"exaone-moe", .traits = GK_ARCH_SKIPS_MTP, .sliding = {.period = 4, .window = 128}},
+    {"exaone4", .sliding.period = 4},
+    {"falcon", .quant.falcon_mixes = true},
+    {"graniteswitch", .quant.extra_layers = 1}, /* its router */
+    {"grok", .traits = WHOLE},
+    {"inkling2", .quant.kept = NAMES(INKLING)},
+    {"inkling2_loop",
+     .quant = {.kept = NAMES(INKLING), .loop_count = "loop.count", .loop_start = "loop.start", .loop_end = "loop.end"}},
+    {"jais2", .quant.layers_of_70b = 68},
+    {"kimi-k31", .quant.kept = NAMES(INDEXER)},
+    {"limite", .quant.kept = NAMES("attn_gate.weight", "attn_ve_gate.weight", "mudd_")},
+    {"llada", .traits = GK_ARCH_NO_KV},
+    {"llada-moe", .traits = GK_ARCH_NO_KV},
+    {"metis16", .quant.kept = NAMES("^depth_mem_", "^cont_", "stream_embd", "attn_pass_lora", "ffn_exp_embd", "hc_")},
+    {"mimo2", .traits = IDLE_MTP},
+    {"minicpm3", .traits = WHOLE},
+    {"minimax-m2", .traits = WHOLE},
+    {"mpt", .traits = WHOLE},
+    {"muse-spark", .quant.promoted = NAMES("ffn_latent", "attn_gate.weight")},
+    {"nanbeige", .quant.loop_count = "num_loops"},
+    {"olmo", .quant.layers_of_70b = 80},
+    {"olmo2", .traits = WHOLE, .sliding.period = 4},
+    {"olmoe", .traits = WHOLE},
+    {"plamo3", .sliding.period = 8},
+    {"rnd1", .traits = GK_ARCH_NO_KV},
+    {"smallthinker", .sliding = {.period = 4, .fixed = 4096, .full_first = true}},
+    {"t5", .traits = WHOLE},
+    {"vllm-decision2", .quant.kept = NAMES("^decision.")},
+    {"wavtokenizer-dec", .traits = GK_ARCH_NO_KV},
+    {"xing4_0", .quant.kept = NAMES("hc_")},
+    {"zaya1", .quant.kept = NAMES("ffn_router_", "cca_conv_grp")},
+
+    /* Only the names of these are known. The general rules quantize them. */
+    {.name = "apertus"}, {.name = "arcee"}, {.name = "arctic"}, {.name = "baichuan"}, {.name = "bailingmoe"},
+    {.name = "bailingmoe3"}, {.name = "beam"}, {.name = "bloom"}, {.name = "chameleon"}, {.name = "clef"},
+    {.name = "clover_moe"}, {.name = "codeshell"}, {.name = "cogvlm"}, {.name = "cohere2moe"}, {.name = "command-r"},
+    {.name = "dbrx"}, {.name = "dflash"}, {.name = "domynedge"}, {.name = "dots1"}, {.name = "dots3note"},
+    {.name = "eagle3"}, {.name = "ernie4_5"}, {.name = "ernie4_5-moe"}, {.name = "exaone"}, {.name = "flint"},
+    {.name = "granite"}, {.name = "granite_swa"}, {.name = "granitemoe"}, {.name = "grovemoe"}, {.name = "hrm_text"},
+    {.name = "hunyuan-dense"}, {.name = "hunyuan-moe"}, {.name = "hunyuan_vl"}, {.name = "hy_v3"}, {.name = "hy_v4"},
+    {.name = "internlm2"}, {.name = "jais"}, {.name = "k2-horizon"}, {.name = "kimi-k3"}, {.name = "kokoro"},
+    {.name = "kolibri1"}, {.name = "laguna"}, {.name = "lfm3"}, {.name = "maincoder"}, {.name = "maion-coder"},
+    {.name = "maple"}, {.name = "mellum"}, {.name = "minicpm"}, {.name = "minimax-01"}, {.name = "minimax-m3"},
+    {.name = "mistral-large4"}, {.name = "moshi"}, {.name = "muse-glimmer"}, {.name = "nemotron"}, {.name = "openelm"},
+    {.name = "orion"}, {.name = "paddleocr"}, {.name = "pangu-embedded"}, {.name = "plamo"}, {.name = "plm"},
+    {.name = "pockettts"}, {.name = "refact"}, {.name = "ricursive"}, {.name = "seed_oss"}, {.name = "sensenova_u1"},
+    {.name = "smollm3"}, {.name = "spark2_5"}, {.name = "stablelm"}, {.name = "starcoder"}, {.name = "starcoder2"},
+    {.name = "step35"}, {.name = "t5encoder"}, {.name = "talkie"}, {.name = "tiny-voca"}, {.name = "xverse"},
+    {.name = "zonos3"},
+    {0},
+};
