@@ -55,10 +55,10 @@ libggufkit = both_libraries(
 )
 install_headers(public_headers, subdir: 'ggufkit')
 
-# Given the library itself, Meson would ask a static link for Vulkan too, of which only the headers are used.
+# Given the library itself, Meson would ask a static link for libcurl and Vulkan, of which only headers are used.
 linked_deps = []
 foreach dep : lib_deps
-  if dep.found() and (dep.type_name() == 'library' or dep.name() != 'vulkan')
+  if dep.found() and (dep.type_name() == 'library' or dep.name() not in ['libcurl', 'vulkan'])
     linked_deps += dep
   endif
 endforeach

@@ -1,6 +1,7 @@
 /* Picks the subcommand, and sees that a result which could not be printed is a failure. */
 #include "libgguf/io/files.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/input.h"
 #include "tools/cli/print.h"
 
 #include <errno.h>
@@ -76,7 +77,12 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
 
-    if (argc > 0 && strcmp(gk_path_base(argv[0]), cli_llama_quantize.name) == 0) /* which fails with 1 */
-        return flush_results(cli_run(&cli_llama_quantize, argc - 1, argv + 1)) != CLI_EXIT_OK;
-    return flush_results(dispatch(argc, argv));
+    const bool is_llama_quantize = argc > 0 && strcmp(gk_path_base(argv[0]), cli_llama_quantize.name) == 0;
+    gk_error err;
+    int status = cli_transport_create(&err) == GK_OK ? CLI_EXIT_OK : cli_fail(&err);
+    if (status == CLI_EXIT_OK)
+        status =
+            flush_results(is_llama_quantize ? cli_run(&cli_llama_quantize, argc - 1, argv + 1) : dispatch(argc, argv));
+    cli_transport_free();
+    return is_llama_quantize ? status != CLI_EXIT_OK : status; /* llama-quantize fails with 1 */
 }

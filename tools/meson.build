@@ -1,13 +1,11 @@
-tool_deps = []
 tool_sources = files('commands.c', 'main.c')
 subdir('cli')
-subdir('sources')
 subdir('commands')
 
 ggufkit = executable(
   'ggufkit',
   tool_sources,
-  dependencies: [internal_dep, tool_deps],
+  dependencies: internal_dep,
   build_by_default: with_command,
   install: with_command,
 )

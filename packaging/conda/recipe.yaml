@@ -30,7 +30,7 @@ requirements:
       then: [pycparser, shaderc]
   host:
     - jansson >=2.14
-    - libcurl
+    - libcurl >=7.87
     - libutf8proc
     - llama.cpp ==${{ llama_cpp }} cpu_*
     - openssl

@@ -1,5 +1,4 @@
 fuzz_sources = files(
-  '../../tools/sources/hub_name.c',
   'bundle.c',
   'checkpoints.c',
   'models.c',

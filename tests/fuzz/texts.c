@@ -1,10 +1,9 @@
 /* The targets that read what people type: recipes, policies, views, manifests, and the values of options. */
 #include "libgguf/base/checked.h"
 #include "libgguf/base/sizes.h"
+#include "libgguf/remote/hub_name.h"
 #include "tests/fuzz/bundle.h"
 #include "tests/fuzz/targets.h"
-#include "tools/sources/hub.h"
-#include "tools/sources/hub_name.h"
 
 #include <ggufkit/check.h>
 #include <ggufkit/hash.h>
@@ -135,10 +134,10 @@ static bool places(char *lines)
 /* No name may lead out of the cache's folder. */
 static bool names_the_hub(const char *text)
 {
-    cli_hub_name name;
+    gk_hub_name name;
     gk_error err;
-    if (strncmp(text, CLI_HUB_SCHEME, strlen(CLI_HUB_SCHEME)) != 0 ||
-        !succeeded(cli_hub_name_parse(text, &name, &err), &err))
+    if (strncmp(text, GK_HUB_SCHEME, strlen(GK_HUB_SCHEME)) != 0 ||
+        !succeeded(gk_hub_name_parse(text, &name, &err), &err))
         return false;
     char path[sizeof name + 8];
     snprintf(path, sizeof path, "/%s/%s/%s/%s/", name.owner, name.repository, name.revision, name.file);

@@ -76,7 +76,7 @@ def assert_whole(installed, output):
     assert {path.name for path in installed.find("examples/*")} == set(os.listdir(ROOT / "docs/examples")) - {
         "meson.build"
     }
-    with serve(output.parent) as server:  # libcurl is optional to the build, and loaded at run time
+    with serve(output.parent) as server:  # libcurl is loaded at run time
         assert installed.command.json("inspect", f"{server.url}/{output.name}", env=server.env())["tensors"]
     for static in (False, True):
         assert_reads(installed.build(installed.only("examples/weight_range.c"), output.parent, static), output)

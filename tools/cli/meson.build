@@ -1,3 +1,3 @@
-tool_sources += files('findings.c', 'json.c', 'options.c', 'print.c')
+tool_sources += files('findings.c', 'input.c', 'json.c', 'options.c', 'print.c')
 subdir('completion')
 subdir('watch')

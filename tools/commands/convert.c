@@ -1,8 +1,8 @@
 /* ggufkit convert */
 #include "tools/cli/commands.h"
+#include "tools/cli/input.h"
 #include "tools/cli/print.h"
 #include "tools/commands/quantize/quantize.h"
-#include "tools/sources/open.h"
 
 #include <ggufkit/convert.h>
 

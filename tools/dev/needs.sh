@@ -14,7 +14,8 @@ full_packages=(
     clang libclang-rt-dev llvm            # tests/safety/test_fuzz.py
 )
 cross_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
-sysroot_packages=(libcmocka{0,-dev} libjansson{4,-dev} libpcre2{-8-0,-dev} libssl{3,-dev} libutf8proc{2,-dev} libxxhash{0,-dev} zlib1g{,-dev})
+sysroot_packages=(libcmocka{0,-dev} libcurl4-openssl-dev libjansson{4,-dev} libpcre2{-8-0,-dev} libssl{3,-dev}
+    libutf8proc{2,-dev} libxxhash{0,-dev} zlib1g{,-dev})
 lint_packages=(clang-format clang-tidy shellcheck libc6-dev-arm64-cross)
 test_wheels=(gguf==0.19.0 numpy==2.4.6 pytest==9.2.0 pytest_xdist==3.9.0 pycparser==3.0 huggingface_hub==2.8.0 tokenizers==0.23.3
     sentencepiece==0.2.3 safetensors==0.8.0)

@@ -1,8 +1,8 @@
 #include "tools/cli/watch/watcher.h"
 
 #include "libgguf/base/checked.h"
+#include "tools/cli/input.h"
 #include "tools/cli/print.h"
-#include "tools/sources/open.h"
 
 #include <signal.h>
 #include <stdatomic.h>

@@ -3,7 +3,7 @@
 #include "libgguf/base/checked.h"
 #include "quant/measure/runnable.h"
 #include "quant/measure/session.h"
-#include "tools/sources/open.h"
+#include "tools/cli/input.h"
 
 #include <stdlib.h>
 

@@ -2,9 +2,9 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/paths.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/input.h"
 #include "tools/cli/print.h"
 #include "tools/commands/check/report.h"
-#include "tools/sources/open.h"
 
 #include <ggufkit/check.h>
 #include <ggufkit/deep.h>

@@ -1,9 +1,9 @@
 /* ggufkit diff: how two models differ, and whether that is accepted. */
 #include "libgguf/base/checked.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/input.h"
 #include "tools/commands/diff/report.h"
 #include "tools/commands/inspect/values.h"
-#include "tools/sources/open.h"
 
 #include <fnmatch.h>
 #include <math.h>

@@ -1,9 +1,9 @@
 #include "tools/commands/edit/rewrite.h"
 
+#include "tools/cli/input.h"
 #include "tools/cli/print.h"
 #include "tools/cli/watch/watcher.h"
 #include "tools/commands/edit/report.h"
-#include "tools/sources/open.h"
 
 uint64_t cli_rewrite_flags(const cli_args *args)
 {

@@ -1,9 +1,9 @@
 /* ggufkit hash: digests of a model, and checking it against a manifest of them. */
 #include "libgguf/base/paths.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/input.h"
 #include "tools/cli/print.h"
 #include "tools/commands/hash/report.h"
-#include "tools/sources/open.h"
 
 #include <stdlib.h>
 

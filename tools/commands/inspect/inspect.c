@@ -2,7 +2,7 @@
 #include "tools/commands/inspect/inspect.h"
 
 #include "tools/cli/commands.h"
-#include "tools/sources/open.h"
+#include "tools/cli/input.h"
 
 #include <stdlib.h>
 

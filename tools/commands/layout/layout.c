@@ -4,8 +4,8 @@
 #include "libgguf/base/checked.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/findings.h"
+#include "tools/cli/input.h"
 #include "tools/cli/print.h"
-#include "tools/sources/open.h"
 
 #include <ggufkit/check.h>
 

@@ -3,9 +3,9 @@
 
 #include "tools/cli/commands.h"
 #include "tools/cli/findings.h"
+#include "tools/cli/input.h"
 #include "tools/cli/print.h"
 #include "tools/commands/place/request.h"
-#include "tools/sources/open.h"
 
 static const cli_option options[] = {
     PLACE_OWN_OPTIONS,

@@ -11,8 +11,8 @@
 #include "quant/measure/stand_in.h"
 #include "quant/plan/plan.h"
 #include "quant/run/run.h"
+#include "tools/cli/input.h"
 #include "tools/cli/print.h"
-#include "tools/sources/open.h"
 
 #include <errno.h>
 #include <fcntl.h>

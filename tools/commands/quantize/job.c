@@ -3,11 +3,11 @@
 #include "libgguf/base/checked.h"
 #include "quant/feedback/feedback.h"
 #include "quant/plan/plan.h"
+#include "tools/cli/input.h"
 #include "tools/cli/print.h"
 #include "tools/cli/watch/watcher.h"
 #include "tools/commands/quantize/calibration.h"
 #include "tools/commands/quantize/report.h"
-#include "tools/sources/open.h"
 
 #include <stdlib.h>
 #include <string.h>

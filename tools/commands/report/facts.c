@@ -3,7 +3,7 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "tools/cli/findings.h"
-#include "tools/sources/open.h"
+#include "tools/cli/input.h"
 
 #include <ggufkit/check.h>
 

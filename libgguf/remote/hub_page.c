@@ -1,18 +1,15 @@
-#include "tools/sources/hub_page.h"
-
+/* Recognising the address of a web page on the hub, which people paste from a browser in place of a model's. */
 #include "libgguf/base/checked.h"
-#include "libgguf/base/error.h"
+#include "libgguf/remote/hub.h"
 
 #include <stdio.h>
-#include <string.h>
-#include <strings.h>
 
 typedef struct address {
     char repository[256]; /* [datasets/]owner/name */
     char rest[16];        /* the start of the path after it, without its first slash */
 } address;
 
-/* NULL if the URL is not on `site`. */
+/* Returns the URL's path without its first slash, or NULL if the URL is not on `site`. */
 static const char *path_on(const char *url, const char *site)
 {
     const size_t length = strlen(site);
@@ -40,14 +37,14 @@ static bool parse(const char *url, const char *hub, address *out)
     return end > slash + 1;
 }
 
-static bool is_markup(cli_remote *remote)
+static bool is_markup(gk_remote_file *remote)
 {
     char start[16] = "";
-    const size_t n = (size_t)gk_min(cli_remote_size(remote), sizeof start - 1);
-    return cli_remote_read(remote, 0, start, n, NULL) == GK_OK && starts_with(start + strspn(start, " \r\n"), "<!");
+    const size_t n = (size_t)gk_min(remote->size, sizeof start - 1);
+    return gk_remote_read(remote, 0, start, n, NULL) == GK_OK && starts_with(start + strspn(start, " \r\n"), "<!");
 }
 
-static gk_status advise(const address *page, gk_transport_file *file, gk_error *err)
+static gk_status fail_page(const address *page, gk_transport_file *file, gk_error *err)
 {
     *file = (gk_transport_file){0};
     return gk_fail(
@@ -57,19 +54,19 @@ static gk_status advise(const address *page, gk_transport_file *file, gk_error *
         page->repository);
 }
 
-gk_status cli_open_unless_page(const cli_client *client, const char *url, gk_transport_file *file, cli_remote **out,
-                               gk_error *err)
+gk_status gk_open_unless_hub_page(gk_session *session, const char *url, gk_transport_file *file, gk_remote_file **out,
+                                  gk_error *err)
 {
     address page;
-    const bool is_on_hub = parse(url, client->hub, &page);
+    const bool is_on_hub = parse(url, session->settings.endpoint, &page);
     if (is_on_hub && (starts_with(page.rest, "blob/") || starts_with(page.rest, "tree/")))
-        return advise(&page, file, err);
+        return fail_page(&page, file, err);
 
-    /* A mirror may well serve files at the other addresses, so its answer decides. convert asks for config.json first.
-     */
-    const gk_status status = cli_remote_open(client, url, INT64_MAX, file, out, err);
+    /* A mirror may serve files at the other addresses, so the response decides. A repository's page is HTML, and a
+     * checkpoint's first request there, for config.json, finds nothing. */
+    const gk_status status = gk_remote_open(session, url, INT64_MAX, file, out, err);
     if (is_on_hub && (status == GK_OK ? !page.rest[0] && is_markup(*out)
                                       : file->is_missing && strcmp(page.rest, "config.json") == 0))
-        return advise(&page, file, err);
+        return fail_page(&page, file, err);
     return status;
 }

@@ -1,18 +1,14 @@
-#include "tools/sources/hub.h"
+#include "libgguf/remote/hub.h"
 
 #include "libgguf/base/checked.h"
-#include "libgguf/base/error.h"
 #include "libgguf/documents/load.h"
 #include "libgguf/io/files.h"
 #include "libgguf/io/source.h"
-#include "tools/cli/print.h"
-#include "tools/sources/hub_choice.h"
+#include "libgguf/remote/hub_choice.h"
 
 #include <ctype.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -20,23 +16,16 @@ enum {
 };
 
 typedef struct lookup {
-    const cli_hub_settings *settings;
-    const cli_client *client;
-    cli_hub_name name;
-    const char *text;                   /* the name as it was given */
-    char *folder;                       /* the repository's, in the cache */
-    char *ref;                          /* the revision's file there, which also names its pin */
-    char commit[CLI_COMMIT_DIGITS + 1]; /* that the revision is pinned to, or "" */
-    bool is_offline;                    /* the hub is not asked, by HF_HUB_OFFLINE or since it did not answer */
+    gk_session *session;
+    gk_hub_name name;
+    const char *text;                  /* the name as it was given */
+    char *folder;                      /* the repository's folder in the cache */
+    char *ref;                         /* the revision's file in that folder, whose path is also the key of its pin */
+    char commit[GK_COMMIT_DIGITS + 1]; /* the commit that the revision is pinned to, or "" */
+    bool is_offline;                   /* HF_HUB_OFFLINE is set, or the hub did not answer */
 } lookup;
 
-/* What each revision stands for in this process: [commit, is_offline] by the path of its ref. */
-static struct {
-    pthread_mutex_t lock;
-    json_t *commits;
-} pins = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-/* From malloc(), or NULL. */
+/* Returns text from malloc(), or NULL. */
 GK_PRINTF(1, 2) static char *text_of(const char *format, ...)
 {
     char *text;
@@ -51,26 +40,27 @@ GK_PRINTF(1, 2) static char *text_of(const char *format, ...)
 
 static bool take_commit(const char *text, char *commit)
 {
-    if (!text || strspn(text, "0123456789abcdef") != CLI_COMMIT_DIGITS ||
-        text[CLI_COMMIT_DIGITS + strspn(text + CLI_COMMIT_DIGITS, " \n")])
+    if (!text || strspn(text, "0123456789abcdef") != GK_COMMIT_DIGITS ||
+        text[GK_COMMIT_DIGITS + strspn(text + GK_COMMIT_DIGITS, " \n")])
         return false;
-    memcpy(commit, text, CLI_COMMIT_DIGITS);
+    memcpy(commit, text, GK_COMMIT_DIGITS);
     return true;
 }
 
-/* Pins the revision to `commit`, which may be NULL or "", unless it is pinned. Then reads the pin. */
+/* Pins the revision to `commit`, unless it has a pin already or `commit` is NULL or "". Copies any pin into `l`. */
 static gk_status pin(lookup *l, const char *commit, gk_error *err)
 {
     bool failed = false;
-    pthread_mutex_lock(&pins.lock);
-    if (!pins.commits)
-        pins.commits = json_object();
-    const json_t *earlier = json_object_get(pins.commits, l->ref);
+    pthread_mutex_lock(&l->session->lock);
+    if (!l->session->pins)
+        l->session->pins = json_object();
+    const json_t *earlier = json_object_get(l->session->pins, l->ref);
     if (take_commit(json_string_value(json_array_get(earlier, 0)), l->commit))
         l->is_offline = json_is_true(json_array_get(earlier, 1));
     else if (!l->name.kind->is_bucket && take_commit(commit, l->commit))
-        failed = json_object_set_new_nocheck(pins.commits, l->ref, json_pack("[sb]", l->commit, l->is_offline)) != 0;
-    pthread_mutex_unlock(&pins.lock);
+        failed =
+            json_object_set_new_nocheck(l->session->pins, l->ref, json_pack("[sb]", l->commit, l->is_offline)) != 0;
+    pthread_mutex_unlock(&l->session->lock);
     return failed ? gk_fail_memory(err) : GK_OK;
 }
 
@@ -78,15 +68,15 @@ static gk_status pin(lookup *l, const char *commit, gk_error *err)
 
 static gk_status find_repository(lookup *l, gk_error *err)
 {
-    const cli_hub_name *name = &l->name;
-    l->folder = text_of("%s/%s--%s--%s", l->settings->cache, name->kind->plural, name->owner, name->repository);
+    const gk_hub_name *name = &l->name;
+    l->folder = text_of("%s/%s--%s--%s", l->session->settings.cache, name->kind->plural, name->owner, name->repository);
     if (!l->folder || !(l->ref = text_of("%s/refs/%s", l->folder, name->revision)))
         return gk_fail_memory(err);
     return pin(l, name->revision, err);
 }
 
-/* Gives the commit that the revision was when the cache last heard of it, or leaves `commit` as it is. A ref that is
- * damaged, or is a folder of longer names, is as good as none. */
+/* Reads the cache's record of the revision's commit. If that is missing, damaged or a folder, `commit` stays as it is.
+ */
 static gk_status read_ref(const lookup *l, char *commit, gk_error *err)
 {
     bool has_ref;
@@ -94,7 +84,7 @@ static gk_status read_ref(const lookup *l, char *commit, gk_error *err)
     if (!has_ref)
         return GK_OK;
     gk_source file;
-    char text[2 * CLI_COMMIT_DIGITS] = "";
+    char text[2 * GK_COMMIT_DIGITS] = "";
     gk_error cause;
     gk_status status = gk_source_open(&file, l->ref, NULL, &cause);
     if (status == GK_OK)
@@ -105,7 +95,7 @@ static gk_status read_ref(const lookup *l, char *commit, gk_error *err)
     return status == GK_OK || status == GK_ERR_FORMAT ? GK_OK : gk_fail(err, status, "%s: %s", l->ref, cause.message);
 }
 
-/* Pins the revision to the cache's commit, if there is one, and says so. */
+/* Pins the revision to the cache's commit, if there is one, with a warning. */
 static gk_status go_offline(lookup *l, const char *reason, gk_error *err)
 {
     char commit[sizeof l->commit] = "";
@@ -114,12 +104,12 @@ static gk_status go_offline(lookup *l, const char *reason, gk_error *err)
         return GK_OK;
     l->is_offline = true;
     GK_TRY(pin(l, commit, err));
-    cli_warning("%.*s: using commit %s from the cache, which may be out of date, since %s", (int)l->name.prefix_length,
-                l->text, l->commit, reason);
+    gk_session_warn(l->session, "%.*s: using commit %s from the cache, which may be out of date, since %s",
+                    (int)l->name.prefix_length, l->text, l->commit, reason);
     return GK_OK;
 }
 
-/* Takes `path`, which is from malloc() or is NULL, and gives it back in *out only if it exists. */
+/* Moves `path` to *out if that file exists, and frees it otherwise. A NULL `path` means that memory ran out. */
 static gk_status keep_if_there(char *path, char **out, gk_error *err)
 {
     bool exists = false;
@@ -139,18 +129,18 @@ static gk_status find_cached(const lookup *l, const char *tree, char **out, gk_e
 }
 
 /* The cache names a large file by its SHA-256, so a copy from an older commit serves if the file has not changed. */
-static gk_status find_blob(const lookup *l, const cli_remote *remote, char **out, gk_error *err)
+static gk_status find_blob(const lookup *l, const gk_remote_file *remote, char **out, gk_error *err)
 {
     char digest[65] = "";
-    if (sscanf(cli_remote_hub_facts(remote)->linked_etag, "\"%64[0-9a-f]\"", digest) != 1 || strlen(digest) != 64)
+    if (sscanf(remote->resource->first.hub.linked_etag, "\"%64[0-9a-f]\"", digest) != 1 || strlen(digest) != 64)
         return GK_OK;
     return keep_if_there(text_of("%s/blobs/%s", l->folder, digest), out, err);
 }
 
 static gk_status fail_offline(const lookup *l, gk_error *err)
 {
-    return gk_fail(err, GK_ERR_IO, "it is not in the cache at %s, and %s", l->settings->cache,
-                   l->settings->is_offline ? "HF_HUB_OFFLINE is set" : "the hub cannot be reached");
+    return gk_fail(err, GK_ERR_IO, "it is not in the cache at %s, and %s", l->session->settings.cache,
+                   l->session->settings.is_offline ? "HF_HUB_OFFLINE is set" : "the hub cannot be reached");
 }
 
 /* ---- The hub ---- */
@@ -166,8 +156,8 @@ static void escape(const char *text, const char *kept, char *out)
 
 static char *url_of(const lookup *l, bool is_list)
 {
-    const cli_hub_name *name = &l->name;
-    const char *endpoint = l->settings->endpoint;
+    const gk_hub_name *name = &l->name;
+    const char *endpoint = l->session->settings.endpoint;
     char revision[3 * sizeof name->revision];
     char file[3 * sizeof name->file];
     escape(l->commit[0] ? l->commit : name->revision, "", revision);
@@ -180,23 +170,24 @@ static char *url_of(const lookup *l, bool is_list)
 }
 
 /* Close *out even after a failure. */
-static gk_status open_on_hub(const lookup *l, bool is_list, gk_transport_file *file, cli_remote **out, gk_error *err)
+static gk_status open_on_hub(const lookup *l, bool is_list, gk_transport_file *file, gk_remote_file **out,
+                             gk_error *err)
 {
     char *url = url_of(l, is_list);
-    const gk_status status = url ? cli_remote_open(l->client, url, is_list ? MAX_LIST_BYTES : INT64_MAX, file, out, err)
+    const gk_status status = url ? gk_remote_open(l->session, url, is_list ? MAX_LIST_BYTES : INT64_MAX, file, out, err)
                                  : gk_fail_memory(err);
     free(url);
     file->may_be_missing = false; /* the hub answers 404 for what it lacks */
     if (*out && (is_list || l->commit[0]))
-        cli_remote_fix(*out, NULL);
+        (*out)->resource->is_immutable = true;
     return status == GK_ERR_ARGUMENT ? gk_fail_in(err, status, "HF_ENDPOINT") : status;
 }
 
-static gk_status load_json(cli_remote *remote, json_t **out, gk_error *err)
+static gk_status load_json(gk_remote_file *remote, json_t **out, gk_error *err)
 {
-    const size_t size = (size_t)cli_remote_size(remote);
+    const size_t size = (size_t)remote->size;
     char *text = malloc(size + 1);
-    gk_status status = text ? cli_remote_read(remote, 0, text, size, err) : gk_fail_memory(err);
+    gk_status status = text ? gk_remote_read(remote, 0, text, size, err) : gk_fail_memory(err);
     if (status == GK_OK &&
         gk_json_load((gk_string){text, size}, JSON_DECODE_INT_AS_REAL, NULL, out, NULL) == GK_ERR_MEMORY)
         status = gk_fail_memory(err);
@@ -205,52 +196,54 @@ static gk_status load_json(cli_remote *remote, json_t **out, gk_error *err)
 }
 
 /* Gives the hub's description of the repository, and pins the commit that it describes. */
-static gk_status fetch_facts(lookup *l, json_t **facts, gk_error *err)
+static gk_status fetch_description(lookup *l, json_t **description, gk_error *err)
 {
     gk_transport_file file = {0};
-    cli_remote *remote = NULL;
+    gk_remote_file *remote = NULL;
     gk_status status = open_on_hub(l, true, &file, &remote, err);
     if (status == GK_OK)
-        status = load_json(remote, facts, err);
-    cli_remote_close(remote);
+        status = load_json(remote, description, err);
+    gk_remote_close(remote);
     GK_TRY(status);
-    if (!json_is_array(json_object_get(*facts, "siblings")))
+    if (!json_is_array(json_object_get(*description, "siblings")))
         return gk_fail(err, GK_ERR_IO, "the hub's answer is no list of files");
-    return pin(l, json_string_value(json_object_get(*facts, "sha")), err);
+    return pin(l, json_string_value(json_object_get(*description, "sha")), err);
 }
 
 /* A mirror may name the commit only in its description of the repository. If it has no such description either, the
  * revision stays unpinned, and its files are checked for changes like those at any URL. */
 static gk_status pin_by_description(lookup *l, gk_error *err)
 {
-    json_t *facts = NULL;
+    json_t *description = NULL;
     gk_error cause;
-    const gk_status status = fetch_facts(l, &facts, &cause);
-    json_decref(facts);
+    const gk_status status = fetch_description(l, &description, &cause);
+    json_decref(description);
     return status == GK_ERR_MEMORY || status == GK_ERR_CANCELLED ? gk_fail(err, status, "%s", cause.message) : GK_OK;
 }
 
 /* Opens the file of a revision that is not pinned yet, and pins the commit that the hub names, even in a refusal. */
-static gk_status ask_for_commit(lookup *l, gk_transport_file *file, cli_remote **out, gk_error *err)
+static gk_status open_and_pin(lookup *l, gk_transport_file *file, gk_remote_file **out, gk_error *err)
 {
     const gk_status status = open_on_hub(l, false, file, out, err);
     if (!*out)
         return status;
-    gk_status pinned = pin(l, cli_remote_hub_facts(*out)->commit, err);
+    gk_resource *resource = (*out)->resource;
+    gk_status pinned = pin(l, resource->first.hub.commit, err);
     if (pinned == GK_OK && !l->commit[0] && !l->name.kind->is_bucket && (status == GK_OK || file->is_missing))
         pinned = pin_by_description(l, err);
-    char *url = pinned == GK_OK && l->commit[0] ? url_of(l, false) : NULL;
-    if (url)
-        cli_remote_fix(*out, url);
-    else if (pinned == GK_OK && l->commit[0])
-        pinned = gk_fail_memory(err);
+    if (pinned == GK_OK && l->commit[0]) { /* later requests name the commit */
+        free(resource->url);
+        resource->url = url_of(l, false);
+        resource->is_immutable = true;
+        pinned = resource->url ? GK_OK : gk_fail_memory(err);
+    }
     file->is_missing &= pinned == GK_OK;
     return pinned == GK_OK ? status : pinned;
 }
 
 /* ---- Opening ---- */
 
-/* The cache may have just one of many models, so it is not asked while the hub can be. */
+/* Chooses the only model in a folder. The cache may hold just one of many models, so it is searched only offline. */
 static gk_status choose_file(lookup *l, gk_error *err)
 {
     if (l->name.kind->is_bucket)
@@ -261,14 +254,14 @@ static gk_status choose_file(lookup *l, gk_error *err)
         char *snapshot = text_of("%s/snapshots/%s", l->folder, l->commit);
         status = snapshot ? GK_OK : gk_fail_memory(err);
         if (snapshot && l->commit[0])
-            status = cli_hub_list_folder(snapshot, &listed, err);
+            status = gk_hub_list_folder(snapshot, &listed, err);
         if (status == GK_OK)
-            status = json_array_size(listed) ? cli_hub_choose(listed, "the cache's copy", &l->name, err)
+            status = json_array_size(listed) ? gk_hub_choose(listed, "the cache's copy", &l->name, err)
                                              : fail_offline(l, err);
         free(snapshot);
-    } else if ((status = fetch_facts(l, &listed, err)) == GK_OK) {
-        status = cli_hub_choose(json_object_get(listed, "siblings"), l->name.file[0] ? "the folder" : "the repository",
-                                &l->name, err);
+    } else if ((status = fetch_description(l, &listed, err)) == GK_OK) {
+        status = gk_hub_choose(json_object_get(listed, "siblings"), l->name.file[0] ? "the folder" : "the repository",
+                               &l->name, err);
     } else {
         gk_fail_in(err, status, "it names no file, and the repository cannot be listed");
     }
@@ -276,8 +269,8 @@ static gk_status choose_file(lookup *l, gk_error *err)
     return status;
 }
 
-/* The cache is right about a commit's files, and about those that the commit lacks. */
-static gk_status open_pinned(const lookup *l, gk_transport_file *file, cli_input *input, gk_error *err)
+/* A commit never changes, so the cache's copy of a file, or its note that the file is missing, can be trusted. */
+static gk_status open_pinned(const lookup *l, gk_transport_file *file, gk_remote_input *input, gk_error *err)
 {
     GK_TRY(find_cached(l, "snapshots", &input->local_path, err));
     if (input->local_path)
@@ -292,13 +285,13 @@ static gk_status open_pinned(const lookup *l, gk_transport_file *file, cli_input
     return l->is_offline ? fail_offline(l, err) : open_on_hub(l, false, file, &input->remote, err);
 }
 
-static gk_status open_unpinned(lookup *l, gk_transport_file *file, cli_input *input, gk_error *err)
+static gk_status open_unpinned(lookup *l, gk_transport_file *file, gk_remote_input *input, gk_error *err)
 {
-    const gk_status status = ask_for_commit(l, file, &input->remote, err);
-    const char *answered = input->remote ? cli_remote_hub_facts(input->remote)->commit : "";
+    const gk_status status = open_and_pin(l, file, &input->remote, err);
+    const char *answered = input->remote ? input->remote->resource->first.hub.commit : "";
     if (status != GK_ERR_MEMORY && status != GK_ERR_CANCELLED && l->commit[0] &&
-        strcmp(answered, l->commit) != 0) { /* it may be of another commit */
-        cli_remote_close(input->remote);
+        strcmp(answered, l->commit) != 0) { /* the response may be of another commit */
+        gk_remote_close(input->remote);
         input->remote = NULL;
         *file = (gk_transport_file){0};
         return open_pinned(l, file, input, err);
@@ -309,7 +302,7 @@ static gk_status open_unpinned(lookup *l, gk_transport_file *file, cli_input *in
     return input->local_path ? GK_OK : status;
 }
 
-static gk_status open_file(lookup *l, gk_transport_file *file, cli_input *input, gk_error *err)
+static gk_status open_file(lookup *l, gk_transport_file *file, gk_remote_input *input, gk_error *err)
 {
     const size_t length = strlen(l->name.file);
     if (length == 0 || l->name.file[length - 1] == '/') {
@@ -324,9 +317,9 @@ static gk_status open_file(lookup *l, gk_transport_file *file, cli_input *input,
     return input->local_path ? GK_OK : find_blob(l, input->remote, &input->local_path, err);
 }
 
-static gk_status open_name(lookup *l, gk_transport_file *file, cli_input *input, gk_error *err)
+static gk_status open_name(lookup *l, gk_transport_file *file, gk_remote_input *input, gk_error *err)
 {
-    GK_TRY(cli_hub_name_parse(l->text, &l->name, err));
+    GK_TRY(gk_hub_name_parse(l->text, &l->name, err));
     GK_TRY(find_repository(l, err));
     if (l->is_offline && !l->commit[0])
         GK_TRY(go_offline(l, "HF_HUB_OFFLINE is set", err));
@@ -339,12 +332,12 @@ static gk_status open_name(lookup *l, gk_transport_file *file, cli_input *input,
     GK_TRY(go_offline(l, reason, err));
     if (!l->is_offline)
         return status;
-    cli_remote_close(input->remote);
+    gk_remote_close(input->remote);
     input->remote = NULL;
     return open_file(l, file, input, err);
 }
 
-/* For a hub that refuses, or that stops answering once the commit is known. */
+/* Adds a hint about the cache to the error, when the hub refuses or stops answering once the commit is known. */
 static void suggest_cache(const lookup *l, gk_error *err)
 {
     char commit[sizeof l->commit];
@@ -358,10 +351,10 @@ static void suggest_cache(const lookup *l, gk_error *err)
     free(snapshot);
 }
 
-gk_status cli_hub_open(const cli_hub_settings *settings, const cli_client *client, const char *name,
-                       gk_transport_file *file, cli_input *input, gk_error *err)
+gk_status gk_hub_open(gk_session *session, const char *name, gk_transport_file *file, gk_remote_input *input,
+                      gk_error *err)
 {
-    lookup l = {.settings = settings, .client = client, .text = name, .is_offline = settings->is_offline};
+    lookup l = {.session = session, .text = name, .is_offline = session->settings.is_offline};
     const gk_status status = open_name(&l, file, input, err);
     if ((status == GK_ERR_BUSY || status == GK_ERR_IO) && l.ref && !l.is_offline && !file->is_missing)
         suggest_cache(&l, err);

@@ -1,4 +1,4 @@
-#include "tools/sources/hub_choice.h"
+#include "libgguf/remote/hub_choice.h"
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
@@ -18,7 +18,7 @@ enum {
     MAX_LISTED_BYTES = 780 /* what an error has room for */
 };
 
-/* Returns 0 or an errno. What is missing or closed to us is passed over. */
+/* Returns 0 or an errno. Files that are missing or unreadable are skipped. */
 static int list_walk(FTS *walk, size_t root_length, json_t *files)
 {
     for (;;) {
@@ -37,7 +37,7 @@ static int list_walk(FTS *walk, size_t root_length, json_t *files)
     }
 }
 
-gk_status cli_hub_list_folder(const char *folder, json_t **out, gk_error *err)
+gk_status gk_hub_list_folder(const char *folder, json_t **out, gk_error *err)
 {
     *out = json_array();
     char *roots[] = {strdup(folder), NULL};
@@ -49,7 +49,7 @@ gk_status cli_hub_list_folder(const char *folder, json_t **out, gk_error *err)
     return code ? gk_fail_system(err, code, "%s: cannot list", folder) : GK_OK;
 }
 
-static bool starts_gguf(const char *path, const char *folder)
+static bool is_first_gguf(const char *path, const char *folder)
 {
     gk_split split = {0};
     if (!path || strncmp(path, folder, strlen(folder)) != 0)
@@ -59,7 +59,7 @@ static bool starts_gguf(const char *path, const char *folder)
            (fnmatch("*.gguf", path, FNM_CASEFOLD) == 0 || fnmatch("*.gguf.gz", path, FNM_CASEFOLD) == 0);
 }
 
-/* An imatrix, a projector or a draft head, by the words for which llama.cpp passes a file over. */
+/* Whether the file is an imatrix, a projector or a draft head. llama.cpp skips files by the same words. */
 static bool is_companion(const char *path)
 {
     static const char *const words[] = {"imatrix", "mmproj", "mtp-", "dflash-", "eagle3-", "dspark-"};
@@ -77,12 +77,12 @@ static const char *path_at(const json_t *files, size_t index)
 static bool has_main_model(const json_t *files, const char *folder)
 {
     for (size_t i = 0; i < json_array_size(files); i++)
-        if (starts_gguf(path_at(files, i), folder) && !is_companion(path_at(files, i)))
+        if (is_first_gguf(path_at(files, i), folder) && !is_companion(path_at(files, i)))
             return true;
     return false;
 }
 
-gk_status cli_hub_choose(const json_t *files, const char *place, cli_hub_name *name, gk_error *err)
+gk_status gk_hub_choose(const json_t *files, const char *place, gk_hub_name *name, gk_error *err)
 {
     char list[MAX_LISTED_BYTES] = "";
     size_t length = 0;
@@ -92,7 +92,7 @@ gk_status cli_hub_choose(const json_t *files, const char *place, cli_hub_name *n
     const bool skips_companions = has_main_model(files, name->file);
     for (size_t i = 0; i < json_array_size(files); i++) {
         const char *path = path_at(files, i);
-        if (!starts_gguf(path, name->file) || (skips_companions && is_companion(path)))
+        if (!is_first_gguf(path, name->file) || (skips_companions && is_companion(path)))
             continue;
         model = path;
         n_models++;
@@ -100,7 +100,7 @@ gk_status cli_hub_choose(const json_t *files, const char *place, cli_hub_name *n
             length += (size_t)snprintf(list + length, sizeof list - length, "%s%s", n_listed++ ? ", " : "", path);
     }
     if (n_models == 1)
-        return cli_hub_name_set_file(name, model, err);
+        return gk_hub_name_set_file(name, model, err);
     if (n_models == 0)
         return gk_fail(err, GK_ERR_ARGUMENT, "%s has no GGUF file; 'ggufkit convert' makes one from a checkpoint",
                        place);

@@ -1,8 +1,7 @@
-#include "tools/sources/hub_name.h"
+#include "libgguf/remote/hub_name.h"
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
-#include "tools/sources/hub.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -16,13 +15,13 @@ static bool skip(const char **text, const char *prefix)
 }
 
 /* A name that starts with no kind is a model's. */
-static const cli_hub_kind *take_kind(const char **text)
+static const gk_hub_kind *take_kind(const char **text)
 {
-    static const cli_hub_kind kinds[] = {{"models", "", false},
-                                         {"datasets", "datasets/", false},
-                                         {"spaces", "spaces/", false},
-                                         {"kernels", "kernels/", false},
-                                         {"buckets", "buckets/", true}};
+    static const gk_hub_kind kinds[] = {{"models", "", false},
+                                        {"datasets", "datasets/", false},
+                                        {"spaces", "spaces/", false},
+                                        {"kernels", "kernels/", false},
+                                        {"buckets", "buckets/", true}};
     for (size_t i = 0; i < GK_COUNT_OF(kinds); i++) {
         const char *rest = *text;
         if (skip(&rest, kinds[i].plural) && skip(&rest, "/")) {
@@ -47,12 +46,12 @@ static bool is_safe_path(const char *path)
 static bool take_word(const char **text, char *word)
 {
     size_t length = 0;
-    for (; length < CLI_HUB_PART_BYTES - 1 && **text && (isalnum((unsigned char)**text) || strchr("-_.", **text));)
+    for (; length < GK_HUB_PART_BYTES - 1 && **text && (isalnum((unsigned char)**text) || strchr("-_.", **text));)
         word[length++] = *(*text)++;
     return length > 0 && is_safe_path(word);
 }
 
-/* A slash in it is written %2F, except in the hub's own two kinds of reference. */
+/* A slash in a revision is written %2F, except in refs/pr/N and refs/convert/NAME. */
 static bool take_revision(const char **text, char *revision)
 {
     const char *at = *text;
@@ -60,7 +59,7 @@ static bool take_revision(const char **text, char *revision)
         skip(text, "refs/convert/");
     *text += strcspn(*text, "/");
     size_t length = 0;
-    while (at < *text && length < CLI_HUB_PART_BYTES - 1) {
+    while (at < *text && length < GK_HUB_PART_BYTES - 1) {
         const bool is_escape = at[0] == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
         revision[length++] = (char)(is_escape ? strtol((char[]){at[1], at[2], '\0'}, NULL, 16) : at[0]);
         at += is_escape ? 3 : 1;
@@ -68,28 +67,28 @@ static bool take_revision(const char **text, char *revision)
     return at == *text && length > 0 && strlen(revision) == length && is_safe_path(revision);
 }
 
-gk_status cli_hub_name_set_file(cli_hub_name *name, const char *file, gk_error *err)
+gk_status gk_hub_name_set_file(gk_hub_name *name, const char *file, gk_error *err)
 {
     if (strlen(file) >= sizeof name->file || !is_safe_path(file))
         return gk_fail(err, GK_ERR_ARGUMENT, "a file's path on the hub has under %d bytes, and no '.', '..' or '//'",
-                       CLI_HUB_FILE_BYTES);
+                       GK_HUB_FILE_BYTES);
     memcpy(name->file, file, strlen(file) + 1);
     return GK_OK;
 }
 
-gk_status cli_hub_name_parse(const char *text, cli_hub_name *name, gk_error *err)
+gk_status gk_hub_name_parse(const char *text, gk_hub_name *name, gk_error *err)
 {
-    const char *at = text + strlen(CLI_HUB_SCHEME);
-    *name = (cli_hub_name){.kind = take_kind(&at)};
-    bool is_sound = take_word(&at, name->owner) && skip(&at, "/") && take_word(&at, name->repository);
+    const char *at = text + strlen(GK_HUB_SCHEME);
+    *name = (gk_hub_name){.kind = take_kind(&at)};
+    bool is_valid = take_word(&at, name->owner) && skip(&at, "/") && take_word(&at, name->repository);
     if (name->kind->is_bucket && *at == '@')
         return gk_fail(err, GK_ERR_ARGUMENT, "a bucket has no revisions");
-    if (is_sound && skip(&at, "@"))
-        is_sound = take_revision(&at, name->revision);
+    if (is_valid && skip(&at, "@"))
+        is_valid = take_revision(&at, name->revision);
     else if (!name->kind->is_bucket)
         memcpy(name->revision, "main", sizeof "main");
-    if (!is_sound || (*at && *at != '/'))
+    if (!is_valid || (*at && *at != '/'))
         return gk_fail(err, GK_ERR_ARGUMENT, "a name on the hub has the form hf://owner/name[@revision][/file]");
     name->prefix_length = (size_t)(at - text);
-    return cli_hub_name_set_file(name, at + strspn(at, "/"), err);
+    return gk_hub_name_set_file(name, at + strspn(at, "/"), err);
 }

@@ -1,42 +1,23 @@
-#include "tools/sources/remote.h"
+#include "libgguf/remote/file.h"
 
 #include "libgguf/base/checked.h"
-#include "libgguf/base/error.h"
 #include "libgguf/io/files.h"
-#include "tools/sources/recheck.h"
+#include "libgguf/remote/recheck.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-enum {
-    PIECE_BYTES = 64 << 10
-};
-
-struct cli_remote {
-    cli_resource *resource;
-    uint64_t size;
-    uint8_t head[PIECE_BYTES]; /* came with the first answer */
-    size_t n_head;
-
-    /* For a server that ignores ranges */
-    pthread_mutex_t lock;
-    cli_stream download;
-    int spool; /* holds the bytes after the head, each at its own offset; -1 until there are some */
-    uint64_t spool_end;
-};
-
-static gk_status fetch(cli_stream *stream, uint64_t offset, void *buffer, size_t *n_bytes, gk_error *err)
+static gk_status fetch(gk_stream *stream, uint64_t offset, void *buffer, size_t *n_bytes, gk_error *err)
 {
-    GK_TRY(cli_stream_read(stream, offset, buffer, n_bytes, err));
-    return cli_recheck_note(stream->resource, offset, buffer, *n_bytes, err);
+    GK_TRY(gk_stream_read(stream, offset, buffer, n_bytes, err));
+    return gk_recheck_note(stream->resource, offset, buffer, *n_bytes, err);
 }
 
-/* ---- The temporary file. The lock is held. ---- */
+/* ---- The spool. The caller holds the lock. ---- */
 
-/* Not /tmp, which is often in memory. */
+/* The default is not /tmp, because that is often in memory. */
 static const char *spool_folder(void)
 {
     const char *folder = getenv("TMPDIR");
@@ -49,7 +30,7 @@ static gk_status fail_spool(gk_error *err)
                           spool_folder());
 }
 
-static gk_status create_spool(cli_remote *remote, gk_error *err)
+static gk_status create_spool(gk_remote_file *remote, gk_error *err)
 {
     char *path = gk_path_with(spool_folder(), "/ggufkit-XXXXXX");
     if (!path)
@@ -60,29 +41,26 @@ static gk_status create_spool(cli_remote *remote, gk_error *err)
     return status;
 }
 
-static gk_status append(cli_remote *remote, const uint8_t *bytes, size_t n_bytes, gk_error *err)
+static gk_status append(gk_remote_file *remote, const uint8_t *bytes, size_t n_bytes, gk_error *err)
 {
     if (n_bytes > 0 && remote->spool < 0)
         GK_TRY(create_spool(remote, err));
-    for (size_t done = 0; done < n_bytes;) {
-        const ssize_t n = pwrite(remote->spool, bytes + done, n_bytes - done, (off_t)(remote->spool_end + done));
-        if (n < 0 && errno != EINTR)
-            return fail_spool(err);
-        done += n > 0 ? (size_t)n : 0;
-    }
+    errno = gk_write_at(remote->spool, remote->spool_end, bytes, n_bytes);
+    if (errno != 0)
+        return fail_spool(err);
     remote->spool_end += n_bytes;
     return GK_OK;
 }
 
 /* Stops early at the end of the file. */
-static gk_status download_to(cli_remote *remote, uint64_t end, gk_error *err)
+static gk_status download_to(gk_remote_file *remote, uint64_t end, gk_error *err)
 {
-    uint8_t piece[PIECE_BYTES];
+    uint8_t piece[sizeof remote->head];
     for (size_t n = sizeof piece; n == sizeof piece && remote->spool_end < end;) {
         GK_TRY(fetch(&remote->download, remote->spool_end, piece, &n, err));
         const gk_status status = append(remote, piece, n, err);
         if (status != GK_OK) {
-            cli_stream_close(&remote->download); /* which is now ahead of the spool */
+            gk_stream_close(&remote->download); /* the stream is now ahead of the spool */
             return status;
         }
     }
@@ -90,12 +68,13 @@ static gk_status download_to(cli_remote *remote, uint64_t end, gk_error *err)
 }
 
 /* This needs no lock, since bytes never change once they are in the file. */
-static gk_status read_spool(const cli_remote *remote, uint64_t offset, uint8_t *buffer, size_t n_bytes, gk_error *err)
+static gk_status read_spool(const gk_remote_file *remote, uint64_t offset, uint8_t *buffer, size_t n_bytes,
+                            gk_error *err)
 {
     for (size_t done = 0; done < n_bytes;) {
         const ssize_t n = pread(remote->spool, buffer + done, n_bytes - done, (off_t)(offset + done));
         if (n == 0)
-            return cli_resource_fail_changed(remote->resource, err);
+            return gk_resource_fail_changed(remote->resource, err);
         if (n < 0 && errno != EINTR)
             return fail_spool(err);
         done += n > 0 ? (size_t)n : 0;
@@ -105,28 +84,28 @@ static gk_status read_spool(const cli_remote *remote, uint64_t offset, uint8_t *
 
 /* ---- The interface ---- */
 
-static gk_status start(cli_remote *remote, uint64_t most, gk_error *err)
+static gk_status start(gk_remote_file *remote, uint64_t most, gk_error *err)
 {
-    remote->download = (cli_stream){.resource = remote->resource, .end = sizeof remote->head};
+    remote->download = (gk_stream){.resource = remote->resource, .end = sizeof remote->head};
     remote->n_head = sizeof remote->head;
     GK_TRY(fetch(&remote->download, 0, remote->head, &remote->n_head, err));
     remote->spool_end = remote->n_head;
     remote->size = remote->resource->first.size;
     remote->download.end = gk_min(remote->size, INT64_MAX);
-    if (remote->size == CLI_UNKNOWN_SIZE) {
+    if (remote->size == GK_UNKNOWN_SIZE) {
         GK_TRY(download_to(remote, most + 1, err));
         remote->size = remote->spool_end;
     }
     if (!remote->resource->ignores_ranges || remote->spool_end == remote->size)
-        cli_stream_close(&remote->download);
+        gk_stream_close(&remote->download);
     return remote->size <= most ? GK_OK : gk_fail(err, GK_ERR_UNSUPPORTED, "the server's answer is too large");
 }
 
-gk_status cli_remote_open(const cli_client *client, const char *url, uint64_t most, gk_transport_file *file,
-                          cli_remote **out, gk_error *err)
+gk_status gk_remote_open(gk_session *session, const char *url, uint64_t most, gk_transport_file *file,
+                         gk_remote_file **out, gk_error *err)
 {
-    cli_remote *remote = calloc(1, sizeof *remote);
-    cli_resource *resource = remote ? cli_resource_new(client, url) : NULL;
+    gk_remote_file *remote = calloc(1, sizeof *remote);
+    gk_resource *resource = remote ? gk_resource_new(session, url) : NULL;
     *out = resource ? remote : NULL;
     if (!resource) {
         free(remote);
@@ -138,33 +117,14 @@ gk_status cli_remote_open(const cli_client *client, const char *url, uint64_t mo
     const gk_status status = start(remote, most, err);
     file->is_missing = resource->is_missing;
     file->may_be_missing = resource->may_be_missing;
-    resource->is_fixed = status != GK_OK && !resource->is_missing; /* no run relies on it */
+    resource->is_immutable = status != GK_OK && !resource->is_missing; /* no output depends on it */
     GK_TRY(status);
     file->size = remote->size;
-    file->version = resource->first.etag[0] == '"' ? resource->first.etag : NULL; /* a weak one starts with W/ */
+    file->version = resource->first.etag[0] == '"' ? resource->first.etag : NULL; /* a weak ETag starts with W/ */
     return GK_OK;
 }
 
-uint64_t cli_remote_size(const cli_remote *remote)
-{
-    return remote->size;
-}
-
-const cli_hub_facts *cli_remote_hub_facts(const cli_remote *remote)
-{
-    return &remote->resource->first.facts;
-}
-
-void cli_remote_fix(cli_remote *remote, char *url)
-{
-    remote->resource->is_fixed = true;
-    if (url) {
-        free(remote->resource->url);
-        remote->resource->url = url;
-    }
-}
-
-gk_status cli_remote_read(cli_remote *remote, uint64_t offset, void *buffer, size_t n_bytes, gk_error *err)
+gk_status gk_remote_read(gk_remote_file *remote, uint64_t offset, void *buffer, size_t n_bytes, gk_error *err)
 {
     const uint64_t end = offset + n_bytes;
     if (offset < remote->n_head) {
@@ -182,31 +142,21 @@ gk_status cli_remote_read(cli_remote *remote, uint64_t offset, void *buffer, siz
         pthread_mutex_unlock(&remote->lock);
         return status == GK_OK ? read_spool(remote, offset, buffer, n_bytes, err) : status;
     }
-    cli_stream stream = {.resource = remote->resource, .end = end};
+    gk_stream stream = {.resource = remote->resource, .end = end};
     const gk_status status = fetch(&stream, offset, buffer, &n_bytes, err);
-    cli_stream_close(&stream);
+    gk_stream_close(&stream);
     return status;
 }
 
-gk_status cli_remote_recheck(cli_remote *remote, gk_error *err)
-{
-    return cli_recheck(remote->resource, err);
-}
-
-void cli_remote_stop(cli_remote *remote)
-{
-    remote->resource->is_stopped = true;
-}
-
-void cli_remote_close(cli_remote *remote)
+void gk_remote_close(gk_remote_file *remote)
 {
     if (!remote)
         return;
-    cli_stream_close(&remote->download);
+    gk_stream_close(&remote->download);
     if (remote->spool >= 0)
         close(remote->spool);
     pthread_mutex_destroy(&remote->lock);
-    remote->resource->is_stopped = false;
-    (remote->resource->is_fixed ? cli_resource_free : cli_recheck_later)(remote->resource);
+    remote->resource->client.is_stopped = false;
+    (remote->resource->is_immutable ? gk_resource_free : gk_recheck_later)(remote->resource);
     free(remote);
 }
