@@ -19,8 +19,8 @@ static const char *authority_of(const char *name)
     return strspn(name, LETTERS) > 0 && strncmp(name + length, "://", 3) == 0 ? name + length + 3 : NULL;
 }
 
-/* What follows the credentials. A password that was pasted with a '/', '?' or '#' in it makes the URL invalid, but is
- * a secret all the same: it shows as a port that is no number. */
+/* Returns what follows the credentials. A password with an unescaped '/', '?' or '#' makes the URL invalid, but must
+ * still be hidden. Such a password looks like a port that is not a number. */
 static const char *host_of(const char *authority)
 {
     const size_t length = strcspn(authority, "/?#");

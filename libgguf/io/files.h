@@ -1,5 +1,4 @@
-/* Small things that the system lacks for paths and files. A function that gives a path gives it from malloc(), or NULL
- * if memory runs out. */
+/* Helpers for paths and files. A function that returns a path returns it from malloc(), or NULL if memory runs out. */
 #ifndef GK_LIBGGUF_IO_FILES_H
 #define GK_LIBGGUF_IO_FILES_H
 
@@ -40,9 +39,9 @@ bool gk_is_one_file(const char *a, const char *b);
 /* The seconds from `b` to `a`. */
 double gk_time_difference(struct timespec a, struct timespec b);
 
-/* Whether a file's bytes may have changed between two looks at it. A writer can put the time of modification back, but
- * not the time of the last change of status. That time is excused only by another cause: a new mode, owner or count of
- * links, or that the file `was_renamed`. */
+/* Whether a file's bytes may have changed between two calls of stat(). A writer can reset the modification time, but
+ * not the status-change time. So a new status-change time counts as a write, unless a new mode, owner or link count
+ * explains it, or the file `was_renamed`. */
 bool gk_was_written(const struct stat *before, const struct stat *now, bool was_renamed);
 
 /* Gives a file another name, and fails with EEXIST if that is taken, unless it may `replace`. Returns 0 or an errno. */
@@ -51,17 +50,17 @@ int gk_move_file(const char *from, const char *to, bool replace);
 /* Removes a name, which need not exist. */
 gk_status gk_remove_file(const char *path, gk_error *err);
 
-/* Whether `path` is known to lead to no file, or to another than the open one. Someone may remove the working file of a
- * run that looks dead, and a second run may then give its own that name. */
+/* Whether `path` is known to lead to no file, or to a file other than `fd`. This happens when someone removes the
+ * working file of a run that looks dead, and a second run then creates its own under that name. */
 bool gk_has_lost_name(int fd, const char *path);
 
 /* Removes the name of an open file, unless it has lost that name. */
 void gk_remove_open_file(int fd, const char *path);
 
-/* Whether an errno says that the system could not answer, and so nothing about the file. */
+/* Whether an errno reports a failure of the system itself, and so says nothing about the file. */
 bool gk_is_no_answer(int code);
 
-/* Whether a file is there, and open to this process in access()'s `mode`. Fails only if the system cannot tell. */
+/* Whether a file exists and this process may use it in access()'s `mode`. Fails only if the system cannot tell. */
 gk_status gk_path_allows(const char *path, int mode, bool *allows, gk_error *err);
 
 /* Writes all the bytes. Returns 0 or an errno. */
@@ -73,10 +72,10 @@ int gk_sync_file(int fd);
 /* Makes the names in a folder durable. Many systems cannot, so a failure is not reported. */
 void gk_sync_folder(const char *folder);
 
-/* Whether this process may not write so large a file. */
+/* Whether `size` is above this process's limit on the size of a file. */
 bool gk_passes_size_limit(uint64_t size);
 
-/* Copies within the kernel, where the system can, and returns how many bytes it did. */
+/* Copies within the kernel, where the system can, and returns how many bytes were copied. */
 uint64_t gk_copy_file_range(int to_fd, uint64_t to_offset, int from_fd, uint64_t from_offset, uint64_t n_bytes);
 
 /* Gives a file another's owner, group and extended attributes, among them its access list, as far as it may. */

@@ -13,9 +13,9 @@
 
 enum {
     CHUNK_BYTES = 256 << 10,
-    MAX_CHUNKS = 64, /* 16 MiB, for the tiles of threads that come late */
+    MAX_CHUNKS = 64, /* 16 MiB, so that a thread that lags behind the others still finds its chunks */
     MIN_CHUNKS = 16,
-    MAX_POINTS = 1024, /* 40 MiB; when they run out, every other one goes */
+    MAX_POINTS = 1024, /* 40 MiB; when they run out, every second point is dropped */
     MIN_POINTS = 64,
     FIRST_SPAN = 1 << 20,
     N_CURSORS = 4,
@@ -43,17 +43,17 @@ typedef struct gk_gzip {
     size_t n_chunks;
     cursor cursors[N_CURSORS];
 
-    gk_inflater *points[MAX_POINTS]; /* number i is at (i + 1) * span */
+    gk_inflater *points[MAX_POINTS]; /* saved states of the inflater; number i is at offset (i + 1) * span */
     size_t n_points, most_points;
     uint64_t span;
 
     uint64_t reached; /* the furthest that has been inflated */
-    bool is_whole;    /* that is the end, and every CRC was right */
+    bool is_whole;    /* `reached` is the end of the file, and every CRC was right */
 } gk_gzip;
 
 /* ---- Inflating a chunk. The lock is held. ---- */
 
-static gk_status note_point(gk_gzip *gzip, gk_inflater *inflater, gk_error *err)
+static gk_status save_point(gk_gzip *gzip, gk_inflater *inflater, gk_error *err)
 {
     if (gk_inflater_offset(inflater) != (gzip->n_points + 1) * gzip->span)
         return GK_OK;
@@ -72,23 +72,24 @@ static gk_status note_point(gk_gzip *gzip, gk_inflater *inflater, gk_error *err)
     return GK_OK;
 }
 
-/* The cursor that is nearest before `offset`. The idlest moves to a point, if one is nearer. */
+/* Returns the nearest cursor before `offset`. If a saved point is nearer, the least recently used cursor moves there.
+ */
 static cursor *cursor_for(gk_gzip *gzip, uint64_t offset)
 {
     const size_t n_before = (size_t)gk_min(offset / gzip->span, gzip->n_points);
     uint64_t nearest = n_before * gzip->span;
     cursor *best = NULL;
-    cursor *idlest = gzip->cursors;
+    cursor *oldest = gzip->cursors;
     for (cursor *c = gzip->cursors; c < gzip->cursors + N_CURSORS; c++) {
         const uint64_t at = c->inflater ? gk_inflater_offset(c->inflater) : UINT64_MAX;
         if (at >= nearest && at <= offset) {
             nearest = at;
             best = c;
         }
-        idlest = c->used_at < idlest->used_at ? c : idlest;
+        oldest = c->used_at < oldest->used_at ? c : oldest;
     }
     if (!best) {
-        best = idlest;
+        best = oldest;
         gk_inflater_free(best->inflater);
         best->inflater = gk_inflater_new(n_before ? gzip->points[n_before - 1] : NULL);
     }
@@ -96,17 +97,17 @@ static cursor *cursor_for(gk_gzip *gzip, uint64_t offset)
     return best;
 }
 
-/* The chunk at `offset`, or else the idlest, emptied. */
+/* Returns the chunk at `offset` if it is cached, and otherwise empties and returns the least recently used one. */
 static chunk *slot_for(gk_gzip *gzip, uint64_t offset)
 {
-    chunk *idlest = gzip->chunks;
+    chunk *oldest = gzip->chunks;
     for (chunk *c = gzip->chunks; c < gzip->chunks + gzip->n_chunks; c++) {
         if (c->used_at && c->offset == offset)
             return c;
-        idlest = c->used_at < idlest->used_at ? c : idlest;
+        oldest = c->used_at < oldest->used_at ? c : oldest;
     }
-    idlest->used_at = 0;
-    return idlest;
+    oldest->used_at = 0;
+    return oldest;
 }
 
 static gk_status fill(const gk_source *source, gk_inflater *inflater, chunk *c, bool is_bulk, gk_error *err)
@@ -118,10 +119,10 @@ static gk_status fill(const gk_source *source, gk_inflater *inflater, chunk *c, 
     GK_TRY(gk_inflater_read(inflater, source, c->bytes, &c->size, is_bulk, err));
     gzip->reached = gk_max(gzip->reached, c->offset + c->size);
     gzip->is_whole |= c->size < CHUNK_BYTES;
-    return note_point(gzip, inflater, err);
+    return save_point(gzip, inflater, err);
 }
 
-/* Gives the chunk that holds `offset`, or the file's last. Those shortly before it are kept on the way. */
+/* Gives the chunk that holds `offset`, or the file's last chunk. The chunks shortly before it are cached too. */
 static gk_status get_chunk(const gk_source *source, uint64_t offset, bool is_bulk, const chunk **out, gk_error *err)
 {
     gk_gzip *gzip = source->gzip;
@@ -185,6 +186,37 @@ static gk_status verify(const gk_source *source, gk_error *err)
                    source->size);
 }
 
+/* ---- The reader ---- */
+
+static gk_status read_gzip(const gk_source *source, uint64_t offset, void *buffer, size_t *n_bytes, bool is_bulk,
+                           gk_error *err)
+{
+    const size_t n_wanted = *n_bytes;
+    pthread_mutex_lock(&source->gzip->lock);
+    gk_status status = is_bulk ? verify(source, err) : GK_OK;
+    if (status == GK_OK)
+        status = copy_out(source, offset, buffer, n_bytes, is_bulk, err);
+    pthread_mutex_unlock(&source->gzip->lock);
+    if (status == GK_OK && is_bulk && *n_bytes < n_wanted)
+        return gk_fail(err, GK_ERR_IO, "truncated: the gzip data ends before the bytes that are wanted");
+    return status;
+}
+
+static void close_gzip(gk_source *source)
+{
+    gk_gzip *gzip = source->gzip;
+    for (size_t i = 0; i < MAX_CHUNKS; i++)
+        free(gzip->chunks[i].bytes);
+    for (size_t i = 0; i < N_CURSORS; i++)
+        gk_inflater_free(gzip->cursors[i].inflater);
+    for (size_t i = 0; i < gzip->n_points; i++)
+        gk_inflater_free(gzip->points[i]);
+    pthread_mutex_destroy(&gzip->lock);
+    free(gzip);
+}
+
+static const gk_source_reader gzip_reader = {.read = read_gzip, .close = close_gzip};
+
 /* ---- The interface ---- */
 
 gk_status gk_gzip_unpack(gk_source *source, gk_error *err)
@@ -197,6 +229,7 @@ gk_status gk_gzip_unpack(gk_source *source, gk_error *err)
     gk_gzip *gzip = source->gzip = calloc(1, sizeof *gzip);
     if (!gzip)
         return gk_fail_memory(err);
+    source->reader = &gzip_reader;
     pthread_mutex_init(&gzip->lock, NULL);
     gzip->span = FIRST_SPAN;
     gk_gzip_share(source, 1);
@@ -228,7 +261,7 @@ gk_status gk_gzip_measure(gk_source *source, uint64_t expected, uint64_t slack, 
 
 gk_status gk_gzip_verify(const gk_source *source, gk_error *err)
 {
-    return source->gzip ? gk_gzip_read(source, 0, NULL, 0, err) : GK_OK;
+    return source->gzip ? read_gzip(source, 0, NULL, &(size_t){0}, true, err) : GK_OK;
 }
 
 void gk_gzip_share(gk_source *source, size_t n_files)
@@ -238,43 +271,8 @@ void gk_gzip_share(gk_source *source, size_t n_files)
         return;
     gzip->n_chunks = (size_t)gk_max(MAX_CHUNKS / n_files, MIN_CHUNKS);
     gzip->most_points = (size_t)gk_max(MAX_POINTS / n_files, MIN_POINTS);
-    for (size_t i = 0; i < MAX_CHUNKS; i++) { /* the header's, which are not read again */
+    for (size_t i = 0; i < MAX_CHUNKS; i++) { /* these hold the header, which is not read again */
         free(gzip->chunks[i].bytes);
         gzip->chunks[i] = (chunk){0};
     }
-}
-
-gk_status gk_gzip_peek(const gk_source *source, uint64_t offset, void *buffer, size_t *n_bytes, gk_error *err)
-{
-    pthread_mutex_lock(&source->gzip->lock);
-    const gk_status status = copy_out(source, offset, buffer, n_bytes, false, err);
-    pthread_mutex_unlock(&source->gzip->lock);
-    return status;
-}
-
-gk_status gk_gzip_read(const gk_source *source, uint64_t offset, void *buffer, size_t n_bytes, gk_error *err)
-{
-    size_t n_read = n_bytes;
-    pthread_mutex_lock(&source->gzip->lock);
-    gk_status status = verify(source, err);
-    if (status == GK_OK)
-        status = copy_out(source, offset, buffer, &n_read, true, err);
-    pthread_mutex_unlock(&source->gzip->lock);
-    if (status == GK_OK && n_read < n_bytes)
-        return gk_fail(err, GK_ERR_IO, "truncated: the gzip data ends before the bytes that are wanted");
-    return status;
-}
-
-void gk_gzip_free(gk_gzip *gzip)
-{
-    if (!gzip)
-        return;
-    for (size_t i = 0; i < MAX_CHUNKS; i++)
-        free(gzip->chunks[i].bytes);
-    for (size_t i = 0; i < N_CURSORS; i++)
-        gk_inflater_free(gzip->cursors[i].inflater);
-    for (size_t i = 0; i < gzip->n_points; i++)
-        gk_inflater_free(gzip->points[i]);
-    pthread_mutex_destroy(&gzip->lock);
-    free(gzip);
 }

@@ -14,7 +14,7 @@ enum {
 
     /* Trained weights shrink by less than half, and only zeros come near deflate's 1,032 to 1. */
     MAX_EXPANSION = 100,
-    FREE_BYTES = 192 << 20, /* that any file may give: more than a header can have */
+    FREE_BYTES = 192 << 20, /* any file may inflate to this size, which is more than a header can have */
 };
 
 struct gk_inflater {
@@ -74,7 +74,7 @@ static gk_status refill(gk_inflater *inflater, const gk_source *source, bool is_
     return GK_OK;
 }
 
-/* Passes zeros, with which tapes and tar pad a file, and starts the next member if the input holds one. */
+/* Skips the zeros with which tapes and tar pad a file, and starts the next member if the input holds one. */
 static gk_status seek_member(gk_inflater *inflater, gk_error *err)
 {
     z_stream *stream = &inflater->stream;

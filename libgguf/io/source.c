@@ -4,7 +4,6 @@
 #include "libgguf/base/error.h"
 #include "libgguf/base/options.h"
 #include "libgguf/io/files.h"
-#include "libgguf/io/gzip.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -58,8 +57,8 @@ static void close_remote(gk_source *source)
     source->is_remote = false;
 }
 
-/* A transport's message is escaped like any other. */
-static gk_status pass_on(gk_status status, const gk_error *cause, gk_error *err)
+/* Copies a transport's message, which escapes it like any other. */
+static gk_status copy_transport_error(gk_status status, const gk_error *cause, gk_error *err)
 {
     return status == GK_OK ? GK_OK : gk_fail(err, status, "%.*s", (int)sizeof cause->message, cause->message);
 }
@@ -74,7 +73,7 @@ static gk_status open_remote(gk_source *source, const char *name, gk_error *err)
     const gk_status opened = transport->open(transport->context, name, &file, &cause);
     source->is_missing = opened != GK_OK && file.is_missing;
     source->may_be_missing = opened != GK_OK && file.may_be_missing;
-    GK_TRY(pass_on(opened, &cause, err));
+    GK_TRY(copy_transport_error(opened, &cause, err));
 
     source->remote = file.handle;
     source->is_remote = true;
@@ -122,7 +121,8 @@ void gk_source_close(gk_source *source)
 {
     gk_source_park(source);
     close_remote(source);
-    gk_gzip_free(source->gzip);
+    if (source->reader)
+        source->reader->close(source);
     free(source->path);
     free(source->name);
     free(source->local_path);
@@ -136,12 +136,12 @@ bool gk_source_is(const gk_source *source, const struct stat *file)
 
 bool gk_source_is_plain(const gk_source *source)
 {
-    return source->local_path && !source->gzip;
+    return source->local_path && !source->reader;
 }
 
 int gk_source_descriptor(const gk_source *source)
 {
-    return source->has_fd && !source->gzip ? source->fd : -1;
+    return source->has_fd && !source->reader ? source->fd : -1;
 }
 
 /* ---- Versions ---- */
@@ -149,14 +149,6 @@ int gk_source_descriptor(const gk_source *source)
 static gk_status fail_changed(const char *how, gk_error *err)
 {
     return gk_fail(err, GK_ERR_IO, "the file was %s while it was being read", how);
-}
-
-/* `now` describes the file that was opened, and `has_name` says whether its path still leads to it. */
-static gk_status check_facts(const gk_source *source, const struct stat *now, bool has_name, gk_error *err)
-{
-    if (now->st_size < source->facts.st_size)
-        return fail_changed("truncated", err);
-    return gk_was_written(&source->facts, now, !has_name) ? fail_changed("changed", err) : GK_OK;
 }
 
 /* `fd` is the file's, or -1 if it is not open. */
@@ -173,7 +165,11 @@ static gk_status check_file(const gk_source *source, int fd, bool needs_name, gk
     /* A network file system may know more through the descriptor than through the name. */
     if (fd >= 0 && fstat(fd, &now) != 0)
         return gk_fail_system(err, errno, "cannot read");
-    return has_name || fd >= 0 ? check_facts(source, &now, has_name, err) : GK_OK;
+    if (!has_name && fd < 0)
+        return GK_OK;
+    if (now.st_size < source->facts.st_size)
+        return fail_changed("truncated", err);
+    return gk_was_written(&source->facts, &now, !has_name) ? fail_changed("changed", err) : GK_OK;
 }
 
 gk_status gk_source_check_file(const gk_source *source, bool needs_name, gk_error *err)
@@ -186,7 +182,7 @@ gk_status gk_source_check_remote(const gk_source *source, gk_error *err)
     if (!source->is_remote || !source->transport.recheck)
         return GK_OK;
     gk_error cause = {0};
-    return pass_on(source->transport.recheck(source->remote, &cause), &cause, err);
+    return copy_transport_error(source->transport.recheck(source->remote, &cause), &cause, err);
 }
 
 uint64_t gk_source_stamp(const gk_source *source)
@@ -206,7 +202,8 @@ uint64_t gk_source_stamp(const gk_source *source)
 
 /* ---- Reading ---- */
 
-/* A writer sets the file's times before it changes any byte, so times that are the same after a read vouch for it. */
+/* A writer updates the file's times before it changes any byte. So if the times are unchanged after a read, the bytes
+ * that were read are those of the version that was opened. */
 static gk_status read_local(const gk_source *source, int fd, uint64_t offset, uint8_t *buffer, size_t n_bytes,
                             gk_error *err)
 {
@@ -235,7 +232,8 @@ static gk_status read_remote(const gk_source *source, uint64_t offset, void *buf
     if (!gk_range_fits(offset, n_bytes, source->stored_size))
         return gk_fail(err, GK_ERR_IO, "truncated: the file ends before the bytes that are wanted");
     gk_error cause = {0};
-    return pass_on(source->transport.read(source->remote, offset, buffer, n_bytes, is_bulk, &cause), &cause, err);
+    return copy_transport_error(source->transport.read(source->remote, offset, buffer, n_bytes, is_bulk, &cause),
+                                &cause, err);
 }
 
 gk_status gk_source_read_stored(const gk_source *source, uint64_t offset, void *buffer, size_t n_bytes, bool is_bulk,
@@ -258,14 +256,14 @@ gk_status gk_source_read_stored(const gk_source *source, uint64_t offset, void *
 
 gk_status gk_source_read(const gk_source *source, uint64_t offset, void *buffer, size_t n_bytes, gk_error *err)
 {
-    if (source->gzip && n_bytes > 0)
-        return gk_gzip_read(source, offset, buffer, n_bytes, err);
+    if (source->reader && n_bytes > 0)
+        return source->reader->read(source, offset, buffer, &n_bytes, true, err);
     return gk_source_read_stored(source, offset, buffer, n_bytes, true, err);
 }
 
 gk_status gk_source_peek(const gk_source *source, uint64_t offset, void *buffer, size_t *n_bytes, gk_error *err)
 {
     *n_bytes = (size_t)gk_min(*n_bytes, source->size - gk_min(offset, source->size));
-    return source->gzip ? gk_gzip_peek(source, offset, buffer, n_bytes, err)
-                        : gk_source_read_stored(source, offset, buffer, *n_bytes, false, err);
+    return source->reader ? source->reader->read(source, offset, buffer, n_bytes, false, err)
+                          : gk_source_read_stored(source, offset, buffer, *n_bytes, false, err);
 }
