@@ -1,5 +1,5 @@
 /* What a header or a JSON document may hold. These bound the memory that a damaged file can ask for, and
- * docs/limits.md lists them. */
+ * docs/reference/limits.md lists them. */
 #ifndef GK_LIBGGUF_BASE_BOUNDS_H
 #define GK_LIBGGUF_BASE_BOUNDS_H
 

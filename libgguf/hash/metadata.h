@@ -4,7 +4,8 @@
 
 #include "libgguf/hash/hasher.h"
 
-/* Before the algorithm's name in a manifest. docs/hashing.md defines the bytes; other bytes need another number. */
+/* Before the algorithm's name in a manifest. docs/reference/formats.md defines the bytes; other bytes need another
+ * number. */
 #define GK_METADATA_PREFIX "meta1-"
 
 gk_status gk_hash_metadata(const gk_model *model, size_t algorithm, gk_hex *out, gk_error *err);

@@ -1,4 +1,4 @@
-# For rattler-build. docs/installing.md has the command.
+# For rattler-build. docs/guides/install.md has the command.
 schema_version: 1
 
 package:

@@ -16,7 +16,7 @@ enum {
     UNSEARCHED_SPEED = 2000,
 };
 
-/* Millions of weights a second on one thread, from docs/benchmarks.md. Only the ratios matter. The types that
+/* Millions of weights a second on one thread, from docs/internals/benchmarks.md. Only the ratios matter. The types that
  * are left out hardly search for their scales, and are all quicker. */
 static const uint16_t speeds[GK_TYPE_ID_LIMIT] = {
     [GK_TYPE_Q4_0] = 407, [GK_TYPE_Q4_1] = 387,   [GK_TYPE_Q5_0] = 435,    [GK_TYPE_Q5_1] = 389,

@@ -1,1 +1,1 @@
-"""Measurements of ggufkit against llama.cpp, for `./dev bench`. docs/benchmarks.md has the method."""
+"""Measurements of ggufkit against llama.cpp, for `./dev bench`. docs/internals/benchmarks.md has the method."""

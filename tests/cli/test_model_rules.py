@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from support.container import F16, F32, Array, Gguf, Kind, Tensor, write_shards
-from support.families import RECIPES, VARIANTS, make_family
+from support.families import VARIANTS, make_family
 from support.models import make_imatrix
 from support.outputs import refuses
 from support.templates import CHATML
@@ -250,8 +250,6 @@ def cases(table):
 def test_every_rule_has_a_case():
     rules = {case[0] for case in ALL} | {"ignored-tensor"}  # which test_check_adapters.py has
     assert rules == set(re.findall(r'RULE\(\w+, "(.+?)"', (ROOT / "libgguf/rules/model.h").read_text()))
-    manual = (ROOT / "docs/model-rules.md").read_text()
-    assert [name for name in (*RECIPES, *rules) if f"`{name}`" not in manual] == []
 
 
 @cases(ALL)

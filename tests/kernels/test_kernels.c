@@ -353,7 +353,7 @@ static void weights_on_the_grid_come_back_to_within_their_storage(void **state)
     }
 }
 
-/* A K or IQ type may miss a block in which a group fits several steps. docs/kernels.md has the figures. */
+/* A K or IQ type may miss a block in which a group fits several steps. docs/internals/kernels.md has the figures. */
 static void decoded_weights_come_back_to_within_their_storage(void **state)
 {
     (void)state;

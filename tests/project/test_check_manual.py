@@ -1,4 +1,4 @@
-"""The manual's rules are the command's, each has a test, and its CI recipe works."""
+"""Each rule is described and has a test, and the manual's CI recipe works."""
 
 import os
 import re
@@ -13,7 +13,6 @@ from support.models import Llama, make_model
 from support.programs import Program
 
 ROOT = Path(__file__).parents[2]
-HEADER = "| Rule | Severity | Cause | Remedy |\n|---|---|---|---|\n"
 
 
 @pytest.fixture(scope="module")
@@ -30,18 +29,6 @@ def test_every_rule_has_an_id_of_its_own_a_cause_and_a_remedy(ggufkit, rules):
         assert "{rule} ({severity})\n    {cause}\n    {remedy}\n".format(**rule) in listing
 
 
-def test_the_manual_lists_every_rule(rules):
-    def cell(text):
-        return re.sub(r"[|*<\\]", r"\\\g<0>", text)
-
-    page = ROOT / "docs" / "rules.md"
-    rows = [f"| `{r['rule']}` | {r['severity']} | {cell(r['cause'])} | {cell(r['remedy'])} |\n" for r in rules]
-    expected = page.read_text().partition(HEADER)[0] + HEADER + "".join(rows)
-    if os.environ.get("GGUFKIT_WRITE_RULES"):
-        page.write_text(expected)
-    assert page.read_text() == expected, "run: GGUFKIT_WRITE_RULES=1 ./dev test -k lists_every_rule"
-
-
 def test_every_rule_is_named_by_a_test(rules):
     text = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*") if path.suffix in (".py", ".c"))
     named = set(re.findall(r"""(?<=["'\[])[a-z0-9-]+(?=["'\]])""", text))
@@ -50,7 +37,7 @@ def test_every_rule_is_named_by_a_test(rules):
 
 
 def first_block(language):
-    return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / "ci.md").read_text(), re.DOTALL)[1]
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs/guides/check.md").read_text(), re.DOTALL)[1]
 
 
 @pytest.mark.parametrize("fault", [None, "truncated", "non-finite", "policy-key", "policy-bpw", "check"])

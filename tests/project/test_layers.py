@@ -1,4 +1,4 @@
-"""The #include lines follow docs/architecture.md: down the layers, and never round in a circle."""
+"""The #include lines follow docs/internals/architecture.md: down the layers, and never round in a circle."""
 
 import re
 from collections import defaultdict
@@ -94,7 +94,7 @@ def test_few_source_files_lie_outside_a_module(folder):
 
 
 def test_the_manual_names_every_folder_of_the_libraries_and_only_files_that_exist(includes):
-    named = set(re.findall(r"`([\w./]+)`", (ROOT / "docs/architecture.md").read_text()))
+    named = set(re.findall(r"`([\w./]+)`", (ROOT / "docs/internals/architecture.md").read_text()))
     folders = {"/".join(name.split("/")[:-1][:2]) + "/" for name in includes if name.split("/")[0] in LAYERS[:3]}
     assert {folder for folder in folders if "include" not in folder} <= named
     assert [name for name in named if name.split("/")[0] in (*LAYERS, "tests") and not (ROOT / name).exists()] == []

@@ -1,4 +1,4 @@
-/* How each type searches. docs/kernels.md says how to tune these.
+/* How each type searches. docs/internals/kernels.md says how to tune these.
  *
  * The sweeps minimise importance-weighted error on rows sampled from GPT-2, and were confirmed on SmolLM2-135M.
  * Going from 10 or 12 candidates to 16 or 20 takes a further 1 to 2% off that error, for half as much time again.
