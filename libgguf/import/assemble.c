@@ -1,12 +1,12 @@
-/* Makes a model of a checkpoint's description. It borrows the keys' values, the tensors' names and the files. */
+/* Makes a model from an import. The model borrows the keys' values, the tensors' names and the files. */
 #include "libgguf/container/container.h"
 #include "libgguf/container/value.h"
 #include "libgguf/container/writer.h"
-#include "libgguf/import/checkpoint.h"
+#include "libgguf/import/import.h"
 
 #include <stdlib.h>
 
-/* A writer's header needs none of the checks that a file's does. */
+/* Parses the keys of a header that our own writer made, so none of the checks of a file's header is needed. */
 static gk_status take_keys(gk_header *header, gk_string bytes, gk_error *err)
 {
     gk_cursor cursor = {.bytes = (const uint8_t *)bytes.data, .size = bytes.length, .at = GK_MAGIC_BYTES};
@@ -29,24 +29,24 @@ static gk_status take_keys(gk_header *header, gk_string bytes, gk_error *err)
     return GK_OK;
 }
 
-static gk_status fill(gk_model *model, const gk_checkpoint *c, gk_error *err)
+static gk_status fill(gk_model *model, const gk_import *import, gk_error *err)
 {
-    model->shards = calloc(c->store.n_files, sizeof *model->shards);
-    model->tensors = calloc(c->n_transforms, sizeof *model->tensors);
+    model->shards = calloc(import->store.n_files, sizeof *model->shards);
+    model->tensors = calloc(import->transforms.count, sizeof *model->tensors);
     if (!model->shards || !model->tensors)
         return gk_fail_memory(err);
-    for (; model->n_shards < c->store.n_files; model->n_shards++)
+    for (; model->n_shards < import->store.n_files; model->n_shards++)
         model->shards[model->n_shards] =
-            (gk_model_file){.source = c->store.files[model->n_shards], .header.alignment = GK_DEFAULT_ALIGNMENT};
-    for (; model->n_tensors < c->n_transforms; model->n_tensors++) {
-        const gk_tensor *tensor = &c->transforms[model->n_tensors].tensor;
+            (gk_model_file){.source = import->store.files[model->n_shards], .header.alignment = GK_DEFAULT_ALIGNMENT};
+    for (; model->n_tensors < import->transforms.count; model->n_tensors++) {
+        const gk_tensor *tensor = &import->transforms.items[model->n_tensors].tensor;
         model->tensors[model->n_tensors] = *tensor;
         GK_TRY(gk_names_put(&model->tensor_index, tensor->name, strlen(tensor->name), tensor->index, err));
     }
-    return take_keys(&model->shards[0].header, gk_writer_header(c->header), err);
+    return take_keys(&model->shards[0].header, gk_writer_header(import->metadata.writer), err);
 }
 
-gk_status gk_checkpoint_assemble(const gk_checkpoint *c, const gk_backing *backing, gk_model **out, gk_error *err)
+gk_status gk_import_assemble(const gk_import *import, const gk_backing *backing, gk_model **out, gk_error *err)
 {
     *out = NULL;
     gk_model *model = calloc(1, sizeof *model);
@@ -55,8 +55,8 @@ gk_status gk_checkpoint_assemble(const gk_checkpoint *c, const gk_backing *backi
         return gk_fail_memory(err);
     }
     model->backing = *backing;
-    gk_status status = fill(model, c, err);
-    if (status == GK_OK) /* so that all the files were there at one moment */
+    gk_status status = fill(model, import, err);
+    if (status == GK_OK) /* this shows that no file changed while the others were read */
         status = gk_model_check_files(model, err);
     if (status == GK_OK)
         *out = model;

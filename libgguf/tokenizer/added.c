@@ -74,8 +74,7 @@ static gk_status add_entry(gk_tokenizer_job *job, const char *file, int64_t id, 
     const gk_string text = gk_tokenizer_token_text(entry);
     if (id < 0 || text.length == 0)
         return gk_tokenizer_fail(job, GK_ERR_FORMAT, file, "an added token lacks its id or its content");
-    /* llama.cpp strips blanks after the tokens of a model that has Phi-3 in its name. */
-    const bool strips_right = !job->is_byte_level && strcmp(job->request->architecture, "phi3") == 0;
+    const bool strips_right = !job->is_byte_level && job->request->strips_blanks;
     if (!fussy->file &&
         (json_is_true(json_object_get(entry, "lstrip")) || json_is_true(json_object_get(entry, "single_word")) ||
          (json_is_true(json_object_get(entry, "rstrip")) && !strips_right)))

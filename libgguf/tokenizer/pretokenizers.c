@@ -45,11 +45,10 @@ static const method methods[] = {
 /* vocab.json comes with no pattern: transformers takes it from the tokenizer's class, or else from the model's. */
 static const struct {
     const char *class_name;
-    const char *architecture;
     const char *method;
 } classes[] = {
-    {"GPT2Tokenizer", "gpt2", "gpt-2"},
-    {"Qwen2Tokenizer", "qwen", "qwen2"},
+    {"GPT2Tokenizer", "gpt-2"},
+    {"Qwen2Tokenizer", "qwen2"},
 };
 
 /* Ends the pattern with a newline, and so escapes those within it, as only some files do. */
@@ -145,16 +144,17 @@ static gk_status name_by_steps(const gk_tokenizer_job *job, const char **name)
 static gk_status name_by_class(const gk_tokenizer_job *job, const char **name)
 {
     const char *class_name = json_string_value(json_object_get(job->settings, "tokenizer_class"));
+    if (!class_name && !(class_name = job->request->default_class))
+        return gk_tokenizer_fail(job, GK_ERR_UNSUPPORTED, job->vocab_file,
+                                 "unknown pre-tokenizer, since no file names the tokenizer's class" ADVICE);
     for (size_t i = 0; i < GK_COUNT_OF(classes); i++) {
-        const char *start = class_name ? classes[i].class_name : classes[i].architecture;
-        if (strncmp(class_name ? class_name : job->request->architecture, start, strlen(start)) == 0) {
+        if (strncmp(class_name, classes[i].class_name, strlen(classes[i].class_name)) == 0) {
             *name = classes[i].method;
             return GK_OK;
         }
     }
-    return gk_tokenizer_fail(job, GK_ERR_UNSUPPORTED, job->vocab_file, "unknown pre-tokenizer, of the %s '%s'" ADVICE,
-                             class_name ? "tokenizer class" : "architecture",
-                             class_name ? class_name : job->request->architecture);
+    return gk_tokenizer_fail(job, GK_ERR_UNSUPPORTED, job->vocab_file,
+                             "unknown pre-tokenizer, of the tokenizer class '%s'" ADVICE, class_name);
 }
 
 gk_status gk_tokenizer_write_splitting(const gk_tokenizer_job *job)

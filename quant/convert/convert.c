@@ -1,43 +1,44 @@
-/* A checkpoint as a model, whose reads give the transformed weights. */
+/* Opens a component of a checkpoint as a model, whose reads run the transforms. */
 #include <ggufkit/convert.h>
 
 #include "libgguf/base/checked.h"
-#include "libgguf/base/options.h"
-#include "quant/convert/transforms.h"
+#include "libgguf/import/import.h"
+#include "quant/convert/chain.h"
+#include "quant/kernels/formats.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct conversion {
-    gk_checkpoint checkpoint;
-    gk_stripes stripes;
+    gk_import import;
+    gk_stripes stripes[GK_MAX_STEPS];
 } conversion;
 
-static gk_status read_weights(conversion *c, const gk_store *store, const gk_transform *t, uint64_t first, size_t n,
-                              char *out, gk_error *err)
+static void widen(gk_type type, const void *stored, float *values, size_t n)
 {
-    if (t->transposed)
-        return gk_read_transposed(&c->stripes, store, t, first, n, out, err);
-    return (t->head_rows ? gk_read_heads : gk_read_values)(store, t, first, n, out, err);
+    gk_format_of(type)->decode(stored, values, n);
 }
 
 static gk_status read_bytes(void *context, const gk_tensor *tensor, uint64_t offset, void *buffer, size_t n_bytes,
                             gk_zeros *zeros, gk_error *err)
 {
     conversion *c = context;
-    gk_store store = c->checkpoint.store;
+    gk_store store = c->import.store;
     store.zeros = zeros;
-    const gk_transform *t = &c->checkpoint.transforms[tensor->index];
-    const size_t size = gk_weight_bytes(t);
+    store.widen = widen;
+    const gk_transform *t = &c->import.transforms.items[tensor->index];
+    const size_t size = gk_type_block_bytes(t->tensor.type);
+    const gk_chain chain = {&store, t, t->n_steps, size, c->stripes};
     for (size_t done = 0, count; done < n_bytes; done += count) {
         const uint64_t weight = (offset + done) / size;
         const size_t within = (offset + done) % size;
         if (within == 0 && n_bytes - done >= size) {
             count = (n_bytes - done) / size * size;
-            GK_TRY(read_weights(c, &store, t, weight, count / size, (char *)buffer + done, err));
+            GK_TRY(gk_chain_read(&chain, weight, count / size, (char *)buffer + done, err));
         } else { /* the range starts or ends inside a weight */
             char whole[sizeof(float)];
             count = gk_min(size - within, n_bytes - done);
-            GK_TRY(read_weights(c, &store, t, weight, 1, whole, err));
+            GK_TRY(gk_chain_read(&chain, weight, 1, whole, err));
             memcpy((char *)buffer + done, whole + within, count);
         }
     }
@@ -46,28 +47,27 @@ static gk_status read_bytes(void *context, const gk_tensor *tensor, uint64_t off
 
 static bool has_file(void *context, const struct stat *file)
 {
-    return gk_checkpoint_has_file(&((const conversion *)context)->checkpoint, file);
+    return gk_checkpoint_has_file(&((const conversion *)context)->import.checkpoint, file);
 }
 
 static void close_conversion(void *context)
 {
     conversion *c = context;
-    gk_checkpoint_close(&c->checkpoint);
-    gk_stripes_free(&c->stripes);
+    gk_import_close(&c->import);
+    for (size_t i = 0; i < GK_MAX_STEPS; i++)
+        gk_stripes_free(&c->stripes[i]);
     free(c);
 }
 
 gk_status gk_checkpoint_open(const char *folder, const gk_checkpoint_options *options, gk_model **out, gk_error *err)
 {
     *out = NULL;
-    gk_checkpoint_options ours;
-    GK_TRY(gk_copy_options(&ours, sizeof ours, options, err));
     conversion *c = calloc(1, sizeof *c);
     if (!c)
         return gk_fail_memory(err);
-    c->stripes = GK_NO_STRIPES;
-
-    const gk_status status = gk_checkpoint_describe(&c->checkpoint, folder, &ours, err);
+    for (size_t i = 0; i < GK_MAX_STEPS; i++)
+        c->stripes[i] = GK_NO_STRIPES;
+    const gk_status status = gk_import_text(&c->import, folder, options, err);
     if (status != GK_OK) {
         close_conversion(c);
         return status;
@@ -76,13 +76,26 @@ gk_status gk_checkpoint_open(const char *folder, const gk_checkpoint_options *op
                                 .read = read_bytes,
                                 .has_file = has_file,
                                 .close = close_conversion,
-                                .documents = c->checkpoint.folder.read,
-                                .n_documents = c->checkpoint.folder.n_read};
-    return gk_checkpoint_assemble(&c->checkpoint, &backing, out, err);
+                                .documents = c->import.checkpoint.folder.read,
+                                .n_documents = c->import.checkpoint.folder.n_read};
+    return gk_import_assemble(&c->import, &backing, out, err);
+}
+
+/* Each model reads the configuration again, since it keeps its own record of the members and files that it used. */
+gk_status gk_checkpoint_model(const gk_checkpoint *checkpoint, gk_component component, gk_model **out, gk_error *err)
+{
+    *out = NULL;
+    if (component == GK_COMPONENT_TEXT)
+        return gk_checkpoint_open(checkpoint->folder.path, &checkpoint->options, out, err);
+    if (component != GK_COMPONENT_PROJECTOR && component != GK_COMPONENT_ADAPTER)
+        return gk_fail(err, GK_ERR_ARGUMENT, "unknown component %d", (int)component);
+    gk_fail(err, GK_ERR_UNSUPPORTED, "only the text model can be converted, and not %s",
+            component == GK_COMPONENT_PROJECTOR ? "a projector" : "an adapter");
+    return gk_folder_blame(&checkpoint->folder, "", GK_ERR_UNSUPPORTED, err);
 }
 
 const char *gk_checkpoint_precision(const gk_model *model)
 {
     const conversion *c = model->backing.context;
-    return model->backing.read == read_bytes ? c->checkpoint.precision : NULL;
+    return model->backing.read == read_bytes ? c->import.precision : NULL;
 }

@@ -40,7 +40,7 @@ static gk_status hear_of_tokens(void *context, const char *message, gk_error *er
 
 bool fuzz_tokenizer(const uint8_t *data, size_t size)
 {
-    static const char *const architectures[] = {"llama", "qwen2", "gemma3", "phi3", "gpt2"};
+    static const char *const classes[] = {NULL, "Qwen2Tokenizer", NULL, NULL, "GPT2Tokenizer"};
     bundle files;
     bundle_open(&files, data, size);
     gk_folder folder = {.path = BUNDLE_FOLDER, .transport = &files.transport};
@@ -51,7 +51,8 @@ bool fuzz_tokenizer(const uint8_t *data, size_t size)
     bool is_sound = succeeded(gk_folder_json(&folder, "config.json", GK_OPTIONAL, &config, &err), &err);
     const gk_tokenizer_request request = {.folder = &folder,
                                           .config = config,
-                                          .architecture = architectures[size % GK_COUNT_OF(architectures)],
+                                          .default_class = classes[size % GK_COUNT_OF(classes)],
+                                          .strips_blanks = size % GK_COUNT_OF(classes) == 3,
                                           .n_rows = 400,
                                           .warn = hear_of_tokens};
     is_sound = is_sound && succeeded(gk_tokenizer_import(&request, writer, &err), &err);

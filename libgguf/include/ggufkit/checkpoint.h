@@ -39,6 +39,20 @@ typedef struct gk_checkpoint_options {
     const char *const *skipped_files;
 } gk_checkpoint_options;
 
+/* A checkpoint may hold several models, which gk_checkpoint_model() opens. Any number of threads may share one. */
+typedef struct gk_checkpoint gk_checkpoint;
+
+/* Reads config.json from a folder or a URL, and finds the checkpoint's family. `options` may be NULL. `folder`, and all
+ * that the options point to, must last until gk_checkpoint_free(). On failure *out is NULL. */
+GK_API gk_status gk_checkpoint_load(const char *folder, const gk_checkpoint_options *options, gk_checkpoint **out,
+                                    gk_error *err);
+
+/* The result is constant, and outlives the checkpoint. */
+GK_API const gk_family_info *gk_checkpoint_family(const gk_checkpoint *checkpoint);
+
+/* Accepts NULL. The models that were opened from the checkpoint stay usable. */
+GK_API void gk_checkpoint_free(gk_checkpoint *checkpoint);
+
 #ifdef __cplusplus
 }
 #endif

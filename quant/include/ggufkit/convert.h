@@ -17,13 +17,25 @@
 extern "C" {
 #endif
 
-/* Reads and checks the configuration, the tokenizer and the tables of tensors, but no weight. `options` may be NULL,
- * and the model keeps no pointer into them.
+typedef enum gk_component {
+    GK_COMPONENT_TEXT = 0,      /* the language model */
+    GK_COMPONENT_PROJECTOR = 1, /* the encoder of images, which llama.cpp loads with --mmproj */
+    GK_COMPONENT_ADAPTER = 2,   /* a LoRA */
+} gk_component;
+
+/* Opens one of a checkpoint's models, which the caller closes with gk_model_close(). It reads and checks the
+ * configuration, the tokenizer and the tables of tensors, but no weight. This release converts only the text model, and
+ * fails with GK_ERR_UNSUPPORTED for the other components. On failure *out is NULL.
  *
  * The model has the keys and tensors that llama.cpp expects, and gk_model_read() gives their weights, rearranged as
  * need be. A matrix has its stored type, unless it is FP8 or its values change; those, and all else, are F32. The
  * model's shards are the safetensors files. A tensor's shard and offset tell only where its first source lies, so the
  * model is for reading and planning, and not for the audits of a file's layout. */
+GK_API gk_status gk_checkpoint_model(const gk_checkpoint *checkpoint, gk_component component, gk_model **out,
+                                     gk_error *err);
+
+/* Loads a checkpoint and opens its text model, in one call. `options` may be NULL, and the model keeps no pointer into
+ * them. */
 GK_API gk_status gk_checkpoint_open(const char *folder, const gk_checkpoint_options *options, gk_model **out,
                                     gk_error *err);
 

@@ -1,0 +1,222 @@
+/* Reads config.json, applies the user's changes to it, and finds its family. */
+#include "libgguf/import/checkpoint/checkpoint.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/options.h"
+#include "libgguf/documents/json.h"
+#include "libgguf/documents/load.h"
+#include "libgguf/import/checkpoint/overrides.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void gk_checkpoint_warn(const gk_checkpoint *c, const char *format, ...)
+{
+    gk_error text;
+    va_list args;
+    va_start(args, format);
+    gk_vfail(&text, GK_ERR_UNSUPPORTED, format, args);
+    va_end(args);
+    gk_folder_blame(&c->folder, "", GK_ERR_UNSUPPORTED, &text);
+    if (c->options.warn)
+        c->options.warn(c->options.context, text.message);
+}
+
+static void say_unknown(const char *name, const char *hint, gk_error *err)
+{
+    char known[1024] = "";
+    for (size_t i = 0; gk_family_at(i); i++)
+        snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", i ? ", " : "",
+                 gk_family_at(i)->model_type);
+    gk_fail(err, GK_ERR_UNSUPPORTED, "unknown architecture '%.100s'; %s %s", name, hint, known);
+}
+
+static gk_status find_family(gk_checkpoint *c, gk_error *err)
+{
+    if (c->options.architecture) {
+        c->family = gk_family_find(c->options.architecture);
+        if (!c->family)
+            say_unknown(c->options.architecture, "`architecture` takes", err);
+        return c->family ? GK_OK : GK_ERR_UNSUPPORTED;
+    }
+    const char *name = json_string_value(json_array_get(json_object_get(c->document, "architectures"), 0));
+    if (!name)
+        name = json_string_value(json_object_get(c->document, "model_type"));
+    c->family = name ? gk_family_find(name) : NULL;
+    if (c->family)
+        return GK_OK;
+    const char *type = json_string_value(json_object_get(c->document, "model_type"));
+    const gk_family *similar = type ? gk_family_find(type) : NULL;
+    if (similar)
+        gk_fail(err, GK_ERR_UNSUPPORTED,
+                "unknown architecture '%.100s'; if it computes just what %s does, give `architecture` %s", name,
+                similar->info.class_name, similar->info.model_type);
+    else if (name)
+        say_unknown(name, "if it computes just what a known one does, name that with `architecture`:", err);
+    else
+        gk_fail(err, GK_ERR_UNSUPPORTED, "it has neither 'architectures' nor 'model_type'; `architecture` gives one");
+    gk_folder_blame(&c->folder, GK_CONFIG_FILE, GK_ERR_UNSUPPORTED, err);
+    return GK_ERR_UNSUPPORTED;
+}
+
+/* Parses a family's GK_JSON(), which may be NULL. */
+static gk_status parse_members(const char *members, json_t **out, gk_error *err)
+{
+    char text[2048];
+    const int length = snprintf(text, sizeof text, "{%s}", members ? members : "");
+    const gk_status status = gk_json_load((gk_string){text, gk_min(length, sizeof text - 1)}, 0, NULL, out, err);
+    return status == GK_ERR_FORMAT ? gk_fail_in(err, status, "in the family's own %s", text) : status;
+}
+
+static bool is_among(const json_t *value, const json_t *allowed)
+{
+    for (size_t i = 0; i < json_array_size(allowed); i++) {
+        if (json_equal(value, json_array_get(allowed, i)))
+            return true;
+    }
+    return false;
+}
+
+static gk_status check_fixed(const gk_checkpoint *c, json_t *fixed, gk_error *err)
+{
+    const char *key;
+    json_t *allowed;
+    json_object_foreach(fixed, key, allowed)
+    {
+        const json_t *value = gk_config_get_or_null(&c->config, key);
+        const bool is_unset =
+            !value || (json_is_null(value) && !is_among(json_true(), allowed)); /* Python takes None as false */
+        if (is_unset || is_among(value, allowed))
+            continue;
+        char wanted[64] = "";
+        char cause[160];
+        json_dumpb(json_array_get(allowed, 0), wanted, sizeof wanted - 1, JSON_ENCODE_ANY);
+        snprintf(cause, sizeof cause, ", but llama.cpp's %s computes as if it were %s", c->family->info.architecture,
+                 wanted);
+        return gk_folder_blame(&c->folder, GK_CONFIG_FILE, gk_config_refuse(key, value, cause, err), err);
+    }
+    return GK_OK;
+}
+
+static gk_status merge_config(gk_checkpoint *c, gk_error *err)
+{
+    json_t *defaults = NULL;
+    json_t *fixed = NULL;
+    gk_status status = parse_members(c->family->defaults, &defaults, err);
+    if (status == GK_OK)
+        status = parse_members(c->family->fixed, &fixed, err);
+    if (status == GK_OK)
+        status = gk_config_add(&c->config, defaults, err);
+    json_object_clear(c->config.unread); /* a default may stay unread */
+    if (status == GK_OK)
+        status = gk_config_add(&c->config, c->document, err);
+    if (status == GK_OK)
+        status = gk_config_add(&c->config, json_object_get(c->document, "text_config"), err);
+    if (status == GK_OK)
+        status = check_fixed(c, fixed, err);
+    json_decref(defaults);
+    json_decref(fixed);
+    return status;
+}
+
+static bool has_own_code(const gk_checkpoint *c)
+{
+    const char *loader;
+    json_t *class_name;
+    json_t *classes = gk_config_get(&c->config, "auto_map");
+    json_object_foreach(classes, loader, class_name)
+    {
+        const char *name = json_string_value(class_name);
+        if (gk_key_is_among(loader, GK_KEYS("AutoModel", "AutoModelForCausalLM")) && name &&
+            !(c->family->adopted_code && strstr(name, c->family->adopted_code)))
+            return true;
+    }
+    return false;
+}
+
+static gk_status fail_no_config(gk_checkpoint *c, gk_error *err)
+{
+    const gk_error *obstacle = &c->folder.obstacle;
+    if (obstacle->status != GK_OK)
+        return gk_folder_blame(&c->folder, GK_CONFIG_FILE, gk_fail(err, obstacle->status, "%s", obstacle->message),
+                               err);
+    json_t *adapter = NULL;
+    gk_folder_json(&c->folder, "adapter_config.json", GK_OPTIONAL, &adapter, NULL);
+    const char *why =
+        adapter ? "this is an adapter; " GK_MERGE_ADVICE : "the name is wrong, or this is no Hugging Face checkpoint";
+    json_decref(adapter);
+    return gk_folder_blame(&c->folder, "", gk_fail(err, GK_ERR_FORMAT, GK_CONFIG_FILE " is missing: %s", why), err);
+}
+
+gk_status gk_checkpoint_read(gk_checkpoint *c, const char *source, const gk_checkpoint_options *options, gk_error *err)
+{
+    GK_TRY(gk_copy_options(&c->options, sizeof c->options, options, err));
+    c->folder = (gk_folder){.path = source, .transport = c->options.transport};
+    GK_TRY(gk_checkpoint_check_source(source, err));
+    GK_TRY(gk_checkpoint_check_skipped_files(c, err));
+    GK_TRY(gk_folder_json(&c->folder, GK_CONFIG_FILE, GK_OPTIONAL, &c->document, err));
+    if (!c->document)
+        return fail_no_config(c, err);
+    if (!(c->settings = json_object()))
+        return gk_fail_memory(err);
+    for (const char *const *setting = c->options.settings; setting && *setting; setting++)
+        GK_TRY(gk_override_apply(c->document, *setting, c->settings, err));
+    GK_TRY(find_family(c, err));
+    GK_TRY(merge_config(c, err));
+    c->has_own_code = has_own_code(c);
+    return GK_OK;
+}
+
+void gk_checkpoint_close(gk_checkpoint *c)
+{
+    free(c->inputs);
+    gk_config_free(&c->config);
+    json_decref(c->settings);
+    json_decref(c->document);
+    gk_folder_close(&c->folder);
+}
+
+gk_status gk_checkpoint_load(const char *folder, const gk_checkpoint_options *options, gk_checkpoint **out,
+                             gk_error *err)
+{
+    *out = calloc(1, sizeof **out);
+    const gk_status status = *out ? gk_checkpoint_read(*out, folder, options, err) : gk_fail_memory(err);
+    if (status != GK_OK) {
+        gk_checkpoint_free(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+const gk_family_info *gk_checkpoint_family(const gk_checkpoint *checkpoint)
+{
+    return &checkpoint->family->info;
+}
+
+void gk_checkpoint_free(gk_checkpoint *checkpoint)
+{
+    if (checkpoint)
+        gk_checkpoint_close(checkpoint);
+    free(checkpoint);
+}
+
+gk_status gk_checkpoint_check_config(gk_checkpoint *c, gk_error *err)
+{
+    /* find_family() and the tokenizer read these in the document itself. */
+    gk_config_ignore(&c->config, GK_KEYS("architectures", "model_type", "text_config", "bos_token_id", "eos_token_id",
+                                         "unk_token_id", "sep_token_id", "pad_token_id", "mask_token_id",
+                                         "eot_token_id", "eom_token_id"));
+    if (c->family->ignored_keys)
+        gk_config_ignore(&c->config, c->family->ignored_keys);
+    GK_TRY(gk_override_check(c->settings, c->config.unread, c->family->info.model_type, err));
+
+    /* An unknown member can matter only if some other code than the family's runs the model. */
+    const char *type = json_string_value(json_object_get(c->document, "model_type"));
+    const bool is_strict = c->options.architecture || c->has_own_code || (type && !gk_family_find(type));
+    const gk_status status = gk_advise(gk_checkpoint_check_unread(c, GK_CONFIG_FILE, &c->config, is_strict, err),
+                                       "`settings` KEY=null leaves out a key that this model does not need", err);
+    if (status == GK_OK && c->has_own_code && !c->options.architecture)
+        gk_checkpoint_warn(c, "'auto_map' names the checkpoint's own code, but the output computes what %s does",
+                           c->family->info.class_name);
+    return gk_folder_blame(&c->folder, GK_CONFIG_FILE, status, err);
+}

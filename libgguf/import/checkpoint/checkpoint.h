@@ -1,0 +1,71 @@
+/* A checkpoint's folder, its configuration and its family. */
+#ifndef GK_LIBGGUF_IMPORT_CHECKPOINT_CHECKPOINT_H
+#define GK_LIBGGUF_IMPORT_CHECKPOINT_CHECKPOINT_H
+
+#include "libgguf/import/checkpoint/config.h"
+#include "libgguf/import/families/family.h"
+
+#define GK_MODULES_FILE "modules.json"
+#define GK_TRANSFORMER_FILE "sentence_bert_config.json"
+#define GK_SENTENCE_FILE "config_sentence_transformers.json"
+#define GK_EMBEDDING_FILE "embedding_config.json"
+#define GK_CARD_FILE "README.md"
+#define GK_MERGE_ADVICE "merge it into its base model first, with PEFT's merge_and_unload()"
+
+typedef struct gk_file_id {
+    dev_t device;
+    ino_t inode;
+} gk_file_id;
+
+struct gk_checkpoint {
+    gk_checkpoint_options options; /* these and `folder` point to the caller's strings */
+    gk_folder folder;
+    const gk_family *family;
+    json_t *document;  /* config.json */
+    gk_config config;  /* the language model's part of it, with the family's defaults */
+    json_t *settings;  /* the user's changes to it, each of which something must read */
+    bool has_own_code; /* the checkpoint brings a Python class of its own for the model */
+
+    gk_file_id *inputs; /* the local files that no output may replace */
+    size_t n_inputs;
+};
+
+/* gk_checkpoint_load() in the caller's memory, which must be all zeros. Close it even if this fails. */
+gk_status gk_checkpoint_read(gk_checkpoint *c, const char *source, const gk_checkpoint_options *options, gk_error *err);
+void gk_checkpoint_close(gk_checkpoint *c);
+
+void gk_checkpoint_warn(const gk_checkpoint *c, const char *format, ...) GK_PRINTF(2, 3);
+
+/* Checks the members of config.json that nothing has read. Call it once the model is described. */
+gk_status gk_checkpoint_check_config(gk_checkpoint *c, gk_error *err);
+
+/* unread.c: fails for the unread members of `file` that are known to change the computation. For those that are not
+ * known to be harmless either, it fails if `is_strict`, and warns if not. An error leaves the file to the caller. */
+gk_status gk_checkpoint_check_unread(const gk_checkpoint *c, const char *file, const gk_config *config, bool is_strict,
+                                     gk_error *err);
+
+/* ---- extras.c: the optional files ---- */
+
+gk_status gk_checkpoint_check_skipped_files(const gk_checkpoint *c, gk_error *err);
+gk_status gk_checkpoint_refuse_adapter(gk_checkpoint *c, gk_error *err);
+
+/* Whether the user has left a file out. */
+bool gk_checkpoint_skips(const gk_checkpoint *c, const char *name);
+
+/* Unless the file is left out or absent, calls `read` with its members, and then checks the unread ones strictly. */
+typedef gk_status gk_extra_reader(gk_metadata *m, const gk_config *config, gk_error *err);
+gk_status gk_checkpoint_extra(gk_checkpoint *c, const char *name, gk_need need, gk_extra_reader *read, gk_metadata *m,
+                              gk_error *err);
+
+/* Like gk_folder_blame(), and also says how to do without the file. */
+gk_status gk_checkpoint_blame_extra(const gk_checkpoint *c, const char *name, gk_status status, gk_error *err);
+
+/* ---- inputs.c ---- */
+
+/* Fails, with advice, unless `source` is a folder or a URL. */
+gk_status gk_checkpoint_check_source(const char *source, gk_error *err);
+
+gk_status gk_checkpoint_list_inputs(gk_checkpoint *c, const gk_store *store, gk_error *err);
+bool gk_checkpoint_has_file(const gk_checkpoint *c, const struct stat *file);
+
+#endif

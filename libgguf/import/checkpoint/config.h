@@ -1,0 +1,55 @@
+/* Reads the members of a configuration, and keeps a record of those that nothing has read. A null counts as a missing
+ * member. An error names the member, and leaves the file to the caller. */
+#ifndef GK_LIBGGUF_IMPORT_CONFIG_H
+#define GK_LIBGGUF_IMPORT_CONFIG_H
+
+#include "libgguf/base/error.h"
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define GK_CONFIG_FILE "config.json"
+#define GK_REQUIRED_NUMBER 0
+
+/* A list of keys. In each, a '*' stands for any text. */
+#define GK_KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* All zeros is an empty configuration. */
+typedef struct gk_config {
+    json_t *members;
+    json_t *unread; /* a member of a nested object is here as "OUTER.INNER" */
+} gk_config;
+
+/* Adds the members of `object`, in place of any with the same keys. Anything but an object adds nothing. */
+gk_status gk_config_add(gk_config *config, json_t *object, gk_error *err);
+void gk_config_free(gk_config *config);
+
+/* Reads a member. Both give NULL if it is absent, and gk_config_get() also if it is null. */
+json_t *gk_config_get(const gk_config *config, const char *key);
+json_t *gk_config_get_or_null(const gk_config *config, const char *key);
+
+/* A missing member gives `fallback`, or an error if that is GK_REQUIRED_NUMBER. Both take only numbers above 0. */
+gk_status gk_config_count(const gk_config *config, const char *key, uint32_t fallback, uint32_t *out, gk_error *err);
+gk_status gk_config_real(const gk_config *config, const char *key, double fallback, double *out, gk_error *err);
+
+/* Counts the members that `keys` match as read. */
+void gk_config_ignore(const gk_config *config, const char *const *keys);
+
+/* `object` lies at `path` in `config`, and was read through `inner`. Records which of its members are still unread. */
+gk_status gk_config_note_inner(const gk_config *config, const char *path, json_t *object, const gk_config *inner,
+                               gk_error *err);
+
+/* Whether one of `keys` matches `key`. */
+bool gk_key_is_among(const char *key, const char *const *keys);
+
+/* Fails, saying that a member has `value`, which may be NULL, and then `cause`. gk_config_refuse() adds how to override
+ * a member of config.json. */
+gk_status gk_member_refuse(const char *key, const json_t *value, const char *cause, gk_error *err);
+gk_status gk_config_refuse(const char *key, const json_t *value, const char *cause, gk_error *err);
+
+/* Puts `advice` in brackets after the cause that `err` holds, and returns `status`. Does nothing for GK_OK and
+ * GK_ERR_MEMORY. */
+gk_status gk_advise(gk_status status, const char *advice, gk_error *err);
+
+#endif

@@ -1,0 +1,108 @@
+/* A family says how checkpoints of one class of transformers become a GGUF model. Tables say most of it, and hooks do
+ * the rest. The shapes of the tensors are not here, since libgguf/arch/ has them.
+ *
+ * The facts are those of transformers 5, and of llama.cpp at commit f5e6915. */
+#ifndef GK_LIBGGUF_IMPORT_FAMILIES_FAMILY_H
+#define GK_LIBGGUF_IMPORT_FAMILIES_FAMILY_H
+
+#include "libgguf/import/tensors/transform.h"
+
+#include <ggufkit/checkpoint.h>
+
+typedef struct gk_import gk_import;
+typedef struct gk_rope gk_rope;
+
+/* Gives tensors of the checkpoint their GGUF names. A table of these ends with {0}.
+ *
+ * `from` leaves out wrappers such as "model." and "transformer.". It may hold "{layer}", which puts "blk.N." before
+ * `to`, and "{expert}", which stacks all the experts' tensors in one. Both names leave out ".weight" and ".bias", so
+ * one row serves both. The first row that matches applies, and so do the rows just after it with the same `from`. */
+typedef struct gk_tensor_map {
+    const char *from;
+    const char *to;
+    const gk_transform_step *steps; /* GK_STEPS(...), or NULL to copy the tensor */
+    const char *default_suffix;     /* if not NULL, the stored name may have no suffix, and `to` then gets this one */
+} gk_tensor_map;
+
+typedef enum gk_key_map_kind {
+    GK_COPY_COUNT,         /* a u32 above 0 */
+    GK_COPY_REAL,          /* an f32 above 0 */
+    GK_COPY_OPTIONAL_REAL, /* the same, but a missing member writes no key */
+} gk_key_map_kind;
+
+/* Copies a member of config.json to the GGUF key ARCHITECTURE.`to`. A table of these ends with {0}. */
+typedef struct gk_key_map {
+    const char *from;
+    const char *alias; /* another spelling of `from`, or NULL */
+    const char *to;
+    gk_key_map_kind kind;
+} gk_key_map;
+
+/* A "rope_type" of config.json that llama.cpp can apply. metadata.h has the functions. */
+typedef struct gk_rope_scaling {
+    const char *name;
+    gk_status (*write)(const gk_rope *rope, gk_error *err);
+} gk_rope_scaling;
+
+#define GK_TENSOR_TABLES(...) ((const gk_tensor_map *const[]){__VA_ARGS__, NULL})
+#define GK_KEY_TABLES(...) ((const gk_key_map *const[]){__VA_ARGS__, NULL})
+#define GK_ROPE_SCALINGS(...) ((const gk_rope_scaling[]){__VA_ARGS__, {0}})
+
+/* The members of a JSON object, without its braces. To join two, start the second with a comma. */
+#define GK_JSON(...) #__VA_ARGS__
+
+/* Only the first three fields are required. An array of families ends with {0}. */
+typedef struct gk_family {
+    const gk_tensor_map *const *tensors; /* earlier tables override later ones */
+    const gk_key_map *const *keys;       /* the keys of the heads' sizes, of windows and of rope need no row */
+    gk_family_info info;
+
+    /* The configuration. Converting warns of any member that nothing reads, or refuses it. */
+    const char *defaults;            /* GK_JSON(): the values that transformers takes for missing members */
+    const char *fixed;               /* GK_JSON(): what llama.cpp has built in, as a list of values for each member */
+    const char *const *ignored_keys; /* GK_KEYS(): members that change nothing that the model computes */
+    const char *adopted_code;        /* a class in "auto_map" that is known to compute what transformers' own does */
+
+    /* What llama.cpp can do for this architecture. */
+    const gk_rope_scaling *rope_scalings;
+    bool has_partial_rope; /* llama.cpp can rotate only a part of each head */
+    bool has_sliding_rope; /* sliding layers have a base of their own, and no scaling */
+    bool window_is_opt_in; /* "sliding_window" counts only if "use_sliding_window" is true */
+    bool undoes_rotations; /* llama.cpp can undo Hadamard rotations of the matrices */
+
+    const char *tokenizer_class; /* what transformers uses if the tokenizer's files name none */
+    bool strips_blanks;          /* llama.cpp strips the blanks after the added tokens of a SentencePiece vocabulary */
+
+    /* Writes the keys that no table can. It is called just after the tables' keys are copied. */
+    gk_status (*write_keys)(gk_metadata *metadata, gk_error *err);
+    /* Adds keys or tensors, once all the others and the tokenizer are there. */
+    gk_status (*finish)(gk_import *import, gk_error *err);
+    /* Gives general.name its final form, in place of gk_metadata_hide_phi3(). */
+    gk_status (*adjust_name)(gk_metadata *metadata, gk_error *err);
+} gk_family;
+
+/* Finds a family by its model type or its class, in any letter case. Returns NULL if there is none. */
+const gk_family *gk_family_find(const char *name);
+
+/* Returns the row that makes the GGUF tensor `to`, or NULL. */
+const gk_tensor_map *gk_family_map_to(const gk_family *family, const char *to);
+
+/* common.c: tables that many families share. */
+extern const gk_tensor_map gk_decoder_tensors[]; /* Llama's names, without any steps */
+extern const gk_tensor_map gk_expert_tensors[];  /* the router, the experts and the shared expert, under "mlp." */
+extern const gk_key_map gk_size_keys[];          /* the numbers of layers and heads, the context and the width */
+extern const gk_key_map gk_decoder_keys[];       /* the feed-forward length and the epsilon of RMS norms */
+extern const gk_key_map gk_expert_keys[];        /* the numbers of experts, in all and in use */
+
+/* The rows for a block whose experts are stored as one tensor, with the gate's rows before the up projection's. */
+// clang-format off
+#define GK_STACKED_EXPERTS(block)                                                                            \
+    {.from = block ".experts.gate_up_proj", .to = "ffn_gate_exps", GK_STEPS(GK_SLICE_ROWS(0, 2)), ".weight"}, \
+    {.from = block ".experts.gate_up_proj", .to = "ffn_up_exps", GK_STEPS(GK_SLICE_ROWS(1, 2)), ".weight"},   \
+    {.from = block ".experts.down_proj", .to = "ffn_down_exps", .default_suffix = ".weight"}
+// clang-format on
+
+/* For `fixed`, where llama.cpp's activation is SiLU. */
+#define GK_SILU "\"hidden_act\": [\"silu\", \"swish\"]"
+
+#endif

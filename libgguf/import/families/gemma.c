@@ -1,0 +1,92 @@
+/* Gemma 2, and the language model of Gemma 3. */
+#include "libgguf/import/import.h"
+
+#include <math.h>
+
+#define QUERY_SCALAR "query_pre_attn_scalar"
+
+/* Attention divides by the root of QUERY_SCALAR, for which GGUF has no key. llama.cpp assumes the length of a head, or
+ * in the 27B models the width over the heads. Multiplying the queries by this factor makes up for any difference. */
+static double query_factor(const gk_metadata *m, uint32_t layers_of_27b)
+{
+    const gk_hparams *h = &m->hparams;
+    const uint32_t assumed = h->n_layers == layers_of_27b ? h->width / h->layers[0].n_heads : h->layers[0].key_length;
+    return sqrt(assumed / json_number_value(gk_config_get(m->config, QUERY_SCALAR)));
+}
+
+static double gemma2_factor(const gk_metadata *m)
+{
+    return query_factor(m, 46);
+}
+
+static double gemma3_factor(const gk_metadata *m)
+{
+    return query_factor(m, 62);
+}
+
+static gk_status check_query_scalar(gk_metadata *m, gk_error *err)
+{
+    return gk_config_real(m->config, QUERY_SCALAR, GK_REQUIRED_NUMBER, &(double){0}, err);
+}
+
+static gk_status write_gemma2_keys(gk_metadata *m, gk_error *err)
+{
+    for (const char *const *key = GK_KEYS("attn_logit_softcapping", "final_logit_softcapping"); *key; key++) {
+        if (!gk_config_get(m->config, *key))
+            return gk_config_refuse(*key, json_null(),
+                                    ", but llama.cpp always caps; a cap such as 10000 comes close to none", err);
+        GK_TRY(gk_metadata_copy(m, &(gk_key_map){.from = *key, .to = *key, .kind = GK_COPY_REAL}, err));
+    }
+    return check_query_scalar(m, err);
+}
+
+// clang-format off
+/* Gemma adds 1 to a norm's weights when it uses them, and llama.cpp does not. */
+static const gk_tensor_map norms[] = {
+    {.from = "norm", .to = "output_norm", .steps = GK_STEPS(GK_ADD(1))},
+    {.from = "layers.{layer}.input_layernorm", .to = "attn_norm", .steps = GK_STEPS(GK_ADD(1))},
+    {.from = "layers.{layer}.post_attention_layernorm", .to = "post_attention_norm", .steps = GK_STEPS(GK_ADD(1))},
+    {.from = "layers.{layer}.pre_feedforward_layernorm", .to = "ffn_norm", .steps = GK_STEPS(GK_ADD(1))},
+    {.from = "layers.{layer}.post_feedforward_layernorm", .to = "post_ffw_norm", .steps = GK_STEPS(GK_ADD(1))},
+    {0},
+};
+static const gk_tensor_map gemma2[] = {
+    {.from = "layers.{layer}.self_attn.q_proj", .to = "attn_q", .steps = GK_STEPS(GK_SCALE(gemma2_factor))},
+    {0},
+};
+static const gk_tensor_map gemma3[] = {
+    {.from = "layers.{layer}.self_attn.q_norm", .to = "attn_q_norm", GK_STEPS(GK_ADD(1), GK_SCALE(gemma3_factor))},
+    {.from = "layers.{layer}.self_attn.k_norm", .to = "attn_k_norm", GK_STEPS(GK_ADD(1))},
+    {0},
+};
+static const gk_key_map gemma3_keys[] = {
+    {.from = "final_logit_softcapping", .to = "final_logit_softcapping", .kind = GK_COPY_OPTIONAL_REAL},
+    {0},
+};
+
+#define GELU GK_JSON("hidden_activation": ["gelu_pytorch_tanh", "gelu_new"], \
+                     "hidden_act": ["gelu_pytorch_tanh", "gelu_new", "gelu"])
+#define DEFAULTS                                                                                               \
+    GK_JSON("hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26, "num_attention_heads": 8, \
+            "num_key_value_heads": 4, "head_dim": 256, "query_pre_attn_scalar": 256, "sliding_window": 4096,   \
+            "rms_norm_eps": 1e-6, "tie_word_embeddings": true)
+#define GEMMA3                                                                                                     \
+    .defaults = DEFAULTS GK_JSON(, "max_position_embeddings": 131072, "rope_theta": 1e6, "rope_local_base_freq": 1e4), \
+    .fixed = GELU GK_JSON(, "attn_logit_softcapping": [null]),                                                     \
+    .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gemma3_keys), .write_keys = check_query_scalar,           \
+    .tensors = GK_TENSOR_TABLES(gemma3, norms, gk_decoder_tensors),                                                \
+    .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear}), .has_sliding_rope = true
+
+const gk_family gk_gemma_families[] = {
+    {.info = {"gemma2", "Gemma2ForCausalLM", "gemma2"},
+     .defaults = DEFAULTS GK_JSON(, "max_position_embeddings": 8192, "attn_logit_softcapping": 50,
+                                  "final_logit_softcapping": 30),
+     .fixed = GELU GK_JSON(, "tie_word_embeddings": [true]),
+     .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys), .write_keys = write_gemma2_keys,
+     .tensors = GK_TENSOR_TABLES(gemma2, norms, gk_decoder_tensors),
+     .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear})},
+    {.info = {"gemma3_text", "Gemma3ForCausalLM", "gemma3"}, GEMMA3},
+    {.info = {"gemma3", "Gemma3ForConditionalGeneration", "gemma3"}, GEMMA3},
+    {0},
+};
+// clang-format on

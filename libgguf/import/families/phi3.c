@@ -1,0 +1,56 @@
+/* Phi-3, and the later Phi models that use its class. */
+#include "libgguf/arch/arch.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/writer.h"
+#include "libgguf/import/import.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Whether the vocabulary is SentencePiece's, and has the tokens that llama.cpp looks up in Phi-3's. */
+static bool has_phi3_tokenizer(const gk_writer *writer)
+{
+    static const char *const needed[] = {GK_PHI3_TOKENS};
+    gk_array tokens;
+    if (!gk_value_is(gk_writer_find_value(writer, "tokenizer.ggml.model"), "llama") ||
+        !gk_value_array(gk_writer_find_value(writer, "tokenizer.ggml.tokens"), &tokens))
+        return false;
+    size_t n_found = 0;
+    for (gk_value token; gk_array_next(&tokens, &token);)
+        n_found += gk_value_is_one_of(&token, needed, GK_COUNT_OF(needed));
+    return n_found >= GK_COUNT_OF(needed);
+}
+
+/* Phi-3's tokenizer strips the blanks after special tokens. llama.cpp does so only if the model's name says Phi-3. */
+static gk_status adjust_name(gk_metadata *m, gk_error *err)
+{
+    if (!has_phi3_tokenizer(m->writer))
+        return gk_metadata_hide_phi3(m, err);
+    if (strcasestr(m->name, "phi3") || strcasestr(m->name, "phi-3"))
+        return GK_OK;
+    char name[sizeof m->name + sizeof " (Phi-3)"];
+    snprintf(name, sizeof name, "%s (Phi-3)", m->name);
+    return gk_writer_set_string(m->writer, "general.name", name, err);
+}
+
+static const gk_tensor_map fused[] = {
+    {.from = "layers.{layer}.self_attn.qkv_proj", .to = "attn_qkv"},
+    {.from = "layers.{layer}.mlp.gate_up_proj", .to = "ffn_up"},
+    {0},
+};
+
+// clang-format off
+const gk_family gk_phi3_families[] = {
+    {.info = {"phi3", "Phi3ForCausalLM", "phi3"},
+     .defaults = GK_JSON("max_position_embeddings": 4096, "rms_norm_eps": 1e-5),
+     .fixed = GK_SILU,
+     .adopted_code = "modeling_phi3.Phi3",
+     .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys),
+     .tensors = GK_TENSOR_TABLES(fused, gk_decoder_tensors),
+     /* Early checkpoints call LongRoPE "su" or "yarn". */
+     .rope_scalings = GK_ROPE_SCALINGS({"longrope", gk_rope_longrope}, {"su", gk_rope_longrope}, {"yarn", gk_rope_longrope}),
+     .has_partial_rope = true, .strips_blanks = true, .adjust_name = adjust_name},
+    {0},
+};
+// clang-format on

@@ -1,0 +1,153 @@
+/* Writes the general.* keys. */
+#include "libgguf/arch/roles.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/text.h"
+#include "libgguf/container/keys.h"
+#include "libgguf/container/writer.h"
+#include "libgguf/import/metadata/metadata.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+/* ---- The name ---- */
+
+static char *last_of(char *text, const char *word)
+{
+    char *last = NULL;
+    for (char *found = text; (found = strstr(found, word)); found++)
+        last = found;
+    return last;
+}
+
+/* Finds the model's name in its folder's path, which this cuts short. It knows Hugging Face's cache, which has
+ * models--OWNER--NAME/snapshots/COMMIT, and its URLs, which have NAME/resolve/REVISION or NAME@REVISION. */
+static const char *name_in(char *path, bool is_local)
+{
+    const bool is_cached = is_local && strstr(path, "/models--");
+    char *revision = last_of(path, is_local ? "/snapshots/" : "/resolve/");
+    if (!is_local && !revision)
+        revision = strrchr(path, '@');
+    if (revision && (is_cached || !is_local))
+        *revision = '\0';
+    for (size_t length = strlen(path); length > 0 && path[length - 1] == '/';)
+        path[--length] = '\0';
+    char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    const char *dashes = is_cached && revision ? last_of(name, "--") : NULL;
+    return dashes ? dashes + 2 : name;
+}
+
+static gk_status set_name(gk_metadata *m, gk_error *err)
+{
+    const bool is_local = !gk_name_is_url(m->checkpoint->folder.path);
+    char *path = is_local ? realpath(m->checkpoint->folder.path, NULL) : NULL;
+    if (!path && !(path = gk_name_shown(m->checkpoint->folder.path)))
+        return gk_fail_memory(err);
+    const char *name = name_in(path, is_local);
+    const char *shown = name[0] ? name : m->family->info.model_type;
+    gk_escape(m->name, sizeof m->name, shown, strlen(shown));
+    free(path);
+    return gk_writer_set_string(m->writer, "general.name", m->name, err);
+}
+
+gk_status gk_metadata_hide_phi3(gk_metadata *m, gk_error *err)
+{
+    char name[2 * sizeof m->name] = "";
+    size_t length = 0;
+    for (const char *at = m->name; *at; at++) {
+        name[length++] = *at;
+        if (length >= 5 && strncasecmp(name + length - 5, "phi-3", 5) == 0) {
+            name[length - 2] = ' ';
+        } else if (length >= 4 && strncasecmp(name + length - 4, "phi3", 4) == 0) {
+            name[length - 1] = ' ';
+            name[length++] = '3';
+        }
+    }
+    return gk_writer_set_string(m->writer, "general.name", name, err);
+}
+
+/* ---- The author's advice on sampling, which llama.cpp takes for its defaults ---- */
+
+static gk_status set_sampling(gk_metadata *m, const json_t *generation, gk_error *err)
+{
+    static const char *const reals[][2] = {
+        {"temperature", "general.sampling.temp"},
+        {"top_p", "general.sampling.top_p"},
+        {"min_p", "general.sampling.min_p"},
+    };
+    const json_t *top_k = json_object_get(generation, "top_k");
+    const json_int_t count = json_integer_value(top_k);
+    if (json_is_integer(top_k) && count >= 0 && count <= INT32_MAX)
+        GK_TRY(gk_writer_set(m->writer, "general.sampling.top_k", GK_VALUE_I32, &(int32_t){(int32_t)count}, err));
+    for (size_t i = 0; i < GK_COUNT_OF(reals); i++) {
+        const json_t *value = json_object_get(generation, reals[i][0]);
+        const float real = (float)json_number_value(value);
+        if (json_is_number(value) && isfinite(real))
+            GK_TRY(gk_writer_set(m->writer, reals[i][1], GK_VALUE_F32, &real, err));
+    }
+    return GK_OK;
+}
+
+gk_status gk_metadata_general(gk_metadata *m, gk_error *err)
+{
+    GK_TRY(gk_writer_set_string(m->writer, GK_KEY_ARCHITECTURE, m->family->info.architecture, err));
+    GK_TRY(gk_writer_set_string(m->writer, "general.type", "model", err));
+    GK_TRY(set_name(m, err));
+    GK_TRY(gk_writer_set_string(m->writer, "general.size_label", "", err)); /* this reserves the key's place */
+    json_t *generation;
+    GK_TRY(gk_folder_json(&m->checkpoint->folder, "generation_config.json", GK_OPTIONAL, &generation, err));
+    const gk_status status = set_sampling(m, generation, err);
+    json_decref(generation);
+    return status;
+}
+
+/* ---- What depends on the tensors and the tokenizer ---- */
+
+/* The label is as in "135M", "7.2B" and "8x7.2B", which counts one expert of each layer. */
+static gk_status set_size_label(gk_metadata *m, const gk_transforms *all, gk_error *err)
+{
+    double count = 0;
+    for (const gk_transform *t = all->items; t < all->items + all->count; t++)
+        count += (double)(t->tensor.shape[0] * t->tensor.shape[1]);
+    const char *unit = "KMBT";
+    for (count /= 1000; count >= 999.5 && unit[1]; unit++)
+        count /= 1000;
+
+    char label[64] = "";
+    const size_t at = m->hparams.n_experts ? (size_t)snprintf(label, sizeof label, "%ux", m->hparams.n_experts) : 0;
+    const long tenths = lround(10 * count);
+    if (tenths < 100) /* "%.1f" would follow the caller's locale */
+        snprintf(label + at, sizeof label - at, "%ld.%ld%c", tenths / 10, tenths % 10, *unit);
+    else
+        snprintf(label + at, sizeof label - at, "%ld%c", lround(count), *unit);
+    return gk_writer_set_string(m->writer, "general.size_label", label, err);
+}
+
+gk_status gk_metadata_summary(gk_metadata *m, const gk_transforms *transforms, const char **precision, gk_error *err)
+{
+    static const struct {
+        gk_type type;
+        uint32_t file_type;
+    } precisions[] = {{GK_TYPE_BF16, 32}, {GK_TYPE_F16, 1}, {GK_TYPE_F32, 0}};
+
+    uint64_t n_weights[GK_TYPE_F8_E4M3 + 1] = {0};
+    for (const gk_transform *t = transforms->items; t < transforms->items + transforms->count; t++) {
+        const bool is_matrix = t->tensor.n_dims > 1 && gk_role_of(t->tensor.name) != GK_ROLE_DELICATE;
+        for (size_t i = 0; is_matrix && i < t->n_parts; i++)
+            n_weights[t->parts[i].stored->type] += t->tensor.n_weights / t->n_parts;
+    }
+    size_t commonest = 0;
+    size_t n_types = 0;
+    for (size_t i = 0; i < GK_COUNT_OF(precisions); i++) {
+        n_types += n_weights[precisions[i].type] > 0;
+        if (n_weights[precisions[i].type] > n_weights[precisions[commonest].type])
+            commonest = i;
+    }
+    const bool is_mixed = n_types > 1 && n_weights[GK_TYPE_F8_E4M3] == 0;
+    *precision = is_mixed ? "COPY" : gk_type_name(precisions[commonest].type);
+    GK_TRY(gk_writer_set_u32(m->writer, "general.file_type", precisions[commonest].file_type, err));
+    GK_TRY((m->family->adjust_name ? m->family->adjust_name : gk_metadata_hide_phi3)(m, err));
+    return set_size_label(m, transforms, err);
+}

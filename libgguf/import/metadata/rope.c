@@ -1,0 +1,310 @@
+/* Writes the keys and tensors of rotary position embedding. The formulas are those of transformers'
+ * modeling_rope_utils.py. */
+#include "libgguf/arch/arch.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/documents/json.h"
+#include "libgguf/import/metadata/metadata.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define ORIGINAL_CONTEXT "original_max_position_embeddings"
+
+enum {
+    DEFAULT_BASE = 10000,
+    MAX_ROTATED = 1 << 16, /* real heads have at most 512 */
+};
+
+struct gk_rope {
+    gk_metadata *m;
+    gk_transforms *transforms;
+    const char *member; /* of the configuration, which holds the parameters */
+    const gk_config *parameters;
+    double base;
+    uint32_t n_rotated;
+    uint32_t original_context;
+};
+
+static gk_status set_type(const gk_rope *r, const char *type, gk_error *err)
+{
+    return gk_metadata_set(r->m, "rope.scaling.type", GK_VALUE_STRING, &(gk_string){type, strlen(type)}, err);
+}
+
+/* Adds a tensor with a divisor for each frequency. */
+static gk_status add_divisors(const gk_rope *r, const char *name, float **divisors, gk_error *err)
+{
+    gk_transform *transform;
+    GK_TRY(gk_transform_add(r->transforms, name, 0, &transform, err));
+    *divisors = transform->values = calloc(r->n_rotated / 2, sizeof(float));
+    return *divisors ? GK_OK : gk_fail_memory(err);
+}
+
+/* Reads `factor`, whose default is the context length over the original one. */
+static gk_status read_stretch(const gk_rope *r, double *factor, gk_error *err)
+{
+    return gk_config_real(r->parameters, "factor", (double)r->m->hparams.context / r->original_context, factor, err);
+}
+
+gk_status gk_rope_linear(const gk_rope *r, gk_error *err)
+{
+    double factor;
+    GK_TRY(gk_config_real(r->parameters, "factor", GK_REQUIRED_NUMBER, &factor, err));
+    GK_TRY(set_type(r, "linear", err));
+    return gk_metadata_set_real(r->m, "rope.scaling.factor", factor, err);
+}
+
+static double yarn_magnitude(double factor, double weight)
+{
+    return factor <= 1 ? 1 : 0.1 * weight * log(factor) + 1;
+}
+
+/* llama.cpp has keys for the parameters of YaRN's ramp, but does not read them. */
+static gk_status check_yarn_ramp(const gk_rope *r, gk_error *err)
+{
+    static const struct {
+        const char *key;
+        double value;
+    } fixed[] = {{"beta_fast", 32}, {"beta_slow", 1}};
+    for (size_t i = 0; i < GK_COUNT_OF(fixed); i++) {
+        const json_t *value = gk_config_get(r->parameters, fixed[i].key);
+        if (value && json_number_value(value) != fixed[i].value)
+            return gk_config_refuse(fixed[i].key, value, ", but llama.cpp's YaRN has 32 and 1 for its betas", err);
+    }
+    const json_t *truncate = gk_config_get(r->parameters, "truncate");
+    return json_is_false(truncate)
+               ? gk_config_refuse("truncate", truncate, ", but llama.cpp's YaRN always truncates", err)
+               : GK_OK;
+}
+
+gk_status gk_rope_yarn(const gk_rope *r, gk_error *err)
+{
+    double factor;
+    GK_TRY(read_stretch(r, &factor, err));
+    GK_TRY(check_yarn_ramp(r, err));
+    const double above = json_number_value(gk_config_get(r->parameters, "mscale"));
+    const double below = json_number_value(gk_config_get(r->parameters, "mscale_all_dim"));
+    const double usual = yarn_magnitude(factor, 1); /* llama.cpp applies this by itself */
+    double magnitude = above != 0 && below != 0 ? yarn_magnitude(factor, above) / yarn_magnitude(factor, below) : usual;
+    GK_TRY(gk_config_real(r->parameters, "attention_factor", magnitude, &magnitude, err));
+
+    GK_TRY(set_type(r, "yarn", err));
+    GK_TRY(gk_metadata_set_real(r->m, "rope.scaling.factor", factor, err));
+    GK_TRY(gk_metadata_set_count(r->m, "rope.scaling.original_context_length", r->original_context, err));
+    return magnitude == usual ? GK_OK : gk_metadata_set_real(r->m, "rope.scaling.attn_factor", magnitude / usual, err);
+}
+
+/* A frequency that turns fewer than `low` times in the original context is divided by `factor`, one that turns more
+ * than `high` times is kept, and those between are blended. */
+gk_status gk_rope_llama3(const gk_rope *r, gk_error *err)
+{
+    double factor;
+    double low;
+    double high;
+    float *divisors;
+    GK_TRY(gk_config_real(r->parameters, "factor", GK_REQUIRED_NUMBER, &factor, err));
+    GK_TRY(gk_config_real(r->parameters, "low_freq_factor", GK_REQUIRED_NUMBER, &low, err));
+    GK_TRY(gk_config_real(r->parameters, "high_freq_factor", GK_REQUIRED_NUMBER, &high, err));
+    GK_TRY(add_divisors(r, "rope_freqs.weight", &divisors, err));
+    for (uint32_t i = 0; i < r->n_rotated / 2; i++) {
+        const double turns = r->original_context * pow(r->base, -2.0 * i / r->n_rotated) / (2 * M_PI);
+        const double kept = turns <= low ? 0 : turns >= high ? 1 : (turns - low) / (high - low);
+        divisors[i] = (float)(1 / (kept + (1 - kept) / factor));
+    }
+    return GK_OK;
+}
+
+static gk_status copy_divisors(const gk_rope *r, const char *key, const char *name, gk_error *err)
+{
+    const json_t *list = gk_config_get(r->parameters, key);
+    float *divisors;
+    GK_TRY(add_divisors(r, name, &divisors, err));
+    bool is_sound = json_array_size(list) == r->n_rotated / 2;
+    for (size_t i = 0; is_sound && i < r->n_rotated / 2; i++) {
+        divisors[i] = (float)json_number_value(json_array_get(list, i));
+        is_sound = divisors[i] > 0 && isfinite(divisors[i]);
+    }
+    char cause[64];
+    snprintf(cause, sizeof cause, ", and must be a list of %u numbers above 0", r->n_rotated / 2);
+    return is_sound ? GK_OK : gk_config_refuse(key, list, cause, err);
+}
+
+gk_status gk_rope_longrope(const gk_rope *r, gk_error *err)
+{
+    double factor;
+    GK_TRY(read_stretch(r, &factor, err));
+    double magnitude = factor <= 1 ? 1 : sqrt(1 + log(factor) / log(r->original_context));
+    GK_TRY(gk_config_real(r->parameters, "attention_factor", magnitude, &magnitude, err));
+    GK_TRY(copy_divisors(r, "long_factor", "rope_factors_long.weight", err));
+    GK_TRY(copy_divisors(r, "short_factor", "rope_factors_short.weight", err));
+    GK_TRY(set_type(r, "longrope", err));
+    GK_TRY(gk_metadata_set_count(r->m, "rope.scaling.original_context_length", r->original_context, err));
+    return gk_metadata_set_real(r->m, "rope.scaling.attn_factor", magnitude, err);
+}
+
+static const json_t *type_of(const gk_config *parameters)
+{
+    const json_t *type = gk_config_get(parameters, "rope_type");
+    return type ? type : gk_config_get(parameters, "type");
+}
+
+/* Returns NULL if nothing is scaled. */
+static const json_t *scaling_of(const gk_config *parameters)
+{
+    return gk_json_is(type_of(parameters), "default") ? NULL : type_of(parameters);
+}
+
+static gk_status fail_scaling(const gk_rope *r, const char *member, const json_t *type, gk_error *err)
+{
+    return gk_fail(err, GK_ERR_UNSUPPORTED,
+                   "unknown rope type '%.100s' for llama.cpp's %s (`settings` %s.rope_type=default leaves the "
+                   "scaling out)",
+                   json_is_string(type) ? json_string_value(type) : "", r->m->family->info.architecture, member);
+}
+
+static gk_status scale(const gk_rope *r, gk_error *err)
+{
+    const json_t *type = scaling_of(r->parameters);
+    for (const gk_rope_scaling *scaling = r->m->family->rope_scalings; scaling && scaling->name; scaling++) {
+        if (gk_json_is(type, scaling->name)) {
+            const gk_status status = scaling->write(r, err);
+            return status == GK_OK ? GK_OK : gk_fail_in(err, status, "in '%s'", r->member);
+        }
+    }
+    if (gk_json_is(type, "dynamic")) { /* which changes nothing within the context length */
+        gk_checkpoint_warn(r->m->checkpoint,
+                           "llama.cpp has no dynamic rope scaling, so past %u tokens it differs from the checkpoint",
+                           r->m->hparams.context);
+        return GK_OK;
+    }
+    if (gk_config_get(r->parameters, "factor") && !type_of(r->parameters))
+        return gk_config_refuse(r->member, r->parameters->members, ", and has a factor but no 'rope_type'", err);
+    return type ? fail_scaling(r, r->member, type, err) : GK_OK;
+}
+
+/* Reads a parameter that older configurations keep at the top. */
+static gk_status read_real(const gk_rope *r, const gk_config *parameters, const char *key, const char *old_key,
+                           double fallback, double *out, gk_error *err)
+{
+    GK_TRY(gk_config_real(r->m->config, old_key, fallback, out, err));
+    return gk_config_real(parameters, key, *out, out, err);
+}
+
+/* A null, which is also how NaN is read, does not mean the default here. */
+static gk_status read_base(const gk_rope *r, const gk_config *parameters, const char *old_key, double *out,
+                           gk_error *err)
+{
+    const json_t *value = gk_config_get_or_null(parameters, "rope_theta");
+    if (json_is_null(value ? value : gk_config_get_or_null(r->m->config, old_key)))
+        return gk_config_refuse(value ? "rope_theta" : old_key, json_null(), " or NaN, and must be a number", err);
+    return read_real(r, parameters, "rope_theta", old_key, DEFAULT_BASE, out, err);
+}
+
+static gk_status set_local_base(const gk_rope *r, const gk_config *local, gk_error *err)
+{
+    double base = 0;
+    if (scaling_of(local))
+        return fail_scaling(r, "rope_parameters.sliding_attention", scaling_of(local), err);
+    GK_TRY(read_base(r, local, "rope_local_base_freq", &base, err));
+    return gk_metadata_set_real(r->m, r->m->all_layers_slide ? "rope.freq_base" : "rope.freq_base_swa", base, err);
+}
+
+static gk_status read_sizes(gk_rope *r, gk_error *err)
+{
+    static const char share_key[] = "partial_rotary_factor";
+    const gk_metadata *m = r->m;
+    double share;
+    GK_TRY(read_base(r, r->parameters, "rope_theta", &r->base, err));
+    GK_TRY(read_real(r, r->parameters, share_key, share_key, 1, &share, err));
+    if (share > 1 || (share < 1 && !m->family->has_partial_rope))
+        return gk_fail(err, GK_ERR_UNSUPPORTED,
+                       "'%s' is %g, but llama.cpp's %s turns whole heads (`settings` KEY=VALUE overrides it)",
+                       share_key, share, m->family->info.architecture);
+    r->n_rotated = (uint32_t)(m->hparams.layers[0].key_length * share);
+    if (r->n_rotated == 0 || r->n_rotated % 2 != 0 || r->n_rotated > MAX_ROTATED)
+        return gk_fail(err, GK_ERR_UNSUPPORTED,
+                       "rope would turn %u values of a head, and needs an even number up to %d", r->n_rotated,
+                       MAX_ROTATED);
+    GK_TRY(gk_config_count(r->parameters, ORIGINAL_CONTEXT, m->hparams.context, &r->original_context, err));
+    return gk_config_count(m->config, ORIGINAL_CONTEXT, r->original_context, &r->original_context, err);
+}
+
+/* `local` has the sliding layers' parameters. */
+static gk_status describe(gk_rope *r, const gk_config *local, gk_error *err)
+{
+    gk_metadata *m = r->m;
+    GK_TRY(read_sizes(r, err));
+    GK_TRY(gk_metadata_set_count(m, "rope.dimension_count", r->n_rotated, err));
+    GK_TRY(gk_metadata_set_real(m, "rope.freq_base", r->base, err));
+    if (!m->family->has_sliding_rope)
+        return scale(r, err);
+    GK_TRY(set_local_base(r, local, err));
+    return m->all_layers_slide ? GK_OK : scale(r, err);
+}
+
+/* The objects of the configuration that hold rope's parameters, and what has been read of them. */
+typedef struct sources {
+    json_t *scaling, *parameters;
+    json_t *full, *sliding; /* within `parameters`, if it has a set for each kind of layer */
+    gk_config outer, global, local;
+} sources;
+
+/* People add rope_scaling to a configuration that has rope_parameters, so rope_scaling overrides its members. */
+static gk_status merge(sources *s, gk_error *err)
+{
+    GK_TRY(gk_config_add(&s->global, s->full ? s->full : s->parameters, err));
+    if (json_is_string(json_object_get(s->scaling, "type")))
+        json_object_del(s->global.members, "rope_type");
+    GK_TRY(gk_config_add(&s->global, s->scaling, err));
+    return gk_config_add(&s->local, s->sliding, err);
+}
+
+static gk_status note_unread(const gk_metadata *m, const sources *s, gk_error *err)
+{
+    /* As in transformers, a kind of scaling ignores the parameters of the other kinds. */
+    const char *const *known = GK_KEYS("rope_type", "type", "factor", ORIGINAL_CONTEXT, "attention_factor", "beta_fast",
+                                       "beta_slow", "truncate", "mscale", "mscale_all_dim", "low_freq_factor",
+                                       "high_freq_factor", "long_factor", "short_factor", "sliding_attention");
+    gk_config_ignore(&s->global, known);
+    gk_config_ignore(&s->local, known);
+    const gk_config *local = m->family->has_sliding_rope ? &s->local : &s->global;
+    GK_TRY(gk_config_note_inner(m->config, "rope_scaling", s->scaling, &s->global, err));
+    GK_TRY(gk_config_note_inner(m->config, "rope_parameters", s->parameters, s->full ? &s->outer : &s->global, err));
+    GK_TRY(gk_config_note_inner(m->config, "rope_parameters.full_attention", s->full, &s->global, err));
+    return gk_config_note_inner(m->config, "rope_parameters.sliding_attention", s->sliding, local, err);
+}
+
+static gk_status read_sources(gk_metadata *m, gk_transforms *transforms, sources *s, gk_error *err)
+{
+    s->scaling = gk_config_get(m->config, "rope_scaling");
+    s->parameters = gk_config_get(m->config, "rope_parameters");
+    GK_TRY(gk_config_add(&s->outer, s->parameters, err));
+    s->full = gk_config_get(&s->outer, "full_attention");
+    s->sliding = gk_config_get(&s->outer, "sliding_attention");
+    if (s->scaling && (!json_is_object(s->scaling) || json_is_object(json_object_get(s->scaling, "full_attention"))))
+        return gk_config_refuse("rope_scaling", s->scaling, ", and must be an object that serves all layers", err);
+    if (s->parameters && !json_is_object(s->full ? s->full : s->parameters))
+        return gk_config_refuse("rope_parameters", s->parameters, ", and must be an object", err);
+    if (s->sliding && !m->family->has_sliding_rope && !json_equal(s->sliding, s->full))
+        return gk_config_refuse("rope_parameters", s->parameters, ", but llama.cpp gives every layer the same rope",
+                                err);
+    GK_TRY(merge(s, err));
+
+    gk_rope r = {.m = m, .transforms = transforms, .parameters = &s->global};
+    r.member = s->scaling ? "rope_scaling" : s->full ? "rope_parameters.full_attention" : "rope_parameters";
+    GK_TRY(describe(&r, &s->local, err));
+    return note_unread(m, s, err);
+}
+
+gk_status gk_metadata_rope(gk_metadata *m, gk_transforms *transforms, gk_error *err)
+{
+    if (m->hparams.arch->traits & GK_ARCH_NO_ROPE)
+        return GK_OK;
+    sources s = {0};
+    const gk_status status = read_sources(m, transforms, &s, err);
+    gk_config_free(&s.outer);
+    gk_config_free(&s.global);
+    gk_config_free(&s.local);
+    return status;
+}

@@ -1,0 +1,257 @@
+/* Finds a checkpoint's files of weights, and checks them against their index. */
+#include "libgguf/import/storage/store.h"
+
+#include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/documents/json.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SINGLE "model.safetensors"
+#define INDEX "model.safetensors.index.json"
+
+enum {
+    MAX_FILES = 4096,
+    MAX_OPEN_FILES = 16, /* later ones are opened for each read, so that no checkpoint meets the descriptor limit */
+};
+
+/* Files that a folder may hold in place of readable weights, and what to do about each. */
+static const struct {
+    const char *name;
+    const char *advice;
+} lookalikes[] = {
+    {"pytorch_model.bin", GK_PICKLE_ADVICE},
+    {"pytorch_model.bin.index.json", GK_PICKLE_ADVICE},
+    {"consolidated.00.pth", GK_PICKLE_ADVICE},
+    {"consolidated.safetensors", "this is Mistral's own format; fetch the " SINGLE " files of the same model"},
+    {"quantize_config.json", "the checkpoint is quantized already, by GPTQ; " GK_ORIGINAL_ADVICE},
+    {"weights.npz", "this is MLX's own format; start from the original model"},
+};
+
+/* Leaves `file` closed if there is no such file, or if opening fails. */
+static gk_status open_if_there(const gk_folder *folder, const char *name, gk_source *file, gk_error *err)
+{
+    *file = (gk_source){0};
+    char *path = gk_folder_path(folder, name);
+    if (!path)
+        return gk_fail_memory(err);
+    gk_error cause;
+    const gk_status status = gk_source_open(file, path, folder->transport, &cause);
+    free(path);
+    if (status == GK_OK || file->is_missing)
+        return GK_OK;
+    return gk_folder_blame(folder, name, gk_fail(err, status, "%s", cause.message), err);
+}
+
+static gk_status index_tensors(gk_store *store, size_t first, gk_error *err)
+{
+    for (size_t i = first; i < store->n_tensors; i++) {
+        const gk_stored *tensor = &store->tensors[i];
+        const gk_stored *earlier = gk_store_find(store, tensor->name);
+        if (earlier)
+            return gk_fail(err, GK_ERR_FORMAT,
+                           "tensor '%.200s': %s has it too, so one is a copy or of another checkpoint", tensor->name,
+                           store->files[earlier->file].path);
+        GK_TRY(gk_names_put(&store->index, tensor->name, strlen(tensor->name), i, err));
+    }
+    return GK_OK;
+}
+
+/* Sets *found, and does nothing more if there is no such file. `store->files` has room. */
+static gk_status add_file(gk_store *store, const gk_folder *folder, const char *name, bool *found, gk_error *err)
+{
+    gk_source *file = &store->files[store->n_files];
+    GK_TRY(open_if_there(folder, name, file, err));
+    *found = file->path != NULL;
+    if (!*found)
+        return GK_OK;
+    const size_t first = store->n_tensors;
+    store->n_files++;
+    gk_status status = gk_safetensors_read(store, err);
+    if (status == GK_OK)
+        status = index_tensors(store, first, err);
+    if (store->n_files > MAX_OPEN_FILES)
+        gk_source_park(file);
+    return gk_folder_blame(folder, name, status, err);
+}
+
+/* This checks the name alone, since the files in Hugging Face's cache are links that lead out of their folder. The
+ * characters refused are those that would mean more in a URL, or on Windows. */
+bool gk_path_stays_inside(gk_string name)
+{
+    if (name.length == 0 || name.data[0] == '/' || strcspn(name.data, "\\:?#%") != name.length)
+        return false;
+    for (const char *dots = name.data; (dots = strstr(dots, "..")); dots++) {
+        if ((dots == name.data || dots[-1] == '/') && (dots[2] == '/' || !dots[2]))
+            return false;
+    }
+    return true;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Sets `names` to the files of the map, in order. */
+static gk_status list_files(json_t *map, const char **names, size_t *count, gk_error *err)
+{
+    if (json_object_size(map) == 0)
+        return gk_fail(err, GK_ERR_FORMAT, "it has no weight_map, or an empty one");
+    const char *tensor;
+    json_t *file;
+    json_object_foreach(map, tensor, file)
+    {
+        const gk_string name = gk_json_text(file);
+        if (!name.data)
+            return gk_fail(err, GK_ERR_FORMAT, "tensor '%.200s': its file is not a string", tensor);
+        if (!gk_path_stays_inside(name))
+            return gk_fail(err, GK_ERR_FORMAT, "tensor '%.200s': '%.200s' points outside the checkpoint's folder",
+                           tensor, name.data);
+        if (bsearch(&name.data, names, *count, sizeof *names, compare_names))
+            continue;
+        if (*count == MAX_FILES)
+            return gk_fail(err, GK_ERR_UNSUPPORTED, "it is past the limit of %d files", MAX_FILES);
+        names[(*count)++] = name.data;
+        qsort(names, *count, sizeof *names, compare_names);
+    }
+    return GK_OK;
+}
+
+static gk_status add_listed(gk_store *store, const gk_folder *folder, json_t *map, const char **names, gk_error *err)
+{
+    size_t count = 0;
+    GK_TRY(gk_folder_blame(folder, INDEX, list_files(map, names, &count, err), err));
+    for (size_t i = 0; i < count; i++) {
+        bool found;
+        GK_TRY(add_file(store, folder, names[i], &found, err));
+        if (!found)
+            return gk_folder_blame(folder, names[i],
+                                   gk_fail(err, GK_ERR_FORMAT, "shard %zu of %zu: the file is missing", i + 1, count),
+                                   err);
+    }
+
+    const char *name;
+    json_t *file;
+    json_object_foreach(map, name, file)
+    {
+        if (gk_store_find(store, name))
+            continue;
+        gk_fail(err, GK_ERR_FORMAT,
+                "it lacks tensor '%.200s', which " INDEX " puts there: the two are of different checkpoints", name);
+        return gk_folder_blame(folder, json_string_value(file), GK_ERR_FORMAT, err);
+    }
+    return GK_OK;
+}
+
+static gk_status fail_no_weights(const gk_folder *folder, gk_error *err)
+{
+    for (size_t i = 0; i < GK_COUNT_OF(lookalikes); i++) {
+        gk_source file;
+        const bool found = open_if_there(folder, lookalikes[i].name, &file, NULL) == GK_OK && file.path;
+        gk_source_close(&file);
+        if (found)
+            return gk_folder_blame(folder, lookalikes[i].name,
+                                   gk_fail(err, GK_ERR_UNSUPPORTED, "%s", lookalikes[i].advice), err);
+    }
+    gk_fail(err, GK_ERR_FORMAT, SINGLE " is missing, and so is " INDEX ", which would list its shards");
+    return gk_folder_blame(folder, "", GK_ERR_FORMAT, err);
+}
+
+gk_status gk_store_open(gk_store *store, gk_folder *folder, gk_error *err)
+{
+    if (!(store->files = calloc(MAX_FILES + 1, sizeof *store->files)))
+        return gk_fail_memory(err);
+    bool found = false;
+    gk_error cause = {0};
+    const gk_status single = add_file(store, folder, SINGLE, &found, &cause); /* transformers prefers it too */
+    if (single != GK_OK && !store->files[0].may_be_missing)
+        return gk_fail(err, single, "%s", cause.message);
+    if (found)
+        return GK_OK;
+
+    json_t *index;
+    GK_TRY(gk_folder_json(folder, INDEX, GK_OPTIONAL, &index, err));
+    if (!index && single != GK_OK)
+        return gk_fail(err, single, "%s; " INDEX " cannot be had either", cause.message);
+    if (!index && strstr(folder->unsought, INDEX))
+        return gk_folder_blame(folder, INDEX, gk_fail(err, GK_ERR_IO, "%s", folder->obstacle.message), err);
+    if (!index)
+        return fail_no_weights(folder, err);
+    const char **names = calloc(MAX_FILES, sizeof *names);
+    const gk_status status =
+        names ? add_listed(store, folder, json_object_get(index, "weight_map"), names, err) : gk_fail_memory(err);
+    free(names);
+    json_decref(index);
+    return status;
+}
+
+gk_status gk_store_add_folder(gk_store *store, const gk_folder *folder, const char *path, gk_error *err)
+{
+    char name[256];
+    snprintf(name, sizeof name, "%s/" SINGLE, path);
+    bool found;
+    GK_TRY(add_file(store, folder, name, &found, err));
+    if (found)
+        return GK_OK;
+    gk_fail(err, GK_ERR_FORMAT,
+            "the file is missing; if the module's weights are in a pickle file, load the model with "
+            "sentence-transformers and call save(), which writes safetensors");
+    return gk_folder_blame(folder, name, GK_ERR_FORMAT, err);
+}
+
+void gk_store_close(gk_store *store)
+{
+    for (size_t i = 0; i < store->n_files; i++)
+        gk_source_close(&store->files[i]);
+    for (size_t i = 0; i < store->n_tensors; i++)
+        free(store->tensors[i].name);
+    gk_names_free(&store->index);
+    free(store->tensors);
+    free(store->files);
+    *store = (gk_store){0};
+}
+
+gk_stored *gk_store_find(const gk_store *store, const char *name)
+{
+    const size_t index = gk_names_find(&store->index, name, strlen(name));
+    return index == GK_NOT_FOUND ? NULL : &store->tensors[index];
+}
+
+static bool describe_tensor(const void *context, size_t index, gk_file_tensor *out)
+{
+    const gk_store *store = context;
+    if (index >= store->n_tensors)
+        return false;
+    const gk_stored *tensor = &store->tensors[index];
+    *out = (gk_file_tensor){.file = &store->files[tensor->file],
+                            .name = tensor->name,
+                            .offset = tensor->offset,
+                            .n_bytes = tensor->n_bytes,
+                            .n_rows = tensor->shape[1] * tensor->shape[2] * tensor->shape[3],
+                            .matrix_rows = tensor->shape[1],
+                            .has_weights =
+                                tensor->type != GK_NO_TYPE && (tensor->is_scales || !strstr(tensor->name, "bias"))};
+    return true;
+}
+
+gk_status gk_store_read(const gk_store *store, const gk_stored *tensor, uint64_t first, size_t n, void *values,
+                        gk_error *err)
+{
+    const size_t size = gk_type_block_bytes(tensor->type);
+    const gk_tensor_read read = {describe_tensor, store,  (size_t)(tensor - store->tensors),
+                                 first * size,    values, n * size};
+    gk_status status = gk_source_read(&store->files[tensor->file], tensor->offset + read.offset, values, n * size, err);
+    if (status == GK_OK && store->zeros)
+        status = gk_find_zeros(&read, store->zeros, err);
+    return gk_store_blame(store, tensor, status, err);
+}
+
+gk_status gk_store_blame(const gk_store *store, const gk_stored *tensor, gk_status status, gk_error *err)
+{
+    if (status != GK_OK)
+        gk_fail_in(err, status, "%s: tensor '%.200s'", store->files[tensor->file].path, tensor->name);
+    return status;
+}

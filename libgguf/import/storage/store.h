@@ -1,0 +1,78 @@
+/* A checkpoint's safetensors files, and the tensors in them. */
+#ifndef GK_LIBGGUF_IMPORT_STORE_H
+#define GK_LIBGGUF_IMPORT_STORE_H
+
+#include "libgguf/base/names.h"
+#include "libgguf/container/zeros.h"
+#include "libgguf/documents/folder.h"
+
+#define GK_NO_TYPE UINT32_MAX
+#define GK_SKIP_HINT " (`skipped_tensors` REGEX leaves it out)"
+
+/* The buffers that receive weights may start at any byte. */
+typedef float gk_unaligned_float __attribute__((aligned(1), may_alias));
+
+typedef struct gk_stored {
+    char *name;
+    char dtype[16]; /* as the file spells it */
+    gk_type type;   /* F32, F16, BF16 or F8_E4M3; GK_NO_TYPE for any other */
+    size_t n_dims;
+    uint64_t
+        shape[GK_MAX_DIMS]; /* row length first, and 1 from n_dims on; further dimensions are folded into the last */
+    size_t file;
+    uint64_t offset; /* from the start of the file */
+    uint64_t n_bytes;
+
+    const struct gk_codec *codec;   /* NULL if none can read it */
+    const struct gk_stored *scales; /* one for each block of each matrix, or NULL */
+    uint64_t block[2];              /* a block's columns and rows; a block at an edge may be partial */
+    bool is_scales;                 /* it is a part of another tensor, and no weight of its own */
+
+    bool is_rotated; /* by a Hadamard matrix */
+} gk_stored;
+
+/* All zeros is an empty store. */
+typedef struct gk_store {
+    gk_source *files;
+    size_t n_files;
+    gk_stored *tensors; /* by file, and then by offset */
+    size_t n_tensors;
+    gk_names index;
+
+    /* Whoever reads weights sets these, in a copy of the store. */
+    gk_zeros *zeros; /* if not NULL, reads add to it as gk_find_zeros() does */
+    void (*widen)(gk_type type, const void *stored, float *values, size_t n);
+} gk_store;
+
+/* Opens model.safetensors, or the shards that the index lists, and reads their tables. Close it even if this fails. */
+gk_status gk_store_open(gk_store *store, gk_folder *folder, gk_error *err);
+void gk_store_close(gk_store *store);
+
+/* Adds the model.safetensors of the folder `path`, which is inside the checkpoint's. It may be called once. */
+gk_status gk_store_add_folder(gk_store *store, const gk_folder *folder, const char *path, gk_error *err);
+
+/* Whether a name that one of the checkpoint's files gives leads to somewhere inside its folder. */
+bool gk_path_stays_inside(gk_string name);
+
+/* NULL if there is none. */
+gk_stored *gk_store_find(const gk_store *store, const char *name);
+
+/* Reads `n` values from number `first`, as they are stored. Any number of threads may call this at once. */
+gk_status gk_store_read(const gk_store *store, const gk_stored *tensor, uint64_t first, size_t n, void *values,
+                        gk_error *err);
+
+/* Puts a tensor's file and name before the cause that `err` holds, and returns `status`. Does nothing for GK_OK. */
+gk_status gk_store_blame(const gk_store *store, const gk_stored *tensor, gk_status status, gk_error *err);
+
+/* safetensors.c: adds the tensors of the last file. A message leaves the path to the caller. */
+gk_status gk_safetensors_read(gk_store *store, gk_error *err);
+
+/* What to do with a checkpoint that is quantized already. */
+#define GK_ORIGINAL_ADVICE "only floats and FP8 can be read, so start from the original model"
+
+/* What to do with a checkpoint that torch.save() wrote. */
+#define GK_PICKLE_ADVICE                                                                                               \
+    "pickle files can run code when read, so convert does not read them; load the model with transformers and call "   \
+    "save_pretrained(), which writes safetensors"
+
+#endif

@@ -1,0 +1,266 @@
+/* Makes each stored tensor a part of a GGUF tensor, by its name and the family's tables. */
+#include "libgguf/arch/roles.h"
+#include "libgguf/base/checked.h"
+#include "libgguf/base/pattern.h"
+#include "libgguf/import/tensors/tensors.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WEIGHT ".weight"
+#define LAYER "{layer}"
+#define EXPERT "{expert}"
+
+/* A language model's tensors may have these prefixes, in any order. The last two are PEFT's and torch.compile's. */
+static const char *const prefixes[] = {"model.", "language_model.", "transformer.", "base_model.", "_orig_mod."};
+
+/* These are not weights: they are caches, masks, and the scales of FP8 activations. */
+static const char *const buffers[] = {
+    "*rotary_emb.inv_freq", "*.attn.bias", "*.attn.masked_bias", "*.input_scale", "*activation_scale", NULL,
+};
+
+#define QUANTIZED(method) "the checkpoint is quantized already, by " method "; " GK_ORIGINAL_ADVICE
+
+/* A tensor with one of these names shows that the checkpoint cannot be converted, whatever its configuration says. */
+static const struct {
+    const char *const *names;
+    const char *cause;
+} refusals[] = {
+    {GK_KEYS("*.lora_*", "*.base_layer.*", "*.modules_to_save.*", "*.ia3_l*"),
+     "the checkpoint was saved with a PEFT adapter, such as a LoRA, unmerged; " GK_MERGE_ADVICE},
+    {GK_KEYS("*.qweight"), QUANTIZED("GPTQ or AWQ")},
+    {GK_KEYS("*.biases"), QUANTIZED("MLX")},
+    {GK_KEYS("*.absmax", "*.SCB"), QUANTIZED("bitsandbytes")},
+    {GK_KEYS("*.weight_packed"), QUANTIZED("compressed-tensors")},
+    {GK_KEYS("*.weight_scale_2"), QUANTIZED("ModelOpt to NVFP4")},
+    {GK_KEYS("*.q_weight", "*.trellis"), QUANTIZED("ExLlama")},
+    {GK_KEYS("*.W_q"), QUANTIZED("HQQ")},
+    {GK_KEYS("*.weight._data*"), QUANTIZED("Quanto")},
+    {GK_KEYS("score.*", "classifier.*", "v_head.*"),
+     "the checkpoint is a classifier or a reward model, whose head cannot be converted" GK_SKIP_HINT},
+};
+
+/* ---- Parts of names ---- */
+
+/* Moves *text past `start`, if it starts so. */
+static bool take(const char **text, const char *start)
+{
+    const bool found = strncmp(*text, start, strlen(start)) == 0;
+    *text += found ? strlen(start) : 0;
+    return found;
+}
+
+static bool take_number(const char **text, uint32_t *number)
+{
+    const size_t n_digits = strspn(*text, "0123456789");
+    if (n_digits == 0 || n_digits > 9)
+        return false;
+    *number = (uint32_t)strtoul(*text, NULL, 10);
+    *text += n_digits;
+    return true;
+}
+
+static const char *without_prefixes(const char *name)
+{
+    for (size_t i = 0; i < GK_COUNT_OF(prefixes);)
+        i = take(&name, prefixes[i]) ? 0 : i + 1;
+    return name;
+}
+
+/* Where a stored tensor goes. */
+typedef struct place {
+    const gk_tensor_map *row;
+    uint32_t layer;
+    uint32_t expert;
+    const char *suffix;
+} place;
+
+static bool matches(const gk_tensor_map *row, const char *name, place *at)
+{
+    *at = (place){.row = row};
+    for (const char *wanted = row->from; *wanted;) {
+        uint32_t *number = *wanted != '{'          ? NULL
+                           : take(&wanted, LAYER)  ? &at->layer
+                           : take(&wanted, EXPERT) ? &at->expert
+                                                   : NULL;
+        if (number ? !take_number(&name, number) : *wanted++ != *name++)
+            return false;
+    }
+    at->suffix = *name ? name : row->default_suffix;
+    return *name ? strcmp(name, WEIGHT) == 0 || strcmp(name, ".bias") == 0 : at->suffix != NULL;
+}
+
+static bool find_place(const gk_family *family, const char *name, place *at)
+{
+    for (const gk_tensor_map *const *table = family->tensors; *table; table++) {
+        for (const gk_tensor_map *row = *table; row->from; row++) {
+            if (matches(row, name, at))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Returns the prefixes of the layers' tensors, such as "model.", if any tensor shows them. */
+static gk_string layer_prefixes(const gk_tensor_job *job)
+{
+    for (size_t i = 0; i < job->store->n_tensors; i++) {
+        const char *name = job->store->tensors[i].name;
+        place at;
+        if (find_place(job->metadata->family, without_prefixes(name), &at) && strstr(at.row->from, LAYER))
+            return (gk_string){name, (size_t)(without_prefixes(name) - name)};
+    }
+    return (gk_string){"", 0};
+}
+
+static void fill_in(char *name, size_t size, const char *placeholder, int64_t number)
+{
+    char *at = strstr(name, placeholder);
+    if (!at)
+        return;
+    char rest[128];
+    snprintf(rest, sizeof rest, "%s", at + strlen(placeholder));
+    snprintf(at, size - (size_t)(at - name), "%" PRId64 "%s", number, rest);
+}
+
+void gk_stored_name(const gk_tensor_job *job, const char *gguf_name, size_t expert, char *name, size_t size)
+{
+    char stem[64];
+    snprintf(stem, sizeof stem, "%s", gk_name_in_layer(gguf_name));
+    const char *suffix = strrchr(gguf_name, '.');
+    if (strrchr(stem, '.'))
+        *strrchr(stem, '.') = '\0';
+    else
+        suffix = "";
+    const gk_tensor_map *row = gk_family_map_to(job->metadata->family, stem);
+    const gk_string prefix = row && strstr(row->from, LAYER) ? layer_prefixes(job) : (gk_string){"", 0};
+    snprintf(name, size, "%.*s%s%s", (int)prefix.length, prefix.data, row ? row->from : gguf_name, row ? suffix : "");
+    fill_in(name, size, LAYER, gk_layer_of(gguf_name));
+    fill_in(name, size, EXPERT, (int64_t)expert);
+}
+
+/* ---- Placing ---- */
+
+static gk_status put(const gk_tensor_job *job, const gk_stored *stored, const place *at, gk_error *err)
+{
+    const gk_hparams *hparams = &job->metadata->hparams;
+    const size_t n_parts = strstr(at->row->from, EXPERT) ? hparams->n_experts : 1;
+    if (at->layer >= hparams->n_layers)
+        return gk_fail(err, GK_ERR_FORMAT, GK_CONFIG_FILE " gives only %u layers" GK_SKIP_HINT, hparams->n_layers);
+    if (at->expert >= n_parts)
+        return gk_fail(err, GK_ERR_FORMAT, GK_CONFIG_FILE " gives only %zu experts" GK_SKIP_HINT, n_parts);
+    if (!stored->codec)
+        return gk_fail(err, GK_ERR_UNSUPPORTED,
+                       "its type is %s, and only F32, F16, BF16 and F8_E4M3 can be read; if the checkpoint is "
+                       "quantized already, start from the original model",
+                       stored->dtype);
+
+    char name[64];
+    if (strstr(at->row->from, LAYER))
+        snprintf(name, sizeof name, "blk.%u.%s%s", at->layer, at->row->to, at->suffix);
+    else
+        snprintf(name, sizeof name, "%s%s", at->row->to, at->suffix);
+    gk_transform *t = gk_transform_find(job->transforms, name);
+    if (!t) {
+        GK_TRY(gk_transform_add(job->transforms, name, n_parts, &t, err));
+        if (at->row->steps)
+            memcpy(t->steps, at->row->steps, sizeof t->steps);
+    }
+    /* One tensor that holds all the experts conflicts with that of any single expert. */
+    const gk_stored *earlier = t->n_parts == n_parts ? t->parts[at->expert].stored : gk_transform_any_stored(t);
+    if (earlier)
+        return gk_fail(err, GK_ERR_FORMAT, "'%.200s' is the same weight by another name" GK_SKIP_HINT, earlier->name);
+    t->parts[at->expert].stored = stored;
+    return GK_OK;
+}
+
+/* safetensors saves only one of two tied tensors. If that is the output matrix, it serves as the embedding. */
+static void use_as_embedding(const gk_tensor_job *job, place *at)
+{
+    if (strcmp(at->row->to, "output") != 0 || strcmp(at->suffix, WEIGHT) != 0 ||
+        !json_is_true(gk_config_get(job->metadata->config, "tie_word_embeddings")))
+        return;
+    const gk_tensor_map *embedding = gk_family_map_to(job->metadata->family, "token_embd");
+    for (size_t i = 0; embedding && i < job->store->n_tensors; i++) {
+        if (matches(embedding, without_prefixes(job->store->tensors[i].name), &(place){0}))
+            return;
+    }
+    if (embedding)
+        at->row = embedding;
+}
+
+static gk_status place_tensor(const gk_tensor_job *job, const gk_stored *stored, size_t *n_vision, gk_error *err)
+{
+    const char *name = without_prefixes(stored->name);
+    place at = {0};
+    if (stored->is_scales || gk_key_is_among(name, buffers))
+        return GK_OK;
+    if (take(&name, "vision_tower.") || take(&name, "multi_modal_projector.")) {
+        ++*n_vision;
+        return GK_OK;
+    }
+    if (!find_place(job->metadata->family, name, &at))
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "unknown tensor for %s" GK_SKIP_HINT,
+                       job->metadata->family->info.model_type);
+    use_as_embedding(job, &at);
+    GK_TRY(put(job, stored, &at, err));
+    for (const char *from = at.row++->from; at.row->from && strcmp(at.row->from, from) == 0; at.row++)
+        GK_TRY(put(job, stored, &at, err));
+    return GK_OK;
+}
+
+static gk_status check_name(const gk_stored *stored, gk_error *err)
+{
+    for (size_t i = 0; i < GK_COUNT_OF(refusals); i++) {
+        if (gk_key_is_among(stored->name, refusals[i].names))
+            return gk_fail(err, GK_ERR_UNSUPPORTED, "%s", refusals[i].cause);
+    }
+    return GK_OK;
+}
+
+/* Marks the tensors that a pattern matches. */
+static gk_status skip(const gk_store *store, const char *text, bool *skipped, gk_error *err)
+{
+    gk_pattern *pattern = NULL;
+    bool is_used = false;
+    gk_status status = gk_pattern_new(text, strlen(text), false, &pattern, err);
+    for (size_t i = 0; status == GK_OK && i < store->n_tensors; i++) {
+        bool found = false;
+        status = gk_pattern_search(pattern, store->tensors[i].name, &found, err);
+        skipped[i] |= found;
+        is_used |= found;
+    }
+    gk_pattern_free(pattern);
+    if (status == GK_OK && !is_used)
+        status = gk_fail(err, GK_ERR_ARGUMENT, "it matches no tensor of the checkpoint");
+    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "`skipped_tensors` '%s'", text);
+}
+
+gk_status gk_tensors_map(const gk_tensor_job *job, gk_error *err)
+{
+    const gk_store *store = job->store;
+    bool *skipped = calloc(store->n_tensors, sizeof *skipped);
+    if (!skipped)
+        return gk_fail_memory(err);
+    gk_status status = GK_OK;
+    for (const char *const *text = job->metadata->checkpoint->options.skipped_tensors; status == GK_OK && text && *text;
+         text++)
+        status = skip(store, *text, skipped, err);
+    for (size_t i = 0; status == GK_OK && i < store->n_tensors; i++) {
+        if (!skipped[i])
+            status = gk_store_blame(store, &store->tensors[i], check_name(&store->tensors[i], err), err);
+    }
+    size_t n_vision = 0;
+    for (size_t i = 0; status == GK_OK && i < store->n_tensors; i++) {
+        if (!skipped[i])
+            status =
+                gk_store_blame(store, &store->tensors[i], place_tensor(job, &store->tensors[i], &n_vision, err), err);
+    }
+    free(skipped);
+    if (status == GK_OK && n_vision > 0)
+        gk_checkpoint_warn(job->metadata->checkpoint,
+                           "the output is the language model alone, without the %zu tensors for images", n_vision);
+    return status;
+}

@@ -1,0 +1,78 @@
+#include "quant/convert/chain.h"
+
+#include "libgguf/base/checked.h"
+#include "libgguf/import/storage/codecs.h"
+
+#include <math.h>
+#include <string.h>
+
+/* The start of every chain, which has no step. */
+static gk_status read_part(const gk_chain *chain, uint64_t first, size_t *n, char *out, gk_error *err)
+{
+    const gk_transform *t = chain->transform;
+    if (t->values) {
+        memcpy(out, t->values + first, *n * sizeof(float));
+        return GK_OK;
+    }
+    const gk_transform_part *part = &t->parts[first / t->part_length];
+    const uint64_t within = first % t->part_length;
+    *n = gk_min(*n, t->part_length - within);
+    return part->stored->codec->read(chain->store, part->stored, part->first + within, *n, t->tensor.type, out, err);
+}
+
+static gk_status read_slice(const gk_chain *input, const gk_transform_step *step, uint64_t first, size_t *n, char *out,
+                            gk_error *err)
+{
+    const uint64_t length = step->shape.row_length * step->shape.n_rows;
+    *n = gk_min(*n, length - first % length);
+    return gk_chain_read(input, (first / length * step->n_slices + step->slice) * length + first % length, *n, out,
+                         err);
+}
+
+/* Adds or scales. Scaling adds 0 first, so a negative zero becomes a positive one. */
+static gk_status read_changed(const gk_chain *input, const gk_transform_step *step, uint64_t first, size_t *n,
+                              char *out, gk_error *err)
+{
+    const float shift = step->kind == GK_STEP_ADD ? (float)step->number : 0;
+    const float factor = step->kind == GK_STEP_SCALE ? (float)step->number : 1;
+    GK_TRY(gk_chain_read(input, first, *n, out, err));
+    gk_unaligned_float *values = (gk_unaligned_float *)out;
+    for (size_t i = 0, count = *n; i < count; i++)
+        values[i] = (values[i] + shift) * factor;
+    return GK_OK;
+}
+
+static gk_status read_cache_scale(const gk_chain *input, const gk_transform_step *step, uint64_t first, size_t *n,
+                                  char *out, gk_error *err)
+{
+    (void)step;
+    *n = 1;
+    GK_TRY(gk_chain_read(input, first, *n, out, err));
+    const float scale = *(gk_unaligned_float *)out;
+    if (isnormal(scale))
+        return GK_OK;
+    gk_fail(err, GK_ERR_FORMAT, "it is %g, and llama.cpp divides what it caches by it" GK_SKIP_HINT, (double)scale);
+    return gk_store_blame(input->store, input->transform->parts[0].stored, GK_ERR_FORMAT, err);
+}
+
+static gk_step_reader *const readers[] = {
+    [GK_STEP_SLICE] = read_slice,
+    [GK_STEP_TRANSPOSE] = gk_read_transposed,
+    [GK_STEP_INTERLEAVE] = gk_read_interleaved,
+    [GK_STEP_ADD] = read_changed,
+    [GK_STEP_SCALE] = read_changed,
+    [GK_STEP_CHECK_CACHE_SCALE] = read_cache_scale,
+};
+
+gk_status gk_chain_read(const gk_chain *chain, uint64_t first, size_t n, char *out, gk_error *err)
+{
+    gk_chain input = *chain;
+    const gk_transform_step *last = chain->n_steps ? &chain->transform->steps[--input.n_steps] : NULL;
+    for (size_t done = 0, count; done < n; done += count) {
+        char *rest = out + done * chain->value_bytes;
+        count = n - done;
+        GK_TRY(last ? readers[last->kind](&input, last, first + done, &count, rest, err)
+                    : read_part(chain, first + done, &count, rest, err));
+    }
+    return GK_OK;
+}
