@@ -6,9 +6,6 @@
 
 /* ---- plan.c ---- */
 
-/* Refuses the options that cannot go with a calibration. */
-gk_status gk_feedback_check_request(const gk_plan_options *options, gk_error *err);
-
 /* Opens the calibration file, if there is one, and gives each step its covariance. */
 gk_status gk_plan_open_calibration(gk_plan *plan, const gk_plan_options *options, gk_error *err);
 

@@ -16,19 +16,14 @@ bool gk_type_takes_feedback(gk_type type)
     return format && format->takes_feedback;
 }
 
-gk_status gk_feedback_check_request(const gk_plan_options *options, gk_error *err)
-{
-    if (!options->n_parts && !(options->flags & GK_PLAN_RESUME))
-        return GK_OK;
-    return gk_fail(err, GK_ERR_ARGUMENT, "%s needs the same bytes from every run, which `calibration` does not promise",
-                   options->n_parts ? "`part`" : "`resume`");
-}
-
 gk_status gk_plan_open_calibration(gk_plan *plan, const gk_plan_options *options, gk_error *err)
 {
+    if ((options->calibration || options->calibration_text) && (plan->n_parts || (plan->flags & GK_PLAN_RESUME)))
+        return gk_fail(err, GK_ERR_ARGUMENT,
+                       "%s needs the same bytes from every run, which `calibration` does not promise",
+                       plan->n_parts ? "`part`" : "`resume`");
     if (!options->calibration)
         return GK_OK;
-    GK_TRY(gk_feedback_check_request(options, err));
     const gk_blas *blas;
     GK_TRY(gk_blas_load(&blas, err));
     GK_TRY(gk_plan_add_input(plan, options->calibration, err));

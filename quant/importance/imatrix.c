@@ -248,6 +248,34 @@ gk_status gk_imatrix_open(const char *path, const gk_transport *transport, gk_im
     return status;
 }
 
+gk_status gk_imatrix_rename(gk_imatrix *imatrix, const char *text_path, gk_error *err)
+{
+    set_label(imatrix->file_name, (gk_string){text_path, strlen(text_path)});
+    free(imatrix->file.path);
+    return (imatrix->file.path = strdup(text_path)) ? GK_OK : gk_fail_memory(err);
+}
+
+gk_status gk_imatrix_of_ones(const gk_model *model, bool (*has_entry)(const gk_model *, const gk_tensor *),
+                             const char *text_path, gk_imatrix **out, gk_error *err)
+{
+    gk_imatrix *imatrix = *out = calloc(1, sizeof *imatrix);
+    if (!imatrix)
+        return gk_fail_memory(err);
+    GK_TRY(reserve_entries(imatrix, gk_model_tensor_count(model), err));
+    const gk_tensor *tensor;
+    for (size_t i = 0; (tensor = gk_model_tensor(model, i)); i++) {
+        const gk_imatrix_entry entry = {.n_values = tensor->shape[0] * tensor->shape[2], .is_ones = true};
+        if (has_entry(model, tensor))
+            GK_TRY(add_entry(imatrix, tensor->name, strlen(tensor->name), entry, err));
+    }
+    qsort(imatrix->entries, imatrix->n_entries, sizeof *imatrix->entries, compare_entries);
+    imatrix->n_chunks = 1;
+    set_label(imatrix->dataset, (gk_string){text_path, strlen(text_path)});
+    return imatrix->n_entries ? gk_imatrix_rename(imatrix, text_path, err)
+                              : gk_fail(err, GK_ERR_ARGUMENT, "%s: it has no weight matrix to calibrate",
+                                        gk_model_shard_path(model, 0));
+}
+
 void gk_imatrix_close(gk_imatrix *imatrix)
 {
     if (!imatrix)
@@ -287,8 +315,9 @@ static gk_status fail_value(const gk_imatrix *imatrix, const gk_imatrix_entry *e
 gk_status gk_imatrix_read(const gk_imatrix *imatrix, const gk_imatrix_entry *entry, uint64_t first, size_t n,
                           float *values, gk_error *err)
 {
-    if (entry->values) {
-        memcpy(values, entry->values + first, n * sizeof *values);
+    if (entry->values || entry->is_ones) {
+        for (size_t i = 0; i < n; i++)
+            values[i] = entry->values ? entry->values[first + i] : 1;
         return GK_OK;
     }
     GK_TRY(read_at(imatrix, entry->sums_offset + first * sizeof(float), values, n * sizeof(float), err));

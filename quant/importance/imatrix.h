@@ -22,6 +22,7 @@ typedef struct gk_imatrix_entry {
     uint64_t counts_offset; /* GGUF form */
     float divisor;          /* older form: one for all the sums */
     float *values;          /* of an estimate, which is in no file; otherwise NULL */
+    bool is_ones;           /* every value is 1, and none is in a file */
 } gk_imatrix_entry;
 
 /* It never changes once open, so threads may share it. */
@@ -36,6 +37,14 @@ typedef struct gk_imatrix {
 
 /* Reads the index, and checks that every value is finite and not negative. */
 gk_status gk_imatrix_open(const char *path, const gk_transport *transport, gk_imatrix **out, gk_error *err);
+
+/* Makes a matrix of ones with the entries and labels that calibrating on that text would give, so that a request can be
+ * checked before the model is run. Close *out even if this fails. */
+gk_status gk_imatrix_of_ones(const gk_model *model, bool (*has_entry)(const gk_model *, const gk_tensor *),
+                             const char *text_path, gk_imatrix **out, gk_error *err);
+
+/* Has messages and quantized models name the text that the matrix was made from, in place of the matrix's file. */
+gk_status gk_imatrix_rename(gk_imatrix *imatrix, const char *text_path, gk_error *err);
 
 /* Accepts NULL. */
 void gk_imatrix_close(gk_imatrix *imatrix);

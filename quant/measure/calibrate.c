@@ -7,10 +7,15 @@
 #include "libgguf/base/names.h"
 #include "libgguf/base/options.h"
 #include "libgguf/container/sink.h"
+#include "libgguf/io/files.h"
 #include "quant/measure/memory.h"
+#include "quant/measure/record.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     /* Only a chunk's last batch can be cut short, but libllama keeps a row of logits for each token of a batch. */
@@ -238,9 +243,9 @@ static gk_status gather(calibrator *g, const gk_measure_options *options, gk_cal
     return gk_record_finish(&g->record, err);
 }
 
-gk_status gk_calibrate_to(const gk_runner *runner, const gk_model *model, const char *text_path,
-                          const gk_record_target *target, const gk_measure_options *options, gk_calibration **out,
-                          gk_error *err)
+static gk_status calibrate_to(const gk_runner *runner, const gk_model *model, const char *text_path,
+                              const gk_record_target *target, const gk_measure_options *options, gk_calibration **out,
+                              gk_error *err)
 {
     calibrator g = {
         .session = {.runner = runner,
@@ -276,7 +281,26 @@ gk_status gk_calibrate(const gk_runner *runner, const gk_model *model, const cha
     const gk_record_target target = {
         .path = output, .options = {sizeof target.options, ours.flags & GK_MEASURE_REPLACE, model, inputs}};
     GK_TRY(gk_output_check(output, &target.options, err));
-    return gk_calibrate_to(runner, model, text_path, &target, options, out, err);
+    return calibrate_to(runner, model, text_path, &target, options, out, err);
+}
+
+gk_status gk_calibrate_to_scratch(const gk_runner *runner, const gk_model *model, const char *text_path,
+                                  const char *folder, const gk_measure_options *options, FILE **file,
+                                  gk_calibration **out, gk_error *err)
+{
+    char *name = gk_path_with(folder, "ggufkit-XXXXXX");
+    if (!name)
+        return gk_fail_memory(err);
+    const int fd = mkostemp(name, O_CLOEXEC);
+    *file = fd >= 0 && unlink(name) == 0 ? fdopen(fd, "r+") : NULL;
+    const int code = errno;
+    free(name);
+    if (*file)
+        return calibrate_to(runner, model, text_path, &(gk_record_target){.scratch = fd, .scratch_folder = folder},
+                            options, out, err);
+    if (fd >= 0)
+        close(fd);
+    return gk_fail_system(err, code, GK_SCRATCH_NAME ": cannot create", folder);
 }
 
 void gk_calibration_free(gk_calibration *calibration)

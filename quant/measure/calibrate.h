@@ -1,12 +1,15 @@
-/* What the command needs to calibrate on the way to a plan, beyond <ggufkit/measure.h>. */
+/* Calibrating for a plan. */
 #ifndef GK_QUANT_MEASURE_CALIBRATE_H
 #define GK_QUANT_MEASURE_CALIBRATE_H
 
-#include "quant/measure/record.h"
+#include <ggufkit/measure.h>
 
-/* As gk_calibrate(), to any target. */
-gk_status gk_calibrate_to(const gk_runner *runner, const gk_model *model, const char *text_path,
-                          const gk_record_target *target, const gk_measure_options *options, gk_calibration **out,
-                          gk_error *err);
+#include <stdio.h>
+
+/* As gk_calibrate(), but into a new file with no name in `folder`. Close *file unless it is NULL, even if this fails.
+ */
+gk_status gk_calibrate_to_scratch(const gk_runner *runner, const gk_model *model, const char *text_path,
+                                  const char *folder, const gk_measure_options *options, FILE **file,
+                                  gk_calibration **out, gk_error *err);
 
 #endif

@@ -8,5 +8,4 @@ lib_sources += files(
   'record.c',
   'runnable.c',
   'session.c',
-  'stand_in.c',
 )

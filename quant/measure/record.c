@@ -75,8 +75,8 @@ static gk_status declare(gk_recorder *record, const gk_session *session, gk_erro
 
 static gk_status check_scratch(const gk_recorder *record, int code, gk_error *err)
 {
-    return code ? gk_fail_system(err, code, "%s: cannot write its %" PRIu64 " bytes", record->target->scratch_label,
-                                 record->bytes)
+    return code ? gk_fail_system(err, code, GK_SCRATCH_NAME ": cannot write its %" PRIu64 " bytes",
+                                 record->target->scratch_folder, record->bytes)
                 : GK_OK;
 }
 

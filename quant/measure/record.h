@@ -10,8 +10,10 @@ typedef struct gk_record_target {
     const char *path;
     gk_output_options options;
     int scratch;
-    const char *scratch_label; /* for messages */
+    const char *scratch_folder; /* for messages */
 } gk_record_target;
+
+#define GK_SCRATCH_NAME "the scratch file for calibration, in %s"
 
 /* Set the first three fields, and zero the rest. */
 typedef struct gk_recorder {

@@ -2,12 +2,9 @@
 #ifndef GK_QUANT_MEASURE_RUNNABLE_H
 #define GK_QUANT_MEASURE_RUNNABLE_H
 
-#include <ggufkit/gguf.h>
+#include <ggufkit/measure.h>
 
 #define GK_KEY_TOKENS "tokenizer.ggml.tokens"
-
-/* Fails for a URL, which need not be opened to learn that. */
-gk_status gk_check_runnable_name(const char *name, gk_error *err);
 
 /* Sets *path to the file to give the runner. */
 gk_status gk_check_runnable(const gk_model *model, bool applies_rules, const char **path, gk_error *err);

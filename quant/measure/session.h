@@ -7,7 +7,6 @@
 #include "quant/measure/runner.h"
 
 enum {
-    GK_LEAST_CHUNK_TOKENS = 8,
     GK_MOST_SUBJECTS = 2,
 };
 

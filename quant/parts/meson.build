@@ -1,6 +1,5 @@
 lib_sources += files(
   'checksum.c',
-  'list.c',
   'partition.c',
   'parts.c',
   'publish.c',

@@ -5,6 +5,7 @@
 #include "quant/parts/publish.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -299,9 +300,9 @@ gk_status gk_parts_discard(gk_plan *plan, gk_error *err)
     return status;
 }
 
-static gk_status look(const gk_plan *plan, bool has_run, gk_cut **cuts, gk_parts_state *board, gk_parts_status *status,
-                      gk_error *err)
+static gk_status look(gk_plan *plan, gk_cut **cuts, gk_parts_state *board, gk_work_state *status, gk_error *err)
 {
+    const bool has_run = plan->backend != NULL;
     GK_TRY(has_run ? gk_parts_state_open(board, plan, err) : open_job(plan, cuts, board, err));
     if (!plan->is_published)
         GK_TRY(has_run ? gk_parts_state_survey(board, err) : check(board, err));
@@ -310,19 +311,20 @@ static gk_status look(const gk_plan *plan, bool has_run, gk_cut **cuts, gk_parts
     else
         GK_TRY(looks_published(board, &status->is_published, err));
     status->publisher = board->state.kind == GK_ENTRY_PUBLISHING ? board->state.part : 0;
-    status->is_awaited = board->is_done;
+    free(plan->is_awaited);
+    status->is_awaited = plan->is_awaited = board->is_done;
     board->is_done = NULL;
     for (uint32_t i = 1; i <= plan->n_parts; i++)
-        status->is_awaited[i] = !status->is_published && (!status->is_awaited[i] || i == status->publisher);
+        plan->is_awaited[i] = !status->is_published && (!plan->is_awaited[i] || i == status->publisher);
+    snprintf(status->awaited, sizeof status->awaited, "%s", gk_parts_list(plan->is_awaited, plan->n_parts).text);
     return GK_OK;
 }
 
-gk_status gk_parts_look(const gk_plan *plan, bool has_run, gk_parts_status *status, gk_error *err)
+gk_status gk_parts_look(gk_plan *plan, gk_work_state *status, gk_error *err)
 {
-    *status = (gk_parts_status){0};
     gk_cut *cuts = NULL;
     gk_parts_state board = {0};
-    const gk_status result = look(plan, has_run, &cuts, &board, status, err);
+    const gk_status result = look(plan, &cuts, &board, status, err);
     gk_parts_state_close(&board);
     free(cuts);
     return result;

@@ -17,14 +17,7 @@ gk_status gk_parts_run(gk_plan *plan, const gk_backend *backend, const gk_run_op
 gk_status gk_parts_check_none(const gk_plan *plan, gk_error *err);
 gk_status gk_parts_discard(gk_plan *plan, gk_error *err);
 
-typedef struct gk_parts_status {
-    bool is_published;  /* by whichever part */
-    uint32_t publisher; /* the part that is publishing, or was stopped at it; or 0 */
-    bool *is_awaited;   /* for each part, from 1; from malloc() */
-} gk_parts_status;
-
-/* How the job stands, which changes nothing. Unless the part `has_run`, it makes those refusals of gk_parts_run()
- * that need no work. */
-gk_status gk_parts_look(const gk_plan *plan, bool has_run, gk_parts_status *status, gk_error *err);
+/* Fills in the fields of gk_plan_work_state() that concern parts. */
+gk_status gk_parts_look(gk_plan *plan, gk_work_state *status, gk_error *err);
 
 #endif

@@ -6,22 +6,10 @@
 #include "libgguf/arch/roles.h"
 #include "quant/plan/edits.h"
 
-#include <ggufkit/gguf.h>
-#include <ggufkit/types.h>
+#include <ggufkit/quantize.h>
 
 #include <stdbool.h>
 #include <stdint.h>
-
-typedef struct gk_mix {
-    const char *name;
-    const char *alias;  /* or NULL */
-    uint32_t file_type; /* the value of general.file_type, which is not a tensor type */
-    gk_type type;       /* for the tensors that no rule names */
-    bool copies;        /* COPY: the model and its tensors keep their types, and those two mean nothing */
-} gk_mix;
-
-/* By name or alias, in any letter case. NULL if there is none. */
-const gk_mix *gk_mix_find(const char *name);
 
 /* The mix that best names a model whose commonest type is that. COPY if there is none. */
 const gk_mix *gk_mix_mostly(gk_type type);

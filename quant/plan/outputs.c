@@ -126,6 +126,7 @@ static gk_status measure(gk_plan *plan, size_t file, gk_writer *writer, gk_error
     }
     if (plan->kind->review_file)
         GK_TRY(plan->kind->review_file(plan, file, writer, err));
+    output->summary.file_bytes = plan->file_bytes + output->first_file;
     output->summary.bytes += plan->file_bytes[file];
     return GK_OK;
 }

@@ -64,6 +64,8 @@ void gk_plan_free(gk_plan *plan)
     gk_imatrix_close(plan->imatrix);
     free(plan->estimate.values);
     gk_model_close(plan->calibration);
+    if (plan->scratch)
+        fclose(plan->scratch);
     gk_edits_clear(&plan->edits);
     free_strings(plan->inputs);
     free_strings(plan->paths);
@@ -73,6 +75,7 @@ void gk_plan_free(gk_plan *plan)
     free(plan->steps);
     free(plan->outputs);
     free(plan->file_bytes);
+    free(plan->is_awaited);
     free(plan);
 }
 

@@ -14,6 +14,7 @@
 #include <ggufkit/quantize.h>
 
 #include <stdatomic.h>
+#include <stdio.h>
 
 /* One tensor, as far as all the outputs agree on it. */
 typedef struct gk_step {
@@ -64,6 +65,7 @@ struct gk_plan {
     bool estimates_importance; /* of the matrix that makes the logits, if the importance matrix lacks it */
     gk_imatrix_entry estimate;
     gk_model *calibration;  /* or NULL */
+    FILE *scratch;          /* the nameless file that holds the plan's own calibration, or NULL */
     uint32_t part, n_parts; /* 0 and 0 for the whole */
     gk_pruning pruning;
     gk_edits edits;
@@ -83,6 +85,7 @@ struct gk_plan {
 
     const gk_backend *backend; /* of the last run */
     bool is_published;
+    bool *is_awaited; /* for gk_plan_work_state() */
     gk_warnings warnings;
 };
 
@@ -140,6 +143,9 @@ gk_output_options gk_plan_output_options(const gk_plan *plan);
 
 /* Sets *path, from malloc(), to `pattern` with the output's mix for each "{type}". */
 gk_status gk_plan_fill_name(const gk_plan *plan, size_t output, const char *pattern, char **path, gk_error *err);
+
+/* Makes the refusals of gk_plan_save_recipe(), and writes nothing. */
+gk_status gk_plan_check_recipe(const gk_plan *plan, const char *pattern, gk_error *err);
 
 /* ---- Small things ---- */
 

@@ -65,17 +65,26 @@ static gk_status check_name(const gk_plan *plan, const char *path, gk_error *err
     return gk_output_check(path, &options, err);
 }
 
-/* The first pass only checks the names, so that a refusal leaves nothing. */
-gk_status gk_plan_save_recipe(const gk_plan *plan, const char *path, gk_error *err)
+static gk_status check_or_save(const gk_plan *plan, const char *pattern, bool saves, gk_error *err)
 {
-    for (int writing = 0; writing <= 1; writing++) {
-        for (size_t i = 0; i < plan->n_outputs; i++) {
-            char *name;
-            GK_TRY(gk_plan_fill_name(plan, i, path, &name, err));
-            const gk_status status = writing ? save(plan, &plan->outputs[i], name, err) : check_name(plan, name, err);
-            free(name);
-            GK_TRY(status);
-        }
+    for (size_t i = 0; i < plan->n_outputs; i++) {
+        char *name;
+        GK_TRY(gk_plan_fill_name(plan, i, pattern, &name, err));
+        const gk_status status = saves ? save(plan, &plan->outputs[i], name, err) : check_name(plan, name, err);
+        free(name);
+        GK_TRY(status);
     }
     return GK_OK;
+}
+
+gk_status gk_plan_check_recipe(const gk_plan *plan, const char *pattern, gk_error *err)
+{
+    return check_or_save(plan, pattern, false, err);
+}
+
+/* Every name is checked before any file is written, so that a refusal leaves nothing behind. */
+gk_status gk_plan_save_recipe(const gk_plan *plan, const char *path, gk_error *err)
+{
+    GK_TRY(gk_plan_check_recipe(plan, path, err));
+    return check_or_save(plan, path, true, err);
 }

@@ -1,6 +1,7 @@
 /* Narrows an importance matrix, checks that it belongs to the model, and finds what it says about each tensor. */
 #include "libgguf/base/checked.h"
 #include "libgguf/base/name_search.h"
+#include "libgguf/container/keys.h"
 #include "quant/budget/budget.h"
 #include "quant/kernels/formats.h"
 #include "quant/quantize/stages.h"
@@ -64,6 +65,15 @@ static gk_status narrow(gk_plan *plan, const char *option, const char *const *pa
     return GK_OK;
 }
 
+/* Whether running the model would give the tensor an entry. */
+static bool is_multiplied(const gk_model *model, const gk_tensor *tensor)
+{
+    if (strcmp(tensor->name, "token_embd.weight") == 0)
+        return gk_is_tied(model);
+    return gk_is_weight(tensor->name) && tensor->n_weights > tensor->shape[0] &&
+           gk_use_of(tensor->name, tensor->n_dims).op != GK_OP_GET_ROWS;
+}
+
 gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options, gk_error *err)
 {
     const bool includes = gk_count_strings(options->include_weights) > 0;
@@ -73,7 +83,10 @@ gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options,
     const char *path = options->imatrix ? options->imatrix : options->calibration;
     if (path)
         GK_TRY(gk_imatrix_open(path, options->transport, &plan->imatrix, err));
-    if (plan->imatrix && gk_name_is_url(path) && plan->imatrix->file.local_path)
+    if (options->calibration_text && !options->imatrix)
+        GK_TRY(path ? gk_imatrix_rename(plan->imatrix, options->calibration_text, err)
+                    : gk_imatrix_of_ones(plan->model, is_multiplied, options->calibration_text, &plan->imatrix, err));
+    if (path && gk_name_is_url(path) && plan->imatrix->file.local_path)
         GK_TRY(gk_plan_add_input(plan, plan->imatrix->file.local_path, err));
     if (includes)
         return narrow(plan, "`include_weights`", options->include_weights, true, err);

@@ -1,4 +1,5 @@
 /* Runs a plan that quantizes, from opening its files to naming them. */
+#include "libgguf/base/checked.h"
 #include "libgguf/container/keys.h"
 #include "quant/feedback/feedback.h"
 #include "quant/kernels/formats.h"
@@ -9,6 +10,7 @@
 #include "quant/run/workers.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct run {
     gk_plan *plan;
@@ -194,4 +196,15 @@ gk_status gk_quantize_run(gk_plan *plan, const gk_backend *backend, const gk_run
     const gk_status status = carry_out(&r, plan->backend, err);
     gk_state_end(&r.state, status, err);
     return status;
+}
+
+gk_status gk_plan_work_state(gk_plan *plan, gk_work_state *state, gk_error *err)
+{
+    gk_work_state whole = {.size = state->size};
+    if (plan->can_run && plan->n_parts)
+        GK_TRY(gk_parts_look(plan, &whole, err));
+    else if (plan->can_run && !plan->backend && (plan->flags & GK_PLAN_RESUME))
+        GK_TRY(gk_state_preview(plan, &whole.resumed_weights, err));
+    memcpy(state, &whole, gk_min(state->size, sizeof whole));
+    return GK_OK;
 }

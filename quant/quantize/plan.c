@@ -2,8 +2,11 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/options.h"
 #include "libgguf/container/keys.h"
+#include "libgguf/io/files.h"
 #include "quant/budget/budget.h"
 #include "quant/feedback/feedback.h"
+#include "quant/measure/calibrate.h"
+#include "quant/measure/runnable.h"
 #include "quant/parts/parts.h"
 #include "quant/quantize/stages.h"
 #include "quant/run/run.h"
@@ -54,6 +57,8 @@ static gk_status read_request(gk_plan *plan, const gk_plan_options *options, gk_
         return gk_fail(err, GK_ERR_ARGUMENT, "in `part` K/N, N is at most %d", GK_MAX_PARTS);
     plan->part = options->part;
     plan->n_parts = options->n_parts;
+    if (options->calibration_text)
+        GK_TRY(gk_plan_add_input(plan, options->calibration_text, err));
     return options->imatrix ? gk_plan_add_input(plan, options->imatrix, err) : GK_OK;
 }
 
@@ -136,25 +141,107 @@ static gk_status fill(gk_plan *plan, const char *output, const gk_plan_options *
     return gk_plan_lay_out(plan, err);
 }
 
+/* Free *out even if this fails. */
+static gk_status create(const gk_model *model, const char *output, const gk_plan_options *options, gk_plan **out,
+                        gk_error *err)
+{
+    static const gk_plan_kind kind = {.declare_keys = gk_quantize_declare_keys, .run = gk_quantize_run};
+    if (!(*out = malloc(sizeof **out)))
+        return gk_fail_memory(err);
+    **out = (gk_plan){.kind = &kind, .model = model, .flags = options->flags, .can_run = output != NULL};
+    GK_TRY(fill(*out, output, options, err));
+    return options->recipe_path ? gk_plan_check_recipe(*out, options->recipe_path, err) : GK_OK;
+}
+
+/* ---- Calibrating on a text ---- */
+
+static bool would_use_calibration(const gk_plan *plan)
+{
+    bool any = false;
+    for (const gk_output *output = plan->outputs; output < plan->outputs + plan->n_outputs; output++) {
+        for (const gk_planned_tensor *tensor = output->tensors; tensor < output->tensors + plan->n_steps; tensor++)
+            any |= gk_uses_importance(tensor) ||
+                   (tensor->type != tensor->source->type && gk_type_takes_feedback(tensor->type));
+    }
+    return any;
+}
+
+/* The scratch file goes beside the output, where there must be room for large files, and above any folder that depends
+ * on the type. */
+static gk_status calibrate(const gk_model *model, const char *output, const gk_plan_options *options, FILE **scratch,
+                           gk_calibration **result, gk_error *err)
+{
+    gk_measure_options how;
+    GK_TRY(gk_copy_options(&how, sizeof how, options->measuring, err));
+    how.size = sizeof how;
+    how.flags |= GK_MEASURE_COVARIANCE | (options->flags & GK_PLAN_NO_CHECK ? GK_MEASURE_NO_CHECK : 0);
+    if (!options->runner)
+        return gk_fail(err, GK_ERR_ARGUMENT, "`calibration_text` needs a runner, which `gk_runner_load` gives");
+
+    const char *field = strstr(output, "{type}");
+    char *fixed = strndup(output, field ? (size_t)(field - output) : SIZE_MAX);
+    char *folder = fixed ? gk_path_folder(fixed) : NULL;
+    const gk_status status = folder ? gk_calibrate_to_scratch(options->runner, model, options->calibration_text, folder,
+                                                              &how, scratch, result, err)
+                                    : gk_fail_memory(err);
+    free(fixed);
+    free(folder);
+    return status;
+}
+
+/* Running the model takes long, so a first plan, with even importance, finds whatever is wrong with the request. */
+static gk_status create_from_text(const gk_model *model, const char *output, gk_plan_options options, gk_plan **out,
+                                  gk_error *err)
+{
+    if (options.calibration)
+        return gk_fail(err, GK_ERR_ARGUMENT, "give `calibration` or `calibration_text`, not both");
+    const char *unused;
+    GK_TRY(gk_check_runnable(model, false, &unused, err));
+    GK_TRY(create(model, output, &options, out, err));
+    const bool is_needed = would_use_calibration(*out);
+    gk_plan_free(*out);
+    *out = NULL;
+    if (!is_needed) {
+        const char *text = options.calibration_text;
+        options.calibration_text = NULL;
+        GK_TRY(create(model, output, &options, out, err));
+        GK_TRY(gk_plan_add_input(*out, text, err));
+        return gk_warn(
+            &(*out)->warnings, err,
+            "`calibration_text` has no effect, and the model is not run: no tensor becomes a type that uses it");
+    }
+
+    FILE *scratch = NULL;
+    gk_calibration *result = NULL;
+    gk_status status = calibrate(model, output ? output : "", &options, &scratch, &result, err);
+    char path[32];
+    snprintf(path, sizeof path, "/dev/fd/%d", scratch ? fileno(scratch) : -1);
+    options.calibration = path;
+    if (status == GK_OK)
+        status = create(model, output, &options, out, err);
+    if (*out)
+        (*out)->scratch = scratch;
+    else if (scratch)
+        fclose(scratch);
+    if (status == GK_OK && result->n_groups > 1)
+        status =
+            gk_warn(&(*out)->warnings, err,
+                    "the covariances took %zu passes over the text; more `memory` would take fewer", result->n_groups);
+    gk_calibration_free(result);
+    return status;
+}
+
 gk_status gk_plan_create(const gk_model *model, const char *output, const gk_plan_options *options, gk_plan **out,
                          gk_error *err)
 {
-    static const gk_plan_kind kind = {.declare_keys = gk_quantize_declare_keys, .run = gk_quantize_run};
     *out = NULL;
     gk_plan_options ours;
     GK_TRY(gk_copy_options(&ours, sizeof ours, options, err));
-    gk_plan *plan = calloc(1, sizeof *plan);
-    if (!plan)
-        return gk_fail_memory(err);
-    plan->kind = &kind;
-    plan->model = model;
-    plan->flags = ours.flags;
-    plan->can_run = output != NULL;
-
-    const gk_status status = fill(plan, output, &ours, err);
-    if (status == GK_OK)
-        *out = plan;
-    else
-        gk_plan_free(plan);
+    const gk_status status = ours.calibration_text ? create_from_text(model, output, ours, out, err)
+                                                   : create(model, output, &ours, out, err);
+    if (status != GK_OK) {
+        gk_plan_free(*out);
+        *out = NULL;
+    }
     return status;
 }

@@ -1,8 +1,8 @@
-/* The order for each shard: copy it, sync the output, read the copy back, mark it in the ledger, sync that, and only
- * then delete it. */
-#include "quant/rewrite/merge_delete.h"
-
+/* A merge that deletes its shards. For each shard it copies the data, syncs the output, reads the copy back, marks the
+ * shard in the ledger, syncs the ledger, and only then deletes the shard. It works from names and not from a model,
+ * because the run that finishes it may find the first shards gone. */
 #include "libgguf/base/checked.h"
+#include "libgguf/base/options.h"
 #include "libgguf/container/container.h"
 #include "libgguf/container/writer.h"
 #include "libgguf/io/files.h"
@@ -25,7 +25,10 @@
 #define MERGED_SUFFIX ".ggufkit-merged"
 
 typedef struct merge {
-    gk_consumption *job;
+    const char *shard, *output;
+    gk_merge_options request;
+    gk_run_options run;
+    size_t n_shards, n_resumed;
     gk_output_options options;
     gk_ledger ledger;
     gk_sink *sink;
@@ -39,7 +42,7 @@ typedef struct merge {
 
 static const char *shard_path(merge *m, size_t shard)
 {
-    gk_split_rename(&(gk_split){.number = shard, .count = m->job->n_shards}, m->shard_path);
+    gk_split_rename(&(gk_split){.number = shard, .count = m->n_shards}, m->shard_path);
     return m->shard_path;
 }
 
@@ -53,14 +56,20 @@ static uint64_t data_bytes(const gk_ledger *ledger, size_t shard)
 
 static void count_bytes(merge *m)
 {
-    m->copier = (gk_copier){.options = &m->job->run, .output = m->job->output};
-    for (size_t i = 0; i < m->job->n_shards; i++) {
+    m->copier = (gk_copier){.options = &m->run, .output = m->output};
+    for (size_t i = 0; i < m->n_shards; i++) {
         m->copier.total += data_bytes(&m->ledger, i);
         m->copier.done += m->ledger.marks[i] ? data_bytes(&m->ledger, i) : 0;
     }
 }
 
 /* ---- Beginning ---- */
+
+static void warn(const merge *m, const char *message)
+{
+    if (m->request.warn)
+        m->request.warn(m->request.context, message);
+}
 
 /* A merge that stalls halfway loses nothing, but leaves no model to use, so find that out before deleting anything. */
 static gk_status check_room(merge *m, gk_error *err)
@@ -73,7 +82,7 @@ static gk_status check_room(merge *m, gk_error *err)
     uint64_t freed = 0;
     uint64_t needed = 0;
     bool has_warned = false;
-    for (size_t i = 0; i < m->job->n_shards; i++) {
+    for (size_t i = 0; i < m->n_shards; i++) {
         used += data_bytes(&m->ledger, i);
         needed = gk_max(needed, used - gk_min(used, freed));
         struct stat file;
@@ -81,8 +90,11 @@ static gk_status check_room(merge *m, gk_error *err)
             continue;
         const bool is_link = S_ISLNK(file.st_mode) || file.st_nlink > 1;
         freed += !is_link && file.st_dev == folder.st_dev ? (uint64_t)file.st_size : 0;
-        if (is_link && !has_warned)
-            GK_TRY(gk_warn(&m->job->warnings, err, "%s: it is a link, so deleting it frees no room", m->shard_path));
+        if (is_link && !has_warned) {
+            gk_error text;
+            gk_fail(&text, GK_OK, "%s: it is a link, so deleting it frees no room", m->shard_path);
+            warn(m, text.message);
+        }
         has_warned |= is_link;
     }
     const uint64_t room = (uint64_t)(geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize;
@@ -90,7 +102,7 @@ static gk_status check_room(merge *m, gk_error *err)
         return GK_OK;
     return gk_fail_system(err, ENOSPC,
                           "%s: even with each shard deleted in turn, it needs %" PRIu64 " bytes free, and has %" PRIu64,
-                          m->job->output, needed, room);
+                          m->output, needed, room);
 }
 
 /* The ledger comes first, so that a partial file is never without one. */
@@ -99,7 +111,7 @@ static gk_status create_files(merge *m, gk_string header, gk_error *err)
     gk_sink_close(m->sink);
     m->sink = NULL;
     m->owns_files = true;
-    GK_TRY(gk_sink_open(m->job->output, header.length, &m->options, &m->sink, err));
+    GK_TRY(gk_sink_open(m->output, header.length, &m->options, &m->sink, err));
     GK_TRY(gk_sink_check_size(m->sink, m->ledger.head->file_bytes, err));
     GK_TRY(gk_sink_write(m->sink, 0, header.data, header.length, err));
     GK_TRY(gk_ledger_write(&m->ledger, err));
@@ -108,10 +120,10 @@ static gk_status create_files(merge *m, gk_string header, gk_error *err)
 
 static gk_status adopt_plan(merge *m, gk_plan *plan, gk_string header, gk_error *err)
 {
-    m->job->warnings = plan->warnings;
-    plan->warnings = (gk_warnings){0};
-    if (gk_model_shard_count(plan->model) != m->job->n_shards)
-        return gk_fail(err, GK_ERR_ARGUMENT, "%s: it has a shard's name, but is a whole model", m->job->shard);
+    for (size_t i = 0; gk_plan_warning(plan, i); i++)
+        warn(m, gk_plan_warning(plan, i));
+    if (gk_model_shard_count(plan->model) != m->n_shards)
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s: it has a shard's name, but is a whole model", m->shard);
     if (m->sink && m->ledger.fd < 0 && !m->options.force)
         return gk_fail(err, GK_ERR_EXISTS,
                        "%s: an earlier merge left it, and its ledger is gone; use `replace` to discard it",
@@ -119,7 +131,7 @@ static gk_status adopt_plan(merge *m, gk_plan *plan, gk_string header, gk_error 
     GK_TRY(gk_ledger_make(&m->ledger, plan, header, err));
     if (!m->sink) /* whose room is about to be freed */
         GK_TRY(check_room(m, err));
-    if (m->job->dry_run)
+    if (m->request.dry_run)
         return GK_OK;
     count_bytes(m);
     GK_TRY(gk_ledger_add_digests(&m->ledger, plan, &m->copier, err));
@@ -132,9 +144,9 @@ static gk_status begin(merge *m, gk_error *err)
     gk_model *model = NULL;
     gk_plan *plan = NULL;
     gk_writer *writer = NULL;
-    gk_status status = gk_model_open(m->job->shard, &model, err);
+    gk_status status = gk_model_open(m->shard, &model, err);
     if (status == GK_OK)
-        status = gk_plan_consuming(model, m->job->output, m->job->flags, &plan, err);
+        status = gk_plan_deleting(model, m->output, m->request.flags, &plan, err);
     if (status == GK_OK)
         status = gk_plan_declare(plan, 0, &writer, err);
     if (status == GK_OK)
@@ -149,8 +161,7 @@ static gk_status begin(merge *m, gk_error *err)
 
 static gk_status fail_other_shard(const merge *m, const char *path, gk_error *err)
 {
-    return gk_fail(err, GK_ERR_FORMAT, "%s: it is not the shard with which the merge to %s began", path,
-                   m->job->output);
+    return gk_fail(err, GK_ERR_FORMAT, "%s: it is not the shard with which the merge to %s began", path, m->output);
 }
 
 /* A shard that is marked may be gone, and then *file is closed, with `is_missing` set. */
@@ -164,7 +175,7 @@ static gk_status open_shard(merge *m, size_t shard, gk_source *file, gk_error *e
     if (status != GK_OK)
         return file->is_missing && m->ledger.marks[shard]
                    ? GK_OK
-                   : gk_fail_in(err, status, "%s: shard %zu of %zu", path, shard + 1, m->job->n_shards);
+                   : gk_fail_in(err, status, "%s: shard %zu of %zu", path, shard + 1, m->n_shards);
     return is_known ? GK_OK : fail_other_shard(m, path, err);
 }
 
@@ -196,25 +207,24 @@ static gk_status holds_marked_data(const merge *m, const char *path, bool *holds
 
 static gk_status take_over(merge *m, gk_error *err)
 {
-    gk_consumption *job = m->job;
-    if (m->ledger.head->n_shards != job->n_shards)
+    if (m->ledger.head->n_shards != m->n_shards)
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: the merge to it began with another set, of %" PRIu64 " shards",
-                       job->output, m->ledger.head->n_shards);
-    const bool may_be_named = !m->sink && job->n_resumed == job->n_shards;
+                       m->output, m->ledger.head->n_shards);
+    const bool may_be_named = !m->sink && m->n_resumed == m->n_shards;
     bool holds;
-    GK_TRY(holds_marked_data(m, may_be_named ? job->output : m->partial_path, &holds, err));
+    GK_TRY(holds_marked_data(m, may_be_named ? m->output : m->partial_path, &holds, err));
     if (!holds)
         return gk_fail(err, GK_ERR_FORMAT,
                        "%s: it held the data of the deleted shards, and is missing or damaged; put it back, or fetch "
                        "those shards again and delete it and %s",
                        m->partial_path, m->ledger.path);
-    for (size_t i = 0; i < job->n_shards; i++) {
+    for (size_t i = 0; i < m->n_shards; i++) {
         gk_source file = {0};
         const gk_status status = open_shard(m, i, &file, err);
         gk_source_close(&file);
         GK_TRY(status);
     }
-    return m->sink ? gk_output_check(job->output, &m->options, err) : GK_OK;
+    return m->sink ? gk_output_check(m->output, &m->options, err) : GK_OK;
 }
 
 /* ---- The shards ---- */
@@ -230,7 +240,7 @@ static gk_status copy_shard(merge *m, size_t shard, const gk_source *file, gk_er
 /* Fails unless the shard has the data that the merge began with, and the output has it too. */
 static gk_status verify_copy(merge *m, size_t shard, const gk_source *file, gk_error *err)
 {
-    const char *path = m->sink ? m->partial_path : m->job->output;
+    const char *path = m->sink ? m->partial_path : m->output;
     gk_source output;
     gk_status status = gk_source_open(&output, path, NULL, err);
     if (status != GK_OK)
@@ -280,7 +290,7 @@ static gk_status restore_name(merge *m, const char *merged_path, gk_error *err)
     return code && code != ENOENT ? gk_fail_system(err, code, "%s: cannot rename", merged_path) : GK_OK;
 }
 
-static gk_status consume_file(merge *m, size_t shard, gk_source *file, const char *merged_path, gk_error *err)
+static gk_status merge_file(merge *m, size_t shard, gk_source *file, const char *merged_path, gk_error *err)
 {
     GK_TRY(restore_name(m, merged_path, err));
     GK_TRY(open_shard(m, shard, file, err));
@@ -296,11 +306,11 @@ static gk_status consume_file(merge *m, size_t shard, gk_source *file, const cha
     return GK_OK;
 }
 
-static gk_status consume_shard(merge *m, size_t shard, gk_error *err)
+static gk_status merge_shard(merge *m, size_t shard, gk_error *err)
 {
     gk_source file = {0};
     char *merged_path = gk_path_with(shard_path(m, shard), MERGED_SUFFIX);
-    const gk_status status = merged_path ? consume_file(m, shard, &file, merged_path, err) : gk_fail_memory(err);
+    const gk_status status = merged_path ? merge_file(m, shard, &file, merged_path, err) : gk_fail_memory(err);
     gk_source_close(&file);
     free(merged_path);
     return status;
@@ -310,8 +320,8 @@ static gk_status carry_out(merge *m, gk_error *err)
 {
     count_bytes(m);
     GK_TRY(gk_copier_report(&m->copier, err));
-    for (size_t i = 0; i < m->job->n_shards; i++)
-        GK_TRY(consume_shard(m, i, err));
+    for (size_t i = 0; i < m->n_shards; i++)
+        GK_TRY(merge_shard(m, i, err));
     if (m->sink) {
         GK_TRY(gk_sink_resize(m->sink, m->ledger.head->file_bytes, err));
         GK_TRY(gk_sink_publish(m->sink, GK_MAGIC, GK_MAGIC_BYTES, err));
@@ -324,22 +334,20 @@ static gk_status carry_out(merge *m, gk_error *err)
 
 static gk_status find_files(merge *m, gk_error *err)
 {
-    gk_consumption *job = m->job;
     gk_split split;
-    if (gk_name_is_url(job->shard))
+    if (gk_name_is_url(m->shard))
         return gk_fail(err, GK_ERR_ARGUMENT, "`delete_shards` needs plain files on this machine, and these are remote");
-    if (!gk_split_of_path(job->shard, &split))
+    if (!gk_split_of_path(m->shard, &split))
         return gk_fail(err, GK_ERR_ARGUMENT,
-                       "%s: `delete_shards` needs a plain file whose name ends as in -00001-of-00003.gguf", job->shard);
-    job->n_shards = split.count;
-    if (!(m->shard_path = strdup(job->shard)) || !(m->shard_folder = gk_path_folder(job->shard)) ||
-        !(m->output_folder = gk_path_folder(job->output)) ||
-        !(m->partial_path = gk_path_with(job->output, PARTIAL_SUFFIX)))
+                       "%s: `delete_shards` needs a plain file whose name ends as in -00001-of-00003.gguf", m->shard);
+    m->n_shards = split.count;
+    if (!(m->shard_path = strdup(m->shard)) || !(m->shard_folder = gk_path_folder(m->shard)) ||
+        !(m->output_folder = gk_path_folder(m->output)) || !(m->partial_path = gk_path_with(m->output, PARTIAL_SUFFIX)))
         return gk_fail_memory(err);
     if (faccessat(AT_FDCWD, m->shard_folder, W_OK | X_OK, AT_EACCESS) != 0)
-        return gk_fail_system(err, errno, "%s: cannot delete", job->shard);
-    GK_TRY(gk_ledger_open(&m->ledger, job->output, err));
-    GK_TRY(gk_sink_reopen(job->output, PARTIAL_SUFFIX, &m->options, &m->sink, err));
+        return gk_fail_system(err, errno, "%s: cannot delete", m->shard);
+    GK_TRY(gk_ledger_open(&m->ledger, m->output, err));
+    GK_TRY(gk_sink_reopen(m->output, PARTIAL_SUFFIX, &m->options, &m->sink, err));
     if (m->sink && m->ledger.fd >= 0 && !m->ledger.head)
         return gk_fail(err, GK_ERR_FORMAT,
                        "%s: it is damaged; put it back, or fetch any deleted shards again and delete it and %s",
@@ -349,14 +357,11 @@ static gk_status find_files(merge *m, gk_error *err)
 
 static gk_status run(merge *m, gk_error *err)
 {
-    gk_consumption *job = m->job;
     GK_TRY(find_files(m, err));
-    job->n_resumed = gk_ledger_count_marked(&m->ledger);
-    GK_TRY(m->ledger.head && job->n_resumed > 0 ? take_over(m, err) : begin(m, err));
+    m->n_resumed = gk_ledger_count_marked(&m->ledger);
+    GK_TRY(m->ledger.head && m->n_resumed > 0 ? take_over(m, err) : begin(m, err));
     assert(m->ledger.head); /* read, or just made */
-    job->bytes = m->ledger.head->file_bytes;
-    job->n_tensors = m->ledger.head->n_extents;
-    if (job->dry_run)
+    if (m->request.dry_run)
         return GK_OK;
     const gk_status status = carry_out(m, err);
     const size_t n_marked = gk_ledger_count_marked(&m->ledger);
@@ -365,15 +370,24 @@ static gk_status run(merge *m, gk_error *err)
     m->owns_files = false;
     return gk_fail(err, status,
                    "%s; nothing is lost: %zu of %zu shards are in %s, and the same command goes on from there",
-                   err ? err->message : "", n_marked, job->n_shards, m->partial_path);
+                   err ? err->message : "", n_marked, m->n_shards, m->partial_path);
 }
 
-gk_status gk_consume_shards(gk_consumption *job, gk_error *err)
+gk_status gk_merge_and_delete(const char *shard, const char *output, const gk_merge_options *options,
+                              gk_merge_result *result, gk_error *err)
 {
-    merge m = {.job = job,
-               .options = {.size = sizeof m.options, .force = (job->flags & GK_PLAN_REPLACE) != 0},
-               .ledger = {.fd = -1}};
+    merge m = {.shard = shard, .output = output, .ledger = {.fd = -1}};
+    GK_TRY(gk_copy_options(&m.request, sizeof m.request, options, err));
+    if (m.request.flags & ~(uint64_t)(GK_PLAN_REPLACE | GK_PLAN_NO_CHECK))
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "a flag is set that a merge does not take");
+    m.run = (gk_run_options){.progress = m.request.progress, .context = m.request.context};
+    m.options = (gk_output_options){.size = sizeof m.options, .force = m.request.flags & GK_PLAN_REPLACE};
     const gk_status status = run(&m, err);
+    if (status == GK_OK) {
+        const gk_ledger_head *head = m.ledger.head;
+        const gk_merge_result whole = {result->size, head->file_bytes, head->n_extents, m.n_shards, m.n_resumed};
+        memcpy(result, &whole, gk_min(result->size, sizeof whole));
+    }
     (m.owns_files ? gk_sink_close : gk_sink_leave)(m.sink);
     if (m.owns_files)
         gk_ledger_remove(&m.ledger);
@@ -386,7 +400,7 @@ gk_status gk_consume_shards(gk_consumption *job, gk_error *err)
     return status;
 }
 
-gk_status gk_check_no_consumption(const char *output, gk_error *err)
+gk_status gk_merge_check_finished(const char *output, gk_error *err)
 {
     gk_ledger ledger;
     gk_status status = gk_ledger_open(&ledger, output, err);

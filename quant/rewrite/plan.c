@@ -18,7 +18,7 @@
 typedef enum purpose {
     TO_COPY,
     IN_PLACE,
-    TO_CONSUME,
+    TO_DELETE,
 } purpose;
 
 /* ---- Keys ---- */
@@ -112,11 +112,10 @@ static gk_status review_file(gk_plan *plan, size_t file, const gk_writer *writer
 /* The only shard of a set of one is still a shard, and a copy in one file has no split keys. */
 static bool keeps_files(const gk_plan *plan)
 {
-    gk_split unused;
     if (plan->in_place || (plan->flags & GK_PLAN_KEEP_SPLIT))
         return true;
     return !gk_plan_cuts(plan) && gk_model_shard_count(plan->model) == 1 &&
-           !gk_split_of_path(gk_model_shard_path(plan->model, 0), &unused);
+           !gk_shard_count_in_name(gk_model_shard_path(plan->model, 0));
 }
 
 static gk_status take_input(gk_plan *plan, gk_error *err)
@@ -183,7 +182,7 @@ static gk_status fill(gk_plan *plan, const char *output, const gk_rewrite_option
     GK_TRY(settle_alignment(plan, err));
     GK_TRY(add_output(plan, err));
     if (!(plan->flags & GK_PLAN_NO_CHECK))
-        GK_TRY(gk_plan_check_rewrite(plan, why == TO_CONSUME, err));
+        GK_TRY(gk_plan_check_rewrite(plan, why == TO_DELETE, err));
     GK_TRY(gk_plan_cut_shards(plan, err));
     if (plan->can_run)
         GK_TRY(gk_plan_name_files(plan, output, err));
@@ -195,11 +194,11 @@ static gk_status fill(gk_plan *plan, const char *output, const gk_rewrite_option
 
 static void free_rewrite(gk_rewrite *rewrite)
 {
-    for (size_t i = 0; i < rewrite->n_deeds; i++) {
-        free(rewrite->deeds[i].name);
-        free(rewrite->deeds[i].new_name);
+    for (size_t i = 0; i < rewrite->n_changes; i++) {
+        free((char *)rewrite->changes[i].name);
+        free((char *)rewrite->changes[i].new_name);
     }
-    free(rewrite->deeds);
+    free(rewrite->changes);
     gk_names_free(&rewrite->steps);
     gk_key_list_clear(&rewrite->keys);
     free(rewrite);
@@ -244,8 +243,27 @@ gk_status gk_plan_rewrite_in_place(const gk_model *model, const gk_rewrite_optio
     return create(model, NULL, options, IN_PLACE, out, err);
 }
 
-gk_status gk_plan_consuming(const gk_model *model, const char *output, uint64_t flags, gk_plan **out, gk_error *err)
+gk_status gk_plan_deleting(const gk_model *model, const char *output, uint64_t flags, gk_plan **out, gk_error *err)
 {
-    return create(model, output, &(gk_rewrite_options){.size = sizeof(gk_rewrite_options), .flags = flags}, TO_CONSUME,
+    return create(model, output, &(gk_rewrite_options){.size = sizeof(gk_rewrite_options), .flags = flags}, TO_DELETE,
                   out, err);
+}
+
+const gk_planned_change *gk_plan_change(const gk_plan *plan, size_t index)
+{
+    return plan->rewrite && index < plan->rewrite->n_changes ? &plan->rewrite->changes[index] : NULL;
+}
+
+gk_method gk_plan_method(const gk_plan *plan, size_t *file, size_t *patch_bytes)
+{
+    const gk_method method = plan->rewrite ? plan->rewrite->method : GK_METHOD_COPY;
+    *file = method == GK_METHOD_COPY ? 0 : plan->rewrite->file;
+    *patch_bytes = method == GK_METHOD_PATCH ? plan->rewrite->patch.n_bytes : 0;
+    return method;
+}
+
+size_t gk_shard_count_in_name(const char *name)
+{
+    gk_split split;
+    return gk_split_of_path(name, &split) ? split.count : 0;
 }

@@ -12,29 +12,13 @@ enum {
     GK_SECTOR_BYTES = 512 /* the least that any disk writes whole or not at all */
 };
 
-/* What became of one key or tensor. */
-typedef struct gk_deed {
-    const char *action; /* "set", "add", "delete", "rename-key", "rename-tensor" or "drop-tensor" */
-    char *name;
-    char *new_name;                    /* or NULL */
-    char type[sizeof(gk_typing_name)]; /* of a key that was set or added */
-} gk_deed;
-
-/* How a run gets its files to the disk. */
-typedef enum gk_method {
-    GK_METHOD_COPY,      /* all of them, under new names */
-    GK_METHOD_UNCHANGED, /* this and the rest are in place */
-    GK_METHOD_PATCH,     /* one write to one sector of `file` */
-    GK_METHOD_REPLACE,   /* a copy of `file` takes its name */
-} gk_method;
-
 typedef struct gk_rewrite {
     gk_key_list keys; /* of the first file */
     gk_names steps;   /* the position of each tensor's name, while the changes are made */
     bool keeps_files; /* each output file stands for one of the input's, and has its keys */
     bool realigns;    /* the later shards too */
-    gk_deed *deeds;
-    size_t n_deeds;
+    gk_planned_change *changes;
+    size_t n_changes;
 
     gk_method method;
     size_t file;
@@ -48,7 +32,7 @@ typedef struct gk_rewrite {
 /* ---- plan.c ---- */
 
 /* gk_plan_rewrite(), for a merge that deletes the shards. */
-gk_status gk_plan_consuming(const gk_model *model, const char *output, uint64_t flags, gk_plan **out, gk_error *err);
+gk_status gk_plan_deleting(const gk_model *model, const char *output, uint64_t flags, gk_plan **out, gk_error *err);
 
 /* ---- changes.c and setting.c ---- */
 

@@ -19,7 +19,7 @@ static gk_status note(gk_rewrite *rewrite, const char *action, const char *name,
 {
     GK_TRY(gk_rewrite_note(rewrite, action, name, NULL, err));
     const gk_typing_name type = gk_typing_name_of(typing);
-    memcpy(rewrite->deeds[rewrite->n_deeds - 1].type, type.text, sizeof type.text);
+    memcpy(rewrite->changes[rewrite->n_changes - 1].type, type.text, sizeof type.text);
     return GK_OK;
 }
 

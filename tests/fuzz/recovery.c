@@ -5,7 +5,6 @@
  * mends the file's checksum, so that the code behind it is reached; such a forgery need only do no harm to memory. */
 #include "libgguf/base/checked.h"
 #include "libgguf/io/files.h"
-#include "quant/rewrite/merge_delete.h"
 #include "tests/fuzz/targets.h"
 
 #include <ggufkit/backend.h>
@@ -141,9 +140,8 @@ static void rewrite(const char *output, uint64_t max_shard_tensors)
 
 static gk_status merge(gk_error *err)
 {
-    gk_consumption job = {.shard = SECOND_SHARD, .output = OUTPUT};
-    const gk_status status = gk_consume_shards(&job, err);
-    gk_warnings_clear(&job.warnings);
+    gk_merge_result result = {.size = sizeof result};
+    const gk_status status = gk_merge_and_delete(SECOND_SHARD, OUTPUT, NULL, &result, err);
     return status;
 }
 

@@ -1,3 +1,2 @@
-tool_sources += files('findings.c', 'input.c', 'json.c', 'options.c', 'print.c')
+tool_sources += files('findings.c', 'input.c', 'json.c', 'options.c', 'print.c', 'watcher.c')
 subdir('completion')
-subdir('watch')

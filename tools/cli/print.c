@@ -14,12 +14,14 @@
 
 /* Every other id is its flag's name, with underscores for dashes. */
 static const char *const spellings[][2] = {
+    {"calibration_text", "--calibration"},
     {"chunk_tokens", "--context"},
     {"devices", "--device"},
     {"gk_calibrate", "'calibrate --covariance'"},
     {"gk_check_weights", "'ggufkit check --deep'"},
     {"gk_mix_name", "'ggufkit quantize --help'"},
     {"gk_rule_get", "'ggufkit check --list-rules'"},
+    {"gk_runner_load", "the libllama module"},
     {"key_overrides", "--override-kv"},
     {"leave_output", "--leave-output-tensor"},
     {"name", "--as"},

@@ -75,7 +75,7 @@ static gk_status open_checkpoint(cli_job *job, gk_model **out, gk_error *err)
 
 static int run(const cli_args *args)
 {
-    return cli_quantize_run(args, NULL, open_checkpoint);
+    return cli_quantize_run(args, open_checkpoint);
 }
 
 const cli_command cli_convert = {

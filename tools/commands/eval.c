@@ -70,8 +70,8 @@ static gk_status evaluate(const cli_args *args, const gk_measure_options *how, g
                           gk_error *err)
 {
     const gk_runner *runner;
-    GK_TRY(cli_open_to_run(cli_operand(args, 0), &models[0], err));
-    GK_TRY(cli_open_to_run(cli_operand(args, 1), &models[1], err));
+    GK_TRY(gk_model_open_to_run(cli_operand(args, 0), &models[0], err));
+    GK_TRY(gk_model_open_to_run(cli_operand(args, 1), &models[1], err));
     GK_TRY(cli_load_runner(&runner, err));
     return gk_evaluate(runner, models[0], models[1], cli_operand(args, 2), how, out, err);
 }
@@ -89,7 +89,7 @@ static int run(const cli_args *args)
     gk_evaluation result = {.size = sizeof result};
     gk_error err;
     const gk_status status = evaluate(args, &measuring.options, models, &result, &err);
-    cli_measuring_end(&measuring, status);
+    cli_watcher_end(&measuring.watcher, status);
     const int exit_status = status == GK_OK ? report(args, &result, asked) : cli_fail(&err);
     gk_model_close(models[0]);
     gk_model_close(models[1]);

@@ -1,8 +1,6 @@
 /* ggufkit merge */
 #include "tools/cli/commands.h"
 #include "tools/cli/print.h"
-#include "tools/cli/watch/watcher.h"
-#include "tools/commands/edit/report.h"
 #include "tools/commands/edit/rewrite.h"
 
 static const cli_option options[] = {
@@ -17,33 +15,12 @@ static void print_details(void)
          "\nExample:\n  ggufkit merge model-00001-of-00003.gguf model.gguf --delete-shards");
 }
 
-static int consume(const cli_args *args)
-{
-    gk_consumption job = {.shard = cli_operand(args, 0),
-                          .output = cli_operand(args, 1),
-                          .flags = cli_rewrite_flags(args),
-                          .dry_run = cli_flag(args, "--dry-run")};
-    cli_watcher watcher = {.warnings = &job.warnings};
-    job.run = cli_watcher_start(&watcher, "Merging");
-    gk_error err;
-    const gk_status status = gk_consume_shards(&job, &err);
-    cli_watcher_end(&watcher, status);
-    int exit_status;
-    if (status == GK_OK)
-        exit_status = (cli_flag(args, "--json") ? cli_consumption_json : cli_consumption_text)(&job, watcher.seconds);
-    else
-        exit_status = cli_fail(&err);
-    gk_warnings_clear(&job.warnings);
-    cli_die_if_signalled();
-    return exit_status;
-}
-
 static int run(const cli_args *args)
 {
     if (cli_flag(args, "--delete-shards"))
-        return consume(args);
+        return cli_merge_and_delete(args);
     gk_error err;
-    if (gk_check_no_consumption(cli_operand(args, 1), &err) != GK_OK)
+    if (gk_merge_check_finished(cli_operand(args, 1), &err) != GK_OK)
         return cli_fail(&err);
     return cli_rewrite(args, "Merging", (gk_rewrite_options){0});
 }

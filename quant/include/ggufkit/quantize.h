@@ -13,6 +13,7 @@
 #define GGUFKIT_QUANTIZE_H
 
 #include <ggufkit/gguf.h>
+#include <ggufkit/measure.h>
 #include <ggufkit/transport.h>
 #include <ggufkit/types.h>
 
@@ -34,6 +35,18 @@ GK_API const char *gk_mix_name(size_t index);
 
 /* Returns the name of the mix that a value of general.file_type stands for, or NULL if this release knows none. */
 GK_API const char *gk_file_type_name(uint64_t file_type);
+
+/* One of llama.cpp's mixes, which are constant. Later releases may add fields at the end. */
+typedef struct gk_mix {
+    const char *name;
+    const char *alias;  /* or NULL */
+    uint32_t file_type; /* the value of general.file_type, which is not a tensor type */
+    gk_type type;       /* for the tensors that no rule of the mix names */
+    bool copies;        /* the mix is COPY, which keeps every type; the two fields above then mean nothing */
+} gk_mix;
+
+/* Finds a mix by its name or alias, in any letter case. Returns NULL if there is none. */
+GK_API const gk_mix *gk_mix_find(const char *name);
 
 enum {
     GK_PLAN_PURE = 1 << 0,             /* the mix's main type throughout, with none of its rules */
@@ -96,6 +109,17 @@ typedef struct gk_plan_options {
 
     /* This process does only its share of the work, counting from 1. See gk_plan_run(). */
     uint32_t part, n_parts;
+
+    /* The path of a text, in place of `calibration`. Planning checks the whole request first. If any tensor would gain,
+     * it then runs the model on the text, as gk_calibrate() does, which needs `runner` and may take hours. The result
+     * goes to a file with no name in the output's folder (or the working one), which lasts as long as the plan.
+     * `measuring` may be NULL. Its `progress` follows that run, and can cancel the planning. */
+    const char *calibration_text;
+    const gk_runner *runner;
+    const gk_measure_options *measuring;
+
+    /* The path that you will give to gk_plan_save_recipe(), if a bad one should be refused before calibrating. */
+    const char *recipe_path;
 } gk_plan_options;
 
 /* Plans one output for each mix, and makes every check that needs no pass over the weights. Writes nothing.
@@ -113,7 +137,8 @@ typedef struct gk_planned_output {
     const char *type; /* the mix's proper name */
     uint64_t bytes;   /* exact, of all its files */
     size_t n_files;
-    const char *const *paths; /* NULL in a plan with no `output` */
+    const char *const *paths;   /* NULL in a plan with no `output` */
+    const uint64_t *file_bytes; /* the size of each file */
 } gk_planned_output;
 
 typedef struct gk_planned_tensor {
@@ -175,6 +200,22 @@ GK_API const gk_backend *gk_plan_backend(const gk_plan *plan);
 
 /* Whether the last run gave the outputs their names, which of several parts only the last to finish does. */
 GK_API bool gk_plan_is_published(const gk_plan *plan);
+
+/* How far the work on a plan's outputs has come. The caller sets `size`, so that later releases may add fields. */
+typedef struct gk_work_state {
+    size_t size;              /* sizeof(gk_work_state) */
+    uint64_t resumed_weights; /* before a run under GK_PLAN_RESUME, the weights that an earlier run has done */
+
+    /* Only a plan with `n_parts` sets the rest. */
+    bool is_published;      /* some part has given the outputs their names */
+    uint32_t publisher;     /* the part that is publishing, or was stopped while it did; or 0 */
+    const bool *is_awaited; /* for each part, from 1; it lasts until the next call, or until the plan is freed */
+    char awaited[96];       /* the same in words, such as "parts 1,3-5"; empty if no part is awaited */
+} gk_work_state;
+
+/* Reads what runs have left beside the outputs, and changes no file. Before the plan has run, this fails if what it
+ * finds would stop the run. No other thread may use the plan meanwhile. */
+GK_API gk_status gk_plan_work_state(gk_plan *plan, gk_work_state *state, gk_error *err);
 
 /* Decodes `n_rows` rows into `weights`, which has room for n_rows * shape[0] floats. Rows are numbered through
  * the whole tensor, expert after expert. The values are ggml's, bit for bit. Threads may share the model. */

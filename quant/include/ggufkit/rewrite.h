@@ -62,6 +62,60 @@ GK_API gk_status gk_plan_rewrite(const gk_model *model, const char *output, cons
 GK_API gk_status gk_plan_rewrite_in_place(const gk_model *model, const gk_rewrite_options *options, gk_plan **out,
                                           gk_error *err);
 
+/* What the changes did to one key or tensor. The plan owns it, and later releases may add fields at its end. */
+typedef struct gk_planned_change {
+    const char *action; /* "set", "add", "delete", "rename-key", "rename-tensor" or "drop-tensor" */
+    const char *name;
+    const char *new_name; /* or NULL */
+    char type[16];        /* of a key that is set or added, such as "u32" or "string[]"; otherwise empty */
+} gk_planned_change;
+
+/* Returns NULL past the last, and for a plan that quantizes. */
+GK_API const gk_planned_change *gk_plan_change(const gk_plan *plan, size_t index);
+
+typedef enum gk_method {
+    GK_METHOD_COPY = 0,      /* every file is written under a new name; the other methods work in place */
+    GK_METHOD_UNCHANGED = 1, /* nothing needs to be written */
+    GK_METHOD_PATCH = 2,     /* one write changes one sector of one file */
+    GK_METHOD_REPLACE = 3,   /* a changed copy of one file takes that file's name */
+} gk_method;
+
+/* Returns how a run writes the output. Sets *file to the number of the file that is patched or replaced, and
+ * *patch_bytes to the length of the patch. Each is 0 where it does not apply. */
+GK_API gk_method gk_plan_method(const gk_plan *plan, size_t *file, size_t *patch_bytes);
+
+/* The number of shards that a name such as model-00001-of-00003.gguf gives, or 0 if it is no shard's name. */
+GK_API size_t gk_shard_count_in_name(const char *name);
+
+typedef struct gk_merge_options {
+    size_t size;    /* sizeof(gk_merge_options) */
+    uint64_t flags; /* GK_PLAN_REPLACE and GK_PLAN_NO_CHECK */
+    bool dry_run;   /* make the checks and fill in the result, but change no file */
+
+    /* Either may be NULL. Both are called on the caller's thread. `progress` counts bytes, and returns false to stop.
+     */
+    bool (*progress)(void *context, uint64_t done, uint64_t total);
+    void (*warn)(void *context, const char *message);
+    void *context;
+} gk_merge_options;
+
+/* The caller sets `size`, so that later releases may add fields at the end. */
+typedef struct gk_merge_result {
+    size_t size; /* sizeof(gk_merge_result) */
+    uint64_t bytes;
+    size_t n_tensors, n_shards;
+    size_t n_resumed; /* the shards that earlier calls had merged */
+} gk_merge_result;
+
+/* Merges the set that `shard` belongs to, and deletes each shard once its data is on the disk in the output, so the
+ * disk needs room for only one shard more. However a call ends, each byte is in a shard or in a partial file beside the
+ * output, and the same call goes on from there, even if `shard` itself is gone. `options` may be NULL. */
+GK_API gk_status gk_merge_and_delete(const char *shard, const char *output, const gk_merge_options *options,
+                                     gk_merge_result *result, gk_error *err);
+
+/* Fails if such a merge to `output` was begun and is not finished. */
+GK_API gk_status gk_merge_check_finished(const char *output, gk_error *err);
+
 #ifdef __cplusplus
 }
 #endif

@@ -87,13 +87,13 @@ static int run(const cli_args *args)
     const gk_runner *runner = NULL;
     gk_calibration *result = NULL;
     gk_error err;
-    gk_status status = cli_open_to_run(cli_operand(args, 0), &model, &err);
+    gk_status status = gk_model_open_to_run(cli_operand(args, 0), &model, &err);
     if (status == GK_OK)
         status = cli_load_runner(&runner, &err);
     if (status == GK_OK)
         status =
             gk_calibrate(runner, model, cli_operand(args, 1), cli_operand(args, 2), &measuring.options, &result, &err);
-    cli_measuring_end(&measuring, status);
+    cli_watcher_end(&measuring.watcher, status);
     const int exit_status = status == GK_OK ? report(args, result) : cli_fail(&err);
     gk_calibration_free(result);
     gk_model_close(model);

@@ -1,31 +1,31 @@
 #include "tools/commands/calibrate/measuring.h"
 
 #include "libgguf/base/checked.h"
-#include "quant/measure/runnable.h"
-#include "quant/measure/session.h"
-#include "tools/cli/input.h"
 
 #include <stdlib.h>
 
-/* Until there is work to count, no file exists and signals are not caught. So one ends a wait on a pipe, or the
- * tokenizing of a long text, at once. */
+/* Signals are not caught until there is work to count, so one ends a wait on a pipe, or the tokenizing of a long text,
+ * at once. No file exists before then. */
 static bool on_progress(void *context, uint64_t done, uint64_t total)
 {
-    static const gk_warnings none;
     cli_measuring *measuring = context;
     if (total <= 1)
         return true;
-    if (!measuring->watching.progress) {
-        measuring->watcher.warnings = &none;
-        measuring->watching = cli_watcher_start(&measuring->watcher, measuring->label);
+    if (!measuring->watcher.has_reported)
+        cli_watcher_start(&measuring->watcher);
+    const bool goes_on = cli_watcher_progress(&measuring->watcher, done, total);
+    if (measuring->is_for_plan && done == total) {
+        cli_watcher_end(&measuring->watcher, GK_ERR_CANCELLED); /* more work follows, so no signal has come too late */
+        cli_stop_catching_signals();
     }
-    return measuring->watching.progress(measuring->watching.context, done, total);
+    return goes_on;
 }
 
 bool cli_measuring_read(cli_measuring *measuring, const cli_args *args, const char *label)
 {
-    *measuring = (cli_measuring){
-        .options = {.size = sizeof measuring->options, .progress = on_progress, .context = measuring}, .label = label};
+    *measuring =
+        (cli_measuring){.options = {.size = sizeof measuring->options, .progress = on_progress, .context = measuring},
+                        .watcher.label = label};
     gk_measure_options *options = &measuring->options;
     uint64_t threads = 0;
     if (!cli_number(args, "--chunks", 1, UINT32_MAX, &options->max_chunks) ||
@@ -47,21 +47,8 @@ bool cli_measuring_read_memory(cli_measuring *measuring, const cli_args *args)
     return true;
 }
 
-void cli_measuring_end(cli_measuring *measuring, gk_status status)
-{
-    if (measuring->watching.progress)
-        cli_watcher_end(&measuring->watcher, status);
-}
-
 gk_status cli_load_runner(const gk_runner **out, gk_error *err)
 {
     setenv("GGML_DISABLE_VULKAN", "1", 0); /* models run on the CPU, and ggml would start every driver */
     return gk_runner_load(out, err);
-}
-
-gk_status cli_open_to_run(const char *name, gk_model **out, gk_error *err)
-{
-    *out = NULL;
-    GK_TRY(gk_check_runnable_name(name, err));
-    return cli_open_model(name, out, err);
 }

@@ -3,7 +3,7 @@
 #define GK_TOOLS_COMMANDS_CALIBRATE_MEASURING_H
 
 #include "tools/cli/options.h"
-#include "tools/cli/watch/watcher.h"
+#include "tools/cli/watcher.h"
 
 #include <ggufkit/measure.h>
 
@@ -19,21 +19,14 @@
 
 typedef struct cli_measuring {
     gk_measure_options options; /* these point back here, so it must stay where it is */
-    const char *label;
-    cli_watcher watcher;
-    gk_run_options watching; /* all zeros until the run first reports */
+    cli_watcher watcher;        /* end it after the run, however that went */
+    bool is_for_plan;           /* planning goes on after the run, and cannot be stopped tidily */
 } cli_measuring;
 
 /* The first reads those options, and the second --memory. Either may print an error and return false. */
 bool cli_measuring_read(cli_measuring *measuring, const cli_args *args, const char *label);
 bool cli_measuring_read_memory(cli_measuring *measuring, const cli_args *args);
 
-/* Call it after the run, however that went. */
-void cli_measuring_end(cli_measuring *measuring, gk_status status);
-
 gk_status cli_load_runner(const gk_runner **out, gk_error *err);
-
-/* Opens a model, but refuses a URL without asking for it. */
-gk_status cli_open_to_run(const char *name, gk_model **out, gk_error *err);
 
 #endif

@@ -1,5 +1,4 @@
 /* ggufkit edit */
-#include "libgguf/container/shards.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/print.h"
 #include "tools/commands/edit/rewrite.h"
@@ -66,11 +65,8 @@ static size_t list_changes(const cli_args *args, gk_change *changes)
 /* One file under the name of a shard is never what was meant. */
 static bool keeps_split(const cli_args *args)
 {
-    gk_split input;
-    gk_split output;
-    return cli_flag(args, "--keep-split") ||
-           (cli_operand(args, 1) && gk_split_of_path(cli_operand(args, 0), &input) &&
-            gk_split_of_path(cli_operand(args, 1), &output) && input.count == output.count);
+    const size_t n_shards = cli_operand(args, 1) ? gk_shard_count_in_name(cli_operand(args, 1)) : 0;
+    return cli_flag(args, "--keep-split") || (n_shards && n_shards == gk_shard_count_in_name(cli_operand(args, 0)));
 }
 
 static int run(const cli_args *args)

@@ -1,1 +1,1 @@
-tool_sources += files('edit.c', 'report.c', 'rewrite.c')
+tool_sources += files('edit.c', 'rewrite.c')

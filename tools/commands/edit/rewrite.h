@@ -14,10 +14,10 @@
     {"--no-check", NULL, "accept a shard that looks foreign, or a result that breaks the model rules", false}
 /* clang-format on */
 
-/* The flags that those options ask for. */
-uint64_t cli_rewrite_flags(const cli_args *args);
-
 /* Rewrites the first operand to the second, or in place if there is none. Returns the exit status. */
 int cli_rewrite(const cli_args *args, const char *label, gk_rewrite_options options);
+
+/* Merges the shards of the first operand into the second, and deletes them. Returns the exit status. */
+int cli_merge_and_delete(const cli_args *args);
 
 #endif

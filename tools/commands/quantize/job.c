@@ -1,16 +1,16 @@
 #include "tools/commands/quantize/job.h"
 
 #include "libgguf/base/checked.h"
-#include "quant/feedback/feedback.h"
-#include "quant/plan/plan.h"
+#include "libgguf/base/paths.h"
 #include "tools/cli/input.h"
 #include "tools/cli/print.h"
-#include "tools/cli/watch/watcher.h"
-#include "tools/commands/quantize/calibration.h"
-#include "tools/commands/quantize/report.h"
+#include "tools/commands/calibrate/measuring.h"
+#include "tools/commands/quantize/outcome.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* ---- Options ---- */
 
@@ -94,102 +94,116 @@ cli_job cli_job_from(const cli_args *args)
     return job;
 }
 
-static gk_status make_plan(const cli_job *job, const gk_model *model, gk_plan_options options, gk_plan **plan,
-                           gk_error *err)
+/* ---- Calibration ---- */
+
+/* A pipe counts as a text, and is not looked into, because that would take bytes from it. */
+static bool is_text(const char *name, const struct stat *facts)
+{
+    char magic[sizeof "GGUF"] = "";
+    FILE *file = S_ISREG(facts->st_mode) ? fopen(name, "rb") : NULL;
+    const bool is_gguf = file && fgets(magic, sizeof magic, file) && strcmp(magic, "GGUF") == 0;
+    if (file)
+        fclose(file);
+    return !is_gguf;
+}
+
+/* --calibration names a text or a saved file, which the library takes as two options. Returns the exit status. */
+static int read_calibration(cli_job *job, cli_measuring *measuring)
+{
+    const char *name = job->plan.calibration;
+    struct stat facts;
+    const bool is_local = name && stat(name, &facts) == 0;
+    if (name && !is_local && !gk_name_is_url(name))
+        return cli_error("%s: cannot open: %s", name, strerror(errno));
+    if (!is_local || !is_text(name, &facts)) {
+        static const char *const for_text[] = {"--chunks", "--context", "--parse-special", "--memory"};
+        for (size_t i = 0; job->args && i < GK_COUNT_OF(for_text); i++)
+            if (cli_flag(job->args, for_text[i]))
+                return cli_error("%s has no effect unless --calibration names a text", for_text[i]);
+        return CLI_EXIT_OK;
+    }
+    if (job->open_input)
+        return cli_error(
+            "--calibration TEXT runs the model, which needs a GGUF file: convert to F16 or BF16 first, and "
+            "quantize that");
+    if (!cli_measuring_read(measuring, job->args, "Calibrating") || !cli_measuring_read_memory(measuring, job->args))
+        return CLI_EXIT_ERROR;
+    measuring->is_for_plan = true;
+    job->plan.measuring = &measuring->options;
+    job->plan.calibration_text = name;
+    job->plan.calibration = NULL;
+    return CLI_EXIT_OK;
+}
+
+/* ---- Running ---- */
+
+static gk_status make_plan(const cli_job *job, const gk_model *model, gk_plan **plan, gk_error *err)
 {
     if (job->out_of_memory)
         return gk_fail_memory(err);
-    options.transport = options.transport ? options.transport : cli_transport();
+    gk_plan_options options = job->plan;
+    options.transport = cli_transport();
     options.tensor_types = (const char *const *)job->tensor_types.items;
     options.include_weights = (const char *const *)job->include_weights.items;
     options.exclude_weights = (const char *const *)job->exclude_weights.items;
     options.key_overrides = (const char *const *)job->key_overrides.items;
     options.prune_layers = job->prune_layers;
-    options.threads = job->threads;
-    gk_backend *cpu = NULL; /* samples are too small for a GPU */
+    gk_backend *cpu = NULL; /* a target's samples are too small for a GPU */
     if (options.target_bytes || options.target_bits_per_weight > 0)
         GK_TRY(gk_backend_open("cpu", &cpu, err));
     options.backend = cpu;
+
+    /* A runner that does not load is an error only if the plan turns out to need one. */
+    gk_error no_runner;
+    const bool lacks_runner = options.calibration_text && cli_load_runner(&options.runner, &no_runner) != GK_OK;
     const gk_status status = gk_plan_create(model, job->output, &options, plan, err);
+    if (status != GK_OK && lacks_runner && strstr(err->message, "`gk_runner_load`"))
+        *err = no_runner;
     gk_backend_close(cpu);
     return status;
 }
 
-/* ---- Running ---- */
+/* A GPU takes long to start, so the backend opens after the plan's checks, unless a calibration would come between. */
+static gk_status prepare(cli_job *job, gk_model **model, gk_plan **plan, gk_backend **backend, gk_error *err)
+{
+    job->backend.size = sizeof job->backend;
+    if (job->plan.calibration_text) {
+        GK_TRY(gk_model_open_to_run(job->input, model, err));
+        GK_TRY(gk_backend_open_with(&job->backend, backend, err));
+        return make_plan(job, *model, plan, err);
+    }
+    GK_TRY(job->open_input ? job->open_input(job, model, err) : cli_open_model(job->input, model, err));
+    GK_TRY(make_plan(job, *model, plan, err));
+    return gk_backend_open_with(&job->backend, backend, err);
+}
 
 static int carry_out(const cli_job *job, const gk_model *model, gk_plan *plan, const gk_backend *backend)
 {
-    cli_outcome outcome = {.model = model,
-                           .plan = plan,
-                           .backend = gk_backend_name(backend),
-                           .device = gk_backend_device(backend),
-                           .dry_run = job->dry_run};
-    cli_watcher watcher = {.warnings = &plan->warnings};
+    cli_watcher watcher = {.label = cli_has_several_outputs(plan) ? "All types" : gk_plan_output(plan, 0)->type,
+                           .plan = plan};
     cli_watcher_print_warnings(&watcher);
     cli_warn_of_fallbacks(plan);
-    if (job->backend.max_buffer && strcmp(outcome.backend, "cpu") == 0)
+    if (job->backend.max_buffer && strcmp(gk_backend_name(backend), "cpu") == 0)
         cli_warning("--max-buffer has no effect, as there is no GPU to use");
 
     gk_error err;
-    if (job->save_recipe && gk_plan_save_recipe(plan, job->save_recipe, &err) != GK_OK)
+    gk_work_state work = {.size = sizeof work};
+    if ((job->plan.recipe_path && gk_plan_save_recipe(plan, job->plan.recipe_path, &err) != GK_OK) ||
+        (!job->dry_run && cli_watch_plan(&watcher, plan, backend, job->plan.threads, &err) != GK_OK) ||
+        gk_plan_work_state(plan, &work, &err) != GK_OK)
         return cli_fail(&err);
-    if (!job->dry_run) {
-        const char *label = gk_plan_output(plan, 1) ? "All types" : gk_plan_output(plan, 0)->type;
-        if (cli_watch_plan(&watcher, label, plan, backend, job->threads, &err) != GK_OK)
-            return cli_fail(&err);
-        outcome.backend = gk_backend_name(gk_plan_backend(plan));
-        outcome.device = gk_backend_device(gk_plan_backend(plan));
-        outcome.seconds = watcher.seconds;
-        outcome.resumed = watcher.bar.first_fraction;
-    }
+    const double n_weights = (double)cli_add_up(plan, 0, NULL).n_weights;
+    const cli_outcome outcome = {.model = model,
+                                 .plan = plan,
+                                 .backend = job->dry_run ? backend : gk_plan_backend(plan),
+                                 .dry_run = job->dry_run,
+                                 .seconds = watcher.seconds,
+                                 .resumed = work.resumed_weights ? (double)work.resumed_weights / n_weights
+                                                                 : watcher.first_fraction,
+                                 .part = job->plan.part,
+                                 .n_parts = job->plan.n_parts,
+                                 .work = work};
     return job->json ? cli_report_json(&outcome) : cli_report_text(&outcome);
-}
-
-static gk_status open_input(cli_job *job, gk_model **model, gk_error *err)
-{
-    return job->open_input ? job->open_input(job, model, err) : cli_open_model(job->input, model, err);
-}
-
-static bool would_use_calibration(const gk_plan *trial)
-{
-    const gk_planned_tensor *tensor;
-    bool any = false;
-    for (size_t output = 0; output < trial->n_outputs; output++) {
-        for (size_t i = 0; (tensor = gk_plan_tensor(trial, output, i)); i++)
-            any |= gk_uses_importance(tensor) ||
-                   (tensor->type != tensor->source->type && gk_type_takes_feedback(tensor->type));
-    }
-    return any;
-}
-
-/* Finds what is wrong with a request before the model is run, which takes long, and whether that is needed at all. */
-static gk_status try_plan(cli_job *job, const gk_model *model, cli_calibration *calibration, gk_error *err)
-{
-    gk_plan_options options = job->plan;
-    gk_plan *trial = NULL;
-    GK_TRY(cli_calibration_rehearse(calibration, job, model, &options, err));
-    GK_TRY(make_plan(job, model, options, &trial, err));
-    const gk_status status = cli_calibration_check_outputs(calibration, job, trial, err);
-    if (status == GK_OK && !would_use_calibration(trial)) {
-        cli_warning("--calibration has no effect, and the model is not run: no tensor becomes a type that uses it");
-        job->plan.calibration = NULL;
-    }
-    gk_plan_free(trial);
-    return status;
-}
-
-/* The backend comes after the checks, since a GPU takes long to start. */
-static gk_status prepare(cli_job *job, const gk_model *model, cli_calibration *calibration, gk_plan **plan,
-                         gk_backend **backend, gk_error *err)
-{
-    GK_TRY(calibration->text ? try_plan(job, model, calibration, err) : make_plan(job, model, job->plan, plan, err));
-    job->backend.size = sizeof job->backend;
-    GK_TRY(gk_backend_open_with(&job->backend, backend, err));
-    if (!calibration->text)
-        return GK_OK;
-    if (job->plan.calibration)
-        GK_TRY(cli_calibration_gather(calibration, model, &job->plan, err));
-    return make_plan(job, model, job->plan, plan, err);
 }
 
 int cli_job_run(cli_job *job)
@@ -197,16 +211,15 @@ int cli_job_run(cli_job *job)
     gk_backend *backend = NULL;
     gk_model *model = NULL;
     gk_plan *plan = NULL;
-    gk_error err;
-    cli_calibration calibration;
-    int status = CLI_EXIT_ERROR;
-    if (cli_calibration_read(&calibration, job)) {
-        const bool ready =
-            open_input(job, &model, &err) == GK_OK && prepare(job, model, &calibration, &plan, &backend, &err) == GK_OK;
-        status = ready ? carry_out(job, model, plan, backend) : cli_fail(&err);
+    cli_measuring measuring = {0};
+    int status = read_calibration(job, &measuring);
+    if (status == CLI_EXIT_OK) {
+        gk_error err;
+        const gk_status prepared = prepare(job, &model, &plan, &backend, &err);
+        cli_watcher_end(&measuring.watcher, prepared);
+        status = prepared == GK_OK ? carry_out(job, model, plan, backend) : cli_fail(&err);
     }
     gk_plan_free(plan);
-    cli_calibration_free(&calibration);
     gk_model_close(model);
     gk_backend_close(backend);
     free_list(&job->tensor_types);

@@ -45,8 +45,6 @@ struct cli_job {
     const cli_args *args;         /* for that function and for calibration; NULL under the name llama-quantize */
     const char *output;           /* NULL for a dry run that has none */
     gk_backend_options backend;
-    const char *save_recipe;
-    size_t threads;
     bool dry_run;
     bool json;
     gk_plan_options plan; /* but for its lists */

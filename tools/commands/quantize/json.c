@@ -1,10 +1,8 @@
 /* `quantize --json`. */
 #include "tools/cli/json.h"
 
-#include "tools/cli/print.h"
+#include "tools/cli/watcher.h"
 #include "tools/commands/quantize/outcome.h"
-
-#include <stdlib.h>
 
 static json_t *tensor_json(const gk_planned_tensor *tensor)
 {
@@ -54,20 +52,20 @@ static json_t *outputs_json(const gk_plan *plan)
     return json_pack("{s:I, s:o}", "bytes", (json_int_t)cli_output_bytes(plan), "outputs", outputs);
 }
 
-static json_t *parts_json(const gk_plan *plan, const gk_parts_status *parts)
+static json_t *parts_json(const cli_outcome *outcome)
 {
     json_t *awaited = json_array();
-    for (uint32_t i = 1; i <= plan->n_parts; i++) {
-        if (parts->is_awaited[i])
+    for (uint32_t i = 1; i <= outcome->n_parts; i++) {
+        if (outcome->work.is_awaited[i])
             cli_json_append(&awaited, json_integer(i));
     }
 
     /* clang-format off */
     return json_pack("{s:I, s:I, s:b, s:b, s:o}",
-        "part", (json_int_t)plan->part,
-        "parts", (json_int_t)plan->n_parts,
-        "published", parts->is_published,
-        "published_here", gk_plan_is_published(plan),
+        "part", (json_int_t)outcome->part,
+        "parts", (json_int_t)outcome->n_parts,
+        "published", outcome->work.is_published,
+        "published_here", gk_plan_is_published(outcome->plan),
         "awaited", awaited);
     /* clang-format on */
 }
@@ -75,27 +73,18 @@ static json_t *parts_json(const gk_plan *plan, const gk_parts_status *parts)
 int cli_report_json(const cli_outcome *outcome)
 {
     const gk_plan *plan = outcome->plan;
-    cli_standing found;
-    gk_error err;
-    if (cli_find_standing(outcome, &found, &err) != GK_OK)
-        return cli_fail(&err);
-    json_t *warnings = json_array();
-    for (size_t i = 0; gk_plan_warning(plan, i); i++)
-        cli_json_append(&warnings, cli_json_string(cli_spell(gk_plan_warning(plan, i)).message));
-
     /* clang-format off */
     json_t *run = json_pack("{s:b, s:I, s:s, s:o, s:f, s:f, s:o}",
         "dry_run", outcome->dry_run,
         "input_bytes", (json_int_t)cli_input_bytes(outcome->model),
-        "backend", outcome->backend,
-        "device", cli_json_string(outcome->device),
+        "backend", gk_backend_name(outcome->backend),
+        "device", cli_json_string(gk_backend_device(outcome->backend)),
         "seconds", outcome->seconds,
-        "resumed", found.resumed,
-        "warnings", warnings);
+        "resumed", outcome->resumed,
+        "warnings", cli_json_warnings(plan));
     /* clang-format on */
-    if (found.parts.is_awaited)
-        run = merge(run, parts_json(plan, &found.parts));
-    free(found.parts.is_awaited);
+    if (outcome->n_parts)
+        run = merge(run, parts_json(outcome));
     return cli_json_print_document(
         merge(run, cli_has_several_outputs(plan) ? outputs_json(plan) : output_json(plan, 0)));
 }

@@ -1,10 +1,10 @@
 /* The command when it is called by the name llama-quantize: that tool's arguments, and its habits. */
-#include "libgguf/container/types.h"
-#include "libgguf/io/files.h"
-#include "quant/plan/mixes.h"
+#include "libgguf/base/paths.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/print.h"
 #include "tools/commands/quantize/job.h"
+
+#include <ggufkit/encode.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -106,7 +106,7 @@ static int run(const cli_args *args)
         job.output = type_at == 2 ? cli_operand(args, 1) : beside_input;
     job.plan.type = mix->name;
     job.plan.flags |= GK_PLAN_REPLACE | GK_PLAN_LLAMA_QUANTIZE;
-    job.threads = threads > 0 ? (size_t)threads : 0;
+    job.plan.threads = threads > 0 ? (size_t)threads : 0;
     take_overrides(args, mix, &job);
     const int status = cli_job_run(&job);
     free(beside_input);

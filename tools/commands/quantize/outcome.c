@@ -1,6 +1,8 @@
 #include "tools/commands/quantize/outcome.h"
 
-#include "quant/run/resume.h"
+#include "tools/cli/print.h"
+
+#include <inttypes.h>
 
 bool cli_fell_back(const gk_planned_tensor *tensor)
 {
@@ -51,16 +53,45 @@ uint64_t cli_output_bytes(const gk_plan *plan)
     return n_bytes;
 }
 
-gk_status cli_find_standing(const cli_outcome *outcome, cli_standing *found, gk_error *err)
+/* ---- Fallbacks ---- */
+
+static bool same_fallback(const gk_planned_tensor *a, const gk_planned_tensor *b)
 {
-    const gk_plan *plan = outcome->plan;
-    *found = (cli_standing){.resumed = outcome->resumed};
-    if (plan->n_parts && plan->can_run)
-        return gk_parts_look(plan, !outcome->dry_run, &found->parts, err);
-    if (!outcome->dry_run || !plan->can_run || !(plan->flags & GK_PLAN_RESUME))
-        return GK_OK;
-    uint64_t n_done;
-    GK_TRY(gk_state_preview(plan, &n_done, err));
-    found->resumed = n_done ? (double)n_done / (double)cli_add_up(plan, 0, NULL).n_weights : 0;
-    return GK_OK;
+    return a->wanted_type == b->wanted_type && a->type == b->type &&
+           (a->lacks_importance || a->source->shape[0] == b->source->shape[0]);
+}
+
+/* Only the first of the tensors with the same fallback gives a warning, which counts the others. */
+static void warn_of_fallback(const gk_plan *plan, size_t output, size_t index)
+{
+    const gk_planned_tensor *tensor = gk_plan_tensor(plan, output, index);
+    size_t n_more = 0;
+    for (size_t i = 0; gk_plan_tensor(plan, output, i); i++) {
+        const bool same = same_fallback(tensor, gk_plan_tensor(plan, output, i));
+        if (same && i < index)
+            return;
+        n_more += same && i > index;
+    }
+    char place[32] = "";
+    if (cli_has_several_outputs(plan))
+        snprintf(place, sizeof place, "%s: ", gk_plan_output(plan, output)->type);
+    char more[40] = "";
+    if (n_more > 0)
+        snprintf(more, sizeof more, " and %zu more", n_more);
+    char cause[80] = "it needs importance, and the importance matrix gives none";
+    if (!tensor->lacks_importance)
+        snprintf(cause, sizeof cause, "rows of %" PRIu64 " are no multiple of %" PRIu32, tensor->source->shape[0],
+                 gk_type_block_weights(tensor->wanted_type));
+    cli_warning("%sfallback from %s to %s for '%s'%s: %s", place, gk_type_name(tensor->wanted_type),
+                gk_type_name(tensor->type), tensor->name, more, cause);
+}
+
+void cli_warn_of_fallbacks(const gk_plan *plan)
+{
+    for (size_t output = 0; gk_plan_output(plan, output); output++) {
+        for (size_t i = 0; gk_plan_tensor(plan, output, i); i++) {
+            if (cli_fell_back(gk_plan_tensor(plan, output, i)))
+                warn_of_fallback(plan, output, i);
+        }
+    }
 }

@@ -2,7 +2,6 @@
 #include "tools/commands/quantize/quantize.h"
 
 #include "libgguf/base/checked.h"
-#include "quant/plan/mixes.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/print.h"
 
@@ -92,7 +91,7 @@ static bool names_types(const char *text)
     return !strpbrk(text, "./") && gk_mix_find(first);
 }
 
-int cli_quantize_run(const cli_args *args, const char *default_type, cli_input_opener *open_input)
+int cli_quantize_run(const cli_args *args, cli_input_opener *open_input)
 {
     const char *out = cli_operand(args, 1);
     if ((open_input || !cli_operand(args, 2)) && names_types(out))
@@ -121,7 +120,7 @@ int cli_quantize_run(const cli_args *args, const char *default_type, cli_input_o
     job.output = out;
     job.open_input = open_input;
     job.args = args;
-    job.plan.type = cli_operand(args, 2) ? cli_operand(args, 2) : default_type;
+    job.plan.type = cli_operand(args, 2);
     job.plan.flags |= cli_flag(args, "--force") ? GK_PLAN_REPLACE : 0;
     job.plan.flags |= cli_flag(args, "--metadata-shard") ? GK_PLAN_METADATA_SHARD : 0;
     job.plan.max_shard_bytes = shard_bytes;
@@ -129,8 +128,8 @@ int cli_quantize_run(const cli_args *args, const char *default_type, cli_input_o
     job.backend.name = cli_value(args, "--backend");
     job.backend.devices = cli_value(args, "--device");
     job.backend.max_buffer = gk_max(max_buffer, cli_flag(args, "--max-buffer")); /* 0 would mean no limit */
-    job.save_recipe = cli_value(args, "--save-recipe");
-    job.threads = threads;
+    job.plan.recipe_path = cli_value(args, "--save-recipe");
+    job.plan.threads = threads;
     job.json = cli_flag(args, "--json");
 
     /* A pattern on the command line is an exception to any recipe. */
@@ -150,7 +149,7 @@ static int run(const cli_args *args)
     if (!cli_operand(args, 2) && !cli_has_target(args))
         return cli_error("too few arguments: give a TYPE or a target (usage: ggufkit quantize %s)",
                          cli_quantize.operands);
-    return cli_quantize_run(args, NULL, NULL);
+    return cli_quantize_run(args, NULL);
 }
 
 const cli_command cli_quantize = {

@@ -41,6 +41,6 @@ bool cli_has_target(const cli_args *args);
 void cli_print_mixes(void);
 
 /* Runs a command whose operands are IN OUT [TYPE], and returns the exit status. */
-int cli_quantize_run(const cli_args *args, const char *default_type, cli_input_opener *open_input);
+int cli_quantize_run(const cli_args *args, cli_input_opener *open_input);
 
 #endif

@@ -1,13 +1,12 @@
 /* `quantize` for people. */
 #include "libgguf/base/checked.h"
-#include "libgguf/container/types.h"
-#include "quant/parts/list.h"
 #include "tools/cli/options.h"
 #include "tools/cli/print.h"
 #include "tools/commands/quantize/outcome.h"
 
+#include <ggufkit/encode.h>
+
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 static void print_tensors(const gk_plan *plan)
@@ -34,7 +33,7 @@ static void print_tensors(const gk_plan *plan)
 static void print_types(const gk_plan *plan)
 {
     printf("%-7s %8s %16s %11s\n", "Type", "Tensors", "Weights", "Size");
-    for (gk_type type = 0; type < GK_TYPE_ID_LIMIT; type++) {
+    for (gk_type type = 0; type < gk_type_id_limit(); type++) {
         const cli_sum total = cli_add_up(plan, 0, &type);
         if (total.n_tensors == 0)
             continue;
@@ -97,39 +96,43 @@ static void print_several_outputs(const cli_outcome *outcome)
     for (size_t i = 0; i < count; i++)
         n_fed_back += cli_add_up(outcome->plan, i, NULL).n_fed_back;
     if (n_fed_back > 0)
-        printf("  error feedback for %zu of their %zu tensors", n_fed_back, count * outcome->plan->n_steps);
+        printf("  error feedback for %zu of their %zu tensors", n_fed_back,
+               count * cli_add_up(outcome->plan, 0, NULL).n_tensors);
     putchar('\n');
 }
 
 static void print_models(const gk_plan *plan)
 {
-    if (cli_has_several_outputs(plan))
-        printf("%zu models", plan->n_outputs);
+    size_t count = 1;
+    while (gk_plan_output(plan, count))
+        count++;
+    if (count > 1)
+        printf("%zu models", count);
     else
         print_files(gk_plan_output(plan, 0));
 }
 
-static void print_deed(const cli_outcome *outcome, double resumed)
+static void print_action(const cli_outcome *outcome)
 {
     const gk_plan *plan = outcome->plan;
-    if (plan->n_parts)
-        printf("%s part %" PRIu32 "/%" PRIu32 " of ", outcome->dry_run ? "Would do" : "Finished", plan->part,
-               plan->n_parts);
+    if (outcome->n_parts)
+        printf("%s part %" PRIu32 "/%" PRIu32 " of ", outcome->dry_run ? "Would do" : "Finished", outcome->part,
+               outcome->n_parts);
     else
         fputs(outcome->dry_run ? "Would write " : "Wrote ", stdout);
     print_models(plan);
     if (outcome->dry_run)
         printf(" (%s bytes)", cli_grouped(cli_output_bytes(plan)).text);
     else
-        printf(" in %.2f s on %s (%s)", outcome->seconds, outcome->backend, outcome->device);
-    if (resumed > 0)
-        printf(", resumed at %d%%", (int)(100 * resumed));
+        printf(" in %.2f s on %s (%s)", outcome->seconds, gk_backend_name(outcome->backend),
+               gk_backend_device(outcome->backend));
+    if (outcome->resumed > 0)
+        printf(", resumed at %d%%", (int)(100 * outcome->resumed));
     putchar('\n');
 }
 
-static void print_parts(const gk_plan *plan, const gk_parts_status *parts)
+static void print_parts(const gk_plan *plan, const gk_work_state *parts)
 {
-    const gk_part_list awaited = gk_parts_list(parts->is_awaited, plan->n_parts);
     if (parts->is_published) {
         fputs(gk_plan_is_published(plan) ? "Verified every part, and published " : "Already published: ", stdout);
         print_models(plan);
@@ -137,8 +140,8 @@ static void print_parts(const gk_plan *plan, const gk_parts_status *parts)
     } else if (parts->publisher) {
         printf("Not published yet: part %" PRIu32 " is publishing, and must be run again if it has stopped\n",
                parts->publisher);
-    } else if (awaited.text[0]) {
-        printf("Not published yet: waiting for %s\n", awaited.text);
+    } else if (parts->awaited[0]) {
+        printf("Not published yet: waiting for %s\n", parts->awaited);
     } else {
         puts("Not published yet: every part is done, and the next run of any publishes");
     }
@@ -146,14 +149,9 @@ static void print_parts(const gk_plan *plan, const gk_parts_status *parts)
 
 int cli_report_text(const cli_outcome *outcome)
 {
-    cli_standing found;
-    gk_error err;
-    if (cli_find_standing(outcome, &found, &err) != GK_OK)
-        return cli_fail(&err);
     (cli_has_several_outputs(outcome->plan) ? print_several_outputs : print_one_output)(outcome);
-    print_deed(outcome, found.resumed);
-    if (found.parts.is_awaited)
-        print_parts(outcome->plan, &found.parts);
-    free(found.parts.is_awaited);
+    print_action(outcome);
+    if (outcome->n_parts)
+        print_parts(outcome->plan, &outcome->work);
     return CLI_EXIT_OK;
 }
