@@ -52,6 +52,7 @@ libggufkit = both_libraries(
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
   install: true,
+  kwargs: library_rpaths,
 )
 install_headers(public_headers, subdir: 'ggufkit')
 

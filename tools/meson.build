@@ -8,6 +8,7 @@ ggufkit = executable(
   dependencies: internal_dep,
   build_by_default: with_command,
   install: with_command,
+  kwargs: command_rpaths,
 )
 meson.override_find_program('ggufkit', ggufkit)
 

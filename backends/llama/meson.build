@@ -52,15 +52,22 @@ if have_llama
   )
 endif
 
-prefix_from_bindir = ''
-foreach folder : get_option('bindir').split('/')
-  prefix_from_bindir += '../'
-endforeach
+# The run paths by which the library and the command find the module, in the build folder and once installed.
+library_rpaths = {}
+command_rpaths = {}
+if have_llama
+  origin = host_machine.system() == 'darwin' ? '@loader_path' : '$ORIGIN'
+  prefix_from_bindir = origin
+  foreach folder : get_option('bindir').split('/')
+    prefix_from_bindir += '/..'
+  endforeach
+  library_rpaths = {'build_rpath': origin / 'backends/llama', 'install_rpath': origin / 'ggufkit'}
+  command_rpaths = {'build_rpath': origin / '../backends/llama', 'install_rpath': prefix_from_bindir / module_dir}
+endif
 
 module_places = configuration_data()
 module_places.set10('GK_MODULE_IS_BUILT', have_llama)
 module_places.set_quoted('GK_MODULE_FOLDER', get_option('prefix') / module_dir)
-module_places.set_quoted('GK_MODULE_FOLDER_FROM_BINDIR', prefix_from_bindir + module_dir)
 configure_file(output: 'places.h', configuration: module_places)
 
 lib_sources += files('load.c')

@@ -168,9 +168,9 @@ def test_from_the_conda_package(source, quantize, model, tmp_path):
     installed = Installation.of(prefix / name for name in record["files"])
     for binary in (installed.command.path, installed.only("libggufkit.so")):
         run_path = re.search(r"\(RPATH\).*\[(.*)\]", tool("readelf")("--dynamic", binary).stdout)[1]
-        folder = Path(run_path.replace("$ORIGIN", str(binary.parent)))
-        assert (folder / "libopenblas.so.0").exists()
-        assert (folder / "libcurl.so.4").exists()
+        folders = [Path(folder) for folder in run_path.replace("$ORIGIN", str(binary.parent)).split(":")]
+        for name in "libopenblas.so.0", "libcurl.so.4", "llama-module.so":
+            assert any((folder / name).exists() for folder in folders)
     assert_whole(installed, quantize(installed.command))
     assert_runs_models(installed.command, model)
 
