@@ -10,6 +10,7 @@ import pytest
 
 from support.checkpoints import make_checkpoint
 from support.container import Kind, write_shards
+from support.installed import Installation
 from support.models import Llama, make_imatrix, make_model
 from support.server import Reply, redirect, serve
 
@@ -371,3 +372,66 @@ def test_an_imatrix_and_a_donor_may_be_remote(hub, tmp_path):
         command = ["quantize", model, hub.cache(NEW, name), "Q8_0", "--force", option]
         assert "same file as the input" in hub.run(*command, f"hf://me/model/{name}", status=2).stderr
         assert "HTTP 404" in hub.run(*command, f"{hub.storage.url}/absent?SECRET", status=2).stderr
+
+
+CALLER = r"""
+#include <ggufkit/transport.h>
+#include <stdio.h>
+
+static void warn(void *context, const char *message)
+{
+    (void)context;
+    printf("warning: %s\n", message);
+}
+
+static bool is_cancelled(void *context)
+{
+    return *(bool *)context;
+}
+
+static void print_name(const gk_transport *transport)
+{
+    gk_model *model;
+    gk_error err;
+    gk_string name;
+    if (gk_model_open_with("hf://me/model/m.gguf", transport, &model, &err) != GK_OK)
+        puts(err.status == GK_ERR_CANCELLED ? "cancelled" : err.message);
+    else if (gk_value_string(gk_model_find_value(model, "general.name"), &name))
+        printf("%.*s\n", (int)name.length, name.data);
+    gk_model_close(model);
+}
+
+int main(void)
+{
+    bool cancelled = false;
+    const gk_http_options options = {sizeof options, "hf_OWN", warn, is_cancelled, &cancelled};
+    gk_transport *first, *second;
+    if (gk_transport_http(&options, &first, NULL) != GK_OK || gk_transport_http(NULL, &second, NULL) != GK_OK)
+        return 1;
+    print_name(first);
+    print_name(second);
+    print_name(first);
+    cancelled = true;
+    print_name(first);
+    print_name(second);
+    gk_transport_http_free(first);
+    gk_transport_http_free(second);
+    return 0;
+}
+"""
+
+
+def test_a_programs_transports_share_nothing_and_print_nothing(ggufkit, hub, tmp_path):
+    (tmp_path / "caller.c").write_text(CALLER)
+    caller = Installation.staged(ggufkit, tmp_path / "stage").build(tmp_path / "caller.c", tmp_path)
+    hub.push_after_the_first_answer()
+    result = caller(env=hub.server.env(HF_TOKEN=TOKEN))
+    assert (result.stdout.split(), result.stderr) == ([OLD, NEW, OLD, "cancelled", NEW], "")
+    tokens = [request.headers["Authorization"].removeprefix("Bearer ") for request in hub.server.log]
+    assert tokens == ["hf_OWN", TOKEN, "hf_OWN", TOKEN]
+
+    hub.cache(OLD, "m.gguf")
+    result = caller(env=hub.server.env(HF_HUB_OFFLINE="1"))
+    warning, *names = result.stdout.splitlines()
+    assert f"warning: hf://me/model: using commit {OLD} from the cache" in warning
+    assert (names, result.stderr) == ([OLD] * 5, "")
