@@ -5,6 +5,7 @@
 #include "backends/gpu/gpu.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/base/options.h"
+#include "quant/importance/blas.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -15,7 +16,7 @@ enum {
 
 static const gk_driver *const drivers[] = {&gk_cuda_driver, &gk_vulkan_driver};
 
-/* Opens the first of a driver's devices that works, and notes why the first that does not fails. */
+/* Opens the first of a driver's devices that works. If one fails before that, `note` gets the first such error. */
 static bool open_first_working(const gk_driver *driver, gk_backend_options options, gk_backend **out, gk_error *note)
 {
     char number[16];
@@ -27,7 +28,8 @@ static bool open_first_working(const gk_driver *driver, gk_backend_options optio
             return true;
         if (cause.status == GK_ERR_UNSUPPORTED || cause.status == GK_ERR_ARGUMENT) /* no driver, or no more devices */
             break;
-        if (note->status != GK_OK && strcmp(note->message, cause.message) == 0) /* it is the driver that fails */
+        if (note->status != GK_OK &&
+            strcmp(note->message, cause.message) == 0) /* the same error twice comes from the driver */
             break;
         if (note->status == GK_OK)
             *note = cause;
@@ -35,7 +37,7 @@ static bool open_first_working(const gk_driver *driver, gk_backend_options optio
     return false;
 }
 
-/* A GPU that promises the CPU's bytes and works, or else the CPU. */
+/* Opens a working GPU whose driver promises the CPU's bytes, or else the CPU. */
 static gk_status open_best(const gk_backend_options *options, gk_backend **out, gk_error *err)
 {
     gk_error note = {0};
@@ -120,28 +122,28 @@ static void list_gpus(const gk_driver *driver, visitor *visit, void *context)
     gk_gpu_library *library;
     size_t n_devices;
     gk_error err;
-    if (driver->load(&library, &n_devices, &err) != GK_OK) {
+    const bool is_loaded = driver->load(&library, &n_devices, &err) == GK_OK;
+    if (!is_loaded)
         visit(context, &(gk_device_info){.backend = driver->name, .problem = err.message});
-        return;
-    }
-    for (size_t i = 0; i < gk_min(n_devices, GK_MOST_DEVICES); i++) {
+    for (size_t i = 0; is_loaded && i < gk_min(n_devices, GK_MOST_DEVICES); i++) {
         char name[32];
         snprintf(name, sizeof name, "%s%zu", driver->prefix, i);
-        gk_gpu_facts facts = {0};
+        gk_gpu_properties properties = {0};
         gk_backend *backend = NULL;
         const bool works =
-            driver->describe(library, i, &facts, &err) == GK_OK &&
+            driver->describe(library, i, &properties, &err) == GK_OK &&
             gk_gpu_backend_open(driver, &(gk_backend_options){.devices = name}, false, &backend, &err) == GK_OK;
         gk_backend_close(backend);
         visit(context, &(gk_device_info){.backend = driver->name,
                                          .name = name,
-                                         .description = facts.description,
+                                         .description = properties.description,
                                          .problem = works ? NULL : err.message,
-                                         .memory = facts.memory,
-                                         .max_buffer = facts.max_buffer,
-                                         .is_software = facts.kind == GK_GPU_SOFTWARE});
+                                         .memory = properties.memory,
+                                         .max_buffer = properties.max_buffer,
+                                         .is_software = properties.kind == GK_GPU_SOFTWARE});
     }
-    driver->unload(library);
+    if (library)
+        driver->unload(library);
 }
 
 void gk_backend_list_devices(visitor *visit, void *context)
@@ -149,4 +151,10 @@ void gk_backend_list_devices(visitor *visit, void *context)
     list_cpu(visit, context);
     for (size_t i = 0; i < GK_COUNT_OF(drivers); i++)
         list_gpus(drivers[i], visit, context);
+}
+
+gk_status gk_openblas_load(gk_error *err)
+{
+    const gk_blas *blas;
+    return gk_blas_load(&blas, err);
 }

@@ -1,5 +1,6 @@
 #include "backends/cpu/cpu.h"
 
+#include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "quant/kernels/kernels.h"
 
@@ -25,35 +26,15 @@ static gk_tile_kernel *find_avx512(void)
     return present && find_avx2() ? gk_kernel_avx512 : NULL;
 }
 #else
-#define find_avx2 NULL
-#define find_avx512 NULL
+#define find_avx2() NULL
+#define find_avx512() NULL
 #endif
 
 #ifdef __aarch64__
-/* Every AArch64 processor has it. */
-static gk_tile_kernel *find_neon(void)
-{
-    return gk_kernel_neon;
-}
+#define find_neon() gk_kernel_neon /* every AArch64 processor has NEON */
 #else
-#define find_neon NULL
+#define find_neon() NULL
 #endif
-
-static gk_tile_kernel *find_scalar(void)
-{
-    return gk_kernel_scalar;
-}
-
-/* Narrowest first. `find` is NULL if this build has no such kernel, and returns NULL if the processor cannot run it. */
-static const struct {
-    const char *name;
-    gk_tile_kernel *(*find)(void);
-} instruction_sets[] = {
-    {"scalar", find_scalar},
-    {"neon", find_neon},
-    {"avx2", find_avx2},
-    {"avx512", find_avx512},
-};
 
 typedef struct cpu_backend {
     gk_backend base;
@@ -74,17 +55,21 @@ static void close_backend(gk_backend *backend)
 
 gk_status gk_cpu_open(gk_backend **out, gk_error *err)
 {
+    /* The narrowest comes first. The kernel is NULL if this processor cannot run it. */
+    const struct {
+        const char *name;
+        gk_tile_kernel *kernel;
+    } sets[] = {{"scalar", gk_kernel_scalar}, {"neon", find_neon()}, {"avx2", find_avx2()}, {"avx512", find_avx512()}};
     const char *cap = getenv("GGUFKIT_CPU");
     const bool capped = cap && *cap;
     bool reached = false;
     cpu_backend best = {.base = {.name = "cpu", .encode = encode, .close = close_backend}};
-    for (size_t i = 0; i < sizeof instruction_sets / sizeof *instruction_sets && !reached; i++) {
-        gk_tile_kernel *kernel = instruction_sets[i].find ? instruction_sets[i].find() : NULL;
-        if (kernel) {
-            best.kernel = kernel;
-            best.base.device = instruction_sets[i].name;
+    for (size_t i = 0; i < GK_COUNT_OF(sets) && !reached; i++) {
+        if (sets[i].kernel) {
+            best.kernel = sets[i].kernel;
+            best.base.device = sets[i].name;
         }
-        reached = capped && strcasecmp(cap, instruction_sets[i].name) == 0;
+        reached = capped && strcasecmp(cap, sets[i].name) == 0;
     }
     if (capped && !reached)
         return gk_fail(err, GK_ERR_ARGUMENT, "GGUFKIT_CPU is '%s', and must be scalar, avx2, avx512 or neon", cap);

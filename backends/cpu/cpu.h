@@ -4,7 +4,6 @@
 
 #include "quant/kernels/backend.h"
 
-/* The backend is one allocation, for free(). */
 gk_status gk_cpu_open(gk_backend **out, gk_error *err);
 
 #endif

@@ -29,8 +29,8 @@ gk_status gk_cuda_start(gk_cuda *cuda, gk_error *err)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "the NVIDIA driver finds no GPU");
     GK_TRY(gk_cuda_check(cuda, result, "start the NVIDIA driver", err));
 
-    /* Machine code runs on any driver of its toolkit's major version, or of a later one. PTX asks for more, but only
-     * loading the kernels shows whether a device needs it. */
+    /* Machine code runs on any driver of its toolkit's major version, or of a later one. PTX may need a newer driver,
+     * but only loading the kernels shows whether a device needs the PTX. */
     GK_TRY(gk_cuda_check(cuda, cuda->cuDriverGetVersion(&cuda->version), "ask the driver's version", err));
     if (cuda->version / 1000 < CUDA_VERSION / 1000)
         return gk_fail(err, GK_ERR_DEVICE, "the NVIDIA driver is for CUDA %d.%d, and this build needs %d or later",

@@ -6,7 +6,7 @@
 
 #include <cuda.h>
 
-/* cuda.h turns some of these names into versioned ones, such as cuMemAlloc_v2, wherever they stand. */
+/* cuda.h has macros that turn some of these names into versioned ones, such as cuMemAlloc_v2. */
 /* clang-format off */
 #define GK_CUDA_CALLS(CALL) \
     CALL(cuGetErrorString) CALL(cuDriverGetVersion) CALL(cuInit) CALL(cuDeviceGetCount) CALL(cuDeviceGet) \

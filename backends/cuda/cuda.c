@@ -28,31 +28,35 @@ struct gk_gpu {
 struct gk_gpu_queue {
     const gk_gpu *gpu;
     CUstream stream;
-    CUevent end; /* a thread that waits for this sleeps, where one that waits for a stream spins */
+    CUevent end; /* waiting for an event sleeps, whereas waiting for a stream spins */
     void *staging;
     CUdeviceptr slots[GK_SLOT_COUNT];
 };
 
-static CUresult leave(const gk_gpu *gpu, CUresult result)
+static CUresult pop_context(const gk_gpu *gpu, CUresult result)
 {
     CUcontext ours;
     const CUresult popped = gpu->cuda->cuCtxPopCurrent(&ours);
     return result != CUDA_SUCCESS ? result : popped;
 }
 
-static gk_status enter(const gk_gpu *gpu, gk_error *err)
+static gk_status push_context(const gk_gpu *gpu, gk_error *err)
 {
     return gk_cuda_check(gpu->cuda, gpu->cuda->cuCtxPushCurrent(gpu->context), "use its context", err);
 }
 
 /* Makes one call of the driver's in a device's context, and gives a gk_status. */
 #define CALL_ON(gpu, call, what, err)                                                                                  \
-    (enter(gpu, err) != GK_OK ? GK_ERR_DEVICE : gk_cuda_check((gpu)->cuda, leave(gpu, (gpu)->cuda->call), what, err))
+    (push_context(gpu, err) != GK_OK ? GK_ERR_DEVICE                                                                   \
+                                     : gk_cuda_check((gpu)->cuda, pop_context(gpu, (gpu)->cuda->call), what, err))
 
 /* ---- Devices ---- */
 
-static gk_status start(gk_cuda *cuda, size_t *n_devices, gk_error *err)
+static gk_status load(gk_gpu_library **out, size_t *n_devices, gk_error *err)
 {
+    if (!(*out = calloc(1, sizeof **out)))
+        return gk_fail_memory(err);
+    gk_cuda *cuda = &(*out)->cuda;
     int count;
     GK_TRY(gk_cuda_start(cuda, err));
     GK_TRY(gk_cuda_check(cuda, cuda->cuDeviceGetCount(&count), "count the devices", err));
@@ -65,17 +69,12 @@ static void unload(gk_gpu_library *library)
     free(library);
 }
 
-static gk_status load(gk_gpu_library **out, size_t *n_devices, gk_error *err)
+static gk_status get_attribute(const gk_cuda *cuda, CUdevice device, CUdevice_attribute name, int *out, gk_error *err)
 {
-    gk_gpu_library *library = calloc(1, sizeof *library);
-    const gk_status status = library ? start(&library->cuda, n_devices, err) : gk_fail_memory(err);
-    if (status != GK_OK)
-        unload(library);
-    *out = status == GK_OK ? library : NULL;
-    return status;
+    return gk_cuda_check(cuda, cuda->cuDeviceGetAttribute(out, name, device), "describe a device", err);
 }
 
-static gk_status describe(gk_gpu_library *library, size_t index, gk_gpu_facts *out, gk_error *err)
+static gk_status describe(gk_gpu_library *library, size_t index, gk_gpu_properties *out, gk_error *err)
 {
     const gk_cuda *cuda = &library->cuda;
     const char *what = "describe a device";
@@ -86,8 +85,7 @@ static gk_status describe(gk_gpu_library *library, size_t index, gk_gpu_facts *o
     GK_TRY(
         gk_cuda_check(cuda, cuda->cuDeviceGetName(out->description, sizeof out->description - 1, device), what, err));
     GK_TRY(gk_cuda_check(cuda, cuda->cuDeviceTotalMem(&memory, device), what, err));
-    GK_TRY(gk_cuda_check(cuda, cuda->cuDeviceGetAttribute(&is_integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED, device), what,
-                         err));
+    GK_TRY(get_attribute(cuda, device, CU_DEVICE_ATTRIBUTE_INTEGRATED, &is_integrated, err));
     out->kind = is_integrated ? GK_GPU_INTEGRATED : GK_GPU_DISCRETE;
     out->memory = memory;
     return GK_OK;
@@ -124,14 +122,9 @@ static void close_gpu(gk_gpu *gpu)
 static gk_status fail_old_driver(const gk_gpu *gpu, gk_error *err)
 {
     const gk_cuda *cuda = gpu->cuda;
-    const char *what = "describe a device";
     int major, minor;
-    GK_TRY(gk_cuda_check(cuda,
-                         cuda->cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu->device),
-                         what, err));
-    GK_TRY(gk_cuda_check(cuda,
-                         cuda->cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu->device),
-                         what, err));
+    GK_TRY(get_attribute(cuda, gpu->device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major, err));
+    GK_TRY(get_attribute(cuda, gpu->device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor, err));
     return gk_fail(
         err, GK_ERR_DEVICE,
         "this build has no machine code for it, and the NVIDIA driver, which is for CUDA %d.%d, cannot compile "
@@ -141,8 +134,8 @@ static gk_status fail_old_driver(const gk_gpu *gpu, gk_error *err)
 
 static gk_status load_module(gk_gpu *gpu, gk_error *err)
 {
-    GK_TRY(enter(gpu, err));
-    const CUresult result = leave(gpu, gpu->cuda->cuModuleLoadData(&gpu->module, gk_cuda_images[0].bytes));
+    GK_TRY(push_context(gpu, err));
+    const CUresult result = pop_context(gpu, gpu->cuda->cuModuleLoadData(&gpu->module, gk_cuda_images[0].bytes));
     if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
         return fail_old_driver(gpu, err);
     return gk_cuda_check(gpu->cuda, result, "load the kernels, which were built for " GK_CUDA_ARCHITECTURES, err);

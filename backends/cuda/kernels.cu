@@ -13,7 +13,7 @@
 #define divide __fdiv_rn
 
 #ifdef __CUDACC__ /* a test compiles this file as C, with these three of its own */
-/* Without the 1, ptxas spills a few registers to fit more threads on a multiprocessor. */
+/* Without the bound of 1 block, ptxas spills a few registers to fit more threads on a multiprocessor. */
 #define ENTRY extern "C" __global__ __launch_bounds__(GK_CUDA_GROUP_THREADS, 1)
 #define ELEMENT(array, index) (array)[index]
 #define to_int(x) ((int)(x))

@@ -1,4 +1,4 @@
-/* Stands in for a driver that the build left out. Compiled with HAVE_CUDA and HAVE_VULKAN set to 0 or 1. */
+/* Stubs for the drivers that the build left out. HAVE_CUDA and HAVE_VULKAN are 0 or 1. */
 #include "backends/gpu/driver.h"
 
 #include "libgguf/base/error.h"

@@ -8,7 +8,7 @@
 typedef struct gk_gpu_device {
     const gk_driver *driver;
     char name[300];        /* "CUDA0 (NVIDIA H100)" */
-    const gk_backend *cpu; /* the reference */
+    const gk_backend *cpu; /* the backend that the device's results are compared with */
     gk_gpu *gpu;
     gk_buffer_device buffers;
     uint64_t free_bytes;
@@ -18,8 +18,8 @@ typedef struct gk_gpu_device {
 gk_status gk_device_open_queue(const gk_gpu_device *device, size_t n_queues, size_t n_bytes, gk_queue **out,
                                gk_error *err);
 
-/* trial.c: loads a type's kernel, and fails unless it encodes some known blocks as the CPU does. */
-gk_status gk_device_try_kernel(const gk_gpu_device *device, gk_type type, gk_error *err);
+/* self_test.c: loads a type's kernel, and fails unless it encodes some known blocks as the CPU does. */
+gk_status gk_device_test_kernel(const gk_gpu_device *device, gk_type type, gk_error *err);
 
 /* tables.c: what the kernels expect in GK_SLOT_TABLES. */
 extern const uint32_t gk_device_tables[];

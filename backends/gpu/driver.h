@@ -1,7 +1,8 @@
-/* What a GPU API must offer: list devices, make buffers, upload, encode and download. All else is shared.
+/* What a GPU API must offer: list devices, make buffers, upload, encode and download. All other GPU code is shared.
  *
- * A message gives the cause, and leaves the device's name to the caller. Close a GPU or a queue even if opening it
- * failed: each function that frees accepts NULL, and what is half made. */
+ * An error gives the cause, and the caller adds the device's name. Free a library, a GPU or a queue even if opening it
+ * failed, unless it is NULL: the functions that free accept one that is half made. `close` and `close_queue` accept
+ * NULL. */
 #ifndef GK_BACKENDS_GPU_DRIVER_H
 #define GK_BACKENDS_GPU_DRIVER_H
 
@@ -10,7 +11,7 @@
 
 #include <stdbool.h>
 
-/* Each driver has its own of these three. */
+/* Each driver defines these three structs in its own way. */
 typedef struct gk_gpu_library gk_gpu_library;
 typedef struct gk_gpu gk_gpu;
 typedef struct gk_gpu_queue gk_gpu_queue;
@@ -30,46 +31,47 @@ typedef struct gk_region {
     uint64_t offset, n_bytes;
 } gk_region;
 
-/* Best last. */
+/* A later kind is preferred to an earlier one. */
 typedef enum gk_gpu_kind {
     GK_GPU_SOFTWARE,
     GK_GPU_INTEGRATED,
     GK_GPU_DISCRETE
 } gk_gpu_kind;
 
-typedef struct gk_gpu_facts {
+typedef struct gk_gpu_properties {
     char description[256];
     gk_gpu_kind kind;
     uint64_t memory;
     uint64_t max_buffer; /* 0 for no limit but the memory */
-} gk_gpu_facts;
+} gk_gpu_properties;
 
 typedef struct gk_driver {
     const char *name;   /* "cuda" */
     const char *prefix; /* of its devices' names: "CUDA" */
     bool may_differ;    /* see gk_backend */
 
-    /* Opens the system's driver, which has at least one device. GK_ERR_UNSUPPORTED means that there is no driver or no
-     * device, and any other status that something is broken. The rest is NULL in a build without this backend. */
+    /* Opens the system's driver, and counts its devices, of which there is at least one. GK_ERR_UNSUPPORTED means that
+     * there is no driver or no device, and any other status that something is broken. In a build without this backend,
+     * the functions after this one are NULL. */
     gk_status (*load)(gk_gpu_library **out, size_t *n_devices, gk_error *err);
     void (*unload)(gk_gpu_library *library);
-    gk_status (*describe)(gk_gpu_library *library, size_t index, gk_gpu_facts *out, gk_error *err);
+    gk_status (*describe)(gk_gpu_library *library, size_t index, gk_gpu_properties *out, gk_error *err);
 
-    /* Also says how buffers are packed and made there, and how much memory is free for them. */
+    /* Opens a device. It also says how buffers are allocated there, and how much memory is free for them. */
     gk_status (*open)(gk_gpu_library *library, size_t index, gk_gpu **out, gk_buffer_device *buffers,
                       uint64_t *free_bytes, gk_error *err);
     void (*close)(gk_gpu *gpu);
 
-    /* Once for each type, and never on two threads at once. */
+    /* It is called once for each type, and never on two threads at once. */
     gk_status (*load_kernel)(gk_gpu *gpu, gk_type type, gk_error *err);
 
-    /* A queue does its work in order, on those regions, and beside other queues. One thread at a time may use it.
-     * It comes with pinned memory, which all transfers go through. Closing it waits for the device. */
+    /* A queue works on those regions, in order, while other queues run too. One thread at a time may use it. All its
+     * transfers go through the pinned memory at *staging. Closing a queue waits for the device. */
     gk_status (*open_queue)(gk_gpu *gpu, const gk_region regions[GK_SLOT_COUNT], size_t n_staging_bytes,
                             gk_gpu_queue **out, void **staging, gk_error *err);
     void (*close_queue)(gk_gpu_queue *queue);
 
-    /* These three may only take note of their work, which is done when finish() returns. */
+    /* These three may just record their work, which is complete only when finish() returns. */
     gk_status (*upload)(gk_gpu_queue *queue, gk_slot slot, const void *from, size_t n_bytes, gk_error *err);
     gk_status (*encode)(gk_gpu_queue *queue, gk_type type, const uint32_t parameters[GK_PARAMETER_COUNT],
                         size_t n_threads, gk_error *err);

@@ -12,8 +12,8 @@
 #include <string.h>
 #include <strings.h>
 
-/* It is quick to compile, and uses every kind of arithmetic that the others do. */
-#define FIRST_TRIAL GK_TYPE_Q4_0
+/* The kernel that is tested on opening. It compiles quickly, and uses every kind of arithmetic that the others do. */
+#define FIRST_TESTED_TYPE GK_TYPE_Q4_0
 
 typedef struct gpu_backend {
     gk_backend base;
@@ -24,25 +24,25 @@ typedef struct gpu_backend {
     char names[GK_MOST_DEVICES * 302];
 
     pthread_mutex_t lock; /* guards the rest */
-    bool tried[GK_TYPE_ID_LIMIT];
-    gk_error refusal; /* once a kernel has failed, nothing more is prepared */
+    bool is_tested[GK_TYPE_ID_LIMIT];
+    gk_error failure; /* once a kernel has failed, nothing more is prepared */
 } gpu_backend;
 
 static gk_status prepare(const gk_backend *backend, gk_type type, gk_error *err)
 {
     gpu_backend *b = (gpu_backend *)backend;
     pthread_mutex_lock(&b->lock);
-    for (size_t i = 0; i < backend->n_devices && !b->tried[type] && b->refusal.status == GK_OK; i++)
-        gk_device_try_kernel(&b->devices[i], type, &b->refusal);
-    b->tried[type] = true;
-    const gk_status status = b->refusal.status;
+    for (size_t i = 0; i < backend->n_devices && !b->is_tested[type] && b->failure.status == GK_OK; i++)
+        gk_device_test_kernel(&b->devices[i], type, &b->failure);
+    b->is_tested[type] = true;
+    const gk_status status = b->failure.status;
     if (status != GK_OK && err)
-        *err = b->refusal;
+        *err = b->failure;
     pthread_mutex_unlock(&b->lock);
     return status;
 }
 
-/* The threads take tiles from one queue, so a faster device does more of them. */
+/* Queues go to the devices in turn. Threads take tiles as they become free, so a faster device encodes more of them. */
 static gk_status open_queue(const gk_backend *backend, size_t number, size_t n_queues, size_t n_bytes, gk_queue **out,
                             gk_error *err)
 {
@@ -88,26 +88,27 @@ static gk_status parse_devices(const gk_driver *driver, const char *list, size_t
 }
 
 /* "all" leaves out a software device, unless there is nothing else. */
-static gk_status choose_devices(const gpu_backend *b, const char *list, const gk_gpu_facts *facts, size_t n_devices,
-                                uint64_t *chosen, gk_error *err)
+static gk_status choose_devices(const gpu_backend *b, const char *list, const gk_gpu_properties *properties,
+                                size_t n_devices, uint64_t *chosen, gk_error *err)
 {
     *chosen = 0;
     if (list && strcasecmp(list, "all") != 0)
         return parse_devices(b->driver, list, n_devices, chosen, err);
     size_t best = 0;
     for (size_t i = 0; i < n_devices; i++)
-        best = facts[i].kind > facts[best].kind ? i : best;
+        best = properties[i].kind > properties[best].kind ? i : best;
     for (size_t i = 0; i < n_devices; i++)
-        if (i == best || (list && (facts[i].kind != GK_GPU_SOFTWARE || facts[best].kind == GK_GPU_SOFTWARE)))
+        if (i == best || (list && (properties[i].kind != GK_GPU_SOFTWARE || properties[best].kind == GK_GPU_SOFTWARE)))
             *chosen |= UINT64_C(1) << i;
     return GK_OK;
 }
 
-static gk_status add_device(gpu_backend *b, size_t index, const gk_gpu_facts *facts, uint64_t max_buffer, gk_error *err)
+static gk_status add_device(gpu_backend *b, size_t index, const gk_gpu_properties *properties, uint64_t max_buffer,
+                            gk_error *err)
 {
     gk_gpu_device *device = &b->devices[b->base.n_devices++];
     *device = (gk_gpu_device){.driver = b->driver, .cpu = b->cpu};
-    snprintf(device->name, sizeof device->name, "%s%zu (%.255s)", b->driver->prefix, index, facts->description);
+    snprintf(device->name, sizeof device->name, "%s%zu (%.255s)", b->driver->prefix, index, properties->description);
     const size_t used = strlen(b->names);
     snprintf(b->names + used, sizeof b->names - used, "%s%s", used ? ", " : "", device->name);
 
@@ -117,21 +118,21 @@ static gk_status add_device(gpu_backend *b, size_t index, const gk_gpu_facts *fa
         return gk_fail_in(err, status, "%s", device->name);
     device->buffers.name = b->driver->prefix;
     device->buffers.max_buffer =
-        gk_min(facts->max_buffer ? facts->max_buffer : UINT64_MAX, max_buffer ? max_buffer : UINT64_MAX);
+        gk_min(properties->max_buffer ? properties->max_buffer : UINT64_MAX, max_buffer ? max_buffer : UINT64_MAX);
     return GK_OK;
 }
 
-static gk_status fill(gpu_backend *b, const gk_backend_options *options, gk_error *err)
+static gk_status open_devices(gpu_backend *b, const gk_backend_options *options, gk_error *err)
 {
     size_t n_devices;
-    gk_gpu_facts facts[GK_MOST_DEVICES] = {0};
+    gk_gpu_properties properties[GK_MOST_DEVICES] = {0};
     uint64_t chosen = 0;
     gk_status status = b->driver->load(&b->library, &n_devices, err);
     n_devices = status == GK_OK ? gk_min(n_devices, GK_MOST_DEVICES) : 0;
     for (size_t i = 0; i < n_devices && status == GK_OK; i++)
-        status = b->driver->describe(b->library, i, &facts[i], err);
+        status = b->driver->describe(b->library, i, &properties[i], err);
     if (status == GK_OK)
-        status = choose_devices(b, options->devices, facts, n_devices, &chosen, err);
+        status = choose_devices(b, options->devices, properties, n_devices, &chosen, err);
     if (status != GK_OK)
         return gk_fail_in(err, status, "the %s backend cannot run", b->driver->name);
 
@@ -139,9 +140,9 @@ static gk_status fill(gpu_backend *b, const gk_backend_options *options, gk_erro
     b->base.cpu = b->cpu;
     for (size_t i = 0; i < n_devices; i++) {
         if (chosen >> i & 1)
-            GK_TRY(add_device(b, i, &facts[i], options->max_buffer, err));
+            GK_TRY(add_device(b, i, &properties[i], options->max_buffer, err));
     }
-    return prepare(&b->base, FIRST_TRIAL, err);
+    return prepare(&b->base, FIRST_TESTED_TYPE, err);
 }
 
 gk_status gk_gpu_backend_open(const gk_driver *driver, const gk_backend_options *options, bool is_auto,
@@ -159,7 +160,7 @@ gk_status gk_gpu_backend_open(const gk_driver *driver, const gk_backend_options 
                            .close = close_backend};
     b->driver = driver;
     pthread_mutex_init(&b->lock, NULL);
-    const gk_status status = fill(b, options, err);
+    const gk_status status = open_devices(b, options, err);
     if (status == GK_OK)
         *out = &b->base;
     else

@@ -89,7 +89,7 @@ static int32_t decode(gk_running *running, const int32_t *tokens, size_t n_token
 
 #endif
 
-/* ---- The log, of which only a call's first error is kept ---- */
+/* ---- libllama's log. Only the first error of each call is kept. ---- */
 
 static _Thread_local char first_error[512];
 
@@ -114,7 +114,8 @@ static bool has_cpu(void)
     return ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU) != NULL;
 }
 
-/* Some builds keep their backends in files of their own. Left to itself, ggml would look in the working folder. */
+/* Some builds of ggml keep their backends in separate files. By default ggml would look for them in the working folder.
+ */
 static void load_backends(void)
 {
     static const char *const places[] = {"", "/ggml", "/../bin"};

@@ -30,7 +30,8 @@ static const void *row_of(const struct ggml_tensor *tensor, int64_t i1, int64_t 
            (size_t)i3 * tensor->nb[3];
 }
 
-/* Each token has a slot for each of its experts, and either a row for each slot or one for all. */
+/* Lists the rows of a product with experts. Each token has a slot for each of its experts. The input has either a row
+ * for each slot, or one row that all slots share. */
 static void list_routed(gk_products *products, const struct ggml_tensor *input, const struct ggml_tensor *routing)
 {
     size_t n = 0;
@@ -44,7 +45,8 @@ static void list_routed(gk_products *products, const struct ggml_tensor *input, 
     }
 }
 
-/* Each matrix of the weight serves an equal run of the input's. */
+/* Lists the rows of a plain product. If the weight has several matrices, each multiplies an equal share of the input's.
+ */
 static void list_dense(gk_products *products, const struct ggml_tensor *input, const struct ggml_tensor *weight)
 {
     size_t n = 0;
@@ -59,7 +61,7 @@ static void list_dense(gk_products *products, const struct ggml_tensor *input, c
     }
 }
 
-static void hand_over(gk_products *products, const struct ggml_tensor *node)
+static void report_product(gk_products *products, const struct ggml_tensor *node)
 {
     const struct ggml_tensor *input = node->src[1];
     const struct ggml_tensor *routing = node->op == GGML_OP_MUL_MAT_ID ? node->src[2] : NULL;
@@ -91,14 +93,14 @@ bool gk_products_visit(struct ggml_tensor *node, bool asks, void *context)
             products->skipped->flags |= GGML_TENSOR_FLAG_COMPUTE;
         products->skipped = NULL;
         products->has_ended = products->interest == GK_INTEREST_LAST;
-        hand_over(products, node);
+        report_product(products, node);
         return true;
     }
     if (products->has_ended || !is_product(node))
         return false;
     products->interest = products->hooks.interest(products->hooks.context, node->src[0]->name);
 
-    /* The logits are by far the largest product, and nothing that follows them is harmed by their absence. */
+    /* Skip computing the logits. They are by far the largest product, and the batch ends here anyway. */
     if (products->interest == GK_INTEREST_LAST && strncmp(node->src[0]->name, "blk.", strlen("blk.")) != 0) {
         node->flags &= ~GGML_TENSOR_FLAG_COMPUTE;
         products->skipped = node;

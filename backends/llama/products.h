@@ -1,4 +1,4 @@
-/* Picks the products with weights out of a graph as it is computed, and hands their inputs to the hooks. */
+/* Finds the matrix products with weights in a graph as it is computed, and passes their inputs to the hooks. */
 #ifndef GK_BACKENDS_LLAMA_PRODUCTS_H
 #define GK_BACKENDS_LLAMA_PRODUCTS_H
 
@@ -6,11 +6,11 @@
 
 #include <ggml.h>
 
-/* Set the first, and zero the rest. */
+/* Set `hooks`, and zero the rest. */
 typedef struct gk_products {
     gk_runner_hooks hooks;
-    gk_interest interest;        /* in the node that is being computed */
-    struct ggml_tensor *skipped; /* or NULL */
+    gk_interest interest;        /* the hooks' interest in the node that is being computed */
+    struct ggml_tensor *skipped; /* a node that is marked as not to be computed, or NULL */
     bool has_ended;              /* the hooks want no more of this batch */
     bool lacks_memory;
     const float **rows;
@@ -18,7 +18,8 @@ typedef struct gk_products {
     size_t capacity;
 } gk_products;
 
-/* The scheduler's callback. It asks of each node whether to stop there, and calls again once that is computed. */
+/* The callback for ggml's scheduler. With `asks` it says whether to stop at a node. It is then called again, without
+ * `asks`, once that node is computed. */
 bool gk_products_visit(struct ggml_tensor *node, bool asks, void *context);
 
 void gk_products_free(gk_products *products);

@@ -76,12 +76,6 @@ gk_status gk_vulkan_start(gk_vulkan *vk, gk_error *err)
     return GK_OK;
 }
 
-void gk_vulkan_stop(gk_vulkan *vk)
-{
-    if (vk->instance)
-        vk->DestroyInstance(vk->instance, NULL);
-}
-
 gk_status gk_vulkan_check(VkResult result, const char *what, gk_error *err)
 {
     if (result == VK_SUCCESS)

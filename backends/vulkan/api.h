@@ -34,9 +34,8 @@ typedef struct gk_vulkan {
     PFN_vkGetPhysicalDeviceMemoryProperties2KHR GetPhysicalDeviceMemoryProperties2KHR; /* or NULL */
 } gk_vulkan;
 
-/* Makes an instance, and finds the calls. The loader stays loaded. */
+/* Finds the calls, and makes an instance, which the caller destroys. The loader stays loaded. */
 gk_status gk_vulkan_start(gk_vulkan *vk, gk_error *err);
-void gk_vulkan_stop(gk_vulkan *vk);
 
 /* Whether a device offers an extension or, for VK_NULL_HANDLE, the loader does. */
 gk_status gk_vulkan_offers(const gk_vulkan *vk, VkPhysicalDevice device, const char *extension, bool *out,

@@ -16,7 +16,7 @@
 /* Whether fma() rounds once on this device, which probe.comp finds out. */
 layout(constant_id = 0) const bool FMA_IS_FUSED = false;
 
-/* What rounding took from sum = a + b (Knuth). */
+/* The rounding error of sum = a + b (Knuth). */
 float sum_error(float a, float b, float sum)
 {
     precise float b_part = sum - a;
@@ -29,7 +29,7 @@ float upper_half(float x)
     return uintBitsToFloat((floatBitsToUint(x) + 0x800u) & 0xfffff000u);
 }
 
-/* What rounding took from product = a * b (Dekker). */
+/* The rounding error of product = a * b (Dekker). */
 float product_error(float a, float b, float product)
 {
     precise float a1 = upper_half(a), b1 = upper_half(b);
@@ -56,7 +56,7 @@ float element_fma(float a, float b, float c)
     return abs(low) > 0.0 ? whole : sum;
 }
 
-/* Mends the device's quotient of the mantissas by its remainder, which is small enough to be right modulo 2^32. No
+/* Corrects the device's quotient of the mantissas by its remainder, which is small enough to be right modulo 2^32. No
  * quotient of two floats is a tie. Zeros, infinities and subnormal numbers are left to the device. */
 float divide(float a, float b)
 {

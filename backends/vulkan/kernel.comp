@@ -4,7 +4,7 @@
 #include "backends/vulkan/arithmetic.glsl"
 #include "backends/vulkan/bindings.glsl"
 
-/* A compiler that sees x + 0 makes it x, which is wrong for -0. The last parameter is always 0, but it cannot know. */
+/* A compiler turns x + 0 into x, which is wrong for -0. It cannot know that the last parameter is always 0. */
 #define FLOAT_ZERO uintBitsToFloat(device_parameters[7])
 
 #define AT(array, index) array[index]

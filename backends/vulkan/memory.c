@@ -27,7 +27,8 @@ gk_status gk_vulkan_make_buffer(const gk_gpu *gpu, uint64_t n_bytes, bool is_sta
     GK_TRY(gk_vulkan_check(vk->CreateBuffer(gpu->device, &info, NULL, &buffer), what, err));
     out->buffer = buffer;
 
-    /* The specification promises what is needed. The CPU reads staging memory, which is slow unless it is cached. */
+    /* Vulkan guarantees a memory type with the needed flags. The CPU reads staging memory, so a cached type is
+     * preferred. */
     VkMemoryRequirements needs;
     vk->GetBufferMemoryRequirements(gpu->device, buffer, &needs);
     const VkMemoryPropertyFlags needed =

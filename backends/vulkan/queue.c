@@ -94,7 +94,7 @@ gk_status gk_vulkan_open_queue(gk_gpu *gpu, const gk_region regions[GK_SLOT_COUN
     return make_commands(queue, err);
 }
 
-static VkResult await(gk_gpu_queue *queue)
+static VkResult wait_for_fence(gk_gpu_queue *queue)
 {
     const VkResult result = queue->gpu->vk->WaitForFences(queue->gpu->device, 1, &queue->fence, VK_TRUE, UINT64_MAX);
     queue->is_running = result != VK_SUCCESS;
@@ -107,7 +107,7 @@ void gk_vulkan_close_queue(gk_gpu_queue *queue)
         return;
     const gk_gpu *gpu = queue->gpu;
     if (queue->is_running)
-        await(queue);
+        wait_for_fence(queue);
     gpu->vk->DestroyFence(gpu->device, queue->fence, NULL);
     gpu->vk->DestroyCommandPool(gpu->device, queue->command_pool, NULL);
     gpu->vk->DestroyDescriptorPool(gpu->device, queue->set_pool, NULL);
@@ -115,7 +115,7 @@ void gk_vulkan_close_queue(gk_gpu_queue *queue)
     free(queue);
 }
 
-/* Each stage waits for all before it, in this submission and the last, and sees what they wrote. */
+/* Each stage waits for all earlier ones, in this submission and the previous one, and sees what they wrote. */
 static gk_status begin_stage(gk_gpu_queue *queue, stage next, gk_error *err)
 {
     const gk_vulkan *vk = queue->gpu->vk;
@@ -189,5 +189,5 @@ gk_status gk_vulkan_finish(gk_gpu_queue *queue, gk_error *err)
     const VkResult result = gpu->vk->QueueSubmit(queue->shared, 1, &info, queue->fence);
     pthread_mutex_unlock(&gpu->lock);
     GK_TRY(gk_vulkan_check(result, "start its work", err));
-    return gk_vulkan_check(await(queue), "finish its work", err);
+    return gk_vulkan_check(wait_for_fence(queue), "finish its work", err);
 }

@@ -10,7 +10,7 @@
 enum {
     MOST_DEVICES = 64,
     MOST_FAMILIES = 32,
-    MOST_ALLOCATED = 1 << 30, /* the least limit that a device may have on one allocation */
+    MOST_ALLOCATED = 1 << 30, /* every device allows one allocation of this size */
 };
 
 struct gk_gpu_library {
@@ -20,13 +20,16 @@ struct gk_gpu_library {
 
 static void unload(gk_gpu_library *library)
 {
-    if (library)
-        gk_vulkan_stop(&library->vk);
+    if (library->vk.instance)
+        library->vk.DestroyInstance(library->vk.instance, NULL);
     free(library);
 }
 
-static gk_status find_devices(gk_gpu_library *library, size_t *n_devices, gk_error *err)
+static gk_status load(gk_gpu_library **out, size_t *n_devices, gk_error *err)
 {
+    gk_gpu_library *library = *out = calloc(1, sizeof *library);
+    if (!library)
+        return gk_fail_memory(err);
     GK_TRY(gk_vulkan_start(&library->vk, err));
     uint32_t count = MOST_DEVICES;
     const VkResult result = library->vk.EnumeratePhysicalDevices(library->vk.instance, &count, library->devices);
@@ -34,16 +37,6 @@ static gk_status find_devices(gk_gpu_library *library, size_t *n_devices, gk_err
         return gk_fail(err, GK_ERR_UNSUPPORTED, "the Vulkan drivers find no device");
     *n_devices = count;
     return gk_vulkan_check(result == VK_INCOMPLETE ? VK_SUCCESS : result, "list the devices", err);
-}
-
-static gk_status load(gk_gpu_library **out, size_t *n_devices, gk_error *err)
-{
-    gk_gpu_library *library = calloc(1, sizeof *library);
-    const gk_status status = library ? find_devices(library, n_devices, err) : gk_fail_memory(err);
-    if (status != GK_OK)
-        unload(library);
-    *out = status == GK_OK ? library : NULL;
-    return status;
 }
 
 /* Every device has at least one such heap. */
@@ -78,7 +71,7 @@ static gk_status find_free_memory(const gk_gpu *gpu, VkPhysicalDevice physical, 
     return GK_OK;
 }
 
-static gk_status describe(gk_gpu_library *library, size_t index, gk_gpu_facts *out, gk_error *err)
+static gk_status describe(gk_gpu_library *library, size_t index, gk_gpu_properties *out, gk_error *err)
 {
     (void)err;
     VkPhysicalDeviceProperties properties;
@@ -110,8 +103,7 @@ static gk_status make_device(gk_gpu *gpu, VkPhysicalDevice physical, gk_error *e
     if (gpu->n_queues == 0)
         return gk_fail(err, GK_ERR_DEVICE, "it has no compute queue");
 
-    /* A device that has only a subset of Vulkan must be opened with this extension. We use nothing outside the subset.
-     */
+    /* A device that has only a subset of Vulkan needs this extension. We use nothing outside the subset. */
     const char *const subset = "VK_KHR_portability_subset";
     bool is_subset;
     GK_TRY(gk_vulkan_offers(gpu->vk, physical, subset, &is_subset, err));

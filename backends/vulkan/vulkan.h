@@ -12,7 +12,7 @@ enum {
     GK_VULKAN_GROUP_THREADS = 64,
     GK_VULKAN_PARAMETER_BYTES = 32, /* as in bindings.glsl */
     GK_VULKAN_MOST_QUEUES = 16,
-    GK_VULKAN_PROBE = GK_TYPE_ID_LIMIT, /* in place of a type */
+    GK_VULKAN_PROBE = GK_TYPE_ID_LIMIT, /* stands for probe.comp where a type is expected */
 };
 
 _Static_assert(GK_PARAMETER_COUNT * sizeof(uint32_t) < GK_VULKAN_PARAMETER_BYTES,
@@ -28,8 +28,8 @@ struct gk_gpu {
     VkPipeline pipelines[GK_VULKAN_PROBE + 1];
 
     uint32_t family, n_queues;
-    pthread_mutex_t lock; /* guards the count, and every submission */
-    size_t n_opened;      /* of our queues, which take the device's in turn */
+    pthread_mutex_t lock; /* guards `n_opened` and every submission */
+    size_t n_opened;      /* how many queues we have opened; they use the device's queues in turn */
 };
 
 /* ---- memory.c ---- */
@@ -40,12 +40,12 @@ typedef struct gk_vulkan_buffer {
     void *mapped; /* of a staging buffer */
 } gk_vulkan_buffer;
 
-/* Free it even if this fails. */
+/* Free the buffer even if this fails. */
 gk_status gk_vulkan_make_buffer(const gk_gpu *gpu, uint64_t n_bytes, bool is_staging, gk_vulkan_buffer *out,
                                 gk_error *err);
 void gk_vulkan_free_buffer(const gk_gpu *gpu, const gk_vulkan_buffer *buffer);
 
-/* For the planner. Its handles are gk_vulkan_buffer. */
+/* Describes the device to the buffer planner, whose handles will point to gk_vulkan_buffer. */
 gk_buffer_device gk_vulkan_buffer_device(gk_gpu *gpu, uint64_t alignment);
 
 /* ---- pipelines.c ---- */

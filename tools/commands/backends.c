@@ -1,6 +1,5 @@
 /* ggufkit backends: the devices that can encode, the optional libraries, and why any cannot be used. */
 #include "libgguf/base/checked.h"
-#include "quant/importance/blas.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
 #include "tools/cli/print.h"
@@ -27,7 +26,7 @@ static void print_device(void *context, const gk_device_info *info)
     putchar('\n');
 }
 
-/* Gathers devices under their backends. On failure *context becomes NULL. */
+/* Adds a device to the JSON list, under its backend. On failure *context becomes NULL. */
 static void add_device(void *context, const gk_device_info *info)
 {
     json_t **list = context;
@@ -60,20 +59,15 @@ static gk_status load_llama(gk_error *err)
     return cli_load_runner(&runner, err);
 }
 
-static gk_status load_blas(gk_error *err)
-{
-    const gk_blas *blas;
-    return gk_blas_load(&blas, err);
-}
-
-/* Try these after the devices: libllama may bring a Vulkan loader of its own, which then stands in for the system's. */
+/* These are loaded after the devices are listed, because libllama may bring a Vulkan loader that replaces the system's.
+ */
 static const struct library {
     const char *name;
     const char *use;
     gk_status (*load)(gk_error *err);
 } libraries[] = {
     {"llama", "runs models, for eval, calibrate and --calibration", load_llama},
-    {"openblas", "gathers covariances, and rounds with error feedback", load_blas},
+    {"openblas", "gathers covariances, and rounds with error feedback", gk_openblas_load},
 };
 
 static void print_libraries(void)

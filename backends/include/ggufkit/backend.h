@@ -23,14 +23,14 @@ typedef struct gk_backend gk_backend;
 typedef struct gk_backend_options {
     size_t size; /* sizeof(gk_backend_options) */
 
-    /* "cpu", "cuda" or "vulkan"; or "auto", as NULL is, for a CUDA device if one works, and the CPU if not. */
+    /* "cpu", "cuda" or "vulkan". "auto" or NULL picks a CUDA device if one works, and otherwise the CPU. */
     const char *name;
 
-    /* "all", or numbers or names with commas between: "0,1" or "CUDA0,CUDA1". NULL is the best one. With these "auto"
-     * takes the backend from their names, and never the CPU. */
+    /* "all", or numbers or names separated by commas: "0,1" or "CUDA0,CUDA1". NULL picks the best device. If devices
+     * are given, "auto" takes the backend from their names, and does not fall back to the CPU. */
     const char *devices;
 
-    uint64_t max_buffer; /* a limit on a GPU's buffers below its own, from 1 KiB; or 0 */
+    uint64_t max_buffer; /* the largest buffer to make on a GPU, at least 1 KiB; or 0 for the GPU's own limit */
 } gk_backend_options;
 
 /* `options` may be NULL. Any number of threads may share a backend. On failure *out is NULL. */
@@ -39,7 +39,7 @@ GK_API gk_status gk_backend_open_with(const gk_backend_options *options, gk_back
 /* The same, with only a name. */
 GK_API gk_status gk_backend_open(const char *name, gk_backend **out, gk_error *err);
 
-/* Such as "cpu", and for people "avx2". Both last as long as the backend. */
+/* The name is "cpu", for example, and the device "avx2". Both strings last as long as the backend. */
 GK_API const char *gk_backend_name(const gk_backend *backend);
 GK_API const char *gk_backend_device(const gk_backend *backend);
 
@@ -50,7 +50,7 @@ GK_API void gk_backend_close(gk_backend *backend);
 typedef struct gk_device_info {
     const char *backend;
     const char *name;        /* "CUDA0"; or NULL, in the one entry of a backend that has no device */
-    const char *description; /* or NULL likewise */
+    const char *description; /* NULL if `name` is */
     const char *problem;     /* why it cannot be used, or NULL */
     uint64_t memory;         /* in bytes, or 0 if it is not known */
     uint64_t max_buffer;     /* or 0 for no limit */
@@ -59,6 +59,11 @@ typedef struct gk_device_info {
 
 /* Tries every device of every backend, and calls `visit` for each. `info` lasts only for that call. */
 GK_API void gk_backend_list_devices(void (*visit)(void *context, const gk_device_info *info), void *context);
+
+/* Loads OpenBLAS, which calibration with covariances and error feedback need, or says why it cannot be used. Those load
+ * it themselves, so this only serves to ask in advance. It stays for the life of the process. GGUFKIT_BLAS in the
+ * environment names another file to load. Threads may call this at once. */
+GK_API gk_status gk_openblas_load(gk_error *err);
 
 #ifdef __cplusplus
 }

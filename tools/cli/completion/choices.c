@@ -1,17 +1,15 @@
 #include "tools/cli/completion/choices.h"
 
 #include "libgguf/base/checked.h"
-#include "libgguf/container/types.h"
-#include "libgguf/place/placement.h"
-#include "quant/kernels/formats.h"
 #include "tools/cli/commands.h"
 
 #include <ggufkit/checkpoint.h>
+#include <ggufkit/encode.h>
 #include <ggufkit/quantize.h>
 
 #include <string.h>
 
-/* tests/project/test_completion.py holds each of these to the words that the command itself accepts. */
+/* tests/project/test_completion.py checks that these lists match what the command accepts. */
 #define WORDS(function, ...)                                                                                           \
     static const char *function(size_t index)                                                                          \
     {                                                                                                                  \
@@ -22,11 +20,12 @@ WORDS(backend_at, "auto", "cpu", "cuda", "vulkan")
 WORDS(cache_type_at, "f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl")
 WORDS(effort_at, "fast", "default", "best")
 WORDS(format_at, "text", "json", "sarif", "junit")
+WORDS(split_mode_at, "none", "layer", "row", "tensor")
 
 static const char *nth_type(size_t index, bool must_encode)
 {
-    for (gk_type type = 0; type < GK_TYPE_ID_LIMIT; type++)
-        if (gk_type_name(type) && (!must_encode || gk_format_of(type)) && index-- == 0)
+    for (gk_type type = 0; type < gk_type_id_limit(); type++)
+        if (gk_type_name(type) && (!must_encode || gk_type_describe(type)) && index-- == 0)
             return gk_type_name(type);
     return NULL;
 }
@@ -46,12 +45,7 @@ static const char *family_at(size_t index)
     return gk_family_at(index) ? gk_family_at(index)->model_type : NULL;
 }
 
-static const char *split_mode_at(size_t index)
-{
-    return index < GK_SPLIT_COUNT ? gk_split_mode_name((gk_split_mode)index) : NULL;
-}
-
-/* The first row that fits counts, and NULL fits anything. */
+/* The first row that matches an option is used. A NULL field matches anything. */
 static const struct {
     const cli_command *command;
     const char *option;
@@ -86,7 +80,7 @@ cli_choices cli_choices_of_option(const cli_command *command, const cli_option *
 
 cli_choices cli_choices_of_operand(const cli_command *command, size_t index)
 {
-    /* Every operand is a file, but for a TYPE, which comes last. */
+    /* Every operand is a file, except a TYPE, which comes last. */
     if (index + 1 == command->max_operands && strstr(command->operands, "TYPE"))
         return (cli_choices){.at = gk_mix_name, .after = ','};
     return (cli_choices){.are_files = index < command->max_operands};

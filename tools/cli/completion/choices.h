@@ -8,8 +8,8 @@
 typedef struct cli_choices {
     bool are_files;
     const char *(*at)(size_t index); /* the words, with NULL past the last */
-    char after;                      /* if not 0, the choices follow the last of this character */
-    bool needs_start;                /* and something else must come before it, as in REGEX=TYPE */
+    char after;                      /* if not 0, only the text after the last such character is completed */
+    bool needs_start;                /* that character must be there, as in REGEX=TYPE */
 } cli_choices;
 
 cli_choices cli_choices_of_option(const cli_command *command, const cli_option *option);

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-/* What the finished words say about the next. */
+/* What the words that are already typed say about the next one. */
 typedef struct context {
     const cli_command *command;
     const cli_option *pending; /* the option whose value comes next */
