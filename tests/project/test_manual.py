@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support.installed import cc
 from support.programs import Program
 from support.reference import NOTICE
 
@@ -73,3 +74,10 @@ def test_every_page_that_the_sources_name_exists():
     named = [(path, name) for path in paths for name in re.findall(rb"docs/[\w/-]+\.md", path.read_bytes())]
     assert named
     assert [(path, name) for path, name in named if not (ROOT / name.decode()).exists()] == []
+
+
+def test_the_example_of_a_family_compiles():
+    section = PAGES[ROOT / "docs/internals/architecture.md"].partition("## Adding a family")[2]
+    source = re.search(r"(?s)```c\n(.*?)```", section)[1]
+    flags = "-std=c11", "-D_GNU_SOURCE", "-Wall", "-Werror", "-fsyntax-only", "-I.", "-Ilibgguf/include"
+    cc(*flags, "-xc", "-", cwd=ROOT, stdin=None, input=source)
