@@ -77,7 +77,7 @@ ggufkit_dep = declare_dependency(
 )
 meson.override_dependency('ggufkit', ggufkit_dep)
 
-# The command and the tests link statically, which lets them reach hidden symbols.
+# The command links statically so that it runs without the shared library, and the tests so that they reach hidden symbols.
 internal_dep = declare_dependency(
   link_with: libggufkit.get_static_lib(),
   include_directories: includes,

@@ -1,5 +1,5 @@
 /* Picks the subcommand, and sees that a result which could not be printed is a failure. */
-#include "libgguf/io/files.h"
+#include "libgguf/base/paths.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/input.h"
 #include "tools/cli/print.h"

@@ -1,6 +1,6 @@
 lib_deps += cc.find_library('utf8proc', has_headers: 'utf8proc.h')
 
-lib_sources += files(
+base_sources = files(
   'buffer.c',
   'dynamic.c',
   'error.c',
@@ -14,3 +14,4 @@ lib_sources += files(
   'text.c',
   'version.c',
 )
+lib_sources += base_sources

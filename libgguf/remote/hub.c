@@ -314,7 +314,7 @@ static gk_status open_file(lookup *l, gk_transport_file *file, gk_remote_input *
         l->commit[0] || l->is_offline ? open_pinned(l, file, input, err) : open_unpinned(l, file, input, err);
     if (status != GK_OK)
         return file->is_missing && l->commit[0] ? gk_fail_in(err, status, "commit %.12s", l->commit) : status;
-    return input->local_path ? GK_OK : find_blob(l, input->remote, &input->local_path, err);
+    return input->remote && !input->local_path ? find_blob(l, input->remote, &input->local_path, err) : GK_OK;
 }
 
 static gk_status open_name(lookup *l, gk_transport_file *file, gk_remote_input *input, gk_error *err)
