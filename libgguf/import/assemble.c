@@ -1,29 +1,22 @@
-/* Makes a model from an import. The model borrows the keys' values, the tensors' names and the files. */
+/* Makes a model from an import. The model borrows the keys, the tensors' names and the files. */
 #include "libgguf/container/container.h"
-#include "libgguf/container/value.h"
 #include "libgguf/container/writer.h"
 #include "libgguf/import/import.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-/* Parses the keys of a header that our own writer made, so none of the checks of a file's header is needed. */
-static gk_status take_keys(gk_header *header, gk_string bytes, gk_error *err)
+static gk_status borrow_keys(gk_header *header, const gk_writer *writer, gk_error *err)
 {
-    gk_cursor cursor = {.bytes = (const uint8_t *)bytes.data, .size = bytes.length, .at = GK_MAGIC_BYTES};
-    header->version = gk_cursor_u32(&cursor);
-    gk_cursor_u64(&cursor); /* the number of tensors */
-    const size_t n_keys = gk_cursor_u64(&cursor);
-    header->keys = calloc(n_keys + 1, sizeof *header->keys);
-    char *next = header->names = malloc(bytes.length);
-    if (!header->keys || !next)
+    size_t n_keys = 0;
+    while (gk_writer_key(writer, n_keys))
+        n_keys++;
+    header->version = 3;
+    if (!(header->keys = calloc(n_keys + 1, sizeof *header->keys)))
         return gk_fail_memory(err);
     for (; header->n_keys < n_keys; header->n_keys++) {
-        const gk_string name = gk_cursor_string(&cursor);
-        gk_key *key = &header->keys[header->n_keys];
-        *key = (gk_key){.name = memcpy(next, name.data, name.length), .name_length = name.length};
-        next += name.length;
-        *next++ = '\0';
-        GK_TRY(gk_value_take(&cursor, gk_cursor_u32(&cursor), &key->value, err));
+        const gk_key *key = gk_writer_key(writer, header->n_keys);
+        header->keys[header->n_keys] = *key;
         GK_TRY(gk_names_put(&header->key_index, key->name, key->name_length, header->n_keys, err));
     }
     return GK_OK;
@@ -43,7 +36,7 @@ static gk_status fill(gk_model *model, const gk_import *import, gk_error *err)
         model->tensors[model->n_tensors] = *tensor;
         GK_TRY(gk_names_put(&model->tensor_index, tensor->name, strlen(tensor->name), tensor->index, err));
     }
-    return take_keys(&model->shards[0].header, gk_writer_header(import->metadata.writer), err);
+    return borrow_keys(&model->shards[0].header, import->metadata.writer, err);
 }
 
 gk_status gk_import_assemble(const gk_import *import, const gk_backing *backing, gk_model **out, gk_error *err)

@@ -2,17 +2,11 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
+#include "libgguf/base/text.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-
-static bool skip(const char **text, const char *prefix)
-{
-    const bool is_there = strncmp(*text, prefix, strlen(prefix)) == 0;
-    *text += is_there ? strlen(prefix) : 0;
-    return is_there;
-}
 
 /* A name that starts with no kind is a model's. */
 static const gk_hub_kind *take_kind(const char **text)
@@ -24,7 +18,7 @@ static const gk_hub_kind *take_kind(const char **text)
                                         {"buckets", "buckets/", true}};
     for (size_t i = 0; i < GK_COUNT_OF(kinds); i++) {
         const char *rest = *text;
-        if (skip(&rest, kinds[i].plural) && skip(&rest, "/")) {
+        if (gk_skip_prefix(&rest, kinds[i].plural) && gk_skip_prefix(&rest, "/")) {
             *text = rest;
             return &kinds[i];
         }
@@ -55,8 +49,8 @@ static bool take_word(const char **text, char *word)
 static bool take_revision(const char **text, char *revision)
 {
     const char *at = *text;
-    if (!skip(text, "refs/pr/"))
-        skip(text, "refs/convert/");
+    if (!gk_skip_prefix(text, "refs/pr/"))
+        gk_skip_prefix(text, "refs/convert/");
     *text += strcspn(*text, "/");
     size_t length = 0;
     while (at < *text && length < GK_HUB_PART_BYTES - 1) {
@@ -80,10 +74,10 @@ gk_status gk_hub_name_parse(const char *text, gk_hub_name *name, gk_error *err)
 {
     const char *at = text + strlen(GK_HUB_SCHEME);
     *name = (gk_hub_name){.kind = take_kind(&at)};
-    bool is_valid = take_word(&at, name->owner) && skip(&at, "/") && take_word(&at, name->repository);
+    bool is_valid = take_word(&at, name->owner) && gk_skip_prefix(&at, "/") && take_word(&at, name->repository);
     if (name->kind->is_bucket && *at == '@')
         return gk_fail(err, GK_ERR_ARGUMENT, "a bucket has no revisions");
-    if (is_valid && skip(&at, "@"))
+    if (is_valid && gk_skip_prefix(&at, "@"))
         is_valid = take_revision(&at, name->revision);
     else if (!name->kind->is_bucket)
         memcpy(name->revision, "main", sizeof "main");

@@ -1,5 +1,6 @@
 /* Reads config.json, applies the user's changes to it, and finds its family. */
 #include "libgguf/import/checkpoint/checkpoint.h"
+
 #include "libgguf/base/checked.h"
 #include "libgguf/base/options.h"
 #include "libgguf/documents/json.h"
@@ -24,7 +25,7 @@ void gk_checkpoint_warn(const gk_checkpoint *c, const char *format, ...)
 
 static void say_unknown(const char *name, const char *hint, gk_error *err)
 {
-    char known[1024] = "";
+    char known[768] = "";
     for (size_t i = 0; gk_family_at(i); i++)
         snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", i ? ", " : "",
                  gk_family_at(i)->model_type);
@@ -39,13 +40,11 @@ static gk_status find_family(gk_checkpoint *c, gk_error *err)
             say_unknown(c->options.architecture, "`architecture` takes", err);
         return c->family ? GK_OK : GK_ERR_UNSUPPORTED;
     }
-    const char *name = json_string_value(json_array_get(json_object_get(c->document, "architectures"), 0));
-    if (!name)
-        name = json_string_value(json_object_get(c->document, "model_type"));
-    c->family = name ? gk_family_find(name) : NULL;
-    if (c->family)
-        return GK_OK;
+    const char *class_name = json_string_value(json_array_get(json_object_get(c->document, "architectures"), 0));
     const char *type = json_string_value(json_object_get(c->document, "model_type"));
+    const char *name = class_name ? class_name : type;
+    if (name && (c->family = gk_family_find(name)))
+        return GK_OK;
     const gk_family *similar = type ? gk_family_find(type) : NULL;
     if (similar)
         gk_fail(err, GK_ERR_UNSUPPORTED,
@@ -84,8 +83,8 @@ static gk_status check_fixed(const gk_checkpoint *c, json_t *fixed, gk_error *er
     json_object_foreach(fixed, key, allowed)
     {
         const json_t *value = gk_config_get_or_null(&c->config, key);
-        const bool is_unset =
-            !value || (json_is_null(value) && !is_among(json_true(), allowed)); /* Python takes None as false */
+        /* A null is as good as a missing member, except where true is needed: Python takes None as false. */
+        const bool is_unset = !value || (json_is_null(value) && !is_among(json_true(), allowed));
         if (is_unset || is_among(value, allowed))
             continue;
         char wanted[64] = "";
@@ -151,6 +150,7 @@ static gk_status fail_no_config(gk_checkpoint *c, gk_error *err)
 gk_status gk_checkpoint_read(gk_checkpoint *c, const char *source, const gk_checkpoint_options *options, gk_error *err)
 {
     GK_TRY(gk_copy_options(&c->options, sizeof c->options, options, err));
+    c->options.size = sizeof c->options; /* gk_checkpoint_model() passes them on */
     c->folder = (gk_folder){.path = source, .transport = c->options.transport};
     GK_TRY(gk_checkpoint_check_source(source, err));
     GK_TRY(gk_checkpoint_check_skipped_files(c, err));

@@ -40,18 +40,10 @@ static const struct {
     {"num_experts", "num_local_experts"},
 };
 
-/* Moves *text past `start`, if it starts so. */
-static bool take(const char **text, const char *start)
-{
-    const bool found = strncmp(*text, start, strlen(start)) == 0;
-    *text += found ? strlen(start) : 0;
-    return found;
-}
-
 /* The language model's members are one set, whether they are at the top or in text_config. */
 static void key_of(const char *setting, char key[MAX_KEY_BYTES])
 {
-    take(&setting, "text_config.");
+    gk_skip_prefix(&setting, "text_config.");
     snprintf(key, MAX_KEY_BYTES, "%.*s", (int)strcspn(setting, "="), setting);
 }
 
@@ -92,7 +84,7 @@ static void remove_spellings(json_t *object, const char *key)
 {
     for (size_t i = 0; i < GK_COUNT_OF(spellings); i++) {
         const char *rest = key;
-        if (!take(&rest, spellings[i].key))
+        if (!gk_skip_prefix(&rest, spellings[i].key))
             continue;
         const bool is_stem = rest[-1] == '.';
         char path[MAX_KEY_BYTES + 64];

@@ -68,7 +68,6 @@ typedef struct gk_family {
     bool has_partial_rope; /* llama.cpp can rotate only a part of each head */
     bool has_sliding_rope; /* sliding layers have a base of their own, and no scaling */
     bool window_is_opt_in; /* "sliding_window" counts only if "use_sliding_window" is true */
-    bool undoes_rotations; /* llama.cpp can undo Hadamard rotations of the matrices */
 
     const char *tokenizer_class; /* what transformers uses if the tokenizer's files name none */
     bool strips_blanks;          /* llama.cpp strips the blanks after the added tokens of a SentencePiece vocabulary */

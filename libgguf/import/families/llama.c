@@ -18,7 +18,7 @@ static const gk_tensor_map mixtral[] = {
 };
 
 // clang-format off
-#define LLAMA .undoes_rotations = true, \
+#define LLAMA \
     .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear}, {"yarn", gk_rope_yarn}, {"llama3", gk_rope_llama3}, \
                                       {"longrope", gk_rope_longrope})
 #define DENSE LLAMA, .fixed = GK_SILU, .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys), \

@@ -118,7 +118,7 @@ static const gk_tensor_map dense[] = {{.from = "linear", .to = "dense_2"}, {0}};
 static const gk_key_map expert_length[] = {{.from = "moe_intermediate_size", .to = "expert_feed_forward_length"}, {0}};
 
 // clang-format off
-#define QWEN3 .window_is_opt_in = true, .undoes_rotations = true, .tokenizer_class = "Qwen2Tokenizer", \
+#define QWEN3 .window_is_opt_in = true, .tokenizer_class = "Qwen2Tokenizer", \
     .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear}, {"yarn", gk_rope_yarn})
 
 const gk_family gk_qwen3_families[] = {

@@ -1,5 +1,6 @@
 /* hadamard_packing.json lists the matrices whose rows were multiplied by a Hadamard matrix, in blocks, and perhaps by
- * signs. The keys prism.hadamard.* have llama.cpp do the same to those matrices' inputs, which undoes it. */
+ * signs. The keys prism.hadamard.* make llama.cpp do the same to those matrices' inputs, which undoes it. */
+#include "libgguf/arch/arch.h"
 #include "libgguf/arch/roles.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/documents/json.h"
@@ -189,7 +190,7 @@ static gk_status set_version(const rotation *r, const json_t *manifest, gk_error
 
 static gk_status describe(const gk_tensor_job *job, const json_t *manifest, gk_error *err)
 {
-    if (!job->metadata->family->undoes_rotations)
+    if (!(job->metadata->hparams.arch->traits & GK_ARCH_HADAMARD))
         return gk_fail(err, GK_ERR_UNSUPPORTED,
                        "the weights are rotated, which llama.cpp's %s cannot undo; start from the original model",
                        job->metadata->family->info.architecture);

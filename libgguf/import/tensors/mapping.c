@@ -2,6 +2,7 @@
 #include "libgguf/arch/roles.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/base/pattern.h"
+#include "libgguf/base/text.h"
 #include "libgguf/import/tensors/tensors.h"
 
 #include <inttypes.h>
@@ -44,28 +45,20 @@ static const struct {
 
 /* ---- Parts of names ---- */
 
-/* Moves *text past `start`, if it starts so. */
-static bool take(const char **text, const char *start)
+/* If *wanted starts with `placeholder` and *text with a number, reads the number and moves both on. */
+static bool take_number(const char **wanted, const char *placeholder, const char **text, uint32_t *number)
 {
-    const bool found = strncmp(*text, start, strlen(start)) == 0;
-    *text += found ? strlen(start) : 0;
-    return found;
-}
-
-static bool take_number(const char **text, uint32_t *number)
-{
-    const size_t n_digits = strspn(*text, "0123456789");
-    if (n_digits == 0 || n_digits > 9)
+    if (**wanted != '{' || **text < '0' || **text > '9' || !gk_skip_prefix(wanted, placeholder))
         return false;
-    *number = (uint32_t)strtoul(*text, NULL, 10);
-    *text += n_digits;
+    for (size_t n_digits = 0; n_digits < 9 && **text >= '0' && **text <= '9'; n_digits++)
+        *number = 10 * *number + (uint32_t)(*(*text)++ - '0');
     return true;
 }
 
 static const char *without_prefixes(const char *name)
 {
     for (size_t i = 0; i < GK_COUNT_OF(prefixes);)
-        i = take(&name, prefixes[i]) ? 0 : i + 1;
+        i = gk_skip_prefix(&name, prefixes[i]) ? 0 : i + 1;
     return name;
 }
 
@@ -81,11 +74,8 @@ static bool matches(const gk_tensor_map *row, const char *name, place *at)
 {
     *at = (place){.row = row};
     for (const char *wanted = row->from; *wanted;) {
-        uint32_t *number = *wanted != '{'          ? NULL
-                           : take(&wanted, LAYER)  ? &at->layer
-                           : take(&wanted, EXPERT) ? &at->expert
-                                                   : NULL;
-        if (number ? !take_number(&name, number) : *wanted++ != *name++)
+        if (!take_number(&wanted, LAYER, &name, &at->layer) && !take_number(&wanted, EXPERT, &name, &at->expert) &&
+            *wanted++ != *name++)
             return false;
     }
     at->suffix = *name ? name : row->default_suffix;
@@ -127,13 +117,10 @@ static void fill_in(char *name, size_t size, const char *placeholder, int64_t nu
 
 void gk_stored_name(const gk_tensor_job *job, const char *gguf_name, size_t expert, char *name, size_t size)
 {
+    const char *rest = gk_name_in_layer(gguf_name);
+    const char *suffix = strrchr(rest, '.') ? strrchr(rest, '.') : "";
     char stem[64];
-    snprintf(stem, sizeof stem, "%s", gk_name_in_layer(gguf_name));
-    const char *suffix = strrchr(gguf_name, '.');
-    if (strrchr(stem, '.'))
-        *strrchr(stem, '.') = '\0';
-    else
-        suffix = "";
+    snprintf(stem, sizeof stem, "%.*s", (int)(strlen(rest) - strlen(suffix)), rest);
     const gk_tensor_map *row = gk_family_map_to(job->metadata->family, stem);
     const gk_string prefix = row && strstr(row->from, LAYER) ? layer_prefixes(job) : (gk_string){"", 0};
     snprintf(name, size, "%.*s%s%s", (int)prefix.length, prefix.data, row ? row->from : gguf_name, row ? suffix : "");
@@ -197,7 +184,7 @@ static gk_status place_tensor(const gk_tensor_job *job, const gk_stored *stored,
     place at = {0};
     if (stored->is_scales || gk_key_is_among(name, buffers))
         return GK_OK;
-    if (take(&name, "vision_tower.") || take(&name, "multi_modal_projector.")) {
+    if (gk_skip_prefix(&name, "vision_tower.") || gk_skip_prefix(&name, "multi_modal_projector.")) {
         ++*n_vision;
         return GK_OK;
     }
