@@ -31,8 +31,8 @@ typedef struct budget {
     const gk_plan_options *options;
     uint64_t n_weights, target;
     int64_t n_layers;
-    gk_menu *menus; /* one for each free step */
-    size_t n_menus;
+    gk_option_set *sets; /* one for each free step */
+    size_t n_sets;
 } budget;
 
 /* ---- The request ---- */
@@ -69,11 +69,11 @@ static uint64_t target_of(const budget *b)
 
 /* ---- Menus ---- */
 
-static void offer(const gk_plan *plan, gk_menu *menu, gk_type type)
+static void offer(const gk_plan *plan, gk_option_set *set, gk_type type)
 {
-    const uint64_t bytes = gk_bytes_of(type, plan->steps[menu->step].source->n_weights);
+    const uint64_t bytes = gk_bytes_of(type, plan->steps[set->step].source->n_weights);
     const uint64_t padding = (plan->alignment - bytes % plan->alignment) % plan->alignment;
-    menu->options[menu->count++] = (gk_option){.type = type, .bytes = bytes + padding};
+    set->options[set->count++] = (gk_option){.type = type, .bytes = bytes + padding};
 }
 
 static bool is_locked(const gk_plan *plan, const gk_tensor *source)
@@ -82,13 +82,13 @@ static bool is_locked(const gk_plan *plan, const gk_tensor *source)
 }
 
 /* Until it is measured, a menu has its smallest option chosen. */
-static gk_menu menu_for(const gk_plan *plan, size_t step)
+static gk_option_set options_for(const gk_plan *plan, size_t step)
 {
     const gk_tensor *source = plan->steps[step].source;
-    gk_menu menu = {.step = step};
-    offer(plan, &menu, source->type);
+    gk_option_set set = {.step = step};
+    offer(plan, &set, source->type);
     if (!gk_format_of(source->type) || is_locked(plan, source))
-        return menu;
+        return set;
     const bool is_promoted = gk_name_has_any(source->name, gk_arch_of(plan->model)->quant.promoted);
     for (const gk_type *type = candidates; type < candidates + GK_COUNT_OF(candidates); type++) {
         if (source->shape[0] % gk_type_block_weights(*type) != 0 ||
@@ -96,22 +96,21 @@ static gk_menu menu_for(const gk_plan *plan, size_t step)
             (is_promoted && *type != GK_TYPE_Q8_0 && *type != GK_TYPE_F16) ||
             (gk_type_needs_importance(*type) && !(plan->imatrix && plan->steps[step].importance)))
             continue;
-        offer(plan, &menu, *type);
-        menu.chosen =
-            menu.options[menu.count - 1].bytes < menu.options[menu.chosen].bytes ? menu.count - 1 : menu.chosen;
+        offer(plan, &set, *type);
+        set.chosen = set.options[set.count - 1].bytes < set.options[set.chosen].bytes ? set.count - 1 : set.chosen;
     }
-    return menu;
+    return set;
 }
 
-static gk_status measure_menu(void *context, uint64_t index, size_t thread, gk_error *err)
+static gk_status measure_options(void *context, uint64_t index, size_t thread, gk_error *err)
 {
     (void)thread;
     const budget *b = context;
-    gk_menu *menu = &b->menus[index];
-    const gk_sensitivity sensitivity = gk_sensitivity_of(b->plan, &b->plan->steps[menu->step], b->n_layers);
-    if (menu->count > 1)
-        GK_TRY(gk_measure_damage(b->plan, b->options->backend, sensitivity, menu, err));
-    gk_menu_prune(menu);
+    gk_option_set *set = &b->sets[index];
+    const gk_sensitivity sensitivity = gk_sensitivity_of(b->plan, &b->plan->steps[set->step], b->n_layers);
+    if (set->count > 1)
+        GK_TRY(gk_measure_damage(b->plan, b->options->backend, sensitivity, set, err));
+    gk_option_set_prune(set);
     return GK_OK;
 }
 
@@ -121,10 +120,10 @@ static gk_status measure_menu(void *context, uint64_t index, size_t thread, gk_e
 static gk_status apply(const budget *b, uint64_t *bytes, gk_error *err)
 {
     gk_output *output = b->plan->outputs;
-    for (const gk_menu *menu = b->menus; menu < b->menus + b->n_menus; menu++) {
-        gk_planned_tensor *tensor = &output->tensors[menu->step];
-        tensor->type = tensor->wanted_type = menu->options[menu->chosen].type;
-        tensor->weighted = b->plan->steps[menu->step].importance && gk_uses_importance(tensor);
+    for (const gk_option_set *set = b->sets; set < b->sets + b->n_sets; set++) {
+        gk_planned_tensor *tensor = &output->tensors[set->step];
+        tensor->type = tensor->wanted_type = set->options[set->chosen].type;
+        tensor->weighted = b->plan->steps[set->step].importance && gk_uses_importance(tensor);
     }
     uint64_t n_weights[GK_TYPE_ID_LIMIT] = {0};
     gk_type commonest = GK_TYPE_F32;
@@ -144,8 +143,8 @@ static gk_status refuse(const budget *b, uint64_t least, gk_error *err)
 {
     const gk_plan *plan = b->plan;
     const char *hint = "";
-    for (const gk_menu *menu = b->menus; menu < b->menus + b->n_menus; menu++) {
-        const gk_tensor *source = plan->steps[menu->step].source;
+    for (const gk_option_set *set = b->sets; set < b->sets + b->n_sets; set++) {
+        const gk_tensor *source = plan->steps[set->step].source;
         if (is_locked(plan, source))
             hint = "; its quantized tensors keep their types without `allow_requantize`";
         else if (!*hint && !plan->imatrix && source->shape[0] % gk_type_block_weights(GK_TYPE_IQ1_S) == 0)
@@ -163,7 +162,7 @@ static gk_status choose(const budget *b, uint64_t least, uint64_t *bytes, gk_err
 {
     uint64_t room = b->target - least;
     for (uint64_t tries = 1;; tries++) {
-        GK_TRY(gk_knapsack_solve(b->menus, b->n_menus, room, (uint64_t)(SLACK * (double)b->target), err));
+        GK_TRY(gk_knapsack_solve(b->sets, b->n_sets, room, (uint64_t)(SLACK * (double)b->target), err));
         GK_TRY(apply(b, bytes, err));
         if (*bytes <= b->target || room == 0)
             return GK_OK;
@@ -181,16 +180,16 @@ static gk_status meet(budget *b, gk_error *err)
         return refuse(b, least, err);
 
     uint64_t bytes;
-    for (size_t i = 0; i < b->n_menus; i++)
-        b->menus[i].chosen = 0;
+    for (size_t i = 0; i < b->n_sets; i++)
+        b->sets[i].chosen = 0;
     GK_TRY(apply(b, &bytes, err));
     if (bytes <= b->target)
         return gk_warn(&plan->warnings, err, "%s: it meets the target %s, at %" PRIu64 " bytes, so no type was chosen",
-                       path, b->n_menus ? "as it is" : "with every type overridden", bytes);
+                       path, b->n_sets ? "as it is" : "with every type overridden", bytes);
 
     size_t threads = gk_thread_count(b->options->threads);
     GK_TRY(gk_feedback_share_threads(plan, &threads, err));
-    GK_TRY(gk_run_tasks(b->n_menus, threads, measure_menu, b, err));
+    GK_TRY(gk_run_tasks(b->n_sets, threads, measure_options, b, err));
     GK_TRY(choose(b, least, &bytes, err));
     if (b->target - bytes <= b->target / 100)
         return GK_OK;
@@ -201,15 +200,15 @@ static gk_status meet(budget *b, gk_error *err)
 gk_status gk_plan_meet_target(gk_plan *plan, const gk_plan_options *options, gk_error *err)
 {
     budget b = {.plan = plan, .options = options, .n_layers = gk_count_layers(plan)};
-    if (!(b.menus = calloc(plan->n_steps + 1, sizeof *b.menus)))
+    if (!(b.sets = calloc(plan->n_steps + 1, sizeof *b.sets)))
         return gk_fail_memory(err);
     for (size_t i = 0; i < plan->n_steps; i++) {
         b.n_weights += plan->steps[i].source->n_weights;
         if (plan->steps[i].is_free)
-            b.menus[b.n_menus++] = menu_for(plan, i);
+            b.sets[b.n_sets++] = options_for(plan, i);
     }
     b.target = target_of(&b);
     const gk_status status = meet(&b, err);
-    free(b.menus);
+    free(b.sets);
     return status;
 }

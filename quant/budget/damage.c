@@ -166,7 +166,8 @@ static gk_status add_damage(const sample *s, const gk_backend *backend, gk_sensi
     return GK_OK;
 }
 
-static gk_status measure(sample *s, const gk_backend *backend, gk_sensitivity sensitivity, gk_menu *menu, gk_error *err)
+static gk_status measure(sample *s, const gk_backend *backend, gk_sensitivity sensitivity, gk_option_set *set,
+                         gk_error *err)
 {
     /* Each expert with a covariance costs a factorisation. */
     const uint64_t n_experts = s->step->source->shape[2];
@@ -178,21 +179,21 @@ static gk_status measure(sample *s, const gk_backend *backend, gk_sensitivity se
         s->cap = find_cap(s);
         memset(s->errors, 0, s->n_columns * sizeof *s->errors);
         mean_squares(s, s->errors, 0, s->squares);
-        for (gk_option *option = menu->options; option < menu->options + menu->count; option++) {
+        for (gk_option *option = set->options; option < set->options + set->count; option++) {
             if (option->type != s->step->source->type)
                 GK_TRY(add_damage(s, backend, sensitivity, option, err));
         }
     }
     /* Weights that overflow a type leave no number. */
-    for (gk_option *option = menu->options; option < menu->options + menu->count; option++)
+    for (gk_option *option = set->options; option < set->options + set->count; option++)
         option->damage = isfinite(option->damage) ? option->damage / (double)n_sampled : 1e6;
     return GK_OK;
 }
 
-gk_status gk_measure_damage(const gk_plan *plan, const gk_backend *backend, gk_sensitivity sensitivity, gk_menu *menu,
-                            gk_error *err)
+gk_status gk_measure_damage(const gk_plan *plan, const gk_backend *backend, gk_sensitivity sensitivity,
+                            gk_option_set *set, gk_error *err)
 {
-    const gk_step *step = &plan->steps[menu->step];
+    const gk_step *step = &plan->steps[set->step];
     sample s = {.plan = plan, .step = step, .n_columns = gk_min(step->source->shape[0], MAX_COLUMNS)};
     const size_t n_tiles = gk_max(1, SAMPLE_WEIGHTS / GK_TILE_ROW_MULTIPLE / s.n_columns);
     s.n_rows = gk_max(n_tiles * GK_TILE_ROW_MULTIPLE, sensitivity.logits > 0 ? LOGITS_ROWS : 0);
@@ -207,7 +208,7 @@ gk_status gk_measure_damage(const gk_plan *plan, const gk_backend *backend, gk_s
     s.with_feedback = s.importance + s.n_columns;
     s.squares = s.with_feedback + s.n_columns;
     s.errors = s.squares + s.n_columns;
-    const gk_status status = measure(&s, backend, sensitivity, menu, err);
+    const gk_status status = measure(&s, backend, sensitivity, set, err);
     free(s.weights);
     return status;
 }

@@ -6,7 +6,7 @@
 #include "quant/budget/sensitivity.h"
 
 /* Sets the damage of each option, in nats a token. Threads may call it at once, for different menus. */
-gk_status gk_measure_damage(const gk_plan *plan, const gk_backend *backend, gk_sensitivity sensitivity, gk_menu *menu,
-                            gk_error *err);
+gk_status gk_measure_damage(const gk_plan *plan, const gk_backend *backend, gk_sensitivity sensitivity,
+                            gk_option_set *set, gk_error *err);
 
 #endif

@@ -45,20 +45,20 @@ static int compare_options(const void *a, const void *b)
     return x->type < y->type ? -1 : x->type > y->type;
 }
 
-void gk_menu_prune(gk_menu *menu)
+void gk_option_set_prune(gk_option_set *set)
 {
-    qsort(menu->options, menu->count, sizeof *menu->options, compare_options);
+    qsort(set->options, set->count, sizeof *set->options, compare_options);
     size_t n_kept = 1;
-    for (size_t i = 1; i < menu->count; i++) {
-        if (menu->options[i].damage < menu->options[n_kept - 1].damage)
-            menu->options[n_kept++] = menu->options[i];
+    for (size_t i = 1; i < set->count; i++) {
+        if (set->options[i].damage < set->options[n_kept - 1].damage)
+            set->options[n_kept++] = set->options[i];
     }
-    menu->count = n_kept;
+    set->count = n_kept;
 }
 
-static uint64_t extra_bytes(const gk_menu *menu, size_t option)
+static uint64_t extra_bytes(const gk_option_set *set, size_t option)
 {
-    return menu->options[option].bytes - menu->options[0].bytes;
+    return set->options[option].bytes - set->options[0].bytes;
 }
 
 static double cost(double damage, uint64_t bytes, double price)
@@ -66,38 +66,38 @@ static double cost(double damage, uint64_t bytes, double price)
     return damage + price * (double)bytes;
 }
 
-static uint64_t bytes_at(const gk_menu *menus, size_t n_menus, double price)
+static uint64_t bytes_at(const gk_option_set *sets, size_t n_sets, double price)
 {
     uint64_t bytes = 0;
-    for (const gk_menu *menu = menus; menu < menus + n_menus; menu++) {
-        const gk_option *best = menu->options;
-        for (const gk_option *other = best + 1; other < menu->options + menu->count; other++)
+    for (const gk_option_set *set = sets; set < sets + n_sets; set++) {
+        const gk_option *best = set->options;
+        for (const gk_option *other = best + 1; other < set->options + set->count; other++)
             best = cost(other->damage, other->bytes, price) < cost(best->damage, best->bytes, price) ? other : best;
-        bytes += best->bytes - menu->options[0].bytes;
+        bytes += best->bytes - set->options[0].bytes;
     }
     return bytes;
 }
 
-static double find_price(const gk_menu *menus, size_t n_menus, uint64_t room)
+static double find_price(const gk_option_set *sets, size_t n_sets, uint64_t room)
 {
     double low = 0;
     double high = 0; /* at which no byte is worth buying */
-    for (size_t i = 0; i < n_menus; i++)
-        high += menus[i].options[0].damage;
+    for (size_t i = 0; i < n_sets; i++)
+        high += sets[i].options[0].damage;
     for (int i = 0; i < HALVINGS; i++) {
         const double middle = (low + high) / 2;
-        *(bytes_at(menus, n_menus, middle) <= room ? &high : &low) = middle;
+        *(bytes_at(sets, n_sets, middle) <= room ? &high : &low) = middle;
     }
     return high;
 }
 
-static void add_menu(const table *t, const gk_menu *menu, const state *before, state *after, link *links)
+static void add_menu(const table *t, const gk_option_set *set, const state *before, state *after, link *links)
 {
     memset(after, 0, t->n_sizes * sizeof *after);
     for (size_t size = 0; size < t->n_sizes; size++) {
-        for (size_t i = 0; i < menu->count && before[size].is_reached; i++) {
-            const state next = {true, before[size].bytes + extra_bytes(menu, i),
-                                before[size].damage + menu->options[i].damage};
+        for (size_t i = 0; i < set->count && before[size].is_reached; i++) {
+            const state next = {true, before[size].bytes + extra_bytes(set, i),
+                                before[size].damage + set->options[i].damage};
             if (next.bytes > t->room)
                 break;
             const size_t at = next.bytes / t->width;
@@ -125,40 +125,40 @@ static size_t best_size(const table *t, const state *states, uint64_t slack)
 }
 
 /* For steps that are too small for the table to see. */
-static void spend_the_rest(gk_menu *menus, size_t n_menus, uint64_t left)
+static void spend_the_rest(gk_option_set *sets, size_t n_sets, uint64_t left)
 {
-    for (gk_menu *menu = menus; menu < menus + n_menus; menu++) {
-        const gk_option *now = &menu->options[menu->chosen];
-        if (menu->chosen + 1 < menu->count && now[1].bytes - now->bytes <= left) {
+    for (gk_option_set *set = sets; set < sets + n_sets; set++) {
+        const gk_option *now = &set->options[set->chosen];
+        if (set->chosen + 1 < set->count && now[1].bytes - now->bytes <= left) {
             left -= now[1].bytes - now->bytes;
-            menu->chosen++;
+            set->chosen++;
         }
     }
 }
 
-gk_status gk_knapsack_solve(gk_menu *menus, size_t n_menus, uint64_t room, uint64_t slack, gk_error *err)
+gk_status gk_knapsack_solve(gk_option_set *sets, size_t n_sets, uint64_t room, uint64_t slack, gk_error *err)
 {
-    const size_t n_sizes = gk_max(1, gk_min(MAX_SIZES, MAX_LINKS / (n_menus + 1)));
-    const table t = {room, room / n_sizes + 1, n_sizes, find_price(menus, n_menus, room)};
+    const size_t n_sizes = gk_max(1, gk_min(MAX_SIZES, MAX_LINKS / (n_sets + 1)));
+    const table t = {room, room / n_sizes + 1, n_sizes, find_price(sets, n_sets, room)};
     state *states = calloc(2 * n_sizes, sizeof *states); /* before a menu and after it, by turns */
-    link *links = calloc(n_menus * n_sizes + 1, sizeof *links);
+    link *links = calloc(n_sets * n_sizes + 1, sizeof *links);
     if (!states || !links) {
         free(states);
         free(links);
         return gk_fail_memory(err);
     }
     states[0].is_reached = true;
-    for (size_t i = 0; i < n_menus; i++)
-        add_menu(&t, &menus[i], states + i % 2 * n_sizes, states + (i + 1) % 2 * n_sizes, links + i * n_sizes);
+    for (size_t i = 0; i < n_sets; i++)
+        add_menu(&t, &sets[i], states + i % 2 * n_sizes, states + (i + 1) % 2 * n_sizes, links + i * n_sizes);
 
-    const state *last = states + n_menus % 2 * n_sizes;
+    const state *last = states + n_sets % 2 * n_sizes;
     size_t size = best_size(&t, last, slack);
     const uint64_t left = room - last[size].bytes;
-    for (size_t i = n_menus; i-- > 0;) {
-        menus[i].chosen = links[i * n_sizes + size].option;
+    for (size_t i = n_sets; i-- > 0;) {
+        sets[i].chosen = links[i * n_sizes + size].option;
         size = links[i * n_sizes + size].size_before;
     }
-    spend_the_rest(menus, n_menus, left);
+    spend_the_rest(sets, n_sets, left);
     free(states);
     free(links);
     return GK_OK;

@@ -16,18 +16,18 @@ typedef struct gk_option {
     double damage;
 } gk_option;
 
-typedef struct gk_menu {
+typedef struct gk_option_set {
     size_t step; /* for the caller */
     gk_option options[GK_MAX_OPTIONS];
     size_t count; /* at least 1 */
     size_t chosen;
-} gk_menu;
+} gk_option_set;
 
 /* Sorts the options by size, and drops each for which another is no larger and no worse. */
-void gk_menu_prune(gk_menu *menu);
+void gk_option_set_prune(gk_option_set *set);
 
 /* Sets `chosen` in pruned menus. Together the choices take at most `room` bytes more than the first options do, and
  * leave at most `slack` of that unused if they can. */
-gk_status gk_knapsack_solve(gk_menu *menus, size_t n_menus, uint64_t room, uint64_t slack, gk_error *err);
+gk_status gk_knapsack_solve(gk_option_set *sets, size_t n_sets, uint64_t room, uint64_t slack, gk_error *err);
 
 #endif

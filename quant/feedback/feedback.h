@@ -34,7 +34,7 @@ uint64_t gk_feedback_work(const gk_plan *plan);
 typedef gk_status gk_feedback_tick(void *context, uint64_t work_done, gk_error *err);
 
 /* Writes the tensors that get feedback, whose weights the caller has found to be finite. */
-gk_status gk_feedback_run(gk_plan *plan, const gk_partial_files *drafts, const gk_backend *backend, size_t threads,
+gk_status gk_feedback_run(gk_plan *plan, const gk_partial_files *partials, const gk_backend *backend, size_t threads,
                           gk_feedback_tick *tick, void *context, gk_error *err);
 
 #endif

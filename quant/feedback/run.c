@@ -17,22 +17,22 @@ enum {
 };
 
 /* The matrices whose factors are in one state. */
-typedef struct tally {
+typedef struct matrix_count {
     size_t count;
     const gk_tensor *first;
     uint64_t first_expert;
-} tally;
+} matrix_count;
 
 typedef struct run {
     gk_plan *plan;
-    const gk_partial_files *drafts;
+    const gk_partial_files *partials;
     const gk_backend *backend;
     const gk_blas *blas;
     size_t threads;
     gk_feedback_tick *tick;
     void *context;
     uint64_t work_done;
-    tally matrices[GK_FACTOR_STATES];
+    matrix_count matrices[GK_FACTOR_STATES];
 
     /* The matrix in hand */
     gk_factor factor;
@@ -80,13 +80,13 @@ static gk_status encode_plainly(const run *r, const gk_panel *panel, const gk_pl
 }
 
 /* `memory` is room for the panel's floats twice, and one more row. */
-static gk_status write_panel(const run *r, const gk_tile_range *place, float *memory, gk_error *err)
+static gk_status write_panel(const run *r, const gk_tile_range *range, float *memory, gk_error *err)
 {
     const gk_plan *plan = r->plan;
-    const size_t n_weights = place->n_rows * place->n_columns;
-    GK_TRY(gk_decode_weights(plan->model, plan->steps[r->step].source, place->row * place->n_columns, n_weights, memory,
+    const size_t n_weights = range->n_rows * range->n_columns;
+    GK_TRY(gk_decode_weights(plan->model, plan->steps[r->step].source, range->row * range->n_columns, n_weights, memory,
                              err));
-    const gk_panel panel = {r->backend, plan->effort, &r->factor, memory, place->n_rows};
+    const gk_panel panel = {r->backend, plan->effort, &r->factor, memory, range->n_rows};
     float *target = memory + n_weights;
     for (size_t output = 0; output < plan->n_outputs; output++) {
         const gk_planned_tensor *tensor = &plan->outputs[output].tensors[r->step];
@@ -95,7 +95,7 @@ static gk_status write_panel(const run *r, const gk_tile_range *place, float *me
         GK_TRY(r->factor.state == GK_FACTOR_USABLE
                    ? gk_panel_encode(&panel, tensor->type, target, err)
                    : encode_plainly(r, &panel, tensor, target + n_weights, target, err));
-        GK_TRY(gk_tile_deliver(r->drafts, place, tensor->type, target, err));
+        GK_TRY(gk_tile_deliver(r->partials, range, tensor->type, target, err));
     }
     return GK_OK;
 }
@@ -105,10 +105,10 @@ static gk_status take_panel(void *context, uint64_t index, size_t thread, gk_err
     const run *r = context;
     (void)thread;
     const uint64_t row = r->first_row + index * GK_PANEL_ROWS;
-    const gk_tile_range place = {
+    const gk_tile_range range = {
         .step = r->step, .row = row, .n_rows = gk_min(GK_PANEL_ROWS, r->end_row - row), .n_columns = r->factor.n};
-    float *memory = malloc((2 * place.n_rows + 1) * place.n_columns * sizeof *memory);
-    const gk_status status = memory ? write_panel(r, &place, memory, err) : gk_fail_memory(err);
+    float *memory = malloc((2 * range.n_rows + 1) * range.n_columns * sizeof *memory);
+    const gk_status status = memory ? write_panel(r, &range, memory, err) : gk_fail_memory(err);
     free(memory);
     return status;
 }
@@ -118,9 +118,9 @@ static gk_status take_panel(void *context, uint64_t index, size_t thread, gk_err
 static gk_status write_matrix(run *r, gk_error *err)
 {
     const gk_tensor *source = r->plan->steps[r->step].source;
-    tally *t = &r->matrices[r->factor.state];
+    matrix_count *t = &r->matrices[r->factor.state];
     if (t->count++ == 0)
-        *t = (tally){1, source, r->expert};
+        *t = (matrix_count){1, source, r->expert};
 
     const uint64_t end = (r->expert + 1) * source->shape[1];
     for (r->first_row = end - source->shape[1]; r->first_row < end; r->first_row = r->end_row) {
@@ -165,7 +165,7 @@ static gk_status write_sharers(run *r, size_t first, gk_error *err)
 
 /* ---- The whole ---- */
 
-static gk_status warn_of(gk_plan *plan, const tally *t, const char *reason, gk_error *err)
+static gk_status warn_of(gk_plan *plan, const matrix_count *t, const char *reason, gk_error *err)
 {
     if (t->count == 0)
         return GK_OK;
@@ -176,13 +176,13 @@ static gk_status warn_of(gk_plan *plan, const tally *t, const char *reason, gk_e
                    gk_model_shard_path(plan->model, 0), reason, t->count, expert, t->first->name);
 }
 
-gk_status gk_feedback_run(gk_plan *plan, const gk_partial_files *drafts, const gk_backend *backend, size_t threads,
+gk_status gk_feedback_run(gk_plan *plan, const gk_partial_files *partials, const gk_backend *backend, size_t threads,
                           gk_feedback_tick *tick, void *context, gk_error *err)
 {
     if (!plan->calibration)
         return GK_OK;
     run r = {.plan = plan,
-             .drafts = drafts,
+             .partials = partials,
              .backend = backend,
              .threads = gk_feedback_threads(threads),
              .tick = tick,

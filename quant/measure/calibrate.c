@@ -31,7 +31,7 @@ enum {
 typedef struct unit {
     size_t input;
     uint64_t matrix;
-    gk_input_sums tally;
+    gk_input_sums sums;
     bool was_reached;
 } unit;
 
@@ -118,17 +118,17 @@ static bool is_in_group(const calibrator *g, size_t input)
 
 /* ---- A pass ---- */
 
-static gk_interest wants_group(void *watcher, const char *weight)
+static gk_interest wants_group(void *hook_context, const char *weight)
 {
-    const calibrator *g = watcher;
+    const calibrator *g = hook_context;
     if (!is_in_group(g, gk_inputs_index(&g->inputs, weight)))
         return GK_INTEREST_NONE;
     return g->products_left == 1 ? GK_INTEREST_LAST : GK_INTEREST_ROWS;
 }
 
-static gk_status add_rows(void *watcher, const gk_product *product, gk_error *err)
+static gk_status add_rows(void *hook_context, const gk_product *product, gk_error *err)
 {
-    calibrator *g = watcher;
+    calibrator *g = hook_context;
     const size_t input = gk_inputs_index(&g->inputs, product->weight);
     const gk_tensor *weight = g->inputs.items[input].weight;
     if (product->length != weight->shape[0])
@@ -140,7 +140,7 @@ static gk_status add_rows(void *watcher, const gk_product *product, gk_error *er
         const size_t index = g->first_units[input] + product->matrices[i];
         const bool is_wanted = product->matrices[i] < weight->shape[2] && index >= g->first && index < g->end;
         if (is_wanted &&
-            !gk_input_sums_add(&g->units[index].tally, product->rows[i], (float)(1 + (product->tokens[i] ? 0 : extra))))
+            !gk_input_sums_add(&g->units[index].sums, product->rows[i], (float)(1 + (product->tokens[i] ? 0 : extra))))
             return gk_fail(err, GK_ERR_FORMAT,
                            "%s: tensor '%s': its input is not finite, or too large to square (`gk_check_weights` "
                            "finds damaged weights)",
@@ -153,9 +153,9 @@ static gk_status gather_group(calibrator *g, gk_error *err)
 {
     gk_session *session = &g->session;
     for (size_t i = g->first; i < g->end; i++) {
-        g->units[i].tally =
+        g->units[i].sums =
             (gk_input_sums){.length = weight_of(g, i)->shape[0], .blas = g->blas, .threads = session->options.threads};
-        GK_TRY(gk_input_sums_start(&g->units[i].tally, err));
+        GK_TRY(gk_input_sums_start(&g->units[i].sums, err));
     }
     size_t n_products = 0;
     for (size_t i = 0; i < g->inputs.count; i++)
@@ -169,9 +169,9 @@ static gk_status gather_group(calibrator *g, gk_error *err)
     }
 
     for (unit *u = g->units + g->first; u < g->units + g->end; u++) {
-        GK_TRY(gk_record_put(&g->record, u->input, u->matrix, &u->tally, err));
-        u->was_reached = u->tally.count > 0;
-        gk_input_sums_free(&u->tally);
+        GK_TRY(gk_record_put(&g->record, u->input, u->matrix, &u->sums, err));
+        u->was_reached = u->sums.count > 0;
+        gk_input_sums_free(&u->sums);
     }
     return GK_OK;
 }
@@ -233,7 +233,7 @@ static gk_status gather(calibrator *g, const gk_measure_options *options, gk_cal
     GK_TRY(gk_record_open(&g->record, session, err));
     session->interest = wants_group;
     session->take = add_rows;
-    session->watcher = g;
+    session->hook_context = g;
     for (; g->end < g->n_units; g->first = g->end) {
         g->end = group_end(g, g->first);
         GK_TRY(gather_group(g, err));
@@ -249,7 +249,7 @@ static gk_status calibrate_to(const gk_runner *runner, const gk_model *model, co
 {
     calibrator g = {
         .session = {.runner = runner,
-                    .subjects = {{.model = model}},
+                    .loaded = {{.model = model}},
                     .text_path = text_path,
                     .batch_tokens = BATCH_TOKENS},
         .record = {.target = target, .inputs = &g.inputs},
@@ -257,7 +257,7 @@ static gk_status calibrate_to(const gk_runner *runner, const gk_model *model, co
     gk_calibration *summary = NULL;
     const gk_status status = gather(&g, options, &summary, err);
     for (size_t i = g.first; i < g.end; i++)
-        gk_input_sums_free(&g.units[i].tally);
+        gk_input_sums_free(&g.units[i].sums);
     free(g.units);
     free(g.first_units);
     gk_record_close(&g.record);

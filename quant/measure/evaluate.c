@@ -19,7 +19,7 @@ enum {
 typedef struct score {
     double kld;
     double agrees;
-    double surprise[GK_MOST_SUBJECTS]; /* -ln p of the token that does come next */
+    double surprise[GK_MOST_MODELS]; /* -ln p of the token that does come next */
 } score;
 
 typedef struct mean {
@@ -28,12 +28,12 @@ typedef struct mean {
 
 typedef struct comparison {
     gk_session session;
-    const float *logits[GK_MOST_SUBJECTS];
+    const float *logits[GK_MOST_MODELS];
     const int32_t *next_tokens; /* for each row of those */
     score scores[BATCH_TOKENS];
 
     uint64_t n_scored;
-    mean kld, agreement, surprise[GK_MOST_SUBJECTS];
+    mean kld, agreement, surprise[GK_MOST_MODELS];
 } comparison;
 
 /* Returns what to take from a logit to get ln p. */
@@ -49,29 +49,29 @@ static double normalize(const float *logits, size_t n, size_t *top)
     return highest + log(sum);
 }
 
-static gk_status fail_not_finite(const comparison *c, size_t subject, gk_error *err)
+static gk_status fail_not_finite(const comparison *c, size_t which, gk_error *err)
 {
     return gk_fail(err, GK_ERR_FORMAT, "%s: its predictions are not finite (`gk_check_weights` finds damaged weights)",
-                   gk_model_shard_path(c->session.subjects[subject].model, 0));
+                   gk_model_shard_path(c->session.loaded[which].model, 0));
 }
 
 static gk_status score_token(void *context, uint64_t index, size_t thread, gk_error *err)
 {
     (void)thread;
     comparison *c = context;
-    const size_t n = c->session.subjects[BASE].facts.n_vocabulary;
+    const size_t n = c->session.loaded[BASE].facts.n_vocabulary;
     const float *rows[] = {c->logits[BASE] + index * n, c->logits[QUANTIZED] + index * n};
-    double offsets[GK_MOST_SUBJECTS];
-    size_t tops[GK_MOST_SUBJECTS];
+    double offsets[GK_MOST_MODELS];
+    size_t tops[GK_MOST_MODELS];
     score s = {0};
-    for (size_t i = 0; i < GK_MOST_SUBJECTS; i++) {
+    for (size_t i = 0; i < GK_MOST_MODELS; i++) {
         offsets[i] = normalize(rows[i], n, &tops[i]);
         s.surprise[i] = offsets[i] - rows[i][c->next_tokens[index]];
         if (!isfinite(s.surprise[i]))
             return fail_not_finite(c, i, err);
         if (offsets[i] == log((double)n)) /* libllama gives zeros for a model that has no logits */
             return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: it does not predict the next token: its logits are all zero",
-                           gk_model_shard_path(c->session.subjects[i].model, 0));
+                           gk_model_shard_path(c->session.loaded[i].model, 0));
     }
     for (size_t i = 0; i < n; i++) {
         const double log_p = rows[BASE][i] - offsets[BASE];
@@ -96,7 +96,7 @@ static gk_status compare_batch(comparison *c, gk_batch batch, gk_error *err)
     const size_t end = batch.position + batch.n_tokens;
     const size_t first = gk_min(gk_max(batch.position, length / 2), end);
     batch.n_outputs = end - first;
-    for (size_t i = 0; i < GK_MOST_SUBJECTS; i++) {
+    for (size_t i = 0; i < GK_MOST_MODELS; i++) {
         GK_TRY(gk_session_run(&c->session, i, &batch, batch.n_outputs ? &c->logits[i] : NULL, err));
         c->session.done += batch.n_tokens;
     }
@@ -121,9 +121,9 @@ static double average(const comparison *c, mean m, double *error)
     return value;
 }
 
-static double perplexity(const comparison *c, size_t subject, double *error)
+static double perplexity(const comparison *c, size_t which, double *error)
 {
-    const double value = exp(average(c, c->surprise[subject], error));
+    const double value = exp(average(c, c->surprise[which], error));
     *error *= value;
     return value;
 }
@@ -140,16 +140,16 @@ static bool have_same_tokens(const gk_model *a, const gk_model *b)
 static gk_status compare(comparison *c, const gk_measure_options *options, gk_evaluation *out, gk_error *err)
 {
     gk_session *session = &c->session;
-    const gk_subject *subjects = session->subjects;
+    const gk_loaded_model *loaded = session->loaded;
     GK_TRY(gk_session_read_options(session, options, 0, err));
-    const bool may_match = have_same_tokens(subjects[BASE].model, subjects[QUANTIZED].model);
+    const bool may_match = have_same_tokens(loaded[BASE].model, loaded[QUANTIZED].model);
     if (may_match)
         GK_TRY(gk_session_open(session, false, err));
-    if (!may_match || subjects[BASE].facts.n_vocabulary != subjects[QUANTIZED].facts.n_vocabulary)
+    if (!may_match || loaded[BASE].facts.n_vocabulary != loaded[QUANTIZED].facts.n_vocabulary)
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: its vocabulary is not that of %s, so the two cannot be compared",
-                       gk_model_shard_path(subjects[QUANTIZED].model, 0), gk_model_shard_path(subjects[BASE].model, 0));
+                       gk_model_shard_path(loaded[QUANTIZED].model, 0), gk_model_shard_path(loaded[BASE].model, 0));
 
-    session->total = GK_MOST_SUBJECTS * session->n_chunks * session->options.chunk_tokens;
+    session->total = GK_MOST_MODELS * session->n_chunks * session->options.chunk_tokens;
     GK_TRY(gk_session_report(session, err));
     for (gk_batch batch = {0}; gk_session_next_batch(session, &batch);)
         GK_TRY(compare_batch(c, batch, err));
@@ -177,7 +177,7 @@ gk_status gk_evaluate(const gk_runner *runner, const gk_model *base, const gk_mo
     if (!c)
         return gk_fail_memory(err);
     c->session = (gk_session){.runner = runner,
-                              .subjects = {{.model = base}, {.model = quantized}},
+                              .loaded = {{.model = base}, {.model = quantized}},
                               .text_path = text_path,
                               .batch_tokens = BATCH_TOKENS};
     const gk_status status = compare(c, options, out, err);

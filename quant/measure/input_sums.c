@@ -42,78 +42,77 @@ uint64_t gk_input_sums_bytes(uint64_t length)
     return (count_values(length) + PENDING_ROWS * length) * sizeof(float) + length * sizeof(double);
 }
 
-gk_status gk_input_sums_start(gk_input_sums *tally, gk_error *err)
+gk_status gk_input_sums_start(gk_input_sums *sums, gk_error *err)
 {
-    tally->squares = calloc(tally->length, sizeof *tally->squares);
-    if (tally->blas)
-        tally->panels = calloc(count_values(tally->length) + PENDING_ROWS * tally->length, sizeof *tally->panels);
-    if (!tally->squares || (tally->blas && !tally->panels))
+    sums->squares = calloc(sums->length, sizeof *sums->squares);
+    if (sums->blas)
+        sums->panels = calloc(count_values(sums->length) + PENDING_ROWS * sums->length, sizeof *sums->panels);
+    if (!sums->squares || (sums->blas && !sums->panels))
         return gk_fail_memory(err);
-    tally->pending = tally->blas ? tally->panels + count_values(tally->length) : NULL;
+    sums->pending = sums->blas ? sums->panels + count_values(sums->length) : NULL;
     return GK_OK;
 }
 
-void gk_input_sums_free(gk_input_sums *tally)
+void gk_input_sums_free(gk_input_sums *sums)
 {
-    free(tally->squares);
-    free(tally->panels);
-    *tally = (gk_input_sums){0};
+    free(sums->squares);
+    free(sums->panels);
+    *sums = (gk_input_sums){0};
 }
 
 /* The widest go first, so that the threads end together. */
 static gk_status update_panel(void *context, uint64_t index, size_t thread, gk_error *err)
 {
     (void)thread, (void)err;
-    const gk_input_sums *tally = context;
-    const uint64_t panel = count_panels(tally->length) - 1 - index;
+    const gk_input_sums *sums = context;
+    const uint64_t panel = count_panels(sums->length) - 1 - index;
     const int first = (int)(panel * PANEL_ROWS);
-    const int width = (int)panel_width(tally->length, panel);
-    const int depth = (int)tally->n_pending;
-    const int stride = (int)tally->length;
-    const float *band = tally->pending + first;
-    float *sums = tally->panels + panel_start(panel);
+    const int width = (int)panel_width(sums->length, panel);
+    const int depth = (int)sums->n_pending;
+    const int stride = (int)sums->length;
+    const float *band = sums->pending + first;
+    float *products = sums->panels + panel_start(panel);
     if (first > 0)
-        tally->blas->cblas_sgemm(GK_BLAS_ROW_MAJOR, GK_BLAS_TRANSPOSED, GK_BLAS_PLAIN, width - first, first, depth, 1,
-                                 band, stride, tally->pending, stride, 1, sums, width);
-    tally->blas->cblas_ssyrk(GK_BLAS_ROW_MAJOR, GK_BLAS_LOWER, GK_BLAS_TRANSPOSED, width - first, depth, 1, band,
-                             stride, 1, sums + first, width);
+        sums->blas->cblas_sgemm(GK_BLAS_ROW_MAJOR, GK_BLAS_TRANSPOSED, GK_BLAS_PLAIN, width - first, first, depth, 1,
+                                band, stride, sums->pending, stride, 1, products, width);
+    sums->blas->cblas_ssyrk(GK_BLAS_ROW_MAJOR, GK_BLAS_LOWER, GK_BLAS_TRANSPOSED, width - first, depth, 1, band, stride,
+                            1, products + first, width);
     return GK_OK;
 }
 
-static void flush(gk_input_sums *tally)
+static void flush(gk_input_sums *sums)
 {
-    if (tally->n_pending > 0)
-        gk_run_tasks(count_panels(tally->length), gk_min(tally->threads, GK_BLAS_MOST_THREADS), update_panel, tally,
-                     NULL);
-    tally->n_pending = 0;
+    if (sums->n_pending > 0)
+        gk_run_tasks(count_panels(sums->length), gk_min(sums->threads, GK_BLAS_MOST_THREADS), update_panel, sums, NULL);
+    sums->n_pending = 0;
 }
 
-bool gk_input_sums_add(gk_input_sums *tally, const float *row, float weight)
+bool gk_input_sums_add(gk_input_sums *sums, const float *row, float weight)
 {
     unsigned n_sound = 0;
-    for (size_t i = 0; i < tally->length; i++) {
+    for (size_t i = 0; i < sums->length; i++) {
         n_sound += fabsf(row[i]) <= LARGEST_VALUE;
-        tally->squares[i] += (double)row[i] * row[i];
+        sums->squares[i] += (double)row[i] * row[i];
     }
-    tally->count++;
-    if (tally->pending) {
-        float *pending = tally->pending + tally->n_pending++ * tally->length;
+    sums->count++;
+    if (sums->pending) {
+        float *pending = sums->pending + sums->n_pending++ * sums->length;
         const float gain = sqrtf(weight);
-        for (size_t i = 0; i < tally->length; i++)
+        for (size_t i = 0; i < sums->length; i++)
             pending[i] = gain * row[i];
     }
-    if (tally->n_pending == PENDING_ROWS)
-        flush(tally);
-    return n_sound == tally->length;
+    if (sums->n_pending == PENDING_ROWS)
+        flush(sums);
+    return n_sound == sums->length;
 }
 
-const float *gk_input_sums_triangle(gk_input_sums *tally)
+const float *gk_input_sums_triangle(gk_input_sums *sums)
 {
-    flush(tally);
-    for (size_t row = 0; row < tally->length; row++) { /* each moves toward the start */
+    flush(sums);
+    for (size_t row = 0; row < sums->length; row++) { /* each moves toward the start */
         const size_t panel = row / PANEL_ROWS;
-        const float *from = tally->panels + panel_start(panel) + row % PANEL_ROWS * panel_width(tally->length, panel);
-        memmove(tally->panels + gk_triangle(row), from, (row + 1) * sizeof *from);
+        const float *from = sums->panels + panel_start(panel) + row % PANEL_ROWS * panel_width(sums->length, panel);
+        memmove(sums->panels + gk_triangle(row), from, (row + 1) * sizeof *from);
     }
-    return tally->panels;
+    return sums->panels;
 }

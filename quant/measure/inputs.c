@@ -7,29 +7,29 @@
 size_t gk_inputs_index(const gk_inputs *inputs, const char *weight)
 {
     const gk_tensor *tensor = gk_model_find_tensor(inputs->model, weight);
-    return tensor && inputs->places[tensor->index] ? inputs->places[tensor->index] - 1 : GK_NOT_FOUND;
+    return tensor && inputs->positions[tensor->index] ? inputs->positions[tensor->index] - 1 : GK_NOT_FOUND;
 }
 
-static gk_interest wants_any_weight(void *watcher, const char *weight)
+static gk_interest wants_any_weight(void *hook_context, const char *weight)
 {
-    const gk_inputs *inputs = watcher;
+    const gk_inputs *inputs = hook_context;
     const gk_tensor *tensor = gk_model_find_tensor(inputs->model, weight);
     return tensor && tensor->shape[3] == 1 ? GK_INTEREST_ROWS : GK_INTEREST_NONE;
 }
 
-static gk_status note(void *watcher, const gk_product *product, gk_error *err)
+static gk_status note(void *hook_context, const gk_product *product, gk_error *err)
 {
     (void)err;
-    gk_inputs *inputs = watcher;
+    gk_inputs *inputs = hook_context;
     const gk_tensor *tensor = gk_model_find_tensor(inputs->model, product->weight);
     if (product->length != tensor->shape[0]) /* it is read in another shape than it is stored in */
         return GK_OK;
-    size_t *place = &inputs->places[tensor->index];
-    if (!*place) {
+    size_t *position = &inputs->positions[tensor->index];
+    if (!*position) {
         inputs->items[inputs->count] = (gk_input){tensor, 0, product->input, product->routing, inputs->count};
-        *place = ++inputs->count;
+        *position = ++inputs->count;
     }
-    inputs->items[*place - 1].n_products++;
+    inputs->items[*position - 1].n_products++;
     return GK_OK;
 }
 
@@ -42,16 +42,16 @@ static bool is_shared(const gk_input *a, const gk_input *b)
 
 gk_status gk_inputs_find(gk_inputs *inputs, gk_session *session, gk_error *err)
 {
-    inputs->model = session->subjects[0].model;
+    inputs->model = session->loaded[0].model;
     const size_t n_tensors = gk_model_tensor_count(inputs->model);
     inputs->items = calloc(n_tensors + 1, sizeof *inputs->items);
-    inputs->places = calloc(n_tensors + 1, sizeof *inputs->places);
-    if (!inputs->items || !inputs->places)
+    inputs->positions = calloc(n_tensors + 1, sizeof *inputs->positions);
+    if (!inputs->items || !inputs->positions)
         return gk_fail_memory(err);
 
     session->interest = wants_any_weight;
     session->take = note;
-    session->watcher = inputs;
+    session->hook_context = inputs;
     const gk_batch probe = {.n_tokens = GK_LEAST_CHUNK_TOKENS, .n_outputs = GK_LEAST_CHUNK_TOKENS};
     GK_TRY(gk_session_run(session, 0, &probe, NULL, err));
     if (inputs->count == 0)
@@ -68,5 +68,5 @@ gk_status gk_inputs_find(gk_inputs *inputs, gk_session *session, gk_error *err)
 void gk_inputs_free(gk_inputs *inputs)
 {
     free(inputs->items);
-    free(inputs->places);
+    free(inputs->positions);
 }

@@ -17,7 +17,7 @@ typedef struct gk_inputs {
     const gk_model *model;
     gk_input *items; /* in the order that the model reaches them */
     size_t count;
-    size_t *places; /* for each tensor of the model, one more than its index in `items`, or 0 */
+    size_t *positions; /* for each tensor of the model, one more than its index in `items`, or 0 */
 } gk_inputs;
 
 gk_status gk_inputs_find(gk_inputs *inputs, gk_session *session, gk_error *err);

@@ -116,14 +116,14 @@ static gk_status put_sums(gk_recorder *record, size_t owner, uint64_t matrix, co
     return GK_OK;
 }
 
-gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_input_sums *tally, gk_error *err)
+gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_input_sums *input, gk_error *err)
 {
-    float *sums = malloc(tally->length * sizeof *sums);
+    float *sums = malloc(input->length * sizeof *sums);
     if (!sums)
         return gk_fail_memory(err);
-    for (size_t i = 0; i < tally->length; i++)
-        sums[i] = (float)tally->squares[i];
-    const gk_status status = put_sums(record, owner, matrix, sums, (float)tally->count, err);
+    for (size_t i = 0; i < input->length; i++)
+        sums[i] = (float)input->squares[i];
+    const gk_status status = put_sums(record, owner, matrix, sums, (float)input->count, err);
     free(sums);
     if (status != GK_OK || !record->has_covariance)
         return status;
@@ -131,7 +131,7 @@ gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_i
     size_t index = 2 * record->inputs->count;
     for (size_t i = 0; i < owner; i++)
         index += record->inputs->items[i].owner == i;
-    return put_row(record, index, matrix, gk_input_sums_triangle(tally), err);
+    return put_row(record, index, matrix, gk_input_sums_triangle(input), err);
 }
 
 gk_status gk_record_finish(gk_recorder *record, gk_error *err)

@@ -29,7 +29,7 @@ typedef struct gk_recorder {
 gk_status gk_record_open(gk_recorder *record, const gk_session *session, gk_error *err);
 
 /* Ends a tally, and writes it for every weight that has the input of number `owner`. */
-gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_input_sums *tally, gk_error *err);
+gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_input_sums *input, gk_error *err);
 
 gk_status gk_record_finish(gk_recorder *record, gk_error *err);
 

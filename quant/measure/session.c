@@ -52,7 +52,7 @@ static bool goes_on(void *context)
 static gk_interest interest(void *context, const char *weight)
 {
     const gk_session *session = context;
-    return session->interest && session->failure.status == GK_OK ? session->interest(session->watcher, weight)
+    return session->interest && session->failure.status == GK_OK ? session->interest(session->hook_context, weight)
                                                                  : GK_INTEREST_NONE;
 }
 
@@ -60,48 +60,48 @@ static void take(void *context, const gk_product *product)
 {
     gk_session *session = context;
     if (session->failure.status == GK_OK)
-        session->take(session->watcher, product, &session->failure);
+        session->take(session->hook_context, product, &session->failure);
 }
 
 /* The status of a call of the runner's. A hook's failure is the cause of the runner's own. */
-static gk_status outcome(const gk_session *session, const gk_subject *subject, const char *cause, gk_error *err)
+static gk_status outcome(const gk_session *session, const gk_loaded_model *loaded, const char *cause, gk_error *err)
 {
     if (session->failure.status != GK_OK && err)
         *err = session->failure;
     if (session->failure.status != GK_OK || !cause)
         return session->failure.status;
-    return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: cannot run it: %s", gk_model_shard_path(subject->model, 0), cause);
+    return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: cannot run it: %s", gk_model_shard_path(loaded->model, 0), cause);
 }
 
 /* ---- Opening ---- */
 
-static size_t count_subjects(const gk_session *session)
+static size_t count_models(const gk_session *session)
 {
     size_t count = 0;
-    while (count < GK_MOST_SUBJECTS && session->subjects[count].model)
+    while (count < GK_MOST_MODELS && session->loaded[count].model)
         count++;
     return count;
 }
 
-static gk_status load(gk_session *session, gk_subject *subject, const char *path, bool is_watched, gk_error *err)
+static gk_status load(gk_session *session, gk_loaded_model *loaded, const char *path, bool is_watched, gk_error *err)
 {
     const gk_runner_hooks hooks = {session, goes_on, is_watched ? interest : NULL, take};
-    GK_TRY(outcome(session, subject, session->runner->open(path, &hooks, &subject->running, &subject->facts), err));
+    GK_TRY(outcome(session, loaded, session->runner->open(path, &hooks, &loaded->running, &loaded->facts), err));
 
-    const uint64_t trained = subject->facts.trained_context;
+    const uint64_t trained = loaded->facts.trained_context;
     uint64_t *length = &session->options.chunk_tokens;
     *length = *length ? *length : gk_min(USUAL_CHUNK_TOKENS, trained);
     if (*length >= GK_LEAST_CHUNK_TOKENS && *length <= trained)
         return GK_OK;
     return gk_fail(err, GK_ERR_ARGUMENT,
                    "%s: `chunk_tokens` runs from %d to the %" PRIu64 " tokens that it was trained on",
-                   gk_model_shard_path(subject->model, 0), GK_LEAST_CHUNK_TOKENS, trained);
+                   gk_model_shard_path(loaded->model, 0), GK_LEAST_CHUNK_TOKENS, trained);
 }
 
 /* Under a limit on chunks only the start of a text is tokenized, since some vocabularies take quadratic time. */
 static gk_status tokenize(gk_session *session, const char *text, size_t length, size_t *n_tokens, gk_error *err)
 {
-    const gk_subject *subject = &session->subjects[0];
+    const gk_loaded_model *loaded = &session->loaded[0];
     const gk_measure_options *options = &session->options;
     const uint64_t wanted =
         options->max_chunks ? gk_min(options->max_chunks, length) * options->chunk_tokens + SPARE_TOKENS : length;
@@ -109,10 +109,10 @@ static gk_status tokenize(gk_session *session, const char *text, size_t length, 
         size_t end = gk_min(tried, length);
         while (end < length && (text[end] & 0xc0) == 0x80) /* inside a character */
             end++;
-        GK_TRY(gk_check_spelling(subject->model, text, end, err));
+        GK_TRY(gk_check_spelling(loaded->model, text, end, err));
         const char *cause = session->runner->tokenize(
-            subject->running, text, end, options->flags & GK_MEASURE_PARSE_SPECIAL, &session->tokens, n_tokens);
-        GK_TRY(outcome(session, subject, cause, err));
+            loaded->running, text, end, options->flags & GK_MEASURE_PARSE_SPECIAL, &session->tokens, n_tokens);
+        GK_TRY(outcome(session, loaded, cause, err));
         if (end == length || *n_tokens >= wanted)
             return GK_OK;
         free(session->tokens);
@@ -126,7 +126,7 @@ static gk_status cut_text(gk_session *session, const char *text, gk_error *err)
     size_t length = strlen(text) - 1;
     length -= length > 0 && text[length - 1] == '\n';
 
-    const gk_subject *subject = &session->subjects[0];
+    const gk_loaded_model *loaded = &session->loaded[0];
     const gk_measure_options *options = &session->options;
     size_t n_tokens = 0;
     GK_TRY(tokenize(session, text, length, &n_tokens, err));
@@ -136,8 +136,8 @@ static gk_status cut_text(gk_session *session, const char *text, gk_error *err)
                        session->text_path, options->chunk_tokens, n_tokens);
 
     session->n_chunks = gk_min(n_tokens / options->chunk_tokens, options->max_chunks ? options->max_chunks : SIZE_MAX);
-    for (size_t i = 0; subject->facts.first_token >= 0 && i < session->n_chunks; i++)
-        session->tokens[i * options->chunk_tokens] = subject->facts.first_token;
+    for (size_t i = 0; loaded->facts.first_token >= 0 && i < session->n_chunks; i++)
+        session->tokens[i * options->chunk_tokens] = loaded->facts.first_token;
     return GK_OK;
 }
 
@@ -154,23 +154,23 @@ static gk_status watch_text(gk_session *session, gk_error *err)
 gk_status gk_session_open(gk_session *session, bool is_watched, gk_error *err)
 {
     const gk_measure_options *options = &session->options;
-    const size_t n_subjects = count_subjects(session);
-    const char *paths[GK_MOST_SUBJECTS];
-    for (size_t i = 0; i < n_subjects; i++)
-        GK_TRY(gk_check_runnable(session->subjects[i].model, !(options->flags & GK_MEASURE_NO_CHECK), &paths[i], err));
+    const size_t n_models = count_models(session);
+    const char *paths[GK_MOST_MODELS];
+    for (size_t i = 0; i < n_models; i++)
+        GK_TRY(gk_check_runnable(session->loaded[i].model, !(options->flags & GK_MEASURE_NO_CHECK), &paths[i], err));
 
     GK_TRY(watch_text(session, err));
     char *text;
     GK_TRY(gk_text_read(session->text_path, &(gk_text_kind){.name = "text", .most_mib = 120}, &text, NULL, err));
     gk_status status = GK_OK;
-    for (size_t i = 0; status == GK_OK && i < n_subjects; i++)
-        status = load(session, &session->subjects[i], paths[i], is_watched, err);
+    for (size_t i = 0; status == GK_OK && i < n_models; i++)
+        status = load(session, &session->loaded[i], paths[i], is_watched, err);
     if (status == GK_OK)
         status = cut_text(session, text, err);
     free(text);
 
     session->batch_tokens = gk_min(session->batch_tokens, options->chunk_tokens);
-    for (const gk_subject *s = session->subjects; status == GK_OK && s < session->subjects + n_subjects; s++) {
+    for (const gk_loaded_model *s = session->loaded; status == GK_OK && s < session->loaded + n_models; s++) {
         const char *cause =
             session->runner->prepare(s->running, options->chunk_tokens, session->batch_tokens, options->threads);
         status = outcome(session, s, cause, err);
@@ -180,8 +180,8 @@ gk_status gk_session_open(gk_session *session, bool is_watched, gk_error *err)
 
 void gk_session_close(gk_session *session)
 {
-    for (size_t i = 0; i < GK_MOST_SUBJECTS; i++)
-        session->runner->close(session->subjects[i].running);
+    for (size_t i = 0; i < GK_MOST_MODELS; i++)
+        session->runner->close(session->loaded[i].running);
     gk_source_close(&session->text);
     free(session->tokens);
 }
@@ -198,10 +198,9 @@ bool gk_session_next_batch(const gk_session *session, gk_batch *batch)
     return batch->chunk < session->n_chunks;
 }
 
-gk_status gk_session_run(gk_session *session, size_t subject, const gk_batch *batch, const float **logits,
-                         gk_error *err)
+gk_status gk_session_run(gk_session *session, size_t which, const gk_batch *batch, const float **logits, gk_error *err)
 {
-    const gk_subject *s = &session->subjects[subject];
+    const gk_loaded_model *s = &session->loaded[which];
     const int32_t *tokens = gk_session_chunk(session, batch->chunk) + batch->position;
     const char *cause =
         session->runner->run(s->running, tokens, batch->n_tokens, batch->position, batch->n_outputs, logits);
@@ -218,8 +217,8 @@ gk_status gk_session_finish(gk_session *session, gk_error *err)
 {
     session->done = session->total;
     GK_TRY(gk_session_report(session, err));
-    for (size_t i = 0; i < count_subjects(session); i++)
-        GK_TRY(gk_model_check_files(session->subjects[i].model, err));
+    for (size_t i = 0; i < count_models(session); i++)
+        GK_TRY(gk_model_check_files(session->loaded[i].model, err));
     const gk_status status = gk_source_check_file(&session->text, false, err);
     return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", session->text_path);
 }

@@ -7,19 +7,19 @@
 #include "quant/measure/runner.h"
 
 enum {
-    GK_MOST_SUBJECTS = 2,
+    GK_MOST_MODELS = 2,
 };
 
-typedef struct gk_subject {
+typedef struct gk_loaded_model {
     const gk_model *model;
     gk_running *running;
     gk_model_facts facts;
-} gk_subject;
+} gk_loaded_model;
 
 /* Set the first four fields, and zero the rest. It must then stay where it is. */
 typedef struct gk_session {
     const gk_runner *runner;
-    gk_subject subjects[GK_MOST_SUBJECTS]; /* of each only the model, which is NULL past the last */
+    gk_loaded_model loaded[GK_MOST_MODELS]; /* of each only the model, which is NULL past the last */
     const char *text_path;
     size_t batch_tokens; /* the most to run at once */
 
@@ -29,9 +29,9 @@ typedef struct gk_session {
     size_t n_chunks;
 
     /* The hooks of the same names, which may change between batches. */
-    gk_interest (*interest)(void *watcher, const char *weight);
-    gk_status (*take)(void *watcher, const gk_product *product, gk_error *err);
-    void *watcher;
+    gk_interest (*interest)(void *hook_context, const char *weight);
+    gk_status (*take)(void *hook_context, const gk_product *product, gk_error *err);
+    void *hook_context;
 
     uint64_t done, total; /* for the caller's progress */
     double last_report;
@@ -62,8 +62,7 @@ typedef struct gk_batch {
 bool gk_session_next_batch(const gk_session *session, gk_batch *batch);
 
 /* As the runner's `run`. */
-gk_status gk_session_run(gk_session *session, size_t subject, const gk_batch *batch, const float **logits,
-                         gk_error *err);
+gk_status gk_session_run(gk_session *session, size_t which, const gk_batch *batch, const float **logits, gk_error *err);
 
 /* Tells the caller how far the work is. Call it once `total` is set, and before any file is made. */
 gk_status gk_session_report(gk_session *session, gk_error *err);

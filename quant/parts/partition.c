@@ -47,7 +47,7 @@ static uint64_t cost_of(const gk_plan *plan, size_t step)
     return cost + n_bytes / BYTES_PER_NANOSECOND;
 }
 
-gk_status gk_shares_cut(const gk_plan *plan, gk_cut **cuts, gk_error *err)
+gk_status gk_shares_cut(const gk_plan *plan, gk_share_start **cuts, gk_error *err)
 {
     const uint64_t n_parts = plan->n_parts;
     if (!(*cuts = calloc(n_parts + 1, sizeof **cuts)))
@@ -56,7 +56,7 @@ gk_status gk_shares_cut(const gk_plan *plan, gk_cut **cuts, gk_error *err)
     for (size_t i = 0; i < plan->n_steps; i++)
         total += plan->steps[i].source->n_weights * cost_of(plan, i);
 
-    gk_cut here = {0};
+    gk_share_start here = {0};
     uint64_t spent = 0;
     uint64_t next = 1;
     for (gk_tile_range tile = {0}; gk_tile_range_next(plan, &tile, 1);) {
@@ -77,7 +77,7 @@ gk_status gk_shares_cut(const gk_plan *plan, gk_cut **cuts, gk_error *err)
     return GK_OK;
 }
 
-static uint64_t offset_of(const gk_plan *plan, const gk_cut *cut, size_t file)
+static uint64_t offset_of(const gk_plan *plan, const gk_share_start *cut, size_t file)
 {
     const gk_span span = gk_plan_tensors_of(plan, file);
     if (cut->step >= span.end)
@@ -88,7 +88,7 @@ static uint64_t offset_of(const gk_plan *plan, const gk_cut *cut, size_t file)
     return tensor->offset + gk_bytes_of(tensor->type, cut->row * tensor->source->shape[0]);
 }
 
-gk_stretch gk_share_stretch(const gk_plan *plan, const gk_cut *cuts, uint32_t part, size_t file)
+gk_stretch gk_share_stretch(const gk_plan *plan, const gk_share_start *cuts, uint32_t part, size_t file)
 {
     const uint64_t first = part == 1 ? GK_MAGIC_BYTES : offset_of(plan, &cuts[part - 1], file);
     const uint64_t end = offset_of(plan, &cuts[part], file);

@@ -5,13 +5,13 @@
 #include "quant/plan/plan.h"
 
 /* Where a share starts: always at the start of a row, so that a share is one stretch of each file. */
-typedef struct gk_cut {
+typedef struct gk_share_start {
     uint64_t step, row;
     uint64_t n_tiles, n_weights; /* before it */
-} gk_cut;
+} gk_share_start;
 
 /* Sets *cuts, from malloc(), to n_parts + 1 of them. Part K has what lies between cuts K - 1 and K, perhaps nothing. */
-gk_status gk_shares_cut(const gk_plan *plan, gk_cut **cuts, gk_error *err);
+gk_status gk_shares_cut(const gk_plan *plan, gk_share_start **cuts, gk_error *err);
 
 /* A share's bytes in one file. A client of a network file system may write back a whole page for one changed byte, and
  * so undo a neighbour's work. A part therefore writes only its inner bytes, which share no page with another's. */
@@ -21,6 +21,6 @@ typedef struct gk_stretch {
 } gk_stretch;
 
 /* The stretches of all parts cover the file, with its header and padding, but for its magic. */
-gk_stretch gk_share_stretch(const gk_plan *plan, const gk_cut *cuts, uint32_t part, size_t file);
+gk_stretch gk_share_stretch(const gk_plan *plan, const gk_share_start *cuts, uint32_t part, size_t file);
 
 #endif

@@ -17,31 +17,31 @@ typedef struct run {
     int fd; /* of the receipt, whose lock keeps a twin of this part out where locks work; or -1 */
 } run;
 
-static bool has_description(const gk_parts_state *board)
+static bool has_description(const gk_parts_state *folder)
 {
-    return board->state.kind >= GK_ENTRY_JOB;
+    return folder->state.kind >= GK_ENTRY_JOB;
 }
 
 /* ---- Refusals ---- */
 
-static gk_status open_job(const gk_plan *plan, gk_cut **cuts, gk_parts_state *board, gk_error *err)
+static gk_status open_job(const gk_plan *plan, gk_share_start **cuts, gk_parts_state *folder, gk_error *err)
 {
-    GK_TRY(gk_parts_state_open(board, plan, err));
+    GK_TRY(gk_parts_state_open(folder, plan, err));
     GK_TRY(gk_shares_cut(plan, cuts, err));
     if (!gk_plan_may_replace(plan) && gk_journal_exists(plan->paths[0]))
         return gk_fail(err, GK_ERR_EXISTS,
                        "%s: a run without `part` left unfinished work; `resume` without `part` continues it, `replace` "
                        "discards it",
                        plan->paths[0]);
-    return gk_parts_state_identify(board, *cuts, err);
+    return gk_parts_state_identify(folder, *cuts, err);
 }
 
-static gk_status refuse_other_job(gk_parts_state *board, gk_error *err)
+static gk_status refuse_other_job(gk_parts_state *folder, gk_error *err)
 {
-    if (!board->has_other || gk_plan_may_replace(board->plan))
+    if (!folder->has_other || gk_plan_may_replace(folder->plan))
         return GK_OK;
     return gk_fail(err, GK_ERR_ARGUMENT, "%s: its other parts had %s; `replace` discards their work",
-                   board->plan->paths[0], gk_parts_state_difference(board));
+                   folder->plan->paths[0], gk_parts_state_difference(folder));
 }
 
 static gk_status check_names(const gk_plan *plan, gk_error *err)
@@ -53,21 +53,21 @@ static gk_status check_names(const gk_plan *plan, gk_error *err)
 }
 
 /* A job that is published leaves nothing but its outputs, so they are all that a part that comes again can go by. */
-static gk_status looks_published(const gk_parts_state *board, bool *does, gk_error *err)
+static gk_status looks_published(const gk_parts_state *folder, bool *does, gk_error *err)
 {
     const bool may_be =
-        board->state.kind == GK_ENTRY_PUBLISHED || (!board->has_entries && !gk_plan_may_replace(board->plan));
+        folder->state.kind == GK_ENTRY_PUBLISHED || (!folder->has_entries && !gk_plan_may_replace(folder->plan));
     *does = false;
-    return may_be ? gk_share_check_outputs(board->plan, does, err) : GK_OK;
+    return may_be ? gk_share_check_outputs(folder->plan, does, err) : GK_OK;
 }
 
-static gk_status check(gk_parts_state *board, gk_error *err)
+static gk_status check(gk_parts_state *folder, gk_error *err)
 {
     bool is_published;
-    GK_TRY(gk_parts_state_survey(board, err));
-    GK_TRY(refuse_other_job(board, err));
-    GK_TRY(looks_published(board, &is_published, err));
-    return is_published || board->is_done[board->plan->part] ? GK_OK : check_names(board->plan, err);
+    GK_TRY(gk_parts_state_survey(folder, err));
+    GK_TRY(refuse_other_job(folder, err));
+    GK_TRY(looks_published(folder, &is_published, err));
+    return is_published || folder->is_done[folder->plan->part] ? GK_OK : check_names(folder->plan, err);
 }
 
 /* ---- A part's own share ---- */
@@ -82,24 +82,24 @@ static gk_status tick(void *context, uint64_t n_weights, gk_error *err)
                    r->part.plan->paths[0], r->part.plan->part);
 }
 
-static void let_go(run *r)
+static void unlock_receipt(run *r)
 {
     if (r->fd >= 0)
         close(r->fd);
     r->fd = -1;
 }
 
-static gk_status fail_twin(const gk_plan *plan, gk_error *err)
+static gk_status fail_part_is_running(const gk_plan *plan, gk_error *err)
 {
     return gk_fail(err, GK_ERR_BUSY, "%s: another run is making part %" PRIu32 " of this output", plan->paths[0],
                    plan->part);
 }
 
-static gk_status hold(run *r, gk_entry_kind kind, gk_error *err)
+static gk_status lock_receipt(run *r, gk_entry_kind kind, gk_error *err)
 {
-    const char *path = gk_parts_state_entry(&r->part.board, r->part.plan->part, kind);
+    const char *path = gk_parts_state_entry(&r->part.folder, r->part.plan->part, kind);
     const gk_status status = gk_open_locked(path, kind == GK_ENTRY_WORKING, &r->fd, err);
-    return status == GK_ERR_BUSY ? fail_twin(r->part.plan, err) : status;
+    return status == GK_ERR_BUSY ? fail_part_is_running(r->part.plan, err) : status;
 }
 
 static gk_status blank_receipt(run *r, gk_error *err)
@@ -114,34 +114,34 @@ static gk_status compare_with_outputs(run *r, gk_error *err)
     bool is_same;
     GK_TRY(blank_receipt(r, err));
     GK_TRY(gk_share_make(&r->part, &r->receipt, false, err));
-    GK_TRY(gk_share_verify(&r->part, &r->receipt, GK_REACH_WHOLE, &is_same, err));
+    GK_TRY(gk_share_verify(&r->part, &r->receipt, GK_VERIFY_WHOLE, &is_same, err));
     if (!is_same)
         return gk_fail(err, GK_ERR_EXISTS, "%s: the output already exists", r->part.plan->paths[0]);
-    rmdir(r->part.board.path); /* which a publisher that was killed may have left empty */
+    rmdir(r->part.folder.path); /* which a publisher that was killed may have left empty */
     return GK_OK;
 }
 
 /* Sets *holds if the part's earlier work does, and otherwise withdraws its receipt. */
-static gk_status review(run *r, bool *holds, gk_error *err)
+static gk_status check_earlier_work(run *r, bool *holds, gk_error *err)
 {
     gk_plan *plan = r->part.plan;
-    gk_parts_state *board = &r->part.board;
+    gk_parts_state *folder = &r->part.folder;
     bool is_sound;
     *holds = false;
     GK_TRY(blank_receipt(r, err));
-    GK_TRY(gk_receipt_read(&r->receipt, board->job, gk_parts_state_entry(board, plan->part, GK_ENTRY_DONE), &is_sound,
+    GK_TRY(gk_receipt_read(&r->receipt, folder->job, gk_parts_state_entry(folder, plan->part, GK_ENTRY_DONE), &is_sound,
                            err));
     if (is_sound)
-        GK_TRY(gk_share_verify(&r->part, &r->receipt, GK_REACH_INNER, &is_sound, err));
+        GK_TRY(gk_share_verify(&r->part, &r->receipt, GK_VERIFY_INNER, &is_sound, err));
     if (is_sound)
         GK_TRY(gk_share_check_input(&r->part, &r->receipt, holds, err));
     if (*holds)
         return GK_OK;
-    GK_TRY(gk_parts_state_move(board, plan->part, GK_ENTRY_DONE, GK_ENTRY_WORKING, err));
+    GK_TRY(gk_parts_state_move(folder, plan->part, GK_ENTRY_DONE, GK_ENTRY_WORKING, err));
 
     /* A publisher claims the job before it reads the receipts, so it either misses this one or is seen here. */
-    GK_TRY(gk_parts_state_survey(board, err));
-    if (board->state.kind > GK_ENTRY_JOB || !board->has_entries)
+    GK_TRY(gk_parts_state_survey(folder, err));
+    if (folder->state.kind > GK_ENTRY_JOB || !folder->has_entries)
         return gk_fail(err, GK_ERR_BUSY, "%s: another part is publishing this output", plan->paths[0]);
     return gk_warn(&plan->warnings, err, "%s: doing part %" PRIu32 " again, since %s", plan->paths[0], plan->part,
                    is_sound ? "the input has changed" : "its earlier work is damaged");
@@ -151,25 +151,26 @@ static gk_status review(run *r, bool *holds, gk_error *err)
 static gk_status make_share(run *r, gk_error *err)
 {
     const gk_plan *plan = r->part.plan;
-    gk_parts_state *board = &r->part.board;
+    gk_parts_state *folder = &r->part.folder;
     if (r->fd < 0)
-        GK_TRY(hold(r, GK_ENTRY_WORKING, err));
-    if (access(gk_parts_state_entry(board, plan->part, GK_ENTRY_DONE), F_OK) == 0)
-        return fail_twin(plan, err);
+        GK_TRY(lock_receipt(r, GK_ENTRY_WORKING, err));
+    if (access(gk_parts_state_entry(folder, plan->part, GK_ENTRY_DONE), F_OK) == 0)
+        return fail_part_is_running(plan, err);
 
     bool is_sound;
     GK_TRY(blank_receipt(r, err));
     GK_TRY(gk_share_make(&r->part, &r->receipt, true, err));
     GK_TRY(tick(r, r->weights_total, err));
     GK_TRY(gk_plan_check_inputs(plan, err));
-    GK_TRY(gk_share_verify(&r->part, &r->receipt, GK_REACH_INNER, &is_sound, err));
+    GK_TRY(gk_share_verify(&r->part, &r->receipt, GK_VERIFY_INNER, &is_sound, err));
     if (!is_sound)
         return gk_fail(err, GK_ERR_IO, "%s: part %" PRIu32 " read back other bytes than it wrote; run it again",
                        plan->paths[0], plan->part);
-    const int code = gk_receipt_write(&r->receipt, board->job, r->fd);
+    const int code = gk_receipt_write(&r->receipt, folder->job, r->fd);
     if (code)
-        return gk_fail_system(err, code, "%s: cannot write", gk_parts_state_entry(board, plan->part, GK_ENTRY_WORKING));
-    return gk_parts_state_move(board, plan->part, GK_ENTRY_WORKING, GK_ENTRY_DONE, err);
+        return gk_fail_system(err, code, "%s: cannot write",
+                              gk_parts_state_entry(folder, plan->part, GK_ENTRY_WORKING));
+    return gk_parts_state_move(folder, plan->part, GK_ENTRY_WORKING, GK_ENTRY_DONE, err);
 }
 
 /* ---- The run ---- */
@@ -178,30 +179,31 @@ static gk_status make_share(run *r, gk_error *err)
 static gk_status publish_if_last(run *r, float *peaks, gk_error *err)
 {
     gk_plan *plan = r->part.plan;
-    gk_parts_state *board = &r->part.board;
+    gk_parts_state *folder = &r->part.folder;
     GK_TRY(tick(r, r->weights_total, err));
-    GK_TRY(gk_parts_state_survey(board, err));
-    if (board->n_done < plan->n_parts || board->state.kind != GK_ENTRY_JOB)
+    GK_TRY(gk_parts_state_survey(folder, err));
+    if (folder->n_done < plan->n_parts || folder->state.kind != GK_ENTRY_JOB)
         return GK_OK;
-    gk_status status = gk_parts_state_move(board, plan->part, GK_ENTRY_JOB, GK_ENTRY_PUBLISHING, err);
+    gk_status status = gk_parts_state_move(folder, plan->part, GK_ENTRY_JOB, GK_ENTRY_PUBLISHING, err);
     if (status != GK_OK)
-        return gk_parts_state_survey(board, NULL) == GK_OK && board->state.kind != GK_ENTRY_JOB ? GK_OK : status;
+        return gk_parts_state_survey(folder, NULL) == GK_OK && folder->state.kind != GK_ENTRY_JOB ? GK_OK : status;
 
     status = gk_parts_publish(&r->part, peaks, err);
     if (status != GK_OK) {
-        gk_parts_state_move(board, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_JOB, NULL); /* or else its next run does */
+        gk_parts_state_move(folder, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_JOB,
+                            NULL); /* or else its next run does */
         return status;
     }
     plan->is_published = true;
-    GK_TRY(gk_parts_state_move(board, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_PUBLISHED, err));
-    let_go(r); /* NFS keeps a name for a file that is open, and so the folder */
-    return gk_parts_state_sweep(board, err);
+    GK_TRY(gk_parts_state_move(folder, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_PUBLISHED, err));
+    unlock_receipt(r); /* NFS keeps a name for a file that is open, and so the folder */
+    return gk_parts_state_sweep(folder, err);
 }
 
-static gk_status discard_other_job(gk_plan *plan, gk_parts_state *board, gk_error *err)
+static gk_status discard_other_job(gk_plan *plan, gk_parts_state *folder, gk_error *err)
 {
-    const char *difference = gk_parts_state_difference(board);
-    GK_TRY(gk_parts_state_discard(board, err));
+    const char *difference = gk_parts_state_difference(folder);
+    GK_TRY(gk_parts_state_discard(folder, err));
     return gk_warn(&plan->warnings, err, "%s: discarding the work of earlier parts, which had %s", plan->paths[0],
                    difference);
 }
@@ -209,39 +211,39 @@ static gk_status discard_other_job(gk_plan *plan, gk_parts_state *board, gk_erro
 static gk_status carry_out(run *r, float *peaks, gk_error *err)
 {
     gk_plan *plan = r->part.plan;
-    gk_parts_state *board = &r->part.board;
-    if (board->is_another_releases)
+    gk_parts_state *folder = &r->part.folder;
+    if (folder->is_from_other_release)
         GK_TRY(gk_warn(&plan->warnings, err, "%s: " GK_OTHER_RELEASE_WARNING, plan->paths[0]));
     GK_TRY(tick(r, 0, err));
-    GK_TRY(hold(r, GK_ENTRY_DONE, err));
-    GK_TRY(gk_parts_state_survey(board, err));
-    GK_TRY(refuse_other_job(board, err));
-    if (board->has_other)
-        GK_TRY(discard_other_job(plan, board, err));
+    GK_TRY(lock_receipt(r, GK_ENTRY_DONE, err));
+    GK_TRY(gk_parts_state_survey(folder, err));
+    GK_TRY(refuse_other_job(folder, err));
+    if (folder->has_other)
+        GK_TRY(discard_other_job(plan, folder, err));
 
     bool is_published;
-    GK_TRY(looks_published(board, &is_published, err));
-    const bool is_unswept = board->state.kind == GK_ENTRY_PUBLISHED;
-    if (is_unswept || !board->is_done[plan->part])
-        let_go(r);
+    GK_TRY(looks_published(folder, &is_published, err));
+    const bool is_unswept = folder->state.kind == GK_ENTRY_PUBLISHED;
+    if (is_unswept || !folder->is_done[plan->part])
+        unlock_receipt(r);
     if (is_unswept)
-        GK_TRY(gk_parts_state_sweep(board, err));
+        GK_TRY(gk_parts_state_sweep(folder, err));
     if (is_published)
         return is_unswept ? GK_OK : compare_with_outputs(r, err);
 
     /* Nothing tells a dead publisher from a slow one on another machine, so only its own next run takes over. */
-    if (board->state.kind == GK_ENTRY_PUBLISHING && board->state.part != plan->part)
+    if (folder->state.kind == GK_ENTRY_PUBLISHING && folder->state.part != plan->part)
         return GK_OK;
-    if (board->state.kind == GK_ENTRY_PUBLISHING)
-        GK_TRY(gk_parts_state_move(board, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_JOB, err));
+    if (folder->state.kind == GK_ENTRY_PUBLISHING)
+        GK_TRY(gk_parts_state_move(folder, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_JOB, err));
 
     bool is_done = false;
     if (r->fd >= 0)
-        GK_TRY(review(r, &is_done, err));
+        GK_TRY(check_earlier_work(r, &is_done, err));
     if (!is_done)
         GK_TRY(check_names(plan, err));
-    if (is_unswept || !has_description(board))
-        GK_TRY(gk_parts_state_create(board, err));
+    if (is_unswept || !has_description(folder))
+        GK_TRY(gk_parts_state_create(folder, err));
     if (!is_done)
         GK_TRY(make_share(r, err));
     return publish_if_last(r, peaks, err);
@@ -252,14 +254,14 @@ gk_status gk_parts_run(gk_plan *plan, const gk_backend *backend, const gk_run_op
 {
     run r = {.part = {.plan = plan, .stamp = gk_model_stamp(plan->model)}, .options = options, .fd = -1};
     r.part.work = (gk_work){.backend = backend, .threads = options->threads, .tick = tick, .context = &r};
-    gk_status status = open_job(plan, &r.part.cuts, &r.part.board, err);
+    gk_status status = open_job(plan, &r.part.cuts, &r.part.folder, err);
     if (status == GK_OK) {
         r.weights_total = r.part.cuts[plan->part].n_weights - r.part.cuts[plan->part - 1].n_weights;
         status = carry_out(&r, peaks, err);
     }
-    let_go(&r);
+    unlock_receipt(&r);
     gk_receipt_free(&r.receipt);
-    gk_parts_state_close(&r.part.board);
+    gk_parts_state_close(&r.part.folder);
     free(r.part.cuts);
     return status;
 }
@@ -267,53 +269,54 @@ gk_status gk_parts_run(gk_plan *plan, const gk_backend *backend, const gk_run_op
 /* ---- For others ---- */
 
 /* Surveys the folder without asking whose its entries are. Close it even if this fails. */
-static gk_status glance(const gk_plan *plan, gk_parts_state *board, gk_error *err)
+static gk_status open_and_survey(const gk_plan *plan, gk_parts_state *folder, gk_error *err)
 {
-    GK_TRY(gk_parts_state_open(board, plan, err));
-    return gk_parts_state_survey(board, err);
+    GK_TRY(gk_parts_state_open(folder, plan, err));
+    return gk_parts_state_survey(folder, err);
 }
 
 gk_status gk_parts_check_none(const gk_plan *plan, gk_error *err)
 {
-    gk_parts_state board;
-    gk_status status = glance(plan, &board, err);
-    if (status == GK_OK && board.has_entries && !gk_plan_may_replace(plan))
+    gk_parts_state folder;
+    gk_status status = open_and_survey(plan, &folder, err);
+    if (status == GK_OK && folder.has_entries && !gk_plan_may_replace(plan))
         status =
             gk_fail(err, GK_ERR_EXISTS,
                     "%s: a run with `part` left unfinished work; its other parts continue it, `replace` discards it",
                     plan->paths[0]);
-    gk_parts_state_close(&board);
+    gk_parts_state_close(&folder);
     return status;
 }
 
 gk_status gk_parts_discard(gk_plan *plan, gk_error *err)
 {
-    gk_parts_state board;
-    gk_status status = glance(plan, &board, err);
-    if (status == GK_OK && board.has_entries) {
-        status = gk_parts_state_discard(&board, err);
-        rmdir(board.path);
+    gk_parts_state folder;
+    gk_status status = open_and_survey(plan, &folder, err);
+    if (status == GK_OK && folder.has_entries) {
+        status = gk_parts_state_discard(&folder, err);
+        rmdir(folder.path);
         if (status == GK_OK)
             status = gk_warn(&plan->warnings, err, "%s: discarding what a run with `part` left", plan->paths[0]);
     }
-    gk_parts_state_close(&board);
+    gk_parts_state_close(&folder);
     return status;
 }
 
-static gk_status look(gk_plan *plan, gk_cut **cuts, gk_parts_state *board, gk_work_state *status, gk_error *err)
+static gk_status look(gk_plan *plan, gk_share_start **cuts, gk_parts_state *folder, gk_work_state *status,
+                      gk_error *err)
 {
     const bool has_run = plan->backend != NULL;
-    GK_TRY(has_run ? gk_parts_state_open(board, plan, err) : open_job(plan, cuts, board, err));
+    GK_TRY(has_run ? gk_parts_state_open(folder, plan, err) : open_job(plan, cuts, folder, err));
     if (!plan->is_published)
-        GK_TRY(has_run ? gk_parts_state_survey(board, err) : check(board, err));
+        GK_TRY(has_run ? gk_parts_state_survey(folder, err) : check(folder, err));
     if (has_run)
-        status->is_published = !board->has_entries || board->state.kind == GK_ENTRY_PUBLISHED;
+        status->is_published = !folder->has_entries || folder->state.kind == GK_ENTRY_PUBLISHED;
     else
-        GK_TRY(looks_published(board, &status->is_published, err));
-    status->publisher = board->state.kind == GK_ENTRY_PUBLISHING ? board->state.part : 0;
+        GK_TRY(looks_published(folder, &status->is_published, err));
+    status->publisher = folder->state.kind == GK_ENTRY_PUBLISHING ? folder->state.part : 0;
     free(plan->is_awaited);
-    status->is_awaited = plan->is_awaited = board->is_done;
-    board->is_done = NULL;
+    status->is_awaited = plan->is_awaited = folder->is_done;
+    folder->is_done = NULL;
     for (uint32_t i = 1; i <= plan->n_parts; i++)
         plan->is_awaited[i] = !status->is_published && (!plan->is_awaited[i] || i == status->publisher);
     snprintf(status->awaited, sizeof status->awaited, "%s", gk_parts_list(plan->is_awaited, plan->n_parts).text);
@@ -322,10 +325,10 @@ static gk_status look(gk_plan *plan, gk_cut **cuts, gk_parts_state *board, gk_wo
 
 gk_status gk_parts_look(gk_plan *plan, gk_work_state *status, gk_error *err)
 {
-    gk_cut *cuts = NULL;
-    gk_parts_state board = {0};
-    const gk_status result = look(plan, &cuts, &board, status, err);
-    gk_parts_state_close(&board);
+    gk_share_start *cuts = NULL;
+    gk_parts_state folder = {0};
+    const gk_status result = look(plan, &cuts, &folder, status, err);
+    gk_parts_state_close(&folder);
     free(cuts);
     return result;
 }

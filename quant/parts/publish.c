@@ -12,36 +12,36 @@
 
 typedef struct publisher {
     gk_part *part;
-    gk_partial_files drafts;
+    gk_partial_files partials;
     float *peaks;
     bool *is_damaged, *has_other_input; /* for each part, from 1 */
 } publisher;
 
 /* An earlier try may have come as far as the magic, which a draft that turns out to be damaged must not keep. */
-static gk_status open_drafts(publisher *p, gk_error *err)
+static gk_status open_partials(publisher *p, gk_error *err)
 {
     const gk_plan *plan = p->part->plan;
     const gk_output_options options = gk_plan_output_options(plan);
     for (size_t i = 0; i < plan->n_files; i++) {
-        gk_sink **sink = &p->drafts.sinks[i];
-        GK_TRY(gk_sink_reopen(plan->paths[i], p->part->board.draft_suffix, &options, sink, err));
+        gk_sink **sink = &p->partials.sinks[i];
+        GK_TRY(gk_sink_reopen(plan->paths[i], p->part->folder.partial_suffix, &options, sink, err));
         if (!*sink)
             continue;
         GK_TRY(gk_sink_resize(*sink, plan->file_bytes[i], err));
         GK_TRY(gk_sink_write(*sink, 0, (char[GK_MAGIC_BYTES]){0}, GK_MAGIC_BYTES, err));
     }
-    return gk_partial_files_check_names(&p->drafts, err);
+    return gk_partial_files_check_names(&p->partials, err);
 }
 
-static gk_status take_in(publisher *p, const gk_receipt *receipt, gk_error *err)
+static gk_status apply_receipt(publisher *p, const gk_receipt *receipt, gk_error *err)
 {
     const gk_plan *plan = p->part->plan;
     for (size_t i = 0; i < plan->n_steps; i++)
         p->peaks[i] = fmaxf(p->peaks[i], receipt->peaks[i]);
     for (size_t i = 0; i < 2 * plan->n_files; i++) {
         const gk_edge *edge = &receipt->edges[i / 2][i % 2];
-        if (p->drafts.sinks[i / 2])
-            GK_TRY(gk_sink_write(p->drafts.sinks[i / 2], edge->offset, edge->bytes, edge->n_bytes, err));
+        if (p->partials.sinks[i / 2])
+            GK_TRY(gk_sink_write(p->partials.sinks[i / 2], edge->offset, edge->bytes, edge->n_bytes, err));
     }
     return GK_OK;
 }
@@ -50,7 +50,7 @@ static gk_status verify(publisher *p, const gk_receipt *receipt, gk_error *err)
 {
     bool is_sound;
     bool is_same;
-    GK_TRY(gk_share_verify(p->part, receipt, GK_REACH_WHOLE, &is_sound, err));
+    GK_TRY(gk_share_verify(p->part, receipt, GK_VERIFY_WHOLE, &is_sound, err));
     GK_TRY(gk_share_check_input(p->part, receipt, &is_same, err));
     p->is_damaged[receipt->part] |= !is_sound;
     p->has_other_input[receipt->part] = !is_same;
@@ -61,13 +61,13 @@ static gk_status verify(publisher *p, const gk_receipt *receipt, gk_error *err)
 static gk_status with_receipts(publisher *p, gk_status (*use)(publisher *, const gk_receipt *, gk_error *),
                                gk_error *err)
 {
-    gk_parts_state *board = &p->part->board;
+    gk_parts_state *folder = &p->part->folder;
     for (uint32_t number = 1; number <= p->part->plan->n_parts; number++) {
         gk_receipt receipt;
         bool is_sound = false;
         gk_status status = gk_receipt_new(&receipt, p->part->plan, p->part->cuts, number, err);
         if (status == GK_OK)
-            status = gk_receipt_read(&receipt, board->job, gk_parts_state_entry(board, number, GK_ENTRY_DONE),
+            status = gk_receipt_read(&receipt, folder->job, gk_parts_state_entry(folder, number, GK_ENTRY_DONE),
                                      &is_sound, err);
         p->is_damaged[number] |= !is_sound;
         if (is_sound)
@@ -78,12 +78,12 @@ static gk_status with_receipts(publisher *p, gk_status (*use)(publisher *, const
     return GK_OK;
 }
 
-static gk_status judge(publisher *p, gk_error *err)
+static gk_status refuse_bad_shares(publisher *p, gk_error *err)
 {
     const gk_plan *plan = p->part->plan;
     for (uint32_t number = 1; number <= plan->n_parts; number++) {
         if (p->is_damaged[number])
-            unlink(gk_parts_state_entry(&p->part->board, number, GK_ENTRY_DONE));
+            unlink(gk_parts_state_entry(&p->part->folder, number, GK_ENTRY_DONE));
     }
     const gk_part_list damaged = gk_parts_list(p->is_damaged, plan->n_parts);
     if (damaged.text[0])
@@ -100,30 +100,30 @@ static gk_status judge(publisher *p, gk_error *err)
 static gk_status publish(publisher *p, gk_error *err)
 {
     gk_plan *plan = p->part->plan;
-    GK_TRY(open_drafts(p, err));
-    GK_TRY(with_receipts(p, take_in, err));
-    GK_TRY(gk_partial_files_sync(&p->drafts, err));
+    GK_TRY(open_partials(p, err));
+    GK_TRY(with_receipts(p, apply_receipt, err));
+    GK_TRY(gk_partial_files_sync(&p->partials, err));
     GK_TRY(with_receipts(p, verify, err));
-    GK_TRY(judge(p, err));
+    GK_TRY(refuse_bad_shares(p, err));
     GK_TRY(gk_plan_check_inputs(plan, err));
     if (gk_plan_may_replace(plan))
         GK_TRY(gk_state_discard(plan, err));
-    return gk_publish(plan, &p->drafts, err);
+    return gk_publish(plan, &p->partials, err);
 }
 
 gk_status gk_parts_publish(gk_part *part, float *peaks, gk_error *err)
 {
     const gk_plan *plan = part->plan;
     publisher p = {.part = part,
-                   .drafts = {plan, calloc(plan->n_files, sizeof(gk_sink *))},
+                   .partials = {plan, calloc(plan->n_files, sizeof(gk_sink *))},
                    .is_damaged = calloc((size_t)plan->n_parts + 1, sizeof(bool)),
                    .has_other_input = calloc((size_t)plan->n_parts + 1, sizeof(bool))};
     p.peaks = peaks;
     const gk_status status =
-        p.drafts.sinks && p.is_damaged && p.has_other_input ? publish(&p, err) : gk_fail_memory(err);
-    if (p.drafts.sinks)
-        gk_partial_files_close(&p.drafts, true);
-    free(p.drafts.sinks);
+        p.partials.sinks && p.is_damaged && p.has_other_input ? publish(&p, err) : gk_fail_memory(err);
+    if (p.partials.sinks)
+        gk_partial_files_close(&p.partials, true);
+    free(p.partials.sinks);
     free(p.is_damaged);
     free(p.has_other_input);
     return status;

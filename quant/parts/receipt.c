@@ -7,7 +7,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-gk_status gk_receipt_new(gk_receipt *receipt, const gk_plan *plan, const gk_cut *cuts, uint32_t part, gk_error *err)
+gk_status gk_receipt_new(gk_receipt *receipt, const gk_plan *plan, const gk_share_start *cuts, uint32_t part,
+                         gk_error *err)
 {
     *receipt = (gk_receipt){.part = part,
                             .stretches = calloc(plan->n_files, sizeof *receipt->stretches),

@@ -32,7 +32,8 @@ typedef struct gk_receipt {
 } gk_receipt;
 
 /* Gives a blank one. Free it even if this fails. */
-gk_status gk_receipt_new(gk_receipt *receipt, const gk_plan *plan, const gk_cut *cuts, uint32_t part, gk_error *err);
+gk_status gk_receipt_new(gk_receipt *receipt, const gk_plan *plan, const gk_share_start *cuts, uint32_t part,
+                         gk_error *err);
 void gk_receipt_free(gk_receipt *receipt);
 
 /* Fills it from a file, and sets *is_sound. */

@@ -23,94 +23,58 @@ static gk_status run_tiles(const gk_part *part, uint32_t number, gk_work work, u
 /* ---- Making ---- */
 
 /* Takes all that is written to one file. */
-typedef struct outlet {
+typedef struct share_file {
     gk_receipt *receipt;
     size_t file;
     uint64_t file_bytes;
-    gk_sink *draft; /* or NULL */
-} outlet;
+    gk_sink *partial; /* or NULL */
+} share_file;
 
-static gk_status take(void *context, uint64_t offset, const void *data, size_t n_bytes, gk_error *err)
+static gk_status write_to_share(void *context, uint64_t offset, const void *data, size_t n_bytes, gk_error *err)
 {
-    const outlet *o = context;
+    const share_file *target = context;
     const uint64_t end = offset + n_bytes;
-    o->receipt->checksums[o->file] ^= gk_checksum(data, n_bytes, o->file_bytes - end);
+    target->receipt->checksums[target->file] ^= gk_checksum(data, n_bytes, target->file_bytes - end);
     for (size_t side = 0; side < 2; side++) {
-        const gk_edge *edge = &o->receipt->edges[o->file][side];
+        const gk_edge *edge = &target->receipt->edges[target->file][side];
         const uint64_t from = gk_max(offset, edge->offset);
         const uint64_t to = gk_min(end, edge->offset + edge->n_bytes);
         if (from < to)
             memcpy(edge->bytes + (from - edge->offset), (const char *)data + (from - offset), to - from);
     }
-    const gk_stretch *stretch = &o->receipt->stretches[o->file];
+    const gk_stretch *stretch = &target->receipt->stretches[target->file];
     const uint64_t from = gk_max(offset, stretch->inner_first);
     const uint64_t to = gk_min(end, stretch->inner_end);
-    return o->draft && from < to ? gk_sink_write(o->draft, from, (const char *)data + (from - offset), to - from, err)
-                                 : GK_OK;
+    return target->partial && from < to
+               ? gk_sink_write(target->partial, from, (const char *)data + (from - offset), to - from, err)
+               : GK_OK;
 }
 
-/* A new draft has zeros there, but a part that runs again must mend any damage. */
-static gk_status write_padding(outlet *o, uint64_t first, uint64_t end, gk_error *err)
-{
-    static const char zeros[4096];
-    const gk_stretch *stretch = &o->receipt->stretches[o->file];
-    end = gk_min(end, stretch->end);
-    for (uint64_t at = gk_max(first, stretch->first); at < end; at += sizeof zeros)
-        GK_TRY(take(o, at, zeros, gk_min(sizeof zeros, end - at), err));
-    return GK_OK;
-}
-
-static gk_status write_header(const gk_plan *plan, outlet *o, uint64_t *n_bytes, gk_error *err)
-{
-    gk_writer *writer = NULL;
-    gk_status status = gk_plan_declare(plan, o->file, &writer, err);
-    if (status == GK_OK) {
-        const gk_string header = gk_writer_header(writer);
-        *n_bytes = header.length;
-        status = take(o, GK_MAGIC_BYTES, header.data + GK_MAGIC_BYTES, header.length - GK_MAGIC_BYTES, err);
-    }
-    gk_writer_free(writer);
-    return status;
-}
-
-/* All of a stretch that is no tensor's. */
-static gk_status write_frame(const gk_plan *plan, outlet *o, gk_error *err)
-{
-    uint64_t at = 0;
-    if (o->receipt->stretches[o->file].first == GK_MAGIC_BYTES)
-        GK_TRY(write_header(plan, o, &at, err));
-    const gk_planned_tensor *tensors = gk_plan_output_of(plan, o->file)->tensors;
-    const gk_span span = gk_plan_tensors_of(plan, o->file);
-    for (size_t i = span.first; i < span.end; i++) {
-        GK_TRY(write_padding(o, at, tensors[i].offset, err));
-        at = tensors[i].offset + tensors[i].bytes;
-    }
-    return write_padding(o, at, o->file_bytes, err);
-}
-
-static gk_status make(const gk_part *part, gk_receipt *receipt, bool writes, outlet *outlets, gk_partial_files *relays,
-                      gk_error *err)
+static gk_status make(const gk_part *part, gk_receipt *receipt, bool writes, share_file *files,
+                      gk_partial_files *relays, gk_error *err)
 {
     const gk_plan *plan = part->plan;
     const gk_output_options options = gk_plan_output_options(plan);
     for (size_t i = 0; i < plan->n_files; i++) {
-        outlet *o = &outlets[i];
-        *o = (outlet){.receipt = receipt, .file = i, .file_bytes = plan->file_bytes[i]};
+        share_file *target = &files[i];
+        *target = (share_file){.receipt = receipt, .file = i, .file_bytes = plan->file_bytes[i]};
         if (receipt->stretches[i].first == receipt->stretches[i].end)
             continue;
         if (writes)
-            GK_TRY(gk_sink_join(plan->paths[i], part->board.draft_suffix, o->file_bytes, &options, &o->draft, err));
-        GK_TRY(gk_sink_open_relay(take, o, &relays->sinks[i], err));
-        GK_TRY(write_frame(plan, o, err));
+            GK_TRY(gk_sink_join(plan->paths[i], part->folder.partial_suffix, target->file_bytes, &options,
+                                &target->partial, err));
+        GK_TRY(gk_sink_open_relay(write_to_share, target, &relays->sinks[i], err));
+        /* A new file has zeros for padding already, but a part that runs again must repair any damage. */
+        GK_TRY(gk_partial_files_write_frame(relays, i, receipt->stretches[i].first, receipt->stretches[i].end, err));
     }
     gk_work work = part->work;
-    work.drafts = relays;
+    work.partials = relays;
     work.peaks = receipt->peaks;
     receipt->head->stamp = part->stamp;
     GK_TRY(run_tiles(part, receipt->part, work, &receipt->head->input, err));
     for (size_t i = 0; i < plan->n_files; i++) {
-        if (outlets[i].draft)
-            GK_TRY(gk_sink_sync(outlets[i].draft, err));
+        if (files[i].partial)
+            GK_TRY(gk_sink_sync(files[i].partial, err));
     }
     return GK_OK;
 }
@@ -118,16 +82,16 @@ static gk_status make(const gk_part *part, gk_receipt *receipt, bool writes, out
 gk_status gk_share_make(const gk_part *part, gk_receipt *receipt, bool writes, gk_error *err)
 {
     const size_t n_files = part->plan->n_files;
-    outlet *outlets = calloc(n_files, sizeof *outlets);
+    share_file *files = calloc(n_files, sizeof *files);
     gk_partial_files relays = {part->plan, calloc(n_files, sizeof(gk_sink *))};
-    const bool has_memory = outlets && relays.sinks;
-    const gk_status status = has_memory ? make(part, receipt, writes, outlets, &relays, err) : gk_fail_memory(err);
+    const bool has_memory = files && relays.sinks;
+    const gk_status status = has_memory ? make(part, receipt, writes, files, &relays, err) : gk_fail_memory(err);
     for (size_t i = 0; has_memory && i < n_files; i++) {
         gk_sink_close(relays.sinks[i]);
-        gk_sink_leave(outlets[i].draft);
+        gk_sink_leave(files[i].partial);
     }
     free(relays.sinks);
-    free(outlets);
+    free(files);
     return status;
 }
 
@@ -158,12 +122,12 @@ static gk_status starts_with(const gk_source *source, gk_string header, bool *do
     return GK_OK;
 }
 
-static gk_status open_draft_or_output(const gk_part *part, size_t file, gk_source *source, bool *found, gk_error *err)
+static gk_status open_partial_or_output(const gk_part *part, size_t file, gk_source *source, bool *found, gk_error *err)
 {
     const gk_plan *plan = part->plan;
-    char *draft = gk_path_with(plan->paths[file], part->board.draft_suffix);
-    const gk_status status = draft ? open_sized(plan, file, draft, source, found, err) : gk_fail_memory(err);
-    free(draft);
+    char *partial = gk_path_with(plan->paths[file], part->folder.partial_suffix);
+    const gk_status status = partial ? open_sized(plan, file, partial, source, found, err) : gk_fail_memory(err);
+    free(partial);
     if (status != GK_OK || !source->is_missing)
         return status;
     gk_source_close(source);
@@ -171,14 +135,14 @@ static gk_status open_draft_or_output(const gk_part *part, size_t file, gk_sourc
     return starts_with(source, (gk_string){0}, found, err);
 }
 
-static gk_status verify_file(const gk_part *part, const gk_receipt *receipt, size_t file, gk_reach reach,
+static gk_status verify_file(const gk_part *part, const gk_receipt *receipt, size_t file, gk_verified_bytes bytes,
                              gk_source *source, bool *is_sound, gk_error *err)
 {
-    GK_TRY(open_draft_or_output(part, file, source, is_sound, err));
+    GK_TRY(open_partial_or_output(part, file, source, is_sound, err));
     if (!*is_sound)
         return GK_OK;
     const gk_stretch *s = &receipt->stretches[file];
-    const bool is_whole = reach == GK_REACH_WHOLE;
+    const bool is_whole = bytes == GK_VERIFY_WHOLE;
     uint32_t checksum;
     GK_TRY(gk_checksum_file(source, is_whole ? s->first : s->inner_first, is_whole ? s->end : s->inner_end, &part->work,
                             &checksum, err));
@@ -190,14 +154,15 @@ static gk_status verify_file(const gk_part *part, const gk_receipt *receipt, siz
     return GK_OK;
 }
 
-gk_status gk_share_verify(const gk_part *part, const gk_receipt *receipt, gk_reach reach, bool *is_sound, gk_error *err)
+gk_status gk_share_verify(const gk_part *part, const gk_receipt *receipt, gk_verified_bytes bytes, bool *is_sound,
+                          gk_error *err)
 {
     *is_sound = true;
     for (size_t i = 0; *is_sound && i < part->plan->n_files; i++) {
         if (receipt->stretches[i].first == receipt->stretches[i].end)
             continue;
         gk_source source = {0};
-        const gk_status status = verify_file(part, receipt, i, reach, &source, is_sound, err);
+        const gk_status status = verify_file(part, receipt, i, bytes, &source, is_sound, err);
         gk_source_close(&source);
         GK_TRY(status);
     }
@@ -218,7 +183,7 @@ gk_status gk_share_check_input(const gk_part *part, const gk_receipt *receipt, b
         const gk_partial_files none = {.plan = part->plan};
         gk_work outer = part->work;
         gk_work work = part->work;
-        work.drafts = &none;
+        work.partials = &none;
         work.task = GK_TASK_DIGEST_INPUT;
         work.peaks = receipt->peaks;
         work.tick = tick_without_progress;

@@ -9,8 +9,8 @@
 /* What the stages of a part's run have in common. */
 typedef struct gk_part {
     gk_plan *plan;
-    gk_cut *cuts;
-    gk_parts_state board;
+    gk_share_start *cuts;
+    gk_parts_state folder;
     uint64_t stamp; /* of the model, from before it was read */
     gk_work work;   /* the backend, the threads and the tick */
 } gk_part;
@@ -18,13 +18,13 @@ typedef struct gk_part {
 /* Encodes a share into a blank receipt and, if it `writes`, into the drafts, which it syncs and closes. */
 gk_status gk_share_make(const gk_part *part, gk_receipt *receipt, bool writes, gk_error *err);
 
-typedef enum gk_reach {
-    GK_REACH_INNER, /* the edges are not in the files yet */
-    GK_REACH_WHOLE,
-} gk_reach;
+typedef enum gk_verified_bytes {
+    GK_VERIFY_INNER, /* the edges are not in the files yet */
+    GK_VERIFY_WHOLE,
+} gk_verified_bytes;
 
 /* Reads a share back, and sets *is_sound. A file that has no draft is looked for under its final name. */
-gk_status gk_share_verify(const gk_part *part, const gk_receipt *receipt, gk_reach reach, bool *is_sound,
+gk_status gk_share_verify(const gk_part *part, const gk_receipt *receipt, gk_verified_bytes bytes, bool *is_sound,
                           gk_error *err);
 
 /* Sets *is_same if the share was made from the weights that this process sees. It reads them only if the model's files

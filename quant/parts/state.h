@@ -39,11 +39,11 @@ typedef struct gk_parts_state {
     const gk_plan *plan;
     char *path;
     char *entry_paths[2];
-    bool knows_job;           /* until it does, every entry counts as the job's */
-    bool is_another_releases; /* it has joined a job that differs in nothing else */
+    bool knows_job;             /* until it does, every entry counts as the job's */
+    bool is_from_other_release; /* it has joined a job that differs in nothing else */
     uint64_t job;
     gk_description description;
-    char draft_suffix[32];
+    char partial_suffix[32];
 
     /* What the last survey found. */
     bool *is_done; /* for each part, from 1 */
@@ -55,32 +55,32 @@ typedef struct gk_parts_state {
 } gk_parts_state;
 
 /* Touches no file. Close it even if this fails. */
-gk_status gk_parts_state_open(gk_parts_state *board, const gk_plan *plan, gk_error *err);
-void gk_parts_state_close(gk_parts_state *board);
+gk_status gk_parts_state_open(gk_parts_state *folder, const gk_plan *plan, gk_error *err);
+void gk_parts_state_close(gk_parts_state *folder);
 
 /* Works out which job the plan is, which reads the importance matrix and a little of the model. */
-gk_status gk_parts_state_identify(gk_parts_state *board, const gk_cut *cuts, gk_error *err);
+gk_status gk_parts_state_identify(gk_parts_state *folder, const gk_share_start *cuts, gk_error *err);
 
 /* The path of one of the job's entries, which lasts until the next call on the board. */
-const char *gk_parts_state_entry(gk_parts_state *board, uint32_t part, gk_entry_kind kind);
+const char *gk_parts_state_entry(gk_parts_state *folder, uint32_t part, gk_entry_kind kind);
 
 /* A folder that does not exist is empty. */
-gk_status gk_parts_state_survey(gk_parts_state *board, gk_error *err);
+gk_status gk_parts_state_survey(gk_parts_state *folder, gk_error *err);
 
 /* Words for how the other job differs, as from gk_fingerprint_difference(). */
-const char *gk_parts_state_difference(gk_parts_state *board);
+const char *gk_parts_state_difference(gk_parts_state *folder);
 
 /* Makes the folder and the description. Any number of parts may do so at once. */
-gk_status gk_parts_state_create(gk_parts_state *board, gk_error *err);
+gk_status gk_parts_state_create(gk_parts_state *folder, gk_error *err);
 
 /* Renames an entry of the job, for good. `part` goes into the names of the kinds that have one. */
-gk_status gk_parts_state_move(gk_parts_state *board, uint32_t part, gk_entry_kind from, gk_entry_kind to,
+gk_status gk_parts_state_move(gk_parts_state *folder, uint32_t part, gk_entry_kind from, gk_entry_kind to,
                               gk_error *err);
 
 /* Removes the entries and drafts of other jobs, or of all if it knows none. Fails if one of their parts is running. */
-gk_status gk_parts_state_discard(gk_parts_state *board, gk_error *err);
+gk_status gk_parts_state_discard(gk_parts_state *folder, gk_error *err);
 
 /* Removes what a job that is published has left, and the folder. */
-gk_status gk_parts_state_sweep(gk_parts_state *board, gk_error *err);
+gk_status gk_parts_state_sweep(gk_parts_state *folder, gk_error *err);
 
 #endif

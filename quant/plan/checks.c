@@ -68,21 +68,21 @@ typedef struct check_pass {
     size_t n_before;
 } check_pass;
 
-static bool is_added(const check_pass *h, const gk_finding *finding)
+static bool is_added(const check_pass *pass, const gk_finding *finding)
 {
-    return h->before && !bsearch(finding, h->before, h->n_before, sizeof *finding, compare_findings);
+    return pass->before && !bsearch(finding, pass->before, pass->n_before, sizeof *finding, compare_findings);
 }
 
 /* An error that the user adds stops the plan, and so does making the model into something else, which no rule would
  * then judge. So does an error of the input's, unless the output may load all the same. llama.cpp replaces a special
  * token that is out of range, and a script that calls llama-quantize may be for a build that has a use for more
  * tensors. */
-static bool is_refusal(const gk_plan *plan, const check_pass *h, const gk_finding *finding)
+static bool is_refusal(const gk_plan *plan, const check_pass *pass, const gk_finding *finding)
 {
     const bool is_error = finding->severity == GK_SEVERITY_ERROR;
-    if ((is_error || is_rule(finding, GK_RULE_NOT_A_MODEL)) && is_added(h, finding) && !gk_plan_is_drop_in(plan))
+    if ((is_error || is_rule(finding, GK_RULE_NOT_A_MODEL)) && is_added(pass, finding) && !gk_plan_is_drop_in(plan))
         return true;
-    if (!is_error || h->only_warns)
+    if (!is_error || pass->only_warns)
         return false;
     if (is_rule(finding, GK_RULE_SPECIAL_TOKEN))
         return false;
@@ -106,16 +106,16 @@ static void describe(const gk_findings *findings, const gk_finding *finding, gk_
 }
 
 /* Fails with the first refusal. Otherwise the first finding of each rule, but for the input's notes, is a warning. */
-static gk_status apply_findings(gk_plan *plan, const check_pass *h, const gk_findings *findings, gk_error *err)
+static gk_status apply_findings(gk_plan *plan, const check_pass *pass, const gk_findings *findings, gk_error *err)
 {
     bool warned[GK_RULE_COUNT] = {0};
     const gk_finding *finding;
     for (size_t i = 0; (finding = gk_findings_get(findings, i)); i++) {
         const size_t rule = (size_t)(finding->rule - gk_rule_get(0));
-        const bool refuses = is_refusal(plan, h, finding);
-        if ((finding->severity == GK_SEVERITY_NOTE && !is_added(h, finding)) || (warned[rule] && !refuses))
+        const bool refuses = is_refusal(plan, pass, finding);
+        if ((finding->severity == GK_SEVERITY_NOTE && !is_added(pass, finding)) || (warned[rule] && !refuses))
             continue;
-        const char *when = h->before && !is_added(h, finding) ? "" : h->when;
+        const char *when = pass->before && !is_added(pass, finding) ? "" : pass->when;
         gk_error text;
         describe(findings, finding, &text);
         if (refuses)
@@ -136,13 +136,13 @@ static gk_status check_tails(const gk_plan *plan, gk_findings *findings, gk_erro
     return gk_check_tails(plan->model, findings, err);
 }
 
-static gk_status apply(gk_plan *plan, check_pass h, gk_error *err)
+static gk_status apply(gk_plan *plan, check_pass pass, gk_error *err)
 {
     gk_findings *findings;
     GK_TRY(gk_findings_new(&findings, err));
-    gk_status status = h.check(plan, findings, err);
+    gk_status status = pass.check(plan, findings, err);
     if (status == GK_OK)
-        status = apply_findings(plan, &h, findings, err);
+        status = apply_findings(plan, &pass, findings, err);
     gk_findings_free(findings);
     return status;
 }
@@ -181,9 +181,9 @@ gk_status gk_plan_check_model(gk_plan *plan, gk_error *err)
                                  : apply(plan, (check_pass){.check = check_result, .when = when}, err);
 }
 
-gk_status gk_plan_check_rewrite(gk_plan *plan, bool consumes, gk_error *err)
+gk_status gk_plan_check_rewrite(gk_plan *plan, bool deletes_input, gk_error *err)
 {
     GK_TRY(apply(plan, (check_pass){.check = check_shards, .when = ""}, err));
-    GK_TRY(apply(plan, (check_pass){.check = check_tails, .when = "", .only_warns = !consumes}, err));
+    GK_TRY(apply(plan, (check_pass){.check = check_tails, .when = "", .only_warns = !deletes_input}, err));
     return compare(plan, "after the edit: ", true, err);
 }

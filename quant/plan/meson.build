@@ -8,7 +8,6 @@ lib_sources += files(
   'prune.c',
   'recipe.c',
   'recipe_save.c',
-  'sharding.c',
   'stale.c',
   'values.c',
   'warnings.c',

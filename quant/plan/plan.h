@@ -99,8 +99,8 @@ gk_status gk_plan_add_outputs(gk_plan *plan, const char *types, gk_error *err);
 gk_status gk_plan_check_model(gk_plan *plan, gk_error *err);
 
 /* The same for a rewrite, which may copy a faulty model, but adds no fault. It refuses an unfinished download only if
- * it `consumes` its input. */
-gk_status gk_plan_check_rewrite(gk_plan *plan, bool consumes, gk_error *err);
+ * it `deletes_input` its input. */
+gk_status gk_plan_check_rewrite(gk_plan *plan, bool deletes_input, gk_error *err);
 
 /* sharding.c: gives each tensor its file, and counts the files. */
 gk_status gk_plan_cut_shards(gk_plan *plan, gk_error *err);

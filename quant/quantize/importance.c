@@ -96,12 +96,12 @@ gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options,
 /* ---- Matching ---- */
 
 /* The tensors of which one warning speaks */
-typedef struct tally {
+typedef struct name_count {
     size_t count;
     const char *first;
-} tally;
+} name_count;
 
-static void tally_add(tally *t, const char *name)
+static void count_name(name_count *t, const char *name)
 {
     if (t->count++ == 0)
         t->first = name;
@@ -118,27 +118,27 @@ static gk_status check_names(gk_plan *plan, gk_error *err)
         const int64_t layer = gk_layer_of(gk_model_tensor(plan->model, i)->name);
         last_layer = layer > last_layer ? layer : last_layer;
     }
-    tally strangers = {0};
-    tally too_deep = {0};
+    name_count unmatched = {0};
+    name_count too_deep = {0};
     for (const gk_imatrix_entry *entry = imatrix->entries; entry < imatrix->entries + imatrix->n_entries; entry++) {
         if (!gk_model_find_tensor(plan->model, entry->name))
-            tally_add(&strangers, entry->name);
+            count_name(&unmatched, entry->name);
         if (gk_layer_of(entry->name) > last_layer)
-            tally_add(&too_deep, entry->name);
+            count_name(&too_deep, entry->name);
     }
-    if (strangers.count == imatrix->n_entries)
+    if (unmatched.count == imatrix->n_entries)
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "%s: it is for another model: no entry matches a tensor of %s (the first is '%s')",
-                       imatrix->file.path, model_path, strangers.first);
+                       imatrix->file.path, model_path, unmatched.first);
     if (too_deep.count > 0 && !(plan->flags & (GK_PLAN_NO_CHECK | GK_PLAN_LLAMA_QUANTIZE)))
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "%s: tensor '%s': %s has no such layer, so this importance matrix is for another "
                        "model" GK_NO_CHECK_HINT,
                        imatrix->file.path, too_deep.first, model_path);
-    if (strangers.count == 0)
+    if (unmatched.count == 0)
         return GK_OK;
     return gk_warn(&plan->warnings, err, "%s: entries for tensors that the model lacks: %zu, starting with '%s'",
-                   imatrix->file.path, strangers.count, strangers.first);
+                   imatrix->file.path, unmatched.count, unmatched.first);
 }
 
 /* Whether any of `n` values, from number `first`, is above zero. */
@@ -184,14 +184,14 @@ static gk_status attach(gk_plan *plan, gk_step *step, const gk_imatrix_entry *en
                    plan->imatrix->file.path, tensor->name, n_unreached, n_experts, first_unreached);
 }
 
-static gk_status match_step(gk_plan *plan, gk_step *step, bool wanted, tally *missing, gk_error *err)
+static gk_status match_step(gk_plan *plan, gk_step *step, bool wanted, name_count *missing, gk_error *err)
 {
     const gk_tensor *tensor = step->source;
     const gk_imatrix_entry *entry = gk_imatrix_find(plan->imatrix, tensor->name);
     if (!entry) {
         /* llama-imatrix looks only inside the layers, unless told otherwise. */
         if (wanted && gk_layer_of(tensor->name) >= 0 && !plan->imatrix_is_narrowed)
-            tally_add(missing, tensor->name);
+            count_name(missing, tensor->name);
         return GK_OK;
     }
     const uint64_t needed = tensor->shape[0] * tensor->shape[2];
@@ -245,7 +245,7 @@ static gk_status match_all(gk_plan *plan, gk_error *err)
             GK_TRY(check_none_is_needed(plan, &plan->outputs[i], err));
         return GK_OK;
     }
-    tally missing = {0};
+    name_count missing = {0};
     bool any_wanted = false;
     for (size_t step = 0; step < plan->n_steps; step++) {
         bool wanted = plan->steps[step].is_free;

@@ -62,14 +62,14 @@ static gk_status check_outputs(run *r, gk_work work, gk_error *err)
         return GK_OK;
     gk_position reread = {0};
     gk_source *files;
-    GK_TRY(gk_partial_files_open_to_read(&r->state.drafts, &files, err));
+    GK_TRY(gk_partial_files_open_to_read(&r->state.partials, &files, err));
     work.task = GK_TASK_DIGEST_OUTPUTS;
     work.files = files;
     work.end_tile = r->state.done.n_tiles;
     work.done = &reread;
     work.tick = while_rereading;
     const gk_status status = gk_work_run(&work, err);
-    gk_partial_files_close_read(&r->state.drafts, files);
+    gk_partial_files_close_read(&r->state.partials, files);
     GK_TRY(status);
     GK_TRY(gk_state_confirm_outputs(&r->state, reread.output_digest, err));
     return r->state.done.n_tiles > 0 ? GK_OK : report(r, 0, err);
@@ -140,7 +140,7 @@ static gk_status feed_back(run *r, const gk_backend *backend, gk_error *err)
     if (backend->cpu && !backend->is_auto && gk_feedback_work(r->plan) > 0)
         GK_TRY(gk_warn(&r->plan->warnings, err, "error feedback runs on the CPU, so %s encodes only the other tensors",
                        backend->name));
-    return gk_feedback_run(r->plan, &r->state.drafts, backend->cpu ? backend->cpu : backend, r->options.threads,
+    return gk_feedback_run(r->plan, &r->state.partials, backend->cpu ? backend->cpu : backend, r->options.threads,
                            while_feeding, r, err);
 }
 
@@ -149,7 +149,7 @@ static gk_status carry_out(run *r, const gk_backend *backend, gk_error *err)
     gk_state *state = &r->state;
     GK_TRY(gk_state_begin(state, r->plan, !backend->may_differ && !r->plan->calibration, err));
     GK_TRY(report(r, state->done.n_weights, err));
-    const gk_work work = {.drafts = &state->drafts,
+    const gk_work work = {.partials = &state->partials,
                           .backend = backend,
                           .threads = r->options.threads,
                           .end_tile = UINT64_MAX,

@@ -12,19 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-gk_status gk_rewrite_note(gk_rewrite *rewrite, const char *action, const char *name, const char *new_name,
-                          gk_error *err)
-{
-    gk_planned_change *changes = realloc(rewrite->changes, (rewrite->n_changes + 1) * sizeof *changes);
-    if (!changes)
-        return gk_fail_memory(err);
-    rewrite->changes = changes;
-    gk_planned_change *change = &changes[rewrite->n_changes++];
-    *change =
-        (gk_planned_change){.action = action, .name = strdup(name), .new_name = new_name ? strdup(new_name) : NULL};
-    return change->name && (change->new_name || !new_name) ? GK_OK : gk_fail_memory(err);
-}
-
 static gk_status check_renaming(const char *old, const char *new, gk_error *err)
 {
     if (!*new)

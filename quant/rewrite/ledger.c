@@ -6,6 +6,7 @@
 #include "libgguf/container/container.h"
 #include "libgguf/io/files.h"
 #include "libgguf/io/lock.h"
+#include "quant/run/fingerprint.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -20,7 +21,6 @@ enum {
     FORMAT = 2,
     MARK = 0xa5,
     SAMPLE_BYTES = 512, /* enough to tell a fine-tune from its base, whose headers may be the same */
-    PIECE_BYTES = 1 << 15,
 };
 
 _Static_assert(sizeof(gk_ledger_head) == 72 && sizeof(gk_ledger_shard) == 40 && sizeof(gk_extent) == 24,
@@ -28,22 +28,11 @@ _Static_assert(sizeof(gk_ledger_head) == 72 && sizeof(gk_ledger_shard) == 40 && 
 
 /* ---- Knowing a file again ---- */
 
-static gk_status add_range(const gk_source *file, uint64_t at, uint64_t end, uint64_t *digest, gk_error *err)
-{
-    char piece[PIECE_BYTES];
-    for (; at < end; at += sizeof piece) {
-        const size_t n_bytes = gk_min(sizeof piece, end - at);
-        GK_TRY(gk_source_read(file, at, piece, n_bytes, err));
-        *digest = XXH3_64bits_withSeed(piece, n_bytes, *digest);
-    }
-    return GK_OK;
-}
-
 static uint64_t digest_header(gk_string header)
 {
     uint64_t digest = 0;
-    for (size_t at = GK_MAGIC_BYTES; at < header.length; at += PIECE_BYTES)
-        digest = XXH3_64bits_withSeed(header.data + at, gk_min(PIECE_BYTES, header.length - at), digest);
+    for (size_t at = GK_MAGIC_BYTES; at < header.length; at += GK_DIGEST_PIECE_BYTES)
+        digest = XXH3_64bits_withSeed(header.data + at, gk_min(GK_DIGEST_PIECE_BYTES, header.length - at), digest);
     return digest;
 }
 
@@ -51,12 +40,12 @@ static gk_status digest_shard(const gk_ledger *ledger, const gk_ledger_shard *sh
                               uint64_t *digest, gk_error *err)
 {
     *digest = 0;
-    GK_TRY(add_range(file, 0, shard->header_bytes, digest, err));
+    GK_TRY(gk_digest_range(file, 0, shard->header_bytes, digest, err));
     for (uint64_t i = shard->first_extent; i < shard->end_extent; i++) {
         const gk_extent *extent = &ledger->extents[i];
         const uint64_t n_bytes = gk_min(SAMPLE_BYTES, extent->n_bytes);
         const uint64_t start = extent->from + (extent->n_bytes - n_bytes) / 2;
-        GK_TRY(add_range(file, start, start + n_bytes, digest, err));
+        GK_TRY(gk_digest_range(file, start, start + n_bytes, digest, err));
     }
     return GK_OK;
 }
@@ -80,7 +69,7 @@ gk_status gk_ledger_knows_output(const gk_ledger *ledger, const gk_source *file,
     *knows = false;
     if (file->size < ledger->head->header_bytes)
         return GK_OK;
-    GK_TRY(add_range(file, GK_MAGIC_BYTES, ledger->head->header_bytes, &digest, err));
+    GK_TRY(gk_digest_range(file, GK_MAGIC_BYTES, ledger->head->header_bytes, &digest, err));
     *knows = digest == ledger->head->header_digest;
     return GK_OK;
 }
@@ -92,7 +81,7 @@ gk_status gk_ledger_digest_data(const gk_ledger *ledger, size_t shard, const gk_
     for (uint64_t i = ledger->shards[shard].first_extent; i < ledger->shards[shard].end_extent; i++) {
         const gk_extent *extent = &ledger->extents[i];
         const uint64_t start = is_output ? extent->to : extent->from;
-        const gk_status status = add_range(file, start, start + extent->n_bytes, digest, err);
+        const gk_status status = gk_digest_range(file, start, start + extent->n_bytes, digest, err);
         if (status != GK_OK)
             return gk_fail_in(err, status, "%s", file->path);
     }
@@ -160,7 +149,7 @@ gk_status gk_ledger_make(gk_ledger *ledger, const gk_plan *plan, gk_string heade
 
 gk_status gk_ledger_add_digests(gk_ledger *ledger, const gk_plan *plan, gk_copier *copier, gk_error *err)
 {
-    char piece[PIECE_BYTES];
+    char piece[GK_DIGEST_PIECE_BYTES];
     for (size_t i = 0; i < plan->n_steps; i++) {
         const gk_tensor *tensor = plan->steps[i].source;
         uint64_t *digest = &ledger->data_digests[tensor->shard];

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 /* In the order of the input, which is the only one in which a compressed file is quick to read. */
-static gk_status copy_tensors(gk_plan *plan, const gk_partial_files *drafts, gk_span steps, gk_copier *copier,
+static gk_status copy_tensors(gk_plan *plan, const gk_partial_files *partials, gk_span steps, gk_copier *copier,
                               gk_error *err)
 {
     const gk_planned_tensor *tensors = plan->outputs[0].tensors;
@@ -18,34 +18,34 @@ static gk_status copy_tensors(gk_plan *plan, const gk_partial_files *drafts, gk_
     GK_TRY(gk_copier_report(copier, err));
     gk_zeros zeros = {0};
     for (size_t i = steps.first; i < steps.end; i++)
-        GK_TRY(gk_copy_tensor(copier, plan->model, tensors[i].source, drafts->sinks[tensors[i].file], tensors[i].offset,
-                              plan->flags & GK_PLAN_NO_CHECK ? NULL : &zeros, err));
+        GK_TRY(gk_copy_tensor(copier, plan->model, tensors[i].source, partials->sinks[tensors[i].file],
+                              tensors[i].offset, plan->flags & GK_PLAN_NO_CHECK ? NULL : &zeros, err));
     if (zeros.hole.path)
         GK_TRY(gk_warn(&plan->warnings, err, "%s: tensor '%.200s': " GK_HOLE_FORMAT, zeros.hole.path, zeros.hole.tensor,
                        zeros.hole.n_bytes, zeros.hole.offset));
     return gk_copier_report(copier, err);
 }
 
-static gk_status write_all(gk_plan *plan, gk_partial_files *drafts, gk_copier *copier, gk_error *err)
+static gk_status write_all(gk_plan *plan, gk_partial_files *partials, gk_copier *copier, gk_error *err)
 {
-    GK_TRY(gk_partial_files_create(drafts, err));
-    GK_TRY(copy_tensors(plan, drafts, (gk_span){0, plan->n_steps}, copier, err));
+    GK_TRY(gk_partial_files_create(partials, err));
+    GK_TRY(copy_tensors(plan, partials, (gk_span){0, plan->n_steps}, copier, err));
     GK_TRY(gk_plan_check_inputs(plan, err));
-    return gk_publish(plan, drafts, err);
+    return gk_publish(plan, partials, err);
 }
 
-static gk_status replace_one(gk_plan *plan, gk_partial_files *drafts, int old_fd, gk_copier *copier, gk_error *err)
+static gk_status replace_one(gk_plan *plan, gk_partial_files *partials, int old_fd, gk_copier *copier, gk_error *err)
 {
     const size_t file = plan->rewrite->file;
-    GK_TRY(gk_partial_files_create_file(drafts, file, err));
-    GK_TRY(copy_tensors(plan, drafts, gk_plan_tensors_of(plan, file), copier, err));
-    gk_sink_take_attributes(drafts->sinks[file], old_fd);
-    GK_TRY(gk_sink_seal(drafts->sinks[file], GK_MAGIC, GK_MAGIC_BYTES, err));
+    GK_TRY(gk_partial_files_create_file(partials, file, err));
+    GK_TRY(copy_tensors(plan, partials, gk_plan_tensors_of(plan, file), copier, err));
+    gk_sink_take_attributes(partials->sinks[file], old_fd);
+    GK_TRY(gk_sink_seal(partials->sinks[file], GK_MAGIC, GK_MAGIC_BYTES, err));
     GK_TRY(gk_in_place_check(plan, err));
-    return gk_sink_name_instead_of(drafts->sinks[file], &gk_shard_source(plan->model, file)->facts, err);
+    return gk_sink_name_instead_of(partials->sinks[file], &gk_shard_source(plan->model, file)->facts, err);
 }
 
-static gk_status change_in_place(gk_plan *plan, gk_partial_files *drafts, gk_copier *copier, gk_error *err)
+static gk_status change_in_place(gk_plan *plan, gk_partial_files *partials, gk_copier *copier, gk_error *err)
 {
     if (plan->rewrite->method == GK_METHOD_UNCHANGED)
         return GK_OK;
@@ -53,7 +53,7 @@ static gk_status change_in_place(gk_plan *plan, gk_partial_files *drafts, gk_cop
     gk_status status = gk_in_place_lock(plan, &fd, err);
     if (status == GK_OK)
         status = plan->rewrite->method == GK_METHOD_PATCH ? gk_in_place_patch(plan, err)
-                                                          : replace_one(plan, drafts, fd, copier, err);
+                                                          : replace_one(plan, partials, fd, copier, err);
     if (fd >= 0)
         close(fd);
     return status;
@@ -62,14 +62,14 @@ static gk_status change_in_place(gk_plan *plan, gk_partial_files *drafts, gk_cop
 gk_status gk_rewrite_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err)
 {
     (void)backend;
-    gk_partial_files drafts = {plan, calloc(plan->n_files, sizeof(gk_sink *))};
-    if (!drafts.sinks)
+    gk_partial_files partials = {plan, calloc(plan->n_files, sizeof(gk_sink *))};
+    if (!partials.sinks)
         return gk_fail_memory(err);
     gk_copier copier = {.options = options, .output = plan->paths[plan->rewrite->file]};
     const gk_status status =
-        plan->in_place ? change_in_place(plan, &drafts, &copier, err) : write_all(plan, &drafts, &copier, err);
+        plan->in_place ? change_in_place(plan, &partials, &copier, err) : write_all(plan, &partials, &copier, err);
     gk_copier_end(&copier);
-    gk_partial_files_close(&drafts, false);
-    free(drafts.sinks);
+    gk_partial_files_close(&partials, false);
+    free(partials.sinks);
     return status;
 }

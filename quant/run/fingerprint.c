@@ -35,14 +35,12 @@ static uint64_t digest_model(const gk_model *model)
     return digest;
 }
 
-static gk_status digest_file(const gk_source *file, uint64_t *digest, gk_error *err)
+gk_status gk_digest_range(const gk_source *file, uint64_t at, uint64_t end, uint64_t *digest, gk_error *err)
 {
-    char piece[1 << 15];
-    for (uint64_t at = 0; at < file->size; at += sizeof piece) {
-        const size_t n_bytes = gk_min(sizeof piece, file->size - at);
-        const gk_status status = gk_source_read(file, at, piece, n_bytes, err);
-        if (status != GK_OK)
-            return gk_fail_in(err, status, "%s", file->path);
+    char piece[GK_DIGEST_PIECE_BYTES];
+    for (; at < end; at += sizeof piece) {
+        const size_t n_bytes = gk_min(sizeof piece, end - at);
+        GK_TRY(gk_source_read(file, at, piece, n_bytes, err));
         add_bytes(digest, piece, n_bytes);
     }
     return GK_OK;
@@ -64,7 +62,9 @@ gk_status gk_fingerprint_of(const gk_plan *plan, gk_fingerprint *print, gk_error
 {
     *print = (gk_fingerprint){.model = digest_model(plan->model), .request = digest_request(plan)};
     add_bytes(&print->release, GGUFKIT_VERSION, strlen(GGUFKIT_VERSION));
-    return plan->imatrix ? digest_file(&plan->imatrix->file, &print->imatrix, err) : GK_OK;
+    const gk_source *file = plan->imatrix ? &plan->imatrix->file : NULL;
+    const gk_status status = file ? gk_digest_range(file, 0, file->size, &print->imatrix, err) : GK_OK;
+    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", file->path);
 }
 
 /* Samples from all over a model would cost a pass over one that is compressed. */

@@ -15,6 +15,10 @@ typedef struct gk_fingerprint {
 #define GK_OTHER_RELEASE_WARNING                                                                                       \
     "another release of ggufkit began this work, so the bytes may differ from those of an unbroken run"
 
+/* Adds a range of a file to *digest, a piece at a time. Every recovery format stores such digests. */
+#define GK_DIGEST_PIECE_BYTES (1 << 15)
+gk_status gk_digest_range(const gk_source *file, uint64_t at, uint64_t end, uint64_t *digest, gk_error *err);
+
 gk_status gk_fingerprint_of(const gk_plan *plan, gk_fingerprint *print, gk_error *err);
 
 /* Adds a little of the first tensors' weights, which tells a model from another training of it. */

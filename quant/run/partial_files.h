@@ -12,40 +12,42 @@ typedef struct gk_partial_files {
 } gk_partial_files;
 
 /* Creates every file, or one, with its header and room for the rest. */
-gk_status gk_partial_files_create(gk_partial_files *drafts, gk_error *err);
-gk_status gk_partial_files_create_file(gk_partial_files *drafts, size_t file, gk_error *err);
+gk_status gk_partial_files_create(gk_partial_files *partials, gk_error *err);
+gk_status gk_partial_files_create_file(gk_partial_files *partials, size_t file, gk_error *err);
 
 /* Marks the files with `tag`, and gives them names under which they outlive the process. */
-gk_status gk_partial_files_keep(gk_partial_files *drafts, uint32_t tag, gk_error *err);
+gk_status gk_partial_files_keep(gk_partial_files *partials, uint32_t tag, gk_error *err);
 
 /* Opens whichever files an earlier run kept, and sets *found if there is any. */
-gk_status gk_partial_files_reopen(gk_partial_files *drafts, bool *found, gk_error *err);
+gk_status gk_partial_files_reopen(gk_partial_files *partials, bool *found, gk_error *err);
 
 /* A digest of the files' inode numbers, which they keep when they take their names. */
-uint64_t gk_partial_files_identity(const gk_partial_files *drafts);
+uint64_t gk_partial_files_identity(const gk_partial_files *partials);
 
 /* Whether the files that `record` speaks of are all there. A run that was publishing may have named some. */
-bool gk_partial_files_are_intact(const gk_partial_files *drafts, const gk_record *record);
+bool gk_partial_files_are_intact(const gk_partial_files *partials, const gk_record *record);
 
 /* The path of an output whose reopened file may hold the work of another run than `record`'s, or NULL. */
-const char *gk_partial_files_find_stranger(const gk_partial_files *drafts, const gk_record *record);
+const char *gk_partial_files_find_foreign(const gk_partial_files *partials, const gk_record *record);
 
 /* Whether something else has the name of an open file. */
-bool gk_partial_files_would_replace(const gk_partial_files *drafts);
+bool gk_partial_files_would_replace(const gk_partial_files *partials);
 
 /* Fails if a reopened file could not take its name in the end. */
-gk_status gk_partial_files_check_names(const gk_partial_files *drafts, gk_error *err);
+gk_status gk_partial_files_check_names(const gk_partial_files *partials, gk_error *err);
 
 /* Gives a source for each of an earlier run's files, by which its tensors can be verified. */
-gk_status gk_partial_files_open_to_read(const gk_partial_files *drafts, gk_source **files, gk_error *err);
-void gk_partial_files_close_read(const gk_partial_files *drafts, gk_source *files);
+gk_status gk_partial_files_open_to_read(const gk_partial_files *partials, gk_source **files, gk_error *err);
+void gk_partial_files_close_read(const gk_partial_files *partials, gk_source *files);
 
-/* Writes again all of each reopened file that is no tensor's, which costs less than to verify it. */
-gk_status gk_partial_files_restore_frames(gk_partial_files *drafts, gk_error *err);
+/* Writes the header and the padding that lie from `first` to `end` of one file. `first` is GK_MAGIC_BYTES, or lies past
+ * the header. */
+gk_status gk_partial_files_write_frame(gk_partial_files *partials, size_t file, uint64_t first, uint64_t end,
+                                       gk_error *err);
 
-gk_status gk_partial_files_sync(gk_partial_files *drafts, gk_error *err);
+gk_status gk_partial_files_sync(gk_partial_files *partials, gk_error *err);
 
 /* Closes the open files, and removes them unless told to `leave` them. */
-void gk_partial_files_close(gk_partial_files *drafts, bool leave);
+void gk_partial_files_close(gk_partial_files *partials, bool leave);
 
 #endif

@@ -325,15 +325,15 @@ static gk_status publish_set(gk_plan *plan, const gk_planned_output *output, gk_
     return status;
 }
 
-gk_status gk_publish(gk_plan *plan, gk_partial_files *drafts, gk_error *err)
+gk_status gk_publish(gk_plan *plan, gk_partial_files *partials, gk_error *err)
 {
     for (size_t i = 0; i < plan->n_files; i++) {
-        if (drafts->sinks[i])
-            GK_TRY(gk_sink_seal(drafts->sinks[i], GK_MAGIC, GK_MAGIC_BYTES, err));
+        if (partials->sinks[i])
+            GK_TRY(gk_sink_seal(partials->sinks[i], GK_MAGIC, GK_MAGIC_BYTES, err));
     }
     for (size_t i = 0; i < plan->n_outputs; i++) {
         const gk_planned_output *output = &plan->outputs[i].summary;
-        gk_sink **sinks = drafts->sinks + plan->outputs[i].first_file;
+        gk_sink **sinks = partials->sinks + plan->outputs[i].first_file;
         if (writes_sets(plan))
             GK_TRY(publish_set(plan, output, sinks, err));
         else if (sinks[0])

@@ -15,7 +15,7 @@
 #include "quant/run/partial_files.h"
 
 /* Names and closes each open file. */
-gk_status gk_publish(gk_plan *plan, gk_partial_files *drafts, gk_error *err);
+gk_status gk_publish(gk_plan *plan, gk_partial_files *partials, gk_error *err);
 
 /* Puts in order what a run left that was stopped while it named a set with one of the plan's prefixes. */
 gk_status gk_publish_recover(gk_plan *plan, gk_error *err);

@@ -1,6 +1,7 @@
 #include "quant/run/resume.h"
 
 #include "libgguf/base/clock.h"
+#include "libgguf/container/container.h"
 #include "quant/run/publish.h"
 
 #include <math.h>
@@ -32,8 +33,8 @@ static const char *how_to_start_afresh(const gk_plan *plan)
 /* llama-quantize has no --force, and needs none. */
 static const char *how_to_continue(const gk_state *state)
 {
-    return gk_partial_files_would_replace(&state->drafts) && !gk_plan_is_drop_in(state->plan) ? "`resume` `replace`"
-                                                                                              : "`resume`";
+    return gk_partial_files_would_replace(&state->partials) && !gk_plan_is_drop_in(state->plan) ? "`resume` `replace`"
+                                                                                                : "`resume`";
 }
 
 /* ---- Saving ---- */
@@ -53,21 +54,21 @@ static gk_status start_keeping(gk_state *state, gk_error *err)
     GK_TRY(gk_fingerprint_of(state->plan, &state->record.print, err));
     GK_TRY(gk_journal_reset(&state->journal, err));
     GK_TRY(gk_journal_write(&state->journal, &state->record, state->peaks, state->plan->n_steps, err));
-    return gk_partial_files_keep(&state->drafts, state->record.tag, err);
+    return gk_partial_files_keep(&state->partials, state->record.tag, err);
 }
 
 static gk_status save(gk_state *state, bool publishing, gk_error *err)
 {
     if (state->keeping == GK_KEEPING_FAILED)
-        return publishing ? gk_partial_files_sync(&state->drafts, err) : GK_OK;
+        return publishing ? gk_partial_files_sync(&state->partials, err) : GK_OK;
     gk_error cause;
     gk_status status = state->keeping == GK_KEEPING ? GK_OK : start_keeping(state, &cause);
-    GK_TRY(gk_partial_files_sync(&state->drafts, err));
+    GK_TRY(gk_partial_files_sync(&state->partials, err));
 
     gk_record record = state->record;
     record.done = state->done;
     record.publishing = publishing;
-    record.identity = publishing ? gk_partial_files_identity(&state->drafts) : 0;
+    record.identity = publishing ? gk_partial_files_identity(&state->partials) : 0;
     if (status == GK_OK)
         status = gk_journal_write(&state->journal, &record, state->peaks, state->plan->n_steps, &cause);
     if (status == GK_OK) {
@@ -84,7 +85,7 @@ static gk_status save(gk_state *state, bool publishing, gk_error *err)
 
 gk_status gk_state_tick(gk_state *state, gk_error *err)
 {
-    if (state->is_anothers || gk_now() < state->next_save)
+    if (state->is_foreign || gk_now() < state->next_save)
         return GK_OK;
     state->worth_leaving = true;
     const gk_status status = save(state, false, err);
@@ -98,7 +99,7 @@ gk_status gk_state_publish(gk_state *state, gk_error *err)
     GK_TRY(gk_plan_check_inputs(state->plan, err));
     if (state->keeping == GK_KEEPING || state->plan->n_files > 1)
         GK_TRY(save(state, true, err));
-    return gk_publish(state->plan, &state->drafts, err);
+    return gk_publish(state->plan, &state->partials, err);
 }
 
 /* ---- Beginning ---- */
@@ -142,7 +143,7 @@ static gk_status take_over(gk_state *state, gk_record earlier, gk_error *err)
     gk_plan *plan = state->plan;
     gk_fingerprint print;
     GK_TRY(check_same_job(plan, &earlier, &print, err));
-    if (earlier.has_no_output_digest || !gk_partial_files_are_intact(&state->drafts, &earlier))
+    if (earlier.has_no_output_digest || !gk_partial_files_are_intact(&state->partials, &earlier))
         return GK_OK;
     if (print.release != earlier.print.release)
         GK_TRY(gk_warn(&plan->warnings, err, "%s: " GK_OTHER_RELEASE_WARNING, plan->paths[0]));
@@ -152,7 +153,7 @@ static gk_status take_over(gk_state *state, gk_record earlier, gk_error *err)
     state->record = earlier;
     state->done = earlier.done;
     state->keeping = GK_KEEPING;
-    return gk_partial_files_check_names(&state->drafts, err);
+    return gk_partial_files_check_names(&state->partials, err);
 }
 
 static gk_status start_afresh(gk_state *state, const char *reason, gk_error *err)
@@ -161,20 +162,20 @@ static gk_status start_afresh(gk_state *state, const char *reason, gk_error *err
     if (reason)
         GK_TRY(gk_warn(&plan->warnings, err, "%s: starting afresh, and removing what an earlier run left, since %s",
                        plan->paths[0], reason));
-    state->is_anothers = false;
+    state->is_foreign = false;
     state->keeping = GK_KEEPING_NOT_YET;
     state->done = (gk_position){0};
     state->record = (gk_record){.stamp = state->record.stamp};
     memset(state->peaks, 0, plan->n_steps * sizeof *state->peaks);
-    gk_partial_files_close(&state->drafts, false);
+    gk_partial_files_close(&state->partials, false);
     gk_journal_remove(&state->journal);
-    GK_TRY(gk_partial_files_create(&state->drafts, err));
+    GK_TRY(gk_partial_files_create(&state->partials, err));
     return was_asked(state) ? save(state, false, err) : GK_OK;
 }
 
 /* Goes on from what an earlier run left, or refuses, or removes it. Work that could still be of use goes only under
  * GK_PLAN_REPLACE. */
-static gk_status meet_earlier_run(gk_state *state, gk_error *err)
+static gk_status handle_earlier_run(gk_state *state, gk_error *err)
 {
     gk_plan *plan = state->plan;
     gk_record earlier = {0};
@@ -191,16 +192,16 @@ static gk_status meet_earlier_run(gk_state *state, gk_error *err)
     if (state->keeping == GK_KEEPING)
         return GK_OK;
 
-    const char *stranger = gk_partial_files_find_stranger(&state->drafts, &earlier);
-    if (stranger && !gk_plan_may_replace(plan))
+    const char *foreign = gk_partial_files_find_foreign(&state->partials, &earlier);
+    if (foreign && !gk_plan_may_replace(plan))
         return gk_fail(err, GK_ERR_EXISTS,
                        "%s: its partial file belongs to no journal of this run; `resume` continues "
                        "it only with the same types in the same order, and `replace` discards it",
-                       stranger);
+                       foreign);
     const char *reason = NULL; /* none if a run is resumed that had done nothing */
     if (!was_asked(state))
         reason = "`resume` was not given";
-    else if (stranger)
+    else if (foreign)
         reason = "it belongs to no journal of this run";
     else if (has_work && earlier.has_no_output_digest)
         reason = "ggufkit 0.1 kept no checksum of its work, and only doing it again can verify it";
@@ -211,22 +212,22 @@ static gk_status meet_earlier_run(gk_state *state, gk_error *err)
 
 gk_status gk_state_begin(gk_state *state, gk_plan *plan, bool may_keep, gk_error *err)
 {
-    *state = (gk_state){.drafts = {plan, calloc(plan->n_files, sizeof(gk_sink *))},
+    *state = (gk_state){.partials = {plan, calloc(plan->n_files, sizeof(gk_sink *))},
                         .peaks = calloc(plan->n_steps + 1, sizeof(float)),
                         .plan = plan,
                         .journal = {.fd = -1},
                         .record = {.stamp = gk_model_stamp(plan->model)},
-                        .is_anothers = true,
+                        .is_foreign = true,
                         .started = gk_now()};
-    if (!state->drafts.sinks || !state->peaks)
+    if (!state->partials.sinks || !state->peaks)
         return gk_fail_memory(err);
     state->worth_leaving = was_asked(state);
     state->next_save = may_keep ? state->started + (was_asked(state) ? 0 : LONGEST_INTERVAL) : INFINITY;
 
     GK_TRY(gk_journal_open(&state->journal, plan->paths[0], err));
     bool found = state->journal.fd >= 0;
-    GK_TRY(gk_partial_files_reopen(&state->drafts, &found, err));
-    return found ? meet_earlier_run(state, err) : start_afresh(state, NULL, err);
+    GK_TRY(gk_partial_files_reopen(&state->partials, &found, err));
+    return found ? handle_earlier_run(state, err) : start_afresh(state, NULL, err);
 }
 
 gk_status gk_state_confirm_input(gk_state *state, uint64_t digest, gk_error *err)
@@ -235,7 +236,7 @@ gk_status gk_state_confirm_input(gk_state *state, uint64_t digest, gk_error *err
     if (digest != state->done.digest)
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: cannot resume: the input, %s, has changed since the earlier run; %s",
                        state->plan->paths[0], input, how_to_start_afresh(state->plan));
-    state->is_anothers = false;
+    state->is_foreign = false;
     if (!state->input_is_touched)
         return GK_OK;
     return gk_warn(
@@ -249,7 +250,11 @@ gk_status gk_state_confirm_outputs(gk_state *state, uint64_t digest, gk_error *e
 {
     if (digest != state->done.output_digest)
         return start_afresh(state, DAMAGED, err);
-    return gk_partial_files_restore_frames(&state->drafts, err);
+    for (size_t i = 0; i < state->plan->n_files; i++) { /* writing these again costs less than verifying them */
+        if (state->partials.sinks[i])
+            GK_TRY(gk_partial_files_write_frame(&state->partials, i, GK_MAGIC_BYTES, state->plan->file_bytes[i], err));
+    }
+    return GK_OK;
 }
 
 /* ---- Ending ---- */
@@ -263,36 +268,36 @@ static bool may_pass(gk_status status)
 
 void gk_state_end(gk_state *state, gk_status status, gk_error *err)
 {
-    if (status == GK_ERR_CANCELLED && state->keeping == GK_KEEPING && !state->is_anothers)
+    if (status == GK_ERR_CANCELLED && state->keeping == GK_KEEPING && !state->is_foreign)
         save(state, state->record.publishing, NULL); /* if this fails, the record before still holds */
     const bool resumable = may_pass(status) && state->worth_leaving && state->record.done.n_tiles > 0;
-    if (resumable && !state->is_anothers && err)
+    if (resumable && !state->is_foreign && err)
         gk_fail(err, status, "%s; its work is kept, and %s continues it", err->message, how_to_continue(state));
 
-    const bool leave = state->is_anothers || resumable;
-    if (state->drafts.sinks)
-        gk_partial_files_close(&state->drafts, leave);
+    const bool leave = state->is_foreign || resumable;
+    if (state->partials.sinks)
+        gk_partial_files_close(&state->partials, leave);
     if (!leave)
         gk_journal_remove(&state->journal);
     gk_journal_close(&state->journal);
-    free(state->drafts.sinks);
+    free(state->partials.sinks);
     free(state->peaks);
 }
 
 gk_status gk_state_discard(const gk_plan *plan, gk_error *err)
 {
-    gk_partial_files drafts = {plan, calloc(plan->n_files, sizeof(gk_sink *))};
-    if (!drafts.sinks)
+    gk_partial_files partials = {plan, calloc(plan->n_files, sizeof(gk_sink *))};
+    if (!partials.sinks)
         return gk_fail_memory(err);
     gk_journal journal;
     bool found = false;
     gk_status status = gk_journal_open(&journal, plan->paths[0], err);
     if (status == GK_OK)
-        status = gk_partial_files_reopen(&drafts, &found, err);
-    gk_partial_files_close(&drafts, status != GK_OK);
+        status = gk_partial_files_reopen(&partials, &found, err);
+    gk_partial_files_close(&partials, status != GK_OK);
     if (status == GK_OK)
         gk_journal_remove(&journal);
     gk_journal_close(&journal);
-    free(drafts.sinks);
+    free(partials.sinks);
     return status;
 }

@@ -14,7 +14,7 @@ typedef enum gk_keeping {
 
 /* A run's files and its progress. Only the thread that began it may use it, but any may write to the drafts. */
 typedef struct gk_state {
-    gk_partial_files drafts;
+    gk_partial_files partials;
     gk_position done;      /* the caller advances these two */
     float *peaks;          /* the largest magnitude in each tensor so far */
     bool input_is_touched; /* since the earlier run, so `done` holds only if the input still has its digest */
@@ -24,7 +24,7 @@ typedef struct gk_state {
     gk_record record; /* the journal's last */
     gk_keeping keeping;
     bool worth_leaving; /* it was asked for, or took long */
-    bool is_anothers;   /* not yet known to be this job's, so no failure may remove it */
+    bool is_foreign;    /* not yet known to be this job's, so no failure may remove it */
     double started, next_save;
 } gk_state;
 

@@ -53,26 +53,26 @@ static gk_tile_range largest_batch(const gk_tensor *tensor, size_t most_tiles)
                            .n_columns = tensor->shape[0]};
 }
 
-bool gk_tile_range_next(const gk_plan *plan, gk_tile_range *place, size_t most_tiles)
+bool gk_tile_range_next(const gk_plan *plan, gk_tile_range *range, size_t most_tiles)
 {
-    for (; place->step < plan->n_steps; *place = (gk_tile_range){.step = place->step + 1}) {
-        const gk_step *step = &plan->steps[place->step];
+    for (; range->step < plan->n_steps; *range = (gk_tile_range){.step = range->step + 1}) {
+        const gk_step *step = &plan->steps[range->step];
         const gk_tensor *tensor = step->source;
-        place->column += place->n_columns;
-        if (place->column == tensor->shape[0]) {
-            place->column = 0;
-            place->row += place->n_rows;
+        range->column += range->n_columns;
+        if (range->column == tensor->shape[0]) {
+            range->column = 0;
+            range->row += range->n_rows;
         }
-        if (place->row * tensor->shape[0] == tensor->n_weights)
+        if (range->row * tensor->shape[0] == tensor->n_weights)
             continue;
 
         /* A tile has one importance vector, so it ends with its expert. */
         const uint64_t span = step->importance ? tensor->shape[1] : tensor->n_weights / tensor->shape[0];
         const gk_tile_range tile = largest_tile(tensor);
-        const gk_tile_range largest = place->column == 0 ? largest_batch(tensor, most_tiles) : tile;
-        place->n_rows = gk_min(largest.n_rows, span - place->row % span);
-        place->n_columns = gk_min(largest.n_columns, tensor->shape[0] - place->column);
-        place->n_tiles = times_in(place->n_rows, tile.n_rows) * times_in(place->n_columns, tile.n_columns);
+        const gk_tile_range largest = range->column == 0 ? largest_batch(tensor, most_tiles) : tile;
+        range->n_rows = gk_min(largest.n_rows, span - range->row % span);
+        range->n_columns = gk_min(largest.n_columns, tensor->shape[0] - range->column);
+        range->n_tiles = times_in(range->n_rows, tile.n_rows) * times_in(range->n_columns, tile.n_columns);
         return true;
     }
     return false;
@@ -89,10 +89,10 @@ static size_t padded(size_t n_bytes)
 }
 
 /* The outputs' types take turns in one target. */
-static buffers buffers_for(const gk_plan *plan, size_t step, const gk_tile_range *place)
+static buffers buffers_for(const gk_plan *plan, size_t step, const gk_tile_range *range)
 {
     const gk_type source_type = plan->steps[step].source->type;
-    const size_t n_weights = place->n_rows * place->n_columns;
+    const size_t n_weights = range->n_rows * range->n_columns;
     size_t target_bytes = 0;
     for (size_t i = 0; i < plan->n_outputs; i++) {
         const gk_type type = plan->outputs[i].tensors[step].type;
@@ -101,7 +101,7 @@ static buffers buffers_for(const gk_plan *plan, size_t step, const gk_tile_range
     buffers at;
     at.target = padded(gk_bytes_of(source_type, n_weights));
     at.importance = at.target + padded(target_bytes);
-    at.end = at.importance + (plan->steps[step].importance ? place->n_columns * sizeof(float) : 0);
+    at.end = at.importance + (plan->steps[step].importance ? range->n_columns * sizeof(float) : 0);
     return at;
 }
 
@@ -123,12 +123,12 @@ typedef struct runs {
     uint64_t first, stride;
 } runs;
 
-static runs runs_of(const gk_tile_range *place, gk_type type, uint64_t row_length)
+static runs runs_of(const gk_tile_range *range, gk_type type, uint64_t row_length)
 {
-    const size_t count = place->n_columns == row_length ? 1 : place->n_rows;
+    const size_t count = range->n_columns == row_length ? 1 : range->n_rows;
     return (runs){.count = count,
-                  .n_bytes = gk_bytes_of(type, place->n_rows / count * place->n_columns),
-                  .first = gk_bytes_of(type, place->row * row_length + place->column),
+                  .n_bytes = gk_bytes_of(type, range->n_rows / count * range->n_columns),
+                  .first = gk_bytes_of(type, range->row * row_length + range->column),
                   .stride = gk_bytes_of(type, row_length)};
 }
 
@@ -161,14 +161,14 @@ static gk_status fail_weight(const gk_planned_tensor *tensor, uint64_t index, fl
 }
 
 /* Searches the whole of the tile's rows, so that the answer does not depend on how they were cut. */
-static gk_status find_bad_weight(const gk_plan *plan, const gk_planned_tensor *tensor, const gk_tile_range *place,
+static gk_status find_bad_weight(const gk_plan *plan, const gk_planned_tensor *tensor, const gk_tile_range *range,
                                  gk_error *err)
 {
     const gk_tensor *source = tensor->source;
     const float limit = largest_allowed(tensor);
-    const uint64_t end = (place->row + place->n_rows) * source->shape[0];
+    const uint64_t end = (range->row + range->n_rows) * source->shape[0];
     float weights[16 * COLUMN_MULTIPLE];
-    for (uint64_t first = place->row * source->shape[0]; first < end; first += GK_COUNT_OF(weights)) {
+    for (uint64_t first = range->row * source->shape[0]; first < end; first += GK_COUNT_OF(weights)) {
         const size_t n = gk_min(GK_COUNT_OF(weights), end - first);
         GK_TRY(gk_decode_weights(plan->model, source, first, n, weights, err));
         for (size_t i = 0; i < n; i++) {
@@ -208,12 +208,12 @@ static uint64_t hash_tiles(const gk_tensor *source, gk_type type, const gk_tile_
     return sum;
 }
 
-gk_status gk_tile_read(const gk_plan *plan, const gk_tile_range *place, void *memory, uint64_t first_tile,
+gk_status gk_tile_read(const gk_plan *plan, const gk_tile_range *range, void *memory, uint64_t first_tile,
                        uint64_t *digest, gk_error *err)
 {
-    gk_step *step = &plan->steps[place->step];
+    gk_step *step = &plan->steps[range->step];
     const gk_tensor *source = step->source;
-    const runs in = runs_of(place, source->type, source->shape[0]);
+    const runs in = runs_of(range, source->type, source->shape[0]);
     gk_zeros zeros = {0};
     for (size_t i = 0; i < in.count; i++)
         GK_TRY(gk_model_read_checked(plan->model, source, in.first + i * in.stride, (char *)memory + i * in.n_bytes,
@@ -222,9 +222,9 @@ gk_status gk_tile_read(const gk_plan *plan, const gk_tile_range *place, void *me
     if (zeros.has_zero_rows)
         step->has_zero_rows = true;
 
-    *digest = hash_tiles(source, source->type, place, memory, first_tile);
+    *digest = hash_tiles(source, source->type, range, memory, first_tile);
     /* An estimate of importance comes from other tensors, so a change to those changes this one's blocks too. */
-    if (step->importance == &plan->estimate && place->row == 0 && place->column == 0)
+    if (step->importance == &plan->estimate && range->row == 0 && range->column == 0)
         *digest += XXH3_64bits(plan->estimate.values, plan->estimate.n_values * sizeof(float));
     return GK_OK;
 }
@@ -235,22 +235,22 @@ static uint64_t multiplier_of(size_t output)
     return 2 * output + 1;
 }
 
-gk_status gk_tile_read_back(const gk_plan *plan, const gk_source *files, const gk_tile_range *place, void *memory,
+gk_status gk_tile_read_back(const gk_plan *plan, const gk_source *files, const gk_tile_range *range, void *memory,
                             uint64_t first_tile, uint64_t *digest, gk_error *err)
 {
-    const gk_tensor *source = plan->steps[place->step].source;
+    const gk_tensor *source = plan->steps[range->step].source;
     *digest = 0;
     for (size_t output = 0; output < plan->n_outputs; output++) {
-        const gk_planned_tensor *tensor = &plan->outputs[output].tensors[place->step];
+        const gk_planned_tensor *tensor = &plan->outputs[output].tensors[range->step];
         const gk_source *file = &files[plan->outputs[output].first_file + tensor->file];
-        const runs out = runs_of(place, tensor->type, source->shape[0]);
+        const runs out = runs_of(range, tensor->type, source->shape[0]);
         for (size_t i = 0; i < out.count; i++) {
             const gk_status status = gk_source_read(file, tensor->offset + out.first + i * out.stride,
                                                     (char *)memory + i * out.n_bytes, out.n_bytes, err);
             if (status != GK_OK)
                 return gk_fail_in(err, status, "%s", file->path);
         }
-        *digest += multiplier_of(output) * hash_tiles(source, tensor->type, place, memory, first_tile);
+        *digest += multiplier_of(output) * hash_tiles(source, tensor->type, range, memory, first_tile);
     }
     return GK_OK;
 }
@@ -264,14 +264,14 @@ bool gk_is_first_of_its_type(const gk_plan *plan, size_t output, size_t step)
     return true;
 }
 
-gk_status gk_tile_deliver(const gk_partial_files *drafts, const gk_tile_range *place, gk_type type, const void *bytes,
+gk_status gk_tile_deliver(const gk_partial_files *partials, const gk_tile_range *range, gk_type type, const void *bytes,
                           gk_error *err)
 {
-    const gk_plan *plan = drafts->plan;
-    const runs out = runs_of(place, type, plan->steps[place->step].source->shape[0]);
+    const gk_plan *plan = partials->plan;
+    const runs out = runs_of(range, type, plan->steps[range->step].source->shape[0]);
     for (size_t output = 0; output < plan->n_outputs; output++) {
-        const gk_planned_tensor *tensor = &plan->outputs[output].tensors[place->step];
-        gk_sink *sink = drafts->sinks[plan->outputs[output].first_file + tensor->file];
+        const gk_planned_tensor *tensor = &plan->outputs[output].tensors[range->step];
+        gk_sink *sink = partials->sinks[plan->outputs[output].first_file + tensor->file];
         for (size_t i = 0; i < out.count && tensor->type == type; i++)
             GK_TRY(gk_sink_write(sink, tensor->offset + out.first + i * out.stride,
                                  (const char *)bytes + i * out.n_bytes, out.n_bytes, err));
@@ -279,37 +279,37 @@ gk_status gk_tile_deliver(const gk_partial_files *drafts, const gk_tile_range *p
     return GK_OK;
 }
 
-gk_status gk_tile_write(const gk_partial_files *drafts, const gk_tile_range *place, gk_queue *queue,
+gk_status gk_tile_write(const gk_partial_files *partials, const gk_tile_range *range, gk_queue *queue,
                         uint64_t first_tile, float *peak, uint64_t *digest, gk_error *err)
 {
     void *memory = queue->memory;
-    const gk_plan *plan = drafts->plan;
-    const gk_step *step = &plan->steps[place->step];
+    const gk_plan *plan = partials->plan;
+    const gk_step *step = &plan->steps[range->step];
     const gk_tensor *source = step->source;
-    const buffers at = buffers_for(plan, place->step, place);
+    const buffers at = buffers_for(plan, range->step, range);
 
     float *importance = NULL;
-    const uint64_t expert = place->row / source->shape[1] % source->shape[2];
+    const uint64_t expert = range->row / source->shape[1] % source->shape[2];
     if (step->importance && step->reached[expert]) {
         importance = (float *)memory + at.importance / sizeof(float);
-        GK_TRY(gk_imatrix_read(plan->imatrix, step->importance, expert * source->shape[0] + place->column,
-                               place->n_columns, importance, err));
+        GK_TRY(gk_imatrix_read(plan->imatrix, step->importance, expert * source->shape[0] + range->column,
+                               range->n_columns, importance, err));
     }
 
     *peak = 0;
     *digest = 0;
     queue->source_is_same = false;
     for (size_t output = 0; output < plan->n_outputs; output++) {
-        if (!gk_is_first_of_its_type(plan, output, place->step))
+        if (!gk_is_first_of_its_type(plan, output, range->step))
             continue;
-        const gk_planned_tensor *tensor = &plan->outputs[output].tensors[place->step];
+        const gk_planned_tensor *tensor = &plan->outputs[output].tensors[range->step];
         const gk_tile tile = {.source_type = source->type,
                               .target_type = tensor->type,
                               .source = memory,
                               .target =
                                   tensor->type == source->type || tensor->feedback ? NULL : (char *)memory + at.target,
-                              .n_rows = place->n_rows,
-                              .row_length = place->n_columns,
+                              .n_rows = range->n_rows,
+                              .row_length = range->n_columns,
                               .importance = tensor->weighted ? importance : NULL,
                               .effort = plan->effort};
         const gk_status status = gk_format_of(source->type) ? queue->encode(queue, &tile, peak, err) : GK_OK;
@@ -317,14 +317,14 @@ gk_status gk_tile_write(const gk_partial_files *drafts, const gk_tile_range *pla
         if (status != GK_OK)
             return gk_fail_in_tensor(err, status, plan->model, source);
         if (!(*peak <= largest_allowed(tensor)))
-            return find_bad_weight(plan, tensor, place, err);
+            return find_bad_weight(plan, tensor, range, err);
         if (tensor->feedback)
             continue;
         const void *bytes = tile.target ? tile.target : memory;
-        GK_TRY(gk_tile_deliver(drafts, place, tensor->type, bytes, err));
-        const uint64_t hash = hash_tiles(source, tensor->type, place, bytes, first_tile);
+        GK_TRY(gk_tile_deliver(partials, range, tensor->type, bytes, err));
+        const uint64_t hash = hash_tiles(source, tensor->type, range, bytes, first_tile);
         for (size_t i = output; i < plan->n_outputs; i++)
-            *digest += plan->outputs[i].tensors[place->step].type == tensor->type ? multiplier_of(i) * hash : 0;
+            *digest += plan->outputs[i].tensors[range->step].type == tensor->type ? multiplier_of(i) * hash : 0;
     }
     return GK_OK;
 }

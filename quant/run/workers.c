@@ -34,7 +34,7 @@ typedef struct job {
     pthread_cond_t worker_left;
     size_t n_workers;
     size_t n_started;
-    gk_tile_range place; /* of the last tile taken */
+    gk_tile_range range; /* of the last tile taken */
     uint64_t n_taken;
     gk_position total; /* of the tiles that are done, which have gaps between them */
     gk_position mark;  /* likewise, of those before `mark_tile`: a true position once none of them is missing */
@@ -62,16 +62,16 @@ static void add_batch(gk_position *position, const gk_position *batch)
     position->output_digest += batch->output_digest;
 }
 
-static gk_status do_batch(const job *j, const gk_tile_range *place, gk_queue *queue, uint64_t tile, gk_position *batch,
+static gk_status do_batch(const job *j, const gk_tile_range *range, gk_queue *queue, uint64_t tile, gk_position *batch,
                           float *peak, gk_error *err)
 {
     const gk_work *work = j->work;
     if (work->task == GK_TASK_DIGEST_OUTPUTS)
-        return gk_tile_read_back(j->plan, work->files, place, queue->memory, tile, &batch->output_digest, err);
-    GK_TRY(gk_tile_read(j->plan, place, queue->memory, tile, &batch->digest, err));
+        return gk_tile_read_back(j->plan, work->files, range, queue->memory, tile, &batch->output_digest, err);
+    GK_TRY(gk_tile_read(j->plan, range, queue->memory, tile, &batch->digest, err));
     if (work->task == GK_TASK_DIGEST_INPUT)
         return GK_OK;
-    return gk_tile_write(work->drafts, place, queue, tile, peak, &batch->output_digest, err);
+    return gk_tile_write(work->partials, range, queue, tile, peak, &batch->output_digest, err);
 }
 
 static void *take_tiles(void *argument)
@@ -84,25 +84,25 @@ static void *take_tiles(void *argument)
     pthread_mutex_lock(&j->lock);
     const size_t number = j->n_started++;
     while (j->error.status == GK_OK && j->n_taken < work->end_tile &&
-           gk_tile_range_next(j->plan, &j->place, gk_min(j->batch_tiles, work->end_tile - j->n_taken))) {
-        const gk_tile_range place = j->place;
+           gk_tile_range_next(j->plan, &j->range, gk_min(j->batch_tiles, work->end_tile - j->n_taken))) {
+        const gk_tile_range range = j->range;
         const uint64_t tile = j->n_taken;
-        j->n_taken += place.n_tiles;
+        j->n_taken += range.n_tiles;
         pthread_mutex_unlock(&j->lock);
 
         float peak = 0;
-        gk_position batch = {.n_tiles = place.n_tiles, .n_weights = place.n_rows * place.n_columns};
+        gk_position batch = {.n_tiles = range.n_tiles, .n_weights = range.n_rows * range.n_columns};
         gk_status status =
             queue ? GK_OK : gk_queue_open(work->backend, number, j->n_queues, j->tile_memory, &queue, &error);
         if (status == GK_OK)
-            status = do_batch(j, &place, queue, tile, &batch, &peak, &error);
+            status = do_batch(j, &range, queue, tile, &batch, &peak, &error);
 
         pthread_mutex_lock(&j->lock);
         if (status != GK_OK) {
             record_failure(j, tile, &error);
             break;
         }
-        j->peaks[place.step] = fmaxf(j->peaks[place.step], peak);
+        j->peaks[range.step] = fmaxf(j->peaks[range.step], peak);
         add_batch(&j->total, &batch);
         if (tile < j->mark_tile)
             add_batch(&j->mark, &batch);
@@ -204,7 +204,7 @@ static gk_status run_threads(job *j, gk_error *err)
 
 gk_status gk_work_run(const gk_work *work, gk_error *err)
 {
-    const gk_plan *plan = work->drafts->plan;
+    const gk_plan *plan = work->partials->plan;
     const size_t batch_tiles = work->backend->n_devices && work->task == GK_TASK_ENCODE ? DEVICE_BATCH_TILES : 1;
     job j = {.work = work,
              .plan = plan,
@@ -219,7 +219,7 @@ gk_status gk_work_run(const gk_work *work, gk_error *err)
     if (!j.peaks)
         return gk_fail_memory(err);
     memcpy(j.peaks, work->peaks, plan->n_steps * sizeof *j.peaks);
-    while (j.n_taken < work->done->n_tiles && gk_tile_range_next(plan, &j.place, 1))
+    while (j.n_taken < work->done->n_tiles && gk_tile_range_next(plan, &j.range, 1))
         j.n_taken++;
 
     const gk_status status = run_threads(&j, err);

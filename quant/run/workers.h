@@ -12,7 +12,7 @@ typedef enum gk_tile_task {
 } gk_tile_task;
 
 typedef struct gk_work {
-    const gk_partial_files *drafts;
+    const gk_partial_files *partials;
     const gk_backend *backend;
     gk_tile_task task;
     const gk_source *files; /* one for each of the plan's */

@@ -21,9 +21,9 @@ static uint64_t random_below(uint64_t limit)
 }
 
 /* As with real types, each bit divides the damage by about four. */
-static gk_menu random_menu(uint64_t n_weights)
+static gk_option_set random_menu(uint64_t n_weights)
 {
-    gk_menu menu = {.count = N_OPTIONS};
+    gk_option_set menu = {.count = N_OPTIONS};
     const double sensitivity = (double)(1 + random_below(100));
     for (size_t i = 0; i < N_OPTIONS; i++) {
         const uint64_t quarter_bits = 8 + random_below(24);
@@ -33,17 +33,17 @@ static gk_menu random_menu(uint64_t n_weights)
     return menu;
 }
 
-static gk_option sum_of(const gk_menu *menus, size_t n_menus)
+static gk_option sum_of(const gk_option_set *menus, size_t n_menus)
 {
     gk_option sum = {0};
-    for (const gk_menu *menu = menus; menu < menus + n_menus; menu++) {
+    for (const gk_option_set *menu = menus; menu < menus + n_menus; menu++) {
         sum.bytes += menu->options[menu->chosen].bytes;
         sum.damage += menu->options[menu->chosen].damage;
     }
     return sum;
 }
 
-static double least_damage(gk_menu *menus, uint64_t most_bytes)
+static double least_damage(gk_option_set *menus, uint64_t most_bytes)
 {
     double least = INFINITY;
     for (size_t i = 0; i < N_MENUS;) {
@@ -59,11 +59,11 @@ static void it_finds_what_a_full_search_does(void **state)
 {
     (void)state;
     for (int round = 0; round < 100; round++) {
-        gk_menu all[N_MENUS];
-        gk_menu pruned[N_MENUS];
+        gk_option_set all[N_MENUS];
+        gk_option_set pruned[N_MENUS];
         for (size_t i = 0; i < N_MENUS; i++) {
             all[i] = pruned[i] = random_menu(i == 0 ? 50000 : 1000 + random_below(9000));
-            gk_menu_prune(&pruned[i]);
+            gk_option_set_prune(&pruned[i]);
         }
         const uint64_t least = sum_of(pruned, N_MENUS).bytes;
         const uint64_t room = round == 0 ? 0 : random_below(least);
@@ -79,10 +79,10 @@ static void many_equal_tensors_still_fill_the_room(void **state)
     (void)state;
     const size_t n_menus = 20000;
     const uint64_t room = 1234567;
-    gk_menu *menus = calloc(n_menus, sizeof *menus);
+    gk_option_set *menus = calloc(n_menus, sizeof *menus);
     assert_non_null(menus);
     for (size_t i = 0; i < n_menus; i++)
-        menus[i] = (gk_menu){.options = {{.bytes = 0, .damage = 2}, {.bytes = 100, .damage = 1}}, .count = 2};
+        menus[i] = (gk_option_set){.options = {{.bytes = 0, .damage = 2}, {.bytes = 100, .damage = 1}}, .count = 2};
     assert_int_equal(gk_knapsack_solve(menus, n_menus, room, 0, NULL), GK_OK);
     assert_int_equal(sum_of(menus, n_menus).bytes, room / 100 * 100);
     free(menus);
