@@ -24,7 +24,7 @@ static const gk_type candidates[] = {
     GK_TYPE_IQ3_S, GK_TYPE_Q3_K,  GK_TYPE_IQ4_XS,  GK_TYPE_IQ4_NL, GK_TYPE_Q4_0,  GK_TYPE_Q4_K, GK_TYPE_Q4_1,
     GK_TYPE_Q5_0,  GK_TYPE_Q5_K,  GK_TYPE_Q5_1,    GK_TYPE_Q6_K,   GK_TYPE_Q8_0,  GK_TYPE_F16,
 };
-_Static_assert(GK_COUNT_OF(candidates) < GK_MAX_OPTIONS, "a menu also holds the tensor's own type");
+_Static_assert(GK_COUNT_OF(candidates) < GK_MAX_OPTIONS, "a set of options also holds the tensor's own type");
 
 typedef struct budget {
     gk_plan *plan;
@@ -67,7 +67,7 @@ static uint64_t target_of(const budget *b)
     return bytes < 0x1p63 ? (uint64_t)bytes : UINT64_MAX;
 }
 
-/* ---- Menus ---- */
+/* ---- Options ---- */
 
 static void offer(const gk_plan *plan, gk_option_set *set, gk_type type)
 {
@@ -81,7 +81,7 @@ static bool is_locked(const gk_plan *plan, const gk_tensor *source)
     return gk_type_is_quantized(source->type) && !(plan->flags & GK_PLAN_ALLOW_REQUANTIZE);
 }
 
-/* Until it is measured, a menu has its smallest option chosen. */
+/* Lists a step's options. Until they are measured, the smallest one is chosen. */
 static gk_option_set options_for(const gk_plan *plan, size_t step)
 {
     const gk_tensor *source = plan->steps[step].source;

@@ -12,13 +12,13 @@
 
 enum {
     SAMPLE_WEIGHTS = 1 << 15,
-    LOGITS_ROWS = 256, /* a few columns make most of that matrix's damage, so it needs more rows */
+    LOGITS_ROWS = 256, /* a few columns cause most of the output matrix's damage, so it needs more rows */
     MAX_COLUMNS = 1 << 15,
-    N_RUNS = 8, /* of neighbouring rows, since a read may be a request to a server */
+    N_RUNS = 8, /* runs of neighbouring rows, since a read may be a request to a server */
     MAX_EXPERTS = 4,
 };
 
-/* Inside a layer, a column's importance counts up to this many times the median. The few that pass it are constant, or
+/* Inside a layer, a column's importance counts up to this many times the median. The few above that are constant, or
  * large at a text's first token only, and tell little of the damage. */
 #define IMPORTANCE_CAP 20
 
@@ -34,9 +34,9 @@ typedef struct sample {
     void *encoded;
     bool is_weighted, has_feedback;
     float *importance;       /* all ones, unless it is weighted */
-    float *with_feedback;    /* the same, once feedback has done what it can */
+    float *with_feedback;    /* what is left of the importance after error feedback */
     float *squares, *errors; /* of each column: the mean square of its weights, and of their errors */
-    float cap;               /* on importance */
+    float cap;               /* the limit on importance */
 } sample;
 
 /* ---- Reading ---- */
@@ -52,7 +52,7 @@ static gk_status read_rows(sample *s, uint64_t expert, gk_error *err)
         GK_TRY(gk_decode_weights(s->plan->model, tensor, row * tensor->shape[0], n_rows * s->n_columns,
                                  s->weights + i * s->n_columns, err));
     }
-    /* The run will say where such a weight is. */
+    /* A weight that is not finite is left for the run to report, with its position. */
     for (size_t i = 0; i < s->n_rows * s->n_columns; i++)
         s->weights[i] = isfinite(s->weights[i]) ? s->weights[i] : 0;
     return GK_OK;
@@ -184,7 +184,7 @@ static gk_status measure(sample *s, const gk_backend *backend, gk_sensitivity se
                 GK_TRY(add_damage(s, backend, sensitivity, option, err));
         }
     }
-    /* Weights that overflow a type leave no number. */
+    /* The damage is not a number if the weights overflow the type. */
     for (gk_option *option = set->options; option < set->options + set->count; option++)
         option->damage = isfinite(option->damage) ? option->damage / (double)n_sampled : 1e6;
     return GK_OK;

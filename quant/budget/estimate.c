@@ -1,5 +1,6 @@
-/* The output matrix reads the last norm's result: a vector of mean square 1, times a weight, plus a bias. Which of
- * that vector's elements are large changes little in the last layer, and there the importance matrix shows it. */
+/* Estimates the importance of the output matrix. That matrix reads the last norm's result: a vector of mean square 1,
+ * times a weight, plus a bias. The last layer hardly changes which elements of the vector are large, so the importance
+ * matrix's entries for that layer show them. */
 #include "quant/budget/budget.h"
 
 #include "libgguf/base/checked.h"

@@ -1,6 +1,6 @@
-/* At a price for each byte, every menu has a cheapest option, and the lowest price at which those fit gives the best
- * choice for the bytes that it takes. But one large tensor can leave much of the room unused. So a dynamic programme
- * then keeps, for each of a few thousand sizes, the choice that is cheapest at that price. */
+/* Give each byte a price, and every set has a cheapest option. The lowest price at which those options fit gives the
+ * best choice for the bytes that they take, but one large tensor can leave much of the room unused. So a dynamic
+ * programme then keeps, for each of a few thousand sizes, the choice that is cheapest at that price. */
 #include "quant/budget/knapsack.h"
 
 #include "libgguf/base/checked.h"
@@ -12,7 +12,7 @@
 
 enum {
     MAX_SIZES = 4096,
-    MAX_LINKS = 1 << 22, /* 16 MiB, and a fraction of a second; with more menus there are fewer sizes */
+    MAX_LINKS = 1 << 22, /* 16 MiB, and a fraction of a second; with more sets there are fewer sizes */
     HALVINGS = 128,
 };
 
@@ -81,7 +81,7 @@ static uint64_t bytes_at(const gk_option_set *sets, size_t n_sets, double price)
 static double find_price(const gk_option_set *sets, size_t n_sets, uint64_t room)
 {
     double low = 0;
-    double high = 0; /* at which no byte is worth buying */
+    double high = 0; /* a price at which no byte is worth buying */
     for (size_t i = 0; i < n_sets; i++)
         high += sets[i].options[0].damage;
     for (int i = 0; i < HALVINGS; i++) {
@@ -124,7 +124,7 @@ static size_t best_size(const table *t, const state *states, uint64_t slack)
     return best;
 }
 
-/* For steps that are too small for the table to see. */
+/* Spends what is left on upgrades that are too small for the table of sizes to see. */
 static void spend_the_rest(gk_option_set *sets, size_t n_sets, uint64_t left)
 {
     for (gk_option_set *set = sets; set < sets + n_sets; set++) {
@@ -140,7 +140,7 @@ gk_status gk_knapsack_solve(gk_option_set *sets, size_t n_sets, uint64_t room, u
 {
     const size_t n_sizes = gk_max(1, gk_min(MAX_SIZES, MAX_LINKS / (n_sets + 1)));
     const table t = {room, room / n_sizes + 1, n_sizes, find_price(sets, n_sets, room)};
-    state *states = calloc(2 * n_sizes, sizeof *states); /* before a menu and after it, by turns */
+    state *states = calloc(2 * n_sizes, sizeof *states); /* the halves alternate as before and after */
     link *links = calloc(n_sets * n_sizes + 1, sizeof *links);
     if (!states || !links) {
         free(states);

@@ -1,4 +1,4 @@
-/* Picks one option from each of many menus, for the least damage within a number of bytes. */
+/* Picks one option from each of many sets, for the least damage within a number of bytes. */
 #ifndef GK_QUANT_BUDGET_KNAPSACK_H
 #define GK_QUANT_BUDGET_KNAPSACK_H
 
@@ -23,10 +23,10 @@ typedef struct gk_option_set {
     size_t chosen;
 } gk_option_set;
 
-/* Sorts the options by size, and drops each for which another is no larger and no worse. */
+/* Sorts the options by size, and drops each one for which another is no larger and no worse. */
 void gk_option_set_prune(gk_option_set *set);
 
-/* Sets `chosen` in pruned menus. Together the choices take at most `room` bytes more than the first options do, and
+/* Sets `chosen` in each pruned set. Together the choices take at most `room` bytes more than the first options do, and
  * leave at most `slack` of that unused if they can. */
 gk_status gk_knapsack_solve(gk_option_set *sets, size_t n_sets, uint64_t room, uint64_t slack, gk_error *err);
 

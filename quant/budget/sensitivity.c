@@ -14,12 +14,13 @@
 
 #define PER_LOOKUP 0.6
 
-/* For an output matrix whose inputs are of unknown size. SmolLM2's comes to 10, and a larger model's should to less. */
+/* The sensitivity of an output matrix whose inputs are of unknown size. SmolLM2's is 10, and a larger model's should be
+ * less. */
 #define BLIND_OUTPUT 5
 
-/* `all` is for the matrices of one role in all layers together: each layer of a deeper model matters less. The rest
- * are factors on a layer's share. They go half way, by ratio, to what SmolLM2 shows, since depth varies by model.
- * A stack of experts counts as one matrix, as the few that a token meets stand in for one. */
+/* `all` is for the matrices of one role in all layers together: each layer of a deeper model matters less. The other
+ * fields multiply a layer's share. They are the square roots of SmolLM2's factors, since the effect of depth varies by
+ * model. A stack of experts counts as one matrix, as the few that a token meets stand in for one. */
 typedef struct role_share {
     double all, first_layer, last_quarter, last_layer;
 } role_share;

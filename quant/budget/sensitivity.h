@@ -11,7 +11,7 @@ typedef struct gk_sensitivity {
     double lookup;   /* the squared error of its weights, over their square */
 } gk_sensitivity;
 
-/* Of the model as it will be written. */
+/* Counts the layers of the model as it will be written. */
 int64_t gk_count_layers(const gk_plan *plan);
 
 gk_sensitivity gk_sensitivity_of(const gk_plan *plan, const gk_step *step, int64_t n_layers);

@@ -46,8 +46,8 @@ static float typical(const float *values, size_t n)
     return count ? (float)exp(sum / (double)count) : 0;
 }
 
-/* Fills the lower triangle with the mean products, in the reverse order of the turns. Its Cholesky factor, inverted and
- * reversed again, is then U. It leaves each column's damping in f->importance. */
+/* Fills the lower triangle with the mean products, in the reverse order of the turns. The Cholesky factor of that
+ * matrix, inverted and reversed again, is U. This leaves each column's damping in f->importance. */
 static gk_status load(gk_factor *f, const gk_plan *plan, const gk_tensor *covariance, uint64_t expert, float count,
                       damping added, gk_error *err)
 {

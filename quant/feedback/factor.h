@@ -4,7 +4,8 @@
 
 #include "quant/plan/plan.h"
 
-/* With H the damped covariance and U the upper triangle for which U'U is its inverse, both by turn. */
+/* H is the damped covariance, and U is the upper triangle for which U'U is the inverse of H. Both are indexed by turn,
+ * which is a column's position in the order of rounding. */
 typedef struct gk_factor {
     size_t n;
     uint32_t *columns; /* the column of each turn */

@@ -8,13 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The turns whose errors go on to the rest of the row in one product. Every block divides it. */
+/* The errors of this many turns are passed on to the rest of the row in one product. Every block divides it. */
 #define SPAN 256
 
 /* A row may be on the type's grid already if its first block has less squared error than this share of its squares. */
 #define GRID_ERROR 1e-4f
 
-/* Such a row does without feedback if that divides its squared error by this. An ordinary row's falls far less. */
+/* Such a row is encoded without feedback if that divides its squared error by this. An ordinary row's falls far
+ * less. */
 #define GRID_GAIN 8
 
 typedef struct work {
@@ -27,7 +28,7 @@ typedef struct work {
     float rows[]; /* by turn: the weights as corrected so far, and once they are rounded their errors */
 } work;
 
-/* Rounds the block whose turns start at `first`, and leaves in its place what the decoder will miss. */
+/* Rounds the block whose turns start at `first`, and replaces its weights by what rounding lost of them. */
 static gk_status round_block(work *w, size_t first, uint8_t *target, gk_error *err)
 {
     const gk_factor *f = w->panel->factor;
@@ -63,7 +64,7 @@ static gk_status round_block(work *w, size_t first, uint8_t *target, gk_error *e
     return GK_OK;
 }
 
-/* Turns what a block misses into its errors: what each weight missed once the earlier ones had corrected it. */
+/* Turns those losses into errors: what each weight lost after the earlier ones in its block had corrected it. */
 static void find_errors(work *w, size_t first)
 {
     const gk_factor *f = w->panel->factor;
@@ -72,7 +73,7 @@ static void find_errors(work *w, size_t first)
                          w->rows + first, (int)f->n);
 }
 
-/* Has the turns from `middle` to `end` make up for the errors of those from `first` to `middle`. */
+/* Corrects the turns from `middle` to `end` for the errors of those from `first` to `middle`. */
 static void correct(work *w, size_t first, size_t middle, size_t end)
 {
     const gk_factor *f = w->panel->factor;

@@ -16,7 +16,7 @@ enum {
     PANELS_PER_TICK = 8,  /* for each thread */
 };
 
-/* The matrices whose factors are in one state. */
+/* Counts the matrices whose factors are in one state. */
 typedef struct matrix_count {
     size_t count;
     const gk_tensor *first;
@@ -34,7 +34,7 @@ typedef struct run {
     uint64_t work_done;
     matrix_count matrices[GK_FACTOR_STATES];
 
-    /* The matrix in hand */
+    /* The current matrix. */
     gk_factor factor;
     size_t step;
     uint64_t expert, first_row, end_row;
@@ -58,7 +58,7 @@ uint64_t gk_feedback_work(const gk_plan *plan)
 
 /* ---- One panel ---- */
 
-/* As the tensor would be encoded with no feedback. `importance` is room for a row. */
+/* Encodes a panel as it would be with no feedback. `importance` has room for a row. */
 static gk_status encode_plainly(const run *r, const gk_panel *panel, const gk_planned_tensor *tensor, float *importance,
                                 void *target, gk_error *err)
 {
@@ -138,8 +138,8 @@ static bool is_fed_by(const gk_plan *plan, size_t step, const gk_tensor *covaria
     return plan->steps[step].covariance == covariance && gets_feedback(plan, step);
 }
 
-/* Writes every tensor that has the covariance of step `first`, which is the first of them. If all of it falls back,
- * they are no longer marked as getting feedback. */
+/* Writes step `first` and every later tensor that shares its covariance. If no expert can use feedback, those tensors
+ * are no longer marked as getting it. */
 static gk_status write_sharers(run *r, size_t first, gk_error *err)
 {
     gk_plan *plan = r->plan;

@@ -28,8 +28,7 @@ static gk_status read_at(const gk_imatrix *imatrix, uint64_t offset, void *buffe
     return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", imatrix->file.path);
 }
 
-/* Cuts between characters. Of a longer text it reads one byte more than fits. */
-/* Quantized models repeat a label, so it has no folder. */
+/* Quantized models repeat a label, so it has no folder. A long one is cut between characters. */
 static void set_label(char *label, gk_string path)
 {
     const gk_string name = gk_last_part(path);
@@ -203,7 +202,7 @@ static gk_status index_file(gk_imatrix *imatrix, const char *name, const gk_tran
         start.name_length <= MAX_NAME_BYTES)
         return index_dat(imatrix, start.n_entries, err);
 
-    /* Whatever else it is, the GGUF reader knows best what to call it. */
+    /* For any other file, the GGUF reader gives the best message. */
     gk_model *file;
     status = gk_model_open_with(imatrix->file.name, transport, &file, err);
     if (status != GK_OK)

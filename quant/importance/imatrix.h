@@ -25,7 +25,7 @@ typedef struct gk_imatrix_entry {
     bool is_ones;           /* every value is 1, and none is in a file */
 } gk_imatrix_entry;
 
-/* It never changes once open, so threads may share it. */
+/* An open matrix never changes, so threads may share it. */
 typedef struct gk_imatrix {
     gk_source file;
     gk_imatrix_entry *entries; /* sorted by name */

@@ -1,5 +1,5 @@
-/* A few of a model's weights, kept in a calibration file to tell which model it is of. They are compared loosely, so
- * that the same model at another precision, or a fine-tune of it, passes. */
+/* A few of a model's weights, kept in a calibration file to tell which model the file is for. They are compared
+ * loosely, so that the same model at another precision, or a fine-tune of it, passes. */
 #ifndef GK_QUANT_IMPORTANCE_SAMPLE_H
 #define GK_QUANT_IMPORTANCE_SAMPLE_H
 

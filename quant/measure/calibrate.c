@@ -1,5 +1,5 @@
-/* Gathers the inputs of a model's matrices. Those that fit in memory together are a group, which takes one pass over
- * the text, cut short after its last matrix. */
+/* Gathers the inputs of a model's matrices. The matrices whose sums fit in memory together form a group. Each group
+ * takes one pass over the text, which stops after the group's last matrix. */
 #include "quant/measure/calibrate.h"
 
 #include "libgguf/arch/roles.h"
@@ -21,13 +21,13 @@ enum {
     /* Only a chunk's last batch can be cut short, but libllama keeps a row of logits for each token of a batch. */
     BATCH_TOKENS = 2048,
 
-    /* Every later token attends to a chunk's first, so an error there spoils them all. In the layers' covariances it
-     * counts once more for each this many tokens of the chunk. On SmolLM2, any number from 2 to 16 takes a sixth off
+    /* Every later token attends to a chunk's first, so an error there spoils them all. In the layers' covariances, that
+     * token has the weight 1 + chunk_tokens / TOKENS_PER_FIRST. On SmolLM2, any number from 2 to 16 takes a sixth off
      * the divergence. */
     TOKENS_PER_FIRST = 8,
 };
 
-/* One matrix of a weight that owns its input. */
+/* One matrix (one expert) of a weight. Of the weights that share an input, only the first has units. */
 typedef struct unit {
     size_t input;
     uint64_t matrix;
@@ -44,11 +44,11 @@ typedef struct calibrator {
 
     unit *units; /* in the order of the inputs */
     size_t n_units;
-    size_t *first_units; /* of each input that is an owner */
+    size_t *first_units; /* for each input that is its own owner, its first unit */
 
     size_t first, end;    /* the units of the present group */
-    size_t products_left; /* that it needs from this batch; or SIZE_MAX, for one that must run to its end */
-    bool starts_chunk;    /* this batch does */
+    size_t products_left; /* that the group needs from this batch; SIZE_MAX if the batch must run to its end */
+    bool starts_chunk;    /* this batch is the first of its chunk */
     size_t n_groups;
 } calibrator;
 
@@ -104,7 +104,7 @@ static size_t group_end(const calibrator *g, size_t first)
     return end;
 }
 
-/* A pass costs about as much as the share of the model that it gets through. */
+/* A pass costs about as much as the share of the model that it runs. */
 static uint64_t token_cost(const calibrator *g, size_t end)
 {
     return g->units[end - 1].input + 1;
@@ -184,7 +184,7 @@ static size_t list_unreached(const calibrator *g, gk_unreached_expert *list)
     size_t count = 0;
     for (const gk_input *input = g->inputs.items; input < g->inputs.items + g->inputs.count; input++) {
         for (uint64_t matrix = 0; matrix < input->weight->shape[2]; matrix++) {
-            if (list) /* the next may take its place */
+            if (list) /* if it was reached, the next one overwrites it */
                 list[count] = (gk_unreached_expert){input->weight, matrix};
             count += !g->units[g->first_units[input->owner] + matrix].was_reached;
         }
@@ -218,7 +218,7 @@ static gk_status gather(calibrator *g, const gk_measure_options *options, gk_cal
     g->record.has_covariance = session->options.flags & GK_MEASURE_COVARIANCE;
     if (g->record.has_covariance) {
         GK_TRY(gk_blas_load(&g->blas, err));
-        g->blas->openblas_set_num_threads(1); /* its own would go on spinning while the model runs */
+        g->blas->openblas_set_num_threads(1); /* OpenBLAS's threads would spin while the model runs */
     }
     GK_TRY(gk_session_open(session, true, err));
     GK_TRY(gk_inputs_find(&g->inputs, session, err));

@@ -36,7 +36,7 @@ typedef struct comparison {
     mean kld, agreement, surprise[GK_MOST_MODELS];
 } comparison;
 
-/* Returns what to take from a logit to get ln p. */
+/* Returns what to subtract from a logit to get ln p. */
 static double normalize(const float *logits, size_t n, size_t *top)
 {
     *top = 0;
@@ -132,7 +132,7 @@ static bool have_same_tokens(const gk_model *a, const gk_model *b)
 {
     const gk_value *ours = gk_model_find_value(a, GK_KEY_TOKENS);
     const gk_value *theirs = gk_model_find_value(b, GK_KEY_TOKENS);
-    if (!ours || !theirs) /* loading the one that has none says more */
+    if (!ours || !theirs) /* loading a model with no vocabulary gives a better message */
         return true;
     return ours->n_bytes == theirs->n_bytes && memcmp(ours->bytes, theirs->bytes, ours->n_bytes) == 0;
 }

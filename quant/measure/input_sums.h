@@ -21,17 +21,17 @@ typedef struct gk_input_sums {
     size_t n_pending;
 } gk_input_sums;
 
-/* The memory that a tally with outer products takes. */
+/* Returns the memory that sums with outer products take. */
 uint64_t gk_input_sums_bytes(uint64_t length);
 
 gk_status gk_input_sums_start(gk_input_sums *sums, gk_error *err);
 void gk_input_sums_free(gk_input_sums *sums);
 
-/* False if a value is not finite, or so large that a sum might not be. The row's outer product, but not its squares, is
- * multiplied by `weight`. */
+/* Returns false if a value is not finite, or so large that a sum might not be. `weight` multiplies the row's outer
+ * product, but not its squares. */
 bool gk_input_sums_add(gk_input_sums *sums, const float *row, float weight);
 
-/* Ends the tally, and returns the triangle, as the calibration file stores it. */
+/* Finishes the sums, and returns the triangle as the calibration file stores it. */
 const float *gk_input_sums_triangle(gk_input_sums *sums);
 
 #endif

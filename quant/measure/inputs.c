@@ -33,7 +33,7 @@ static gk_status note(void *hook_context, const gk_product *product, gk_error *e
     return GK_OK;
 }
 
-/* A weight that several products use has the sum of their inputs, which is no other's. */
+/* A weight that several products use has the sum of their inputs, so it shares that input with no other weight. */
 static bool is_shared(const gk_input *a, const gk_input *b)
 {
     return a->source == b->source && a->routing == b->routing && a->n_products == 1 && b->n_products == 1 &&

@@ -1,4 +1,4 @@
-/* Which weights a model multiplies by, and which of them share an input. A run of a few tokens tells. */
+/* Finds, by running a few tokens, which weights a model multiplies by, and which of them share an input. */
 #ifndef GK_QUANT_MEASURE_INPUTS_H
 #define GK_QUANT_MEASURE_INPUTS_H
 

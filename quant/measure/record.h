@@ -25,10 +25,10 @@ typedef struct gk_recorder {
     uint64_t bytes;
 } gk_recorder;
 
-/* Reserves the file's space. Of the session it reads the text's name and the chunks' number and length. */
+/* Reserves the file's space. From the session it reads the text's name and the chunks' number and length. */
 gk_status gk_record_open(gk_recorder *record, const gk_session *session, gk_error *err);
 
-/* Ends a tally, and writes it for every weight that has the input of number `owner`. */
+/* Finishes the sums of one matrix, and writes them for every weight that shares the input of number `owner`. */
 gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_input_sums *input, gk_error *err);
 
 gk_status gk_record_finish(gk_recorder *record, gk_error *err);

@@ -15,7 +15,7 @@
 
 enum {
     USUAL_CHUNK_TOKENS = 512, /* as in llama-imatrix and llama-perplexity */
-    SPARE_TOKENS = 1024,      /* after those that are used, so that where a text is cut changes none of them */
+    SPARE_TOKENS = 1024,      /* tokenized past the last chunk, so that cutting the text changes no token in use */
 };
 
 gk_status gk_session_read_options(gk_session *session, const gk_measure_options *options, uint64_t known_flags,
@@ -63,7 +63,7 @@ static void take(void *context, const gk_product *product)
         session->take(session->hook_context, product, &session->failure);
 }
 
-/* The status of a call of the runner's. A hook's failure is the cause of the runner's own. */
+/* Returns the status of a call to the runner. If a hook failed, that is why the runner did. */
 static gk_status outcome(const gk_session *session, const gk_loaded_model *loaded, const char *cause, gk_error *err)
 {
     if (session->failure.status != GK_OK && err)
@@ -141,7 +141,7 @@ static gk_status cut_text(gk_session *session, const char *text, gk_error *err)
     return GK_OK;
 }
 
-/* A text that is no regular file is not opened, since that would take from a pipe. Reading it reports any fault. */
+/* Only a regular file is opened here, since that would take bytes from a pipe. Reading the text reports any fault. */
 static gk_status watch_text(gk_session *session, gk_error *err)
 {
     struct stat file;

@@ -19,7 +19,7 @@ typedef struct gk_loaded_model {
 /* Set the first four fields, and zero the rest. It must then stay where it is. */
 typedef struct gk_session {
     const gk_runner *runner;
-    gk_loaded_model loaded[GK_MOST_MODELS]; /* of each only the model, which is NULL past the last */
+    gk_loaded_model loaded[GK_MOST_MODELS]; /* set only `model`, which is NULL past the last */
     const char *text_path;
     size_t batch_tokens; /* the most to run at once */
 
@@ -28,7 +28,7 @@ typedef struct gk_session {
     int32_t *tokens;
     size_t n_chunks;
 
-    /* The hooks of the same names, which may change between batches. */
+    /* The runner's hooks of the same names call these, which may change between batches. */
     gk_interest (*interest)(void *hook_context, const char *weight);
     gk_status (*take)(void *hook_context, const gk_product *product, gk_error *err);
     void *hook_context;
@@ -44,7 +44,7 @@ gk_status gk_session_read_options(gk_session *session, const gk_measure_options 
 /* Loads the models, with hooks for their products if `is_watched`, and has the first tokenize the text. */
 gk_status gk_session_open(gk_session *session, bool is_watched, gk_error *err);
 
-/* For any session, however far it got. */
+/* Accepts any session, however far it got. */
 void gk_session_close(gk_session *session);
 
 static inline const int32_t *gk_session_chunk(const gk_session *session, size_t chunk)
@@ -61,7 +61,7 @@ typedef struct gk_batch {
 /* Moves on to the next batch of the text, all of whose tokens are outputs, or returns false. Start from all zeros. */
 bool gk_session_next_batch(const gk_session *session, gk_batch *batch);
 
-/* As the runner's `run`. */
+/* Runs a batch on one of the models, as the runner's `run` does. */
 gk_status gk_session_run(gk_session *session, size_t which, const gk_batch *batch, const float **logits, gk_error *err);
 
 /* Tells the caller how far the work is. Call it once `total` is set, and before any file is made. */

@@ -10,7 +10,7 @@ typedef struct gk_share_start {
     uint64_t n_tiles, n_weights; /* before it */
 } gk_share_start;
 
-/* Sets *cuts, from malloc(), to n_parts + 1 of them. Part K has what lies between cuts K - 1 and K, perhaps nothing. */
+/* Sets *cuts to n_parts + 1 starts, from malloc(). Part K lies between starts K - 1 and K, and may be empty. */
 gk_status gk_shares_cut(const gk_plan *plan, gk_share_start **cuts, gk_error *err);
 
 /* A share's bytes in one file. A client of a network file system may write back a whole page for one changed byte, and
@@ -20,7 +20,7 @@ typedef struct gk_stretch {
     uint64_t inner_first, inner_end;
 } gk_stretch;
 
-/* The stretches of all parts cover the file, with its header and padding, but for its magic. */
+/* The stretches of all parts cover the file, with its header and padding, except for its magic. */
 gk_stretch gk_share_stretch(const gk_plan *plan, const gk_share_start *cuts, uint32_t part, size_t file);
 
 #endif

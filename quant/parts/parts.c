@@ -14,7 +14,7 @@ typedef struct run {
     const gk_run_options *options;
     uint64_t weights_done, weights_total;
     gk_receipt receipt;
-    int fd; /* of the receipt, whose lock keeps a twin of this part out where locks work; or -1 */
+    int fd; /* the locked receipt, which keeps out a second run of this part where locks work; or -1 */
 } run;
 
 static bool has_description(const gk_parts_state *folder)
@@ -52,7 +52,7 @@ static gk_status check_names(const gk_plan *plan, gk_error *err)
     return GK_OK;
 }
 
-/* A job that is published leaves nothing but its outputs, so they are all that a part that comes again can go by. */
+/* A published job leaves nothing but its outputs, so a part that runs again can only look at those. */
 static gk_status looks_published(const gk_parts_state *folder, bool *does, gk_error *err)
 {
     const bool may_be =
@@ -117,11 +117,11 @@ static gk_status compare_with_outputs(run *r, gk_error *err)
     GK_TRY(gk_share_verify(&r->part, &r->receipt, GK_VERIFY_WHOLE, &is_same, err));
     if (!is_same)
         return gk_fail(err, GK_ERR_EXISTS, "%s: the output already exists", r->part.plan->paths[0]);
-    rmdir(r->part.folder.path); /* which a publisher that was killed may have left empty */
+    rmdir(r->part.folder.path); /* a publisher that was killed may have left it empty */
     return GK_OK;
 }
 
-/* Sets *holds if the part's earlier work does, and otherwise withdraws its receipt. */
+/* Sets *holds if the part's earlier work is still valid, and otherwise withdraws its receipt. */
 static gk_status check_earlier_work(run *r, bool *holds, gk_error *err)
 {
     gk_plan *plan = r->part.plan;
@@ -147,7 +147,7 @@ static gk_status check_earlier_work(run *r, bool *holds, gk_error *err)
                    is_sound ? "the input has changed" : "its earlier work is damaged");
 }
 
-/* A part reads its own share back, so that a machine that loses writes fails the task that the scheduler must retry. */
+/* A part reads its own share back, so that on a machine that loses writes it fails, and the scheduler retries it. */
 static gk_status make_share(run *r, gk_error *err)
 {
     const gk_plan *plan = r->part.plan;
@@ -175,7 +175,8 @@ static gk_status make_share(run *r, gk_error *err)
 
 /* ---- The run ---- */
 
-/* Each part looks only after its own receipt is in place, so the last sees them all. If several do, one rename wins. */
+/* Each part looks at the others only after its own receipt is in place, so the last one sees them all. If several see
+ * them all, only one of their renames succeeds. */
 static gk_status publish_if_last(run *r, float *peaks, gk_error *err)
 {
     gk_plan *plan = r->part.plan;
@@ -190,13 +191,12 @@ static gk_status publish_if_last(run *r, float *peaks, gk_error *err)
 
     status = gk_parts_publish(&r->part, peaks, err);
     if (status != GK_OK) {
-        gk_parts_state_move(folder, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_JOB,
-                            NULL); /* or else its next run does */
+        gk_parts_state_move(folder, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_JOB, NULL); /* or its next run does */
         return status;
     }
     plan->is_published = true;
     GK_TRY(gk_parts_state_move(folder, plan->part, GK_ENTRY_PUBLISHING, GK_ENTRY_PUBLISHED, err));
-    unlock_receipt(r); /* NFS keeps a name for a file that is open, and so the folder */
+    unlock_receipt(r); /* NFS keeps a name for an open file, which would keep the folder too */
     return gk_parts_state_sweep(folder, err);
 }
 
@@ -231,7 +231,7 @@ static gk_status carry_out(run *r, float *peaks, gk_error *err)
     if (is_published)
         return is_unswept ? GK_OK : compare_with_outputs(r, err);
 
-    /* Nothing tells a dead publisher from a slow one on another machine, so only its own next run takes over. */
+    /* A dead publisher looks like a slow one on another machine, so only its own next run takes over. */
     if (folder->state.kind == GK_ENTRY_PUBLISHING && folder->state.part != plan->part)
         return GK_OK;
     if (folder->state.kind == GK_ENTRY_PUBLISHING)
@@ -268,7 +268,7 @@ gk_status gk_parts_run(gk_plan *plan, const gk_backend *backend, const gk_run_op
 
 /* ---- For others ---- */
 
-/* Surveys the folder without asking whose its entries are. Close it even if this fails. */
+/* Surveys the folder without asking which job its entries belong to. Close it even if this fails. */
 static gk_status open_and_survey(const gk_plan *plan, gk_parts_state *folder, gk_error *err)
 {
     GK_TRY(gk_parts_state_open(folder, plan, err));

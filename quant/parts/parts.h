@@ -1,5 +1,5 @@
-/* Running one of the parts that fill a plan's outputs together, each in a process and perhaps on a machine of its own.
- * board.h says how they agree. */
+/* Runs one of the parts that write a plan's outputs together, each in its own process and perhaps on its own machine.
+ * state.h describes how they coordinate. */
 #ifndef GK_QUANT_PARTS_PARTS_H
 #define GK_QUANT_PARTS_PARTS_H
 
@@ -12,8 +12,8 @@
 gk_status gk_parts_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, float *peaks,
                        gk_error *err);
 
-/* For a run that is not in parts. If there are unfinished parts of its output, the first fails without GK_PLAN_REPLACE,
- * and the second removes them. */
+/* These are for a run that is not in parts. If its output has unfinished parts, the first fails without
+ * GK_PLAN_REPLACE, and the second removes them. */
 gk_status gk_parts_check_none(const gk_plan *plan, gk_error *err);
 gk_status gk_parts_discard(gk_plan *plan, gk_error *err);
 

@@ -17,7 +17,7 @@ typedef struct publisher {
     bool *is_damaged, *has_other_input; /* for each part, from 1 */
 } publisher;
 
-/* An earlier try may have come as far as the magic, which a draft that turns out to be damaged must not keep. */
+/* An earlier try may have written the magic. It is erased, since the file may yet prove to be damaged. */
 static gk_status open_partials(publisher *p, gk_error *err)
 {
     const gk_plan *plan = p->part->plan;

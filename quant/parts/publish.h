@@ -4,16 +4,16 @@
 
 #include "quant/parts/run_part.h"
 
-/* Writes the edges, reads every share back, and gives the files their names. It raises `peaks` to all the parts'. Only
- * the part that has taken the job's description may call it, and a call that was stopped can be made again.
- * If shares are damaged it removes their receipts, and fails with the parts to run again. */
+/* Writes the edges, reads every share back, and gives the files their names. It raises `peaks` to the largest that any
+ * part found. Only the part that has taken the job's description may call it, and a call that was stopped can be made
+ * again. If shares are damaged it removes their receipts, and fails with the parts to run again. */
 gk_status gk_parts_publish(gk_part *part, float *peaks, gk_error *err);
 
 typedef struct gk_part_list {
     char text[96];
 } gk_part_list;
 
-/* "part 2" or "parts 1,3-5", as sbatch --array takes them, or "" for none. A long list ends in "...". */
+/* Returns "part 2" or "parts 1,3-5", as sbatch --array takes them, or "" for none. A long list ends in "...". */
 gk_part_list gk_parts_list(const bool *is_listed, uint32_t n_parts);
 
 #endif

@@ -53,7 +53,7 @@ gk_status gk_receipt_read(gk_receipt *receipt, uint64_t job, const char *path, b
 {
     gk_source file = {0};
     gk_status status = gk_source_open(&file, path, NULL, err);
-    file.may_change = true; /* its part may rename it, and its digest vouches for it */
+    file.may_change = true; /* its part may rename it, and its digest detects damage */
     const bool fits = status == GK_OK && file.size == receipt->n_bytes;
     if (fits)
         status = gk_source_read(&file, 0, receipt->head, receipt->n_bytes, err);

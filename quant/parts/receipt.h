@@ -31,15 +31,15 @@ typedef struct gk_receipt {
     gk_edge (*edges)[2];
 } gk_receipt;
 
-/* Gives a blank one. Free it even if this fails. */
+/* Makes a blank receipt. Free it even if this fails. */
 gk_status gk_receipt_new(gk_receipt *receipt, const gk_plan *plan, const gk_share_start *cuts, uint32_t part,
                          gk_error *err);
 void gk_receipt_free(gk_receipt *receipt);
 
-/* Fills it from a file, and sets *is_sound. */
+/* Fills the receipt from a file, and sets *is_sound if the file is whole. */
 gk_status gk_receipt_read(gk_receipt *receipt, uint64_t job, const char *path, bool *is_sound, gk_error *err);
 
-/* Writes it to the disk. Returns 0 or an errno. */
+/* Writes the receipt to the disk. Returns 0 or an errno. */
 int gk_receipt_write(gk_receipt *receipt, uint64_t job, int fd);
 
 #endif

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Runs the workers over a share's tiles, and sets *digest to their sources'. */
+/* Runs the workers over a share's tiles, and sets *digest to the digest of their sources. */
 static gk_status run_tiles(const gk_part *part, uint32_t number, gk_work work, uint64_t *digest, gk_error *err)
 {
     gk_position done = {.n_tiles = part->cuts[number - 1].n_tiles};
@@ -22,7 +22,7 @@ static gk_status run_tiles(const gk_part *part, uint32_t number, gk_work work, u
 
 /* ---- Making ---- */
 
-/* Takes all that is written to one file. */
+/* Receives all that a part writes to one file. */
 typedef struct share_file {
     gk_receipt *receipt;
     size_t file;
@@ -107,7 +107,7 @@ static gk_status open_sized(const gk_plan *plan, size_t file, const char *path, 
     return status == GK_OK || source->is_missing ? GK_OK : gk_fail_in(err, status, "%s", path);
 }
 
-/* Clears *does unless the file has the magic, and then the rest of `header`, which may be empty. */
+/* Clears *does unless the file starts with the magic and then the rest of `header`, which may be empty. */
 static gk_status starts_with(const gk_source *source, gk_string header, bool *does, gk_error *err)
 {
     char piece[1 << 14];

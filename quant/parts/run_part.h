@@ -15,7 +15,7 @@ typedef struct gk_part {
     gk_work work;   /* the backend, the threads and the tick */
 } gk_part;
 
-/* Encodes a share into a blank receipt and, if it `writes`, into the drafts, which it syncs and closes. */
+/* Encodes a share into a blank receipt and, if it `writes`, into the partial files, which it syncs and closes. */
 gk_status gk_share_make(const gk_part *part, gk_receipt *receipt, bool writes, gk_error *err);
 
 typedef enum gk_verified_bytes {
@@ -23,7 +23,7 @@ typedef enum gk_verified_bytes {
     GK_VERIFY_WHOLE,
 } gk_verified_bytes;
 
-/* Reads a share back, and sets *is_sound. A file that has no draft is looked for under its final name. */
+/* Reads a share back, and sets *is_sound. An output that has no partial file is looked for under its final name. */
 gk_status gk_share_verify(const gk_part *part, const gk_receipt *receipt, gk_verified_bytes bytes, bool *is_sound,
                           gk_error *err);
 

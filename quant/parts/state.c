@@ -266,7 +266,7 @@ static gk_status sweep(gk_parts_state *folder, gk_entry entry, gk_error *err)
     return stays ? GK_OK : gk_remove_file(path_of(folder, 0, entry), err);
 }
 
-/* The mark goes last, so that receipts are never taken for those of a job that is unfinished. */
+/* The `published` entry is removed last, so that the receipts are never mistaken for an unfinished job's. */
 gk_status gk_parts_state_sweep(gk_parts_state *folder, gk_error *err)
 {
     GK_TRY(visit(folder, sweep, err));

@@ -1,8 +1,8 @@
-/* OUTPUT.ggufkit-parts, beside the first output: the folder in which the parts of a job post how far they are.
+/* OUTPUT.ggufkit-parts, beside the first output: the folder in which the parts of a job record their progress.
  *
- * Each entry is named JOB.PART.KIND, where JOB is a digest of all that decides the bytes and the shares. The drafts
- * have it in their names too, so no process ever writes to another job's file. A change of state is one rename, which
- * is atomic on NFS and Lustre, and nothing rests on locks, clocks, inode numbers or paths:
+ * Each entry is named JOB.PART.KIND, where JOB is a digest of all that decides the bytes and the shares. The partial
+ * files have it in their names too, so no process ever writes to another job's file. A change of state is one rename,
+ * which is atomic on NFS and Lustre, and nothing rests on locks, clocks, inode numbers or paths:
  *
  *     JOB.K.working -> JOB.K.done                          part K's receipt
  *     JOB.0.job <-> JOB.K.publishing -> JOB.0.published    the job's description, which only one part can take */
@@ -26,7 +26,7 @@ typedef struct gk_entry {
     gk_entry_kind kind;
 } gk_entry;
 
-/* This is stored as it lies in memory. Changing it, or a receipt, needs a new FORMAT in board.c. */
+/* This is stored as it lies in memory. Changing it, or a receipt, needs a new FORMAT in state.c. */
 typedef struct gk_description {
     char signature[16];
     uint64_t format; /* every format starts with these two, and names its entries alike */
@@ -39,8 +39,8 @@ typedef struct gk_parts_state {
     const gk_plan *plan;
     char *path;
     char *entry_paths[2];
-    bool knows_job;             /* until it does, every entry counts as the job's */
-    bool is_from_other_release; /* it has joined a job that differs in nothing else */
+    bool knows_job;             /* until the job is identified, every entry counts as its own */
+    bool is_from_other_release; /* it has joined a job that differs only in its release */
     uint64_t job;
     gk_description description;
     char partial_suffix[32];
@@ -51,7 +51,7 @@ typedef struct gk_parts_state {
     bool has_entries;
     gk_entry state; /* the description's name; its kind is GK_ENTRY_WORKING if there is none */
     bool has_other;
-    gk_entry other; /* of another job: its description, if there is one */
+    gk_entry other; /* an entry of another job: its description, if there is one */
 } gk_parts_state;
 
 /* Touches no file. Close it even if this fails. */
@@ -61,26 +61,27 @@ void gk_parts_state_close(gk_parts_state *folder);
 /* Works out which job the plan is, which reads the importance matrix and a little of the model. */
 gk_status gk_parts_state_identify(gk_parts_state *folder, const gk_share_start *cuts, gk_error *err);
 
-/* The path of one of the job's entries, which lasts until the next call on the board. */
+/* The path of one of the job's entries, which lasts until the next call on the folder. */
 const char *gk_parts_state_entry(gk_parts_state *folder, uint32_t part, gk_entry_kind kind);
 
 /* A folder that does not exist is empty. */
 gk_status gk_parts_state_survey(gk_parts_state *folder, gk_error *err);
 
-/* Words for how the other job differs, as from gk_fingerprint_difference(). */
+/* Describes how the other job differs, as gk_fingerprint_difference() does. */
 const char *gk_parts_state_difference(gk_parts_state *folder);
 
 /* Makes the folder and the description. Any number of parts may do so at once. */
 gk_status gk_parts_state_create(gk_parts_state *folder, gk_error *err);
 
-/* Renames an entry of the job, for good. `part` goes into the names of the kinds that have one. */
+/* Renames an entry of the job, and syncs the folder. `part` goes into the names of the kinds that have one. */
 gk_status gk_parts_state_move(gk_parts_state *folder, uint32_t part, gk_entry_kind from, gk_entry_kind to,
                               gk_error *err);
 
-/* Removes the entries and drafts of other jobs, or of all if it knows none. Fails if one of their parts is running. */
+/* Removes the entries and partial files of other jobs, or of every job if none has been identified. Fails if one of
+ * their parts is running. */
 gk_status gk_parts_state_discard(gk_parts_state *folder, gk_error *err);
 
-/* Removes what a job that is published has left, and the folder. */
+/* Removes the entries of a published job, and then the folder. */
 gk_status gk_parts_state_sweep(gk_parts_state *folder, gk_error *err);
 
 #endif

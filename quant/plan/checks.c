@@ -1,4 +1,4 @@
-/* Holds a plan to check's rules: the input's files as they are, and the model as it will be written. */
+/* Applies the rules of `check` to a plan: to the input's files as they are, and to the model as it will be written. */
 #include "libgguf/check/foreign.h"
 #include "libgguf/check/model_rules.h"
 #include "libgguf/check/tail.h"
@@ -48,7 +48,7 @@ static int compare_names(const char *a, const char *b)
     return a && b ? strcmp(a, b) : !b - !a;
 }
 
-/* A note gives the reason that rules were left out, so one with another message is another finding. */
+/* A note's message says why rules were skipped, so notes with different messages are different findings. */
 static int compare_findings(const void *first, const void *second)
 {
     const gk_finding *a = first;
@@ -59,12 +59,12 @@ static int compare_findings(const void *first, const void *second)
     return order || a->rule->severity != GK_SEVERITY_NOTE ? order : strcmp(a->message, b->message);
 }
 
-/* How a plan takes one check's findings. */
+/* One check, and how the plan treats its findings. */
 typedef struct check_pass {
     gk_status (*check)(const gk_plan *plan, gk_findings *findings, gk_error *err);
     const char *when;         /* goes before the message */
-    bool only_warns;          /* of what the input had */
-    const gk_finding *before; /* if not NULL, those of the input, sorted: any other is the user's doing */
+    bool only_warns;          /* an error that the input had already is only a warning */
+    const gk_finding *before; /* the input's own findings, sorted; or NULL. The user's changes added any other */
     size_t n_before;
 } check_pass;
 
@@ -73,9 +73,9 @@ static bool is_added(const check_pass *pass, const gk_finding *finding)
     return pass->before && !bsearch(finding, pass->before, pass->n_before, sizeof *finding, compare_findings);
 }
 
-/* An error that the user adds stops the plan, and so does making the model into something else, which no rule would
- * then judge. So does an error of the input's, unless the output may load all the same. llama.cpp replaces a special
- * token that is out of range, and a script that calls llama-quantize may be for a build that has a use for more
+/* The plan stops at an error that the user's changes add, and at a change that makes the file no model, since no rule
+ * would then apply. It also stops at an error of the input's, unless the output may load anyway: llama.cpp replaces a
+ * special token that is out of range, and a script that calls llama-quantize may be for a build that uses extra
  * tensors. */
 static bool is_refusal(const gk_plan *plan, const check_pass *pass, const gk_finding *finding)
 {
@@ -89,7 +89,7 @@ static bool is_refusal(const gk_plan *plan, const check_pass *pass, const gk_fin
     return !gk_plan_is_drop_in(plan) || (plan->can_run && !is_rule(finding, GK_RULE_EXTRA_TENSOR));
 }
 
-/* Sets *text to the finding, and how many more of its rule there are. */
+/* Sets *text to the finding's message, with the number of other findings of its rule. */
 static void describe(const gk_findings *findings, const gk_finding *finding, gk_error *text)
 {
     size_t n_others = 0;
@@ -105,7 +105,7 @@ static void describe(const gk_findings *findings, const gk_finding *finding, gk_
                    finding->key ? finding->key : finding->tensor);
 }
 
-/* Fails with the first refusal. Otherwise the first finding of each rule, but for the input's notes, is a warning. */
+/* Fails at the first refusal. Otherwise each rule's first finding becomes a warning, except for the input's notes. */
 static gk_status apply_findings(gk_plan *plan, const check_pass *pass, const gk_findings *findings, gk_error *err)
 {
     bool warned[GK_RULE_COUNT] = {0};
@@ -147,7 +147,7 @@ static gk_status apply(gk_plan *plan, check_pass pass, gk_error *err)
     return status;
 }
 
-/* Hears of the result, and tells what the user's changes add from what the input had. */
+/* Checks the result, and separates the findings that the user's changes add from those that the input had. */
 static gk_status compare(gk_plan *plan, const char *when, bool only_warns, gk_error *err)
 {
     gk_findings *before;

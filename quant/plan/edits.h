@@ -13,14 +13,14 @@ typedef struct gk_edits {
     size_t count;
 } gk_edits;
 
-/* Adds "KEY=TYPE:VALUE". Of two for one key, the later wins. */
+/* Adds "KEY=TYPE:VALUE". If two edits name the same key, the later one wins. */
 gk_status gk_edits_add(gk_edits *edits, const char *text, const gk_model *model, bool lenient, gk_warnings *warnings,
                        gk_error *err);
 
 /* Moves each key to the end, with its new value. */
 gk_status gk_edits_apply(const gk_edits *edits, gk_writer *writer, gk_error *err);
 
-/* The integer that a key is set to, or else `fallback`. */
+/* Returns the integer that an edit gives the key, or `fallback` if none does. */
 uint32_t gk_edits_u32_or(const gk_edits *edits, const char *key, uint32_t fallback);
 
 void gk_edits_clear(gk_edits *edits);
@@ -34,10 +34,10 @@ typedef struct gk_typing_name {
 /* "u32" or "string[]". */
 gk_typing_name gk_typing_name_of(gk_typing typing);
 
-/* Fails for a key that is not the user's to set. */
+/* Fails for a key that a user may not set. */
 gk_status gk_edit_check_name(const gk_key *key, gk_error *err);
 
-/* Warns if `typing` is not that of `old`, which may be NULL. */
+/* Warns if `typing` differs from the type of `old`, which may be NULL. */
 gk_status gk_edit_warn_of_type(const char *key, const gk_value *old, gk_typing typing, gk_warnings *warnings,
                                gk_error *err);
 

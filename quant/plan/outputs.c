@@ -56,7 +56,7 @@ static gk_status declare_shard(const gk_plan *plan, const gk_output *output, siz
                                gk_error *err)
 {
     const uint16_t count = (uint16_t)output->summary.n_files;
-    if (shard > 0 && plan->alignment != GK_DEFAULT_ALIGNMENT) /* each is parsed alone */
+    if (shard > 0 && plan->alignment != GK_DEFAULT_ALIGNMENT) /* each shard is parsed alone */
         GK_TRY(gk_writer_set_u32(writer, GK_KEY_ALIGNMENT, plan->alignment, err));
     GK_TRY(gk_writer_set(writer, GK_KEY_SPLIT_NO, GK_VALUE_U16, &(uint16_t){(uint16_t)shard}, err));
     GK_TRY(gk_writer_set(writer, GK_KEY_SPLIT_COUNT, GK_VALUE_U16, &count, err));
@@ -107,7 +107,7 @@ gk_status gk_plan_declare(const gk_plan *plan, size_t file, gk_writer **writer, 
         const gk_shape shape = gk_tensor_shape(tensor->source);
         GK_TRY(gk_writer_add_tensor(*writer, tensor->name, tensor->type, shape.n_dims, shape.lengths, err));
     }
-    /* A rewrite copies what its input has, and judges each change as it is made. */
+    /* A rewrite copies what its input has, and checks each change as it is made. */
     if (!plan->rewrite && gk_model_is_for_llama_cpp(plan->model))
         GK_TRY(gk_writer_check_loadable(*writer, err));
     return gk_writer_layout(*writer, NULL, err);
@@ -163,7 +163,7 @@ typedef struct shard_size {
     size_t n_tensors;
 } shard_size;
 
-/* What the keys take is the same whatever numbers the split keys hold, so it is known before they are. */
+/* The size of the keys does not depend on the numbers in the split keys, so it is known before the shards are cut. */
 static gk_status measure_empty(const gk_plan *plan, const gk_output *output, size_t number, shard_size *empty,
                                gk_error *err)
 {

@@ -45,7 +45,7 @@ gk_output_options gk_plan_output_options(const gk_plan *plan)
 static gk_status follow_link(char **path, gk_error *err)
 {
     struct stat file;
-    if (stat(*path, &file) == 0 && !S_ISREG(file.st_mode)) /* to be refused by the name that was given */
+    if (stat(*path, &file) == 0 && !S_ISREG(file.st_mode)) /* a later check refuses it, under the name that was given */
         return GK_OK;
     char *target = gk_path_follow(*path);
     if (!target)
@@ -72,7 +72,7 @@ static gk_status name_file(const gk_plan *plan, size_t output, size_t shard, con
     return gk_plan_is_drop_in(plan) || plan->in_place ? follow_link(path, err) : GK_OK;
 }
 
-/* Why an output's name cannot be what was meant, or NULL. */
+/* Returns why an output's name must be a mistake, or NULL. */
 static const char *fault_of_name(const gk_plan *plan, const char *path)
 {
     static const char *const packed[] = {".gz", ".zst", ".xz", ".bz2", ".zip"};

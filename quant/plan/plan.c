@@ -1,4 +1,4 @@
-/* What can be done with a plan of either kind. */
+/* The functions that work on a plan of either kind. */
 #include "quant/plan/plan.h"
 
 #include "quant/kernels/formats.h"

@@ -1,4 +1,4 @@
-/* A plan's insides, which the planner fills and the pipeline reads. */
+/* The fields of a plan, and the stages of planning that quantizing and rewriting share. */
 #ifndef GK_QUANT_PLAN_PLAN_H
 #define GK_QUANT_PLAN_PLAN_H
 
@@ -16,15 +16,15 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-/* One tensor, as far as all the outputs agree on it. */
+/* What all of a plan's outputs have in common for one tensor. */
 typedef struct gk_step {
     const gk_tensor *source;
     char *name;
     size_t shard;                       /* under GK_PLAN_KEEP_SPLIT */
-    bool eligible;                      /* any other keeps its type, whatever is asked */
+    bool eligible;                      /* a tensor that is not eligible keeps its type, whatever is asked */
     bool is_free;                       /* a target chooses its type */
-    const gk_imatrix_entry *importance; /* NULL unless an output is weighted by it, or might have been */
-    bool *reached;                      /* for each expert, whether its importance is of any use */
+    const gk_imatrix_entry *importance; /* NULL unless some output may be weighted by it */
+    bool *reached;                      /* for each expert, whether calibration gave it any importance */
     const gk_tensor *covariance;        /* in the plan's calibration file; NULL if that has none for it */
     atomic_bool has_zero_rows;          /* set by the worker that finds them; see gk_zeros */
 } gk_step;
@@ -38,13 +38,13 @@ typedef struct gk_output {
 
 struct gk_rewrite;
 
-/* What quantize/ and rewrite/ each do in their own way. */
+/* The functions in which a plan that quantizes differs from one that rewrites. */
 typedef struct gk_plan_kind {
     /* Declares the keys of one file of an output of that mix. It may leave the split keys of new shards out. */
     gk_status (*declare_keys)(const gk_plan *plan, const gk_mix *mix, size_t shard, gk_writer *writer, gk_error *err);
     gk_status (*run)(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err);
 
-    /* Only a rewrite has these. The first compares a file that has been laid out with the input. */
+    /* Only a rewrite has these two. The first compares a file's new layout with the input's. */
     gk_status (*review_file)(gk_plan *plan, size_t file, const gk_writer *writer, gk_error *err);
     void (*free_rewrite)(struct gk_rewrite *rewrite);
 } gk_plan_kind;
@@ -81,7 +81,7 @@ struct gk_plan {
     size_t n_files;
     char **paths; /* NULL in a plan that can only be read */
     uint64_t *file_bytes;
-    uint64_t header_digest; /* of them all */
+    uint64_t header_digest; /* of all the files' headers */
 
     const gk_backend *backend; /* of the last run */
     bool is_published;
@@ -94,22 +94,22 @@ struct gk_plan {
 /* outputs.c: finds the mixes. */
 gk_status gk_plan_add_outputs(gk_plan *plan, const char *types, gk_error *err);
 
-/* mishaps.c: refuses an unfinished download, a shard of another model, and outputs that break the model rules. These
- * rest on what models are like, and not on the format, so a user can override them. It reads a few kilobytes. */
+/* checks.c: refuses an unfinished download, a shard of another model, and outputs that break the model rules. These
+ * checks rest on what models usually look like, so a user can override them. They read a few kilobytes. */
 gk_status gk_plan_check_model(gk_plan *plan, gk_error *err);
 
-/* The same for a rewrite, which may copy a faulty model, but adds no fault. It refuses an unfinished download only if
- * it `deletes_input` its input. */
+/* The same checks for a rewrite, which may copy a faulty model but may not add a fault. An unfinished download is
+ * refused only if the rewrite deletes its input. */
 gk_status gk_plan_check_rewrite(gk_plan *plan, bool deletes_input, gk_error *err);
 
-/* sharding.c: gives each tensor its file, and counts the files. */
+/* outputs.c: gives each tensor its file, and counts the files. */
 gk_status gk_plan_cut_shards(gk_plan *plan, gk_error *err);
 
 /* paths.c: names the files. */
 gk_status gk_plan_name_files(gk_plan *plan, const char *pattern, gk_error *err);
 
-/* stale.c: finds the shards that have an output's prefix and another count. The first refuses them without
- * GK_PLAN_REPLACE, and else adds to `warnings`, which may be NULL. Call the second once the output has its names. */
+/* stale.c: these find earlier shards that have an output's prefix but another count. The first refuses them or, under
+ * GK_PLAN_REPLACE, adds to `warnings`, which may be NULL. The second removes them, once the output has its names. */
 gk_status gk_plan_check_stale(const gk_plan *plan, const gk_planned_output *output, gk_warnings *warnings,
                               gk_error *err);
 gk_status gk_plan_remove_stale(gk_plan *plan, const gk_planned_output *output, gk_error *err);
@@ -149,7 +149,7 @@ gk_status gk_plan_check_recipe(const gk_plan *plan, const char *pattern, gk_erro
 
 /* ---- Small things ---- */
 
-/* Whether importance would change its bytes. */
+/* Whether importance would change the tensor's bytes. */
 bool gk_uses_importance(const gk_planned_tensor *tensor);
 
 /* Adds to the files that no output may replace. */
@@ -165,7 +165,7 @@ static inline bool gk_plan_may_replace(const gk_plan *plan)
     return (plan->flags & GK_PLAN_REPLACE) != 0;
 }
 
-/* Whether the plan decides where shards end, and does not take that from its input. */
+/* Whether the plan decides where shards end, instead of keeping the input's shards. */
 static inline bool gk_plan_cuts(const gk_plan *plan)
 {
     return plan->max_shard_bytes || plan->max_shard_tensors || (plan->flags & GK_PLAN_METADATA_SHARD);

@@ -9,10 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Arrays among an architecture's keys that have as many items as there are layers only by chance. */
+/* These arrays are not per layer, even if their length happens to equal the number of layers. */
 static const char *const other_arrays[] = {"rope.dimension_sections", "classifier.output_labels"};
 
-/* Keys that count the first or the last layers. Which of those a pruned model should count is its owner's choice. */
+/* These keys count the first or the last layers. Only the user knows what they should be after pruning. */
 static const struct {
     const char *suffix;
     bool from_end;

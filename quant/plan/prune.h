@@ -8,17 +8,17 @@
 
 /* All zeros prunes nothing. */
 typedef struct gk_pruning {
-    int64_t *layers; /* distinct, and the model's; free() it, even after a failure */
+    int64_t *layers; /* distinct layers of the model; free() this, even after a failure */
     size_t count;
 } gk_pruning;
 
-/* Reads numbers with commas between. */
+/* Reads layer numbers with commas between them. */
 gk_status gk_pruning_parse(gk_pruning *pruning, const char *text, const gk_model *model, bool lenient,
                            gk_warnings *warnings, gk_error *err);
 
 bool gk_pruning_drops(const gk_pruning *pruning, int64_t layer);
 
-/* The name of a tensor that stays, from malloc(), or NULL. */
+/* Returns the new name of a tensor that is kept, from malloc(), or NULL if memory runs out. */
 char *gk_pruning_rename(const gk_pruning *pruning, const char *name);
 
 /* Lowers the block count, and shortens the arrays that have an item for each layer. */

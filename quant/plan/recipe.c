@@ -63,7 +63,7 @@ static bool find_rule(char *text, char **pattern_end, char **type, char **type_e
     return false;
 }
 
-/* Either a comment as INI files have them, or the start of a shell variable that holds the rules: NAME=" */
+/* Whether the line is a comment as INI files have them, or starts a shell variable that holds the rules: NAME=" */
 static bool is_passed_over(const char *line)
 {
     line += strspn(line, SPACE);
@@ -111,7 +111,7 @@ static gk_status read_lines(reader *r, const char *path, char *text, gk_error *e
     return GK_OK;
 }
 
-/* A pipe is left unopened, since what is read from it is gone. */
+/* A pipe is not opened here, because the bytes that were read from it would be lost. */
 static gk_status sniff(const char *path, bool *is_gzip, gk_error *err)
 {
     struct stat info;

@@ -14,7 +14,7 @@ static void put_text(gk_buffer *recipe, const char *text)
     gk_put_bytes(recipe, text, strlen(text));
 }
 
-/* Whatever a name holds, it cannot end the rule or act as a pattern. */
+/* Escapes a name, so that no character of it can end the rule or act as a pattern. */
 static void put_name(gk_buffer *recipe, const char *name)
 {
     for (const unsigned char *c = (const unsigned char *)name; *c; c++) {

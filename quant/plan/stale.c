@@ -1,5 +1,5 @@
-/* Shards that an earlier run left under an output's prefix. One of another count has another name, so no new file
- * replaces it, and whoever uploads PREFIX-* would send both sets. */
+/* Finds shards that an earlier run left under an output's prefix. A set with another count has other names, so the new
+ * files do not replace it, and whoever uploads PREFIX-* would send both sets. */
 #include "libgguf/container/shards.h"
 #include "libgguf/container/sink.h"
 #include "libgguf/io/files.h"

@@ -15,7 +15,7 @@
 
 #define SPACE " \t\r\n"
 
-/* Beside the names that `inspect` prints, those of gguf-py and of --override-kv. */
+/* The names that gguf-py and llama-quantize give types, which are accepted beside those that `inspect` prints. */
 static const struct {
     const char *names[3];
     int64_t least; /* these two are for integers */
@@ -166,7 +166,7 @@ static gk_status put_strings(const char *text, gk_buffer *encoded, gk_error *err
                    is_json ? "" : fault.message);
 }
 
-/* Cuts `list` up. Jansson would not do here: it has no u64, and would round an f32 twice. */
+/* Splits `list` in place. Jansson cannot parse it, since Jansson has no u64 and would round an f32 twice. */
 static gk_status put_scalars(gk_value_type type, char *list, gk_buffer *encoded, gk_error *err)
 {
     list += strspn(list, SPACE);

@@ -1,4 +1,4 @@
-/* Values of keys, as people type them. An error gives only the cause. */
+/* Parses the values of keys, as people type them. An error gives only the cause, and the caller adds the place. */
 #ifndef GK_QUANT_PLAN_VALUES_H
 #define GK_QUANT_PLAN_VALUES_H
 
@@ -19,7 +19,7 @@ typedef struct gk_typing {
     bool is_array;
 } gk_typing;
 
-/* Fails unless `text`, but for white space around it, is a value that the type can hold. */
+/* Fails unless `text`, apart from white space around it, is a value that the type can hold. */
 gk_status gk_scalar_parse(gk_value_type type, const char *text, gk_scalar *out, gk_error *err);
 
 /* Moves *text past a leading "u32:" or "string[]:", in any letter case, or returns false. Numbers that start with a

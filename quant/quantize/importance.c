@@ -10,7 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* For a tensor that needs importance and has none: the smallest type that does well without. Its block is theirs. */
+/* A tensor that needs importance and has none gets this type, the smallest that does well without it. Its block has the
+ * same length as theirs. */
 #define UNGUIDED_TYPE GK_TYPE_Q4_K
 
 /* ---- Opening ---- */
@@ -95,7 +96,7 @@ gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options,
 
 /* ---- Matching ---- */
 
-/* The tensors of which one warning speaks */
+/* Counts the tensors that one warning is about. */
 typedef struct name_count {
     size_t count;
     const char *first;
@@ -107,8 +108,8 @@ static void count_name(name_count *t, const char *name)
         t->first = name;
 }
 
-/* An entry for a tensor that the model lacks is no proof of another model: converters fuse, split and tie
- * tensors. One for a layer that it lacks is. */
+/* An entry for a tensor that the model lacks does not prove that the matrix is for another model, since converters
+ * fuse, split and tie tensors. An entry for a missing layer does prove it. */
 static gk_status check_names(gk_plan *plan, gk_error *err)
 {
     const gk_imatrix *imatrix = plan->imatrix;
@@ -273,7 +274,7 @@ static const char *source_name(const void *plan, size_t index)
     return ((const gk_plan *)plan)->steps[index].source->name;
 }
 
-/* Finds the steps that --include-weights or --exclude-weights leaves out. `left_out` starts all false. */
+/* Finds the steps that `include_weights` or `exclude_weights` leaves out. `left_out` starts all false. */
 static gk_status find_left_out(const gk_plan *plan, const gk_plan_options *options, bool *left_out, gk_error *err)
 {
     const bool includes = gk_count_strings(options->include_weights) > 0;

@@ -61,5 +61,5 @@ gk_status gk_quantize_declare_keys(const gk_plan *plan, const gk_mix *mix, size_
         GK_TRY(gk_writer_remove(writer, GK_KEY_ESTIMATED, err));
     if (plan->estimate.values)
         GK_TRY(gk_writer_set(writer, GK_KEY_ESTIMATED, GK_VALUE_BOOL, &(bool){true}, err));
-    return gk_edits_apply(&plan->edits, writer, err); /* last, so that nothing undoes one */
+    return gk_edits_apply(&plan->edits, writer, err); /* last, so that nothing undoes an override */
 }

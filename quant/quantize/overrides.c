@@ -15,11 +15,11 @@ typedef struct search {
     gk_plan *plan;
     const gk_transport *transport;
     gk_type *types; /* of each step */
-    size_t n_rules; /* of the recipe in hand */
+    size_t n_rules; /* of the current recipe */
     gk_name_search names;
 } search;
 
-/* The best that an override does for any tensor */
+/* The greatest effect that an override has on any tensor. */
 typedef enum reach {
     NOTHING,
     INELIGIBLE_TENSOR,
@@ -78,7 +78,7 @@ static gk_status parse_type(override *item, const char *name, gk_error *err)
 
 /* ---- By role ---- */
 
-/* An option that was not given has no text. `spared` names a tensor to pass over, or is "". */
+/* An option that was not given has no text. `spared` names a tensor to skip, or is "". */
 static gk_status give_role(const search *s, override *item, gk_role role, const char *spared, gk_error *err)
 {
     if (!item->text)
@@ -204,7 +204,7 @@ static gk_status apply_recipe(search *s, const char *path, gk_error *err)
     return status;
 }
 
-/* In llama-quantize's order of precedence */
+/* Applies the overrides in llama-quantize's order of precedence. */
 static gk_status apply_all(search *s, const gk_plan_options *options, gk_error *err)
 {
     const bool tied = gk_is_tied(s->plan->model);

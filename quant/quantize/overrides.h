@@ -1,4 +1,4 @@
-/* The types that a user asks for by tensor, which beat the mix. */
+/* The types that a user asks for by tensor, which take precedence over the mix. */
 #ifndef GK_QUANT_QUANTIZE_OVERRIDES_H
 #define GK_QUANT_QUANTIZE_OVERRIDES_H
 
@@ -6,8 +6,8 @@
 
 #define GK_NO_OVERRIDE UINT32_MAX
 
-/* Sets types[i] to what is asked for step i, or to GK_NO_OVERRIDE, and objects to any request that does nothing.
- * The files of recipes join the plan's inputs. */
+/* Sets types[i] to what is asked for step i, or to GK_NO_OVERRIDE, and reports any request that does nothing. The files
+ * of recipes join the plan's inputs. */
 gk_status gk_find_overrides(gk_plan *plan, const gk_plan_options *options, gk_type *types, gk_error *err);
 
 #endif

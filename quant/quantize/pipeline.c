@@ -40,7 +40,7 @@ static gk_status while_encoding(void *context, uint64_t n_weights, gk_error *err
     return n_weights < r->weights_total ? report(r, n_weights, err) : GK_OK;
 }
 
-/* Reading is far quicker than encoding, so an input that only looks changed costs little. */
+/* Reads the finished part again if the input's files look changed. That costs far less than encoding it again. */
 static gk_status check_input(run *r, gk_work work, gk_error *err)
 {
     gk_position reread = r->state.done;
@@ -134,7 +134,7 @@ static gk_status while_feeding(void *context, uint64_t n_weights, gk_error *err)
     return done < r->weights_total ? report(r, done, err) : GK_OK;
 }
 
-/* A device cannot do it. To refuse one here would waste the calibration, which may have taken hours. */
+/* Error feedback always runs on the CPU. Refusing a GPU here would waste a calibration that may have taken hours. */
 static gk_status feed_back(run *r, const gk_backend *backend, gk_error *err)
 {
     if (backend->cpu && !backend->is_auto && gk_feedback_work(r->plan) > 0)
@@ -169,7 +169,7 @@ static gk_status carry_out(run *r, const gk_backend *backend, gk_error *err)
     return GK_OK;
 }
 
-/* Only the publisher knows each tensor's peak, since it may lie in any part. */
+/* Only the part that publishes can warn of weights, since a tensor's largest weight may lie in any part. */
 static gk_status run_part(gk_plan *plan, const gk_run_options *options, gk_error *err)
 {
     float *peaks = calloc(plan->n_steps + 1, sizeof *peaks);

@@ -64,7 +64,7 @@ static gk_status read_request(gk_plan *plan, const gk_plan_options *options, gk_
 
 /* ---- Tensors ---- */
 
-/* llama-quantize's order, on which the mixes' counting rules depend. */
+/* Sorts tensors as llama-quantize does. The mixes' rules that count tensors depend on this order. */
 static int compare_steps(const void *a, const void *b)
 {
     const char *name_a = ((const gk_step *)a)->name;

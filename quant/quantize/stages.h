@@ -1,4 +1,4 @@
-/* What only a plan that quantizes goes through, in order. quant/plan/plan.h has the stages that all plans share. */
+/* The stages of planning a quantization, in order. quant/plan/plan.h has the stages that all plans share. */
 #ifndef GK_QUANT_QUANTIZE_STAGES_H
 #define GK_QUANT_QUANTIZE_STAGES_H
 

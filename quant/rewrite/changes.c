@@ -23,7 +23,7 @@ static gk_status check_renaming(const char *old, const char *new, gk_error *err)
 
 /* ---- Finding by name ---- */
 
-/* The keys or the tensors. Those that are dropped keep their place, with no name, so that the positions hold. */
+/* A list of the keys or of the tensors. A dropped item stays, with no name, so that the positions remain valid. */
 typedef struct list {
     const char *noun;
     gk_names *positions;
@@ -33,7 +33,7 @@ typedef struct list {
     gk_status (*change)(gk_plan *plan, size_t index, gk_string name, gk_error *err);
 } list;
 
-/* The items that may match. A name with no star is looked up, since a script may give one for each tensor. */
+/* Returns the items that may match. A name with no star is looked up, since a script may give one for each tensor. */
 static gk_span span_of(const list *l, const char *pattern)
 {
     if (gk_wildcard_count(pattern) > 0)
@@ -55,8 +55,8 @@ static gk_status claim_names(const gk_plan *plan, const list *l, gk_span span, g
     return GK_OK;
 }
 
-/* Renames what matches `old`, or drops it if `new` is NULL. The new names are claimed once all have changed, so one
- * may take a name that another gives up. */
+/* Renames what matches `old`, or drops it if `new` is NULL. The new names are registered after all have changed, so an
+ * item may take a name that another gives up. */
 static gk_status change_matches(gk_plan *plan, list l, const char *old, const char *new, gk_error *err)
 {
     if (new)
@@ -91,7 +91,8 @@ static gk_status change_key(gk_plan *plan, size_t index, gk_string name, gk_erro
     gk_key *key = &rewrite->keys.items[index];
     if (name.data)
         GK_TRY(gk_key_list_own(&rewrite->keys, (void *)name.data, err));
-    /* The split keys that llama-gguf-split leaves in a merged file may go, but not those that hold a set together. */
+    /* The split keys that llama-gguf-split leaves in a merged file may be deleted, but not those that hold a set
+     * together. */
     if (gk_key_is_split(key) && gk_model_shard_count(plan->model) > 1)
         return gk_fail(err, GK_ERR_ARGUMENT, "key '%s' describes the shards, and cannot be changed", key->name);
     GK_TRY(gk_rewrite_note(rewrite, name.data ? "rename-key" : "delete", key->name, name.data, err));

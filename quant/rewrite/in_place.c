@@ -24,7 +24,7 @@ gk_status gk_rewrite_check_local(const gk_model *model, const char *option, gk_e
 
 /* ---- Planning ---- */
 
-/* The bytes from the first that differs to the last. */
+/* Returns the span from the first byte that differs to the last. */
 static gk_span difference(const uint8_t *old, gk_string new)
 {
     gk_span span = {GK_MAGIC_BYTES, new.length};

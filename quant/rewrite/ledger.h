@@ -39,11 +39,11 @@ typedef struct gk_ledger {
  * if this fails. */
 gk_status gk_ledger_open(gk_ledger *ledger, const char *output, gk_error *err);
 
-/* Describes a plan with one file, whose header is given. It reads and writes no tensor's data but for samples. */
+/* Makes the ledger of a plan with one file, whose header is given. It reads only samples of the tensors. */
 gk_status gk_ledger_make(gk_ledger *ledger, const gk_plan *plan, gk_string header, gk_error *err);
 
-/* Reads all of the plan's model for the digests of its data, and refuses a hole of zeros unless the plan checks
- * nothing. It reports no progress through `copier`, but lets its caller stop. */
+/* Reads the whole model to digest its data, and refuses a hole of zeros except under GK_PLAN_NO_CHECK. It reports no
+ * progress through `copier`, but lets the caller stop it. */
 gk_status gk_ledger_add_digests(gk_ledger *ledger, const gk_plan *plan, gk_copier *copier, gk_error *err);
 
 /* Each of these syncs the file. */
@@ -52,7 +52,7 @@ gk_status gk_ledger_mark(gk_ledger *ledger, size_t shard, gk_error *err);
 
 size_t gk_ledger_count_marked(const gk_ledger *ledger);
 
-/* Whether a file is that shard, or has the output's header, whatever stands for its magic. */
+/* These set *knows if a file is that shard, or has the output's header with anything in place of its magic. */
 gk_status gk_ledger_knows_shard(const gk_ledger *ledger, size_t shard, const gk_source *file, bool *knows,
                                 gk_error *err);
 gk_status gk_ledger_knows_output(const gk_ledger *ledger, const gk_source *file, bool *knows, gk_error *err);

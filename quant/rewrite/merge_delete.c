@@ -18,7 +18,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-/* Not the name of quantize's partial file, which `quantize --force` would discard: this one may be the only copy. */
+/* This differs from the suffix of quantize's partial files, which a forced run discards: this file may be the only
+ * copy. */
 #define PARTIAL_SUFFIX ".ggufkit-merging"
 
 /* A shard has this name between its last check and its deletion, so that no newer file can be deleted in its place. */
@@ -32,7 +33,7 @@ typedef struct merge {
     gk_output_options options;
     gk_ledger ledger;
     gk_sink *sink;
-    bool owns_files; /* the ledger and the partial file hold nothing that is not elsewhere, and may go */
+    bool owns_files; /* the ledger and the partial file hold no data that exists nowhere else, and may be removed */
     gk_copier copier;
 
     /* From malloc(). */
@@ -71,7 +72,7 @@ static void warn(const merge *m, const char *message)
         m->request.warn(m->request.context, message);
 }
 
-/* A merge that stalls halfway loses nothing, but leaves no model to use, so find that out before deleting anything. */
+/* Checks for room before anything is deleted. A merge that stalls halfway loses nothing, but leaves no usable model. */
 static gk_status check_room(merge *m, gk_error *err)
 {
     struct statvfs disk;
@@ -129,7 +130,7 @@ static gk_status adopt_plan(merge *m, gk_plan *plan, gk_string header, gk_error 
                        "%s: an earlier merge left it, and its ledger is gone; use `replace` to discard it",
                        m->partial_path);
     GK_TRY(gk_ledger_make(&m->ledger, plan, header, err));
-    if (!m->sink) /* whose room is about to be freed */
+    if (!m->sink) /* an earlier partial file's room is about to be freed */
         GK_TRY(check_room(m, err));
     if (m->request.dry_run)
         return GK_OK;
@@ -164,7 +165,7 @@ static gk_status fail_other_shard(const merge *m, const char *path, gk_error *er
     return gk_fail(err, GK_ERR_FORMAT, "%s: it is not the shard with which the merge to %s began", path, m->output);
 }
 
-/* A shard that is marked may be gone, and then *file is closed, with `is_missing` set. */
+/* Opens a shard. One that is marked as merged may be gone, and then *file is closed, with `is_missing` set. */
 static gk_status open_shard(merge *m, size_t shard, gk_source *file, gk_error *err)
 {
     const char *path = shard_path(m, shard);
@@ -250,7 +251,7 @@ static gk_status verify_copy(merge *m, size_t shard, const gk_source *file, gk_e
     gk_source_close(&output);
     GK_TRY(status);
 
-    /* A copy that this run has just made of an unchanged file stands for that file. */
+    /* If this run has just made a copy with the expected digest, the shard need not be read again. */
     const uint64_t *first = m->ledger.data_digests;
     uint64_t present = copied;
     if (!first || m->ledger.marks[shard] || copied != first[shard])

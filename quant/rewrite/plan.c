@@ -32,7 +32,7 @@ static gk_status declare_list(const gk_key *keys, size_t count, gk_writer *write
     return GK_OK;
 }
 
-/* A model holds only its first shard's keys, and tools differ in the order of the others'. */
+/* Reads a later shard's keys again, since a model holds only its first shard's and tools order them differently. */
 static gk_status declare_later_shard(const gk_plan *plan, size_t shard, gk_writer *writer, gk_error *err)
 {
     gk_header header = {0};
@@ -109,7 +109,7 @@ static gk_status review_file(gk_plan *plan, size_t file, const gk_writer *writer
 
 /* ---- The stages ---- */
 
-/* The only shard of a set of one is still a shard, and a copy in one file has no split keys. */
+/* Whether each output file matches an input file. A set of one shard does not: its copy has no split keys. */
 static bool keeps_files(const gk_plan *plan)
 {
     if (plan->in_place || (plan->flags & GK_PLAN_KEEP_SPLIT))
@@ -148,7 +148,7 @@ static gk_status settle_alignment(gk_plan *plan, gk_error *err)
     return GK_OK;
 }
 
-/* After the changes, so that a tensor of an unknown type can be dropped. */
+/* This comes after the changes, so that a tensor of an unknown type can be dropped. */
 static gk_status add_output(gk_plan *plan, gk_error *err)
 {
     GK_TRY(gk_plan_add_outputs(plan, "COPY", err));

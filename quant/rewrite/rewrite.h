@@ -1,4 +1,4 @@
-/* What a plan that copies its tensors has beyond any other. */
+/* The fields and stages that only a plan that rewrites has. */
 #ifndef GK_QUANT_REWRITE_REWRITE_H
 #define GK_QUANT_REWRITE_REWRITE_H
 
@@ -16,7 +16,7 @@ typedef struct gk_rewrite {
     gk_key_list keys; /* of the first file */
     gk_names steps;   /* the position of each tensor's name, while the changes are made */
     bool keeps_files; /* each output file stands for one of the input's, and has its keys */
-    bool realigns;    /* the later shards too */
+    bool realigns;    /* the later shards get a new alignment too */
     gk_planned_change *changes;
     size_t n_changes;
 
@@ -60,7 +60,7 @@ gk_status gk_template_review(gk_plan *plan, const char *key, const char *text, c
 
 /* ---- in_place.c and run.c ---- */
 
-/* Fails unless the model's files are ours to change or delete. `option` is what asks for that. */
+/* Fails unless the model is plain local files, which may be changed or deleted. The message names `option`. */
 gk_status gk_rewrite_check_local(const gk_model *model, const char *option, gk_error *err);
 
 /* Sets the method, if that file's new header differs from the old. */
@@ -69,7 +69,7 @@ gk_status gk_in_place_review(gk_plan *plan, size_t file, gk_string header, gk_er
 /* Fails with GK_ERR_BUSY if the model's files are no longer those that were read. */
 gk_status gk_in_place_check(const gk_plan *plan, gk_error *err);
 
-/* Locks the file that will change, and then checks so. Close *fd unless it is -1, even after a failure. */
+/* Locks the file that will change, and then makes that check. Close *fd unless it is -1, even after a failure. */
 gk_status gk_in_place_lock(const gk_plan *plan, int *fd, gk_error *err);
 
 gk_status gk_in_place_patch(const gk_plan *plan, gk_error *err);

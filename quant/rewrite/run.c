@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* In the order of the input, which is the only one in which a compressed file is quick to read. */
+/* Copies in the order of the input, which is the only order in which a compressed file is quick to read. */
 static gk_status copy_tensors(gk_plan *plan, const gk_partial_files *partials, gk_span steps, gk_copier *copier,
                               gk_error *err)
 {

@@ -45,7 +45,7 @@ gk_status gk_rewrite_check_key(const gk_key *key, gk_error *err)
     return gk_key_check_loadable(key, err);
 }
 
-/* Keeps or frees `encoded`, whose making gave `status`. */
+/* Takes over `encoded` if `status`, the result of encoding it, is GK_OK, and otherwise frees it. */
 static gk_status keep(gk_rewrite *rewrite, gk_buffer encoded, gk_status status, gk_value *value, gk_error *err)
 {
     if (status != GK_OK) {
@@ -87,7 +87,7 @@ static gk_status set_key(gk_plan *plan, const char *name, gk_typing typing, cons
     return GK_OK;
 }
 
-/* Whether it could be meant as a number, a bool or an array, or starts with what may be a misspelt type. */
+/* Whether the text could be meant as a number, a bool or an array, or starts with what may be a misspelt type. */
 static bool may_be_typed(const char *text)
 {
     gk_scalar unused;
@@ -99,7 +99,7 @@ static bool may_be_typed(const char *text)
 
 /* ---- One item ---- */
 
-/* Returns the array that "KEY[INDEX]" speaks of, or NULL if the name has another form or there is no such key. */
+/* Returns the array that "KEY[INDEX]" names, or NULL if the name has another form or there is no such key. */
 static gk_key *find_array(const gk_key_list *keys, const char *name, uint64_t *index)
 {
     const char *open = strrchr(name, '[');

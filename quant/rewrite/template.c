@@ -1,4 +1,4 @@
-/* What people give as a chat template by mistake. */
+/* Catches the things that people give as a chat template by mistake. */
 #include "quant/rewrite/rewrite.h"
 
 #include "libgguf/base/checked.h"

@@ -21,7 +21,8 @@ static void put_literal(gk_buffer *out, const char **replacement)
     *replacement += length + ((*replacement)[length] == '*');
 }
 
-/* Taking each literal at its first place never loses a match, so there is no going back. `out` may be NULL. */
+/* Matching each literal at its first occurrence never loses a match, so this needs no backtracking. `out` may be
+ * NULL. */
 static bool match(const char *pattern, gk_string name, const char *replacement, gk_buffer *out)
 {
     const char *end = name.data + name.length;

@@ -9,8 +9,8 @@ size_t gk_wildcard_count(const char *pattern);
 
 bool gk_wildcard_matches(const char *pattern, gk_string name);
 
-/* For a name that matches: `replacement`, with each * standing for what the same * of `pattern` did, and each of those
- * but the last as short as it can be. The text is from malloc() and has a terminator, or is NULL. */
+/* Returns `replacement` for a name that matches, with each * replaced by the text that the same * of `pattern` matched.
+ * Every * but the last matches as little as it can. The text is from malloc() and is terminated, or is NULL. */
 gk_string gk_wildcard_replace(const char *pattern, gk_string name, const char *replacement);
 
 #endif

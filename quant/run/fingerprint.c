@@ -46,7 +46,7 @@ gk_status gk_digest_range(const gk_source *file, uint64_t at, uint64_t end, uint
     return GK_OK;
 }
 
-/* The headers have every name, type and key. */
+/* The headers' digest already covers every name, type and key. */
 static uint64_t digest_request(const gk_plan *plan)
 {
     uint64_t digest = plan->header_digest;

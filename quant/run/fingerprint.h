@@ -9,7 +9,7 @@ typedef struct gk_fingerprint {
     uint64_t release;
     uint64_t model;   /* its keys and its table of tensors */
     uint64_t imatrix; /* the whole file */
-    uint64_t request; /* what the options come to, however they were written */
+    uint64_t request; /* the effect of the options, however they were written */
 } gk_fingerprint;
 
 #define GK_OTHER_RELEASE_WARNING                                                                                       \
@@ -21,11 +21,11 @@ gk_status gk_digest_range(const gk_source *file, uint64_t at, uint64_t end, uint
 
 gk_status gk_fingerprint_of(const gk_plan *plan, gk_fingerprint *print, gk_error *err);
 
-/* Adds a little of the first tensors' weights, which tells a model from another training of it. */
+/* Adds samples of the first tensors' weights, which distinguish a model from another training of it. */
 gk_status gk_fingerprint_add_samples(const gk_model *model, gk_fingerprint *print, gk_error *err);
 
-/* Words for the first thing that differs, such as "another importance matrix", or NULL if nothing does. Another
- * release does not count: its blocks may differ from ours, but are of the same weights and types. */
+/* Describes the first thing that differs, such as "another importance matrix", or returns NULL if nothing does. Another
+ * release does not count: its blocks may differ from ours, but they encode the same weights in the same types. */
 const char *gk_fingerprint_difference(const gk_fingerprint *a, const gk_fingerprint *b);
 
 /* A digest of what the file system or the server said of a model's files when they were opened. Any write changes it,

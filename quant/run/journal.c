@@ -1,5 +1,5 @@
-/* Records take turns in two slots, each in a disk block of its own, so that a torn write spoils at most one. The peaks
- * follow. They need no checksum, since they only ever rise and decide nothing but a warning. */
+/* Records alternate between two slots, each in its own disk block, so that a torn write spoils at most one. The
+ * tensors' peaks follow the slots. They need no checksum, since they only rise and decide nothing but a warning. */
 #include "quant/run/journal.h"
 
 #include "libgguf/io/files.h"

@@ -10,8 +10,8 @@
 
 #define PARTIAL_SUFFIX ".ggufkit-partial"
 
-/* Leaves the place of the magic alone. Only the sink stays, since a writer holds the model's keys twice over, and there
- * may be dozens of outputs. */
+/* Writes the header, except for the magic. The writer is freed at once, because it holds two copies of the model's keys
+ * and there may be dozens of outputs. */
 static gk_status write_header(gk_partial_files *partials, size_t file, uint64_t *end, gk_error *err)
 {
     gk_writer *writer = NULL;
@@ -119,7 +119,7 @@ bool gk_partial_files_are_intact(const gk_partial_files *partials, const gk_reco
 
 const char *gk_partial_files_find_foreign(const gk_partial_files *partials, const gk_record *record)
 {
-    const uint32_t no_tag = 0; /* it never reached the disk, so no journal speaks of work in that file */
+    const uint32_t no_tag = 0; /* the tag never reached the disk, so no journal records work in that file */
     for (size_t i = 0; i < partials->plan->n_files; i++) {
         const gk_sink *sink = partials->sinks[i];
         if (sink && !belongs_to(sink, record) && !gk_sink_starts_with(sink, &no_tag))

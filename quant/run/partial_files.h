@@ -24,19 +24,19 @@ gk_status gk_partial_files_reopen(gk_partial_files *partials, bool *found, gk_er
 /* A digest of the files' inode numbers, which they keep when they take their names. */
 uint64_t gk_partial_files_identity(const gk_partial_files *partials);
 
-/* Whether the files that `record` speaks of are all there. A run that was publishing may have named some. */
+/* Whether all the files of `record` are there. A run that was publishing may have named some of them. */
 bool gk_partial_files_are_intact(const gk_partial_files *partials, const gk_record *record);
 
-/* The path of an output whose reopened file may hold the work of another run than `record`'s, or NULL. */
+/* Returns the path of an output whose partial file may hold the work of another run than `record`'s, or NULL. */
 const char *gk_partial_files_find_foreign(const gk_partial_files *partials, const gk_record *record);
 
-/* Whether something else has the name of an open file. */
+/* Whether publishing would replace a file that exists. */
 bool gk_partial_files_would_replace(const gk_partial_files *partials);
 
 /* Fails if a reopened file could not take its name in the end. */
 gk_status gk_partial_files_check_names(const gk_partial_files *partials, gk_error *err);
 
-/* Gives a source for each of an earlier run's files, by which its tensors can be verified. */
+/* Opens each of an earlier run's files for reading, so that its tensors can be verified. */
 gk_status gk_partial_files_open_to_read(const gk_partial_files *partials, gk_source **files, gk_error *err);
 void gk_partial_files_close_read(const gk_partial_files *partials, gk_source *files);
 

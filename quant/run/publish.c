@@ -26,7 +26,7 @@ typedef struct shard_set {
     int lock_fd;
 } shard_set;
 
-/* `paths` is NULL for a set that is not the output's own, but has its prefix. Free the set even if this fails. */
+/* `paths` is NULL for another run's set that has the output's prefix. Free the set even if this fails. */
 static gk_status name_set(shard_set *set, const char *first, const char *const *paths, size_t count, gk_error *err)
 {
     *set = (shard_set){.named = calloc(count, sizeof(char *)),
@@ -63,7 +63,7 @@ static gk_status remove_staged(const shard_set *set, gk_error *err)
 
 /* ---- The list of the new set, which the lock file holds ---- */
 
-/* A file keeps these when it is renamed, or moved to another disk. */
+/* What identifies a shard. A file keeps these when it is renamed, or moved to another disk. */
 typedef struct listed_shard {
     int64_t size, seconds, nanoseconds;
 } listed_shard;
@@ -143,7 +143,7 @@ static gk_status name_staged(const shard_set *set, bool replace, gk_error *err)
 
 /* ---- After a kill ---- */
 
-/* A file that has taken a shard's name since the kill is none that the stopped run was allowed to replace. */
+/* The stopped run was not allowed to replace a file that took a shard's name after the kill. */
 static gk_status refuse_newer_files(const shard_set *set, const struct stat *staged_first, gk_error *err)
 {
     for (size_t i = 0; i < set->count; i++) {
@@ -182,7 +182,7 @@ static gk_status note_count(void *context, const char *path, const gk_split *spl
     return GK_OK;
 }
 
-/* The caller holds the lock. Every run does this before step 1, so there is at most one set to put in order. */
+/* The caller holds the lock. Every run does this before step 1, so there is at most one set to repair. */
 static gk_status recover(gk_plan *plan, const gk_planned_output *output, int lock_fd, gk_error *err)
 {
     size_t count = 0;
@@ -283,13 +283,13 @@ static gk_status stage(const gk_plan *plan, const gk_planned_output *output, con
     return GK_OK;
 }
 
-/* Sets *is_in_order unless there is something for the next run to put in order. */
+/* Sets *is_in_order unless it leaves something for the next run to repair. */
 static gk_status replace_set(gk_plan *plan, const gk_planned_output *output, const shard_set *set, gk_sink **sinks,
                              bool *is_in_order, gk_error *err)
 {
     GK_TRY(recover(plan, output, set->lock_fd, err));
     *is_in_order = true;
-    if (sinks[0]) { /* or else the run that this one resumes had named them all */
+    if (sinks[0]) { /* otherwise the resumed run had named them all */
         GK_TRY(stage(plan, output, set, sinks, err));
         for (size_t i = 0; i < set->count; i++)
             gk_sink_take_mode(sinks[i]);

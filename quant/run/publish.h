@@ -17,10 +17,10 @@
 /* Names and closes each open file. */
 gk_status gk_publish(gk_plan *plan, gk_partial_files *partials, gk_error *err);
 
-/* Puts in order what a run left that was stopped while it named a set with one of the plan's prefixes. */
+/* Repairs what a run left if it was stopped while it named a set of shards with one of the plan's prefixes. */
 gk_status gk_publish_recover(gk_plan *plan, gk_error *err);
 
-/* Whether there may be such a thing. Until it is put in order, which names exist means nothing. */
+/* Whether such a repair may be needed. Until it is made, it means nothing that a name exists or does not. */
 bool gk_publish_was_interrupted(const gk_plan *plan);
 
 #endif

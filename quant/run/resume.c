@@ -10,11 +10,11 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-/* A kill loses at most about this many seconds of work, beside the time of one sync. A run that was not asked to keep
- * its work starts to after as long, so a short one leaves no trace. */
+/* A kill loses at most about this many seconds of work, plus the time of one sync. Without GK_PLAN_RESUME a run starts
+ * saving after this long, so a shorter run leaves no recovery files. */
 #define LONGEST_INTERVAL 2.0
 
-/* Early saves come sooner, after this share of the time so far, so that even a run that keeps dying gets on. */
+/* Early saves come sooner, after this share of the time so far, so that a run that keeps dying still advances. */
 #define INTERVAL_SHARE 0.25
 
 #define DAMAGED "it is damaged or incomplete"
@@ -30,7 +30,7 @@ static const char *how_to_start_afresh(const gk_plan *plan)
                                      : "use `replace` in place of `resume` to start afresh";
 }
 
-/* llama-quantize has no --force, and needs none. */
+/* The llama-quantize link has no flag for replacing, and always replaces. */
 static const char *how_to_continue(const gk_state *state)
 {
     return gk_partial_files_would_replace(&state->partials) && !gk_plan_is_drop_in(state->plan) ? "`resume` `replace`"
@@ -39,7 +39,7 @@ static const char *how_to_continue(const gk_state *state)
 
 /* ---- Saving ---- */
 
-/* One that no other run is likely to have. Its first byte is not ASCII, so it is no file's magic. */
+/* Returns a tag that no other run is likely to have. Its first byte is not ASCII, so it is no file's magic. */
 static uint32_t new_tag(void)
 {
     const double time = gk_now();
@@ -93,7 +93,7 @@ gk_status gk_state_tick(gk_state *state, gk_error *err)
     return status;
 }
 
-/* Naming several files is not one step, so even a short run records that it has come so far. */
+/* Naming several files is not atomic, so even a short run first records that it has started to publish. */
 gk_status gk_state_publish(gk_state *state, gk_error *err)
 {
     GK_TRY(gk_plan_check_inputs(state->plan, err));
@@ -137,7 +137,7 @@ gk_status gk_state_preview(const gk_plan *plan, uint64_t *n_weights, gk_error *e
     return status;
 }
 
-/* Sets `keeping` if what an earlier run left is whole, and can be verified. */
+/* Continues an earlier run, and sets `keeping`, if that run's files are whole and can be verified. */
 static gk_status take_over(gk_state *state, gk_record earlier, gk_error *err)
 {
     gk_plan *plan = state->plan;
@@ -173,7 +173,7 @@ static gk_status start_afresh(gk_state *state, const char *reason, gk_error *err
     return was_asked(state) ? save(state, false, err) : GK_OK;
 }
 
-/* Goes on from what an earlier run left, or refuses, or removes it. Work that could still be of use goes only under
+/* Continues what an earlier run left, or refuses to, or removes it. Work that could still be used is removed only under
  * GK_PLAN_REPLACE. */
 static gk_status handle_earlier_run(gk_state *state, gk_error *err)
 {
@@ -259,7 +259,7 @@ gk_status gk_state_confirm_outputs(gk_state *state, uint64_t digest, gk_error *e
 
 /* ---- Ending ---- */
 
-/* A bad weight or a bad request would only fail again. */
+/* Whether a later run might succeed. A bad weight or a bad request would only fail again. */
 static bool may_pass(gk_status status)
 {
     return status == GK_ERR_CANCELLED || status == GK_ERR_IO || status == GK_ERR_MEMORY || status == GK_ERR_EXISTS ||

@@ -6,8 +6,8 @@
 
 gk_status gk_plan_check_files(gk_plan *plan, gk_error *err)
 {
-    /* The run to be resumed may have named some of its files already. Resuming tells those from others,
-     * and so does a part. After an interrupted set, the run checks the names once it has put that in order. */
+    /* Some outputs may exist already. A resumed run and a part check for themselves whether those are their own, and
+     * after an interrupted set of shards the run checks the names once it has repaired that set. */
     const bool has_journal = gk_journal_exists(plan->paths[0]);
     gk_output_options options = gk_plan_output_options(plan);
     const bool was_interrupted = gk_publish_was_interrupted(plan);

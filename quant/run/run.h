@@ -1,4 +1,4 @@
-/* What stands between a finished plan and its run. */
+/* The last stage of planning: checking that the outputs may be written. */
 #ifndef GK_QUANT_RUN_RUN_H
 #define GK_QUANT_RUN_RUN_H
 

@@ -88,7 +88,7 @@ static size_t padded(size_t n_bytes)
     return (n_bytes + BUFFER_ALIGNMENT - 1) / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT;
 }
 
-/* The outputs' types take turns in one target. */
+/* All of the outputs' types use the same target buffer, one after another. */
 static buffers buffers_for(const gk_plan *plan, size_t step, const gk_tile_range *range)
 {
     const gk_type source_type = plan->steps[step].source->type;
@@ -229,7 +229,7 @@ gk_status gk_tile_read(const gk_plan *plan, const gk_tile_range *range, void *me
     return GK_OK;
 }
 
-/* Each output counts its digest an odd number of times of its own, so that two files cannot stand in for each other. */
+/* Each output's digest has its own odd multiplier, so that swapping two files changes the sum. */
 static uint64_t multiplier_of(size_t output)
 {
     return 2 * output + 1;

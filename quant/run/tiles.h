@@ -17,13 +17,13 @@ typedef struct gk_tile_range {
  * from all zeros. The tiles are the same however they are batched, so any backend can resume another's run. */
 bool gk_tile_range_next(const gk_plan *plan, gk_tile_range *range, size_t most_tiles);
 
-/* The memory that any such batch needs: a few MiB a tile at most. Threads may call the next two at once, each with a
- * queue of its own that has so much. */
+/* Returns the memory that any such batch needs, which is at most a few MiB for each tile. Threads may read and write
+ * batches at once, if each has its own queue with that much memory. */
 size_t gk_tile_memory(const gk_plan *plan, size_t most_tiles);
 
 /* A digest is the sum of the hashes of a batch's tiles, each seeded with its number, from `first_tile`. */
 
-/* Reads a batch into `memory`, and gives its digest. It fails on a hole of zeros, unless the plan checks nothing. */
+/* Reads a batch into `memory`, and sets its digest. It fails on a hole of zeros, except under GK_PLAN_NO_CHECK. */
 gk_status gk_tile_read(const gk_plan *plan, const gk_tile_range *range, void *memory, uint64_t first_tile,
                        uint64_t *digest, gk_error *err);
 
@@ -33,7 +33,7 @@ gk_status gk_tile_read(const gk_plan *plan, const gk_tile_range *range, void *me
 gk_status gk_tile_write(const gk_partial_files *partials, const gk_tile_range *range, gk_queue *queue,
                         uint64_t first_tile, float *peak, uint64_t *digest, gk_error *err);
 
-/* Gives that last digest again, from what the plan's files now hold. `files` has a source for each. */
+/* Computes the digest of gk_tile_write() from what the plan's files now hold. `files` has a source for each. */
 gk_status gk_tile_read_back(const gk_plan *plan, const gk_source *files, const gk_tile_range *range, void *memory,
                             uint64_t first_tile, uint64_t *digest, gk_error *err);
 

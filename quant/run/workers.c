@@ -11,14 +11,14 @@
 #include <time.h>
 
 enum {
-    /* All the workers together, which leaves the rest of 256 MiB to the headers. For F16 input it allows some
-     * 150 workers, who outrun any disk. Each further GPU gets as much again. */
+    /* The memory of all the workers together, which leaves the rest of 256 MiB to the headers. For F16 input it allows
+     * about 150 workers, which is faster than any disk. Each further GPU gets as much again. */
     MEMORY_BUDGET = 160 << 20,
     STACK_SIZE = 1 << 20,   /* too small for a huge page, which would all count as resident */
     STACK_USED = 256 << 10, /* an allowance for what a backend touches of it */
     /* A GPU gives each block a thread, so it needs more of them at once: this is 8,192 of a K type. */
     DEVICE_BATCH_TILES = 8,
-    WAITING_WORKERS = 2, /* for each device, beyond one a CPU: they sleep while it works */
+    WAITING_WORKERS = 2, /* extra workers for each device, which sleep while it works */
     TICK_NANOSECONDS = 100 * 1000 * 1000,
     NANOSECONDS = 1000 * 1000 * 1000,
 };
@@ -37,7 +37,7 @@ typedef struct job {
     gk_tile_range range; /* of the last tile taken */
     uint64_t n_taken;
     gk_position total; /* of the tiles that are done, which have gaps between them */
-    gk_position mark;  /* likewise, of those before `mark_tile`: a true position once none of them is missing */
+    gk_position mark;  /* the same for the tiles before `mark_tile`; a valid position once they are all done */
     uint64_t mark_tile;
     float *peaks;
     uint64_t failed_tile;
@@ -116,7 +116,8 @@ static void *take_tiles(void *argument)
     return NULL;
 }
 
-/* Hands the mark to the caller if it is whole, and sets the next. No worker waits for it. The caller holds the lock. */
+/* Once every tile before the mark is done, this gives the mark to the caller and sets the next one. No worker waits for
+ * that. The caller holds the lock. */
 static void advance_mark(job *j)
 {
     if (j->mark.n_tiles < j->mark_tile)

@@ -17,7 +17,7 @@ typedef struct gk_work {
     gk_tile_task task;
     const gk_source *files; /* one for each of the plan's */
     size_t threads;         /* 0 is one for each usable CPU */
-    uint64_t end_tile;      /* stop before this one, if there are so many */
+    uint64_t end_tile;      /* stop before this tile, if the plan has that many */
 
     /* Where to start, and the largest magnitude in each tensor. Both are brought up to date on the caller's thread,
      * before each tick and at the end, also after a failure. */

@@ -58,8 +58,8 @@ enum {
     GK_PLAN_KEEP_SPLIT = 1 << 6,       /* write the input's shards, as OUTPUT-00001-of-0000N.gguf */
     GK_PLAN_RESUME = 1 << 7,           /* go on with what an earlier run left, if anything; see gk_plan_run() */
 
-    /* llama-quantize's behaviour: what it passes over, such as an idle pattern, only warns, and an output that is a
-     * symbolic link is written through. */
+    /* Behave as llama-quantize does: a request that it ignores, such as a pattern that matches nothing, only warns, and
+     * an output that is a symbolic link is written through. */
     GK_PLAN_LLAMA_QUANTIZE = 1 << 8,
 
     GK_PLAN_METADATA_SHARD = 1 << 9, /* write shards, with no tensor in the first */
@@ -72,7 +72,7 @@ typedef struct gk_plan_options {
     const char *type;   /* a mix, such as "Q4_K_M", or several with commas between; required without a target */
     const char *effort; /* "fast", "default" or "best" */
 
-    /* The path of an importance matrix, in either form. Either list narrows it, by parts of its entries' names. */
+    /* The path of an importance matrix, in either form. Either list selects its entries by parts of their names. */
     const char *imatrix;
     const char *const *include_weights;
     const char *const *exclude_weights;
@@ -86,9 +86,9 @@ typedef struct gk_plan_options {
     const char *prune_layers;         /* the layers to drop: "20,21,22" */
     const char *const *key_overrides; /* each is "KEY=TYPE:VALUE", where TYPE is int, float, bool or str */
 
-    /* With either, the output is shards named OUTPUT-00001-of-0000N.gguf. The size is that of a whole file, and only a
-     * tensor or the metadata that passes it alone makes a larger one, with a warning. Shards of an earlier set with
-     * the same prefix count as an output that exists, and GK_PLAN_REPLACE removes them. */
+    /* With either limit, the output is shards named OUTPUT-00001-of-0000N.gguf. The size counts a whole file. A tensor,
+     * or the metadata, that is larger on its own gets a larger shard, with a warning. Shards of an earlier set with the
+     * same prefix count as an output that exists, and GK_PLAN_REPLACE removes them. */
     uint64_t max_shard_bytes;
     uint64_t max_shard_tensors;
 
@@ -100,7 +100,7 @@ typedef struct gk_plan_options {
      * OpenBLAS's thread count, for the whole process. */
     const char *calibration;
 
-    /* Either stands in for `type`: each tensor gets the type that does the least harm within that size, which counts
+    /* Either target replaces `type`: each tensor gets the type that does the least harm within that size, which counts
      * whole files. Planning then encodes sampled rows, on `backend` (which it needs) with `threads` threads. */
     uint64_t target_bytes;
     double target_bits_per_weight;
@@ -132,10 +132,10 @@ GK_API gk_status gk_plan_create(const gk_model *model, const char *output, const
 /* Accepts NULL. */
 GK_API void gk_plan_free(gk_plan *plan);
 
-/* The plan owns these two, and later releases may add fields at their ends. */
+/* The plan owns these two structs, and later releases may add fields at their ends. */
 typedef struct gk_planned_output {
     const char *type; /* the mix's proper name */
-    uint64_t bytes;   /* exact, of all its files */
+    uint64_t bytes;   /* the exact size of all its files */
     size_t n_files;
     const char *const *paths;   /* NULL in a plan with no `output` */
     const uint64_t *file_bytes; /* the size of each file */
@@ -144,12 +144,12 @@ typedef struct gk_planned_output {
 typedef struct gk_planned_tensor {
     const gk_tensor *source;
     const char *name; /* the source's, unless it is renamed, or pruning renumbers its layer */
-    size_t file;      /* which of its output's, from 0 */
+    size_t file;      /* which of its output's files holds it, from 0 */
     uint64_t offset;  /* from the start of that file */
     uint64_t bytes;
     gk_type type;
-    gk_type wanted_type;   /* differs from `type` in a fallback, ... */
-    bool lacks_importance; /* ... for this reason, or else because its block does not divide the rows */
+    gk_type wanted_type;   /* differs from `type` in a fallback */
+    bool lacks_importance; /* the cause of a fallback; if false, the block does not divide the rows */
     bool weighted;         /* the importance matrix guides its encoding */
     bool feedback;         /* it is rounded with error feedback; a run clears this if it has to fall back */
 } gk_planned_tensor;
@@ -194,11 +194,11 @@ typedef struct gk_run_options {
  * error instead. No other thread may use the plan meanwhile. */
 GK_API gk_status gk_plan_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err);
 
-/* What the last run encoded on: its backend or, if "auto" had picked a GPU that could not start it, the CPU, with a
- * warning. It lasts as long as the backend that was given. NULL before a run. */
+/* Returns the backend that the last run used: the one that it was given or, if "auto" had picked a GPU that could not
+ * start, the CPU, with a warning. It lasts as long as the given backend. It is NULL before a run. */
 GK_API const gk_backend *gk_plan_backend(const gk_plan *plan);
 
-/* Whether the last run gave the outputs their names, which of several parts only the last to finish does. */
+/* Whether the last run gave the outputs their names. Of several parts, only the last to finish does. */
 GK_API bool gk_plan_is_published(const gk_plan *plan);
 
 /* How far the work on a plan's outputs has come. The caller sets `size`, so that later releases may add fields. */

@@ -57,8 +57,9 @@ typedef struct gk_rewrite_options {
 GK_API gk_status gk_plan_rewrite(const gk_model *model, const char *output, const gk_rewrite_options *options,
                                  gk_plan **out, gk_error *err);
 
-/* Likewise, over the model's own files, which must be local and not compressed. However a run ends, they hold the old
- * model or the new one; so it fails if more than one shard would change. Open the model again to see the result. */
+/* As gk_plan_rewrite(), but over the model's own files, which must be local and not compressed. However a run ends,
+ * they hold either the old model or the new one, so this fails if more than one shard would change. Open the model
+ * again to see the result. */
 GK_API gk_status gk_plan_rewrite_in_place(const gk_model *model, const gk_rewrite_options *options, gk_plan **out,
                                           gk_error *err);
 

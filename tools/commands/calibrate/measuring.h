@@ -18,7 +18,7 @@
 /* clang-format on */
 
 typedef struct cli_measuring {
-    gk_measure_options options; /* these point back here, so it must stay where it is */
+    gk_measure_options options; /* these point back here, so the struct must not move */
     cli_watcher watcher;        /* end it after the run, however that went */
     bool is_for_plan;           /* planning goes on after the run, and cannot be stopped tidily */
 } cli_measuring;

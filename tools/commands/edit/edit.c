@@ -31,7 +31,7 @@ static void print_details(void)
          "      --set 'general.tags=string[]:[\"chat\"]' --delete 'quantize.imatrix.*'");
 }
 
-/* The name is from malloc(). False if there is no memory for it. */
+/* The change's name is from malloc(). Returns false if there is no memory for it. */
 static bool read_change(gk_change_kind kind, const char *text, gk_change *change)
 {
     if (kind == GK_CHANGE_ALIGN) {
@@ -44,7 +44,8 @@ static bool read_change(gk_change_kind kind, const char *text, gk_change *change
     return change->name != NULL;
 }
 
-/* Returns how many there are. `changes` may be NULL; otherwise, fewer means that memory ran out. */
+/* Returns the number of changes. With a NULL `changes` it only counts; otherwise a lower number means that memory ran
+ * out. */
 static size_t list_changes(const cli_args *args, gk_change *changes)
 {
     size_t count = 0;
@@ -62,7 +63,8 @@ static size_t list_changes(const cli_args *args, gk_change *changes)
     return count;
 }
 
-/* One file under the name of a shard is never what was meant. */
+/* If IN and OUT are named as shards of the same count, the shards are kept: nobody wants one file under a shard's
+ * name. */
 static bool keeps_split(const cli_args *args)
 {
     const size_t n_shards = cli_operand(args, 1) ? gk_shard_count_in_name(cli_operand(args, 1)) : 0;

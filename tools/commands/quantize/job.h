@@ -36,7 +36,7 @@ typedef struct cli_list {
 
 typedef struct cli_job cli_job;
 
-/* It may complete the job by what it finds. */
+/* Opens the input, and may fill in more of the job from what it finds. */
 typedef gk_status cli_input_opener(cli_job *job, gk_model **out, gk_error *err);
 
 struct cli_job {
@@ -47,14 +47,14 @@ struct cli_job {
     gk_backend_options backend;
     bool dry_run;
     bool json;
-    gk_plan_options plan; /* but for its lists */
+    gk_plan_options plan; /* except for its lists, which follow */
 
     cli_list tensor_types, include_weights, exclude_weights, key_overrides;
     char *prune_layers;
     bool out_of_memory;
 };
 
-/* Reads CLI_JOB_OPTIONS, except --tensor-type, whose place among recipes depends on the command. */
+/* Reads CLI_JOB_OPTIONS, except --tensor-type, whose order among recipes depends on the command. */
 cli_job cli_job_from(const cli_args *args);
 
 void cli_job_add_pattern(cli_job *job, const char *rule);

@@ -38,7 +38,7 @@ static bool is_integer(const char *text, long *number)
     return end > text && !*end;
 }
 
-/* By name or by number. Sets *label to what llama-quantize calls it in a default output's name. */
+/* Finds a mix by name or by number. Sets *label to what llama-quantize calls it in a default output's name. */
 static const gk_mix *find_mix(const char *text, const char **label)
 {
     long number;
@@ -50,7 +50,7 @@ static const gk_mix *find_mix(const char *text, const char **label)
     return mix;
 }
 
-/* From malloc(), or NULL. */
+/* Returns a path from malloc(), or NULL. */
 static char *default_output(const char *input, const char *label)
 {
     const size_t size = strlen(input) + strlen(label) + sizeof "ggml-model-.gguf";
@@ -60,8 +60,8 @@ static char *default_output(const char *input, const char *label)
     return path;
 }
 
-/* Patterns and files of them keep their order. llama-quantize passes over both under a float type, and over all
- * overrides under COPY, and a script's outputs must not change with the tool. */
+/* Patterns and files of patterns keep their order. llama-quantize ignores both under a float type, and ignores all
+ * overrides under COPY. So do we, because a script's outputs must not change with the tool. */
 static void take_overrides(const cli_args *args, const gk_mix *mix, cli_job *job)
 {
     if (mix->copies)

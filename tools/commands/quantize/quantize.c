@@ -81,7 +81,7 @@ static bool read_target(const cli_args *args, gk_plan_options *plan)
     return false;
 }
 
-/* One type, or the start of a list of them. */
+/* Whether the text is a type, or starts a list of types. */
 static bool names_types(const char *text)
 {
     char first[32] = "";

@@ -37,7 +37,7 @@ bool cli_shard_limits(const cli_args *args, const char *size_option, const char 
 
 bool cli_has_target(const cli_args *args);
 
-/* For the end of a command's help. */
+/* Prints the types, for the end of a command's help. */
 void cli_print_mixes(void);
 
 /* Runs a command whose operands are IN OUT [TYPE], and returns the exit status. */
