@@ -21,7 +21,7 @@ uint32_t gk_hparam_or(const gk_outline *outline, const char *suffix, uint32_t fa
     return u32_or(gk_outline_arch_value(outline, suffix), fallback);
 }
 
-/* A key that holds one number for every layer, or an array of them. */
+/* Reads a key that holds either one number for all the layers, or an array with a number for each. */
 typedef struct per_layer {
     const gk_value *value;
     gk_array rest;
@@ -165,7 +165,7 @@ gk_status gk_hparams_read(const gk_model *model, gk_hparams *out, gk_error *err)
     const char *path = gk_model_shard_path(model, 0);
     gk_hparams_of(&outline, out);
     char key[GK_ARCH_KEY_BYTES];
-    if (!gk_model_arch_key(model, "block_count", key))
+    if (!gk_outline_arch_key(&outline, "block_count", key))
         return gk_fail(err, GK_ERR_FORMAT, "%s: key '" GK_KEY_ARCHITECTURE "': it is missing or unusable", path);
     if (out->n_layers == 0 || gk_hparam_or(&outline, "block_count", 0) > GK_MAX_LAYERS)
         return gk_fail(err, GK_ERR_FORMAT, "%s: key '%s': it must be there, and be a number from 1 to %d", path, key,

@@ -10,11 +10,15 @@ const gk_value *gk_outline_value(const gk_outline *outline, const char *key)
     return outline->keys ? gk_writer_find_value(outline->keys, key) : gk_model_find_value(outline->model, key);
 }
 
+const char *gk_outline_arch_key(const gk_outline *outline, const char *suffix, char *key)
+{
+    return gk_arch_key(gk_outline_value(outline, GK_KEY_ARCHITECTURE), suffix, key) ? key : NULL;
+}
+
 const gk_value *gk_outline_arch_value(const gk_outline *outline, const char *suffix)
 {
-    char name[GK_ARCH_KEY_BYTES];
-    const bool named = gk_arch_key(gk_outline_value(outline, GK_KEY_ARCHITECTURE), suffix, name);
-    return named ? gk_outline_value(outline, name) : NULL;
+    char key[GK_ARCH_KEY_BYTES];
+    return gk_outline_arch_key(outline, suffix, key) ? gk_outline_value(outline, key) : NULL;
 }
 
 const gk_key *gk_outline_key(const gk_outline *outline, size_t position)

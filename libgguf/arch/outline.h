@@ -6,7 +6,7 @@
 
 #include <ggufkit/gguf.h>
 
-/* With only `model` set, it is that model as it stands. */
+/* If only `model` is set, the outline describes that model unchanged. */
 typedef struct gk_outline {
     const gk_model *model;
     const gk_writer *keys; /* if not NULL, its keys replace the model's */
@@ -17,7 +17,11 @@ typedef struct gk_outline {
     gk_names positions; /* in `tensors`, by name */
 } gk_outline;
 
-/* These give NULL for what is not there. */
+/* Writes ARCHITECTURE.`suffix` to `key`, which has GK_ARCH_KEY_BYTES, and returns it. Returns NULL if the model has no
+ * usable architecture. */
+const char *gk_outline_arch_key(const gk_outline *outline, const char *suffix, char *key);
+
+/* These return NULL if there is no such key or tensor. */
 const gk_value *gk_outline_value(const gk_outline *outline, const char *key);
 const gk_value *gk_outline_arch_value(const gk_outline *outline, const char *suffix); /* ARCHITECTURE.`suffix` */
 const gk_key *gk_outline_key(const gk_outline *outline, size_t position);             /* see gk_writer_key() */

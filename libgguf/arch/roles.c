@@ -3,7 +3,6 @@
 #include "libgguf/base/checked.h"
 
 #include <inttypes.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -80,7 +79,7 @@ static const struct {
     {"ffn_down", GK_ROLE_FFN_DOWN},
 };
 
-/* The weights of a layer that every architecture which has them multiplies by. */
+/* In every architecture that has these weights, they are only used in matrix products. */
 static const char *const usual_matrices[] = {
     "attn_q",        "attn_k",       "attn_v",           "attn_qkv",       "attn_qkv_gate",  "attn_kv_b",
     "attn_output",   "ffn_up",       "ffn_gate",         "ffn_down",       "ffn_up_exps",    "ffn_gate_exps",
@@ -109,16 +108,22 @@ gk_role gk_role_of(const char *name)
     return GK_ROLE_OTHER;
 }
 
-bool gk_role_is_certain(const char *name)
+bool gk_is_weight_among(const char *name, const char *const *stems, size_t count)
 {
-    const char *stem = gk_name_in_layer(name);
-    for (size_t i = 0; i < GK_COUNT_OF(usual_matrices); i++) {
-        const size_t length = strlen(usual_matrices[i]);
-        if (strncmp(stem, usual_matrices[i], length) == 0 && strcmp(stem + length, ".weight") == 0)
+    name = gk_name_in_layer(name);
+    for (size_t i = 0; i < count; i++) {
+        const size_t length = strlen(stems[i]);
+        if (strncmp(name, stems[i], length) == 0 && strcmp(name + length, ".weight") == 0)
             return true;
     }
+    return false;
+}
+
+bool gk_role_is_certain(const char *name)
+{
     const gk_role role = gk_role_of(name);
-    return role == GK_ROLE_TOKEN_EMBEDDING || role == GK_ROLE_OUTPUT;
+    return role == GK_ROLE_TOKEN_EMBEDDING || role == GK_ROLE_OUTPUT ||
+           gk_is_weight_among(name, usual_matrices, GK_COUNT_OF(usual_matrices));
 }
 
 bool gk_is_experts(const char *name)
@@ -144,8 +149,8 @@ const char *gk_name_in_layer(const char *name)
 
 /* ---- Class and operation ---- */
 
-/* From llama.cpp's LLM_TENSOR_INFOS. A stem is a name without its layer and without ".weight", ".bias" or the like.
- * Any other tensor of a layer is repeating, and multiplies: by a matrix, or element by element if it is a vector. */
+/* These facts are from llama.cpp's LLM_TENSOR_INFOS. A stem is a name without its layer and its suffix, such as
+ * ".weight". Any other tensor of a layer is repeating, and MUL_MAT reads it, or MUL if it is a vector. */
 static const struct {
     const char *stem;
     gk_class tensor_class;
@@ -209,7 +214,7 @@ const char *gk_op_name(gk_op op)
     return names[op];
 }
 
-/* Where the suffix starts, or the end of a name that has none. */
+/* Returns where the suffix starts, or the end of a name that has none. */
 static const char *find_suffix(const char *name)
 {
     static const char *const suffixes[] = {".weight", ".bias", ".scale", ".input_scale"};

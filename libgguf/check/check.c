@@ -1,9 +1,6 @@
-#include "libgguf/check/entries.h"
-#include "libgguf/check/extents.h"
-#include "libgguf/check/foreign.h"
+#include "libgguf/check/container.h"
 #include "libgguf/check/model_rules.h"
 #include "libgguf/container/loadable.h"
-#include "libgguf/container/model.h"
 
 static gk_status check_file(const gk_header *header, const char *path, gk_findings *findings, gk_error *err)
 {
@@ -11,7 +8,7 @@ static gk_status check_file(const gk_header *header, const char *path, gk_findin
     return gk_check_extents(header, path, findings, err);
 }
 
-/* Only the first shard says which runtime a model is for, so this waits for the whole model. */
+/* Only the first shard says which runtime a model is for, so this check needs the whole model. */
 static void check_tensor_limits(const gk_model *model, gk_findings *findings)
 {
     const gk_tensor *tensor;
@@ -52,10 +49,10 @@ gk_status gk_check_headers(const char *path, gk_findings *findings, gk_model **o
 {
     gk_model *model;
     const gk_status status = gk_check_headers_with(path, NULL, findings, &model, err);
-    const bool is_given = out && model && gk_model_condition(model) == GK_CONDITION_SOUND;
+    const bool is_returned = out && model && gk_model_condition(model) == GK_CONDITION_SOUND;
     if (out)
-        *out = is_given ? model : NULL;
-    if (!is_given)
+        *out = is_returned ? model : NULL;
+    if (!is_returned)
         gk_model_close(model);
     return status;
 }

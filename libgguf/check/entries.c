@@ -1,6 +1,5 @@
-#include "libgguf/check/entries.h"
-
 #include "libgguf/base/text.h"
+#include "libgguf/check/container.h"
 #include "libgguf/container/cursor.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/container/loadable.h"
@@ -8,24 +7,10 @@
 
 #include <inttypes.h>
 
-/* The types that a file may name and llama.cpp build 9222 cannot run. The ids are ggml's. */
-static const struct {
-    gk_type type;
-    gk_rule_id rule;
-    const char *removed_name;
-} odd_types[] = {
-    {4, GK_RULE_REMOVED_TYPE, "Q4_2"},
-    {5, GK_RULE_REMOVED_TYPE, "Q4_3"},
-    {31, GK_RULE_REMOVED_TYPE, "Q4_0_4_4"},
-    {32, GK_RULE_REMOVED_TYPE, "Q4_0_4_8"},
-    {33, GK_RULE_REMOVED_TYPE, "Q4_0_8_8"},
-    {36, GK_RULE_REMOVED_TYPE, "IQ4_NL_4_4"},
-    {37, GK_RULE_REMOVED_TYPE, "IQ4_NL_4_8"},
-    {38, GK_RULE_REMOVED_TYPE, "IQ4_NL_8_8"},
-    {GK_TYPE_Q8_1, GK_RULE_ACTIVATION_TYPE, NULL},
-    {GK_TYPE_Q8_K, GK_RULE_ACTIVATION_TYPE, NULL},
-    {GK_TYPE_Q2_0, GK_RULE_RECENT_TYPE, NULL},
-    {GK_TYPE_F8_E4M3, GK_RULE_RECENT_TYPE, NULL},
+/* The types that ggml once had, by their ids. */
+static const char *const removed_types[] = {
+    [4] = "Q4_2",      [5] = "Q4_3",        [31] = "Q4_0_4_4",   [32] = "Q4_0_4_8",
+    [33] = "Q4_0_8_8", [36] = "IQ4_NL_4_4", [37] = "IQ4_NL_4_8", [38] = "IQ4_NL_8_8",
 };
 
 static bool is_utf8(gk_string text)
@@ -58,22 +43,19 @@ static void check_text(const gk_key *key, gk_where where, gk_findings *findings)
 
 static void check_type(gk_type type, gk_where where, gk_findings *findings)
 {
-    for (size_t i = 0; i < GK_COUNT_OF(odd_types); i++) {
-        if (odd_types[i].type == type) {
-            const gk_rule_id rule = odd_types[i].rule;
-            gk_report(findings, rule, where, "its type is %s (id %" PRIu32 "), which %s",
-                      rule == GK_RULE_REMOVED_TYPE ? odd_types[i].removed_name : gk_type_name(type), type,
-                      rule == GK_RULE_REMOVED_TYPE  ? "ggml has removed"
-                      : rule == GK_RULE_RECENT_TYPE ? "llama.cpp build 9222 cannot load"
-                                                    : "ggml cannot use for weights");
-            return;
-        }
-    }
-    if (!gk_type_name(type))
+#define WHICH "its type is %s (id %" PRIu32 "), which "
+    const char *name = gk_type_name(type);
+    if (type < GK_COUNT_OF(removed_types) && removed_types[type])
+        gk_report(findings, GK_RULE_REMOVED_TYPE, where, WHICH "ggml has removed", removed_types[type], type);
+    else if (type == GK_TYPE_Q8_1 || type == GK_TYPE_Q8_K)
+        gk_report(findings, GK_RULE_ACTIVATION_TYPE, where, WHICH "ggml cannot use for weights", name, type);
+    else if (type == GK_TYPE_Q2_0 || type == GK_TYPE_F8_E4M3)
+        gk_report(findings, GK_RULE_RECENT_TYPE, where, WHICH "llama.cpp build 9222 cannot load", name, type);
+    else if (!name)
         gk_report(findings, GK_RULE_UNKNOWN_TYPE, where, "unknown type id %" PRIu32, type);
 }
 
-/* We read a split key of any integer type, but llama.cpp takes only one. Of a later shard it reads only the number. */
+/* We accept any integer type in a split key, but llama.cpp needs one type. In a later shard it reads only split.no. */
 static void check_split_keys(const gk_header *header, const char *path, gk_findings *findings)
 {
     gk_split split;
@@ -103,7 +85,7 @@ void gk_check_entries(const gk_header *header, const char *path, gk_findings *fi
         const gk_key *key = &header->keys[i];
         const gk_where where = {.file = path, .key = key->name};
         const gk_refusal refusal = gk_key_refusal(key);
-        if (refusal.cause && refusal.rule != GK_RULE_ALIGNMENT) /* which is reported with the extents */
+        if (refusal.cause && refusal.rule != GK_RULE_ALIGNMENT) /* extents.c reports that one */
             gk_report(findings, refusal.rule, where, "%s", refusal.cause);
         check_text(key, where, findings);
     }

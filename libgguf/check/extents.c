@@ -1,16 +1,14 @@
-#include "libgguf/check/extents.h"
-
 #include "libgguf/base/checked.h"
+#include "libgguf/check/container.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/container/loadable.h"
-#include "libgguf/container/model.h"
 #include "libgguf/container/validate.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 enum {
-    GGML_TENSOR_ALIGNMENT = 32, /* what ggml asserts of the address at which a mapped buffer starts */
+    GGML_TENSOR_ALIGNMENT = 32, /* ggml asserts that a mapped buffer starts at a multiple of this */
 };
 
 typedef struct file_check {
@@ -54,7 +52,7 @@ static void check_alignment(const file_check *c)
                   header->alignment, GGML_TENSOR_ALIGNMENT);
 }
 
-/* False if validation could not give some tensor a size. */
+/* Returns false if validation could not give some tensor a size. */
 static bool all_are_measured(const gk_header *header)
 {
     for (size_t i = 0; i < header->n_tensors; i++) {
@@ -67,7 +65,7 @@ static bool all_are_measured(const gk_header *header)
 
 static void check_order(const file_check *c)
 {
-    const gk_tensor *before = NULL; /* the last with any data */
+    const gk_tensor *before = NULL; /* the last tensor that has data */
     uint64_t end = gk_header_data_offset(c->header);
     for (size_t i = 0; i < c->header->n_tensors; i++) {
         const gk_tensor *tensor = &c->header->tensors[i];
@@ -85,7 +83,7 @@ static void check_order(const file_check *c)
     }
 }
 
-/* `end` is that of the data or, with no data, that of the header. */
+/* `end` is where the data ends, or where the header ends if there is no data. */
 static void check_end(const file_check *c, const gk_tensor *last, uint64_t end)
 {
     const uint64_t size = c->header->file_size;

@@ -1,14 +1,12 @@
-#include "libgguf/check/foreign.h"
-
 #include "libgguf/arch/roles.h"
 #include "libgguf/base/names.h"
+#include "libgguf/check/container.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/model.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-/* The dimension that is the model's width in most architectures, or 0 if the tensor has none. */
+/* Returns the dimension that equals the model's width in most architectures, or 0 if the tensor has none. */
 static uint64_t width_of(const gk_tensor *tensor)
 {
     const gk_role role = gk_role_of(tensor->name);
@@ -22,24 +20,24 @@ static const char *kind_of(const gk_tensor *tensor)
     return gk_role_of(tensor->name) == GK_ROLE_OUTPUT ? "token_embd.weight" : gk_name_in_layer(tensor->name);
 }
 
-/* A shard is foreign if none of its tensors has the model's width, while the like of one of them, in another
- * shard, shows that this architecture gives it that width. `wide_kinds` has the kinds that do. */
+/* A shard is foreign if none of its tensors has the model's width, although a tensor of the same kind has that width in
+ * another shard. `wide_kinds` holds the kinds of tensor that have the model's width somewhere. */
 static void check_shard(const gk_model *model, gk_span shard, uint64_t width, const gk_names *wide_kinds,
                         gk_findings *findings)
 {
-    const gk_tensor *odd = NULL;
+    const gk_tensor *misfit = NULL;
     for (size_t i = shard.first; i < shard.end; i++) {
         const gk_tensor *tensor = gk_model_tensor(model, i);
         const uint64_t found = width_of(tensor);
         if (found == width)
             return;
-        if (!odd && found && gk_names_find(wide_kinds, kind_of(tensor), strlen(kind_of(tensor))) != GK_NOT_FOUND)
-            odd = tensor;
+        if (!misfit && found && gk_names_find(wide_kinds, kind_of(tensor), strlen(kind_of(tensor))) != GK_NOT_FOUND)
+            misfit = tensor;
     }
-    if (odd)
-        gk_report(findings, GK_RULE_SHARD_FOREIGN, gk_at_tensor(model, odd),
+    if (misfit)
+        gk_report(findings, GK_RULE_SHARD_FOREIGN, gk_at_tensor(model, misfit),
                   "its width is %" PRIu64 ", but %s gives %" PRIu64 ": the two are shards of different models",
-                  width_of(odd), gk_model_shard_path(model, 0), width);
+                  width_of(misfit), gk_model_shard_path(model, 0), width);
 }
 
 gk_status gk_check_foreign_shards(const gk_model *model, gk_findings *findings, gk_error *err)

@@ -1,4 +1,4 @@
-/* Reads a whole model to find holes of zeros, for work that cannot wait for its own reads to find them. */
+/* Reads a whole model to find holes of zeros, for work that must know of them before it starts. */
 #ifndef GK_LIBGGUF_CHECK_HOLES_H
 #define GK_LIBGGUF_CHECK_HOLES_H
 
@@ -6,7 +6,7 @@
 
 #define GK_NO_CHECK_HINT " (`no_check` goes ahead anyway)"
 
-/* Fails with the hole that has been found, if there is one. */
+/* Fails, and describes the hole, if the reads so far have found one. */
 gk_status gk_refuse_hole(const gk_zeros *zeros, gk_error *err);
 
 /* Reads every tensor in order, and fails at the first hole. */

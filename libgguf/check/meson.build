@@ -15,6 +15,6 @@ lib_sources += files(
   'model_tokenizer.c',
   'model_vocabulary.c',
   'policy.c',
-  'policy_file.c',
   'tail.c',
+  'vocabulary.c',
 )

@@ -3,41 +3,48 @@
 #define GK_LIBGGUF_CHECK_MODEL_H
 
 #include "libgguf/arch/arch.h"
-#include "libgguf/arch/vocabulary.h"
 #include "libgguf/base/checked.h"
+#include "libgguf/check/vocabulary.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/rules/findings.h"
 
+typedef struct gk_model_check {
+    const gk_outline *outline;
+    gk_findings *findings;
+    gk_hparams hparams;
+    bool shapes_unknown; /* a faulty key has been reported, and the tensors' shapes depend on it */
+} gk_model_check;
+
 #define GK_TOKENIZER_KEY(name) "tokenizer.ggml." name
+
+/* Gives "ARCHITECTURE.suffix" until the end of the block, or NULL if the model has no usable architecture. */
+#define GK_ARCH_KEY(check, suffix) gk_outline_arch_key((check)->outline, suffix, (char[GK_ARCH_KEY_BYTES]){0})
 
 /* The arguments for "%.*s" that show the start of a gk_string. */
 #define GK_SHOWN(string) (int)gk_min((string).length, 100), (string).data
 
-typedef struct gk_judge {
-    const gk_outline *outline;
-    gk_findings *findings;
-    gk_hparams hparams;
-    bool sizes_unsure; /* a fault in a key was reported that leaves the right shapes unknown */
-} gk_judge;
+/* These call gk_report() for a key or a tensor. With a NULL key, the finding is about the whole model. */
+#define GK_REPORT_KEY(check, rule, key, ...)                                                                           \
+    gk_report((check)->findings, rule, gk_at_key((check)->outline->model, key), __VA_ARGS__)
+#define GK_REPORT_TENSOR(check, rule, tensor, ...)                                                                     \
+    gk_report((check)->findings, rule, gk_at_source_tensor(check, tensor), __VA_ARGS__)
 
-/* ---- judge_keys.c ---- */
+/* A rewrite may rename a tensor. A finding uses the name that the tensor has in its source file. */
+static inline gk_where gk_at_source_tensor(const gk_model_check *check, const gk_tensor *tensor)
+{
+    return gk_at_tensor(check->outline->model, gk_model_tensor(check->outline->model, tensor->index));
+}
 
-/* Reports a key that is needed and missing, or that is of the wrong kind. Returns its value if it is there and right.
- */
-const gk_value *gk_judge_key(gk_judge *judge, const char *key, gk_key_kind kind, bool required);
+/* Reports a key that is required and missing, or is of the wrong kind. Returns the value if it is sound, or NULL. */
+const gk_value *gk_check_key(gk_model_check *check, const char *key, gk_key_kind kind, bool required);
 
-/* The same for ARCHITECTURE.`suffix`. */
-void gk_judge_arch_key(gk_judge *judge, const char *suffix, gk_key_kind kind, bool required);
+/* Does the same for a string that must be one of `choices`, which are separated by commas. */
+const gk_value *gk_check_choice(gk_model_check *check, const char *key, const char *choices, bool required);
 
-/* The same for a string that must be one of `choices`, which commas divide. */
-const gk_value *gk_judge_choice(gk_judge *judge, const char *key, const char *choices, bool required);
+/* Checks ARCHITECTURE.`suffix`, and sets `shapes_unknown` if the key is a size that cannot be read. */
+void gk_check_arch_key(gk_model_check *check, const char *suffix, gk_key_kind kind, bool required);
 
-/* Checks a list of keys. Their names are whole if `arch` is a companion. */
-void gk_judge_key_rows(gk_judge *judge, const gk_arch *arch, const gk_key_row *rows);
-
-void gk_judge_keys(gk_judge *judge);
-
-/* ---- judge_vocabulary.c ---- */
+void gk_check_key_rows(gk_model_check *check, const gk_arch *arch, const gk_key_row *rows);
 
 /* How a tokenizer expects its tokens to spell text. */
 typedef enum gk_spelling {
@@ -48,46 +55,22 @@ typedef enum gk_spelling {
 } gk_spelling;
 
 /* `merges` is NULL unless the tokenizer needs them and they have the right type. */
-void gk_judge_vocabulary(gk_judge *judge, const gk_vocabulary *vocabulary, gk_spelling spelling,
+void gk_check_vocabulary(gk_model_check *check, const gk_vocabulary *vocabulary, gk_spelling spelling,
                          const gk_value *merges);
 
-/* ---- judge_templates.c ---- */
+/* Checks that the chat template's markers stay whole. It is for a tokenizer that builds tokens by merging. */
+gk_status gk_check_markers(gk_model_check *check, const gk_vocabulary *vocabulary, gk_error *err);
 
-void gk_judge_templates(gk_judge *judge);
-
-/* For a tokenizer that builds its tokens by merging shorter ones. */
-gk_status gk_judge_markers(gk_judge *judge, const gk_vocabulary *vocabulary, gk_error *err);
-
-/* ---- judge_adapter.c ---- */
-
-/* Whether a file is meant as an adapter for llama.cpp. Those of other runtimes name their tensors otherwise. */
+/* Whether a file is meant as an adapter for llama.cpp. Other runtimes name an adapter's tensors differently. */
 bool gk_is_lora(const gk_outline *outline);
 
-void gk_judge_adapter(gk_judge *judge);
-
-/* ---- The rest, each in a file of its name ---- */
-
-void gk_judge_hparams(gk_judge *judge);
-gk_status gk_judge_hadamard(gk_judge *judge, gk_error *err);
-gk_status gk_judge_tokenizer(gk_judge *judge, gk_error *err);
-gk_status gk_judge_tensors(gk_judge *judge, gk_error *err);
-
-static inline gk_where gk_judge_at_key(const gk_judge *judge, const char *key)
-{
-    return gk_at_key(judge->outline->model, key);
-}
-
-/* At ARCHITECTURE.`suffix`, which is written to `key`. */
-static inline gk_where gk_judge_at_arch_key(const gk_judge *judge, const char *suffix, char key[GK_ARCH_KEY_BYTES])
-{
-    const bool named = gk_arch_key(gk_outline_value(judge->outline, GK_KEY_ARCHITECTURE), suffix, key);
-    return gk_judge_at_key(judge, named ? key : NULL);
-}
-
-/* By the name that the tensor has in its file, which a rewrite may change. */
-static inline gk_where gk_judge_at_tensor(const gk_judge *judge, const gk_tensor *tensor)
-{
-    return gk_at_tensor(judge->outline->model, gk_model_tensor(judge->outline->model, tensor->index));
-}
+/* Each of these is in the model_*.c file of its name. */
+void gk_check_adapter(gk_model_check *check);
+void gk_check_hparams(gk_model_check *check);
+void gk_check_keys(gk_model_check *check);
+void gk_check_templates(gk_model_check *check);
+gk_status gk_check_hadamard(gk_model_check *check, gk_error *err);
+gk_status gk_check_tensors(gk_model_check *check, gk_error *err);
+gk_status gk_check_tokenizer(gk_model_check *check, gk_error *err);
 
 #endif

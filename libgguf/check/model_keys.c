@@ -10,7 +10,7 @@ enum {
     N_ROPE_SECTIONS = 4,
 };
 
-/* Every architecture of llama.cpp's reads these alike, so they hold for a stranger that has them. */
+/* llama.cpp reads these in the same way for every architecture, so their types are checked in an unknown one too. */
 static const gk_key_row core_keys[] = {
     NEEDS("block_count", U32),
     NEEDS("context_length", U32),
@@ -24,7 +24,7 @@ static const gk_key_row core_keys[] = {
     {0},
 };
 
-/* So does it these, but a newer architecture may give them other forms. */
+/* llama.cpp reads these for every architecture too, but a newer architecture may give them other types. */
 static const gk_key_row common_keys[] = {
     TAKES("embedding_length_out", U32),
     TAKES("pooling_type", U32),
@@ -57,7 +57,7 @@ static const gk_key_row common_keys[] = {
 #define INTEGERS (BIT(U32) | BIT(I32) | BIT(BOOL))
 #define ANY (~0U)
 
-/* The types that llama.cpp lets pass, alone and as an array's items. */
+/* For each kind of key, the types that llama.cpp accepts as a single value and as an array's items. */
 static const struct {
     unsigned alone;
     unsigned items;
@@ -80,59 +80,57 @@ static const struct {
     [GK_KIND_BYTES] = {0, BIT(U8) | BIT(I8), "an array of u8"},
 };
 
-static bool has_length(gk_judge *judge, const char *key, gk_key_kind kind, size_t count)
+static bool has_length(gk_model_check *check, const char *key, gk_key_kind kind, size_t count)
 {
-    const uint32_t n_layers = gk_hparam_or(judge->outline, "block_count", 0);
+    const uint32_t n_layers = gk_hparam_or(check->outline, "block_count", 0);
     if (kind == GK_KIND_SECTIONS && count != N_ROPE_SECTIONS) {
-        gk_report(judge->findings, GK_RULE_ARRAY_LENGTH, gk_judge_at_key(judge, key), "its length is %zu, and not %d",
-                  count, N_ROPE_SECTIONS);
+        GK_REPORT_KEY(check, GK_RULE_ARRAY_LENGTH, key, "its length is %zu, and not %d", count, N_ROPE_SECTIONS);
         return false;
     }
     if ((kind == GK_KIND_PER_LAYER && n_layers > 0 && count != n_layers) ||
         (kind == GK_KIND_PERIOD && count > GK_MAX_LAYERS)) {
-        gk_report(judge->findings, GK_RULE_ARRAY_LENGTH, gk_judge_at_key(judge, key),
-                  "its length is %zu, but block_count is %" PRIu32, count, n_layers);
+        GK_REPORT_KEY(check, GK_RULE_ARRAY_LENGTH, key, "its length is %zu, but block_count is %" PRIu32, count,
+                      n_layers);
         return false;
     }
     return true;
 }
 
-const gk_value *gk_judge_key(gk_judge *judge, const char *key, gk_key_kind kind, bool required)
+const gk_value *gk_check_key(gk_model_check *check, const char *key, gk_key_kind kind, bool required)
 {
-    const gk_value *value = gk_outline_value(judge->outline, key);
+    const gk_value *value = gk_outline_value(check->outline, key);
     if (!value) {
         if (required)
-            gk_report(judge->findings, GK_RULE_MISSING_KEY, gk_judge_at_key(judge, key),
-                      "it is missing; llama.cpp needs it, as %s", kinds[kind].words);
+            GK_REPORT_KEY(check, GK_RULE_MISSING_KEY, key, "it is missing; llama.cpp needs it, as %s",
+                          kinds[kind].words);
         return NULL;
     }
     gk_array array = {0};
     const bool is_array = gk_value_array(value, &array);
     const gk_value_type type = is_array ? array.type : value->type;
     if (!((is_array ? kinds[kind].items : kinds[kind].alone) & (1U << type))) {
-        gk_report(judge->findings, GK_RULE_KEY_TYPE, gk_judge_at_key(judge, key),
-                  "its type is %s%s, but llama.cpp needs %s", is_array ? "an array of " : "", gk_value_type_name(type),
-                  kinds[kind].words);
+        GK_REPORT_KEY(check, GK_RULE_KEY_TYPE, key, "its type is %s%s, but llama.cpp needs %s",
+                      is_array ? "an array of " : "", gk_value_type_name(type), kinds[kind].words);
         return NULL;
     }
-    return !is_array || has_length(judge, key, kind, array.count) ? value : NULL;
+    return !is_array || has_length(check, key, kind, array.count) ? value : NULL;
 }
 
 /* Checks a key, and records whether its fault leaves the tensors' shapes unknown. */
-static void judge_sizing_key(gk_judge *judge, const char *key, gk_key_kind kind, bool required)
+static void check_sizing_key(gk_model_check *check, const char *key, gk_key_kind kind, bool required)
 {
-    if (!gk_judge_key(judge, key, kind, required) && (kind == GK_KIND_U32 || kind == GK_KIND_PER_LAYER)) {
-        const gk_value *wrong = gk_outline_value(judge->outline, key);
-        uint64_t number; /* an integer of another type still says what was meant */
-        judge->sizes_unsure |= wrong ? !gk_value_uint(wrong, &number) : required;
+    if (!gk_check_key(check, key, kind, required) && (kind == GK_KIND_U32 || kind == GK_KIND_PER_LAYER)) {
+        const gk_value *wrong = gk_outline_value(check->outline, key);
+        uint64_t number; /* an integer of the wrong type still gives the size */
+        check->shapes_unknown |= wrong ? !gk_value_uint(wrong, &number) : required;
     }
 }
 
-void gk_judge_arch_key(gk_judge *judge, const char *suffix, gk_key_kind kind, bool required)
+void gk_check_arch_key(gk_model_check *check, const char *suffix, gk_key_kind kind, bool required)
 {
-    char key[GK_ARCH_KEY_BYTES];
-    if (gk_judge_at_arch_key(judge, suffix, key).key)
-        judge_sizing_key(judge, key, kind, required);
+    const char *key = GK_ARCH_KEY(check, suffix);
+    if (key)
+        check_sizing_key(check, key, kind, required);
 }
 
 static bool is_listed(gk_string word, const char *list)
@@ -145,64 +143,62 @@ static bool is_listed(gk_string word, const char *list)
     return false;
 }
 
-const gk_value *gk_judge_choice(gk_judge *judge, const char *key, const char *choices, bool required)
+const gk_value *gk_check_choice(gk_model_check *check, const char *key, const char *choices, bool required)
 {
-    const gk_value *value = gk_judge_key(judge, key, GK_KIND_STRING, required);
+    const gk_value *value = gk_check_key(check, key, GK_KIND_STRING, required);
     gk_string word;
     if (!gk_value_string(value, &word) || is_listed(word, choices))
         return value;
-    gk_report(judge->findings, GK_RULE_BAD_HYPERPARAMETER, gk_judge_at_key(judge, key),
-              "it is '%.*s', and llama.cpp takes only: %s", GK_SHOWN(word), choices);
+    GK_REPORT_KEY(check, GK_RULE_BAD_HYPERPARAMETER, key, "it is '%.*s', and llama.cpp takes only: %s", GK_SHOWN(word),
+                  choices);
     return NULL;
 }
 
-static void judge_section_order(gk_judge *judge)
+static void check_section_order(gk_model_check *check)
 {
-    const gk_arch *arch = judge->hparams.arch;
-    char key[GK_ARCH_KEY_BYTES];
+    const gk_arch *arch = check->hparams.arch;
     if (arch->layer && !(arch->traits & GK_ARCH_MROPE) &&
-        gk_value_is(gk_outline_arch_value(judge->outline, "rope.section_order"), "zyxt"))
-        gk_report(judge->findings, GK_RULE_BAD_HYPERPARAMETER, gk_judge_at_arch_key(judge, "rope.section_order", key),
-                  "it is 'zyxt', but the rope of architecture '%s' has no sections", arch->name);
+        gk_value_is(gk_outline_arch_value(check->outline, "rope.section_order"), "zyxt"))
+        GK_REPORT_KEY(check, GK_RULE_BAD_HYPERPARAMETER, GK_ARCH_KEY(check, "rope.section_order"),
+                      "it is 'zyxt', but the rope of architecture '%s' has no sections", arch->name);
 }
 
-/* A list of tensors, and for each whether its activations may have four bits. */
-static void judge_precisions(gk_judge *judge)
+/* One key lists tensors, and another says for each of them whether its activations may have four bits. */
+static void check_precisions(gk_model_check *check)
 {
     static const char flags_key[] = "general.tensor_extra.prec_a4";
     gk_array names, flags;
-    if (gk_value_array(gk_judge_key(judge, "general.tensor_extra.name", GK_KIND_LABELS, false), &names) &&
-        gk_value_array(gk_judge_key(judge, flags_key, GK_KIND_BOOLS, true), &flags) && flags.count != names.count)
-        gk_report(judge->findings, GK_RULE_ARRAY_LENGTH, gk_judge_at_key(judge, flags_key),
-                  "its length is %zu, but general.tensor_extra.name has %zu names", flags.count, names.count);
+    if (gk_value_array(gk_check_key(check, "general.tensor_extra.name", GK_KIND_LABELS, false), &names) &&
+        gk_value_array(gk_check_key(check, flags_key, GK_KIND_BOOLS, true), &flags) && flags.count != names.count)
+        GK_REPORT_KEY(check, GK_RULE_ARRAY_LENGTH, flags_key,
+                      "its length is %zu, but general.tensor_extra.name has %zu names", flags.count, names.count);
 }
 
-void gk_judge_key_rows(gk_judge *judge, const gk_arch *arch, const gk_key_row *rows)
+void gk_check_key_rows(gk_model_check *check, const gk_arch *arch, const gk_key_row *rows)
 {
-    const gk_scope at = {judge->outline, &judge->hparams, -1, judge->hparams.layers};
+    const gk_scope at = {check->outline, &check->hparams, -1, check->hparams.layers};
     for (const gk_key_row *row = rows; row->name; row++) {
-        char buffer[GK_ARCH_KEY_BYTES];
-        const char *key = arch->companion ? row->name : gk_judge_at_arch_key(judge, row->name, buffer).key;
-        const bool required = row->required && arch->keys; /* an unknown architecture may do without any key */
+        const char *key = arch->companion ? row->name : GK_ARCH_KEY(check, row->name);
+        const bool required = row->required && arch->keys; /* no key is required of an unknown architecture */
         if (!key || (row->when && !row->when(&at)))
             continue;
         if (row->choices)
-            gk_judge_choice(judge, key, row->choices, required);
+            gk_check_choice(check, key, row->choices, required);
         else
-            judge_sizing_key(judge, key, row->kind, required);
+            check_sizing_key(check, key, row->kind, required);
     }
 }
 
-void gk_judge_keys(gk_judge *judge)
+void gk_check_keys(gk_model_check *check)
 {
-    const gk_arch *arch = judge->hparams.arch;
-    gk_judge_key(judge, "general.name", GK_KIND_STRING, false);
-    gk_judge_key(judge, "general.file_type", GK_KIND_U32, false);
-    gk_judge_key_rows(judge, arch, core_keys);
-    judge_section_order(judge);
-    judge_precisions(judge);
+    const gk_arch *arch = check->hparams.arch;
+    gk_check_key(check, "general.name", GK_KIND_STRING, false);
+    gk_check_key(check, "general.file_type", GK_KIND_U32, false);
+    gk_check_key_rows(check, arch, core_keys);
+    check_section_order(check);
+    check_precisions(check);
     if (arch->keys) {
-        gk_judge_key_rows(judge, arch, common_keys);
-        gk_judge_key_rows(judge, arch, arch->keys);
+        gk_check_key_rows(check, arch, common_keys);
+        gk_check_key_rows(check, arch, arch->keys);
     }
 }

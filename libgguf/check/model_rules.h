@@ -1,4 +1,4 @@
-/* Judges a model's keys and tensors by what llama.cpp expects of its architecture. */
+/* Checks a model's keys and tensors against what llama.cpp expects of its architecture. */
 #ifndef GK_LIBGGUF_CHECK_MODEL_RULES_H
 #define GK_LIBGGUF_CHECK_MODEL_RULES_H
 
@@ -6,15 +6,14 @@
 
 #include <ggufkit/findings.h>
 
-/* Whether a file is meant for llama.cpp, and so is held to its limits on a tensor's name and dimensions. It is if it
- * names an architecture in our table, has a tokenizer, or goes with such a model, as a projector does.
- * Diffusion models, for example, are not. */
+/* Whether a file is meant for llama.cpp, so that its limits on a tensor's name and dimensions apply. That is so if the
+ * file has a tokenizer, names an architecture whose layers we know, or is a companion such as a projector. */
 bool gk_model_is_for_llama_cpp(const gk_model *model);
 
-/* Adds what the rules of libgguf/rules/model.h find. It reads no tensor's data, and fails only for lack of memory. */
+/* Applies the rules of libgguf/rules/model.h. It reads no tensor's data, and fails only if memory runs out. */
 gk_status gk_check_model_rules(const gk_model *model, gk_findings *findings, gk_error *err);
 
-/* The same for what a rewrite will hold. A finding names the file that a tensor comes from, and its name there. */
+/* Does the same for the planned output of a rewrite. A finding names a tensor's source file, and its name there. */
 gk_status gk_check_outline(const gk_outline *outline, gk_findings *findings, gk_error *err);
 
 #endif

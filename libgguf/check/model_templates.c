@@ -1,4 +1,4 @@
-/* Whether the chat templates parse, and whether the vocabulary keeps their markers whole. */
+/* Checks that the chat templates parse, and that the vocabulary keeps their markers whole. */
 #include "libgguf/check/model.h"
 #include "libgguf/template/syntax.h"
 
@@ -11,7 +11,7 @@ enum {
 
 /* llama.cpp makes these tokens special as it loads them, whatever type the file gives them. */
 // clang-format off
-static const char *const mended[] = {
+static const char *const always_special[] = {
     "</s>", "<EOT>", "<end_of_turn>", "<end_of_utterance>", "<eos>", "<turn|>", "<|call|>", "<|calls|>", "<|channel|>",
     "<|constrain|>", "<|end_of_text|>", "<|endoftext|>", "<|end|>", "<|eom_id|>", "<|eot_id|>", "<|eot|>", "<|flush|>",
     "<|ifm|im_end|>", "<|im_end|>", "<|message|>", "<|return|>", "<|start|>", "<|tool_response>",
@@ -19,7 +19,7 @@ static const char *const mended[] = {
 };
 // clang-format on
 
-/* Moves *position on to the next key that holds a template, and returns it, or NULL. */
+/* Returns the next key from *position that holds a template, or NULL, and moves *position past it. */
 static const gk_key *next_template(const gk_outline *outline, size_t *position)
 {
     const gk_key *key;
@@ -30,23 +30,23 @@ static const gk_key *next_template(const gk_outline *outline, size_t *position)
     return key;
 }
 
-void gk_judge_templates(gk_judge *judge)
+void gk_check_templates(gk_model_check *check)
 {
-    /* llama.cpp stops if its main template does not parse, and does without any other. */
-    const gk_value *plain = gk_outline_value(judge->outline, TEMPLATE);
+    /* llama.cpp stops if its main template does not parse. It ignores any other template that does not. */
+    const gk_value *plain = gk_outline_value(check->outline, TEMPLATE);
     const char *main_key = !plain || gk_value_is(plain, "") || gk_value_is(plain, "chatml") ? TOOL_TEMPLATE : TEMPLATE;
     const gk_key *key;
-    for (size_t position = 0; (key = next_template(judge->outline, &position));) {
+    for (size_t position = 0; (key = next_template(check->outline, &position));) {
         gk_string source;
         gk_error fault;
-        if (gk_value_string(gk_judge_key(judge, key->name, GK_KIND_STRING, false), &source) &&
+        if (gk_value_string(gk_check_key(check, key->name, GK_KIND_STRING, false), &source) &&
             gk_template_check(source, &fault) != GK_OK)
-            gk_report(judge->findings, gk_key_is(key, main_key) ? GK_RULE_CHAT_TEMPLATE : GK_RULE_NAMED_TEMPLATE,
-                      gk_judge_at_key(judge, key->name), "the template does not parse: %s", fault.message);
+            GK_REPORT_KEY(check, gk_key_is(key, main_key) ? GK_RULE_CHAT_TEMPLATE : GK_RULE_NAMED_TEMPLATE, key->name,
+                          "the template does not parse: %s", fault.message);
     }
 }
 
-/* Collects each short text in angle or square brackets, as <|im_start|> and [INST] are. */
+/* Collects each short text in angle or square brackets, such as <|im_start|> and [INST]. */
 static gk_status collect_markers(gk_string source, gk_names *markers, gk_error *err)
 {
     const char *angle = NULL, *square = NULL;
@@ -63,35 +63,35 @@ static gk_status collect_markers(gk_string source, gk_names *markers, gk_error *
     return GK_OK;
 }
 
-/* An ordinary token that two others make, such as "[]", is no marker: the tokenizer reaches it by merging them. */
-static void report_split_markers(gk_judge *judge, const gk_vocabulary *v, const gk_names *markers)
+/* A token such as "[]", which joins two other tokens, is not reported, since the tokenizer reaches it by merging. */
+static void report_split_markers(gk_model_check *check, const gk_vocabulary *v, const gk_names *markers)
 {
     gk_cursor cursor = gk_cursor_of(v->tokens);
     for (size_t id = 0; markers->count > 0 && id < v->tokens.count; id++) {
         const gk_string text = gk_next_token(&cursor);
         if (text.length > 0 && (text.data[0] == '<' || text.data[0] == '[') && !gk_vocabulary_is_special(v, id) &&
             gk_names_find(markers, text.data, text.length) != GK_NOT_FOUND && !gk_vocabulary_can_join(v, text))
-            gk_report(judge->findings, GK_RULE_CHAT_MARKER, gk_judge_at_key(judge, GK_TOKENIZER_KEY("token_type")),
-                      "the chat template uses token %zu, '%.*s', but its type is not control or user-defined, so "
-                      "llama.cpp cuts it into pieces",
-                      id, GK_SHOWN(text));
+            GK_REPORT_KEY(check, GK_RULE_CHAT_MARKER, GK_TOKENIZER_KEY("token_type"),
+                          "the chat template uses token %zu, '%.*s', but its type is not control or user-defined, so "
+                          "llama.cpp cuts it into pieces",
+                          id, GK_SHOWN(text));
     }
 }
 
-gk_status gk_judge_markers(gk_judge *judge, const gk_vocabulary *vocabulary, gk_error *err)
+gk_status gk_check_markers(gk_model_check *check, const gk_vocabulary *vocabulary, gk_error *err)
 {
     gk_names markers = {0};
     gk_status status = GK_OK;
     const gk_key *key;
-    for (size_t position = 0; status == GK_OK && (key = next_template(judge->outline, &position));) {
+    for (size_t position = 0; status == GK_OK && (key = next_template(check->outline, &position));) {
         gk_string source;
         if (gk_value_string(&key->value, &source))
             status = collect_markers(source, &markers, err);
     }
-    for (size_t i = 0; status == GK_OK && markers.count > 0 && i < GK_COUNT_OF(mended); i++)
-        status = gk_names_put(&markers, mended[i], strlen(mended[i]), GK_NOT_FOUND, err);
+    for (size_t i = 0; status == GK_OK && markers.count > 0 && i < GK_COUNT_OF(always_special); i++)
+        status = gk_names_put(&markers, always_special[i], strlen(always_special[i]), GK_NOT_FOUND, err);
     if (status == GK_OK)
-        report_split_markers(judge, vocabulary, &markers);
+        report_split_markers(check, vocabulary, &markers);
     gk_names_free(&markers);
     return status;
 }

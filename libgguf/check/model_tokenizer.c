@@ -1,8 +1,5 @@
-/* The tokenizer's keys. The facts are llama.cpp's, from src/llama-vocab.cpp at commit f5e6915. */
-#include "libgguf/base/checked.h"
+/* Checks the tokenizer's keys. The facts are llama.cpp's, from src/llama-vocab.cpp at commit f5e6915. */
 #include "libgguf/check/model.h"
-#include "libgguf/container/cursor.h"
-#include "libgguf/container/keys.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -15,7 +12,7 @@ typedef struct tokenizer {
     const char *name;
     gk_spelling spelling;
     bool is_bpe;       /* it needs merges */
-    bool reads_pre;    /* it heeds tokenizer.ggml.pre, which may change the spelling */
+    bool reads_pre;    /* it reads tokenizer.ggml.pre, which may change the spelling */
     bool builds_pairs; /* it reaches an ordinary token only by joining two shorter ones */
 } tokenizer;
 
@@ -75,27 +72,27 @@ static const char *const switches[] = {
 };
 
 /* The map starts with the size of its trie. The trie follows, and then the replacement texts. */
-static void judge_character_map(gk_judge *judge)
+static void check_character_map(gk_model_check *check)
 {
     gk_array map;
-    if (!gk_value_array(gk_judge_key(judge, KEY("precompiled_charsmap"), GK_KIND_BYTES, false), &map))
+    if (!gk_value_array(gk_check_key(check, KEY("precompiled_charsmap"), GK_KIND_BYTES, false), &map))
         return;
     gk_cursor cursor = {.bytes = map.bytes, .size = map.n_bytes};
     const uint64_t trie_end = sizeof(uint32_t) + (uint64_t)gk_cursor_u32(&cursor);
     if (map.count <= trie_end)
-        gk_report(judge->findings, GK_RULE_ARRAY_LENGTH, gk_judge_at_key(judge, KEY("precompiled_charsmap")),
-                  "its length is %zu, but it needs more than %" PRIu64 " bytes", map.count, trie_end);
+        GK_REPORT_KEY(check, GK_RULE_ARRAY_LENGTH, KEY("precompiled_charsmap"),
+                      "its length is %zu, but it needs more than %" PRIu64 " bytes", map.count, trie_end);
 }
 
-static gk_spelling judge_pre_tokenizer(gk_judge *judge, const gk_value *pre, gk_spelling usual)
+static gk_spelling check_pre_tokenizer(gk_model_check *check, const gk_value *pre, gk_spelling usual)
 {
     gk_string name;
-    if (!gk_outline_value(judge->outline, KEY("pre")) || gk_value_is(pre, "")) {
-        gk_report(judge->findings, GK_RULE_MISSING_PRE_TOKENIZER, gk_judge_at_key(judge, KEY("pre")),
-                  "it is missing, so llama.cpp may split text wrongly");
+    if (!gk_outline_value(check->outline, KEY("pre")) || gk_value_is(pre, "")) {
+        GK_REPORT_KEY(check, GK_RULE_MISSING_PRE_TOKENIZER, KEY("pre"),
+                      "it is missing, so llama.cpp may split text wrongly");
     } else if (gk_value_string(pre, &name) && !gk_value_is_one_of(pre, pre_tokenizers, GK_COUNT_OF(pre_tokenizers))) {
-        gk_report(judge->findings, GK_RULE_UNKNOWN_TOKENIZER, gk_judge_at_key(judge, KEY("pre")),
-                  "llama.cpp has no pre-tokenizer '%.*s'", GK_SHOWN(name));
+        GK_REPORT_KEY(check, GK_RULE_UNKNOWN_TOKENIZER, KEY("pre"), "llama.cpp has no pre-tokenizer '%.*s'",
+                      GK_SHOWN(name));
         return GK_SPELLING_OTHER;
     }
     if (gk_value_is_one_of(pre, marking_pres, GK_COUNT_OF(marking_pres)))
@@ -103,8 +100,8 @@ static gk_spelling judge_pre_tokenizer(gk_judge *judge, const gk_value *pre, gk_
     return gk_value_is_one_of(pre, plain_pres, GK_COUNT_OF(plain_pres)) ? GK_SPELLING_OTHER : usual;
 }
 
-/* Returns the tokenizer that `model` and `pre` name, either of which may be NULL, or else all zeros. */
-static tokenizer judge_method(gk_judge *judge, const gk_value *model, const gk_value *pre)
+/* Returns the tokenizer that `model` and `pre` name, or zeros if there is none. Either value may be NULL. */
+static tokenizer check_method(gk_model_check *check, const gk_value *model, const gk_value *pre)
 {
     tokenizer method = {0};
     for (size_t i = 0; i < GK_COUNT_OF(tokenizers); i++) {
@@ -113,48 +110,46 @@ static tokenizer judge_method(gk_judge *judge, const gk_value *model, const gk_v
     }
     gk_string name;
     if (!method.name && gk_value_string(model, &name))
-        gk_report(judge->findings, GK_RULE_UNKNOWN_TOKENIZER, gk_judge_at_key(judge, KEY("model")),
-                  "llama.cpp has no tokenizer '%.*s'", GK_SHOWN(name));
+        GK_REPORT_KEY(check, GK_RULE_UNKNOWN_TOKENIZER, KEY("model"), "llama.cpp has no tokenizer '%.*s'",
+                      GK_SHOWN(name));
     if (gk_value_is(model, "t5"))
-        judge_character_map(judge);
-    gk_judge_choice(judge, KEY("metaspace.prepend_scheme"), method.is_bpe ? "never, first" : "never, first, always",
+        check_character_map(check);
+    gk_check_choice(check, KEY("metaspace.prepend_scheme"), method.is_bpe ? "never, first" : "never, first, always",
                     false);
     if (method.reads_pre)
-        method.spelling = judge_pre_tokenizer(judge, pre, method.spelling);
+        method.spelling = check_pre_tokenizer(check, pre, method.spelling);
     return method;
 }
 
-/* An array with an item for each token, which it returns. llama.cpp checks only that it is long enough. */
-static gk_array judge_column(gk_judge *judge, const char *key, gk_key_kind kind, size_t n_tokens)
+/* Checks and returns an array that has an item for each token. llama.cpp only needs it to be long enough. */
+static gk_array check_per_token(gk_model_check *check, const char *key, gk_key_kind kind, size_t n_tokens)
 {
     gk_array array = {0};
-    if (gk_value_array(gk_judge_key(judge, key, kind, false), &array) && array.count != n_tokens)
-        gk_report(judge->findings, array.count < n_tokens ? GK_RULE_ARRAY_LENGTH : GK_RULE_TOKENIZER_ARRAY,
-                  gk_judge_at_key(judge, key), "its length is %zu, but there are %zu tokens", array.count, n_tokens);
+    if (gk_value_array(gk_check_key(check, key, kind, false), &array) && array.count != n_tokens)
+        GK_REPORT_KEY(check, array.count < n_tokens ? GK_RULE_ARRAY_LENGTH : GK_RULE_TOKENIZER_ARRAY, key,
+                      "its length is %zu, but there are %zu tokens", array.count, n_tokens);
     return array;
 }
 
-static void judge_special_ids(gk_judge *judge, size_t n_tokens)
+static void check_special_ids(gk_model_check *check, size_t n_tokens)
 {
     for (size_t i = 0; i < GK_COUNT_OF(special_ids); i++) {
         uint64_t id;
-        if (!gk_value_uint(gk_judge_key(judge, special_ids[i], GK_KIND_U32, false), &id) || id < n_tokens)
+        if (!gk_value_uint(gk_check_key(check, special_ids[i], GK_KIND_U32, false), &id) || id < n_tokens)
             continue;
         /* Converters have written -1 for a token that the model does not have. */
         if (id != UINT32_MAX || strcmp(special_ids[i], KEY("eos_token_id")) == 0)
-            gk_report(judge->findings, GK_RULE_SPECIAL_TOKEN, gk_judge_at_key(judge, special_ids[i]),
-                      "it is %" PRIu64 ", but there are only %zu tokens", id, n_tokens);
+            GK_REPORT_KEY(check, GK_RULE_SPECIAL_TOKEN, special_ids[i],
+                          "it is %" PRIu64 ", but there are only %zu tokens", id, n_tokens);
     }
 }
 
-/* ---- Tokens that the model's name calls for ---- */
-
-/* Whether a key's text, up to any NUL, holds one of the parts, which end with NULL. */
-static bool holds(const gk_judge *judge, const char *key, const char *const *parts,
-                  int (*compare)(const char *, const char *, size_t))
+/* Whether a key's text, up to any NUL, contains one of the parts. The list of parts ends with NULL. */
+static bool key_contains(const gk_model_check *check, const char *key, const char *const *parts,
+                         int (*compare)(const char *, const char *, size_t))
 {
     gk_string text;
-    if (!gk_value_string(gk_outline_value(judge->outline, key), &text))
+    if (!gk_value_string(gk_outline_value(check->outline, key), &text))
         return false;
     text.length = strnlen(text.data, text.length);
     for (; *parts; parts++) {
@@ -166,71 +161,68 @@ static bool holds(const gk_judge *judge, const char *key, const char *const *par
     return false;
 }
 
-/* llama.cpp knows Jina's and Nomic's tokenizers first, then Phi-3's, then ModernBERT's. It does without the mask token
- * that it looks for in the others. */
-static void judge_name(gk_judge *judge, const gk_vocabulary *vocabulary)
+/* llama.cpp needs certain tokens if a model's name suggests Phi-3, unless it has already recognised the tokenizer as
+ * Jina's or Nomic's. It looks for a mask token in those and in ModernBERT's, but runs without one. */
+static void check_name(gk_model_check *check, const gk_vocabulary *vocabulary)
 {
     static const char *const masking_pres[] = {"jina-v2-de", "jina-v2-es", "jina-v2-code", "mmbert", NULL};
     static const char *const names[] = {"phi3", "phi-3", NULL};
     static const char *const needed[] = {GK_PHI3_TOKENS};
-    if (!holds(judge, "general.name", names, strncasecmp) || holds(judge, KEY("pre"), masking_pres, strncmp) ||
-        (judge->hparams.arch->traits & GK_ARCH_MASK_TOKEN))
+    if (!key_contains(check, "general.name", names, strncasecmp) ||
+        key_contains(check, KEY("pre"), masking_pres, strncmp) || (check->hparams.arch->traits & GK_ARCH_MASK_TOKEN))
         return;
     for (size_t i = 0; i < GK_COUNT_OF(needed); i++) {
         if (gk_vocabulary_has(vocabulary, (gk_string){needed[i], strlen(needed[i])}))
             continue;
-        gk_report(judge->findings, GK_RULE_MODEL_NAME, gk_judge_at_key(judge, "general.name"),
-                  "it holds phi3 or phi-3, so llama.cpp needs the token '%s', which is missing ('Phi 3' is safe)",
-                  needed[i]);
+        GK_REPORT_KEY(check, GK_RULE_MODEL_NAME, "general.name",
+                      "it holds phi3 or phi-3, so llama.cpp needs the token '%s', which is missing ('Phi 3' is safe)",
+                      needed[i]);
         return;
     }
 }
 
-/* ---- The whole ---- */
-
-static void judge_token_type_count(gk_judge *judge, bool required)
+static void check_token_type_count(gk_model_check *check, bool required)
 {
     uint64_t count = 0;
-    const bool found = gk_value_uint(gk_judge_key(judge, KEY("token_type_count"), GK_KIND_U32, required), &count);
+    const bool found = gk_value_uint(gk_check_key(check, KEY("token_type_count"), GK_KIND_U32, required), &count);
     if (required && found && count == 0)
-        gk_report(judge->findings, GK_RULE_BAD_HYPERPARAMETER, gk_judge_at_key(judge, KEY("token_type_count")),
-                  "it is 0");
-    judge->sizes_unsure |= required && count == 0;
+        GK_REPORT_KEY(check, GK_RULE_BAD_HYPERPARAMETER, KEY("token_type_count"), "it is 0");
+    check->shapes_unknown |= required && count == 0;
 }
 
-gk_status gk_judge_tokenizer(gk_judge *judge, gk_error *err)
+gk_status gk_check_tokenizer(gk_model_check *check, gk_error *err)
 {
-    const bool is_known = judge->hparams.arch->layer != NULL;
-    const bool has_tensors = gk_outline_tensor(judge->outline, 0) != NULL;
-    const gk_value *model = gk_judge_key(judge, KEY("model"), GK_KIND_STRING, is_known);
-    const gk_value *pre = gk_judge_key(judge, KEY("pre"), GK_KIND_STRING, false);
-    gk_judge_templates(judge);
-    judge_token_type_count(judge, has_tensors && judge->hparams.has_token_types);
+    const bool is_known = check->hparams.arch->layer != NULL;
+    const bool has_tensors = gk_outline_tensor(check->outline, 0) != NULL;
+    const gk_value *model = gk_check_key(check, KEY("model"), GK_KIND_STRING, is_known);
+    const gk_value *pre = gk_check_key(check, KEY("pre"), GK_KIND_STRING, false);
+    gk_check_templates(check);
+    check_token_type_count(check, has_tensors && check->hparams.has_token_types);
     if (gk_tokenizer_is_none(model)) {
-        gk_judge_arch_key(judge, "vocab_size", GK_KIND_U32, is_known && has_tensors);
+        gk_check_arch_key(check, "vocab_size", GK_KIND_U32, is_known && has_tensors);
         return GK_OK;
     }
-    const tokenizer method = judge_method(judge, model, pre);
+    const tokenizer method = check_method(check, model, pre);
     const bool needs_merges = method.is_bpe && !(method.reads_pre && gk_value_is(pre, "kimi-k2"));
-    const gk_value *merges = method.is_bpe ? gk_judge_key(judge, KEY("merges"), GK_KIND_STRINGS, needs_merges) : NULL;
+    const gk_value *merges = method.is_bpe ? gk_check_key(check, KEY("merges"), GK_KIND_STRINGS, needs_merges) : NULL;
     for (size_t i = 0; i < GK_COUNT_OF(switches); i++)
-        gk_judge_key(judge, switches[i], GK_KIND_BOOL, false);
+        gk_check_key(check, switches[i], GK_KIND_BOOL, false);
 
     gk_array tokens;
-    if (!gk_value_array(gk_judge_key(judge, KEY("tokens"), GK_KIND_STRINGS, is_known), &tokens)) {
-        judge->sizes_unsure = true;
+    if (!gk_value_array(gk_check_key(check, KEY("tokens"), GK_KIND_STRINGS, is_known), &tokens)) {
+        check->shapes_unknown = true;
         return GK_OK;
     }
-    judge_column(judge, KEY("scores"), GK_KIND_SCORES, tokens.count);
-    const gk_array types = judge_column(judge, KEY("token_type"), GK_KIND_I32S, tokens.count);
-    gk_judge_key(judge, KEY("suppress_tokens"), GK_KIND_I32S, false);
-    judge_special_ids(judge, tokens.count);
+    check_per_token(check, KEY("scores"), GK_KIND_SCORES, tokens.count);
+    const gk_array types = check_per_token(check, KEY("token_type"), GK_KIND_I32S, tokens.count);
+    gk_check_key(check, KEY("suppress_tokens"), GK_KIND_I32S, false);
+    check_special_ids(check, tokens.count);
 
     gk_vocabulary vocabulary = {.tokens = tokens, .types = types};
     GK_TRY(gk_vocabulary_index(&vocabulary, err));
-    judge_name(judge, &vocabulary);
-    gk_judge_vocabulary(judge, &vocabulary, method.spelling, needs_merges ? merges : NULL);
-    const gk_status status = method.builds_pairs ? gk_judge_markers(judge, &vocabulary, err) : GK_OK;
+    check_name(check, &vocabulary);
+    gk_check_vocabulary(check, &vocabulary, method.spelling, needs_merges ? merges : NULL);
+    const gk_status status = method.builds_pairs ? gk_check_markers(check, &vocabulary, err) : GK_OK;
     free(vocabulary.slots);
     return status;
 }

@@ -1,4 +1,4 @@
-/* Whether the tokens and merges are those that the declared tokenizer needs. */
+/* Checks that the tokens and merges are those that the declared tokenizer needs. */
 #include "libgguf/check/model.h"
 
 #include <stdio.h>
@@ -15,7 +15,7 @@ static bool starts_with(gk_string text, const char *start)
     return text.length >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
 }
 
-static void judge_repeats(gk_judge *judge, const gk_vocabulary *v)
+static void check_repeats(gk_model_check *check, const gk_vocabulary *v)
 {
     if (v->n_repeats == 0)
         return;
@@ -23,14 +23,14 @@ static void judge_repeats(gk_judge *judge, const gk_vocabulary *v)
     gk_string text = gk_next_token(&cursor);
     for (size_t id = 0; id < v->first_repeat; id++)
         text = gk_next_token(&cursor);
-    gk_report(judge->findings, GK_RULE_DUPLICATE_TOKEN, gk_judge_at_key(judge, GK_TOKENIZER_KEY("tokens")),
-              "tokens %zu and %zu are both '%.*s' (repeats in all: %zu)", gk_vocabulary_find(v, text), v->first_repeat,
-              GK_SHOWN(text), v->n_repeats);
+    GK_REPORT_KEY(check, GK_RULE_DUPLICATE_TOKEN, GK_TOKENIZER_KEY("tokens"),
+                  "tokens %zu and %zu are both '%.*s' (repeats in all: %zu)", gk_vocabulary_find(v, text),
+                  v->first_repeat, GK_SHOWN(text), v->n_repeats);
 }
 
-/* Much of any vocabulary is the starts of words, so the commonest way to spell those tells its kind. Returns whether
- * that is the declared one. */
-static bool judge_spelling(gk_judge *judge, const gk_vocabulary *v, gk_spelling declared)
+/* Many tokens of any vocabulary start a word, so the commonest way to mark that start shows how the vocabulary spells
+ * text. Returns whether that spelling is the declared one. */
+static bool check_spelling(gk_model_check *check, const gk_vocabulary *v, gk_spelling declared)
 {
     size_t n_marked = 0, n_byte_level = 0, n_continuations = 0;
     gk_cursor cursor = gk_cursor_of(v->tokens);
@@ -50,10 +50,10 @@ static bool judge_spelling(gk_judge *judge, const gk_vocabulary *v, gk_spelling 
     else if (declared != GK_SPELLING_BYTES && n_marked == 0 && n_continuations > 0)
         actual = "WordPiece does, with ## inside a word, and not with " SPACE_MARK " at its start";
     gk_string name = {"", 0};
-    gk_value_string(gk_outline_value(judge->outline, GK_TOKENIZER_KEY("model")), &name);
+    gk_value_string(gk_outline_value(check->outline, GK_TOKENIZER_KEY("model")), &name);
     if (actual)
-        gk_report(judge->findings, GK_RULE_TOKENIZER_KIND, gk_judge_at_key(judge, GK_TOKENIZER_KEY("model")),
-                  "it is '%.*s', but the tokens spell text as %s", GK_SHOWN(name), actual);
+        GK_REPORT_KEY(check, GK_RULE_TOKENIZER_KIND, GK_TOKENIZER_KEY("model"),
+                      "it is '%.*s', but the tokens spell text as %s", GK_SHOWN(name), actual);
     return !actual;
 }
 
@@ -79,14 +79,14 @@ static bool can_spell(const gk_vocabulary *v, gk_spelling spelling, unsigned byt
     return spelling != GK_SPELLING_BYTES && gk_vocabulary_has(v, (gk_string){text, sizeof text - 1});
 }
 
-/* Trained vocabularies leave out control characters, and the bytes that start no character or only unassigned ones. */
+/* Trained vocabularies may omit control characters, and the bytes that start no assigned character in UTF-8. */
 static bool is_in_ordinary_text(unsigned byte)
 {
     return byte == '\t' || byte == '\n' ||
            (byte >= 0x20 && byte <= 0xf0 && byte != 0x7f && byte != 0xc0 && byte != 0xc1);
 }
 
-static void judge_bytes(gk_judge *judge, const gk_vocabulary *v, gk_spelling spelling)
+static void check_bytes(gk_model_check *check, const gk_vocabulary *v, gk_spelling spelling)
 {
     unsigned n_missing = 0, first = 0;
     for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
@@ -95,9 +95,10 @@ static void judge_bytes(gk_judge *judge, const gk_vocabulary *v, gk_spelling spe
             first = byte;
     }
     if (n_missing > 0)
-        gk_report(judge->findings, GK_RULE_MISSING_BYTES, gk_judge_at_key(judge, GK_TOKENIZER_KEY("tokens")),
-                  "no token spells the byte 0x%02X, so llama.cpp %s (bytes missing in all: %u)", first,
-                  spelling == GK_SPELLING_BYTES ? "drops it from a prompt" : "fails on text that needs it", n_missing);
+        GK_REPORT_KEY(check, GK_RULE_MISSING_BYTES, GK_TOKENIZER_KEY("tokens"),
+                      "no token spells the byte 0x%02X, so llama.cpp %s (bytes missing in all: %u)", first,
+                      spelling == GK_SPELLING_BYTES ? "drops it from a prompt" : "fails on text that needs it",
+                      n_missing);
 }
 
 /* A merge is two texts with a space between them, and together they must be a token. */
@@ -113,7 +114,7 @@ static bool makes_token(const gk_vocabulary *v, gk_string merge)
     return gk_vocabulary_has(v, (gk_string){joined, merge.length - 1});
 }
 
-/* Whether some ordinary token is two others together, and so can come only from a merge. */
+/* Whether some ordinary token joins two others, so that only a merge can produce it. */
 static bool needs_merges(const gk_vocabulary *v)
 {
     gk_cursor cursor = gk_cursor_of(v->tokens);
@@ -125,12 +126,11 @@ static bool needs_merges(const gk_vocabulary *v)
     return false;
 }
 
-static void judge_merges(gk_judge *judge, const gk_vocabulary *v, gk_array merges)
+static void check_merges(gk_model_check *check, const gk_vocabulary *v, gk_array merges)
 {
-    const gk_where where = gk_judge_at_key(judge, GK_TOKENIZER_KEY("merges"));
     if (merges.count == 0 && needs_merges(v))
-        gk_report(judge->findings, GK_RULE_ARRAY_LENGTH, where,
-                  "it is empty, so llama.cpp cannot join characters into the longer tokens");
+        GK_REPORT_KEY(check, GK_RULE_ARRAY_LENGTH, GK_TOKENIZER_KEY("merges"),
+                      "it is empty, so llama.cpp cannot join characters into the longer tokens");
     size_t n_bad = 0, first = 0;
     gk_string shown = {"", 0};
     gk_cursor cursor = gk_cursor_of(merges);
@@ -142,19 +142,20 @@ static void judge_merges(gk_judge *judge, const gk_vocabulary *v, gk_array merge
         }
     }
     if (n_bad > 0)
-        gk_report(judge->findings, GK_RULE_STRAY_MERGE, where,
-                  "merge %zu, '%.*s', does not join two texts into a token (such merges in all: %zu)", first,
-                  GK_SHOWN(shown), n_bad);
+        GK_REPORT_KEY(check, GK_RULE_STRAY_MERGE, GK_TOKENIZER_KEY("merges"),
+                      "merge %zu, '%.*s', does not join two texts into a token (such merges in all: %zu)", first,
+                      GK_SHOWN(shown), n_bad);
 }
 
-void gk_judge_vocabulary(gk_judge *judge, const gk_vocabulary *vocabulary, gk_spelling spelling, const gk_value *merges)
+void gk_check_vocabulary(gk_model_check *check, const gk_vocabulary *vocabulary, gk_spelling spelling,
+                         const gk_value *merges)
 {
-    judge_repeats(judge, vocabulary);
-    if (spelling == GK_SPELLING_OTHER || !judge_spelling(judge, vocabulary, spelling))
+    check_repeats(check, vocabulary);
+    if (spelling == GK_SPELLING_OTHER || !check_spelling(check, vocabulary, spelling))
         return;
     if (spelling != GK_SPELLING_MARKED)
-        judge_bytes(judge, vocabulary, spelling);
+        check_bytes(check, vocabulary, spelling);
     gk_array list;
     if (gk_value_array(merges, &list))
-        judge_merges(judge, vocabulary, list);
+        check_merges(check, vocabulary, list);
 }

@@ -1,6 +1,5 @@
-#include "libgguf/check/tail.h"
-
 #include "libgguf/base/checked.h"
+#include "libgguf/check/container.h"
 #include "libgguf/container/keys.h"
 
 #include <string.h>
@@ -32,7 +31,7 @@ static uint64_t row_bytes_of(const gk_tensor *tensor)
 static gk_status starts_mid_row(const gk_model *model, const gk_tensor *tensor, uint64_t n_zeros, bool *mid_row,
                                 gk_error *err)
 {
-    uint16_t above[16]; /* more zeros together than chance gives even a pruned model */
+    uint16_t above[16]; /* even a pruned model does not have this many zeros in a row by chance */
     const uint64_t row_bytes = row_bytes_of(tensor);
     const uint64_t start = tensor->n_bytes - n_zeros;
     *mid_row = false;
@@ -46,8 +45,8 @@ static gk_status starts_mid_row(const gk_model *model, const gk_tensor *tensor, 
     return GK_OK;
 }
 
-/* Real models have zero biases, zero rows that pad a vocabulary, and now and then one matrix of zeros. So a run
- * is refused only if it blanks rows of two weights, or starts inside a row and blanks more. */
+/* Real models have zero biases, zero rows that pad a vocabulary, and sometimes one matrix of zeros. So the zeros are an
+ * error only if they cover rows of two weight tensors, or start inside a row and cover at least a row's length. */
 gk_status gk_check_tail(const gk_model *model, gk_span shard, gk_findings *findings, gk_error *err)
 {
     const gk_tensor *blanked = NULL;

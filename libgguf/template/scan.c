@@ -92,14 +92,14 @@ static gk_symbol scan_number(gk_scanner *s)
     return symbol_from(s, start, GK_SYMBOL_NUMBER);
 }
 
-/* Takes the start or the end of a tag, or returns GK_SYMBOL_END and stays where it is. */
+/* Reads the start or the end of a tag. If there is neither, it returns GK_SYMBOL_END and does not advance. */
 static gk_symbol scan_tag_mark(gk_scanner *s)
 {
     const char *start = s->at;
     if (skip(s, "{{") || skip(s, "{%")) {
         s->in_tag = true;
         if (skip(s, "-"))
-            skip(s, "-"); /* llama.cpp lets a second one pass */
+            skip(s, "-"); /* llama.cpp accepts a second dash */
         return (gk_symbol){.kind = GK_SYMBOL_MARK, .text = {start, 2}};
     }
     if (skip(s, "-%}") || skip(s, "-}}") || skip(s, "%}") || (s->n_braces == 0 && skip(s, "}}"))) {

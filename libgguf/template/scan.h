@@ -6,7 +6,7 @@
 
 typedef enum gk_symbol_kind {
     GK_SYMBOL_END,
-    GK_SYMBOL_FAULT, /* text that makes no symbol */
+    GK_SYMBOL_FAULT, /* text that is not a valid symbol */
     GK_SYMBOL_TEXT,  /* text or a comment, outside the tags */
     GK_SYMBOL_NAME,
     GK_SYMBOL_NUMBER,
@@ -24,7 +24,7 @@ typedef struct gk_symbol {
 typedef struct gk_scanner {
     const char *at, *end;
     bool in_tag;
-    size_t n_braces; /* open ones: within them, "}}" closes two and not the tag */
+    size_t n_braces; /* the open braces; while there are any, "}}" closes two of them and not the tag */
 } gk_scanner;
 
 gk_symbol gk_scan(gk_scanner *scanner);

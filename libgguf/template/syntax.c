@@ -1,5 +1,5 @@
-/* Each take_ function passes over one part of the grammar. After a fault every symbol reads as the end of the template,
- * so that all of them return at once. Nothing is built, so the precedence of operators plays no part. */
+/* Each take_ function reads one part of the grammar. After a fault, every symbol reads as the end of the template, so
+ * that all the functions return at once. The parser builds no tree, so it ignores the precedence of operators. */
 #include "libgguf/template/syntax.h"
 
 #include "libgguf/base/bounds.h"
@@ -61,7 +61,7 @@ static void advance(parser *p)
         fail_at(p, p->next.text.data, "%s", p->next.fault);
 }
 
-/* Whether a symbol is one of the names and marks in `words`, which spaces divide. */
+/* Whether a symbol is one of the names and marks in `words`, which are separated by spaces. */
 static bool is_among(gk_symbol symbol, const char *words)
 {
     while (*words && (symbol.kind == GK_SYMBOL_NAME || symbol.kind == GK_SYMBOL_MARK)) {
@@ -81,7 +81,7 @@ static bool take(parser *p, const char *words)
     return is_there;
 }
 
-/* Takes two symbols, or none. */
+/* Takes both symbols if they come next, and otherwise takes nothing. */
 static bool take_pair(parser *p, const char *first, const char *second)
 {
     gk_scanner ahead = p->scanner;
@@ -94,13 +94,13 @@ static void require(parser *p, const char *word)
         fail_expecting(p, "'", word);
 }
 
-/* For a loop over items: whether there is another before `closer`, which it takes. */
+/* Whether a list has another item. If `closer` comes next, this takes it and returns false. */
 static bool has_item(parser *p, const char *closer)
 {
     return !take(p, closer) && !p->has_failed;
 }
 
-/* The caller puts p->depth back when its part ends. */
+/* Goes one level deeper. The caller restores p->depth when its part of the grammar ends. */
 static void nest(parser *p)
 {
     if (++p->depth > GK_MAX_TEMPLATE_NESTING)
@@ -142,7 +142,7 @@ static void take_value(parser *p)
     }
 }
 
-/* The arguments of a call, or the parameters of a macro, which cannot have * or **. */
+/* Takes the arguments of a call, or the parameters of a macro. Only a call can have * or **. */
 static void take_arguments(parser *p, bool is_call)
 {
     for (require(p, "("); has_item(p, ")"); take(p, ",")) {
@@ -153,7 +153,7 @@ static void take_arguments(parser *p, bool is_call)
     }
 }
 
-/* Attributes, subscripts and calls. */
+/* Takes attributes, subscripts and calls. */
 static void take_suffixes(parser *p)
 {
     const unsigned depth = p->depth;
@@ -187,7 +187,7 @@ static void take_signed_value(parser *p)
     p->depth = depth;
 }
 
-/* The name of a filter or a test. Returns whether it has arguments in parentheses. */
+/* Takes the name of a filter or a test. Returns whether it has arguments in parentheses. */
 static bool take_function(parser *p)
 {
     take_value(p);
@@ -217,7 +217,7 @@ static void take_operand(parser *p)
     }
 }
 
-/* An expression without `if`. */
+/* Takes an expression that has no `if`. */
 static void take_operations(parser *p)
 {
     const unsigned depth = p->depth;
@@ -296,7 +296,7 @@ static void take_call(parser *p, gk_symbol opener)
     take_body(p, opener, "endcall");
 }
 
-/* All but the "{%" that starts it and the "%}" that ends its last tag. */
+/* Takes a statement, except for the "{%" that starts it and the "%}" that ends its last tag. */
 static void take_statement(parser *p)
 {
     const gk_symbol opener = p->next;
@@ -324,7 +324,7 @@ static void take_statement(parser *p)
     }
 }
 
-/* Text, an expression's tag or a whole statement. */
+/* Takes text, an expression's tag or a whole statement. */
 static void take_piece(parser *p)
 {
     const unsigned depth = p->depth;

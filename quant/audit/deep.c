@@ -2,7 +2,7 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/options.h"
 #include "libgguf/base/parallel.h"
-#include "libgguf/check/tail.h"
+#include "libgguf/check/container.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/container/model_parts.h"
 #include "libgguf/io/gzip.h"

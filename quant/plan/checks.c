@@ -1,7 +1,6 @@
 /* Applies the rules of `check` to a plan: to the input's files as they are, and to the model as it will be written. */
-#include "libgguf/check/foreign.h"
+#include "libgguf/check/container.h"
 #include "libgguf/check/model_rules.h"
-#include "libgguf/check/tail.h"
 #include "quant/plan/plan.h"
 
 #include <stdio.h>

@@ -202,12 +202,12 @@ def _no_damage(length: int) -> Callable[[], Seeds]:
 
 # The seeds, and the sources whose short strings are the words that the parser looks for.
 TARGETS: dict[str, tuple[Callable[[], Seeds], str]] = {
-    "gguf": (_gguf, "libgguf/arch/**/*.c libgguf/check/model*.c libgguf/container/[ks]*.[ch]"),
+    "gguf": (_gguf, "libgguf/arch/**/*.[ch] libgguf/check/model*.c libgguf/container/[ks]*.[ch]"),
     "gzip": (_gzip, "libgguf/container/container.h"),
     "imatrix": (_imatrix, "quant/importance/*.[ch] libgguf/arch/roles.c"),
     "journal": (_no_damage(4224), "quant/run/journal.c"),
     "ledger": (_no_damage(750), "quant/rewrite/ledger.c"),
-    "policy": (_policy, "libgguf/check/policy_file.c libgguf/rules/*.h libgguf/base/sizes.c"),
+    "policy": (_policy, "libgguf/check/policy.c libgguf/rules/*.h libgguf/base/sizes.c"),
     "receipt": (_no_damage(256), "quant/parts/state.c"),
     "recipe": (_recipe, "quant/plan/recipe.c libgguf/arch/roles.c"),
     "safetensors": (_safetensors, "libgguf/import/**/*.[ch] libgguf/documents/json.c"),

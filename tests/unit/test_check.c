@@ -1,5 +1,4 @@
 /* The checks as a C program calls them, and on files with random damage. */
-#include "libgguf/check/extents.h"
 #include "libgguf/container/model.h"
 #include "tests/unit/harness.h"
 

@@ -1,4 +1,4 @@
-/* Checking a model from its headers. <ggufkit/deep.h> has the rules that read its weights. */
+/* Checks a model from its headers. <ggufkit/deep.h> has the rules that read its weights. */
 #ifndef GGUFKIT_CHECK_H
 #define GGUFKIT_CHECK_H
 
@@ -10,18 +10,17 @@ extern "C" {
 #endif
 
 /* Applies the container's and the model's rules to a file, or to every shard of its model, and adds to `findings`.
- * A damaged file and a missing shard are findings. It fails only if a file cannot be read or memory runs out, and what
- * it had found by then stays in the list.
+ * A damaged file and a missing shard are findings. It fails only if a file cannot be read or memory runs out, and the
+ * findings up to then stay in the list.
  *
  * `out` may be NULL. If not, *out is what gk_model_open() would give: NULL if the damage is too great for that. */
 GK_API gk_status gk_check_headers(const char *path, gk_findings *findings, gk_model **out, gk_error *err);
 
 /* How much of a damaged model can be used. The values are in order, from best to worst. */
 typedef enum gk_condition {
-    GK_CONDITION_SOUND = 0, /* gk_model_open() would open it */
-    GK_CONDITION_MISPLACED =
-        1,                   /* its keys and tensors can be listed, but data overlaps, is unaligned or is cut short */
-    GK_CONDITION_BROKEN = 2, /* ask only for the count and paths of its shards, and gk_model_has_shard() */
+    GK_CONDITION_SOUND = 0,     /* gk_model_open() would open it */
+    GK_CONDITION_MISPLACED = 1, /* keys and tensors can be listed, but data overlaps, is unaligned or is cut short */
+    GK_CONDITION_BROKEN = 2,    /* ask only for the count and paths of its shards, and gk_model_has_shard() */
 } gk_condition;
 
 GK_API gk_condition gk_model_condition(const gk_model *model);
@@ -48,8 +47,8 @@ GK_API void gk_policy_free(gk_policy *policy);
 /* Whether the policy gives the rule a severity. It is false for a rule that the policy omits or turns off. */
 GK_API bool gk_policy_grades(const gk_policy *policy, const gk_rule *rule);
 
-/* Call it after the other checks. It adds a finding for each limit that `model`, unless NULL, is past. Then it gives
- * every finding in the list the policy's severity, and frees those of rules that the policy turns off. */
+/* Call this after the other checks. It adds a finding for each limit that `model` exceeds; `model` may be NULL. It then
+ * gives every finding in the list the policy's severity, and frees the findings of rules that the policy turns off. */
 GK_API gk_status gk_policy_apply(const gk_policy *policy, const gk_model *model, gk_findings *findings, gk_error *err);
 
 #ifdef __cplusplus

@@ -1,4 +1,4 @@
-#include "libgguf/arch/vocabulary.h"
+#include "libgguf/check/vocabulary.h"
 
 #include "libgguf/base/error.h"
 
@@ -6,7 +6,7 @@
 #include <xxhash.h>
 
 enum {
-    LONGEST_JOINED = 64, /* trying every cut takes time in the square of the length */
+    LONGEST_JOINED = 64, /* the time to try every cut grows with the square of the length */
 };
 
 /* Some of llama.cpp's token types. */
@@ -16,10 +16,10 @@ enum {
     TYPE_USER_DEFINED = 4,
 };
 
-/* The slot that holds the text's *tag, or the free one that would. */
+/* Sets *tag for the text. Returns the slot that holds that tag, or else the free slot where it belongs. */
 static uint32_t *probe(const gk_vocabulary *v, gk_string text, uint32_t *tag)
 {
-    /* Seeded by an address, so that no file's tokens can collide in every run. */
+    /* The seed is an address, so that no file's tokens can collide in every run. */
     uint64_t hash = XXH3_64bits_withSeed(text.data, text.length, (uintptr_t)v->slots);
     *tag = (uint32_t)gk_max(hash >> 32, 1);
     for (;; hash++) {
