@@ -23,7 +23,7 @@ FILES_OF_OTHER_NAMES = (
 )
 LINES_OF_OTHER_NAMES = re.compile(r'tokenizer\.ggml\.model|strncasecmp\(name .*"phi3"|"runs models')
 COMPARISON = re.compile(
-    r"\b(str\w*cmp|str\w*str|gk_value_is\w*|key_contains)\([^;]*(GK_KEY_ARCHITECTURE|architecture\b|arch->name)"
+    r"\b(str\w*cmp|str\w*str|gk_value_is\w*|key_contains)\([^;]*(GK_KEY_ARCHITECTURE|architecture\b|\barch->name)"
 )
 
 
