@@ -45,7 +45,8 @@ if have_cuda or have_vulkan
     ),
     env: {'PYTHONPATH': meson.current_source_dir()},
     command: [lowering_python, '-B', '-m', 'lower', '@OUTPUT@', cc.cmd_array()[-1], '-DLANE_GPU', kernel_includes,
-              '-I' + meson.project_source_root() / 'libgguf/include', '-MMD', '-MF', '@DEPFILE@', '-MT', '@OUTPUT0@',
+              '-I' + meson.project_source_root() / 'libgguf/include', '-I' + meson.project_source_root() / 'quant/include',
+              '-MMD', '-MF', '@DEPFILE@', '-MT', '@OUTPUT0@',
               '@INPUT@'],
   )
   lib_sources += lowered

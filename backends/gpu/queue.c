@@ -78,7 +78,7 @@ static gk_status encode_piece(queue *q, const gk_tile *tile, piece p, gk_error *
         source = q->extras->scratch;
         source_type = GK_TYPE_F32;
     }
-    const bool weighted = tile->importance && gk_format_of(tile->target_type)->uses_importance;
+    const bool weighted = tile->importance && gk_type_describe(tile->target_type)->uses_importance;
     GK_TRY(upload(q, GK_SLOT_SOURCE, &q->uploaded_source, source, gk_bytes_of(source_type, p.n_weights), err));
     if (weighted)
         GK_TRY(upload(q, GK_SLOT_IMPORTANCE, &q->uploaded_importance, tile->importance + p.first % tile->row_length,

@@ -16,16 +16,6 @@
 /* The share of a target that may go unused, less a margin for the headers of shards. */
 #define SLACK 0.008
 
-/* llama.cpp 9222 multiplies by all of these, and looks up rows in them. The ternary and one-bit types ruin a model
- * that was not trained for them, and NVFP4 is no smaller than IQ4_NL. MXFP4 is, where rows fit no block of 256, but on
- * SmolLM2 it does more harm than its error foretells. */
-static const gk_type candidates[] = {
-    GK_TYPE_IQ1_S, GK_TYPE_IQ1_M, GK_TYPE_IQ2_XXS, GK_TYPE_IQ2_XS, GK_TYPE_IQ2_S, GK_TYPE_Q2_K, GK_TYPE_IQ3_XXS,
-    GK_TYPE_IQ3_S, GK_TYPE_Q3_K,  GK_TYPE_IQ4_XS,  GK_TYPE_IQ4_NL, GK_TYPE_Q4_0,  GK_TYPE_Q4_K, GK_TYPE_Q4_1,
-    GK_TYPE_Q5_0,  GK_TYPE_Q5_K,  GK_TYPE_Q5_1,    GK_TYPE_Q6_K,   GK_TYPE_Q8_0,  GK_TYPE_F16,
-};
-_Static_assert(GK_COUNT_OF(candidates) < GK_MAX_OPTIONS, "a set of options also holds the tensor's own type");
-
 typedef struct budget {
     gk_plan *plan;
     const gk_plan_options *options;
@@ -81,6 +71,15 @@ static bool is_locked(const gk_plan *plan, const gk_tensor *source)
     return gk_type_is_quantized(source->type) && !(plan->flags & GK_PLAN_ALLOW_REQUANTIZE);
 }
 
+/* Orders options by their types' sizes, and then by their names. */
+static int compare_types(const void *first, const void *second)
+{
+    const gk_type a = ((const gk_option *)first)->type;
+    const gk_type b = ((const gk_option *)second)->type;
+    const int difference = (int)gk_bytes_of(a, 256) - (int)gk_bytes_of(b, 256);
+    return difference ? difference : strcmp(gk_type_name(a), gk_type_name(b));
+}
+
 /* Lists a step's options. Until they are measured, the smallest one is chosen. */
 static gk_option_set options_for(const gk_plan *plan, size_t step)
 {
@@ -90,15 +89,17 @@ static gk_option_set options_for(const gk_plan *plan, size_t step)
     if (!gk_format_of(source->type) || is_locked(plan, source))
         return set;
     const bool is_promoted = gk_name_has_any(source->name, gk_arch_of(plan->model)->quant.promoted);
-    for (const gk_type *type = candidates; type < candidates + GK_COUNT_OF(candidates); type++) {
-        if (source->shape[0] % gk_type_block_weights(*type) != 0 ||
-            gk_bytes_of(*type, source->n_weights) >= source->n_bytes ||
-            (is_promoted && *type != GK_TYPE_Q8_0 && *type != GK_TYPE_F16) ||
-            (gk_type_needs_importance(*type) && !(plan->imatrix && plan->steps[step].importance)))
+    for (gk_type type = 0; type < GK_TYPE_ID_LIMIT; type++) {
+        const gk_format *format = gk_format_of(type);
+        if (!format || !format->suits_targets || source->shape[0] % gk_type_block_weights(type) != 0 ||
+            gk_bytes_of(type, source->n_weights) >= source->n_bytes ||
+            (is_promoted && type != GK_TYPE_Q8_0 && type != GK_TYPE_F16) ||
+            (format->info.needs_importance && !(plan->imatrix && plan->steps[step].importance)))
             continue;
-        offer(plan, &set, *type);
-        set.chosen = set.options[set.count - 1].bytes < set.options[set.chosen].bytes ? set.count - 1 : set.chosen;
+        offer(plan, &set, type);
     }
+    qsort(set.options + 1, set.count - 1, sizeof *set.options, compare_types);
+    set.chosen = set.count > 1 && set.options[1].bytes < set.options[0].bytes ? 1 : 0;
     return set;
 }
 

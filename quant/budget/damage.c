@@ -149,7 +149,7 @@ static gk_status add_damage(const sample *s, const gk_backend *backend, gk_sensi
                           .target = s->encoded,
                           .n_rows = s->n_rows,
                           .row_length = s->n_columns,
-                          .importance = s->is_weighted && format->uses_importance ? importance : NULL,
+                          .importance = s->is_weighted && format->info.uses_importance ? importance : NULL,
                           .effort = GK_EFFORT_DEFAULT};
     float peak;
     GK_TRY(backend->encode(backend, &tile, &peak, err));

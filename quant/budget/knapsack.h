@@ -2,13 +2,10 @@
 #ifndef GK_QUANT_BUDGET_KNAPSACK_H
 #define GK_QUANT_BUDGET_KNAPSACK_H
 
-#include <ggufkit/base.h>
-#include <ggufkit/types.h>
+#include "libgguf/container/types.h"
 
 #include <stddef.h>
 #include <stdint.h>
-
-#define GK_MAX_OPTIONS 24
 
 typedef struct gk_option {
     gk_type type;
@@ -18,7 +15,7 @@ typedef struct gk_option {
 
 typedef struct gk_option_set {
     size_t step; /* for the caller */
-    gk_option options[GK_MAX_OPTIONS];
+    gk_option options[GK_TYPE_ID_LIMIT];
     size_t count; /* at least 1 */
     size_t chosen;
 } gk_option_set;

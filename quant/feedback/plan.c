@@ -13,7 +13,7 @@
 bool gk_type_takes_feedback(gk_type type)
 {
     const gk_format *format = gk_format_of(type);
-    return format && format->takes_feedback;
+    return format && format->info.takes_feedback;
 }
 
 gk_status gk_plan_open_calibration(gk_plan *plan, const gk_plan_options *options, gk_error *err)

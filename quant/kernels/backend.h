@@ -2,21 +2,10 @@
 #ifndef GK_QUANT_KERNELS_BACKEND_H
 #define GK_QUANT_KERNELS_BACKEND_H
 
-#include <ggufkit/types.h>
-
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <ggufkit/encode.h>
 
 /* Backends give each lane a row, so they run fastest on a multiple of this many rows. */
 #define GK_TILE_ROW_MULTIPLE 16
-
-/* How long the encoders search. */
-typedef enum gk_effort {
-    GK_EFFORT_DEFAULT,
-    GK_EFFORT_FAST,
-    GK_EFFORT_BEST
-} gk_effort;
 
 /* How the columns of one block make up for each other's errors. Both arrays go by turn: the order of rounding. */
 typedef struct gk_feedback {
@@ -38,8 +27,6 @@ typedef struct gk_tile {
     gk_effort effort;
     const gk_feedback *feedback; /* or NULL; only on a CPU, for rows of one block, with importance */
 } gk_tile;
-
-typedef struct gk_backend gk_backend;
 
 /* One thread's share of a backend. */
 typedef struct gk_queue gk_queue;

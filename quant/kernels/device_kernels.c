@@ -1,9 +1,10 @@
-/* The code that feeds the encoders on a GPU, a block to each thread. It is the counterpart of kernels.c.
+/* The code that runs the encoders on a GPU, as kernels.c does on a CPU. Each thread takes one block.
  *
  * No C compiler builds it for the product: backends/gpu/lower turns each kernel_NAME() into code for nvcc and glslc. */
 #include "quant/kernels/device_kernels.h"
 
-#include "quant/kernels/formats/encode.h"
+#include "quant/kernels/formats/all.h"
+#include "quant/kernels/search/importance.h"
 
 /* Each backend's prelude defines these. */
 extern const uint32_t device_parameters[];
@@ -12,7 +13,7 @@ extern const float device_importance[];
 extern uint32_t device_target[];
 uint32_t device_thread(void);
 void device_raise_peak(uint32_t bits);                               /* an atomic maximum */
-void device_store_bits(uint32_t word, uint32_t mask, uint32_t bits); /* to the target, leaving the other bits alone */
+void device_store_bits(uint32_t word, uint32_t mask, uint32_t bits); /* sets the masked bits of a target word */
 
 static uint32_t parameter(int which)
 {
@@ -32,7 +33,7 @@ static void store_block(const uint32_t *words, uint32_t n_bytes)
 {
     const uint32_t first = device_thread() * n_bytes;
     const uint32_t n_words = (n_bytes + 3) / 4;
-    const uint32_t skip = n_bytes % 4 == 0 ? 0 : first % 4; /* bytes of the first word */
+    const uint32_t skip = n_bytes % 4 == 0 ? 0 : first % 4; /* the first word's bytes that are not ours */
     uint32_t carry = 0;
     for (uint32_t i = 0; 4 * i < skip + n_bytes; i++) {
         const uint32_t word = i < n_words ? words[i] : 0;
@@ -95,14 +96,14 @@ static void encode_floats(gk_type type)
     store_block(words, GK_FLOATS_A_THREAD * size);
 }
 
-#define DEFINE_BLOCK_KERNEL(TYPE, name, n_weights, limit, ...)                                                         \
+#define DEFINE_BLOCK_KERNEL(TYPE, name, n_weights)                                                                     \
     void kernel_##name(void)                                                                                           \
     {                                                                                                                  \
-        encode_block(encode_##name, n_weights, TYPE##_BYTES, limit);                                                   \
+        encode_block(encode_##name, n_weights, TYPE##_BYTES, name##_format.info.limit);                                \
     }
 GK_BLOCK_FORMATS(DEFINE_BLOCK_KERNEL)
 
-#define DEFINE_FLOAT_KERNEL(TYPE, name, ...)                                                                           \
+#define DEFINE_FLOAT_KERNEL(TYPE, name, n_weights)                                                                     \
     void kernel_##name(void)                                                                                           \
     {                                                                                                                  \
         encode_floats(GK_TYPE_##TYPE);                                                                                 \

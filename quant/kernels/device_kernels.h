@@ -1,10 +1,11 @@
-/* What a GPU's host code must know of the kernels in device_kernels.c. */
+/* What a GPU's host code must know of the kernels in device_kernels.c. Each type in formats/list.h has one. */
 #ifndef GK_QUANT_KERNELS_DEVICE_KERNELS_H
 #define GK_QUANT_KERNELS_DEVICE_KERNELS_H
 
+#include "quant/kernels/formats/half.h"
 #include "quant/kernels/formats/list.h"
 
-/* A launch's parameters, a word each. */
+/* The parameters of a launch. Each is one 32-bit word. */
 enum {
     GK_PARAMETER_N_WEIGHTS,
     GK_PARAMETER_ROW_LENGTH,
@@ -14,10 +15,7 @@ enum {
     GK_PARAMETER_COUNT
 };
 
-/* A thread encodes a block, or of a float type this many weights. It reads and writes whole words. */
+/* A thread encodes one block, or this many weights of a float type. It reads and writes whole words. */
 #define GK_FLOATS_A_THREAD 16
-
-/* There is a kernel for each row of GK_BLOCK_FORMATS, and for each of these. */
-#define GK_FLOAT_FORMATS(FORMAT) FORMAT(F32, f32, ) FORMAT(F16, f16, ) FORMAT(BF16, bf16, ) FORMAT(F8_E4M3, f8_e4m3, )
 
 #endif

@@ -1,21 +1,21 @@
-/* The loop that feeds a tile to the encoders on a CPU, a row to each lane.
+/* The loop that runs the encoders over a tile on a CPU. Each lane takes one row.
  *
- * A template, compiled once for each instruction set. It takes a lane target (see lane/lane.h), and KERNEL_NAME, which
- * is one of the functions in kernels.h. */
+ * This file is compiled once for each instruction set. The build defines a lane target (see lane/lane.h) and
+ * KERNEL_NAME, which is one of the functions in kernels.h. */
 #include "quant/kernels/kernels.h"
 
 #include "libgguf/base/checked.h"
-#include "quant/kernels/formats.h"
-#include "quant/kernels/formats/encode.h"
+#include "quant/kernels/formats/all.h"
+#include "quant/kernels/search/importance.h"
 
-/* The weights of a row that are widened to floats at a time. It is a multiple of every block, and fits the L1 cache. */
+/* This many weights of a row are widened to floats at a time. Every block divides it, and it fits the L1 cache. */
 #define SPAN MAX_BLOCK_WEIGHTS
 
 typedef struct tile_source {
     gk_type type;
     const uint8_t *bytes;
     size_t block_weights, block_bytes;
-    vu peak; /* the bits of the largest magnitude so far, which order NaN above infinity */
+    vu peak; /* the largest magnitude so far, as bits, so that NaN counts as larger than infinity */
 } tile_source;
 
 LANE_FN vf load_floats(const void *floats)
@@ -83,7 +83,7 @@ static void narrow(gk_type type, const float *weights, size_t count, uint8_t *ou
         out[i] = out[2 * i];
 }
 
-/* For a float target, or none. */
+/* Converts a tile to a float type, or only finds its peak if it has no target. */
 static void convert_floats(const gk_tile *tile, tile_source *source)
 {
     const size_t total = tile->n_rows * tile->row_length;
@@ -148,7 +148,7 @@ LANE_FN void encode_tile(block_encoder *encode, size_t n_weights, size_t n_bytes
     lane_block b;
     b.effort = efforts[tile->effort];
     b.feedback = tile->feedback;
-    const bool weighted = tile->importance && (format->uses_importance || tile->feedback);
+    const bool weighted = tile->importance && (format->info.uses_importance || tile->feedback);
     b.importance = weighted ? importance : NULL;
 
     for (size_t row = 0; row < tile->n_rows; row += LANES) {
@@ -156,7 +156,8 @@ LANE_FN void encode_tile(block_encoder *encode, size_t n_weights, size_t n_bytes
         uint8_t *out = (uint8_t *)tile->target + row * row_bytes;
         for (size_t column = 0; column < tile->row_length; column += SPAN) {
             const size_t count = gk_min(SPAN, tile->row_length - column);
-            stage_rows(source, row * tile->row_length + column, count, n_rows, tile->row_length, format->limit, staged);
+            stage_rows(source, row * tile->row_length + column, count, n_rows, tile->row_length, format->info.limit,
+                       staged);
             for (size_t i = 0; i < count; i += n_weights, out += n_bytes) {
                 if (weighted)
                     condition_importance(importance, tile->importance + column + i, n_weights);
@@ -166,14 +167,14 @@ LANE_FN void encode_tile(block_encoder *encode, size_t n_weights, size_t n_bytes
     }
 }
 
-#define DEFINE_TILE_ENCODER(TYPE, name, weights, limit, ...)                                                           \
+#define DEFINE_TILE_ENCODER(TYPE, name, weights)                                                                       \
     static void encode_tile_##name(const gk_tile *tile, tile_source *source)                                           \
     {                                                                                                                  \
         encode_tile(encode_##name, weights, TYPE##_BYTES, tile, source);                                               \
     }
 GK_BLOCK_FORMATS(DEFINE_TILE_ENCODER)
 
-#define ROW(TYPE, name, weights, limit, ...) [GK_TYPE_##TYPE] = encode_tile_##name,
+#define ROW(TYPE, name, weights) [GK_TYPE_##TYPE] = encode_tile_##name,
 static void (*const tile_encoders[])(const gk_tile *, tile_source *) = {GK_BLOCK_FORMATS(ROW)};
 
 float KERNEL_NAME(const gk_tile *tile)

@@ -3,8 +3,8 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/container/container.h"
-#include "libgguf/container/types.h"
 #include "quant/kernels/decode.h"
+#include "quant/kernels/formats.h"
 #include "quant/run/tiles.h"
 
 #include <stdlib.h>
@@ -13,24 +13,15 @@ enum {
     LARGEST_PAGE = 64 << 10, /* of Arm and POWER */
     WEIGHTS_PER_COST = 256,  /* a cost is the nanoseconds for this many weights, which is whole blocks of any type */
     BYTES_PER_NANOSECOND = 4,
-    UNSEARCHED_SPEED = 2000,
-};
-
-/* Millions of weights a second on one thread, from docs/internals/benchmarks.md. Only the ratios matter. The types that
- * are left out hardly search for their scales, and are all quicker. */
-static const uint16_t speeds[GK_TYPE_ID_LIMIT] = {
-    [GK_TYPE_Q4_0] = 407, [GK_TYPE_Q4_1] = 387,   [GK_TYPE_Q5_0] = 435,    [GK_TYPE_Q5_1] = 389,
-    [GK_TYPE_Q2_K] = 349, [GK_TYPE_Q3_K] = 389,   [GK_TYPE_Q4_K] = 364,    [GK_TYPE_Q5_K] = 339,
-    [GK_TYPE_Q6_K] = 402, [GK_TYPE_IQ4_NL] = 203, [GK_TYPE_IQ4_XS] = 195,  [GK_TYPE_IQ1_S] = 77,
-    [GK_TYPE_IQ1_M] = 53, [GK_TYPE_IQ2_XS] = 106, [GK_TYPE_IQ2_XXS] = 122, [GK_TYPE_IQ2_S] = 101,
-    [GK_TYPE_IQ3_S] = 32, [GK_TYPE_IQ3_XXS] = 53, [GK_TYPE_MXFP4] = 921,   [GK_TYPE_NVFP4] = 562,
+    UNSEARCHED_SPEED = 2000, /* for a type whose row gives no speed */
 };
 
 static uint64_t encoding_cost(gk_type type, gk_effort effort)
 {
     static const uint64_t percent[] = {[GK_EFFORT_DEFAULT] = 100, [GK_EFFORT_FAST] = 70, [GK_EFFORT_BEST] = 200};
     const uint64_t at_one_million = UINT64_C(1000) * WEIGHTS_PER_COST;
-    return speeds[type] ? at_one_million * percent[effort] / 100 / speeds[type] : at_one_million / UNSEARCHED_SPEED;
+    const uint32_t speed = gk_format_of(type)->speed;
+    return speed ? at_one_million * percent[effort] / 100 / speed : at_one_million / UNSEARCHED_SPEED;
 }
 
 /* A tile is read once, encoded once for each type that it gets, and written to every output. */

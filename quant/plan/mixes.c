@@ -4,6 +4,7 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/container/keys.h"
 
+#include <ggufkit/encode.h>
 #include <ggufkit/quantize.h>
 
 #include <string.h>
@@ -213,26 +214,6 @@ static const struct {
     {GK_ROLE_FFN_DOWN, IMATRIX | FIRST_EIGHTH, IN(Q5_0), GK_TYPE_Q5_1},
 };
 
-/* What stands in for a type whose block does not divide the rows (F16 fits whatever remains), and whether
- * llama-quantize refuses to make the type without importance. */
-typedef struct demands {
-    gk_type type;
-    gk_type fallback;
-    bool needs_importance;
-} demands;
-
-static const demands type_demands[] = {
-    {GK_TYPE_IQ1_S, GK_TYPE_IQ4_NL, true},   {GK_TYPE_IQ1_M, GK_TYPE_IQ4_NL, true},
-    {GK_TYPE_IQ2_XXS, GK_TYPE_IQ4_NL, true}, {GK_TYPE_IQ2_XS, GK_TYPE_IQ4_NL, true},
-    {GK_TYPE_IQ2_S, GK_TYPE_IQ4_NL, true},   {GK_TYPE_IQ3_XXS, GK_TYPE_IQ4_NL, true},
-    {GK_TYPE_IQ3_S, GK_TYPE_IQ4_NL, false},  {GK_TYPE_IQ4_XS, GK_TYPE_IQ4_NL, false},
-    {GK_TYPE_NVFP4, GK_TYPE_IQ4_NL, false},  {GK_TYPE_Q1_0, GK_TYPE_Q4_0, false},
-    {GK_TYPE_TQ1_0, GK_TYPE_Q4_0, false},    {GK_TYPE_TQ2_0, GK_TYPE_Q4_0, false},
-    {GK_TYPE_Q2_0, GK_TYPE_Q4_0, false},     {GK_TYPE_Q2_K, GK_TYPE_Q4_0, false},
-    {GK_TYPE_Q3_K, GK_TYPE_Q4_0, false},     {GK_TYPE_Q4_K, GK_TYPE_Q5_0, false},
-    {GK_TYPE_Q5_K, GK_TYPE_Q5_1, false},     {GK_TYPE_Q6_K, GK_TYPE_Q8_0, false},
-};
-
 const char *gk_mix_name(size_t index)
 {
     return index < GK_COUNT_OF(mixes) ? mixes[index].name : NULL;
@@ -353,25 +334,11 @@ gk_type gk_mixer_next(gk_mixer *mixer, const char *name, const uint64_t shape[GK
     return mixer->mix->type;
 }
 
-static demands demands_of(gk_type type)
-{
-    for (size_t i = 0; i < GK_COUNT_OF(type_demands); i++) {
-        if (type_demands[i].type == type)
-            return type_demands[i];
-    }
-    return (demands){type, GK_TYPE_F16, false};
-}
-
 gk_type gk_type_that_fits(gk_type type, uint64_t row_length)
 {
     while (row_length % gk_type_block_weights(type) != 0)
-        type = demands_of(type).fallback;
+        type = gk_type_describe(type) ? gk_type_describe(type)->fallback : GK_TYPE_F16;
     return type;
-}
-
-bool gk_type_needs_importance(gk_type type)
-{
-    return demands_of(type).needs_importance;
 }
 
 bool gk_needs_importance(const gk_mix *mix, const char *name, gk_type type)
@@ -379,5 +346,6 @@ bool gk_needs_importance(const gk_mix *mix, const char *name, gk_type type)
     const gk_role role = gk_role_of(name);
     if (role == GK_ROLE_TOKEN_EMBEDDING || role == GK_ROLE_OUTPUT) /* calibration does not cover them */
         return false;
-    return gk_type_needs_importance(type) || (type == GK_TYPE_Q2_K && mix->file_type == MIX_Q2_K_S);
+    const gk_type_info *info = gk_type_describe(type);
+    return (info && info->needs_importance) || (type == GK_TYPE_Q2_K && mix->file_type == MIX_Q2_K_S);
 }

@@ -42,8 +42,6 @@ gk_type gk_mixer_next(gk_mixer *mixer, const char *name, const uint64_t shape[GK
 /* `type` if its block divides `row_length`, or else the type that stands in for it. */
 gk_type gk_type_that_fits(gk_type type, uint64_t row_length);
 
-bool gk_type_needs_importance(gk_type type);
-
 /* Whether a tensor would be of no use in that type without importance. */
 bool gk_needs_importance(const gk_mix *mix, const char *name, gk_type type);
 

@@ -40,7 +40,7 @@ gk_status gk_plan_check_inputs(const gk_plan *plan, gk_error *err)
 bool gk_uses_importance(const gk_planned_tensor *tensor)
 {
     const gk_format *format = gk_format_of(tensor->type);
-    return tensor->type != tensor->source->type && format && format->uses_importance;
+    return tensor->type != tensor->source->type && format && format->info.uses_importance;
 }
 
 static void free_strings(char **list)

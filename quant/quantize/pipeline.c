@@ -91,14 +91,14 @@ static gk_status warn_of_weights(gk_plan *plan, size_t step, float peak, gk_erro
         if (type == source->type || !gk_is_first_of_its_type(plan, i, step))
             continue;
         const gk_format *format = gk_format_of(type);
-        if (peak > format->limit)
+        if (peak > format->info.limit)
             GK_TRY(gk_warn(&plan->warnings, err,
                            "%s: tensor '%s': weights as large as %g saturate %s, whose limit is %g", path, source->name,
-                           (double)peak, gk_type_name(type), (double)format->limit));
-        else if (peak > 0 && peak < format->floor)
+                           (double)peak, gk_type_name(type), (double)format->info.limit));
+        else if (peak > 0 && peak < format->info.floor)
             GK_TRY(gk_warn(&plan->warnings, err,
                            "%s: tensor '%s': its largest weight is %g, and under %g %s holds little but zeros", path,
-                           source->name, (double)peak, (double)format->floor, gk_type_name(type)));
+                           source->name, (double)peak, (double)format->info.floor, gk_type_name(type)));
     }
     return GK_OK;
 }

@@ -138,7 +138,7 @@ static runs runs_of(const gk_tile_range *range, gk_type type, uint64_t row_lengt
 static float largest_allowed(const gk_planned_tensor *tensor)
 {
     const bool can_overflow = tensor->type != tensor->source->type && !gk_type_is_quantized(tensor->type);
-    return can_overflow ? gk_format_of(tensor->type)->limit : FLT_MAX;
+    return can_overflow ? gk_type_describe(tensor->type)->limit : FLT_MAX;
 }
 
 static gk_status fail_weight(const gk_planned_tensor *tensor, uint64_t index, float weight, gk_error *err)

@@ -27,20 +27,16 @@ foreach build : ['scalar', 'avx2', 'avx512', 'neon'] + (with_generic ? ['generic
   test('kernels-' + build, test_kernels, args: build, timeout: 300)
 endforeach
 
+test_encode = executable('test_encode', 'test_encode.c', dependencies: [internal_dep, cmocka_dep])
+test('kernels-encode', test_encode, timeout: 300)
+
 # On a real GPU if there is one. tests/cli/test_gpu.py runs them all on the software devices, which is slow.
 test('kernels-cuda', test_kernels, args: 'cuda', timeout: 300)
 if have_cuda
-  test(
-    'kernels-cuda-double',
-    test_kernels,
-    args: ['cuda', 'bytes_*'],
-    env: {'LD_LIBRARY_PATH': meson.project_build_root() / 'tests/gpu/cuda'},
-    depends: fake_cuda,
-    timeout: 300,
-  )
+  double = {'env': {'LD_LIBRARY_PATH': meson.project_build_root() / 'tests/gpu/cuda'}, 'depends': fake_cuda}
+  test('kernels-cuda-double', test_kernels, args: ['cuda', 'bytes_*'], kwargs: double, timeout: 300)
+  test('kernels-encode-cuda-double', test_encode, args: 'cuda', kwargs: double, timeout: 300)
 endif
-
-test('kernels-encode', executable('test_encode', 'test_encode.c', dependencies: [internal_dep, cmocka_dep]))
 
 test('kernels-formats', executable('test_formats', 'test_formats.c', codebooks, dependencies: [kernel_support_dep, cmocka_dep]))
 

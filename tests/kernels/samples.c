@@ -2,7 +2,7 @@
 
 #include "quant/kernels/formats.h"
 #include "quant/kernels/formats/half.h"
-#include "quant/kernels/formats/layouts.h"
+#include "quant/kernels/search/levels.h"
 
 #include <float.h>
 #include <math.h>

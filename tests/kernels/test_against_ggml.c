@@ -80,7 +80,7 @@ static void q8_0_has_ggmls_bytes(void **state)
         if (round % 2)
             fill_weights(&seed, weights, COUNT);
         else
-            fill_awkward_weights(&seed, weights, COUNT, gk_format_of(GK_TYPE_Q8_0)->limit);
+            fill_awkward_weights(&seed, weights, COUNT, gk_type_describe(GK_TYPE_Q8_0)->limit);
         encode_both(GK_TYPE_Q8_0, NULL, GK_EFFORT_DEFAULT);
         assert_memory_equal(our_blocks, their_blocks, gk_bytes_of(GK_TYPE_Q8_0, COUNT));
     }
@@ -110,7 +110,7 @@ static void assert_error_under(double limit, const float *columns, gk_effort eff
     gk_type types[64];
     for (size_t t = 0, n_types = encodable_types(types); t < n_types && types[t] <= LIBGGML_LAST_TYPE; t++) {
         /* Without importance, ggml aborts on some codebook types, and Q1_0 has only one answer. */
-        if (!gk_format_of(types[t])->uses_importance ||
+        if (!gk_type_describe(types[t])->uses_importance ||
             (!columns && (has_codebook(types[t]) || types[t] == GK_TYPE_Q1_0)))
             continue;
         encode_both(types[t], columns, effort);

@@ -1,4 +1,5 @@
-/* <ggufkit/encode.h>, against what a plan writes. The argument names the backend, which is the CPU by default. */
+/* <ggufkit/encode.h>, against what a plan writes. The arguments are a backend, which is the CPU by default, and a
+ * pattern of tests to skip. */
 #include <ggufkit/backend.h>
 #include <ggufkit/encode.h>
 #include <ggufkit/quantize.h>
@@ -79,7 +80,7 @@ static gk_encode_options options_for(gk_type type, const float *columns)
     return (gk_encode_options){.size = sizeof(gk_encode_options), .type = type, .importance = columns};
 }
 
-static void compare_with_a_plan(gk_type type, int effort, bool weighted)
+static void compare_with_a_plan(gk_type type, gk_effort effort, bool weighted)
 {
     char rule[32];
     snprintf(rule, sizeof rule, "ffn_up=%s", gk_type_name(type));
@@ -121,7 +122,7 @@ static void every_type_gives_the_bytes_of_a_plan(void **state)
     size_t n_types = 0;
     for (gk_type type = 0; type < gk_type_id_limit(); type++) {
         for (int i = 0; gk_type_describe(type) && i < 6; i++)
-            compare_with_a_plan(type, i / 2, i % 2);
+            compare_with_a_plan(type, (gk_effort)(i / 2), i % 2);
         n_types += gk_type_describe(type) != NULL;
     }
     assert_int_equal(n_types, 29);
@@ -197,7 +198,7 @@ static void bad_requests_are_refused(void **state)
     assert_refused(options_for(1000, NULL), 1, COLUMNS, GK_ERR_UNSUPPORTED, "id 1000");
     assert_refused(options_for(GK_TYPE_Q4_0, (const float[32]){1, -1}), 1, 32, GK_ERR_ARGUMENT, "column 1 is -1");
     assert_refused(options_for(GK_TYPE_Q4_0, (const float[32]){NAN}), 1, 32, GK_ERR_ARGUMENT, "column 0 is nan");
-    how.effort = 3;
+    how.effort = (gk_effort)3;
     assert_refused(how, 1, COLUMNS, GK_ERR_ARGUMENT, "3 is not an effort");
 
     assert_int_equal(gk_decode_blocks(GK_TYPE_Q4_0, blocks, 17, weights, NULL), GK_ERR_ARGUMENT);

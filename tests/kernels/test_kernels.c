@@ -156,7 +156,7 @@ static void awkward_blocks_stay_finite(void **state)
         const size_t block = gk_type_block_weights(types[t]);
         for (int round = 0; round < 6; round++) {
             effort = (gk_effort)(2 - round % 3);
-            fill_awkward_weights(&seed, weights, COUNT, block > 1 ? FLT_MAX : gk_format_of(types[t])->limit);
+            fill_awkward_weights(&seed, weights, COUNT, block > 1 ? FLT_MAX : gk_type_describe(types[t])->limit);
             fill_awkward_importance(&seed, importance, COLUMNS);
             round_trip(types[t], round % 2 ? importance : NULL);
             for (size_t first = 0; first < COUNT; first += block) {
@@ -190,7 +190,7 @@ static void importance_helps_at_any_scale(void **state)
     uint64_t seed = 4;
     fill_weights(&seed, weights, COUNT);
     for (size_t t = 0; t < n_types; t++) {
-        if (!gk_format_of(types[t])->uses_importance)
+        if (!gk_type_describe(types[t])->uses_importance)
             continue;
         fill_importance(&seed, importance, COLUMNS);
         const double unweighted = error_of(types[t], NULL, importance);
@@ -213,7 +213,8 @@ static void small_and_large_weights_keep_their_precision(void **state)
     (void)state;
     uint64_t seed = 5;
     for (size_t t = 0; t < n_types; t++) {
-        if (!gk_format_of(types[t])->uses_importance || types[t] == GK_TYPE_NVFP4) /* whose scales have little range */
+        if (!gk_type_describe(types[t])->uses_importance ||
+            types[t] == GK_TYPE_NVFP4) /* whose scales have little range */
             continue;
         fill_weights(&seed, weights, COUNT);
         const double ordinary = error_of(types[t], NULL, NULL);
@@ -309,7 +310,7 @@ static void constant_blocks_keep_their_value(void **state)
         const float values[] = {0.0f, 1.0f, -1.0f, 0.003f, -0.003f, 1e-4f, -1e-4f, 6e4f, -6e4f};
         const float tolerance = is_small_float(types[t]) ? 0.2f : finds_grids(types[t]) ? 0x1p-10f : 0.01f;
         const float least = finds_grids(types[t]) && !is_small_float(types[t]) ? 0.0f : resolution(types[t]);
-        for (size_t v = 0; v < sizeof values / sizeof *values && fabsf(values[v]) < gk_format_of(types[t])->limit;
+        for (size_t v = 0; v < sizeof values / sizeof *values && fabsf(values[v]) < gk_type_describe(types[t])->limit;
              v++) {
             for (size_t i = 0; i < COUNT; i++)
                 weights[i] = values[v];

@@ -16,7 +16,7 @@ EOF
     {
         # No C compiler builds the first of these, and the second is mostly generated code.
         printf '%s\n' "$@" | grep '\.c$' | grep -v -e quant/kernels/device_kernels.c -e tests/gpu/cuda/fake_kernels.c
-        echo "quant/kernels/device_kernels.c -- -std=c11 -I. -I$build -Ilibgguf/include -DLANE_GPU -Wno-unknown-pragmas"
+        echo "quant/kernels/device_kernels.c -- -std=c11 -I. -I$build -Ilibgguf/include -Iquant/include -DLANE_GPU -Wno-unknown-pragmas"
         for target in "${targets[@]}"; do
             echo "quant/kernels/lane/lane.h -- -x c -std=c11 -I. -Wno-psabi -DLANE_$target"
         done

@@ -1,4 +1,4 @@
-"""The flat code of one kernel as it is written: temporaries, variables, loads, stores and choices."""
+"""Emitting the flat code of one kernel: its temporaries, variables, loads, stores and branches."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from .objects import NULL, ArrayType, Field, Place, Pointer, PointerType, Struct
 from .objects import as_scalar as scalar
 from .scalars import DialectError, Kind, Scalar, common_kind, constant, convert, float_bits
 
-# GLSL must be told of each float that it may neither fuse nor reorder.
+# Floats are declared as exact_float, which forbids GLSL to fuse or reorder their operations.
 DECLARED_AS = {"bool": "bool", "int": "int", "uint": "uint", "float": "exact_float"}
 
 
@@ -34,15 +34,15 @@ class Code:
         self.tables = tables
         self.lines: list[str] = []
         self.n_names = 0
-        self.depth = 0  # of blocks that may run never, or again
+        self.depth = 0  # how many branches and loops enclose the next line
 
     def fresh_name(self, hint: str) -> str:
         self.n_names += 1
         return f"{hint}_{self.n_names}"
 
     @contextmanager
-    def aside(self) -> Iterator[list[str]]:
-        """Collects the lines that are written meanwhile, for a block of their own."""
+    def nested_block(self) -> Iterator[list[str]]:
+        """Collects the lines that are emitted inside the `with`, so that the caller can put them in a block."""
         outer, self.lines = self.lines, []
         self.depth += 1
         yield self.lines
@@ -52,8 +52,8 @@ class Code:
     def block(self, head: str, lines: list[str]) -> None:
         self.lines += [f"{head} {{", *(f" {line}" for line in lines), "}"]
 
-    def hold(self, x: Scalar) -> Scalar:
-        """Evaluates an expression here, once."""
+    def evaluate_once(self, x: Scalar) -> Scalar:
+        """Puts an expression in a temporary, unless it is a constant or a name already."""
         return x if x.known is not None or x.text.isidentifier() else self.copy(x)
 
     def copy(self, x: Scalar) -> Scalar:
@@ -62,7 +62,7 @@ class Code:
         return Scalar(x.kind, name)
 
     def variable(self, name: str, type: Type, is_stored: bool) -> Place:
-        """One that is not stored only names the values that it is first given. A pointer is never stored."""
+        """Declares a variable. Unless it is stored, it only names its first value. A pointer is never stored."""
         fields = dict(fields_of(type))
         for path, field in fields.items():
             field.depth = self.depth
@@ -93,7 +93,9 @@ class Code:
             return self.copy(Scalar(field.type, self.element(field, place.index)))
         word = Scalar("uint", f"AT(device_tables, {self.tables.start_of(field)} + {place.index.text})")
         is_float = field.type == "float"
-        return self.hold(Scalar("float", f"gk_float_from_bits({word.text})") if is_float else convert(word, field.type))
+        return self.evaluate_once(
+            Scalar("float", f"gk_float_from_bits({word.text})") if is_float else convert(word, field.type)
+        )
 
     def store(self, place: Place, value: Value) -> None:
         if isinstance(place.type, ArrayType):
@@ -110,16 +112,16 @@ class Code:
         elif place.index.known is None or int(place.index.known) in field.values or field.depth != self.depth:
             raise DialectError("a pointer or a constant can be set only once, and under no condition")
         else:
-            field.values[int(place.index.known)] = self.hold(value) if isinstance(value, Scalar) else value
+            field.values[int(place.index.known)] = self.evaluate_once(value) if isinstance(value, Scalar) else value
 
     def choose(self, test: Scalar, if_true: Callable[[], Value], if_false: Callable[[], Value]) -> Value:
-        """Runs one of two pieces of code, and gives its value."""
-        test = self.hold(convert(test, "bool"))
+        """Returns the value of the branch that `test` picks. If the test depends on the data, both are emitted."""
+        test = self.evaluate_once(convert(test, "bool"))
         if test.known is not None:
             return if_true() if test.known else if_false()
-        with self.aside() as first:
+        with self.nested_block() as first:
             a = if_true()
-        with self.aside() as second:
+        with self.nested_block() as second:
             b = if_false()
         branches = (first, second) if first or second else None
         value = self.merge(test, a, b, branches)
@@ -142,7 +144,7 @@ class Code:
         if x.known is not None and x == y:
             return x
         if not branches:
-            return self.hold(Scalar(kind, f"({test.text} ? {x.text} : {y.text})"))
+            return self.evaluate_once(Scalar(kind, f"({test.text} ? {x.text} : {y.text})"))
         name = self.fresh_name("t")
         self.lines.append(f"{DECLARED_AS[kind]} {name};")
         branches[0].append(f"{name} = {x.text};")

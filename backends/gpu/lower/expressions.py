@@ -66,7 +66,7 @@ class Expressions(ABC):
         return self.type_of(node.type)
 
     def initialize(self, place: Place, node: Node) -> None:
-        """As in C, what a list leaves out is zero."""
+        """Runs an initializer. As in C, whatever its list leaves out is zero."""
         if node is not None and not isinstance(node, c_ast.InitList):
             self.code.store(place, self.value(node))
             return
@@ -100,11 +100,11 @@ class Expressions(ABC):
 
     def operate(self, op: str, a: Value, b: Value) -> Value:
         if isinstance(a, Pointer) and op == "+":
-            return pointer_to(as_target(a).moved(self.code.hold(convert(scalar(b), "int"))))
+            return pointer_to(as_target(a).moved(self.code.evaluate_once(convert(scalar(b), "int"))))
         if not isinstance(a, Scalar) or not isinstance(b, Scalar):
             raise DialectError(f"{op} needs numbers")
         result = binary(op, a, b)
-        return self.code.hold(result) if result.kind == "float" else result
+        return self.code.evaluate_once(result) if result.kind == "float" else result
 
     def assign(self, op: str, place: Place, value: Value) -> Value:
         self.code.store(place, self.operate(op, self.code.load(place), value) if op else value)

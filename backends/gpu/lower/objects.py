@@ -1,4 +1,4 @@
-"""C's objects without memory. A variable is one flat array for each scalar field, and a pointer is an index in them."""
+"""C's objects. A variable becomes one flat array for each scalar field, and a pointer becomes an index into them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -22,23 +22,23 @@ class StructType:
 
 @dataclass(frozen=True)
 class PointerType:
-    """To anything: a pointer's value says what it points to."""
+    """The type of every pointer, since a pointer's value says what it points to."""
 
 
 Type = Kind | ArrayType | StructType | PointerType
-Path = tuple[str, ...]  # of members, from a variable to a field
+Path = tuple[str, ...]  # the members that lead from a variable to a field
 
 
 @dataclass(eq=False)
 class Field:
-    """One scalar or pointer of a variable, through all the arrays that it lies in."""
+    """One scalar or pointer member of a variable. If it lies in arrays, this stands for all of its copies."""
 
     type: Kind | PointerType
     length: int
     name: str | None = None  # in the output, for a field that is stored
     is_external: bool = False
     depth: int = 0  # of the block that declares it
-    values: "dict[int, Value]" = field(default_factory=dict)  # for any other
+    values: "dict[int, Value]" = field(default_factory=dict)  # by index, for a field that is not stored
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Function:
     definition: Any
 
 
-Value = Scalar | Pointer | Function | dict[str, "Value"]  # the last is a struct's; void is an empty one
+Value = Scalar | Pointer | Function | dict[str, "Value"]  # a dict is a struct, and an empty one is void
 
 
 def fields_of(type: Type, length: int = 1, path: Path = ()) -> Iterator[tuple[Path, Field]]:

@@ -1,4 +1,4 @@
-"""C's arithmetic on 32-bit values, folded where the operands are known and spelt out where they are not."""
+"""C's arithmetic on 32-bit values, which is evaluated if the operands are constants, and otherwise emitted as text."""
 
 import math
 import operator
@@ -73,7 +73,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "!=": operator.ne,
 }
 
-# A double has digits enough that rounding its sum, product or quotient to a float gives the float's own.
+# A double has enough digits that its sum, product or quotient, rounded to a float, equals the result in floats.
 OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,

@@ -11,7 +11,7 @@ from pycparser import CParser, c_ast
 
 Node = Any
 
-# In place of the system's headers, which hold more than a parser of plain C takes. Every integer has 32 bits.
+# PRELUDE replaces these system headers, which a parser of plain C cannot read. Every integer has 32 bits.
 SYSTEM_HEADERS = ["math.h", "stdbool.h", "stddef.h", "stdint.h", "string.h"]
 PRELUDE = """
 #define __attribute__(x)
@@ -19,7 +19,7 @@ PRELUDE = """
 #define true ((bool)1)
 #define false ((bool)0)
 typedef _Bool bool;
-typedef int uint8_t, uint16_t, int32_t;
+typedef int int8_t, uint8_t, uint16_t, int32_t;
 typedef unsigned uint32_t, size_t;
 typedef long uint64_t;
 """

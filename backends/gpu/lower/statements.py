@@ -13,11 +13,11 @@ from .objects import as_scalar as scalar
 from .scalars import DialectError, Scalar, bits_float, constant, convert, float_bits
 from .source import Node, changed_names, has_return
 
-# Each backend's prelude defines these for its device, and any function that is declared but has no body.
+# Each backend's prelude defines these functions for its device. It also defines every function that has no body.
 FROM_PRELUDE = {"element_fma", "element_round", "gk_float_bits", "gk_float_from_bits"}
 
-MOST_UNROLLED = 32  # rounds of a loop under LANE_UNROLL
-SHORT_LOOP_LINES = 80  # a device may unroll an innermost loop of fewer; try_pair() has about 70
+MOST_UNROLLED = 32  # iterations of a loop under LANE_UNROLL
+SHORT_LOOP_LINES = 80  # a device may unroll an innermost loop with fewer lines; try_pair() has about 70
 
 
 class Kernel(Expressions):
@@ -27,9 +27,9 @@ class Kernel(Expressions):
         self.globals: dict[str, Node] = {}  # each is evaluated when first used
         self.body: Node = None  # of the function that is running
         for node in unit.ext:
-            self.note_global(node)
+            self.add_global(node)
 
-    def note_global(self, node: Node) -> None:
+    def add_global(self, node: Node) -> None:
         if isinstance(node, c_ast.FuncDef):
             self.scope[node.decl.name] = Function(node.decl.name, node)
             return
@@ -101,12 +101,12 @@ class Kernel(Expressions):
             return constant("float", bits_float(int(known)))
         text = f"{name}({', '.join(argument.text for argument in arguments)})"
         if result in ("bool", "int", "uint", "float"):
-            return self.code.hold(Scalar(result, text))
+            return self.code.evaluate_once(Scalar(result, text))
         self.code.lines.append(f"{text};")
         return {}
 
     def run(self, statements: Sequence[Node]) -> Value | None:
-        """Gives what they return, or None if they run to their end."""
+        """Runs statements, and gives the value that they return, or None if they reach their end."""
         unroll = False
         for at, node in enumerate(statements):
             try:
@@ -123,7 +123,7 @@ class Kernel(Expressions):
         return None
 
     def run_if(self, node: Node, rest: Sequence[Node]) -> Value | None:
-        """`rest` joins the branches, so that one which returns can skip it."""
+        """The statements in `rest` are appended to both branches, so that a branch that returns skips them."""
         test = self.test(node.cond)
         if test.known is not None:
             return self.run([node.iftrue if test.known else node.iffalse, *rest])
@@ -151,37 +151,37 @@ class Kernel(Expressions):
                 self.evaluate(node)
         return None
 
-    def rounds_of(self, node: Node, most: int) -> list[Value] | None:
+    def counter_values(self, node: Node, most: int) -> list[Value] | None:
         """The values of a loop's counter, if they are constants and there are no more than `most`."""
         counter, step = node.init.decls[0], node.next
         kind = self.type_of(counter.type)
         if len(node.init.decls) > 1 or counter.name in changed_names(node.stmt) or not isinstance(kind, str):
             return None
-        rounds: list[Value] = []
-        with self.code.aside():
-            now = convert(scalar(self.value(counter.init)), kind)
-            while now.known is not None and len(rounds) <= most:
-                self.scope[counter.name] = now
-                goes_on = self.test(node.cond).known
-                if not goes_on:
-                    return None if goes_on is None else rounds
-                rounds.append(now)
+        values: list[Value] = []
+        with self.code.nested_block():
+            value = convert(scalar(self.value(counter.init)), kind)
+            while value.known is not None and len(values) <= most:
+                self.scope[counter.name] = value
+                continues = self.test(node.cond).known
+                if not continues:
+                    return None if continues is None else values
+                values.append(value)
                 stride = self.value(step.rvalue) if isinstance(step, c_ast.Assignment) else constant("int", 1)
-                now = convert(scalar(self.operate(step.op.lstrip("p")[0], now, stride)), kind)
+                value = convert(scalar(self.operate(step.op.lstrip("p")[0], value, stride)), kind)
         return None
 
     def run_for(self, node: Node, most_unrolled: int) -> None:
         with self.inside(self.scope.new_child()):
-            rounds = self.rounds_of(node, most_unrolled)
-        if rounds is not None:
-            for now in rounds:
-                self.scope[node.init.decls[0].name] = now
+            values = self.counter_values(node, most_unrolled)
+        if values is not None:
+            for value in values:
+                self.scope[node.init.decls[0].name] = value
                 self.run([node.stmt])
             return
         self.run(node.init.decls)
-        with self.code.aside() as lines:
-            goes_on = self.test(node.cond)
-            lines.append(f"if (!{goes_on.text}) break;")
+        with self.code.nested_block() as lines:
+            continues = self.test(node.cond)
+            lines.append(f"if (!{continues.text}) break;")
             self.run([node.stmt, node.next])
         is_short = len(lines) < SHORT_LOOP_LINES and not any("for (;;)" in line for line in lines)
         self.code.block(f"{'SHORT_LOOP' if is_short else 'LONG_LOOP'} for (;;)", lines)

@@ -4,6 +4,7 @@
 
 #include <ggufkit/base.h>
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -58,6 +59,19 @@ GK_API const char *gk_type_name(gk_type type);
 /* The weights and the bytes in one block, or 0 for an unknown id. */
 GK_API uint32_t gk_type_block_weights(gk_type type);
 GK_API uint32_t gk_type_block_bytes(gk_type type);
+
+/* Every id that this release knows is below this number. gk_type_name() is NULL for the gaps. */
+GK_API gk_type gk_type_id_limit(void);
+
+/* Finds a type by its name, in any letter case. Returns false, and leaves *out alone, if there is none. */
+GK_API bool gk_type_from_name(const char *name, gk_type *out);
+
+/* Computes the size of `n_weights` weights. Returns false for an unknown type, a count that is not whole blocks, or a
+ * size past 64 bits. */
+GK_API bool gk_type_size(gk_type type, uint64_t n_weights, uint64_t *n_bytes);
+
+/* Whether the type is known, and has more than one weight in a block. */
+GK_API bool gk_type_is_quantized(gk_type type);
 
 #ifdef __cplusplus
 }

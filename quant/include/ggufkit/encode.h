@@ -20,19 +20,6 @@ extern "C" {
 
 typedef struct gk_backend gk_backend; /* from <ggufkit/backend.h> */
 
-/* Every id that this release knows is below this number. gk_type_name() is NULL for the gaps. */
-GK_API gk_type gk_type_id_limit(void);
-
-/* Finds a type by its name, in any letter case. Returns false, and leaves *out alone, if there is none. */
-GK_API bool gk_type_from_name(const char *name, gk_type *out);
-
-/* Computes the size of `n_weights` weights. Returns false for an unknown type, a count that is not whole blocks, or a
- * size past 64 bits. */
-GK_API bool gk_type_size(gk_type type, uint64_t n_weights, uint64_t *n_bytes);
-
-/* Whether the type is known, and has more than one weight in a block. */
-GK_API bool gk_type_is_quantized(gk_type type);
-
 /* What the encoder of a type can do. Only the library makes these, so later releases may add fields at the end. */
 typedef struct gk_type_info {
     float limit;           /* the largest magnitude that the type holds with either sign */
@@ -40,16 +27,24 @@ typedef struct gk_type_info {
     bool uses_importance;  /* importance guides the encoder; other types ignore it */
     bool needs_importance; /* a model is poor without importance, so a plan refuses to go without */
     bool takes_feedback;   /* a plan with a calibration rounds this type with error feedback */
+    gk_type fallback; /* for a quantized type: what a plan tries next if the block does not divide a tensor's rows */
 } gk_type_info;
 
 /* Returns NULL unless this release can both encode and decode the type. The result is constant, and is never freed. */
 GK_API const gk_type_info *gk_type_describe(gk_type type);
 
+/* How long the encoders search. */
+typedef enum gk_effort {
+    GK_EFFORT_DEFAULT = 0,
+    GK_EFFORT_FAST = 1,
+    GK_EFFORT_BEST = 2,
+} gk_effort;
+
 /* Zero it, set `size`, and then set what is wanted. */
 typedef struct gk_encode_options {
     size_t size; /* sizeof(gk_encode_options) */
     gk_type type;
-    int effort; /* 0 is the default, 1 is fast, and 2 is best */
+    gk_effort effort;
 
     /* How much an error in each column matters: `row_length` finite values, none negative, at any scale. With NULL, or
      * with nothing but zeros, the rows are encoded unweighted, even to a type that has `needs_importance`. */

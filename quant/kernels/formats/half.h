@@ -48,8 +48,8 @@ static inline uint32_t gk_half_from_float(float value)
     return sign | ((rounded - ((127U - 15U) << 23)) >> 13);
 }
 
-/* E4M3 has no infinity, and one NaN of each sign. Its seven low bits are the top of a half that is 256 times smaller.
- */
+/* E4M3 has no infinity, and one NaN of each sign. Its seven low bits, shifted up by seven, form a half-precision float
+ * that is 256 times smaller. */
 #define GK_E4M3_MAX 448.0f
 #define GK_E4M3_NAN 0x7fU
 #define GK_E4M3_PER_HALF 256.0f

@@ -5,4 +5,4 @@ codebooks = custom_target(
   command: [find_program('python3'), '@INPUT@', '@OUTPUT@'],
 )
 
-lib_sources += [codebooks, files('codebook.c', 'fp4.c', 'iq4.c', 'k.c', 'legacy.c', 'ternary.c')]
+lib_sources += codebooks

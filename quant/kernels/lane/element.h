@@ -1,4 +1,4 @@
-/* The dialect's rounding operations on one value: the definition that vector instructions must match. */
+/* The dialect's rounding operations on one value. Vector instructions must give the same results. */
 #ifndef GK_QUANT_KERNELS_LANE_ELEMENT_H
 #define GK_QUANT_KERNELS_LANE_ELEMENT_H
 

@@ -32,9 +32,9 @@
 #ifndef GK_QUANT_KERNELS_LANE_LANE_H
 #define GK_QUANT_KERNELS_LANE_LANE_H
 
-/* With vector instructions, inlining lets a format's constants specialise the shared searches, and loops over fields
- * and bit planes fold away once unrolled. In the other builds, and under ASan, that would only take minutes to
- * compile. */
+/* In a build with vector instructions, inlining lets a format's constants specialise the shared searches, and unrolling
+ * removes the loops over fields and bit planes. In the other builds, and under ASan, both would gain nothing and take
+ * minutes to compile. */
 #if defined(LANE_GENERIC)
 #define LANE_FN static __attribute__((noinline, unused))
 #define LANE_UNROLL

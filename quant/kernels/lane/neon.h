@@ -31,7 +31,7 @@ LANE_FN vf lane_fma(vf a, vf b, vf c)
     return (vf)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
 }
 
-/* Not FMIN and FMAX, which put -0 below +0. In the dialect a tie gives b, and so does a NaN. */
+/* FMIN and FMAX would put -0 below +0. In the dialect a tie gives b, and so does a NaN. */
 LANE_FN vf lane_min(vf a, vf b)
 {
     return lane_select(lane_less(a, b), a, b);
@@ -62,7 +62,7 @@ LANE_FN vu lane_max_word(vu a, vu b)
     return (vu)vmaxq_u32((uint32x4_t)a, (uint32x4_t)b);
 }
 
-/* On the bits, as element_clamp does it, so that a NaN saturates. */
+/* This compares bits, as element_clamp() does, so that a NaN saturates. */
 LANE_FN vf lane_clamp(vf x, float low, float high)
 {
     const vu below = lane_min_signed(lane_bits(x), lane_bits(lane_splat(high)));

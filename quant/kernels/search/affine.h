@@ -13,12 +13,14 @@ typedef struct affine_search {
     float stretch; /* how much wider than the grid the middle candidate makes a group, so clipping its ends */
     float sweep;   /* the range of stretches */
     float slide;   /* the range of shifts along the grid */
-    /* The scale and min that would just span the block's widest and deepest groups. They set d and dmin. */
+    /* The scale that just spans the widest group, and the min that just reaches the lowest weight. They set d and
+     * dmin. */
     float top_scale, top_min;
     emphasis weighted, plain; /* with importance, and without */
 } affine_search;
 
-/* A group, less its cost-weighted mean. Centring keeps the sums small, and parts the step from the offset. */
+/* A group's weights, minus their cost-weighted mean. Centring keeps the sums small, and makes the best step independent
+ * of the offset. */
 typedef struct centred_group {
     vf x[32];
     vf mean, total_cost, per_cost;
@@ -26,18 +28,18 @@ typedef struct centred_group {
 
 typedef struct affine_fit {
     vf step, offset;
-    vf error; /* less a constant of the group */
+    vf error; /* up to a constant of the group */
 } affine_fit;
 
-LANE_FN affine_fit better_fit(affine_fit best, affine_fit rival)
+LANE_FN affine_fit better_fit(affine_fit best, affine_fit other)
 {
-    const vmask better = lane_less(rival.error, best.error);
-    return (affine_fit){lane_select(better, rival.step, best.step), lane_select(better, rival.offset, best.offset),
-                        lane_min(rival.error, best.error)};
+    const vmask better = lane_less(other.error, best.error);
+    return (affine_fit){lane_select(better, other.step, best.step), lane_select(better, other.offset, best.offset),
+                        lane_min(other.error, best.error)};
 }
 
-/* Goes round from -1/2 to 1/2 by the golden ratio. */
-LANE_FN float golden_turn(int k)
+/* Returns term k of the golden-ratio sequence, whose terms spread evenly between -1/2 and 1/2. */
+LANE_FN float golden_fraction(int k)
 {
     return (float)(int32_t)((uint32_t)k * 0x9e3779b9U) * 0x1p-32f;
 }
@@ -63,15 +65,15 @@ LANE_FN void centre_group(centred_group *c, const lane_block *b, grid g, int gro
         c->x[i] = b->x[at + i] - c->mean;
 }
 
-/* The best storable step and offset for the levels behind `m`, or `best` if that is better. The step leans slightly
- * toward `guess`, which decides it when the levels are all alike. */
+/* Finds the best storable step and offset for the levels whose moments are `m`, and returns them, or `best` if that is
+ * better. The step is pulled slightly toward `guess`, which decides it when the levels are all equal. */
 LANE_FN affine_fit improve_fit(affine_fit best, const lane_block *b, grid g, const centred_group *c, moments m,
                                vf guess, vf per_d, vf per_dmin)
 {
     const vf mean_level = m.q * c->per_cost;
     const vf variance = lane_fma(-mean_level, m.q, m.qq);
-    const vf lean = lane_fma(m.qq, lane_splat(1e-5f), lane_splat(1e-25f));
-    vf step = lane_fma(lean, guess, m.qx) / (lane_max(variance, lane_zero()) + lean);
+    const vf pull = lane_fma(m.qq, lane_splat(1e-5f), lane_splat(1e-25f));
+    vf step = lane_fma(pull, guess, m.qx) / (lane_max(variance, lane_zero()) + pull);
     if (g.n_groups > 1) {
         /* Any step under the best one for an offset of 0 would need a positive offset. */
         step = lane_max(step, lane_fma(c->mean, m.q, m.qx) / (m.qq + 1e-30f));
@@ -87,13 +89,15 @@ LANE_FN affine_fit improve_fit(affine_fit best, const lane_block *b, grid g, con
     return better_fit(best, (affine_fit){step, offset, error});
 }
 
-/* For each candidate, how many levels a group's range covers, and on which its lowest weight lands. */
+/* For each candidate, `span` is how many levels a group's range covers, and `start` is the level on which its lowest
+ * weight lands. */
 typedef struct affine_sweep {
     int count;
     float span[MAX_CANDIDATES], start[MAX_CANDIDATES];
 } affine_sweep;
 
-/* Stretches are evenly spaced, and shifts go round by the golden ratio, which covers the plane of the two evenly. */
+/* The stretches are evenly spaced, and the shifts follow the golden-ratio sequence, so the pairs cover their plane
+ * evenly. */
 LANE_FN void plan_affine_sweep(affine_sweep *sweep, const lane_block *b, grid g, affine_search search)
 {
     sweep->count = candidate_count(b, search.count);
@@ -101,7 +105,7 @@ LANE_FN void plan_affine_sweep(affine_sweep *sweep, const lane_block *b, grid g,
     for (int k = 0; k < sweep->count; k++) {
         const float stretch = search.stretch + sweep_offset(b, search.sweep, k, sweep->count, search.count);
         sweep->span[k] = g.highest + stretch;
-        sweep->start[k] = -0.5f * stretch - search.slide * golden_turn(k - middle);
+        sweep->start[k] = -0.5f * stretch - search.slide * golden_fraction(k - middle);
     }
 }
 
@@ -117,7 +121,8 @@ LANE_FN affine_fit fit_affine_group(const lane_block *b, grid g, const affine_sw
     centre_group(&c, b, g, group);
     const vf per_range = lane_inverse(e.high - e.low);
 
-    /* All passes come first, so that none waits for the long chain that scores the one before. */
+    /* All candidates are rounded before any is scored, so that no pass waits for the long chain of arithmetic that
+     * scores the one before it. */
     const int count = sweep->count;
     moments tried[MAX_CANDIDATES];
     for (int k = 0; k < count; k += 2) {

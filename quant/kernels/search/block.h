@@ -1,13 +1,14 @@
 /* The block that a lane works on, the grid that it rounds to, and the passes that every search shares.
  *
- * An encoder has three steps: fit the scales (scaled.h, affine.h), round under them (rounding.h), and pack. */
+ * An encoder has three steps. It fits the scales (scaled.h, affine.h or codebook.h), rounds the weights under those
+ * scales (rounding.h), and packs the result. */
 #ifndef GK_QUANT_KERNELS_SEARCH_BLOCK_H
 #define GK_QUANT_KERNELS_SEARCH_BLOCK_H
 
 #include "quant/kernels/backend.h"
 #include "quant/kernels/formats/half.h"
-#include "quant/kernels/formats/layouts.h"
 #include "quant/kernels/lane/lane.h"
+#include "quant/kernels/search/levels.h"
 
 #include <stdbool.h>
 
@@ -16,10 +17,16 @@
 #define MAX_BLOCK_WORDS 53
 #define MAX_CANDIDATES 32
 
-/* What --effort does to every search: factors on its number of candidates, and on the range that they cover. */
+/* An effort multiplies the number of candidates in every search, and the range that they cover. */
 typedef struct effort {
     float count, range;
 } effort;
+
+static const effort efforts[] = {
+    [GK_EFFORT_FAST] = {.count = 0.4f, .range = 0.6f},
+    [GK_EFFORT_DEFAULT] = {.count = 1.0f, .range = 1.0f},
+    [GK_EFFORT_BEST] = {.count = 2.7f, .range = 1.3f},
+};
 
 typedef struct extent {
     vf low, high;
@@ -62,8 +69,8 @@ LANE_FN bool has_offset(grid g)
     return g.lowest == 0.0f && !g.n_sizes;
 }
 
-/* An error in a large weight harms a model more than the same error in a small one. With u the weight's magnitude
- * over the block's mean magnitude, the cost is importance * (1 + linear * u + square * u * u). */
+/* An error in a large weight harms a model more than the same error in a small one. So a weight's cost is importance *
+ * (1 + linear * u + square * u * u), where u is its magnitude over the block's mean magnitude. */
 typedef struct emphasis {
     float linear, square;
 } emphasis;
@@ -117,7 +124,7 @@ LANE_FN vf group_peak(const lane_block *b, grid g, int group)
     return peak_in(group_extent(b, g, group));
 }
 
-/* For a block of several groups: sets the whole numbers that stand for a group's step and offset. */
+/* Sets the whole numbers that stand for a group's step and offset, in a block of several groups. */
 LANE_FN void set_scale_and_min(lane_block *b, grid g, int group)
 {
     b->scale[group] = lane_round(b->step[group] * lane_inverse(b->d));
@@ -141,15 +148,15 @@ LANE_FN float sweep_position(int k, int count)
     return ((float)k + 0.5f) / (float)count - 0.5f;
 }
 
-/* How many candidates to try, where the default effort tries `usual`: an even number. */
+/* Returns how many candidates to try, where the default effort tries `usual`. The number is even. */
 LANE_FN int candidate_count(const lane_block *b, int usual)
 {
     const int pairs = (int)(0.5f * b->effort.count * (float)usual + 0.5f);
     return 2 * (pairs < 1 ? 1 : pairs > MAX_CANDIDATES / 2 ? MAX_CANDIDATES / 2 : pairs);
 }
 
-/* How far candidate k of `count` lies from the middle of a sweep. More than the usual number start with the usual
- * ones, so that a greater effort never finds a worse fit for a group. */
+/* Returns how far candidate k of `count` lies from the middle of a sweep. A sweep with more than the usual number of
+ * candidates starts with the usual ones, so that a greater effort never finds a worse fit for a group. */
 LANE_FN float sweep_offset(const lane_block *b, float sweep, int k, int count, int usual)
 {
     if (count <= usual)
@@ -165,14 +172,15 @@ LANE_FN vf to_half_precision(vf x)
     return lane_from_half(lane_to_half(lane_clamp(x, -GK_HALF_MAX, GK_HALF_MAX)));
 }
 
-/* The same for d. Subnormal values go away from zero, so that the grid still reaches the largest weight. */
+/* Rounds a block's d to half precision. Subnormal values round away from zero, so that the grid still reaches the
+ * largest weight. */
 LANE_FN vf to_block_scale(vf d)
 {
     return to_half_precision(d + lane_flip(lane_splat(0x1p-25f), d));
 }
 
-/* Where t lies among IQ4's levels, as a fractional index. A least-squares fit through the midpoints of the levels,
- * which it misses by at most 0.035 of a step. */
+/* Returns where t lies among IQ4's levels, as a fractional index. The polynomial is a least-squares fit through the
+ * midpoints between the levels, and misses them by at most 0.035 of a step. */
 LANE_FN vf iq4_position(vf t)
 {
     vf sum = lane_fma(t, lane_splat(8.4685235e-11f), lane_splat(3.2274512e-11f));

@@ -7,7 +7,8 @@
 
 #define MAX_CODEBOOK_CANDIDATES 16
 
-/* Values of d to try, and their relative range. They are scored from the moments, with no pass over the weights. */
+/* How many values of d are tried, and their relative range. They are scored from the moments, with no pass over the
+ * weights. */
 #define D_CANDIDATES 8
 #define D_SWEEP 0.25f
 
@@ -19,7 +20,8 @@ typedef struct codebook_search {
     emphasis weighted, plain;
 } codebook_search;
 
-/* To halve IQ1's search, this rounds with no shift, and then shifts toward what is left over. */
+/* Returns the moments of a group's best points under `step`. For IQ1 it rounds with no shift, and then shifts toward
+ * what is left over, which takes half the time of trying both shifts. */
 LANE_FN step_moments try_step(const lane_block *b, const codebook_work *w, codebook book, int group, vf step)
 {
     vu points[8];
@@ -55,8 +57,8 @@ LANE_FN choice best_scale(codebook book, const tried_step *tried, int count, vf 
     return best;
 }
 
-/* The step that puts a group's largest weight on the highest level. No level is zero, so beside an outlier any larger
- * step inflates all the other weights. */
+/* Returns the step that puts a group's largest weight on the highest level. That suits a group with an outlier: no
+ * level is zero, so a larger step would inflate all the other weights. */
 LANE_FN vf outlier_step(const lane_block *b, codebook book, int group)
 {
     return lane_abs(peak_in(b->extent[group])) * (1.0f / highest_level(book.levels));
@@ -65,7 +67,7 @@ LANE_FN vf outlier_step(const lane_block *b, codebook book, int group)
 /* IQ1's levels, once shifted, have the magnitudes 1/8, 7/8 and 9/8. */
 static const codebook_levels iq1_sizes = {8, 3, 2, IQ1_SHIFT, 1, {0, 6, 8}};
 
-/* The magnitudes that a codebook's weights have, whatever points they form. */
+/* Returns the grid of the magnitudes that a codebook's weights can have, whatever points they form. */
 LANE_FN grid grid_of(codebook book)
 {
     return (grid){.n_groups = MAX_BLOCK_WEIGHTS / book.group_size,
@@ -75,8 +77,9 @@ LANE_FN grid grid_of(codebook book)
                   .sizes = book.shift_span ? &iq1_sizes : book.levels};
 }
 
-/* Sets b->on_grid for the blocks that the type holds as they are, and returns their d and `scales`. Weights with the
- * codebook's magnitudes need not form its points, so the points are searched for, with every weight costing alike. */
+/* Sets b->on_grid for the blocks that the type can hold exactly, fills in their `scales`, and returns their d. Weights
+ * that have the codebook's magnitudes may still not form its points, so this also searches for the points, with equal
+ * costs for all weights. */
 LANE_FN vf find_exact_scales(lane_block *b, codebook_work *w, codebook book, vf *scales)
 {
     const grid g = grid_of(book);
@@ -107,7 +110,8 @@ LANE_FN vf find_exact_scales(lane_block *b, codebook_work *w, codebook book, vf 
     return d;
 }
 
-/* Blocks that are on the grid do without importance, or the search for a point would overlook the least important. */
+/* A block that is on the grid ignores its importance. Otherwise the search for a point would overlook the least
+ * important weights. */
 LANE_FN void set_codebook_costs(lane_block *b, codebook_search search)
 {
     set_costs(b, MAX_BLOCK_WEIGHTS, search.weighted, search.plain);

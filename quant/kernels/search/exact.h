@@ -15,7 +15,7 @@
 /* The error of a fit that was not found. */
 #define NO_FIT 3e38f
 
-/* On how many levels, counted from the lowest possible, the least weight of a K type's group is tried. */
+/* The least weight of a K type's group is tried on this many levels, starting with the lowest possible one. */
 #define BOTTOM_LEVELS 4
 
 /* ---- One group ---- */
@@ -41,7 +41,8 @@ LANE_FN exact_fit select_fit(vmask mask, exact_fit a, exact_fit b)
                        lane_select(mask, a.spread, b.spread), lane_select(mask, a.spare_levels, b.spare_levels)};
 }
 
-/* The levels on which a group's largest weight can be, from the coarsest step to the finest. */
+/* A group's largest weight can be on this many levels. top_level() lists them, from the one that gives the coarsest
+ * step to the one that gives the finest. */
 LANE_FN int top_level_count(grid g)
 {
     return g.n_sizes ? g.n_sizes : g.iq4 ? 16 : (int)(has_offset(g) ? g.highest : -g.lowest);
@@ -68,8 +69,8 @@ LANE_FN vf level_or_size_near(grid g, vf t)
     return lane_flip(size, t);
 }
 
-/* Puts `base` on level 0 and `base + reach` on level `top`, and refines that by least squares. The sums are of what is
- * left over, since sums of the weights would have too few digits to tell an exact step from a very good one. */
+/* Puts `base` on level 0 and `base + reach` on level `top`, and refines that fit by least squares. It sums the
+ * residuals, since sums of the weights would have too few digits to tell an exact step from a very good one. */
 LANE_FN exact_fit try_top_level(const lane_block *b, grid g, int group, vf base, vf reach, float top)
 {
     const vf step = reach / top;
@@ -78,7 +79,7 @@ LANE_FN exact_fit try_top_level(const lane_block *b, grid g, int group, vf base,
     moments m = {lane_zero(), lane_zero(), lane_zero()};
     vf sum = lane_zero();
     vf squares = lane_zero();
-    vf worst = lane_zero(); /* how far a weight lies beyond the rounding of itself and of those that set the step */
+    vf worst = lane_zero(); /* the largest residual, minus what storage's rounding can explain */
     const vf allowed = lane_splat(2 * STORAGE_ABSOLUTE);
     for (int first = 0; first < g.group_size && lane_any(lane_less(worst, allowed)); first += 4) {
         for (int i = first; i < first + 4; i++) {
@@ -109,7 +110,7 @@ LANE_FN exact_fit try_top_level(const lane_block *b, grid g, int group, vf base,
                        .spare_levels = lane_splat(g.highest - top)};
 }
 
-/* What another step adds to a fit's error, if the offset follows it. */
+/* Returns how much another step adds to a fit's error, if the offset is fitted again for that step. */
 LANE_FN vf error_of_step(exact_fit fit, vf step)
 {
     return fit.spread * (fit.step - step) * (fit.step - step);
@@ -121,7 +122,7 @@ LANE_FN vf offset_under(exact_fit fit, vf step, vf bottom)
     return lane_fma(-bottom, step, lane_fma(fit.step - step, fit.mean_level, fit.offset));
 }
 
-/* For the types of one group, which store a step and an offset in half precision. */
+/* Rounds a fit for a type with one group, which stores its step and offset in half precision. */
 LANE_FN exact_fit round_to_halves(exact_fit fit, grid g, float top)
 {
     const vf step = to_half_precision(fit.step);
@@ -135,11 +136,13 @@ LANE_FN exact_fit round_to_halves(exact_fit fit, grid g, float top)
     return (exact_fit){step, best.value, error, fit.mean_level, fit.spread, fit.spare_levels};
 }
 
-/* A finer step must be clearly better, since every multiple of the right level fits as well as that level does. */
+/* Tries the largest weight on every level. A finer step must be clearly better to win, since every multiple of the
+ * right level fits as well as that level does. */
 LANE_FN exact_fit fit_group_exactly(const lane_block *b, grid g, int group)
 {
     const extent e = group_extent(b, g, group);
-    /* In a constant group the step makes up what the offset cannot: a positive value, or digits that a half lacks. */
+    /* In a constant group, the step supplies what the offset cannot: a positive value, or the digits that a
+     * half-precision float lacks. */
     const vf constant = g.n_groups > 1 ? lane_min(e.low, lane_zero()) : to_half_precision(e.low);
     const vf base = has_offset(g) ? lane_select(lane_less(e.low, e.high), e.low, constant) : lane_zero();
     const vf reach = has_offset(g) ? e.high - base : g.n_sizes ? lane_abs(peak_in(e)) : peak_in(e);
@@ -183,8 +186,9 @@ LANE_FN vf scale_near(grid g, vf t)
     return g.n_sizes ? 2.0f * lane_round(0.5f * t - 0.5f) + 1.0f : lane_round(t);
 }
 
-/* Whether `unit`, under which the largest scale or min is `top`, is worth trying. Half of it does at least as well,
- * unless twice `top` is too large to store, or halving a subnormal unit would lose a digit. */
+/* Tells whether `unit` is worth trying as d or dmin, where the largest scale or min would be `top`. Half of that unit
+ * does at least as well, unless twice `top` is too large to store, or the unit is subnormal and halving it would lose a
+ * digit. */
 LANE_FN vmask is_worth_trying(grid g, vf unit, int top)
 {
     return lane_less(lane_abs(unit), lane_splat(g.n_sizes || (float)(2 * top) > g.max_scale ? NO_FIT : 0x1p-13f));
@@ -211,8 +215,8 @@ LANE_FN vf shared_d(grid g, const exact_fit *fits)
     return best.value;
 }
 
-/* How far below zero a group's offset would be, with its least weight on each of the lowest levels that it can be on.
- * No offset is positive. */
+/* Lists a group's depths. A depth is how far below zero the offset would be, with the least weight on one of the lowest
+ * levels that it can be on. No offset is positive. */
 LANE_FN void list_depths(vf *depths, exact_fit fit, grid g, vf step)
 {
     const vf above_zero = lane_fma(fit.offset, lane_inverse(fit.step), lane_splat(0.4f));
@@ -221,7 +225,7 @@ LANE_FN void list_depths(vf *depths, exact_fit fit, grid g, vf step)
         depths[k] = -offset_under(fit, step, lane_min(lowest + (float)k, fit.spare_levels));
 }
 
-/* The min that comes nearest to one of a group's depths, with its squared error as a negative saving. */
+/* Returns the min that comes nearest to one of a group's depths. Its saving is minus its squared error. */
 LANE_FN choice best_min(grid g, const vf *depths, vf dmin, vf per_dmin)
 {
     choice best = {lane_zero(), lane_splat(-NO_FIT)};
@@ -234,7 +238,7 @@ LANE_FN choice best_min(grid g, const vf *depths, vf dmin, vf per_dmin)
     return best;
 }
 
-/* Sets the offsets of a K type's groups, and returns the dmin that they share. The deepest may have any min. */
+/* Sets the offsets of a K type's groups, and returns the dmin that they share. The deepest group may have any min. */
 LANE_FN vf share_offsets(vf *offsets, grid g, const exact_fit *fits, const vf *steps)
 {
     vf depths[MAX_BLOCK_GROUPS][BOTTOM_LEVELS];
@@ -263,7 +267,8 @@ LANE_FN vf share_offsets(vf *offsets, grid g, const exact_fit *fits, const vf *s
 
 /* ---- A block ---- */
 
-/* Importance plays no part here, so that weights on the grid come back whatever theirs is. */
+/* Returns a block's squared error under these steps and offsets. It ignores importance, so that weights on the grid are
+ * recovered however little they matter. */
 LANE_FN vf rounding_error(const lane_block *b, grid g, const vf *steps, const vf *offsets)
 {
     vf error = lane_splat(1e-30f);
@@ -279,7 +284,7 @@ LANE_FN vf rounding_error(const lane_block *b, grid g, const vf *steps, const vf
 }
 
 /* Stores the groups' fits as nearly as the format can, in the lanes where that is no worse than the ordinary fit. */
-LANE_FN void take_exact_fits(lane_block *b, grid g, vmask found, const exact_fit *fits)
+LANE_FN void store_exact_fits(lane_block *b, grid g, vmask found, const exact_fit *fits)
 {
     vf steps[MAX_BLOCK_GROUPS];
     vf offsets[MAX_BLOCK_GROUPS];
@@ -313,7 +318,7 @@ LANE_FN void prefer_exact_fit(lane_block *b, grid g)
     exact_fit fits[MAX_BLOCK_GROUPS];
     b->on_grid = fit_groups_exactly(b, g, b->on_grid, fits);
     if (lane_any(b->on_grid))
-        take_exact_fits(b, g, b->on_grid, fits);
+        store_exact_fits(b, g, b->on_grid, fits);
 }
 
 #endif

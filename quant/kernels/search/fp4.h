@@ -1,4 +1,4 @@
-/* Rounding to the small floats: FP4, whose levels are in layouts.h, and E4M3. */
+/* Rounding to the small floats: FP4, whose levels are in levels.h, and E4M3. */
 #ifndef GK_QUANT_KERNELS_SEARCH_FP4_H
 #define GK_QUANT_KERNELS_SEARCH_FP4_H
 
@@ -14,8 +14,8 @@ LANE_FN vf power_of_two_in(vf size)
     return lane_from_bits(lane_bits(size) & 0x7f800000U);
 }
 
-/* Rounds a size, to even, in a format with `bits` bits of mantissa whose spacing is finest below `smallest_normal`.
- * Adding a large enough power of two pushes the other bits out of the float. */
+/* Rounds a magnitude, with ties to even, to a float format that has `bits` bits of mantissa and is evenly spaced below
+ * `smallest_normal`. Adding a large enough power of two pushes the other bits out of the float. */
 LANE_FN vf round_to_small_float(vf size, int bits, float smallest_normal, float largest)
 {
     size = lane_clamp(size, 0.0f, largest);
@@ -29,7 +29,7 @@ LANE_FN vf round_to_e4m3(vf size)
     return round_to_small_float(size, 3, 0x1p-6f, GK_E4M3_MAX);
 }
 
-/* The code of a size, or of one just below it. */
+/* Returns the E4M3 code of a magnitude or, if it has none, of a value just below it. */
 LANE_FN vu e4m3_code(vf size)
 {
     return lane_to_half(size * (1.0f / GK_E4M3_PER_HALF)) >> 7;

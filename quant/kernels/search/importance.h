@@ -8,7 +8,7 @@
  * Below it, single-precision sums no longer see them. */
 #define IMPORTANCE_FLOOR 1e-5f
 
-/* The largest of non-negative floats, which order as their bits do. In this form the loop vectorises. */
+/* Returns the largest of some non-negative floats. It compares their bits, so that the compiler can use vectors. */
 LANE_FN float largest_of(const float *values, size_t count)
 {
     uint32_t largest = 0;
@@ -19,7 +19,8 @@ LANE_FN float largest_of(const float *values, size_t count)
     return gk_float_from_bits(largest);
 }
 
-/* Brings a block's importance into (0, 1], so that no sum overflows or vanishes. All zeros become all alike. */
+/* Scales a block's importance into (0, 1], so that no sum overflows or vanishes. If all the values are zero, they
+ * become equal. */
 LANE_FN void condition_importance(float *restrict out, const float *restrict importance, size_t count)
 {
     const float largest = largest_of(importance, count);

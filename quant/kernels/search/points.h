@@ -1,8 +1,8 @@
 /* Rounding eight or four weights at a time to a point of a codebook.
  *
- * Under a given step, the best point is found exactly. Each level of each weight gets a whole-number cost, with the
- * level itself in the bits below the cost. The least sum over a codebook's points, which generate_codebooks.py turns
- * into straight-line code, then spells out its own levels. */
+ * Under a given step, the best point is found exactly. Each level of each weight gets a whole-number cost, and the
+ * number of the level is stored in the bits below that cost. So the low bits of the least sum over a codebook's points
+ * hold the levels of the best point. generate_codebooks.py writes straight-line code that finds that sum. */
 #ifndef GK_QUANT_KERNELS_SEARCH_POINTS_H
 #define GK_QUANT_KERNELS_SEARCH_POINTS_H
 
@@ -24,7 +24,7 @@ typedef struct point_sums {
 } point_sums;
 
 typedef struct codebook_work {
-    vf y[MAX_BLOCK_WEIGHTS]; /* the weights, less their stored signs */
+    vf y[MAX_BLOCK_WEIGHTS]; /* the weights, with their stored signs removed */
     point_sums sums[MAX_BLOCK_WEIGHTS / 4];
 } codebook_work;
 
@@ -37,8 +37,9 @@ LANE_FN void strip_signs(const lane_block *b, codebook_work *w, int first)
         w->y[first + i] = lane_from_bits(lane_bits(b->x[first + i]) ^ signs >> i << 31);
 }
 
-/* Where signs must be even and are not, the weight whose wrong sign costs least takes it. */
-LANE_FN void take_signs(lane_block *b, codebook_work *w, codebook book, int first)
+/* Stores the signs of eight weights. If the number of negative signs must be even and is odd, the weight for which a
+ * wrong sign costs least has its sign flipped. */
+LANE_FN void choose_signs(lane_block *b, codebook_work *w, codebook book, int first)
 {
     vu signs = lane_splat_word(0);
     vu parity = signs;
@@ -79,7 +80,7 @@ LANE_FN vf prepare_group(lane_block *b, codebook_work *w, codebook book, int gro
     vf size = lane_zero();
     for (int at = group * book.group_size; at < (group + 1) * book.group_size; at += n) {
         if (!book.shift_span && at % 8 == 0)
-            take_signs(b, w, book, at);
+            choose_signs(b, w, book, at);
         if (book.shift_span) {
             LANE_UNROLL
             for (int i = at; i < at + n; i++)
@@ -96,14 +97,15 @@ LANE_FN float highest_level(const codebook_levels *levels)
     return levels->lowest + (float)levels->above_lowest[levels->n_levels - 1];
 }
 
-/* The levels, in fields, of the best point for the weights from `at`, if a weight is step * (level + shift). */
+/* Returns the best point for the weights from `at`, as one field for each level. A weight decodes to step * (level +
+ * shift). */
 LANE_FN vu nearest_point(const lane_block *b, const codebook_work *w, codebook book, int at, vf step, float shift)
 {
     const codebook_levels *levels = book.levels;
     const int point_bits = levels->point_weights * levels->level_bits;
     const float highest = highest_level(levels);
 
-    /* Less a constant and a factor, level L costs cost * L * (L * step - 2 * y). These are scaled so that any sum
+    /* Up to a constant and a factor, level L costs cost * L * (L * step - 2 * y). The costs are scaled so that any sum
      * fits above the levels' bits, with a quarter to spare for the shift and for rounding. */
     const point_sums sums = w->sums[at / levels->point_weights];
     const vf bound = lane_fma(sums.cost, step * highest, sums.size + sums.size);
@@ -136,7 +138,8 @@ LANE_FN vf level_in(const codebook_levels *levels, vu point, int i)
     return levels->lowest + lane_from_word(lane_lookup(levels->above_lowest, level_field(levels, point, i)));
 }
 
-/* The weights that are rounded together: those that share a shift, or else a whole group. */
+/* Returns the length of a span, which is the weights that are rounded together: those that share a shift, or else a
+ * whole group. */
 LANE_FN int span_of(codebook book)
 {
     return book.shift_span ? book.shift_span : book.group_size;
@@ -170,7 +173,7 @@ LANE_FN point_sums span_sums(const codebook_work *w, codebook book, int first)
     return all;
 }
 
-/* Two of the moments: all that a step with no offset needs. */
+/* The two moments that a step with no offset needs. */
 typedef struct step_moments {
     vf qq, qx;
 } step_moments;

@@ -1,8 +1,8 @@
 /* Fitting the types with no offset, where a weight is step * level.
  *
- * A candidate says on which fractional level a group's largest weight lands. That is toward the lowest level, which
- * lies further from zero than the highest, since the step may have either sign. The levels that a candidate gives get
- * their least-squares step, which is rounded to what the format stores before its error is compared. */
+ * A candidate says on which fractional level a group's largest weight lands. The step may have either sign, so that
+ * weight always goes to the negative side, where the levels reach further. The levels that a candidate gives get their
+ * least-squares step, which is rounded to what the format stores before its error is compared. */
 #ifndef GK_QUANT_KERNELS_SEARCH_SCALED_H
 #define GK_QUANT_KERNELS_SEARCH_SCALED_H
 
@@ -22,7 +22,8 @@ typedef struct scaled_sweep {
     float level[MAX_CANDIDATES];
 } scaled_sweep;
 
-/* IQ4's levels are not symmetric, so every second candidate tries them mirrored. On even levels that gains nothing. */
+/* IQ4's levels are not symmetric, so every second candidate puts the largest weight on the positive side. With evenly
+ * spaced levels that would gain nothing. */
 LANE_FN void plan_scaled_sweep(scaled_sweep *sweep, const lane_block *b, grid g, scaled_search search)
 {
     sweep->count = candidate_count(b, search.count);
