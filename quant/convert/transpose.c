@@ -48,8 +48,8 @@ static gk_status load(const gk_chain *input, gk_stripe *stripe, gk_error *err)
 
 /* ---- Sharing ---- */
 
-/* Returns the stripe itself, or else the idle one that was used longest ago, or else NULL. The caller holds the lock.
- */
+/* Returns the stripe that has these columns, or else the idle one that was used longest ago. Returns NULL if the
+ * caller, who holds the lock, must wait. */
 static gk_stripe *choose(gk_stripes *stripes, const gk_transform_step *step, uint64_t first_column)
 {
     gk_stripe *idle = NULL;

@@ -172,14 +172,20 @@ def test_a_checkpoint_gives_its_text_model_and_refuses_the_other_components(gguf
     library.gk_checkpoint_precision.restype = ctypes.c_char_p
     checkpoint, model, error = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.create_string_buffer(8192)
     assert library.gk_checkpoint_load(bytes(tmp_path), None, ctypes.byref(checkpoint), error) != 0
-    assert not checkpoint and b"config.json is missing" in error.raw
+    assert not checkpoint
+    assert b"config.json is missing" in error.raw
 
     folder = bytes(make_checkpoint("qwen2_moe").write(tmp_path))
     assert library.gk_checkpoint_load(folder, None, ctypes.byref(checkpoint), None) == 0
-    assert list(library.gk_checkpoint_family(checkpoint).contents) == [b"qwen2_moe", b"Qwen2MoeForCausalLM", b"qwen2moe"]
+    assert list(library.gk_checkpoint_family(checkpoint).contents) == [
+        b"qwen2_moe",
+        b"Qwen2MoeForCausalLM",
+        b"qwen2moe",
+    ]
     for component, words in (1, b"not a projector"), (2, b"not an adapter"), (3, b"unknown component 3"):
         assert library.gk_checkpoint_model(checkpoint, component, ctypes.byref(model), error) != 0
-        assert not model and words in error.raw
+        assert not model
+        assert words in error.raw
     assert library.gk_checkpoint_model(checkpoint, 0, ctypes.byref(model), None) == 0
     library.gk_checkpoint_free(checkpoint)
     assert library.gk_checkpoint_precision(model) == b"BF16"

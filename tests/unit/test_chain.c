@@ -10,7 +10,7 @@ static float *apply(const gk_transform_step *step, const float *in)
 {
     const gk_matrices s = step->shape;
     const size_t n = s.row_length * s.n_rows * s.count;
-    float *out = malloc(n * sizeof *out);
+    float *out = calloc(n, sizeof *out);
     for (size_t i = 0; i < n; i++) {
         const size_t column = i % s.row_length;
         const size_t row = i / s.row_length % s.n_rows;
@@ -36,7 +36,7 @@ static void check_chain(gk_transform *t, uint64_t *seed)
     t->n_parts = 1;
     uint64_t shape[GK_MAX_DIMS];
     assert_ok(gk_transform_chain(t, NULL, shape, &last_error));
-    float *wanted = t->values = malloc(t->part_length * sizeof(float));
+    float *wanted = t->values = calloc(t->part_length, sizeof(float));
     for (size_t i = 0; i < t->part_length; i++)
         t->values[i] = (float)i;
     for (size_t i = 0; i < t->n_steps; i++) {

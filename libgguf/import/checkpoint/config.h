@@ -33,7 +33,7 @@ json_t *gk_config_get_or_null(const gk_config *config, const char *key);
 gk_status gk_config_count(const gk_config *config, const char *key, uint32_t fallback, uint32_t *out, gk_error *err);
 gk_status gk_config_real(const gk_config *config, const char *key, double fallback, double *out, gk_error *err);
 
-/* Counts the members that `keys` match as read. */
+/* Marks every member that one of `keys` matches as read. */
 void gk_config_ignore(const gk_config *config, const char *const *keys);
 
 /* `object` lies at `path` in `config`, and was read through `inner`. Records which of its members are still unread. */

@@ -1,4 +1,4 @@
-/* The optional files beside config.json that change what a model computes, and the user's choice to do without some. */
+/* Reads the optional files beside config.json that change what a model computes. The user may leave them out. */
 #include "libgguf/import/checkpoint/checkpoint.h"
 
 #include <stdio.h>

@@ -40,7 +40,7 @@ static const struct {
     {"num_experts", "num_local_experts"},
 };
 
-/* The language model's members are one set, whether they are at the top or in text_config. */
+/* Gives a setting's key without "text_config.", since a member means the same there as at the top. */
 static void key_of(const char *setting, char key[MAX_KEY_BYTES])
 {
     gk_skip_prefix(&setting, "text_config.");

@@ -20,7 +20,7 @@ static const char *const harmless[] = {
     /* Heads for other tasks, and the vision tower, whose tensors are recognized by their names */
     "id2label", "label2id", "num_labels", "problem_type", "summary_*", "task_specific_params",
     "vision_config", "*_token_index", "mm_tokens_per_image",
-    /* What the tensors or other members say too */
+    /* Facts that the tensors or other members also give */
     "attention_bias", "mlp_bias", "qkv_bias", "lm_head_bias", "n_ctx", "max_window_layers", "sliding_window_size",
     /* Defaults for generating text, which older versions of transformers saved here */
     "max_length", "min_length", "do_sample", "early_stopping", "num_beams", "num_beam_groups", "temperature", "top_k",
@@ -40,7 +40,7 @@ static const char *const changing_unless_off[] = {
     "add_cross_attention", "is_encoder_decoder", "pruned_heads", "shared_expert_intermediate_size", "n_shared_experts",
     "pooling", "classifier_pooling", "decision_format", "transformers_weights",
     "rope_*.llama_4_scaling_beta", "rope_*.alpha",
-    /* sentence-transformers' */
+    /* Members of sentence-transformers' files */
     "do_lower_case", "use_residual", "truncate_dim", "config_args", "config_kwargs", "tokenizer_args",
     "processor_kwargs",
     NULL,
@@ -67,22 +67,23 @@ static bool is_off(const json_t *value)
            json_array_size(value) == 0 && json_object_size(value) == 0;
 }
 
-/* Whether every layer has rope, or sentence-transformers' arguments for loading the model change no result. */
-static bool has_idle_items(const char *key, const json_t *value)
+/* Whether a list or an object holds only items that change nothing: a no_rope_layers that gives every layer rope, or
+ * harmless arguments with which sentence-transformers loads the model. */
+static bool has_only_harmless_items(const char *key, const json_t *value)
 {
-    static const char *const idle_arguments[] = {"trust_remote_code", "padding_side", "*dtype", "attn_implementation",
-                                                 NULL};
-    size_t n_idle = 0;
+    static const char *const harmless_arguments[] = {"trust_remote_code", "padding_side", "*dtype",
+                                                     "attn_implementation", NULL};
+    size_t n_harmless = 0;
     for (size_t i = 0; i < json_array_size(value) && strcmp(key, "no_rope_layers") == 0; i++)
-        n_idle += json_number_value(json_array_get(value, i)) == 1;
+        n_harmless += json_number_value(json_array_get(value, i)) == 1;
     for (void *at = json_object_iter((json_t *)value); at; at = json_object_iter_next((json_t *)value, at))
-        n_idle += gk_key_is_among(json_object_iter_key(at), idle_arguments);
-    return n_idle > 0 && n_idle == json_array_size(value) + json_object_size(value);
+        n_harmless += gk_key_is_among(json_object_iter_key(at), harmless_arguments);
+    return n_harmless > 0 && n_harmless == json_array_size(value) + json_object_size(value);
 }
 
 static effect effect_of(const char *key, const json_t *value)
 {
-    if (json_is_null(value) || has_idle_items(key, value))
+    if (json_is_null(value) || has_only_harmless_items(key, value))
         return HARMLESS;
     if (gk_key_is_among(key, changing_unless_off))
         return is_off(value) ? HARMLESS : CHANGING;

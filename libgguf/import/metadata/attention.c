@@ -57,7 +57,7 @@ static gk_status set_window(gk_metadata *m, gk_error *err)
     m->all_layers_slide = period > m->hparams.n_layers;
     if (m->all_layers_slide)
         GK_TRY(limit_context(m, "cannot have a sliding window in every layer", err));
-    if (period == 1 || m->all_layers_slide) /* where llama.cpp insists on a window, let it be the whole context */
+    if (period == 1 || m->all_layers_slide) /* if llama.cpp needs a window, it is the whole context */
         return usual.window ? gk_metadata_set_count(m, WINDOW, m->hparams.context, err) : GK_OK;
     GK_TRY(gk_config_count(m->config, "sliding_window", GK_REQUIRED_NUMBER, &window, err));
     GK_TRY(gk_metadata_set_count(m, WINDOW, window, err));

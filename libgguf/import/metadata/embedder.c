@@ -20,7 +20,7 @@ enum {
 
 static const struct {
     const char *mode;
-    const char *flag; /* how older versions say it */
+    const char *flag; /* the member that older versions set in place of `mode` */
     gk_pooling pooling;
 } modes[] = {
     {"mean", "pooling_mode_mean_tokens", GK_POOLING_MEAN},

@@ -20,7 +20,7 @@ enum {
 struct gk_rope {
     gk_metadata *m;
     gk_transforms *transforms;
-    const char *member; /* of the configuration, which holds the parameters */
+    const char *member; /* the name of the configuration's member that holds the parameters */
     const gk_config *parameters;
     double base;
     uint32_t n_rotated;
@@ -191,7 +191,7 @@ static gk_status read_real(const gk_rope *r, const gk_config *parameters, const 
     return gk_config_real(parameters, key, *out, out, err);
 }
 
-/* A null, which is also how NaN is read, does not mean the default here. */
+/* Reads a base. Here a null is an error and not the default, because a NaN in the file is read as null. */
 static gk_status read_base(const gk_rope *r, const gk_config *parameters, const char *old_key, double *out,
                            gk_error *err)
 {

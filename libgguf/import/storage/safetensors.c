@@ -19,8 +19,8 @@ enum {
 };
 
 static const char metadata[] = "__metadata__"; /* the one member that is no tensor */
-static const gk_type types[] = {GK_TYPE_F32, GK_TYPE_F16, GK_TYPE_BF16,
-                                GK_TYPE_F8_E4M3}; /* safetensors spells these as ggml does */
+/* safetensors spells these as ggml does. */
+static const gk_type types[] = {GK_TYPE_F32, GK_TYPE_F16, GK_TYPE_BF16, GK_TYPE_F8_E4M3};
 
 typedef struct reader {
     gk_store *store;

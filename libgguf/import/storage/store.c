@@ -59,7 +59,7 @@ static gk_status index_tensors(gk_store *store, size_t first, gk_error *err)
     return GK_OK;
 }
 
-/* Sets *found, and does nothing more if there is no such file. `store->files` has room. */
+/* Adds a file and its tensors, if it exists, and says so in *found. `store->files` must have room for it. */
 static gk_status add_file(gk_store *store, const gk_folder *folder, const char *name, bool *found, gk_error *err)
 {
     gk_source *file = &store->files[store->n_files];

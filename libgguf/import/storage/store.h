@@ -17,8 +17,7 @@ typedef struct gk_stored {
     char dtype[16]; /* as the file spells it */
     gk_type type;   /* F32, F16, BF16 or F8_E4M3; GK_NO_TYPE for any other */
     size_t n_dims;
-    uint64_t
-        shape[GK_MAX_DIMS]; /* row length first, and 1 from n_dims on; further dimensions are folded into the last */
+    uint64_t shape[GK_MAX_DIMS]; /* row length first, and 1 from n_dims on; the last holds any further ones too */
     size_t file;
     uint64_t offset; /* from the start of the file */
     uint64_t n_bytes;
@@ -51,10 +50,10 @@ void gk_store_close(gk_store *store);
 /* Adds the model.safetensors of the folder `path`, which is inside the checkpoint's. It may be called once. */
 gk_status gk_store_add_folder(gk_store *store, const gk_folder *folder, const char *path, gk_error *err);
 
-/* Whether a name that one of the checkpoint's files gives leads to somewhere inside its folder. */
+/* Whether a relative path, which one of the checkpoint's files gave, stays inside the checkpoint's folder. */
 bool gk_path_stays_inside(gk_string name);
 
-/* NULL if there is none. */
+/* Returns NULL if there is none. */
 gk_stored *gk_store_find(const gk_store *store, const char *name);
 
 /* Reads `n` values from number `first`, as they are stored. Any number of threads may call this at once. */

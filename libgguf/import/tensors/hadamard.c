@@ -17,7 +17,7 @@
 typedef struct rotation {
     const gk_tensor_job *job;
     uint32_t block;
-    json_t *signs; /* lists by their lengths, or NULL if every sign is 1 */
+    json_t *signs; /* a list of signs for each row length, or NULL if every sign is 1 */
     bool has_embedding;
 } rotation;
 
@@ -173,7 +173,7 @@ static gk_status set_signs(const rotation *r, gk_error *err)
 
 /* ---- The manifest ---- */
 
-/* Only the manifest's third version, and the keys' second, can have a rotated embedding that is also the output. */
+/* A rotated embedding that is also the output needs version 3 of the manifest, and gives version 2 of the keys. */
 static gk_status set_version(const rotation *r, const json_t *manifest, gk_error *err)
 {
     const bool is_tied = r->has_embedding && !gk_transform_find(r->job->transforms, GK_OUTPUT_TENSOR);
