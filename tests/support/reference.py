@@ -40,9 +40,14 @@ class Mix(ctypes.Structure):
 class TypeInfo(ctypes.Structure):
     """The start of gk_type_info."""
 
-    _fields_ = [(name, ctypes.c_float) for name in ("limit", "floor")] + [
-        (name, ctypes.c_bool) for name in ("uses_importance", "needs_importance", "takes_feedback")
-    ]
+    _fields_ = (
+        ("limit", ctypes.c_float),
+        ("floor", ctypes.c_float),
+        ("uses_importance", ctypes.c_bool),
+        ("needs_importance", ctypes.c_bool),
+        ("takes_feedback", ctypes.c_bool),
+        ("fallback", ctypes.c_uint32),
+    )
 
 
 class Build:
@@ -140,7 +145,9 @@ def type_rows(build: Build) -> Iterator[list[object]]:
             info = found.contents if found else TypeInfo()
             importance = "needed" if info.needs_importance else "used" if info.uses_importance else ""
             block = [weights, size, f"{8 * size / weights:g}"]
-            yield [f"`{name.decode()}`", kind, *block, yes(bool(found)), importance, yes(info.takes_feedback)]
+            fallback = build.call(ctypes.c_char_p, "gk_type_name", info.fallback) if found and weights > 1 else b""
+            encoding = [yes(bool(found)), importance, yes(info.takes_feedback), fallback.decode()]
+            yield [f"`{name.decode()}`", kind, *block, *encoding]
 
 
 def types(build: Build) -> Iterator[str]:
@@ -149,7 +156,7 @@ def types(build: Build) -> Iterator[str]:
     yield "## Mixes"
     yield table("Mix, Main type, `general.file_type`, Needs `--imatrix`", mix_rows(build))
     yield "## Tensor types"
-    headings = "Type, Id, Weights in a block, Bytes in a block, Bits per weight, Encoder, Importance, Error feedback"
+    headings = "Type, Id, Block weights, Block bytes, Bits per weight, Encoder, Importance, Error feedback, Fallback"
     yield table(headings, type_rows(build))
 
 
