@@ -1,8 +1,6 @@
 /* Computing a model's digests, in the order of a manifest's lines. */
 #include "libgguf/base/error.h"
 #include "libgguf/hash/digests.h"
-#include "libgguf/hash/labels.h"
-#include "libgguf/hash/metadata.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -41,4 +41,10 @@ gk_status gk_hasher_check(const gk_hasher *hasher, gk_error *err);
 /* Frees the hasher, and fails if any call on it did. */
 gk_status gk_hasher_close(gk_hasher *hasher, gk_error *err);
 
+/* This precedes the algorithm's name on a manifest's line for the metadata. The manual defines the bytes that are
+ * hashed, and any change to them needs a new number here. */
+#define GK_METADATA_PREFIX "meta1-"
+
+gk_status gk_hash_metadata(const gk_model *model, size_t algorithm, gk_hex *out, gk_error *err);
+
 #endif

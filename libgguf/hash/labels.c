@@ -1,8 +1,8 @@
-#include "libgguf/hash/labels.h"
-
+/* Works out what the PATH[:TENSOR] of each line stands for. Both parts may hold colons, and the path may be stale. */
 #include "libgguf/base/error.h"
 #include "libgguf/base/names.h"
 #include "libgguf/container/shards.h"
+#include "libgguf/hash/manifest.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>

@@ -3,7 +3,6 @@
 #include "libgguf/base/error.h"
 #include "libgguf/base/text.h"
 #include "libgguf/documents/textfile.h"
-#include "libgguf/hash/metadata.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -38,4 +38,11 @@ void gk_manifest_put_line(gk_buffer *text, const gk_digest *digest);
  * writes them `raw`. */
 char *gk_manifest_spell(const char *name, bool raw);
 
+/* Drops the lines about other models, and sets the tensor, the scope and the index of the rest. At least one line
+ * stays. `name` picks a model if there are several. The caller adds the manifest's path to an error. */
+gk_status gk_labels_resolve(gk_manifest *manifest, const gk_model *model, const char *name, gk_error *err);
+
+/* Returns a shard's path from malloc(), or NULL. Shard number `n_shards` stands for all: PREFIX-*-of-00003.gguf. */
+char *gk_path_of_part(const char *name, size_t shard, size_t n_shards);
+
 #endif

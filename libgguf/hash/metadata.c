@@ -1,8 +1,8 @@
-#include "libgguf/hash/metadata.h"
-
+/* The digest of a model's keys and tensor table. It leaves out all that describes the model's files. */
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "libgguf/container/shards.h"
+#include "libgguf/hash/hasher.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,8 +2,6 @@
 #include "libgguf/base/error.h"
 #include "libgguf/base/names.h"
 #include "libgguf/hash/digests.h"
-#include "libgguf/hash/labels.h"
-#include "libgguf/hash/metadata.h"
 
 #include <stdio.h>
 #include <stdlib.h>

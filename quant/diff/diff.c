@@ -1,7 +1,6 @@
 /* Pairs the tensors of two models, and holds the results. */
 #include "libgguf/base/options.h"
-#include "quant/diff/keys.h"
-#include "quant/diff/weights.h"
+#include "quant/diff/compare.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
-#include "quant/diff/keys.h"
-
+/* Compares the metadata of two models. */
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "libgguf/base/names.h"
 #include "libgguf/container/shards.h"
+#include "quant/diff/compare.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Two sweeps: tensors of one type are first compared as bytes, and only what differs is decoded. Each sweep cuts the
  * tensors into spans of a fixed size, and adds up their sums in order, so the threads cannot change a result. */
-#include "quant/diff/weights.h"
+#include "quant/diff/compare.h"
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"

@@ -52,6 +52,8 @@ void cli_print_some_findings(const gk_findings *findings, size_t first, size_t e
 
 void cli_print_findings(const gk_findings *findings)
 {
+    if (gk_findings_total(findings))
+        putchar('\n');
     cli_print_some_findings(findings, 0, gk_findings_total(findings), CLI_MOST_OF_A_RULE);
 }
 
@@ -61,17 +63,19 @@ static json_t *json_place(const char *name)
     return cli_json_string(name ? name : "");
 }
 
+json_t *cli_json_finding(const gk_finding *finding)
+{
+    return json_pack("{ss ss so so so ss ss}", "rule", finding->rule->id, "severity",
+                     gk_severity_name(finding->severity), "file", json_place(finding->file), "tensor",
+                     json_place(finding->tensor), "key", json_place(finding->key), "message",
+                     cli_spell(finding->message).message, "remedy", finding->rule->remedy);
+}
+
 json_t *cli_json_findings(const gk_findings *findings)
 {
     json_t *array = json_array();
-    const gk_finding *finding;
-    for (size_t i = 0; array && (finding = gk_findings_get(findings, i)); i++) {
-        json_t *item = json_pack("{ss ss so so so ss ss}", "rule", finding->rule->id, "severity",
-                                 gk_severity_name(finding->severity), "file", json_place(finding->file), "tensor",
-                                 json_place(finding->tensor), "key", json_place(finding->key), "message",
-                                 cli_spell(finding->message).message, "remedy", finding->rule->remedy);
-        cli_json_append(&array, item);
-    }
+    for (size_t i = 0; array && i < gk_findings_total(findings); i++)
+        cli_json_append(&array, cli_json_finding(gk_findings_get(findings, i)));
     return array;
 }
 

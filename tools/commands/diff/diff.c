@@ -86,8 +86,8 @@ static int print_report(diff_report *report, const gk_model *a)
 
     if (!cli_flag(report->args, "--json"))
         diff_print_text(report);
-    else if (!diff_print_json(report))
-        return cli_error("out of memory");
+    else if (diff_print_json(report) != CLI_EXIT_OK)
+        return CLI_EXIT_ERROR;
     if (unread)
         cli_error("%s: tensor '%s': its data cannot be compared, since this release does not know type id %u; "
                   "--headers-only compares the rest",

@@ -41,7 +41,7 @@ size_t diff_items(const gk_key_diff *key, diff_item items[GK_DIFF_POSITIONS]);
 
 void diff_print_text(const diff_report *report);
 
-/* Returns false if memory ran out. */
-bool diff_print_json(const diff_report *report);
+/* Returns CLI_EXIT_OK, or prints an error and returns its status. */
+int diff_print_json(const diff_report *report);
 
 #endif

@@ -1,7 +1,7 @@
 #include "tools/commands/hash/report.h"
 
 #include "libgguf/base/checked.h"
-#include "tools/cli/json.h"
+#include "tools/cli/json_stream.h"
 #include "tools/cli/options.h"
 #include "tools/cli/print.h"
 
@@ -53,31 +53,26 @@ void hash_print_verdicts(const gk_digests *digests, const char *path)
     puts(covers_metadata ? "" : "; the metadata was not checked");
 }
 
-static json_t *json_of(const gk_digest *digest, bool with_verdict)
-{
-    json_t *object = json_pack("{ss ss? so so ss?}", "scope", scopes[digest->scope], "algorithm", digest->algorithm,
-                               "path", cli_json_string(digest->path), "tensor", cli_json_string_or_null(digest->tensor),
-                               "digest", digest->found);
-    if (with_verdict && json_object_update_new(object, json_pack("{ss? ss}", "expected", digest->expected, "verdict",
-                                                                 verdicts[digest->verdict])) != 0) {
-        json_decref(object);
-        return NULL;
-    }
-    return object;
-}
-
 int hash_print_json(const gk_digests *digests, bool with_verdicts)
 {
-    printf("{\n  \"schema\": %d,\n", CLI_JSON_SCHEMA);
+    cli_json_begin();
     if (with_verdicts)
-        printf("  \"verified\": %s,\n", gk_digests_match(digests) ? "true" : "false");
-    fputs("  \"digests\": [", stdout);
+        printf(",\n  \"verified\": %s", cli_json_bool(gk_digests_match(digests)));
+    cli_json_open("digests", '[');
     const gk_digest *digest;
     for (size_t i = 0; (digest = gk_digests_get(digests, i)); i++) {
-        fputs(i ? ",\n    " : "\n    ", stdout);
-        if (!cli_json_print(json_of(digest, with_verdicts)))
-            return cli_error("out of memory");
+        cli_json_entry();
+        printf("{\"scope\": \"%s\"", scopes[digest->scope]);
+        cli_json_put(", \"algorithm\": ", cli_json_string_or_null(digest->algorithm));
+        cli_json_put(", \"path\": ", cli_json_string(digest->path));
+        cli_json_put(", \"tensor\": ", cli_json_string_or_null(digest->tensor));
+        cli_json_put(", \"digest\": ", cli_json_string_or_null(digest->found));
+        if (with_verdicts) {
+            cli_json_put(", \"expected\": ", cli_json_string_or_null(digest->expected));
+            printf(", \"verdict\": \"%s\"", verdicts[digest->verdict]);
+        }
+        putchar('}');
     }
-    puts("\n  ]\n}");
-    return CLI_EXIT_OK;
+    cli_json_close(']');
+    return cli_json_end(CLI_EXIT_OK);
 }

@@ -14,14 +14,16 @@ static int run(const cli_args *args)
         return cli_fail(&err);
 
     inspect_summary summary = {0};
-    bool ok = inspect_summarize(model, &summary);
-    if (ok && cli_flag(args, "--json"))
-        ok = inspect_print_json(model, &summary);
-    else if (ok)
+    int status = CLI_EXIT_OK;
+    if (!inspect_summarize(model, &summary))
+        status = cli_error("out of memory");
+    else if (cli_flag(args, "--json"))
+        status = inspect_print_json(model, &summary);
+    else
         inspect_print_text(model, &summary, cli_flag(args, "--whole"));
     free(summary.types);
     gk_model_close(model);
-    return ok ? CLI_EXIT_OK : cli_error("out of memory");
+    return status;
 }
 
 static const cli_option options[] = {

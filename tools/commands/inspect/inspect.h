@@ -8,7 +8,7 @@
 /* With `whole`, no long string or array is cut short. */
 void inspect_print_text(const gk_model *model, const inspect_summary *summary, bool whole);
 
-/* Returns false if memory ran out. */
-bool inspect_print_json(const gk_model *model, const inspect_summary *summary);
+/* Returns the exit status. */
+int inspect_print_json(const gk_model *model, const inspect_summary *summary);
 
 #endif

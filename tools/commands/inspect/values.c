@@ -49,12 +49,8 @@ json_t *inspect_json_shape(const gk_tensor *tensor)
 {
     json_t *shape = json_array();
     const gk_shape stored = gk_tensor_shape(tensor);
-    for (uint32_t i = 0; i < stored.n_dims; i++) {
-        if (json_array_append_new(shape, json_integer((json_int_t)stored.lengths[i])) != 0) {
-            json_decref(shape);
-            return NULL;
-        }
-    }
+    for (uint32_t i = 0; i < stored.n_dims; i++)
+        cli_json_append(&shape, json_integer((json_int_t)stored.lengths[i]));
     return shape;
 }
 
@@ -147,33 +143,22 @@ void inspect_print_string(gk_string string)
 
 /* ---- Values as JSON ---- */
 
-bool inspect_print_json_value(const gk_value *value)
+void inspect_put_json_value(const char *before, const gk_value *value)
 {
     gk_array array;
     gk_string string;
-    uint64_t natural;
-    int64_t integer;
     double real;
-    bool truth = false;
-
-    if (gk_value_string(value, &string))
-        return cli_json_print(cli_json_bytes(string.data, string.length));
-    if (gk_value_float(value, &real))
-        return cli_json_print(cli_json_real(real));
-
-    if (gk_value_uint(value, &natural)) {
-        printf("%" PRIu64, natural);
-    } else if (gk_value_int(value, &integer)) {
-        printf("%" PRId64, integer);
+    fputs(before, stdout);
+    if (gk_value_string(value, &string)) {
+        cli_json_put("", cli_json_bytes(string.data, string.length));
+    } else if (gk_value_float(value, &real)) {
+        cli_json_put("", cli_json_real(real));
     } else if (gk_value_array(value, &array)) {
         putchar('[');
         for (gk_value item; gk_array_next(&array, &item); fputs(array.count ? ", " : "", stdout))
-            if (!inspect_print_json_value(&item))
-                return false;
+            inspect_put_json_value("", &item);
         putchar(']');
     } else {
-        gk_value_bool(value, &truth);
-        fputs(truth ? "true" : "false", stdout);
+        inspect_print_value(stdout, value, true); /* integers and booleans are written alike in text and JSON */
     }
-    return true;
 }

@@ -2,7 +2,7 @@
 #ifndef GK_TOOLS_COMMANDS_INSPECT_VALUES_H
 #define GK_TOOLS_COMMANDS_INSPECT_VALUES_H
 
-#include "tools/cli/json.h"
+#include "tools/cli/json_stream.h"
 #include "tools/cli/print.h"
 
 #include <ggufkit/gguf.h>
@@ -29,7 +29,7 @@ void inspect_print_value(FILE *stream, const gk_value *value, bool whole);
 /* In quotes, and cut short if it is long. */
 void inspect_print_string(gk_string string);
 
-/* Whole, and on one line. Returns false if memory ran out. */
-bool inspect_print_json_value(const gk_value *value);
+/* Prints a whole value as cli_json_put() does. */
+void inspect_put_json_value(const char *before, const gk_value *value);
 
 #endif

@@ -1,34 +1,19 @@
-/* `layout FILE --json`. The document is printed as it is made, since a tree of it would take longer than the audit. */
-#include "tools/cli/json.h"
+/* `layout FILE --json`. */
 #include "tools/commands/inspect/values.h"
 #include "tools/commands/layout/layout.h"
 
 #include <inttypes.h>
 
-/* Starts an array's next object, on a line of its own, with a member that is text from outside. */
-static bool start_entry(size_t *count, const char *member, const char *text)
+static void print_files(const gk_model *model)
 {
-    printf("%s\n    {\"%s\": ", (*count)++ ? "," : "", member);
-    return cli_json_print(cli_json_string(text));
-}
-
-static void end_array(size_t count)
-{
-    fputs(count ? "\n  ]" : "]", stdout);
-}
-
-static bool print_files(const gk_model *model)
-{
-    size_t count = 0;
-    fputs(",\n  \"files\": [", stdout);
+    cli_json_open("files", '[');
     for (size_t i = 0; i < gk_model_shard_count(model); i++) {
-        if (!start_entry(&count, "path", gk_model_shard_path(model, i)))
-            return false;
+        cli_json_entry();
+        cli_json_put("{\"path\": ", cli_json_string(gk_model_shard_path(model, i)));
         printf(", \"bytes\": %" PRIu64 ", \"alignment\": %" PRIu32 ", \"data_offset\": %" PRIu64 "}",
                gk_model_shard_size(model, i), gk_model_shard_alignment(model, i), gk_model_shard_data_offset(model, i));
     }
-    end_array(count);
-    return true;
+    cli_json_close(']');
 }
 
 static void print_split(const gk_tensor_layout *t, size_t n_devices)
@@ -43,20 +28,19 @@ static void print_split(const gk_tensor_layout *t, size_t n_devices)
         printf("%s{\"length\": %" PRIu64 ", \"unit\": %" PRIu64 ", \"head\": %" PRIu64 "}", i ? ", " : "",
                cut->segments[i].length, cut->segments[i].unit, cut->segments[i].head);
     printf("], \"slices\": %s, \"on_blocks\": %s, \"on_heads\": %s, \"sound\": %s}",
-           layout_bracketed(t->slices, n_devices).text, layout_json_bool(!t->cuts_block),
-           layout_json_bool(!t->cuts_head), layout_json_bool(!layout_cut_flaw(t)));
+           layout_bracketed(t->slices, n_devices).text, cli_json_bool(!t->cuts_block), cli_json_bool(!t->cuts_head),
+           cli_json_bool(!layout_cut_flaw(t)));
 }
 
-static bool print_tensors(const layout_report *report)
+static void print_tensors(const layout_report *report)
 {
     const gk_tensor_layout *t;
-    size_t count = 0;
-    fputs(",\n  \"tensors\": [", stdout);
+    cli_json_open("tensors", '[');
     for (size_t i = 0; (t = gk_layout_tensor(report->layout, i)); i++) {
         const gk_tensor *tensor = t->tensor;
         const gk_shape shape = gk_tensor_shape(tensor);
-        if (!start_entry(&count, "name", tensor->name))
-            return false;
+        cli_json_entry();
+        cli_json_put("{\"name\": ", cli_json_string(tensor->name));
         printf(", \"type\": \"%s\", \"shape\": %s, \"strides\": %s, \"file\": %zu, \"offset\": %" PRIu64
                ", \"bytes\": %" PRIu64 ", \"padding\": %" PRIu64 ", \"split\": ",
                inspect_type_name(tensor->type).text, layout_bracketed(shape.lengths, shape.n_dims).text,
@@ -65,8 +49,7 @@ static bool print_tensors(const layout_report *report)
         print_split(t, report->options->n_devices);
         putchar('}');
     }
-    end_array(count);
-    return true;
+    cli_json_close(']');
 }
 
 static void print_view(const char *member, const gk_view *base, const gk_view *view, bool mirrored)
@@ -76,32 +59,32 @@ static void print_view(const char *member, const gk_view *base, const gk_view *v
     putchar('}');
 }
 
-static bool print_views(const layout_report *report)
+static void print_views(const layout_report *report)
 {
     const gk_tensor_layout *t;
-    size_t count = 0;
-    fputs(",\n  \"views\": [", stdout);
+    cli_json_open("views", '[');
     for (size_t i = 0; (t = gk_layout_tensor(report->layout, i)); i++) {
         for (const gk_graph_view *view = t->views; view < t->views + t->n_views; view++) {
-            if (!start_entry(&count, "tensor", t->tensor->name))
-                return false;
+            cli_json_entry();
+            cli_json_put("{\"tensor\": ", cli_json_string(t->tensor->name));
             printf(", \"name\": \"%s\", \"of\": \"%s\", \"type\": \"%s\", \"view\": \"%s\", \"mirrored\": %s",
                    view->name, view->of_weight ? "weight" : "output", gk_type_name(view->many->type), view->steps,
-                   layout_json_bool(view->mirrored));
+                   cli_json_bool(view->mirrored));
             print_view("one_token", view->one_base, view->one, view->mirrored);
             print_view("many_tokens", view->many_base, view->many, view->mirrored);
             putchar('}');
         }
     }
-    end_array(count);
-    return true;
+    cli_json_close(']');
 }
 
-bool layout_print_json(const layout_report *report)
+int layout_print_json(const layout_report *report)
 {
-    printf("{\n  \"schema\": %d,\n  \"contiguous\": %s,\n  \"tokens\": %" PRIu64 ",\n  \"devices\": %zu",
-           CLI_JSON_SCHEMA, layout_json_bool(report->is_contiguous), report->options->n_tokens,
-           report->options->n_devices);
-    return print_files(report->model) && print_tensors(report) && print_views(report) &&
-           layout_end_document(report->findings);
+    cli_json_begin();
+    printf(",\n  \"contiguous\": %s,\n  \"tokens\": %" PRIu64 ",\n  \"devices\": %zu",
+           cli_json_bool(report->is_contiguous), report->options->n_tokens, report->options->n_devices);
+    print_files(report->model);
+    print_tensors(report);
+    print_views(report);
+    return layout_end_document(report->findings);
 }

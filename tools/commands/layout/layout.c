@@ -3,7 +3,6 @@
 
 #include "libgguf/base/checked.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/findings.h"
 #include "tools/cli/input.h"
 #include "tools/cli/print.h"
 
@@ -67,10 +66,10 @@ static int audit(const cli_args *args, const gk_model *model, const gk_layout_op
     if (gk_layout_new(model, options, findings, &layout, &err) != GK_OK)
         return cli_fail(&err);
     const layout_report report = {model, layout, gk_layout_get_options(layout), findings, is_contiguous(findings)};
-    const bool ok =
+    const int status =
         cli_flag(args, "--json") ? layout_print_json(&report) : layout_print_text(&report, cli_flag(args, "--all"));
     gk_layout_free(layout);
-    return ok ? cli_findings_status(findings) : cli_error("out of memory");
+    return status;
 }
 
 static int run_file(const cli_args *args)

@@ -2,6 +2,7 @@
 #ifndef GK_TOOLS_COMMANDS_LAYOUT_LAYOUT_H
 #define GK_TOOLS_COMMANDS_LAYOUT_LAYOUT_H
 
+#include "tools/cli/json_stream.h"
 #include "tools/cli/options.h"
 
 #include <ggufkit/layout.h>
@@ -21,25 +22,20 @@ typedef struct layout_list {
 layout_list layout_joined(const uint64_t *numbers, size_t count, const char *separator);
 layout_list layout_bracketed(const uint64_t *numbers, size_t count);
 
-static inline const char *layout_json_bool(bool value)
-{
-    return value ? "true" : "false";
-}
-
 /* Prints the members that every view has in JSON, with `separator` between them. */
 void layout_print_view_members(const gk_view *view, bool mirrored, const char *separator);
 
 /* Says in a few words what is wrong with a tensor's cut, or returns NULL if nothing is. */
 const char *layout_cut_flaw(const gk_tensor_layout *t);
 
-/* Ends a document with its findings. False if memory ran out. */
-bool layout_end_document(const gk_findings *findings);
+/* Ends a JSON document with its findings, and returns the command's exit status. */
+int layout_end_document(const gk_findings *findings);
 
 /* ---- shape.c ---- */
 
 int layout_shape(const cli_args *args);
 
-/* ---- text.c and json.c. Each returns false if memory ran out. ---- */
+/* ---- text.c and json.c. The printers return the command's exit status. ---- */
 
 typedef struct layout_report {
     const gk_model *model;
@@ -49,7 +45,7 @@ typedef struct layout_report {
     bool is_contiguous; /* each tensor's data comes straight after the padding of the one before it */
 } layout_report;
 
-bool layout_print_text(const layout_report *report, bool all);
-bool layout_print_json(const layout_report *report);
+int layout_print_text(const layout_report *report, bool all);
+int layout_print_json(const layout_report *report);
 
 #endif

@@ -1,6 +1,5 @@
 /* `layout --shape`: one view, and what takes it. */
 #include "tools/cli/findings.h"
-#include "tools/cli/json.h"
 #include "tools/cli/print.h"
 #include "tools/commands/layout/layout.h"
 
@@ -65,26 +64,22 @@ static void print_text(const gk_view *view, const gk_view_details *d, gk_type fi
                : accepts     ? ""
                              : why.message);
     }
-    if (gk_findings_get(findings, 0))
-        putchar('\n');
     cli_print_findings(findings);
 }
 
 /* ---- JSON ---- */
 
-static bool print_json_reasons(const gk_view *view, bool mirrored)
+static void print_json_reasons(const gk_view *view, bool mirrored)
 {
-    json_t *reasons = json_object();
-    for (size_t i = 0; reasons && i < LAYOUT_CONSUMERS; i++) {
+    fputs(",\n  \"reasons\": {", stdout);
+    for (size_t i = 0, count = 0; i < LAYOUT_CONSUMERS; i++) {
         gk_error why;
-        if (!layout_accepts(view, i, mirrored, &why) &&
-            json_object_set_new(reasons, layout_consumer_name(i), json_string(why.message)) != 0) {
-            json_decref(reasons);
-            reasons = NULL;
+        if (!layout_accepts(view, i, mirrored, &why)) {
+            printf("%s\"%s\"", count++ ? ", " : "", layout_consumer_name(i));
+            cli_json_put(": ", json_string(why.message));
         }
     }
-    fputs(",\n  \"reasons\": ", stdout);
-    return cli_json_print(reasons);
+    putchar('}');
 }
 
 static void print_json_blocks(const gk_view *view, const gk_view_details *d)
@@ -111,20 +106,20 @@ static void print_json_ggml(const gk_view_details *d)
            layout_bracketed(d->ne, GK_MAX_DIMS).text, layout_bracketed(d->nb, GK_MAX_DIMS).text, d->ggml_offset,
            d->ggml_nbytes);
     for (size_t i = 0; i < GK_GGML_PREDICATES; i++)
-        printf(", \"is_%s\": %s", d->ggml_is[i].name, layout_json_bool(d->ggml_is[i].holds));
+        printf(", \"is_%s\": %s", d->ggml_is[i].name, cli_json_bool(d->ggml_is[i].holds));
     putchar('}');
 }
 
-static bool print_json(const gk_view *view, const gk_view_details *d, bool mirrored, const gk_findings *findings)
+static int print_json(const gk_view *view, const gk_view_details *d, bool mirrored, const gk_findings *findings)
 {
-    printf("{\n  \"schema\": %d,\n  \"type\": \"%s\",\n  ", CLI_JSON_SCHEMA, gk_type_name(view->type));
+    cli_json_begin();
+    printf(",\n  \"type\": \"%s\",\n  ", gk_type_name(view->type));
     layout_print_view_members(view, mirrored, ",\n  ");
     printf(",\n  \"copy_type\": \"%s\",\n  \"copied_bytes\": %" PRIu64 ",\n  \"extent_bytes\": %" PRIu64,
            gk_type_name(d->copy_type), view->copied_bytes, d->extent);
-    if (!print_json_reasons(view, mirrored))
-        return false;
+    print_json_reasons(view, mirrored);
     printf(",\n  \"batch\": {\"count\": %" PRIu64 ", \"collapses\": %s, \"stride\": %s}", d->batch_count,
-           layout_json_bool(d->batch_collapses),
+           cli_json_bool(d->batch_collapses),
            d->batch_collapses ? layout_joined(&d->batch_stride, 1, "").text : "null");
     print_json_blocks(view, d);
     print_json_ggml(d);
@@ -137,13 +132,15 @@ static int print_view(const cli_args *args, const gk_view *view, gk_type first_t
     gk_view_details details = {.size = sizeof details};
     gk_view_describe(view, &details);
     gk_findings *findings;
-    bool ok = gk_findings_new(&findings, NULL) == GK_OK && gk_check_view(view, findings, NULL) == GK_OK;
-    if (ok && cli_flag(args, "--json"))
-        ok = print_json(view, &details, mirrored, findings);
-    else if (ok)
+    int status = CLI_EXIT_OK;
+    if (gk_findings_new(&findings, NULL) != GK_OK || gk_check_view(view, findings, NULL) != GK_OK)
+        status = cli_error("out of memory");
+    else if (cli_flag(args, "--json"))
+        status = print_json(view, &details, mirrored, findings);
+    else
         print_text(view, &details, first_type, mirrored, findings);
     gk_findings_free(findings);
-    return ok ? CLI_EXIT_OK : cli_error("out of memory");
+    return status;
 }
 
 int layout_shape(const cli_args *args)

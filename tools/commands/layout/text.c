@@ -168,7 +168,7 @@ static void print_summary(const gk_model *model, uint64_t n_bytes, uint64_t padd
     printf("Contiguous  %s\n", contiguous ? "yes" : "no");
 }
 
-bool layout_print_text(const layout_report *report, bool all)
+int layout_print_text(const layout_report *report, bool all)
 {
     const bool by_device = report->options->shares || all;
     const uint64_t n_tokens = report->options->n_tokens;
@@ -202,8 +202,6 @@ bool layout_print_text(const layout_report *report, bool all)
     bool ok = finish(&tensors, gk_model_shard_count(report->model) > 1);
     ok &= finish(&views, false);
     ok &= finish(&splits, false);
-    if (gk_findings_get(report->findings, 0))
-        putchar('\n');
     cli_print_findings(report->findings);
-    return ok;
+    return ok ? cli_findings_status(report->findings) : cli_error("out of memory");
 }

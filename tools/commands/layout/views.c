@@ -1,6 +1,5 @@
 /* Printing a view, of a bare shape or of a model's tensor. */
 #include "tools/cli/findings.h"
-#include "tools/cli/json.h"
 #include "tools/commands/layout/layout.h"
 
 #include <inttypes.h>
@@ -54,10 +53,10 @@ void layout_print_view_members(const gk_view *view, bool mirrored, const char *s
     printf("\"shape\": %s%s\"strides\": %s%s\"offset\": %" PRIu64 "%s\"contiguous\": %s%s\"accepts\": {",
            layout_bracketed(view->shape, view->n_dims).text, separator,
            layout_bracketed(view->strides, view->n_dims).text, separator, view->offset, separator,
-           layout_json_bool(!gk_view_copy_bytes(view)), separator);
+           cli_json_bool(!gk_view_copy_bytes(view)), separator);
     for (size_t i = 0; i < LAYOUT_CONSUMERS; i++)
         printf("%s\"%s\": %s", i ? ", " : "", consumers[i].name,
-               layout_json_bool(layout_accepts(view, i, mirrored, NULL)));
+               cli_json_bool(layout_accepts(view, i, mirrored, NULL)));
     printf("}%s\"copy_bytes\": %" PRIu64, separator, gk_view_copy_bytes(view));
 }
 
@@ -70,17 +69,13 @@ const char *layout_cut_flaw(const gk_tensor_layout *t)
     return t->parts_gate_from_up ? "parts gate from up" : t->n_idle ? "idles a device" : NULL;
 }
 
-bool layout_end_document(const gk_findings *findings)
+int layout_end_document(const gk_findings *findings)
 {
-    json_t *array = cli_json_findings(findings);
-    bool ok = array != NULL;
-    fputs(",\n  \"findings\": [", stdout);
-    for (size_t i = 0; ok && i < json_array_size(array); i++) {
-        fputs(i ? ",\n    " : "\n    ", stdout);
-        ok = cli_json_print(json_incref(json_array_get(array, i)));
+    cli_json_open("findings", '[');
+    for (size_t i = 0; i < gk_findings_total(findings); i++) {
+        cli_json_entry();
+        cli_json_put("", cli_json_finding(gk_findings_get(findings, i)));
     }
-    if (ok)
-        fputs(json_array_size(array) ? "\n  ]\n}\n" : "]\n}\n", stdout);
-    json_decref(array);
-    return ok;
+    cli_json_close(']');
+    return cli_json_end(cli_findings_status(findings));
 }

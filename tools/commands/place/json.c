@@ -1,6 +1,6 @@
-#include "tools/cli/json.h"
+/* `place --json`. */
 #include "tools/cli/findings.h"
-#include "tools/cli/options.h"
+#include "tools/cli/json_stream.h"
 #include "tools/cli/print.h"
 #include "tools/commands/place/place.h"
 
@@ -37,43 +37,34 @@ static json_t *json_devices(const gk_placement *placement)
     return array;
 }
 
-static bool print_after(const char *text, json_t *value)
-{
-    fputs(text, stdout);
-    return cli_json_print(value);
-}
-
-/* A line at a time: as a tree, the tensors would take twice as long as all the rest. */
-static bool print_tensor(const gk_placement *placement, size_t index)
+static void print_tensor(const gk_placement *placement, size_t index)
 {
     const gk_placed_tensor *placed = gk_placement_tensor(placement, index);
-    bool printed =
-        print_after(index ? ",\n    {\"name\": " : "\n    {\"name\": ", cli_json_string(placed->tensor->name));
+    cli_json_entry();
+    cli_json_put("{\"name\": ", cli_json_string(placed->tensor->name));
     printf(", \"class\": \"%s\", \"layer\": %" PRId64 ", \"op\": \"%s\", \"copy\": %s, \"bytes\": %" PRIu64,
-           placed->tensor_class, placed->layer, placed->op, placed->is_copy ? "true" : "false",
-           placed->tensor->n_bytes);
-    printed &= print_after(", \"device\": ", cli_json_string(placed->device));
+           placed->tensor_class, placed->layer, placed->op, cli_json_bool(placed->is_copy), placed->tensor->n_bytes);
+    cli_json_put(", \"device\": ", cli_json_string(placed->device));
     fputs(", \"parts\": [", stdout);
     const gk_placed_part *part;
     for (size_t i = 0; (part = gk_placement_part(placement, index, i)); i++) {
-        printed &= print_after(i ? ", {\"device\": " : "{\"device\": ", cli_json_string(part->device->name));
+        cli_json_put(i ? ", {\"device\": " : "{\"device\": ", cli_json_string(part->device->name));
         printf(", \"buffer\": %zu, \"offset\": %" PRIu64 ", \"bytes\": %" PRIu64 "}", part->buffer, part->offset,
                part->n_bytes);
     }
     fputs("]}", stdout);
-    return printed;
 }
 
 int place_print_json(const gk_placement *placement, const gk_findings *findings)
 {
-    printf("{\n  \"schema\": %d", CLI_JSON_SCHEMA);
-    bool printed = print_after(",\n  \"flags\": ", json_texts(placement, gk_placement_argument));
-    printed &= print_after(",\n  \"devices\": ", json_devices(placement));
-    printed &= print_after(",\n  \"caveats\": ", json_texts(placement, gk_placement_caveat));
-    printed &= print_after(",\n  \"findings\": ", cli_json_findings(findings));
-    fputs(",\n  \"tensors\": [", stdout);
-    for (size_t i = 0; printed && gk_placement_tensor(placement, i); i++)
-        printed = print_tensor(placement, i);
-    puts("\n  ]\n}");
-    return printed ? CLI_EXIT_OK : cli_error("out of memory");
+    cli_json_begin();
+    cli_json_put(",\n  \"flags\": ", json_texts(placement, gk_placement_argument));
+    cli_json_put(",\n  \"devices\": ", json_devices(placement));
+    cli_json_put(",\n  \"caveats\": ", json_texts(placement, gk_placement_caveat));
+    cli_json_put(",\n  \"findings\": ", cli_json_findings(findings));
+    cli_json_open("tensors", '[');
+    for (size_t i = 0; gk_placement_tensor(placement, i); i++)
+        print_tensor(placement, i);
+    fputs("\n  ]", stdout);
+    return cli_json_end(cli_findings_status(findings));
 }

@@ -46,17 +46,14 @@ static int print(const cli_args *args, bool counts_cache, const gk_placement *pl
     const char *caveat;
     for (size_t i = 0; (caveat = gk_placement_caveat(placement, i)); i++)
         cli_warning("%s", caveat);
-    if (cli_flag(args, "--json")) {
-        if (place_print_json(placement, findings) != CLI_EXIT_OK)
-            return CLI_EXIT_ERROR;
-    } else if (cli_flag(args, "--fit")) {
+    if (cli_flag(args, "--json"))
+        return place_print_json(placement, findings);
+    if (cli_flag(args, "--fit")) {
         print_fit(placement, findings);
     } else {
         place_print_tensors(placement, cli_flag(args, "--tensors"));
         putchar('\n');
         place_print_devices(stdout, placement, counts_cache);
-        if (gk_findings_get(findings, 0))
-            putchar('\n');
         cli_print_findings(findings);
     }
     return cli_findings_status(findings);

@@ -6,16 +6,25 @@
 
 #include <stdio.h>
 
-/* The table of devices, and what it leaves out. */
+/* The input, the output, or a run of layers that lie on the same devices. */
+typedef struct place_run {
+    char label[64];   /* "Input", "Layers 0-11" */
+    uint32_t holders; /* a bit for each device that holds any of it */
+} place_run;
+
+/* Summarizes a placement as a list that ends with an empty label. The list is from malloc(), and may be NULL. */
+place_run *place_runs(const gk_placement *placement);
+
+/* Prints the table of devices, and says what it leaves out. */
 void place_print_devices(FILE *stream, const gk_placement *placement, bool counts_cache);
 
-/* A line for each run of layers with the same devices or, with `each_tensor`, for each tensor. */
+/* Prints a line for each run of layers with the same devices or, with `each_tensor`, for each tensor. */
 void place_print_tensors(const gk_placement *placement, bool each_tensor);
 
-/* llama.cpp's arguments on one line, quoted for a POSIX shell where they need it. */
+/* Prints llama.cpp's arguments on one line, quoted for a POSIX shell where they need it. */
 void place_print_arguments(FILE *stream, const gk_placement *placement);
 
-/* Returns the exit status of the printing. */
+/* Returns the command's exit status. */
 int place_print_json(const gk_placement *placement, const gk_findings *findings);
 
 #endif

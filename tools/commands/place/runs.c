@@ -1,6 +1,6 @@
-#include "tools/commands/place/runs.h"
-
+/* Joins the layers of a placement into runs. */
 #include "libgguf/base/checked.h"
+#include "tools/commands/place/place.h"
 
 #include <stdio.h>
 #include <stdlib.h>

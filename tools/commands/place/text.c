@@ -1,7 +1,6 @@
 #include "libgguf/base/checked.h"
 #include "tools/cli/print.h"
 #include "tools/commands/place/place.h"
-#include "tools/commands/place/runs.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

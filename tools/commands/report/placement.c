@@ -1,6 +1,5 @@
 /* Where llama.cpp puts the model, and how much of a GPU it needs. */
 #include "tools/commands/place/place.h"
-#include "tools/commands/place/runs.h"
 #include "tools/commands/report/charts.h"
 #include "tools/commands/report/page.h"
 

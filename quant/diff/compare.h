@@ -1,10 +1,13 @@
-/* Comparing the data of pairs of tensors, on several threads. */
-#ifndef GK_QUANT_DIFF_WEIGHTS_H
-#define GK_QUANT_DIFF_WEIGHTS_H
+/* The two halves of a comparison: the keys and the weights. */
+#ifndef GK_QUANT_DIFF_COMPARE_H
+#define GK_QUANT_DIFF_COMPARE_H
 
 #include "quant/diff/sums.h"
 
 #include <stdatomic.h>
+
+/* Pairs and compares the keys. `keys` must have room for those of both models. */
+gk_status gk_diff_keys(const gk_model *a, const gk_model *b, gk_key_diff *keys, size_t *count, gk_error *err);
 
 typedef struct gk_tensor_pair {
     gk_tensor_diff diff;
