@@ -47,7 +47,7 @@ void gk_fold_add(gk_fold *fold, const gk_tensor_layout *of, int tag, const char 
     const int length = asprintf(&key, "%s%c%d %s", text, '\0', tag, folds ? of->name_in_layer : "");
     gk_fold_row *row = length < 0 ? NULL : row_for(fold, key, (size_t)length, folds);
     if (!row) {
-        fold->lost_one = true;
+        fold->is_incomplete = true;
         return;
     }
     if (!row->count++)

@@ -20,8 +20,8 @@ typedef struct gk_fold_row {
 
 /* All zeros is an empty list. */
 typedef struct gk_fold {
-    bool keep_apart; /* fold nothing */
-    bool lost_one;   /* memory ran out */
+    bool keep_apart;    /* fold nothing */
+    bool is_incomplete; /* memory ran out */
     gk_fold_row *rows;
     size_t count;
     size_t capacity;

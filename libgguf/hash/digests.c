@@ -27,7 +27,7 @@ gk_status gk_digests_reserve(gk_digests *digests, size_t capacity, gk_error *err
     return digests->items ? GK_OK : gk_fail_memory(err);
 }
 
-gk_status gk_digests_settle(gk_digests **digests, gk_status status)
+gk_status gk_digests_keep_if_ok(gk_digests **digests, gk_status status)
 {
     if (status != GK_OK) {
         gk_digests_free(*digests);

@@ -1,4 +1,4 @@
-/* The list that hashing and verifying give, and all that its entries point into. */
+/* The list of digests that hashing and verifying return, with the storage that its entries point into. */
 #ifndef GK_LIBGGUF_HASH_DIGESTS_H
 #define GK_LIBGGUF_HASH_DIGESTS_H
 
@@ -21,10 +21,10 @@ struct gk_digests {
 /* Reads and checks the options. Free *out whether or not this succeeds. */
 gk_status gk_digests_new(const gk_model *model, const gk_hash_options *options, gk_digests **out, gk_error *err);
 
-/* Makes room, once, for all the items that will be added. */
+/* Allocates the list. Call it once, with room for all the items that will be added. */
 gk_status gk_digests_reserve(gk_digests *digests, size_t capacity, gk_error *err);
 
 /* Returns `status`. On failure it frees *digests, and sets it to NULL. */
-gk_status gk_digests_settle(gk_digests **digests, gk_status status);
+gk_status gk_digests_keep_if_ok(gk_digests **digests, gk_status status);
 
 #endif

@@ -33,7 +33,7 @@ void gk_hasher_open(gk_hasher *hasher, size_t algorithm);
 void gk_hasher_restart(gk_hasher *hasher);
 void gk_hasher_add(gk_hasher *hasher, const void *bytes, size_t n_bytes);
 
-/* The digest of what has been added since the last start. More may be added afterwards. */
+/* Returns the digest of the bytes added since the last start. More may be added afterwards. */
 gk_hex gk_hasher_digest(gk_hasher *hasher);
 
 gk_status gk_hasher_check(const gk_hasher *hasher, gk_error *err);
@@ -41,8 +41,8 @@ gk_status gk_hasher_check(const gk_hasher *hasher, gk_error *err);
 /* Frees the hasher, and fails if any call on it did. */
 gk_status gk_hasher_close(gk_hasher *hasher, gk_error *err);
 
-/* This precedes the algorithm's name on a manifest's line for the metadata. The manual defines the bytes that are
- * hashed, and any change to them needs a new number here. */
+/* This precedes the algorithm's name on a manifest's line for the metadata. docs/reference/formats.md defines the bytes
+ * that are hashed, and any change to them needs a new number here. */
 #define GK_METADATA_PREFIX "meta1-"
 
 gk_status gk_hash_metadata(const gk_model *model, size_t algorithm, gk_hex *out, gk_error *err);

@@ -9,7 +9,7 @@
 #include <string.h>
 
 enum {
-    MAX_COLONS = 64, /* in a path; trying every one would take quadratic time */
+    MAX_COLONS = 64, /* tried in one label; trying them all would take quadratic time */
 };
 
 /* ---- Paths ---- */
@@ -52,7 +52,7 @@ static bool is_separator(char letter)
     return letter == '/' || letter == '\\';
 }
 
-/* Takes the last part off a path, passing over ".". It is empty when none is left. */
+/* Removes and returns the last part of a path, skipping ".". The result is empty when no part is left. */
 static gk_string take_last_part(gk_string *path)
 {
     while (path->length > 0) {
@@ -69,9 +69,9 @@ static gk_string take_last_part(gk_string *path)
 
 #define SAME_MODEL SIZE_MAX
 
-/* 0 if the files' names differ. It rises with each folder that agrees, then if no folder disagrees, and then if the
- * counts of shards agree. */
-static size_t likeness(path_parts a, path_parts b)
+/* Scores how alike two paths are. The score is 0 if the files' names differ. Each folder that agrees counts most, then
+ * that no folder disagrees, and then that the counts of shards agree. */
+static size_t similarity(path_parts a, path_parts b)
 {
     const bool same_count = a.n_shards == b.n_shards;
     for (size_t n_parts = 0;; n_parts++) {
@@ -88,18 +88,18 @@ static size_t likeness(path_parts a, path_parts b)
 
 typedef struct spelling {
     char *text;
-    size_t next;      /* another with the same text, or GK_NOT_FOUND */
-    uint32_t claimed; /* in the first of a tensor's two: the algorithms in which a line has been given to it */
+    size_t next;       /* another with the same text, or GK_NOT_FOUND */
+    uint32_t has_line; /* a bit for each algorithm in which the tensor has a line; kept in its first spelling */
 } spelling;
 
 /* Tensor N has the spellings 2N, as we write it, and 2N + 1, as llama-gguf-hash does. */
-typedef struct speller {
+typedef struct spellings {
     spelling *all;
     size_t count;
     gk_names index;
-} speller;
+} spellings;
 
-static gk_status spell_tensors(speller *names, const gk_model *model, gk_error *err)
+static gk_status spell_tensors(spellings *names, const gk_model *model, gk_error *err)
 {
     const size_t count = 2 * gk_model_tensor_count(model);
     if (!(names->all = calloc(count + 1, sizeof *names->all)))
@@ -115,14 +115,15 @@ static gk_status spell_tensors(speller *names, const gk_model *model, gk_error *
     return GK_OK;
 }
 
-/* Tensors that are spelt alike take their lines in order. A line that is repeated goes to the first again. */
-static size_t claim_tensor(speller *names, const gk_manifest_line *line)
+/* Finds the tensor that a line is about. Tensors with the same spelling take their lines in order, and a surplus line
+ * goes to the first of them. */
+static size_t tensor_of_line(spellings *names, const gk_manifest_line *line)
 {
     const size_t first = gk_names_find(&names->index, line->tensor, strlen(line->tensor));
     const uint32_t bit = 1U << line->algorithm;
     for (size_t i = first; i != GK_NOT_FOUND; i = names->all[i].next) {
-        if (!(names->all[i - i % 2].claimed & bit)) {
-            names->all[i - i % 2].claimed |= bit;
+        if (!(names->all[i - i % 2].has_line & bit)) {
+            names->all[i - i % 2].has_line |= bit;
             return i / 2;
         }
     }
@@ -131,7 +132,7 @@ static size_t claim_tensor(speller *names, const gk_manifest_line *line)
 
 /* ---- Labels ---- */
 
-/* The first colon that has one of `names` before it or, with `after`, after it. NULL if none has. */
+/* Finds the first colon that has one of `names` before it or, with `after`, after it. Returns NULL if none has. */
 static char *find_colon(char *label, const gk_names *names, bool after)
 {
     char *colon = strchr(label, ':');
@@ -144,8 +145,9 @@ static char *find_colon(char *label, const gk_names *names, bool after)
     return NULL;
 }
 
-/* A path is what stands alone on some line or, since that line may have been cut off, before a tensor's name. */
-static gk_status split_labels(gk_manifest *manifest, const speller *names, gk_names *paths, gk_error *err)
+/* Splits each label into its path and its tensor. A text counts as a path if it is the whole label of some line. A
+ * manifest that was cut short may lack that line, so the text before a known tensor's name counts too. */
+static gk_status split_labels(gk_manifest *manifest, const spellings *names, gk_names *paths, gk_error *err)
 {
     gk_manifest_line *const end = manifest->lines + manifest->n_lines;
     for (gk_manifest_line *line = manifest->lines; line < end; line++)
@@ -159,7 +161,7 @@ static gk_status split_labels(gk_manifest *manifest, const speller *names, gk_na
         const char *colon = line->scope == GK_DIGEST_METADATA ? NULL : find_colon(line->path, paths, false);
         line->tensor = colon ? colon + 1 : NULL;
     }
-    for (gk_manifest_line *line = manifest->lines; line < end; line++) /* only now, since `paths` points into them */
+    for (gk_manifest_line *line = manifest->lines; line < end; line++) /* last, since `paths` points into the labels */
         if (line->tensor)
             line->path[line->tensor - 1 - line->path] = '\0';
     return GK_OK;
@@ -168,31 +170,31 @@ static gk_status split_labels(gk_manifest *manifest, const speller *names, gk_na
 static gk_status choose_model(const gk_manifest *manifest, const char *name, path_parts wanted, const char **chosen,
                               gk_error *err)
 {
-    const char *rival = NULL;
+    const char *tied = NULL;
     size_t best = 0;
     *chosen = manifest->lines[0].path;
     for (size_t i = 0; i < manifest->n_lines; i++) {
         const char *path = manifest->lines[i].path;
-        const size_t score = likeness(parts_of(path), wanted);
+        const size_t score = similarity(parts_of(path), wanted);
         if (score > best) {
             best = score;
             *chosen = path;
-            rival = NULL;
-        } else if (score == best && likeness(parts_of(path), parts_of(*chosen)) != SAME_MODEL) {
-            rival = path;
+            tied = NULL;
+        } else if (score == best && similarity(parts_of(path), parts_of(*chosen)) != SAME_MODEL) {
+            tied = path;
         }
     }
-    if (rival)
+    if (tied)
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "it covers several models, such as '%.200s' and '%.200s', and the name '%.200s' does not pick "
                        "one; say which with `name`",
-                       *chosen, rival, name);
+                       *chosen, tied, name);
     return GK_OK;
 }
 
 static bool is_of_model(const gk_manifest_line *line, const void *model)
 {
-    return likeness(parts_of(line->path), *(const path_parts *)model) == SAME_MODEL;
+    return similarity(parts_of(line->path), *(const path_parts *)model) == SAME_MODEL;
 }
 
 static gk_status keep_model(gk_manifest *manifest, const char *name, path_parts wanted, gk_error *err)
@@ -205,12 +207,12 @@ static gk_status keep_model(gk_manifest *manifest, const char *name, path_parts 
     return GK_OK;
 }
 
-static void place_line(gk_manifest_line *line, speller *names)
+static void resolve_line(gk_manifest_line *line, spellings *names)
 {
     const path_parts parts = parts_of(line->path);
     if (line->tensor) {
         line->scope = GK_DIGEST_TENSOR;
-        line->index = claim_tensor(names, line);
+        line->index = tensor_of_line(names, line);
     } else if (line->scope == GK_DIGEST_MODEL && parts.shard < parts.n_shards) {
         line->scope = GK_DIGEST_SHARD;
         line->index = parts.shard;
@@ -219,7 +221,7 @@ static void place_line(gk_manifest_line *line, speller *names)
 
 gk_status gk_labels_resolve(gk_manifest *manifest, const gk_model *model, const char *name, gk_error *err)
 {
-    speller names = {0};
+    spellings names = {0};
     gk_names paths = {0};
     char *spelt = gk_manifest_spell(name, false);
     gk_status status = spelt ? spell_tensors(&names, model, err) : gk_fail_memory(err);
@@ -228,7 +230,7 @@ gk_status gk_labels_resolve(gk_manifest *manifest, const gk_model *model, const 
     if (status == GK_OK)
         status = keep_model(manifest, name, parts_of(spelt), err);
     for (size_t i = 0; status == GK_OK && i < manifest->n_lines; i++)
-        place_line(&manifest->lines[i], &names);
+        resolve_line(&manifest->lines[i], &names);
 
     for (size_t i = 0; i < names.count; i++)
         free(names.all[i].text);

@@ -45,7 +45,7 @@ static size_t without_last_blanks(const char *text, size_t length, const char *b
     return length;
 }
 
-/* This follows gk_text_read(), which drops two characters. */
+/* gk_text_read() drops U+FEFF and Ctrl-Z, so this does too. Ctrl-Z survives in a name that was written escaped. */
 char *gk_manifest_spell(const char *name, bool raw)
 {
     gk_buffer text = {0};

@@ -8,9 +8,9 @@
 typedef struct gk_manifest_line {
     size_t algorithm;
     const char *digest; /* in lower case */
-    char *path;         /* as gk_manifest_spell() gives it. Until the labels are resolved, the tensor is still in it */
+    char *path;         /* from gk_manifest_spell(); it includes the tensor until gk_labels_resolve() */
     const char *tensor;
-    gk_digest_scope scope; /* until then, the metadata or the model */
+    gk_digest_scope scope; /* until gk_labels_resolve(), only the metadata or the model */
     size_t index;          /* a shard's number, or a tensor's in the model or GK_NOT_FOUND */
 } gk_manifest_line;
 
@@ -19,7 +19,7 @@ typedef struct gk_manifest {
     size_t n_lines;
     size_t n_unknown;     /* lines that start with no algorithm that this release knows */
     size_t first_unknown; /* from 1 */
-    size_t n_shards;      /* that the model had; set when the labels are resolved */
+    size_t n_shards;      /* that the hashed model had; set by gk_labels_resolve() */
     char *text;
 } gk_manifest;
 
@@ -27,15 +27,15 @@ typedef struct gk_manifest {
 gk_status gk_manifest_read(gk_manifest *manifest, const char *path, gk_error *err);
 void gk_manifest_free(gk_manifest *manifest);
 
-/* Drops the other lines. */
+/* Drops each line for which `is_kept` is false. */
 void gk_manifest_keep(gk_manifest *manifest, bool (*is_kept)(const gk_manifest_line *, const void *),
                       const void *context);
 
 void gk_manifest_put_line(gk_buffer *text, const gk_digest *digest);
 
-/* How a name reads once it has been through a manifest, from malloc(), or NULL. Names are compared in this form, since
- * a backslash is written as it is, and so an escape cannot be undone. We write names escaped, and llama-gguf-hash
- * writes them `raw`. */
+/* Returns a name as it reads after being written to a manifest and read back. The result is from malloc(), and may be
+ * NULL. Names are compared in this form, because a manifest does not escape backslashes, so its escapes cannot be
+ * undone. We write names escaped, and llama-gguf-hash writes them `raw`. */
 char *gk_manifest_spell(const char *name, bool raw);
 
 /* Drops the lines about other models, and sets the tensor, the scope and the index of the rest. At least one line

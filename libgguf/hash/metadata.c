@@ -47,7 +47,7 @@ gk_status gk_hash_metadata(const gk_model *model, size_t algorithm, gk_hex *out,
         add_entry(&hasher, key->name, key->name_length, key->value.type, key->value.bytes, key->value.n_bytes);
     free(keys);
 
-    /* Not sorted: their order is all that ties the names to the bytes in the model's digest. */
+    /* The tensors are not sorted, because only their order ties their names to the bytes in the model's digest. */
     add_count(&hasher, gk_model_tensor_count(model));
     for (size_t i = 0; i < gk_model_tensor_count(model); i++) {
         const gk_tensor *tensor = gk_model_tensor(model, i);

@@ -1,5 +1,6 @@
-/* A digest takes its bytes in order, so one lane cannot be shared out. But lanes can run beside one another and beside
- * the reading: chunks go round a ring, and each thread does whichever of these jobs is free. */
+/* A digest takes its bytes in order, so only one thread at a time can work on a series. Different series can advance at
+ * once, though, and so can the reading. Chunks pass through a ring of buffers, and each thread either reads the next
+ * chunk or hashes one for some series. */
 #include "libgguf/hash/stream.h"
 
 #include "libgguf/base/checked.h"
@@ -22,24 +23,24 @@ typedef struct position {
     uint64_t offset;
 } position;
 
-typedef struct runner {
-    gk_lane *lane;
-    gk_cut cut;
+typedef struct series_state {
+    gk_series *series;
+    gk_division division;
     gk_hasher hasher;
     position at;
     uint64_t next_chunk;
     bool is_busy;
-} runner;
+} series_state;
 
 typedef struct ring {
     const gk_model *model;
     uint64_t n_bytes;
     uint64_t n_chunks;
     uint8_t *slots;
-    runner runners[GK_N_ALGORITHMS * GK_N_CUTS];
-    size_t n_runners;
+    series_state states[GK_N_ALGORITHMS * GK_N_DIVISIONS];
+    size_t n_states;
 
-    pthread_mutex_t lock; /* guards the rest, and each runner's next_chunk and is_busy */
+    pthread_mutex_t lock; /* guards the rest, and each series_state's next_chunk and is_busy */
     pthread_cond_t changed;
     uint64_t ready[N_SLOTS]; /* one more than the number of the chunk that a slot holds whole */
     uint64_t next_read;
@@ -47,28 +48,29 @@ typedef struct ring {
     bool has_failed;
 } ring;
 
-gk_status gk_pass_want(gk_pass *pass, const gk_model *model, size_t algorithm, gk_cut cut, size_t n_sought,
+gk_status gk_pass_want(gk_pass *pass, const gk_model *model, size_t algorithm, gk_division division, size_t n_sought,
                        gk_error *err)
 {
-    const size_t counts[GK_N_CUTS] = {[GK_CUT_NOWHERE] = 1,
-                                      [GK_CUT_SHARDS] = gk_model_shard_count(model),
-                                      [GK_CUT_TENSORS] = gk_model_tensor_count(model),
-                                      [GK_CUT_SOUGHT] = n_sought};
-    gk_lane *lane = &pass->lanes[algorithm][cut];
-    if (!lane->digests)
-        *lane = (gk_lane){.digests = calloc(counts[cut] + 1, sizeof *lane->digests), .count = counts[cut]};
-    return lane->digests ? GK_OK : gk_fail_memory(err);
+    const size_t counts[GK_N_DIVISIONS] = {[GK_UNDIVIDED] = 1,
+                                           [GK_BY_SHARD] = gk_model_shard_count(model),
+                                           [GK_BY_TENSOR] = gk_model_tensor_count(model),
+                                           [GK_BY_SEARCH] = n_sought};
+    gk_series *series = &pass->series[algorithm][division];
+    if (!series->digests)
+        *series =
+            (gk_series){.digests = calloc(counts[division] + 1, sizeof *series->digests), .count = counts[division]};
+    return series->digests ? GK_OK : gk_fail_memory(err);
 }
 
 void gk_pass_free(gk_pass *pass)
 {
     for (size_t algorithm = 0; algorithm < GK_N_ALGORITHMS; algorithm++)
-        for (size_t cut = 0; cut < GK_N_CUTS; cut++)
-            free(pass->lanes[algorithm][cut].digests);
+        for (size_t division = 0; division < GK_N_DIVISIONS; division++)
+            free(pass->series[algorithm][division].digests);
     *pass = (gk_pass){0};
 }
 
-/* ---- The two jobs ---- */
+/* ---- Reading and hashing ---- */
 
 /* Moves on by up to `n_bytes`, within one tensor, and returns how far. */
 static size_t step(const gk_model *model, position *at, size_t n_bytes)
@@ -99,54 +101,55 @@ static gk_status read_chunk(const ring *r, uint64_t chunk, position at, gk_error
     return GK_OK;
 }
 
-static bool piece_ends_here(const gk_model *model, runner *run)
+static bool piece_ends_here(const gk_model *model, series_state *state)
 {
-    const gk_tensor *next = gk_model_tensor(model, run->at.tensor);
-    const size_t piece = run->lane->n_done;
-    if (run->cut == GK_CUT_SOUGHT)
-        return strcmp(gk_hasher_digest(&run->hasher).text, run->lane->digests[piece].text) == 0;
-    if (run->cut == GK_CUT_TENSORS)
-        return piece < run->at.tensor;
-    return !next || (run->cut == GK_CUT_SHARDS && next->shard > piece);
+    const gk_tensor *next = gk_model_tensor(model, state->at.tensor);
+    const size_t piece = state->series->n_done;
+    if (state->division == GK_BY_SEARCH)
+        return strcmp(gk_hasher_digest(&state->hasher).text, state->series->digests[piece].text) == 0;
+    if (state->division == GK_BY_TENSOR)
+        return piece < state->at.tensor;
+    return !next || (state->division == GK_BY_SHARD && next->shard > piece);
 }
 
-/* Between two tensors, or at either end. A piece may be empty, so several can end at once. */
-static void cut_pieces(const gk_model *model, runner *run)
+/* Ends each piece that ends here, which is between two tensors or at an end of the stream. A piece may be empty, so
+ * several can end at once. */
+static void end_pieces(const gk_model *model, series_state *state)
 {
-    for (gk_lane *lane = run->lane; lane->n_done < lane->count && piece_ends_here(model, run);) {
-        lane->digests[lane->n_done++] = gk_hasher_digest(&run->hasher);
-        lane->left_over = false;
-        gk_hasher_restart(&run->hasher);
+    for (gk_series *series = state->series; series->n_done < series->count && piece_ends_here(model, state);) {
+        series->digests[series->n_done++] = gk_hasher_digest(&state->hasher);
+        series->left_over = false;
+        gk_hasher_restart(&state->hasher);
     }
 }
 
-/* Also passes the empty tensors that follow the bytes. */
-static void feed(const gk_model *model, runner *run, const uint8_t *bytes, size_t n_bytes)
+/* Hashes the next bytes of the stream, and moves past any empty tensors that follow them. */
+static void hash_bytes(const gk_model *model, series_state *state, const uint8_t *bytes, size_t n_bytes)
 {
     size_t done = 0;
-    for (const gk_tensor *tensor; (tensor = gk_model_tensor(model, run->at.tensor));) {
+    for (const gk_tensor *tensor; (tensor = gk_model_tensor(model, state->at.tensor));) {
         if (done == n_bytes && tensor->n_bytes > 0)
             break;
-        const size_t n = step(model, &run->at, n_bytes - done);
-        gk_hasher_add(&run->hasher, bytes + done, n);
-        run->lane->left_over |= n > 0;
+        const size_t n = step(model, &state->at, n_bytes - done);
+        gk_hasher_add(&state->hasher, bytes + done, n);
+        state->series->left_over |= n > 0;
         done += n;
-        if (run->at.offset == 0)
-            cut_pieces(model, run);
+        if (state->at.offset == 0)
+            end_pieces(model, state);
     }
 }
 
-/* ---- Sharing them out. These are entered and left with the lock held. ---- */
+/* ---- Scheduling. These functions are entered and left with the lock held. ---- */
 
-static void hash_next(ring *r, runner *run)
+static void hash_next(ring *r, series_state *state)
 {
-    const uint64_t chunk = run->next_chunk;
-    run->is_busy = true;
+    const uint64_t chunk = state->next_chunk;
+    state->is_busy = true;
     pthread_mutex_unlock(&r->lock);
-    feed(r->model, run, chunk_bytes(r, chunk), chunk_size(r, chunk));
+    hash_bytes(r->model, state, chunk_bytes(r, chunk), chunk_size(r, chunk));
     pthread_mutex_lock(&r->lock);
-    run->is_busy = false;
-    run->next_chunk++;
+    state->is_busy = false;
+    state->next_chunk++;
 }
 
 static gk_status read_next(ring *r, gk_error *err)
@@ -163,21 +166,21 @@ static gk_status read_next(ring *r, gk_error *err)
     return status;
 }
 
-/* Of the runners that could go on, the one furthest behind, or NULL. *oldest is the first chunk still needed. */
-static runner *pick_runner(ring *r, uint64_t *oldest)
+/* Of the series that can go on, returns the one furthest behind, or NULL. *oldest is the first chunk still needed. */
+static series_state *pick_series(ring *r, uint64_t *oldest)
 {
-    runner *picked = NULL;
+    series_state *picked = NULL;
     *oldest = r->n_chunks;
-    for (runner *run = r->runners; run < r->runners + r->n_runners; run++) {
-        *oldest = gk_min(*oldest, run->next_chunk);
-        if (!run->is_busy && r->ready[run->next_chunk % N_SLOTS] == run->next_chunk + 1 &&
-            (!picked || run->next_chunk < picked->next_chunk))
-            picked = run;
+    for (series_state *state = r->states; state < r->states + r->n_states; state++) {
+        *oldest = gk_min(*oldest, state->next_chunk);
+        if (!state->is_busy && r->ready[state->next_chunk % N_SLOTS] == state->next_chunk + 1 &&
+            (!picked || state->next_chunk < picked->next_chunk))
+            picked = state;
     }
     return picked;
 }
 
-/* One thread alone can finish, so it does not matter how many the system grants. */
+/* Each thread runs this. One thread alone can finish the pass, so it does not matter how many the system grants. */
 static gk_status work(void *context, uint64_t index, size_t thread, gk_error *err)
 {
     (void)index;
@@ -187,11 +190,11 @@ static gk_status work(void *context, uint64_t index, size_t thread, gk_error *er
     pthread_mutex_lock(&r->lock);
     while (!r->has_failed) {
         uint64_t oldest;
-        runner *run = pick_runner(r, &oldest);
+        series_state *state = pick_series(r, &oldest);
         if (oldest == r->n_chunks)
             break;
-        if (run) {
-            hash_next(r, run);
+        if (state) {
+            hash_next(r, state);
         } else if (r->next_read < gk_min(r->n_chunks, oldest + N_SLOTS)) {
             status = read_next(r, err);
         } else {
@@ -206,18 +209,18 @@ static gk_status work(void *context, uint64_t index, size_t thread, gk_error *er
 
 /* ---- The pass ---- */
 
-static gk_status start_runners(ring *r, gk_pass *pass, gk_error *err)
+static gk_status start_series(ring *r, gk_pass *pass, gk_error *err)
 {
     for (size_t algorithm = 0; algorithm < GK_N_ALGORITHMS; algorithm++) {
-        for (gk_cut cut = 0; cut < GK_N_CUTS; cut++) {
-            if (!pass->lanes[algorithm][cut].digests)
+        for (gk_division division = 0; division < GK_N_DIVISIONS; division++) {
+            if (!pass->series[algorithm][division].digests)
                 continue;
-            runner *run = &r->runners[r->n_runners++];
-            *run = (runner){.lane = &pass->lanes[algorithm][cut], .cut = cut};
-            gk_hasher_open(&run->hasher, algorithm);
-            GK_TRY(gk_hasher_check(&run->hasher, err));
-            cut_pieces(r->model, run);
-            feed(r->model, run, r->slots, 0);
+            series_state *state = &r->states[r->n_states++];
+            *state = (series_state){.series = &pass->series[algorithm][division], .division = division};
+            gk_hasher_open(&state->hasher, algorithm);
+            GK_TRY(gk_hasher_check(&state->hasher, err));
+            end_pieces(r->model, state);
+            hash_bytes(r->model, state, r->slots, 0);
         }
     }
     return GK_OK;
@@ -241,13 +244,13 @@ gk_status gk_pass_run(gk_pass *pass, const gk_model *model, size_t threads, gk_e
     r.slots = aligned_alloc(4096, (size_t)N_SLOTS * CHUNK_BYTES);
     gk_status status = r.slots ? measure_stream(&r, err) : gk_fail_memory(err);
     if (status == GK_OK)
-        status = start_runners(&r, pass, err);
+        status = start_series(&r, pass, err);
     if (status == GK_OK) {
-        const size_t n_threads = gk_min(gk_thread_count(threads), r.n_runners + MAX_READERS);
+        const size_t n_threads = gk_min(gk_thread_count(threads), r.n_states + MAX_READERS);
         status = gk_run_tasks(n_threads, n_threads, work, &r, err);
     }
-    for (size_t i = 0; i < r.n_runners; i++) {
-        const gk_status closed = gk_hasher_close(&r.runners[i].hasher, status == GK_OK ? err : NULL);
+    for (size_t i = 0; i < r.n_states; i++) {
+        const gk_status closed = gk_hasher_close(&r.states[i].hasher, status == GK_OK ? err : NULL);
         status = status == GK_OK ? closed : status;
     }
     pthread_cond_destroy(&r.changed);

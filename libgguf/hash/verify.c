@@ -1,4 +1,4 @@
-/* Judging each line of a manifest against a model. */
+/* Checks each line of a manifest against a model. */
 #include "libgguf/base/error.h"
 #include "libgguf/base/names.h"
 #include "libgguf/hash/digests.h"
@@ -12,7 +12,7 @@ typedef struct verification {
     const gk_model *model;
     const gk_manifest *manifest;
     size_t n_lines[GK_DIGEST_MODEL + 1]; /* of each scope */
-    bool same_split;                     /* the model has as many shards as it had */
+    bool same_split;                     /* the model has as many shards as when it was hashed */
     const gk_pass *search;               /* the pass that looks for where the shards used to end */
 } verification;
 
@@ -43,34 +43,35 @@ static gk_status select_lines(gk_digests *digests, gk_error *err)
 
 static gk_status want_line(verification *v, const gk_manifest_line *line, gk_error *err)
 {
-    static const gk_cut cuts[] = {
-        [GK_DIGEST_TENSOR] = GK_CUT_TENSORS, [GK_DIGEST_SHARD] = GK_CUT_SHARDS, [GK_DIGEST_MODEL] = GK_CUT_NOWHERE};
+    static const gk_division divisions[] = {
+        [GK_DIGEST_TENSOR] = GK_BY_TENSOR, [GK_DIGEST_SHARD] = GK_BY_SHARD, [GK_DIGEST_MODEL] = GK_UNDIVIDED};
     gk_hex *metadata = &v->digests->metadata[line->algorithm];
     v->n_lines[line->scope]++;
     if (line->scope == GK_DIGEST_METADATA)
         return metadata->text[0] ? GK_OK : gk_hash_metadata(v->model, line->algorithm, metadata, err);
     if (line->scope == GK_DIGEST_SHARD && !v->same_split)
         return GK_OK;
-    return gk_pass_want(&v->digests->pass, v->model, line->algorithm, cuts[line->scope], 0, err);
+    return gk_pass_want(&v->digests->pass, v->model, line->algorithm, divisions[line->scope], 0, err);
 }
 
-/* Adds a lane for each algorithm in which every shard has a line: each is sought from where the last one ended. */
+/* Asks the pass to find where the hashed model's shards ended. Each is sought from the end of the one before, so an
+ * algorithm takes part only if every shard has a line in it. */
 static gk_status want_search(verification *v, gk_pass *pass, gk_error *err)
 {
     v->search = pass;
     for (const gk_manifest_line *line = v->manifest->lines; line < v->manifest->lines + v->manifest->n_lines; line++) {
         if (line->scope != GK_DIGEST_SHARD)
             continue;
-        GK_TRY(gk_pass_want(pass, v->model, line->algorithm, GK_CUT_SOUGHT, v->manifest->n_shards, err));
-        gk_hex *sought = &pass->lanes[line->algorithm][GK_CUT_SOUGHT].digests[line->index];
+        GK_TRY(gk_pass_want(pass, v->model, line->algorithm, GK_BY_SEARCH, v->manifest->n_shards, err));
+        gk_hex *sought = &pass->series[line->algorithm][GK_BY_SEARCH].digests[line->index];
         snprintf(sought->text, sizeof sought->text, "%s", line->digest);
     }
     for (size_t algorithm = 0; algorithm < GK_N_ALGORITHMS; algorithm++) {
-        gk_lane *lane = &pass->lanes[algorithm][GK_CUT_SOUGHT];
-        for (size_t shard = 0; shard < lane->count; shard++) {
-            if (!lane->digests[shard].text[0]) {
-                free(lane->digests);
-                *lane = (gk_lane){0};
+        gk_series *series = &pass->series[algorithm][GK_BY_SEARCH];
+        for (size_t shard = 0; shard < series->count; shard++) {
+            if (!series->digests[shard].text[0]) {
+                free(series->digests);
+                *series = (gk_series){0};
             }
         }
     }
@@ -84,52 +85,52 @@ static gk_digest_verdict verdict_on(const char *found, const char *expected)
     return strcmp(found, expected) == 0 ? GK_DIGEST_MATCHES : GK_DIGEST_DIFFERS;
 }
 
-static void judge_shard(const verification *v, const gk_manifest_line *line, gk_digest *item)
+static void check_shard(const verification *v, const gk_manifest_line *line, gk_digest *item)
 {
-    const gk_lane *sought = &v->search->lanes[line->algorithm][GK_CUT_SOUGHT];
+    const gk_series *sought = &v->search->series[line->algorithm][GK_BY_SEARCH];
     const bool all_found = sought->digests && sought->n_done == sought->count && !sought->left_over;
     if (v->same_split && !all_found) {
-        item->found = v->digests->pass.lanes[line->algorithm][GK_CUT_SHARDS].digests[line->index].text;
+        item->found = v->digests->pass.series[line->algorithm][GK_BY_SHARD].digests[line->index].text;
         item->verdict = verdict_on(item->found, line->digest);
     } else if (all_found || (line->index < sought->n_done && line->index + 1 < sought->count)) {
         item->verdict = verdict_on(sought->digests[line->index].text, line->digest);
         item->found = item->verdict == GK_DIGEST_MATCHES ? line->digest : NULL;
     } else if (sought->digests && line->index <= sought->n_done) {
-        item->verdict = GK_DIGEST_DIFFERS; /* and nothing says where the later ones would start */
+        item->verdict = GK_DIGEST_DIFFERS; /* the later shards stay unchecked, since their starts are unknown */
     }
 }
 
-static gk_digest judge(const verification *v, const gk_manifest_line *line)
+static gk_digest check_line(const verification *v, const gk_manifest_line *line)
 {
-    const gk_lane *lanes = v->digests->pass.lanes[line->algorithm];
+    const gk_series *series = v->digests->pass.series[line->algorithm];
     gk_digest item = {.scope = line->scope,
                       .algorithm = gk_algorithms[line->algorithm].name,
                       .path = line->path,
                       .tensor = line->tensor,
                       .expected = line->digest};
     if (line->scope == GK_DIGEST_SHARD) {
-        judge_shard(v, line, &item);
+        check_shard(v, line, &item);
         return item;
     }
     if (line->scope == GK_DIGEST_METADATA) {
         item.found = v->digests->metadata[line->algorithm].text;
     } else if (line->scope == GK_DIGEST_MODEL) {
-        item.found = lanes[GK_CUT_NOWHERE].digests[0].text;
+        item.found = series[GK_UNDIVIDED].digests[0].text;
     } else if (line->index != GK_NOT_FOUND) {
-        item.found = lanes[GK_CUT_TENSORS].digests[line->index].text;
+        item.found = series[GK_BY_TENSOR].digests[line->index].text;
         item.tensor = gk_model_tensor(v->model, line->index)->name;
     }
     item.verdict = item.found ? verdict_on(item.found, line->digest) : GK_DIGEST_MISSING;
     return item;
 }
 
-/* Returns whether shards differ, and nothing else does. */
-static bool judge_lines(verification *v)
+/* Gives each line its verdict. Returns whether some shard differs while no other digest of weights does. */
+static bool check_lines(verification *v)
 {
     bool differs[2] = {false, false};
     gk_digests *digests = v->digests;
     for (digests->count = 0; digests->count < v->manifest->n_lines; digests->count++) {
-        const gk_digest item = digests->items[digests->count] = judge(v, &v->manifest->lines[digests->count]);
+        const gk_digest item = digests->items[digests->count] = check_line(v, &v->manifest->lines[digests->count]);
         differs[item.scope == GK_DIGEST_SHARD] |= item.verdict > GK_DIGEST_MATCHES && item.scope != GK_DIGEST_METADATA;
     }
     return differs[true] && !differs[false];
@@ -161,8 +162,8 @@ static gk_status add_extras(verification *v, gk_digest_scope scope, gk_error *er
     return GK_OK;
 }
 
-/* Sees that no weight has escaped the lines. */
-static gk_status check_cover(verification *v, gk_error *err)
+/* Makes sure that the manifest's lines cover every weight of the model. */
+static gk_status check_coverage(verification *v, gk_error *err)
 {
     const size_t *n_lines = v->n_lines;
     if (n_lines[GK_DIGEST_TENSOR] || !(n_lines[GK_DIGEST_MODEL] || n_lines[GK_DIGEST_SHARD]))
@@ -175,7 +176,7 @@ static gk_status check_cover(verification *v, gk_error *err)
     if (v->same_split)
         return add_extras(v, GK_DIGEST_SHARD, err);
     for (size_t algorithm = 0; algorithm < GK_N_ALGORITHMS; algorithm++)
-        if (v->search->lanes[algorithm][GK_CUT_SOUGHT].digests)
+        if (v->search->series[algorithm][GK_BY_SEARCH].digests)
             return GK_OK;
     return gk_fail(err, GK_ERR_ARGUMENT,
                    "it covers only some of %zu shards, and the model is no longer split in that way",
@@ -200,12 +201,12 @@ static gk_status verify(gk_digests *digests, const char *path, gk_pass *second, 
         GK_TRY(want_search(&v, &digests->pass, err));
     GK_TRY(gk_pass_run(&digests->pass, model, digests->options.threads, err));
 
-    if (judge_lines(&v) && v.same_split) { /* it may have been split again, at other places */
+    if (check_lines(&v) && v.same_split) { /* it may have been split again, at other places */
         GK_TRY(want_search(&v, second, err));
         GK_TRY(gk_pass_run(second, model, digests->options.threads, err));
-        judge_lines(&v);
+        check_lines(&v);
     }
-    status = check_cover(&v, err);
+    status = check_coverage(&v, err);
     return status == GK_OK ? GK_OK : gk_fail_in(err, status, "manifest: %s", path);
 }
 
@@ -217,5 +218,5 @@ gk_status gk_hash_verify(const gk_model *model, const char *manifest, const gk_h
     if (status == GK_OK)
         status = verify(*out, manifest, &second, err);
     gk_pass_free(&second);
-    return gk_digests_settle(out, status);
+    return gk_digests_keep_if_ok(out, status);
 }

@@ -217,9 +217,9 @@ static gk_status report(gk_layout *layout, gk_findings *findings, gk_error *err)
             snprintf(others, sizeof others, " (in %zu layers)", row->count);
         gk_report(findings, (gk_rule_id)row->tag, gk_at_tensor(layout->model, row->first), "%s%s", row->text, others);
     }
-    const bool lost_one = found.lost_one;
+    const bool is_incomplete = found.is_incomplete;
     gk_fold_free(&found);
-    return lost_one ? gk_fail_memory(err) : gk_findings_check(findings, err);
+    return is_incomplete ? gk_fail_memory(err) : gk_findings_check(findings, err);
 }
 
 gk_status gk_layout_new(const gk_model *model, const gk_layout_options *options, gk_findings *findings, gk_layout **out,

@@ -33,7 +33,7 @@ gk_status gk_check_view(const gk_view *view, gk_findings *findings, gk_error *er
     return gk_findings_check(findings, err);
 }
 
-/* Counting from 1 for the last. A vector is a matrix of one row. */
+/* Returns a dimension by its place from the end, where the last is 1. A vector counts as a matrix of one row. */
 static gk_run dim_from_end(const gk_view *view, uint32_t back)
 {
     const uint32_t dim = view->n_dims - back;
@@ -53,7 +53,8 @@ static bool suits_gemm(const gk_view *view, bool packed, gk_error *why)
         return REFUSE(why, "neither dimension of the matrix has stride 1: they have %" PRIu64 " and %" PRIu64,
                       down.stride, across.stride);
 
-    /* A matrix is dense lines, a leading dimension apart: rows if it is plain, and columns if it is transposed. */
+    /* BLAS sees a matrix as dense lines that are a leading dimension apart. The lines are the rows of a plain matrix,
+     * and the columns of a transposed one. */
     const bool plain = is_dense(across) && (across.size > 1 || !is_dense(down));
     const gk_run line = plain ? across : down;
     const gk_run lead = plain ? down : across;

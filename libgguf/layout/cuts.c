@@ -87,7 +87,8 @@ static const struct row *find_row(const char *name, int64_t *layer)
     return NULL;
 }
 
-/* Layers of one sort count apart, so that the larger slices do not always fall to one device. */
+/* Counts the earlier layers of the same kind. llama.cpp rotates the devices by this count, so that the larger slices do
+ * not always go to one device. */
 static uint32_t count_earlier_alike(const gk_hparams *hparams, const gk_layer_hparams *layer)
 {
     uint32_t count = 0;
@@ -96,7 +97,7 @@ static uint32_t count_earlier_alike(const gk_hparams *hparams, const gk_layer_hp
     return count;
 }
 
-/* The weights in a block of the guide's type. */
+/* Returns the weights in one block of the guide's type. If there is no guide, it records that as the cut's fault. */
 static uint64_t guide_block(gk_cut *cut)
 {
     if (!cut->guide)
@@ -190,7 +191,7 @@ gk_cut gk_cut_of(const gk_model *model, const gk_hparams *hparams, const char *n
     return cut;
 }
 
-/* In float32, as llama.cpp has it: wider arithmetic would move some cuts. */
+/* The arithmetic is in float32, as llama.cpp's is. Wider arithmetic would move some cuts. */
 void gk_cut_segment(const gk_cut *cut, size_t segment, const float *shares, size_t n_devices, uint64_t *lengths)
 {
     const gk_segment *part = &cut->segments[segment];

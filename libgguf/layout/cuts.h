@@ -6,15 +6,15 @@
 
 #include <ggufkit/layout.h>
 
-/* `name` is one of the model's tensors, or "cache_k_lN" or "cache_v_lN". The layers of a model with a recurrent state
- * that have no KV cache get the right axis, but one segment and a unit of 1. */
+/* Works out the cut of one of the model's tensors, or of "cache_k_lN" or "cache_v_lN". A tensor of a recurrent layer
+ * gets the right axis, but only one segment and a unit of 1. */
 gk_cut gk_cut_of(const gk_model *model, const gk_hparams *hparams, const char *name, const uint64_t shape[GK_MAX_DIMS]);
 
 /* Sets lengths[d] to how much of one segment device d gets, which may be 0. `shares` are those of `-ts`; NULL or all
  * zeros means even ones. There are 1 to GK_MAX_GPUS devices. */
 void gk_cut_segment(const gk_cut *cut, size_t segment, const float *shares, size_t n_devices, uint64_t *lengths);
 
-/* Likewise, summed over the segments of a tensor that is not mirrored. */
+/* Does the same as gk_cut_segment(), summed over all the segments. The tensor must not be mirrored. */
 void gk_cut_lengths(const gk_cut *cut, const float *shares, size_t n_devices, uint64_t *lengths);
 
 #endif

@@ -66,7 +66,7 @@ static const struct step {
     {"contiguous", 0, "", contiguous},
 };
 
-/* ---- Reading. Each function leaves *at on something other than white space. ---- */
+/* ---- Parsing. Each function moves *at past any white space that follows what it read. ---- */
 
 static void skip(const char **at, size_t length)
 {

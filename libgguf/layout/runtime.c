@@ -1,5 +1,5 @@
 /* The facts are from build_qkv(), build_ffn() and build_moe_ffn() in llama.cpp's src/llama-graph.cpp, and from
- * deepseek2.cpp and qwen35.cpp in its src/models/. What a weight gives out is F32, with a row for each token. */
+ * deepseek2.cpp and qwen35.cpp in its src/models/. A weight's output is F32, with a row for each token. */
 #include "libgguf/layout/runtime.h"
 
 #include "libgguf/arch/roles.h"
@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-typedef struct site {
+typedef struct context {
     const gk_model *model;
     const gk_hparams *hparams;
     const gk_layer_hparams *layer;
@@ -19,7 +19,7 @@ typedef struct site {
     uint64_t n_tokens;
     gk_runtime_views *out;
     gk_error *err;
-} site;
+} context;
 
 static const gk_tensor *sibling(const gk_model *model, const gk_tensor *tensor, const char *name)
 {
@@ -36,7 +36,7 @@ bool gk_holds_gate(const gk_model *model, const gk_tensor *tensor)
 
 /* ---- Adding views ---- */
 
-GK_PRINTF(4, 5) static gk_status add(const site *s, const char *name, const gk_view *base, const char *format, ...)
+GK_PRINTF(4, 5) static gk_status add(const context *s, const char *name, const gk_view *base, const char *format, ...)
 {
     gk_runtime_view *added = &s->out->at[s->out->count++];
     *added = (gk_runtime_view){.name = name, .base = *base, .view = *base};
@@ -47,15 +47,16 @@ GK_PRINTF(4, 5) static gk_status add(const site *s, const char *name, const gk_v
     return gk_view_apply(&added->view, added->steps, s->err);
 }
 
-/* The output as `n_groups` equal groups for each token, or with no such dimension if that is 0. */
-static gk_status output(const site *s, uint64_t n_groups, uint64_t length, gk_view *out)
+/* Makes a view of the weight's output, with `n_groups` groups of `length` for each token. With 0 groups, the view has
+ * no dimension for them. */
+static gk_status output(const context *s, uint64_t n_groups, uint64_t length, gk_view *out)
 {
     const uint64_t shape[] = {s->n_tokens, n_groups ? n_groups : length, length};
     return gk_view_init(out, GK_TYPE_F32, n_groups ? 3 : 2, shape, s->err);
 }
 
-/* Two views that part each row of the output after `head` elements. */
-static gk_status add_pair(const site *s, const char *first, const char *second, uint64_t n_groups, uint64_t length,
+/* Adds two views, which divide each row of the output after `head` elements. */
+static gk_status add_pair(const context *s, const char *first, const char *second, uint64_t n_groups, uint64_t length,
                           uint64_t head)
 {
     if (!head || head >= length)
@@ -67,7 +68,7 @@ static gk_status add_pair(const site *s, const char *first, const char *second, 
     return add(s, second, &base, "narrow(-1,%" PRIu64 ",%" PRIu64 ")", head, length - head);
 }
 
-static gk_status head_length(const site *s, uint64_t *out)
+static gk_status head_length(const context *s, uint64_t *out)
 {
     const uint32_t n_heads = s->layer->n_heads;
     *out = n_heads ? s->n_rows / n_heads : 0;
@@ -77,7 +78,7 @@ static gk_status head_length(const site *s, uint64_t *out)
     return GK_OK;
 }
 
-static gk_status check_experts_used(const site *s, uint64_t n_experts)
+static gk_status check_experts_used(const context *s, uint64_t n_experts)
 {
     const uint32_t n_used = s->hparams->n_experts_used;
     if (!n_used || n_used > n_experts)
@@ -88,7 +89,7 @@ static gk_status check_experts_used(const site *s, uint64_t n_experts)
 
 /* ---- Attention ---- */
 
-static gk_status fused_qkv(const site *s)
+static gk_status fused_qkv(const context *s)
 {
     const gk_layer_hparams *layer = s->layer;
     const struct {
@@ -120,8 +121,9 @@ static gk_status fused_qkv(const site *s)
     return GK_OK;
 }
 
-/* With latent attention, only the end of each head is rotated. Otherwise a head twice too long ends with a gate. */
-static gk_status query(const site *s)
+/* With latent attention, only the end of each head is rotated. Otherwise, a head of twice the key length has a gate in
+ * its second half. */
+static gk_status query(const context *s)
 {
     uint64_t length = 2 * (uint64_t)s->layer->key_length;
     if (sibling(s->model, s->tensor, "attn_kv_a_mqa.weight")) {
@@ -133,7 +135,7 @@ static gk_status query(const site *s)
     return GK_OK;
 }
 
-static gk_status latent(const site *s)
+static gk_status latent(const context *s)
 {
     const uint64_t rope = s->hparams->rope_length;
     gk_view base;
@@ -145,7 +147,7 @@ static gk_status latent(const site *s)
                rope, rope);
 }
 
-static gk_status latent_to_heads(const site *s)
+static gk_status latent_to_heads(const context *s)
 {
     uint64_t length;
     GK_TRY(head_length(s, &length));
@@ -155,12 +157,12 @@ static gk_status latent_to_heads(const site *s)
 /* ---- Feed-forward ---- */
 
 /* ggml's GLU operation reads these halves in place, with no view of its own in the graph. */
-static gk_status fused_gate(const site *s)
+static gk_status fused_gate(const context *s)
 {
     return gk_holds_gate(s->model, s->tensor) ? add_pair(s, "gate", "up", 0, s->n_rows, s->n_rows / 2) : GK_OK;
 }
 
-static gk_status router(const site *s)
+static gk_status router(const context *s)
 {
     gk_view base;
     GK_TRY(check_experts_used(s, s->n_rows));
@@ -171,7 +173,7 @@ static gk_status router(const site *s)
 }
 
 /* One expert stands for all: the last, which has the largest offset. */
-static gk_status experts(const site *s)
+static gk_status experts(const context *s)
 {
     gk_view base;
     const uint64_t *shape = s->tensor->shape;
@@ -181,7 +183,7 @@ static gk_status experts(const site *s)
     return GK_OK;
 }
 
-static gk_status fused_experts(const site *s)
+static gk_status fused_experts(const context *s)
 {
     GK_TRY(experts(s));
     GK_TRY(check_experts_used(s, s->tensor->shape[2]));
@@ -189,7 +191,7 @@ static gk_status fused_experts(const site *s)
 }
 
 /* The chosen experts' outputs are summed through a view of each. */
-static gk_status summed_experts(const site *s)
+static gk_status summed_experts(const context *s)
 {
     gk_view base;
     GK_TRY(experts(s));
@@ -200,7 +202,7 @@ static gk_status summed_experts(const site *s)
 
 static const struct {
     const char *name;
-    gk_status (*list)(const site *s);
+    gk_status (*list)(const context *s);
 } sites[] = {
     {"attn_qkv.weight", fused_qkv},
     {"attn_q.weight", query},
@@ -222,7 +224,7 @@ gk_status gk_runtime_views_of(const gk_model *model, const gk_hparams *hparams, 
     const int64_t layer = gk_layer_of(tensor->name);
     if (layer < 0 || layer >= hparams->n_layers || hparams->layers[layer].kind == GK_LAYER_SKIPPED)
         return GK_OK;
-    const site s = {model, hparams, &hparams->layers[layer], tensor, tensor->shape[1], n_tokens, out, err};
+    const context s = {model, hparams, &hparams->layers[layer], tensor, tensor->shape[1], n_tokens, out, err};
     const char *name = gk_name_in_layer(tensor->name);
     for (size_t i = 0; i < GK_COUNT_OF(sites); i++) {
         const gk_status status = strcmp(name, sites[i].name) == 0 ? sites[i].list(&s) : GK_OK;

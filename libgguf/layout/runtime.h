@@ -1,4 +1,4 @@
-/* The views that llama.cpp's graph takes of a weight, or of what the weight gives out. */
+/* The views that llama.cpp's graph takes of a weight, or of the weight's output. */
 #ifndef GK_LIBGGUF_LAYOUT_RUNTIME_H
 #define GK_LIBGGUF_LAYOUT_RUNTIME_H
 
@@ -20,12 +20,12 @@ typedef struct gk_runtime_views {
     gk_runtime_view at[GK_MAX_GRAPH_VIEWS];
 } gk_runtime_views;
 
-/* Most tensors have none. Fails, with only the cause and a count of 0, if the tensor should have some but its shape
- * and the hyperparameters do not give them. */
+/* Lists a tensor's views, of which most tensors have none. It fails if the tensor should have some but its shape and
+ * the hyperparameters do not fit together. The count is then 0, and the message gives only the cause. */
 gk_status gk_runtime_views_of(const gk_model *model, const gk_hparams *hparams, const gk_tensor *tensor,
                               uint64_t n_tokens, gk_runtime_views *out, gk_error *err);
 
-/* Whether it is an ffn_up that holds the gate in its first half. */
+/* Whether the tensor is an ffn_up that holds the gate in its first half. */
 bool gk_holds_gate(const gk_model *model, const gk_tensor *tensor);
 
 #endif

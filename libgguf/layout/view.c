@@ -1,5 +1,5 @@
-/* In a quantized view, block_dim has stride 1 and whole blocks, and the offset and every other stride that is ever
- * taken are whole blocks. Each step keeps that so, or fails. */
+/* A quantized view has two invariants. Its block_dim has stride 1 and a size of whole blocks. Its offset, and the
+ * stride of each other dimension that is longer than 1, are whole blocks too. A step fails if it would break either. */
 #include "libgguf/layout/view.h"
 
 #include "libgguf/base/checked.h"
@@ -180,7 +180,7 @@ gk_status gk_view_narrow(gk_view *view, int64_t dim, int64_t start, int64_t leng
     return GK_OK;
 }
 
-/* Makes dimension i of the view what was its dimension order[i]. */
+/* Reorders the dimensions, so that the new dimension i is the old dimension order[i]. */
 static void reorder(gk_view *view, uint32_t n_dims, const uint32_t *order)
 {
     const gk_view old = *view;
@@ -303,21 +303,22 @@ static gk_status set_shape(gk_view *out, size_t count, const int64_t *sizes, gk_
     return GK_OK;
 }
 
-/* Deals the runs of `view`, which is not contiguous, out to the dimensions of `out`. False if one would span two. */
-static bool deal_runs(const gk_view *view, gk_view *out)
+/* Gives `out` the strides that make it a reshape of `view`, which is not contiguous. Returns false if a dimension of
+ * `out` would span two runs of `view`, so that a copy is needed. */
+static bool reshape_strides(const gk_view *view, gk_view *out)
 {
     gk_run runs[GK_VIEW_MAX_DIMS] = {{0}};
     gk_view_runs(view, view->n_dims, runs);
     const gk_run *run = runs;
-    uint64_t dealt = 1;
+    uint64_t covered = 1;
     for (uint32_t i = out->n_dims; i-- > 0;) {
-        if (dealt == run->size && out->shape[i] != 1) {
+        if (covered == run->size && out->shape[i] != 1) {
             run++;
-            dealt = 1;
+            covered = 1;
         }
-        out->strides[i] = run->stride * dealt;
-        dealt *= out->shape[i];
-        if (dealt > run->size)
+        out->strides[i] = run->stride * covered;
+        covered *= out->shape[i];
+        if (covered > run->size)
             return false;
     }
     return true;
@@ -342,7 +343,7 @@ gk_status gk_view_reshape(gk_view *view, size_t count, const int64_t *sizes, gk_
     GK_TRY(set_shape(&out, count, sizes, err));
     if (out.n_dims == view->n_dims && memcmp(out.shape, view->shape, count * sizeof *out.shape) == 0)
         return GK_OK;
-    if (gk_view_is_contiguous(view) || !deal_runs(view, &out)) {
+    if (gk_view_is_contiguous(view) || !reshape_strides(view, &out)) {
         out = *view;
         GK_TRY(gk_view_make_contiguous(&out, err));
         GK_TRY(set_shape(&out, count, sizes, err));

@@ -1,4 +1,4 @@
-/* The algebra of strided views, for views on the stack. <ggufkit/layout.h> says what each step means. */
+/* Operations on strided views, which may be on the stack. <ggufkit/layout.h> says what each step means. */
 #ifndef GK_LIBGGUF_LAYOUT_VIEW_H
 #define GK_LIBGGUF_LAYOUT_VIEW_H
 
@@ -6,13 +6,14 @@
 
 #include <stddef.h>
 
-/* Bounds the product of a shape's sizes other than 0. So no stride, offset or size in bytes can wrap, and a JSON
- * parser that uses doubles reads those in elements exactly. */
+/* The limit on the product of a shape's sizes, zeros aside. Under it no stride, offset or size in bytes can wrap, and a
+ * JSON parser that uses doubles reads any count of elements exactly. */
 #define GK_VIEW_MAX_ELEMENTS (UINT64_C(1) << 53)
 
 gk_status gk_view_init(gk_view *view, gk_type type, uint32_t n_dims, const uint64_t *shape, gk_error *err);
 
-/* The steps. One that fails leaves the view unchanged, and its message gives only the cause. */
+/* These are the steps of an expression. A step that fails leaves the view unchanged, and its message gives only the
+ * cause. */
 gk_status gk_view_narrow(gk_view *view, int64_t dim, int64_t start, int64_t length, gk_error *err);
 gk_status gk_view_select(gk_view *view, int64_t dim, int64_t index, gk_error *err);
 gk_status gk_view_transpose(gk_view *view, int64_t dim_a, int64_t dim_b, gk_error *err);
@@ -26,7 +27,7 @@ uint64_t gk_view_count(const gk_view *view);
 /* As NumPy's C_CONTIGUOUS: dimensions of size 1 do not count, and an empty view is contiguous. */
 bool gk_view_is_contiguous(const gk_view *view);
 
-/* Dimensions that one stride walks. */
+/* A run is a group of adjacent dimensions that one stride walks. */
 typedef struct gk_run {
     uint64_t size;
     uint64_t stride;

@@ -33,7 +33,7 @@ static void add_unless_zero(gk_placement *p, const char *option, uint64_t number
         add_number(p, option, number);
 }
 
-/* llama.cpp's default goes by the memory that is free when it starts, so the shares are always spelt out. */
+/* llama.cpp's default shares depend on the memory that is free when it starts, so we always give -ts. */
 static void add_shares(gk_placement *p)
 {
     if (p->n_gpus < 2 || p->mode == GK_SPLIT_NONE || p->choice.gpu_layers == 0)
@@ -53,7 +53,7 @@ static void add_shares(gk_placement *p)
     add(p, "-ts", text);
 }
 
-/* llama.cpp takes its GPUs in the order of their numbers, from 0, unless it is told others. */
+/* Adds -dev unless the GPUs are llama.cpp's default, which is in the order of their numbers from 0. */
 static void add_devices(gk_placement *p)
 {
     char text[GK_MAX_GPUS * sizeof p->devices->name];
@@ -95,7 +95,7 @@ static void add_cache_type(gk_placement *p, const char *option, gk_type type)
 static void add_cache(gk_placement *p)
 {
     add_unless_zero(p, "-c", p->context);
-    /* Left to itself llama-server takes four sequences, and a sliding layer then caches four windows. */
+    /* By default llama-server takes four sequences, and a sliding layer would then cache four windows. */
     add_unless_zero(p, "-np", p->options.sequences ? p->options.sequences : p->context && p->hparams.window);
     add_unless_zero(p, "-b", p->options.batch);
     add_unless_zero(p, "-ub", p->options.micro_batch);

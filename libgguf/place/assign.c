@@ -26,7 +26,7 @@ static gk_cut cut_of(const gk_placement *p, const gk_load *load)
     return (gk_cut){.axis = 1, .n_segments = 1, .segments = {{tensor->shape[1], ROW_UNIT, 0}}};
 }
 
-gk_status gk_settle_loads(gk_placement *p, gk_error *err)
+gk_status gk_prepare_loads(gk_placement *p, gk_error *err)
 {
     bool moves_experts = false;
     for (gk_load *load = p->loads; load < p->loads + p->n_loads; load++) {
@@ -40,7 +40,8 @@ gk_status gk_settle_loads(gk_placement *p, gk_error *err)
     return p->slots ? GK_OK : gk_fail_memory(err);
 }
 
-/* Shares count slots, not bytes. The arithmetic is in float32, as llama.cpp's is: wider would move some layers. */
+/* Gives each slot a device. Shares divide the slots, not the bytes. The arithmetic is in float32, as llama.cpp's is,
+ * because wider arithmetic would move some layers. */
 static void assign_slots(gk_placement *p)
 {
     const uint32_t n_offloaded = p->choice.gpu_layers;

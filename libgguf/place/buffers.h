@@ -54,13 +54,13 @@ typedef struct gk_buffer_device {
     void (*release)(void *context, void *handle);
 } gk_buffer_device;
 
-/* Packs the items in order, as ggml does: each joins the last buffer unless that would pass the maximum, so an item
- * larger than the maximum stands alone. Nothing is allocated on the device, which makes this the size projection too.
- * On failure *out is empty, and the error names the item. */
+/* Packs the items in order, as ggml does. Each joins the last buffer unless that would pass the maximum, so an item
+ * larger than the maximum gets a buffer of its own. It allocates nothing on the device, so it also serves to predict
+ * sizes. On failure *out is empty, and the error names the item. */
 gk_status gk_buffers_plan(const gk_buffer_device *device, gk_buffer_item *items, size_t n_items, gk_buffers *out,
                           gk_error *err);
 
-/* gk_buffers_plan(), and then the device allocates each buffer. On failure all are released, *out is empty, and the
+/* Calls gk_buffers_plan(), and has the device allocate each buffer. On failure all are released, *out is empty, and the
  * error names the first item of the buffer that failed. */
 gk_status gk_buffers_allocate(const gk_buffer_device *device, gk_buffer_item *items, size_t n_items, gk_buffers *out,
                               gk_error *err);

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* llama.cpp's */
+/* These values are llama.cpp's. */
 enum {
     CELL_STEP = 256,
     DEFAULT_BATCH = 2048,
@@ -21,7 +21,7 @@ typedef struct gk_cache_tensor {
     char name[32];
 } gk_cache_tensor;
 
-/* Cannot wrap: the request's numbers have 32 bits. */
+/* This cannot wrap, because the request's numbers fit in 32 bits. */
 static uint64_t whole_steps(uint64_t n_cells)
 {
     gk_round_up(n_cells, CELL_STEP, &n_cells);

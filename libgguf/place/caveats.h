@@ -1,4 +1,4 @@
-/* What a placement says about itself, as CAVEAT(NAME, "text"). */
+/* The caveats that a placement can have, as CAVEAT(NAME, "text"). */
 
 /* Where the figures are approximate */
 CAVEAT(ARCHITECTURE, "the architecture's tensors are not in ggufkit's table, so they are placed by their names and "
@@ -15,7 +15,7 @@ CAVEAT(UNKNOWN_TYPE, "some tensors are of an unknown type, and count as the room
 CAVEAT(ROWS, "a row split is an estimate: it assumes that the GPUs cut at multiples of 128 rows")
 CAVEAT(CPU_TYPE, "some weights stay on the CPU, because their GPU cannot multiply their type")
 
-/* Faults of one build, which small models and uneven shares meet */
+/* Faults of build 9222, which small models and uneven shares trigger */
 CAVEAT(EMPTY_POOL, "a GPU gets no slice of a KV cache, and llama.cpp build 9222 aborts on that: try more even shares")
 CAVEAT(ONE_BLOCK, "a weight is cut along rows of one block, and llama.cpp build 9222 aborts on that: try -sm layer")
 

@@ -10,8 +10,8 @@
 #include <string.h>
 #include <strings.h>
 
-/* From ggml's backends. The first row is for any other name. Vulkan's alignment is the driver's, and this is Mesa's
- * lavapipe's; a real GPU's may reach 256. */
+/* The values are from ggml's backends. The first row is for a name that matches no other. Vulkan's alignment depends on
+ * the driver: 16 is that of Mesa's lavapipe, and a real GPU's may reach 256. */
 static const gk_device_kind kinds[] = {
     {"generic", {0}, .alignment = 32},
     {"cpu", {"CPU"}, .alignment = 32},

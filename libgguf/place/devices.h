@@ -11,7 +11,7 @@ typedef struct gk_device_kind {
     const char *prefixes[4]; /* of the names that llama.cpp gives such devices */
     uint64_t alignment;
     uint64_t max_buffer;   /* 0 for no limit */
-    uint64_t row_multiple; /* a quantized tensor gets the bytes that would fill one row to a multiple of this */
+    uint64_t row_multiple; /* a quantized tensor's last row is padded to a multiple of this many weights */
     bool cuts_rows;        /* under -sm row */
     bool lacks_ternary;
 } gk_device_kind;
@@ -22,7 +22,7 @@ typedef struct gk_device {
     const gk_device_kind *kind;
 } gk_device;
 
-/* An unlimited device, of the kind that its name suggests. The name must fit. */
+/* Makes a device of unlimited size, and of the kind that its name suggests. The name must fit in `name`. */
 void gk_device_init(gk_device *device, const char *name);
 
 /* Reads "NAME=SIZE[:KIND]". An error gives only the cause. */
@@ -31,15 +31,15 @@ gk_status gk_device_parse(gk_device *device, const char *text, gk_error *err);
 /* Whether a name, which need not be terminated, is the device's in any letter case. */
 bool gk_device_is(const gk_device *device, const char *name, size_t length);
 
-/* N for a name that llama.cpp gives, such as "CUDAN", or else -1. */
+/* Returns the number in a name that llama.cpp gives, such as 1 for "CUDA1", or -1 for any other name. */
 int gk_device_number(const gk_device *device);
 
 bool gk_device_multiplies(const gk_device *device, gk_type type);
 
-/* The device as the planner sees it. A `max_buffer` other than 0 replaces the kind's. */
+/* Describes the device to the buffer planner. A `max_buffer` other than 0 replaces the kind's own. */
 gk_buffer_device gk_device_buffers(gk_device *device, uint64_t max_buffer);
 
-/* Whether its weights, caches and margin pass its size. */
+/* Whether the device's weights, caches and margin together exceed its size. */
 bool gk_device_overflows(const gk_device *device);
 
 #endif

@@ -1,4 +1,4 @@
-/* The search for the options that put the most on the GPUs. Whatever it proposes is judged by gk_assign(). */
+/* Searches for the options that put the most on the GPUs. gk_assign() tests each candidate. */
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "libgguf/place/placement.h"
@@ -19,7 +19,7 @@ typedef struct search {
     gk_status status; /* once it is not GK_OK, nothing fits */
     bool chooses_shares;
 
-    /* Only if whole slots are dealt out */
+    /* These are set only if the search gives whole slots to several GPUs. */
     slot_cost *costs;            /* for each GPU, of each slot */
     uint64_t fixed[GK_MAX_GPUS]; /* what a GPU holds whichever slots it gets */
 } search;
@@ -45,7 +45,8 @@ static bool is_shared_by_layers(const gk_load *load)
     return load->use.op == GK_OP_ROPE;
 }
 
-/* Kinds of device pad differently, so each GPU in turn is given the whole model. */
+/* Measures what each slot costs on each GPU. Kinds of device pad differently, so each GPU in turn is given the whole
+ * model. */
 static gk_status measure_slots(search *s)
 {
     gk_placement *p = s->p;
@@ -74,7 +75,8 @@ static gk_status measure_slots(search *s)
     return GK_OK;
 }
 
-/* Gives each GPU in turn as many slots as it holds. Shares that are counts of slots deal exactly those. */
+/* Gives each GPU in turn as many slots as it can hold, and returns whether all found a place. When the shares are
+ * counts of slots, llama.cpp gives each GPU exactly that many. */
 static bool fill_gpus(search *s)
 {
     gk_placement *p = s->p;
@@ -105,7 +107,8 @@ static void share_by_room(gk_placement *p)
         p->choice.shares[i] = is_even ? 1 : (float)(int)(SHARE_STEPS * (double)room_of(p, i) / (double)largest);
 }
 
-/* Shares by size leave the most room on the fullest GPU, so they come first. */
+/* Tests whether the current choice can fit. It tries shares in proportion to the GPUs' room first, because they leave
+ * the most room on the fullest GPU. */
 static bool attempt(search *s)
 {
     if (s->costs && !fill_gpus(s))
@@ -115,7 +118,7 @@ static bool attempt(search *s)
     return choice_fits(s) || (s->costs && fill_gpus(s) && choice_fits(s));
 }
 
-/* Moves *value as near to `bad` as fits, from `good`. */
+/* Sets *value to the value nearest to `bad` that still fits, given that `good` fits and `bad` does not. */
 static void bisect(search *s, uint32_t *value, uint32_t good, uint32_t bad)
 {
     while (gk_max(good, bad) - gk_min(good, bad) > 1) {
@@ -142,8 +145,8 @@ static bool has_experts(const gk_placement *p)
     return false;
 }
 
-/* Experts leave the GPUs before whole layers do, since a token reads only a few of them. Not under -sm tensor, where
- * older builds of llama.cpp abort on that. */
+/* Experts move to the CPU before whole layers do, because a token reads only a few of them. The exception is -sm
+ * tensor, under which older builds of llama.cpp abort if experts are on the CPU. */
 static void choose(search *s)
 {
     gk_placement *p = s->p;

@@ -1,14 +1,14 @@
 public_headers += files('../include/ggufkit/place.h')
 
 lib_sources += files(
-  'amend.c',
   'arguments.c',
   'assign.c',
   'buffers.c',
   'caches.c',
   'devices.c',
+  'findings.c',
   'fit.c',
-  'notes.c',
+  'overrides.c',
   'pack.c',
   'place.c',
   'request.c',

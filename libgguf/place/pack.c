@@ -8,7 +8,7 @@
 
 #define N_LISTS ((GK_MAX_GPUS + 1) * GK_POOL_COUNT)
 
-/* The parts as the planner takes them: a list for each device and pool, one after another. */
+/* The parts, in the planner's form. Each pair of a device and a pool has a list, and the lists lie end to end. */
 typedef struct lists {
     gk_buffer_item *items;
     gk_part **parts; /* of each item */
@@ -57,7 +57,7 @@ static void add_parts(gk_placement *p, lists *all, const gk_load *load)
     }
 }
 
-/* Leaves room in each list for the most that it can get, and returns the room of them all. */
+/* Sets where each list starts, with room for the most parts that it can get. Returns the room of all the lists. */
 static size_t space_lists(const gk_placement *p, lists *all)
 {
     for (const gk_load *load = p->loads; load < p->loads + p->n_loads; load++) {
@@ -104,7 +104,7 @@ static gk_status pack_pool(gk_placement *p, const lists *all, size_t device, gk_
         *(*sizes)++ = plan.list[i].n_bytes;
     *n_buffers += plan.count;
 
-    /* So that any sum of a device's figures fits, in JSON too */
+    /* Keep each device's total within 63 bits, so that any sum of its figures fits a JSON integer. */
     const bool is_countable = gk_range_fits(shown->weight_bytes + shown->kv_bytes, plan.n_bytes, INT64_MAX);
     *(gk_is_cache(pool) ? &shown->kv_bytes : &shown->weight_bytes) += plan.n_bytes;
     gk_buffers_free(NULL, &plan);

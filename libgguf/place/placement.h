@@ -1,4 +1,4 @@
-/* A placement, as the files of this folder share it. gk_place() calls these steps in order. */
+/* The state that the files of this folder share, and their steps. gk_place() calls the steps in order. */
 #ifndef GK_LIBGGUF_PLACE_PLACEMENT_H
 #define GK_LIBGGUF_PLACE_PLACEMENT_H
 
@@ -28,7 +28,7 @@ typedef enum gk_split_mode {
     GK_SPLIT_COUNT,
 } gk_split_mode;
 
-/* llama.cpp packs each of these by itself, on each device. */
+/* llama.cpp packs each pool into its own buffers on each device. */
 typedef enum gk_pool {
     GK_POOL_WEIGHTS,
     GK_POOL_CUT_WEIGHTS,
@@ -37,7 +37,8 @@ typedef enum gk_pool {
     GK_POOL_COUNT,
 } gk_pool;
 
-/* One request of llama.cpp's for a tensor: a weight, which it may ask for again, or a layer's K or V. */
+/* A load is one request of llama.cpp's for a tensor. The tensor is a layer's K or V cache, or a weight, which may be
+ * requested more than once. */
 typedef struct gk_load {
     const gk_tensor *tensor;
     gk_use use;
@@ -46,8 +47,8 @@ typedef struct gk_load {
     gk_cut cut; /* if the split mode cuts tensors */
 
     uint8_t forced;       /* the device of the first override that matches, or GK_ON_NONE */
-    bool forced_first;    /* that override beats -ncmoe */
-    int64_t expert_layer; /* -ncmoe moves it if it is above this; GK_NO_LAYER if it never does */
+    bool forced_first;    /* that override takes precedence over -ncmoe */
+    int64_t expert_layer; /* a larger -ncmoe moves the tensor to the CPU; GK_NO_LAYER if it is no expert */
 
     /* Set by gk_assign() */
     uint8_t device;
@@ -56,7 +57,7 @@ typedef struct gk_load {
     size_t n_parts;
 } gk_load;
 
-/* A tensor that --role tries, and the file lacks. */
+/* A tensor that a role names, but that the file lacks. */
 typedef struct gk_absent {
     char name[128];
     gk_use use;
@@ -124,7 +125,7 @@ struct gk_placement {
     size_t n_arguments;
 };
 
-/* request.c: checks the options, and reads what they and the model's keys settle. */
+/* request.c: checks the options, and reads the devices, the layers and the cache's settings. */
 gk_status gk_read_request(gk_placement *p, gk_error *err);
 const char *gk_split_mode_name(gk_split_mode mode);
 
@@ -132,32 +133,32 @@ const char *gk_split_mode_name(gk_split_mode mode);
 gk_status gk_add_weights(gk_placement *p, gk_error *err);
 gk_status gk_add_load(gk_placement *p, gk_load load, gk_error *err);
 
-/* amend.c: applies --role and -ot to them. */
+/* overrides.c: applies the user's roles and -ot patterns to the loads. */
 gk_status gk_apply_roles(gk_placement *p, gk_error *err);
 gk_status gk_apply_overrides(gk_placement *p, gk_error *err);
 
 /* caches.c */
 gk_status gk_add_caches(gk_placement *p, gk_error *err);
 
-/* assign.c: gives each load its slot and its cut, once. */
-gk_status gk_settle_loads(gk_placement *p, gk_error *err);
+/* assign.c: gives each load its slot and its cut. Call it once. */
+gk_status gk_prepare_loads(gk_placement *p, gk_error *err);
 
 /* Places every load under p->choice, and packs the buffers. It may be called again. */
 gk_status gk_assign(gk_placement *p, gk_error *err);
 
-/* pack.c: the second half of that. */
+/* pack.c: packs the buffers, for gk_assign(). */
 gk_status gk_pack(gk_placement *p, gk_error *err);
 
 /* fit.c: sets p->choice to the one that puts the most on the GPUs. */
 gk_status gk_fit(gk_placement *p, gk_error *err);
 
-/* notes.c */
+/* findings.c */
 void gk_report_placement(const gk_placement *p, gk_findings *findings);
 
 /* arguments.c */
 gk_status gk_write_arguments(gk_placement *p, gk_error *err);
 
-/* Past the layers that llama.cpp can load, the last of those stands in. */
+/* Returns a layer's hyperparameters. A layer past llama.cpp's limit gets those of the last layer within it. */
 static inline const gk_layer_hparams *gk_placed_layer(const gk_placement *p, uint32_t layer)
 {
     return &p->hparams.layers[layer < GK_MAX_LAYERS ? layer : GK_MAX_LAYERS - 1];

@@ -14,8 +14,8 @@
 
 enum {
     FIT_CONTEXT = 4096,   /* the least that llama.cpp's own fit leaves */
-    FIT_MARGIN = 1 << 30, /* and its margin */
-    MARGIN_DIVISOR = 8,   /* which would take too much of a device under 8 GiB */
+    FIT_MARGIN = 1 << 30, /* the margin of llama.cpp's own fit */
+    MARGIN_DIVISOR = 8,   /* a device under 8 GiB keeps only this fraction free instead */
     MAX_SEQUENCES = 256,  /* llama.cpp's limit */
 };
 
@@ -51,7 +51,7 @@ static gk_status add_device(gk_placement *p, const char *text, gk_error *err)
     return gk_device_parse(&p->devices[++p->n_gpus], text, err);
 }
 
-/* So that `-ngl 20` alone answers how much memory that takes. */
+/* Adds unlimited GPUs if the options need some, so that `-ngl 20` alone shows how much memory that takes. */
 static void imply_gpus(gk_placement *p, size_t n_shares)
 {
     const gk_place_options *options = &p->options;

@@ -1,4 +1,5 @@
-/* The weights that llama.cpp loads, in its order: by the architecture's table, or else by the role table. */
+/* Lists the weights in the order that llama.cpp loads them. The architecture's table gives that order, and tensors that
+ * it lacks are placed by their names. */
 #include "libgguf/arch/arch.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"

@@ -17,7 +17,7 @@ struct gk_findings {
     gk_finding **items; /* each is one allocation with its strings */
     size_t count;
     size_t capacity;
-    bool lost_one;
+    bool is_incomplete;
 };
 
 const gk_rule *gk_rule_get(size_t index)
@@ -116,7 +116,7 @@ void gk_report(gk_findings *findings, gk_rule_id rule, gk_where where, const cha
     const size_t n_bytes = size_of(where.file) + size_of(where.tensor) + size_of(where.key) + size_of(text.message);
     gk_finding *finding = make_room(findings) ? malloc(sizeof *finding + n_bytes) : NULL;
     if (!finding) {
-        findings->lost_one = true;
+        findings->is_incomplete = true;
         return;
     }
     char *room = (char *)(finding + 1);
@@ -130,5 +130,5 @@ void gk_report(gk_findings *findings, gk_rule_id rule, gk_where where, const cha
 
 gk_status gk_findings_check(const gk_findings *findings, gk_error *err)
 {
-    return findings->lost_one ? gk_fail_memory(err) : GK_OK;
+    return findings->is_incomplete ? gk_fail_memory(err) : GK_OK;
 }

@@ -14,7 +14,7 @@ typedef enum gk_rule_id {
     GK_RULE_COUNT
 } gk_rule_id;
 
-/* Where a finding is. Any of these may be NULL. */
+/* The place of a finding. Any field may be NULL. */
 typedef struct gk_where {
     const char *file;
     const char *tensor;
@@ -26,7 +26,7 @@ static inline gk_where gk_at_tensor(const gk_model *model, const gk_tensor *tens
     return (gk_where){.file = gk_model_shard_path(model, tensor->shard), .tensor = tensor->name};
 }
 
-/* With a NULL key, the model as a whole. */
+/* A NULL key stands for the model as a whole. */
 static inline gk_where gk_at_key(const gk_model *model, const char *key)
 {
     return (gk_where){.file = gk_model_shard_path(model, 0), .key = key};
@@ -38,7 +38,7 @@ void gk_report(gk_findings *findings, gk_rule_id rule, gk_where where, const cha
 
 gk_status gk_findings_check(const gk_findings *findings, gk_error *err);
 
-/* What a policy makes of a rule. */
+/* The severity that a policy gives a rule. */
 typedef struct gk_grade {
     bool is_set;
     bool is_off;

@@ -1,4 +1,4 @@
-/* Reads a model in pieces on many threads, and then judges each tensor by what its pieces held. */
+/* Scans a model's weights in pieces on many threads, and then reports on each tensor. */
 #include "libgguf/base/checked.h"
 #include "libgguf/base/options.h"
 #include "libgguf/base/parallel.h"
@@ -19,11 +19,11 @@
 
 enum {
     PIECE_BYTES = 256 << 10,   /* it stays in a core's cache between the read and the scan */
-    MAX_MATRICES = 4096,       /* in a stack of experts; a tensor with more is judged only as a whole */
+    MAX_MATRICES = 4096,       /* in a stack of experts; a tensor with more is checked only as a whole */
     MIN_MATRIX_WEIGHTS = 1024, /* smaller ones are the kernels of a convolution, of which some may well be zero */
 };
 
-typedef struct tally {
+typedef struct tensor_scan {
     uint64_t first_piece;
     uint64_t n_blocks;
     uint64_t matrix_blocks; /* of one expert, or of the whole tensor */
@@ -31,16 +31,16 @@ typedef struct tally {
     uint64_t n_bad;         /* blocks that are not finite */
     uint64_t first_bad;
     gk_zeros zeros;
-} tally;
+} tensor_scan;
 
-typedef struct survey {
+typedef struct model_scan {
     const gk_model *model;
-    tally *tallies; /* one a tensor, and one more whose first piece is the count of pieces */
+    tensor_scan *tensors; /* one for each tensor, and a last one whose first_piece is the count of pieces */
     size_t n_tensors;
-    bool *has_zero_tail;  /* for each shard, which then needs no finding for each hole */
+    bool *has_zero_tail;  /* for each shard; holes in such a shard get no findings of their own */
     uint8_t *buffers;     /* a piece for each thread */
-    pthread_mutex_t lock; /* guards what threads add to the tallies */
-} survey;
+    pthread_mutex_t lock; /* guards what threads add to the tensors */
+} model_scan;
 
 static uint64_t piece_blocks(const gk_tensor *tensor)
 {
@@ -55,11 +55,11 @@ static bool may_hold_nan(const gk_model *model, const gk_tensor *tensor)
            gk_value_is(gk_model_find_value(model, "general.type"), "imatrix");
 }
 
-static gk_status plan(survey *s, gk_error *err)
+static gk_status plan(model_scan *s, gk_error *err)
 {
     for (size_t i = 0; i < s->n_tensors; i++) {
         const gk_tensor *tensor = gk_model_tensor(s->model, i);
-        tally *t = &s->tallies[i];
+        tensor_scan *t = &s->tensors[i];
         t[1].first_piece = t->first_piece;
         if (!gk_type_name(tensor->type) || tensor->n_weights == 0 || may_hold_nan(s->model, tensor))
             continue;
@@ -75,21 +75,21 @@ static gk_status plan(survey *s, gk_error *err)
     return GK_OK;
 }
 
-static size_t tensor_of_piece(const survey *s, uint64_t piece)
+static size_t tensor_of_piece(const model_scan *s, uint64_t piece)
 {
     size_t low = 0;
     for (size_t high = s->n_tensors; high - low > 1;) {
         const size_t middle = low + (high - low) / 2;
-        *(s->tallies[middle].first_piece <= piece ? &low : &high) = middle;
+        *(s->tensors[middle].first_piece <= piece ? &low : &high) = middle;
     }
     return low;
 }
 
 static gk_status scan_piece(void *context, uint64_t piece, size_t thread, gk_error *err)
 {
-    survey *s = context;
+    model_scan *s = context;
     const gk_tensor *tensor = gk_model_tensor(s->model, tensor_of_piece(s, piece));
-    tally *t = &s->tallies[tensor->index];
+    tensor_scan *t = &s->tensors[tensor->index];
     const size_t size = gk_type_block_bytes(tensor->type);
     const uint64_t start = (piece - t->first_piece) * piece_blocks(tensor);
     const uint64_t end = gk_min(start + piece_blocks(tensor), t->n_blocks);
@@ -118,9 +118,9 @@ static gk_status scan_piece(void *context, uint64_t piece, size_t thread, gk_err
     return GK_OK;
 }
 
-static void judge_finite(const survey *s, const gk_tensor *tensor, gk_findings *findings)
+static void report_non_finite(const model_scan *s, const gk_tensor *tensor, gk_findings *findings)
 {
-    const tally *t = &s->tallies[tensor->index];
+    const tensor_scan *t = &s->tensors[tensor->index];
     if (t->n_bad == 0)
         return;
     const uint32_t block_weights = gk_type_block_weights(tensor->type);
@@ -135,10 +135,11 @@ static void judge_finite(const survey *s, const gk_tensor *tensor, gk_findings *
               weight % tensor->shape[0]);
 }
 
-/* Biases, gates and the statistics of an importance matrix may rightly be zero, and none is named as a weight is. */
-static void judge_zeros(const survey *s, const gk_tensor *tensor, gk_findings *findings)
+/* Only tensors that are named as weights are reported for being zero. Biases, gates and the statistics of an importance
+ * matrix may rightly be zero. */
+static void report_zeros(const model_scan *s, const gk_tensor *tensor, gk_findings *findings)
 {
-    const tally *t = &s->tallies[tensor->index];
+    const tensor_scan *t = &s->tensors[tensor->index];
     const bool is_in_tail = s->has_zero_tail[tensor->shard];
     const bool has_hole = t->zeros.hole.path && !is_in_tail;
     if (has_hole)
@@ -177,7 +178,7 @@ static gk_status check_compression(const gk_model *model, gk_findings *findings,
     return gk_findings_check(findings, err);
 }
 
-static gk_status run(survey *s, size_t n_threads, gk_findings *findings, gk_error *err)
+static gk_status run(model_scan *s, size_t n_threads, gk_findings *findings, gk_error *err)
 {
     bool is_damaged = false;
     GK_TRY(check_compression(s->model, findings, &is_damaged, err));
@@ -190,10 +191,10 @@ static gk_status run(survey *s, size_t n_threads, gk_findings *findings, gk_erro
         s->has_zero_tail[gk_model_tensor(s->model, shard.first)->shard] =
             gk_findings_count(findings, GK_SEVERITY_ERROR) > n_errors;
     }
-    GK_TRY(gk_run_tasks(s->tallies[s->n_tensors].first_piece, n_threads, scan_piece, s, err));
+    GK_TRY(gk_run_tasks(s->tensors[s->n_tensors].first_piece, n_threads, scan_piece, s, err));
     for (size_t i = 0; i < s->n_tensors; i++) {
-        judge_finite(s, gk_model_tensor(s->model, i), findings);
-        judge_zeros(s, gk_model_tensor(s->model, i), findings);
+        report_non_finite(s, gk_model_tensor(s->model, i), findings);
+        report_zeros(s, gk_model_tensor(s->model, i), findings);
     }
     return gk_findings_check(findings, err);
 }
@@ -204,19 +205,19 @@ gk_status gk_check_weights(const gk_model *model, const gk_deep_options *options
     GK_TRY(gk_copy_options(&ours, sizeof ours, options, err));
     const size_t n_threads = gk_thread_count(ours.threads);
     const size_t n_tensors = gk_model_tensor_count(model);
-    survey s = {
+    model_scan s = {
         .model = model,
-        .tallies = calloc(n_tensors + 1, sizeof(tally)),
+        .tensors = calloc(n_tensors + 1, sizeof(tensor_scan)),
         .n_tensors = n_tensors,
         .has_zero_tail = calloc(model->n_shards, sizeof(bool)),
         .buffers = malloc(n_threads * PIECE_BYTES),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     const gk_status status =
-        s.tallies && s.has_zero_tail && s.buffers ? run(&s, n_threads, findings, err) : gk_fail_memory(err);
-    for (size_t i = 0; s.tallies && i < n_tensors; i++)
-        free(s.tallies[i].has_weights);
-    free(s.tallies);
+        s.tensors && s.has_zero_tail && s.buffers ? run(&s, n_threads, findings, err) : gk_fail_memory(err);
+    for (size_t i = 0; s.tensors && i < n_tensors; i++)
+        free(s.tensors[i].has_weights);
+    free(s.tensors);
     free(s.has_zero_tail);
     free(s.buffers);
     pthread_mutex_destroy(&s.lock);

@@ -13,11 +13,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum {
-    RUN_WEIGHTS = GK_SAMPLE_WEIGHTS / GK_SAMPLE_RUNS
-}; /* a multiple of every block */
+#define RUN_WEIGHTS ((size_t)GK_SAMPLE_WEIGHTS / GK_SAMPLE_RUNS) /* a multiple of every block */
 
-/* Takes the narrowest bins that span the range, but none finer than the floats in it. */
+/* Chooses the narrowest bins that span the range, but none narrower than the spacing of the floats in it. */
 static void choose_bins(gk_histogram *h)
 {
     const double largest = fmax(fmax(-h->min, h->max), FLT_TRUE_MIN);
@@ -58,7 +56,7 @@ static size_t keep_finite(float *weights, size_t n, gk_histogram *h)
     return n_finite;
 }
 
-static void tally(const float *weights, size_t n, double share, gk_histogram *h)
+static void count_bins(const float *weights, size_t n, double share, gk_histogram *h)
 {
     choose_bins(h);
     const double scale = ldexp(1, -h->exponent);
@@ -110,7 +108,7 @@ static gk_status sample_tensor(void *context, uint64_t index, size_t thread, gk_
     gk_histogram *h = &s->histograms[index];
     const size_t n_finite = keep_finite(weights, gk_min(tensor->n_weights, GK_SAMPLE_WEIGHTS), h);
     if (n_finite)
-        tally(weights, n_finite, (double)tensor->n_weights / (double)h->n_read, h);
+        count_bins(weights, n_finite, (double)tensor->n_weights / (double)h->n_read, h);
     return GK_OK;
 }
 
@@ -140,8 +138,8 @@ gk_status gk_sample_weights(const gk_model *model, const gk_deep_options *option
 
 /* ---- Several tensors ---- */
 
-/* The bins of `total` are at least as wide as those of `part`. */
-static void pour(gk_histogram *total, const gk_histogram *part)
+/* Adds the counts of `part` to `total`, whose bins must be at least as wide. */
+static void add_counts(gk_histogram *total, const gk_histogram *part)
 {
     for (size_t bin = 0; bin < part->n_bins; bin++) {
         const double wider = floor(ldexp(part->first + (double)bin, part->exponent - total->exponent));
@@ -162,8 +160,8 @@ void gk_histogram_add(gk_histogram *total, const gk_histogram *part)
         sum.mean = total->mean + share * gap;
         sum.variance = (1 - share) * (total->variance + share * gap * gap) + share * part->variance;
         choose_bins(&sum);
-        pour(&sum, total);
-        pour(&sum, part);
+        add_counts(&sum, total);
+        add_counts(&sum, part);
     }
     sum.n_read = total->n_read + part->n_read;
     sum.n_non_finite = total->n_non_finite + part->n_non_finite;

@@ -79,7 +79,7 @@ static void compare_values(const gk_value *a, const gk_value *b, gk_key_diff *ke
                 break;
 }
 
-/* `in_a` finds keys by their whole names, which may hold a NUL. */
+/* `in_a` indexes the keys of A by their whole names, because gk_model_find_value() stops at a NUL in a name. */
 static gk_status pair_keys(const gk_model *a, const gk_model *b, gk_names *in_a, gk_key_diff *keys, size_t *count,
                            gk_error *err)
 {

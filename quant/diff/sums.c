@@ -41,11 +41,12 @@ void gk_sums_add(gk_sums *sums, const gk_sums *more)
     sums->n_nonfinite_b += more->n_nonfinite_b;
 }
 
-/* Two lanes, which every 64-bit processor has, so that the order of the sums is the same on all. */
+/* Vectors have two lanes, as on every 64-bit processor, so that the order of the additions is the same everywhere. */
 typedef double doubles __attribute__((vector_size(16)));
 typedef int64_t masks __attribute__((vector_size(16)));
 
-/* `n` is even. No product of finite floats leaves a double's range. Returns false if a weight is not finite. */
+/* Adds an even number of weights, or returns false and adds none if one is not finite. No product of two finite floats
+ * overflows a double. */
 static bool add_finite(gk_sums *sums, const float *a, const float *b, size_t n)
 {
     doubles aa = {0};
@@ -77,7 +78,7 @@ static bool add_finite(gk_sums *sums, const float *a, const float *b, size_t n)
                     .n_finite = n,
                     .n_differing = (uint64_t)(n_differing[0] + n_differing[1])};
     double max = limit;
-    for (size_t i = 0; n_larger[0] + n_larger[1] > 0 && i < n; i++) { /* a new record is rare */
+    for (size_t i = 0; n_larger[0] + n_larger[1] > 0 && i < n; i++) { /* a new maximum is rare */
         const double distance = fabs((double)b[i] - a[i]);
         if (distance > max) {
             part.max = max = distance;

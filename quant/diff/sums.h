@@ -1,4 +1,4 @@
-/* The sums from which the error between two runs of weights follows. */
+/* The running sums from which the error between two sequences of weights is computed. */
 #ifndef GK_QUANT_DIFF_SUMS_H
 #define GK_QUANT_DIFF_SUMS_H
 

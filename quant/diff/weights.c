@@ -1,5 +1,6 @@
-/* Two sweeps: tensors of one type are first compared as bytes, and only what differs is decoded. Each sweep cuts the
- * tensors into spans of a fixed size, and adds up their sums in order, so the threads cannot change a result. */
+/* Compares weights in two sweeps. The first compares the bytes of tensors that have the same type, and the second
+ * decodes only the tensors that differ. Each sweep cuts the tensors into spans of a fixed size and adds their sums in
+ * order, so the number of threads cannot change a result. */
 #include "quant/diff/compare.h"
 
 #include "libgguf/base/checked.h"
@@ -12,7 +13,7 @@
 #include <string.h>
 
 enum {
-    PIECE_WEIGHTS = 1 << 14, /* read at once: a multiple of every block, and two runs of floats fit the second cache */
+    PIECE_WEIGHTS = 1 << 14, /* read at once; a multiple of every block, and two pieces of floats fit the L2 cache */
     SPAN_WEIGHTS = 1 << 18,  /* one task */
     BATCH_SPANS = 1 << 12,   /* between waits for all threads; this bounds the memory for their sums */
 };

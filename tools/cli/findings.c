@@ -57,7 +57,7 @@ void cli_print_findings(const gk_findings *findings)
     cli_print_some_findings(findings, 0, gk_findings_total(findings), CLI_MOST_OF_A_RULE);
 }
 
-/* A place that the finding lacks is an empty string, so that every finding has the same fields and types. */
+/* A missing file, tensor or key becomes an empty string, so that every finding has the same fields and types. */
 static json_t *json_place(const char *name)
 {
     return cli_json_string(name ? name : "");

@@ -1,4 +1,4 @@
-/* What an audit finds. */
+/* The findings of an audit, and the rules that they come from. */
 #ifndef GGUFKIT_FINDINGS_H
 #define GGUFKIT_FINDINGS_H
 
@@ -52,14 +52,15 @@ GK_API gk_status gk_findings_new(gk_findings **out, gk_error *err);
 /* Accepts NULL. */
 GK_API void gk_findings_free(gk_findings *findings);
 
-/* In the order found, and NULL past the last. A finding lasts as long as its list, unless a policy drops it. */
+/* Returns the findings in the order found, and NULL past the last. A finding lasts as long as its list, unless a policy
+ * drops it. */
 GK_API const gk_finding *gk_findings_get(const gk_findings *findings, size_t index);
 
 /* These count all the findings, and those of one severity. */
 GK_API size_t gk_findings_total(const gk_findings *findings);
 GK_API size_t gk_findings_count(const gk_findings *findings, gk_severity severity);
 
-/* Every rule of this release, and NULL past the last. */
+/* Lists every rule of this release, and returns NULL past the last. */
 GK_API const gk_rule *gk_rule_get(size_t index);
 
 #ifdef __cplusplus

@@ -140,7 +140,8 @@ GK_API uint64_t gk_model_shard_size(const gk_model *model, size_t shard);
 GK_API uint32_t gk_model_shard_alignment(const gk_model *model, size_t shard);
 GK_API uint64_t gk_model_shard_data_offset(const gk_model *model, size_t shard);
 
-/* Whether a path or URL names one of the model's shards, so that opening it would open this model again. */
+/* Whether opening `name` would open this model again. A path must lead to one of the model's shards. A URL must equal a
+ * shard's path, and counts only if the model has several shards. */
 GK_API bool gk_model_has_shard(const gk_model *model, const char *name);
 
 /* Keys and tensors are in file order. An index past the last, or a name that is not there, gives NULL. */

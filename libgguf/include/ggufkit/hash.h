@@ -1,4 +1,5 @@
-/* Digests of a model, and manifests of them. The digests of weights, and their lines, are llama-gguf-hash's. */
+/* Digests of a model, and manifests that list them. The digests of weights, and the lines that hold them, are the same
+ * as llama-gguf-hash's. */
 #ifndef GGUFKIT_HASH_H
 #define GGUFKIT_HASH_H
 
@@ -58,10 +59,12 @@ typedef struct gk_digests gk_digests;
 /* Reads each weight once, in a fixed amount of memory. `options` may be NULL. On failure *out is NULL. */
 GK_API gk_status gk_hash_model(const gk_model *model, const gk_hash_options *options, gk_digests **out, gk_error *err);
 
-/* Likewise, but gives a digest with a verdict for each of the manifest's lines on this model, and for whatever the
- * manifest lacks. A mismatch is no failure: ask gk_digests_match(). A manifest that can verify nothing is one.
+/* Checks a model against a manifest. The list has a digest with a verdict for each line about this model, and for each
+ * tensor or shard that the manifest lacks. A mismatch is not a failure: ask gk_digests_match(). The call does fail if
+ * the manifest can verify nothing.
  *
- * The model may have been moved, renamed, split or merged. Only if the manifest covers several does its name count. */
+ * The model may have been moved, renamed, split or merged. Its name matters only if the manifest covers several
+ * models. */
 GK_API gk_status gk_hash_verify(const gk_model *model, const char *manifest, const gk_hash_options *options,
                                 gk_digests **out, gk_error *err);
 
@@ -74,8 +77,8 @@ GK_API const gk_digest *gk_digests_get(const gk_digests *digests, size_t index);
 /* Whether gk_hash_verify() made the list, and found nothing different, missing or extra. */
 GK_API bool gk_digests_match(const gk_digests *digests);
 
-/* How many lines of the manifest were passed over, for starting with no algorithm that this release knows. If any
- * were, *first is the number of the first, from 1. Blank lines and comments do not count. */
+/* Counts the manifest's lines that were skipped because they start with an unknown algorithm. If there are any, *first
+ * is the number of the first, from 1. Blank lines and comments do not count. */
 GK_API size_t gk_digests_unknown_lines(const gk_digests *digests, size_t *first);
 
 /* Gives what gk_hash_model() computed as the text of a manifest, with a terminator. The caller releases *out with

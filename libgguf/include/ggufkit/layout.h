@@ -1,6 +1,7 @@
-/* Strided views of a tensor, which consumers take them without a copy, and what that means for a model.
+/* Strided views of a tensor, the consumers that take a view without a copy, and the views and cuts that llama.cpp makes
+ * of a model.
  *
- * Dimensions are in NumPy's order, outermost first, which is the reverse of ggml's and of gk_tensor's. */
+ * A view's dimensions are in NumPy's order, outermost first, which is the reverse of ggml's and of gk_tensor's. */
 #ifndef GGUFKIT_LAYOUT_H
 #define GGUFKIT_LAYOUT_H
 
@@ -29,11 +30,11 @@ typedef struct gk_view {
     uint64_t copied_bytes;              /* what the steps so far have copied */
 } gk_view;
 
-/* A view of a whole tensor of at most 2^53 elements. A quantized type's last dimension must be whole blocks.
- * On failure *out is NULL. */
+/* Makes a view of a whole tensor of at most 2^53 elements. A quantized type's last dimension must be whole blocks. On
+ * failure *out is NULL. */
 GK_API gk_status gk_view_new(gk_type type, uint32_t n_dims, const uint64_t *shape, gk_view **out, gk_error *err);
 
-/* The same, for a shape that is written as "8,48", "[8, 48]", "(8, 48)" or "8x48". */
+/* Does what gk_view_new() does, for a shape that is written as "8,48", "[8, 48]", "(8, 48)" or "8x48". */
 GK_API gk_status gk_view_parse(gk_type type, const char *shape, gk_view **out, gk_error *err);
 
 /* Accepts NULL. */
@@ -62,7 +63,7 @@ typedef enum gk_consumer {
  * Dimensions of size 1 never count, and every consumer takes an empty view. */
 GK_API bool gk_view_suits(const gk_view *view, gk_consumer consumer, gk_error *why);
 
-/* The bytes that making the view contiguous would write: 0 if it is contiguous. */
+/* Returns the bytes that a contiguous copy of the view would write. It is 0 only if the view is contiguous already. */
 GK_API uint64_t gk_view_copy_bytes(const gk_view *view);
 
 #define GK_GGML_PREDICATES 7
@@ -115,7 +116,7 @@ GK_API gk_status gk_parse_shares(const char *text, float shares[GK_MAX_GPUS], si
 typedef struct gk_layout_options {
     size_t size;         /* sizeof(gk_layout_options) */
     uint64_t n_tokens;   /* in a batch of many; 0 means 512 */
-    size_t n_devices;    /* of a tensor split: at most 16, and 0 means 2 with no warning of idle ones */
+    size_t n_devices;    /* of a tensor split, at most 16; 0 means 2, and no finding on idle devices */
     const float *shares; /* one for each device, as in llama.cpp's -ts; NULL means even ones */
 } gk_layout_options;
 

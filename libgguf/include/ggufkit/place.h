@@ -9,11 +9,12 @@
 extern "C" {
 #endif
 
-/* For `gpu_layers` and `cpu_moe`, every layer. For `context`, the length that the model was trained for. */
+/* In `gpu_layers` and `cpu_moe` this means every layer. In `context` it means the length that the model was trained
+ * for. */
 #define GK_PLACE_ALL UINT64_MAX
 
 enum {
-    GK_PLACE_SET_GPU_LAYERS = 1 << 0, /* a field with a flag of this sort counts only if the flag is set */
+    GK_PLACE_SET_GPU_LAYERS = 1 << 0, /* a field that has a SET flag is read only if that flag is set */
     GK_PLACE_SET_CPU_MOE = 1 << 1,
     GK_PLACE_SET_MARGIN = 1 << 2,
     GK_PLACE_FIT = 1 << 3,        /* choose whichever of gpu_layers, tensor_split and cpu_moe are not set */
@@ -38,7 +39,7 @@ typedef struct gk_place_options {
     uint64_t main_gpu;            /* -mg */
     const char *const *overrides; /* -ot */
     uint64_t cpu_moe;             /* -ncmoe */
-    size_t cpu_moe_after;         /* how many of `overrides` come before it, and so beat it */
+    size_t cpu_moe_after;         /* how many of `overrides` come before it, and so take precedence */
     const char *const *roles;     /* "NAME=CLASS[:LAYER][:OP]" */
 
     uint64_t context;         /* -c; with 0 no cache is counted, but a fit counts up to 4096 tokens */
@@ -81,10 +82,11 @@ typedef struct gk_placed_tensor {
     bool is_copy;             /* loaded once more, on another device */
 } gk_placed_tensor;
 
-/* It never changes, and points into its model. What it gives out lives until gk_placement_free(). */
+/* A placement never changes, and points into its model. Its pointers last until gk_placement_free(). */
 typedef struct gk_placement gk_placement;
 
-/* `options` may be NULL. A model that does not fit is no failure: it adds an error to `findings`. */
+/* Works out the placement. `options` may be NULL. A model that does not fit is not a failure, but adds an error to
+ * `findings`. On failure *out is NULL. */
 GK_API gk_status gk_place(const gk_model *model, const gk_place_options *options, gk_findings *findings,
                           gk_placement **out, gk_error *err);
 
@@ -97,10 +99,11 @@ GK_API const gk_placed_device *gk_placement_device(const gk_placement *placement
 GK_API const gk_placed_tensor *gk_placement_tensor(const gk_placement *placement, size_t index);
 GK_API const gk_placed_part *gk_placement_part(const gk_placement *placement, size_t tensor, size_t index);
 
-/* The arguments, unquoted, that make llama.cpp place the model in this way. */
+/* Lists the unquoted arguments that make llama.cpp place the model in this way. Returns NULL past the last. */
 GK_API const char *gk_placement_argument(const gk_placement *placement, size_t index);
 
-/* Sentences for people: where the figures are approximate, and which options had no effect. */
+/* Lists sentences that say where the figures are approximate, and which options had no effect. Returns NULL past the
+ * last. */
 GK_API const char *gk_placement_caveat(const gk_placement *placement, size_t index);
 
 #ifdef __cplusplus

@@ -15,9 +15,9 @@ typedef struct gk_deep_options {
     size_t threads; /* 0 is one for each CPU that this process may use */
 } gk_deep_options;
 
-/* Reads every tensor, and adds to `findings` those that are not finite or are all zeros, and each file that ends in
- * zeros. It passes over a tensor of an unknown type, which gk_check_headers() reports. The findings are the same for
- * any number of threads. `options` may be NULL. It fails only if a file cannot be read or memory runs out. */
+/* Reads every tensor, and adds findings on tensors that are not finite or are all zeros, and on files that end in
+ * zeros. It skips a tensor of an unknown type, which gk_check_headers() reports. The findings are the same for any
+ * number of threads. `options` may be NULL. It fails only if a file cannot be read or memory runs out. */
 GK_API gk_status gk_check_weights(const gk_model *model, const gk_deep_options *options, gk_findings *findings,
                                   gk_error *err);
 

@@ -1,7 +1,7 @@
 /* Comparing two models: their keys, their tensors, and the values of their weights.
  *
- * How a model lies in files is no part of it: sharding, the `split.*` keys and the order of keys and tensors make no
- * difference, and nor do trailing dimensions of 1. */
+ * The comparison ignores how a model is stored: its shards, its `split.*` keys, the order of its keys and tensors, and
+ * trailing dimensions of 1. */
 #ifndef GGUFKIT_DIFF_H
 #define GGUFKIT_DIFF_H
 
@@ -31,7 +31,7 @@ typedef struct gk_key_diff {
     const gk_key *b;
     uint32_t changes;
     size_t n_differing;                  /* items of two arrays */
-    size_t positions[GK_DIFF_POSITIONS]; /* of the first of those; of two strings, [0] is the first byte that differs */
+    size_t positions[GK_DIFF_POSITIONS]; /* the first items that differ; for strings, [0] is the first byte */
     size_t last_position;
 } gk_key_diff;
 
@@ -67,21 +67,22 @@ typedef struct gk_diff_options {
     bool headers_only;
 } gk_diff_options;
 
-/* Both models must stay open until it is freed. */
+/* The result of a comparison. Both models must stay open until it is freed. */
 typedef struct gk_diff gk_diff;
 
-/* Takes memory for each key and tensor, but not for each weight. `options` may be NULL. On failure *out is NULL. */
+/* Compares two models, with memory that grows with their keys and tensors but not with their weights. `options` may be
+ * NULL. On failure *out is NULL. */
 GK_API gk_status gk_diff_models(const gk_model *a, const gk_model *b, const gk_diff_options *options, gk_diff **out,
                                 gk_error *err);
 
 /* Accepts NULL. */
 GK_API void gk_diff_free(gk_diff *diff);
 
-/* Each key or tensor of A, changed or not, and then those only in B. NULL past the last. */
+/* These list each key or tensor of A, changed or not, and then those only in B. They return NULL past the last. */
 GK_API const gk_key_diff *gk_diff_key(const gk_diff *diff, size_t index);
 GK_API const gk_tensor_diff *gk_diff_tensor(const gk_diff *diff, size_t index);
 
-/* Over all the tensors that have an error, taken end to end; NULL if none has. */
+/* Returns the error over all the tensors that have one, as if they were one long tensor, or NULL if none has. */
 GK_API const gk_weight_error *gk_diff_total(const gk_diff *diff);
 
 #ifdef __cplusplus

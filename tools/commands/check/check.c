@@ -24,7 +24,7 @@ static const format formats[] = {
 typedef struct operand {
     const char *name;
     char *path;   /* the name without a URL's credentials and query */
-    bool is_done; /* it was checked as part of an earlier one's model */
+    bool is_done; /* it was checked as a shard of an earlier operand */
 } operand;
 
 typedef struct job {

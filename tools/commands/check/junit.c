@@ -9,7 +9,8 @@
 #include <stdio.h>
 #include <string.h>
 
-/* XML has no way to write most controls, U+FFFE or U+FFFF, so those are spelt out as on a terminal. */
+/* Prints text with XML's escapes. XML cannot hold most control characters, U+FFFE or U+FFFF, so those are escaped as
+ * they are for a terminal. */
 static void print_xml(const char *text)
 {
     const size_t length = strlen(text);

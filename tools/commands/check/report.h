@@ -19,13 +19,13 @@ typedef struct check_report {
     bool is_whole;       /* text leaves out no finding */
 } check_report;
 
-/* The exit status that one model alone would give. */
+/* Returns the exit status that this model alone would give. */
 int check_status(const check_report *report, const check_result *result);
 
-/* Text comes a model at a time, as each is done. */
+/* Prints one model's result. Unlike the other formats, text is printed as soon as each model is done. */
 void check_print_text(const check_report *report, const check_result *result);
 
-/* These print one document, and return an exit status that says only whether they could. */
+/* Each of these prints one document. The exit status that it returns says only whether the printing worked. */
 int check_print_json(const check_report *report);
 int check_print_junit(const check_report *report);
 int check_print_sarif(const check_report *report);

@@ -17,7 +17,7 @@
 #define SCHEMA "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 #define URI_SAFE "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~/"
 
-/* A report is uploaded, so it shows no folder outside the working directory. */
+/* Makes a path relative. Reports get uploaded, so they must show no folder outside the working directory. */
 static const char *relative_part(const char *path)
 {
     char folder[PATH_MAX];
@@ -27,9 +27,9 @@ static const char *relative_part(const char *path)
     return length && strncmp(path, folder, length) == 0 && path[length] == '/' ? path + length + 1 : gk_path_base(path);
 }
 
-/* A path is relative, since that is how a service finds the file in its checkout. A URL becomes a
- * relative path too, as hf/owner/name/model.gguf, because GitHub rejects a whole report for one address of another
- * scheme than the checkout's. */
+/* Makes a relative URI, because that is how a service finds a file in its checkout. A URL also becomes a relative path,
+ * such as hf/owner/name/model.gguf, because GitHub rejects a whole report if one URI has another scheme than the
+ * checkout. */
 static json_t *uri_of(const char *path)
 {
     char *uri = malloc(3 * strlen(path) + sizeof "%00");
@@ -51,7 +51,8 @@ static json_t *uri_of(const char *path)
     return string;
 }
 
-/* In a message, braces make a placeholder and "[text](target)" a link. A name from a file must make neither. */
+/* In a SARIF message, braces make a placeholder and "[text](target)" makes a link. This escapes both, so that a name
+ * from a file stays text. */
 static json_t *message_of(gk_error text)
 {
     char plain[2 * sizeof text.message];
@@ -66,7 +67,7 @@ static json_t *message_of(gk_error text)
     return json_pack("{ss%}", "text", plain, length);
 }
 
-/* A model has no lines, but code scanning wants one. */
+/* A model has no lines, but code scanning requires one, so every location is on line 1. */
 static json_t *location_of(const char *path, const gk_finding *finding)
 {
     const char *name = !finding ? NULL : finding->tensor ? finding->tensor : finding->key;
@@ -90,12 +91,12 @@ static json_t *describe_rules(void)
     return rules;
 }
 
-/* Code scanning tells one rule's findings in a file apart by their lines' hashes, so each gets a hash of its own. */
+/* Code scanning uses the hash of a line to tell apart one rule's findings in a file, so we hash each finding's text. */
 static json_t *result_of(const gk_finding *finding, const char *model_path)
 {
     const char *path = finding->file ? finding->file : model_path;
     gk_error text = cli_describe_finding(finding);
-    if (gk_name_is_url(path)) /* which the location cannot give as it is */
+    if (gk_name_is_url(path)) /* the location holds only an altered form of a URL */
         gk_fail_in(&text, text.status, "%s", path);
     char hash[sizeof "0123456789abcdef:1"];
     snprintf(hash, sizeof hash, "%016" PRIx64 ":1", (uint64_t)XXH64(text.message, strlen(text.message), 0));

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A pattern cannot see past a NUL, so only "*" takes a name that has one. */
+/* fnmatch() stops at a NUL, so only the pattern "*" matches a name that holds one. */
 static bool matches(const char *pattern, const gk_key_diff *diff)
 {
     const gk_key *key = diff->a ? diff->a : diff->b;
@@ -31,7 +31,7 @@ diff_verdict diff_tensor_verdict(const diff_report *report, const gk_tensor_diff
     if (tensor->changes & GK_DIFF_UNREAD)
         return DIFF_UNKNOWN;
     const gk_weight_error *error = tensor->error;
-    /* An error can be too small for a double, but that is not none. */
+    /* A tiny error can round to 0 in a double, so a tolerance of 0 also requires that no weight differs. */
     if (error && error->relative <= report->tolerance && (report->tolerance > 0 || error->n_differing == 0))
         return DIFF_ACCEPTED;
     return tensor->changes ? DIFF_DIFFERENT : DIFF_SAME;
@@ -59,7 +59,7 @@ size_t diff_items(const gk_key_diff *key, diff_item items[GK_DIFF_POSITIONS])
     return n;
 }
 
-static void warn_of_idle_patterns(const diff_report *report)
+static void warn_of_unmatched_patterns(const diff_report *report)
 {
     const char *pattern;
     for (size_t i = 0; (pattern = cli_nth_value(report->args, "--ignore-key", i)); i++) {
@@ -82,7 +82,7 @@ static int print_report(diff_report *report, const gk_model *a)
         report->tensors[diff_tensor_verdict(report, tensor)]++;
         unread = !unread && tensor->changes & GK_DIFF_UNREAD ? tensor->a : unread;
     }
-    warn_of_idle_patterns(report);
+    warn_of_unmatched_patterns(report);
 
     if (!cli_flag(report->args, "--json"))
         diff_print_text(report);

@@ -48,7 +48,7 @@ static void print_arrays(const gk_key_diff *key, gk_array a, gk_array b)
     }
 }
 
-/* For strings whose difference might be cut off. */
+/* Prints two long strings from just before their first difference, which would otherwise be cut off. */
 static void print_strings(size_t position, gk_string a, gk_string b)
 {
     size_t start = position - LEAD_IN;
@@ -190,7 +190,7 @@ void diff_print_text(const diff_report *report)
     const bool any_accepted = report->keys[DIFF_ACCEPTED] || report->tensors[DIFF_ACCEPTED];
     if (report->keys[DIFF_ACCEPTED] || report->keys[DIFF_DIFFERENT])
         print_keys(report);
-    if (gk_diff_tensor(report->diff, report->tensors[DIFF_SAME])) /* there are more than those */
+    if (gk_diff_tensor(report->diff, report->tensors[DIFF_SAME])) /* some tensor is not the same */
         print_tensors(report);
 
     printf("The %s ", report->headers_only ? "headers" : "models");

@@ -23,7 +23,7 @@ static int make(const cli_args *args, const gk_model *model, const gk_hash_optio
     gk_error err;
     const char *manifest = cli_value(args, "--manifest");
     const gk_output_options output = {.size = sizeof output, .force = cli_flag(args, "--force"), .source = model};
-    if ((manifest && gk_output_check(manifest, &output, &err) != GK_OK) || /* before the long part */
+    if ((manifest && gk_output_check(manifest, &output, &err) != GK_OK) || /* fail before hashing */
         gk_hash_model(model, options, digests, &err) != GK_OK ||
         (manifest && gk_digests_save(*digests, manifest, &output, &err) != GK_OK))
         return cli_fail(&err);

@@ -4,7 +4,7 @@
 
 #include <ggufkit/hash.h>
 
-/* A line for each digest that does not match, and a summary. */
+/* Prints a line for each digest that does not match, and then a summary. */
 void hash_print_verdicts(const gk_digests *digests, const char *path);
 
 /* Returns the exit status. */

@@ -50,7 +50,8 @@ bool inspect_summarize(const gk_model *model, inspect_summary *summary)
     if (!types)
         return false;
 
-    /* One total for each tensor, then merged by type: any number is a possible id. */
+    /* A type's id can be any number, so it cannot index an array. Instead each tensor gets a total, and those are
+     * sorted and merged by type. */
     for (size_t i = 0; i < n_tensors; i++) {
         types[i] = inspect_total_of(gk_model_tensor(model, i));
         inspect_add(&summary->all, &types[i]);

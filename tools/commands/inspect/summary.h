@@ -1,4 +1,4 @@
-/* What sums up a model, for any command that shows one. */
+/* A model's totals, for each command that shows them. */
 #ifndef GK_TOOLS_COMMANDS_INSPECT_SUMMARY_H
 #define GK_TOOLS_COMMANDS_INSPECT_SUMMARY_H
 
@@ -18,7 +18,7 @@ typedef struct inspect_summary {
     uint64_t file_bytes; /* of all shards */
 } inspect_summary;
 
-/* 0 where there are no weights. */
+/* Returns 0 if there are no weights. */
 double inspect_bits_per_weight(const inspect_total *total);
 
 static inline inspect_total inspect_total_of(const gk_tensor *tensor)
@@ -26,7 +26,7 @@ static inline inspect_total inspect_total_of(const gk_tensor *tensor)
     return (inspect_total){tensor->type, 1, tensor->n_weights, tensor->n_bytes};
 }
 
-/* Leaves the type of `total` as it is. */
+/* Adds the counts of `part` to `total`, and leaves its type unchanged. */
 void inspect_add(inspect_total *total, const inspect_total *part);
 
 /* Fills a summary that is all zeros; the caller frees its `types`. Returns false if memory ran out. */
@@ -37,7 +37,7 @@ typedef struct inspect_hyperparameter {
     const char *suffix; /* of the architecture's key */
 } inspect_hyperparameter;
 
-/* The ones worth a line in a summary. A NULL label ends them. */
+/* The hyperparameters that get a line in a summary. A NULL label ends the list. */
 extern const inspect_hyperparameter inspect_hyperparameters[];
 
 #endif

@@ -18,7 +18,7 @@ static void print_label(const char *label)
     cli_print_padded(stdout, label, LABEL_WIDTH);
 }
 
-/* A short string without its quotes, and anything else as in the table. */
+/* Prints a short string without its quotes, and any other value as the table of keys does. */
 static void print_plain(const gk_value *value)
 {
     gk_string string;

@@ -80,7 +80,7 @@ static void print_string(FILE *stream, gk_string string, allowance *left)
         fprintf(stream, "... (%s bytes)", cli_grouped(string.length).text);
 }
 
-/* With the fewest digits that give the same number back, but 10000 and not 1e+04. */
+/* Prints the fewest digits that read back as the same number, but prefers 10000 to 1e+04. */
 static void print_real(FILE *stream, double real, bool is_f32)
 {
     char text[32];

@@ -26,7 +26,7 @@ json_t *inspect_json_shape(const gk_tensor *tensor);
 /* Unless `whole`, a long string or array is cut short. */
 void inspect_print_value(FILE *stream, const gk_value *value, bool whole);
 
-/* In quotes, and cut short if it is long. */
+/* Prints a string to stdout in quotes, and cuts it short if it is long. */
 void inspect_print_string(gk_string string);
 
 /* Prints a whole value as cli_json_put() does. */

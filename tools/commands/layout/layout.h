@@ -18,7 +18,8 @@ typedef struct layout_list {
     char text[GK_MAX_GPUS * sizeof "18446744073709551615 + " + sizeof "[]"];
 } layout_list;
 
-/* At most GK_MAX_GPUS numbers: with a separator of up to three bytes, or as "[1, 48]", which is also JSON. */
+/* These format at most GK_MAX_GPUS numbers. The first puts a separator of up to three bytes between them, and the
+ * second writes "[1, 48]", which is also JSON. */
 layout_list layout_joined(const uint64_t *numbers, size_t count, const char *separator);
 layout_list layout_bracketed(const uint64_t *numbers, size_t count);
 

@@ -1,4 +1,4 @@
-/* `layout --shape`: one view, and what takes it. */
+/* `layout --shape`: describes one view, and says which consumers take it. */
 #include "tools/cli/findings.h"
 #include "tools/cli/print.h"
 #include "tools/commands/layout/layout.h"

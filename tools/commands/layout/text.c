@@ -18,16 +18,17 @@ enum {
 
 /* ---- Tables ---- */
 
-/* A row's text is its cells, with tabs between. Before them comes the tensor's name, and after them its layers. */
+/* A row's text holds its cells, separated by tabs. The tensor's name is printed before them, and its layers after
+ * them. */
 typedef struct table {
     char title[160];
     char headings[128];
     const char *alignments; /* an 'l' or an 'r' for each cell */
-    bool has_offsets;       /* those differ from layer to layer, so they are no cell */
+    bool has_offsets;       /* offsets differ between layers, so they are not part of a row's text */
     gk_fold rows;
 } table;
 
-/* With a NULL stream it only counts. */
+/* Prints a row's name, and returns its width. With a NULL stream it only measures. */
 static size_t print_name(FILE *stream, const gk_fold_row *row)
 {
     const char *name = row->count > 1 ? row->name_in_layer : row->first->name;
@@ -109,7 +110,7 @@ static bool finish(table *t, bool is_sharded)
             print_layers(row);
         putchar('\n');
     }
-    const bool ok = !rows->lost_one;
+    const bool ok = !rows->is_incomplete;
     gk_fold_free(&t->rows);
     return ok;
 }

@@ -1,4 +1,4 @@
-/* ggufkit place */
+/* ggufkit place: where llama.cpp puts a model's tensors, and which flags make the model fit. */
 #include "tools/commands/place/place.h"
 
 #include "tools/cli/commands.h"
@@ -24,7 +24,7 @@ static void print_details(void)
         "  flags=$(ggufkit place model.gguf --device CUDA0=24GiB -c 32768 --fit) && llama-server -m model.gguf $flags");
 }
 
-/* Only the flags go to stdout, so that a shell can pass them on, and none do if there is an error. */
+/* Only the flags go to stdout, so that a shell can pass them on. If a finding is an error, no flags are printed. */
 static void print_fit(const gk_placement *placement, const gk_findings *findings)
 {
     const gk_finding *finding;

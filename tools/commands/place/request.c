@@ -17,7 +17,7 @@ static const char *short_name(const char *name)
     return name;
 }
 
-/* The spelling in which an option was given, or its short one. */
+/* Returns the name under which an option was given, or its short name if it was not given. */
 static const char *spelling(const cli_args *args, const char *option)
 {
     const char *name;
@@ -52,7 +52,7 @@ static bool has_one_spelling_each(const cli_args *args)
     return true;
 }
 
-/* llama.cpp reads "auto" and -1 as leave to fit, and "all" and -2 as every layer. */
+/* In llama.cpp, "auto" and -1 let the fit choose the number of layers, and "all" and -2 mean every layer. */
 static bool read_gpu_layers(const cli_args *args, gk_place_options *out)
 {
     const char *text = value_of(args, "-ngl");

@@ -43,7 +43,7 @@
 
 typedef struct place_request {
     gk_place_options options;
-    bool is_given;      /* any of those options was */
+    bool is_given;      /* at least one of these options was given */
     const char **lists; /* what the lists of `options` point into */
 } place_request;
 

@@ -29,7 +29,7 @@ place_run *place_runs(const gk_placement *placement)
     if (!runs)
         return NULL;
 
-    /* First a run for each layer, and then those are joined in place. */
+    /* Make a run for each layer, and then join equal neighbours in place. */
     place_run *layers = runs + 1;
     place_run input = {"Input", 0};
     place_run output = {"Output", 0};

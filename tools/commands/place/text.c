@@ -76,7 +76,7 @@ static void print_row(const gk_placement *placement, const char *label, uint32_t
 void place_print_tensors(const gk_placement *placement, bool each_tensor)
 {
     place_run *runs = each_tensor ? NULL : place_runs(placement);
-    if (!runs) { /* the long form needs no memory */
+    if (!runs) { /* without memory for the runs, list each tensor, which needs none */
         print_each_tensor(placement);
         return;
     }

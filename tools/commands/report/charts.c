@@ -8,7 +8,7 @@
 enum {
     HEIGHT = 40,    /* of a histogram, in its own units */
     LEAST_BAR = 2,  /* so that one outlier shows */
-    LEAST_BINS = 9, /* of width, so that a constant is a spike and not a slab */
+    LEAST_BINS = 9, /* the least width of a histogram, so that a constant shows as a narrow bar */
 };
 
 static const struct {
@@ -49,7 +49,8 @@ void chart_bar(gk_buffer *page, double value, double full)
 
 void chart_histogram(gk_buffer *page, const gk_histogram *histogram)
 {
-    /* Heights go by the counts in the sample, or else sampling would raise the whole floor. */
+    /* Heights follow the counts in the sample. On a logarithmic scale, counts that were scaled up to the whole tensor
+     * would make even one sampled weight a tall bar. */
     const double per_weight = (double)(histogram->n_read - histogram->n_non_finite) / histogram->n_weights;
     const int n_bins = (int)histogram->n_bins;
     const int margin = n_bins < LEAST_BINS ? (LEAST_BINS - n_bins) / 2 : 0;

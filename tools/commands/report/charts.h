@@ -1,4 +1,4 @@
-/* The page's pictures. Each repeats figures that stand beside it as text. */
+/* The page's charts. Each one repeats figures that the page also gives as text. */
 #ifndef GK_TOOLS_COMMANDS_REPORT_CHARTS_H
 #define GK_TOOLS_COMMANDS_REPORT_CHARTS_H
 
@@ -7,19 +7,19 @@
 
 #include <ggufkit/deep.h>
 
-/* The class that colours a total by its bits per weight. */
+/* Returns the CSS class that colours a total by its bits per weight. */
 const char *chart_bits_class(const inspect_total *total);
 
-/* Which colour means what. */
+/* Writes the legend of those colours. */
 void chart_bits_legend(gk_buffer *page);
 
-/* A type's name on its colour. */
+/* Writes a type's name on its colour. */
 void chart_type(gk_buffer *page, const inspect_total *total);
 
-/* A bar that is filled to `value` out of `full`. */
+/* Draws a bar that is filled to `value` out of `full`. */
 void chart_bar(gk_buffer *page, double value, double full);
 
-/* Counts on a logarithmic scale, with a line at zero. The histogram has bins. */
+/* Draws the counts on a logarithmic scale, with a line at zero. The histogram must have bins. */
 void chart_histogram(gk_buffer *page, const gk_histogram *histogram);
 
 #endif

@@ -5,11 +5,10 @@
 #include "tools/commands/report/charts.h"
 #include "tools/commands/report/page.h"
 
+#include <math.h>
 #include <stdlib.h>
 
-enum {
-    SHOWN_ROWS = 10
-}; /* the rest are folded */
+#define SHOWN_ROWS 10 /* the rest are folded */
 
 typedef const gk_tensor_diff *entry;
 
@@ -37,7 +36,7 @@ static void write_rows(gk_buffer *page, const char *label, const entry *diffs, s
         chart_type(page, &total);
         html(page, "</td><td>%s</td><td class=\"n\">%s</td><td class=\"n\">%s</td><td class=\"n\">",
              inspect_type_name(diffs[i]->a->type).text, html_real(error->rms).text, html_real(error->max).text);
-        if (error->cosine >= -2) /* not NaN */
+        if (!isnan(error->cosine))
             html(page, "%.6f</td></tr>\n", error->cosine);
         else
             html(page, "%s</td></tr>\n", html_real(error->cosine).text);

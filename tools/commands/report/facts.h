@@ -13,7 +13,7 @@ enum {
     REPORT_CONTEXTS = 3,
 };
 
-/* What one GPU must hold. */
+/* The memory that one GPU needs, for several numbers of offloaded layers and lengths of context. */
 typedef struct report_needs {
     uint64_t gpu_layers[REPORT_SHARES];
     uint64_t contexts[REPORT_CONTEXTS];
@@ -41,8 +41,8 @@ typedef struct report_facts {
     report_needs needs;                  /* if no placement was asked for */
     gk_histogram *histograms;            /* one a tensor */
     bool is_intact;                      /* no damage keeps any weight from being read */
-    gk_diff *diff;                       /* from the model's base to it; NULL unless it has one, and is intact */
-    const gk_tensor_diff **tensor_diffs; /* then, one for each of its tensors */
+    gk_diff *diff;                       /* from the base to the model; NULL without a base, or unless `is_intact` */
+    const gk_tensor_diff **tensor_diffs; /* if there is a diff, its entry for each of the model's tensors */
 } report_facts;
 
 /* Reads the headers. `base` may be NULL. */
@@ -53,10 +53,11 @@ gk_status report_gather(report_facts *facts, gk_error *err);
 
 void report_free_facts(report_facts *facts);
 
-/* A tensor's error against the base, which is zeros if it has the same bytes. NULL if they were not compared. */
+/* Returns a tensor's error against the base, which is zero if both have the same bytes. Returns NULL if they were not
+ * compared. */
 const gk_weight_error *report_error_of(const report_facts *facts, const gk_tensor *tensor);
 
-/* The largest relative error that is finite. */
+/* Returns the largest relative error that is finite. */
 double report_worst_error(const report_facts *facts);
 
 #endif

@@ -1,4 +1,4 @@
-/* Findings, the gravest first, with each rule's cause and remedy given once. */
+/* The page's findings, most severe first. Each rule's cause and remedy are given once. */
 #include "tools/cli/findings.h"
 #include "libgguf/base/paths.h"
 #include "tools/cli/print.h"
@@ -9,7 +9,7 @@
 enum {
     SHOWN_OF_A_RULE = 5, /* the rest are folded */
     MOST_OF_A_RULE = 100,
-    LONG_FOLDER = 256, /* a message may have lost the middle of a longer one */
+    LONG_FOLDER = 256, /* a message that is too long loses its middle, which may cut a longer folder */
 };
 
 void report_write_verdict(gk_buffer *page, const gk_findings *findings)

@@ -27,7 +27,7 @@ void html(gk_buffer *page, const char *format, ...)
     const int length = vsnprintf(text, sizeof text, format, args);
     va_end(args);
     if (length < 0 || (size_t)length >= sizeof text)
-        page->status = GK_ERR_MEMORY; /* and not a page with half a tag */
+        page->status = GK_ERR_MEMORY; /* fail, rather than write half a tag */
     put(page, text);
 }
 
@@ -118,7 +118,7 @@ void html_value(gk_buffer *page, const gk_value *value, size_t most)
 {
     gk_string string;
     const bool is_string = gk_value_string(value, &string);
-    put(page, is_string ? "<bdi>" : "<bdi dir=\"ltr\">"); /* or an array's first item could turn it round */
+    put(page, is_string ? "<bdi>" : "<bdi dir=\"ltr\">"); /* so that a right-to-left item cannot reverse an array */
     if (is_string)
         html_text(page, string.data, string.length, most);
     else

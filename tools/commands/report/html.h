@@ -5,27 +5,27 @@
 #include "libgguf/base/buffer.h"
 #include "tools/cli/print.h"
 
-/* Markup, and only our own words and numbers. */
+/* Writes markup without escaping it. The arguments must be our own words and numbers. */
 void html(gk_buffer *page, const char *format, ...) GK_PRINTF(2, 3);
 
-/* Any bytes, as text that is safe in an element or a quoted attribute. Controls and bytes that are not UTF-8 are shown
- * as in a terminal. Past `most` bytes it is cut short, and says how long it is. */
+/* Writes any bytes as text that is safe in an element or a quoted attribute. Control characters and bytes that are not
+ * UTF-8 are escaped as for a terminal. Text past `most` bytes is cut, and its length is given instead. */
 void html_text(gk_buffer *page, const char *text, size_t length, size_t most);
 
-/* The same, but line feeds and tabs stay, for a <pre>. */
+/* Does the same as html_text(), but keeps line feeds and tabs, for a <pre>. */
 void html_lines(gk_buffer *page, const char *text, size_t length, size_t most);
 
-/* A name as <code>, cut short only if it is far longer than a real one. */
+/* These write a name as <code>, and cut it short only if it is far longer than a real one. */
 void html_name(gk_buffer *page, const char *name, size_t length);
 void html_code(gk_buffer *page, const char *name);
 
-/* One of the library's messages, with a capital, a full stop, and <code> for `this`. */
+/* Writes one of the library's messages with a capital and a full stop, and turns backquotes into <code>. */
 void html_sentence(gk_buffer *page, const char *text);
 
-/* Takes what one of the command's printers writes, up to `most` bytes, as text. */
+/* Calls one of the command's text printers, and writes up to `most` bytes of its output as text. */
 void html_printed(gk_buffer *page, size_t most, void (*print)(FILE *stream, const void *what), const void *what);
 
-/* A value as `inspect` shows it, but a string has no quotes and is cut at `most` bytes. */
+/* Writes a value as `inspect` shows it, except that a string has no quotes and is cut at `most` bytes. */
 void html_value(gk_buffer *page, const gk_value *value, size_t most);
 
 /* Starts a table that scrolls by itself if it must. `columns` is "Name|#Size", where # marks figures; with NULL the

@@ -18,7 +18,7 @@ enum {
     LONGEST_LABEL = 48,
 };
 
-/* Several tensors share one where experts have a tensor each. */
+/* A cell holds several tensors if each expert has its own. */
 typedef struct cell {
     inspect_total total;
     bool is_mixed;
@@ -80,7 +80,7 @@ static void write_cell(const map *m, const char *element, const cell *c)
 
 /* ---- Tables ---- */
 
-/* Takes the lowest layer that any column has left, or returns false. */
+/* Fills a row with the lowest layer that any column has left. Returns false if none has any. */
 static bool take_row(map *m, table *t, row *out)
 {
     *out = (row){.first = INT64_MAX};
@@ -119,7 +119,7 @@ static size_t fill_rows(map *m, table *t, row *rows)
     return n_rows;
 }
 
-/* Without the ".weight" that nearly every name has. */
+/* Writes a name without the ".weight" that nearly every name ends in. */
 static void write_label(gk_buffer *page, const char *name)
 {
     const char *suffix = strrchr(name, '.');
@@ -159,7 +159,7 @@ static void write_table(map *m, table *t, row *rows)
         html(m->page, "<p class=\"aside\">Scroll the table for all of its %zu rows.</p>\n", n_rows);
 }
 
-/* "blk" and "v.blk" are two stacks. */
+/* Whether two roles belong to one stack of layers. For example, "blk" and "v.blk" are different stacks. */
 static bool in_one_stack(const report_role *a, const report_role *b)
 {
     return a->first->stack_length == b->first->stack_length &&

@@ -26,7 +26,7 @@ static const struct {
     {"metadata", "Metadata", report_write_metadata, false},
 };
 
-/* Returns whether the model has a name of its own, and not only its file's. */
+/* Writes the model's name, or its file's name if it has none. Returns whether it has one. */
 static bool write_title(gk_buffer *page, const gk_model *model)
 {
     gk_string name = {0};

@@ -5,7 +5,7 @@
 #include "tools/commands/report/facts.h"
 #include "tools/commands/report/html.h"
 
-/* Of a table with a row for each tensor. It bounds the size of the page. */
+/* The most rows in a table that has one for each tensor. This bounds the size of the page. */
 #define REPORT_MOST_TENSORS 10000
 
 void report_write_page(gk_buffer *page, const report_facts *facts);
@@ -21,7 +21,7 @@ void report_write_metadata(gk_buffer *page, const report_facts *facts);
 /* Calls gk_value_scrub(), and returns the storage to free. If that fails, the page fails. */
 void *report_scrub(gk_buffer *page, const gk_model *model, const char *key, gk_value *value);
 
-/* findings.c, for other sections too. A page is passed on, so none of these names a folder. */
+/* These are in findings.c, and other sections use them too. People share the page, so they never name a folder. */
 void report_write_verdict(gk_buffer *page, const gk_findings *findings);
 void report_list_findings(gk_buffer *page, const gk_model *model, const gk_findings *findings);
 void report_write_message(gk_buffer *page, const gk_model *model, const char *message);

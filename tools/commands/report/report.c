@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-/* The sink knows of only one model's files. */
+/* The output must be no file of the model or of the base. Output options name only one model, so this checks twice. */
 static gk_status check_output(const report_facts *facts, const char *path, gk_output_options output, gk_error *err)
 {
     const gk_output_options against_base = {.size = sizeof against_base, .force = true, .source = facts->base};
@@ -29,7 +29,7 @@ static gk_status make(report_facts *facts, const cli_args *args, gk_error *err)
     GK_TRY(report_open(facts, cli_operand(args, 0), cli_value(args, "--base"), err));
     const gk_output_options output = {
         .size = sizeof output, .force = cli_flag(args, "--force"), .source = facts->model};
-    GK_TRY(check_output(facts, path, output, err)); /* before the long part */
+    GK_TRY(check_output(facts, path, output, err)); /* fail before reading the weights */
     GK_TRY(report_gather(facts, err));
     return save(facts, path, &output, err);
 }

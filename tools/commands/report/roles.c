@@ -34,7 +34,7 @@ static int order(uint64_t a, uint64_t b)
     return (a > b) - (a < b);
 }
 
-/* A name may hold a star of its own, so equal patterns are not enough. */
+/* Orders members by role. A name may hold a real "*", so the place of the first number must agree too. */
 static int by_role(const report_member *x, const report_member *y)
 {
     const int by_pattern = strcmp(x->pattern, y->pattern);

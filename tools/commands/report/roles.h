@@ -24,7 +24,7 @@ typedef struct report_roles {
     size_t n_members;
 } report_roles;
 
-/* Fills `out`, which is all zeros, and is to be freed even if memory ran out and this returns false. */
+/* Fills `out`, which must be all zeros. Returns false if memory ran out, and `out` must be freed even then. */
 bool report_find_roles(const gk_model *model, report_roles *out);
 void report_free_roles(report_roles *roles);
 

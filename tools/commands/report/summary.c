@@ -10,7 +10,7 @@
 
 enum {
     LONGEST_FACT = 80,
-    MOST_TYPES = 64, /* more than there are, but any number can be an unknown one's id */
+    MOST_TYPES = 64, /* more than exist, but a damaged file can have any number of unknown ids */
 };
 
 static cli_text rounded_count(uint64_t count)

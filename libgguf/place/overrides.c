@@ -1,4 +1,4 @@
-/* What a user asks for by tensor: roles, and overrides of the device. */
+/* Applies what a user asks for single tensors: other roles, and other devices. */
 #include "libgguf/base/error.h"
 #include "libgguf/base/name_search.h"
 #include "libgguf/place/placement.h"
@@ -26,7 +26,7 @@ static bool take_word(const char **text, const char *word)
     return true;
 }
 
-/* A layer or an operation that is left out is GK_NO_LAYER or GK_OP_COUNT. */
+/* Parses CLASS[:LAYER][:OP]. A missing layer becomes GK_NO_LAYER, and a missing operation GK_OP_COUNT. */
 static gk_status parse_use(const gk_placement *p, const char *text, gk_use *use, gk_error *err)
 {
     *use = (gk_use){GK_CLASS_INPUT, GK_NO_LAYER, GK_OP_NONE, false};
@@ -58,7 +58,8 @@ static bool is_named(const char *name, const char *wanted, size_t length)
     return strncmp(name, wanted, length) == 0 && (!name[length] || strcmp(name + length, ".weight") == 0);
 }
 
-/* Only a role that is spelt out in full is taken for a new tensor's, and not for a slip. */
+/* Adds a tensor that the file lacks. Its role must give the operation too, or else the name is taken for a typing
+ * error. */
 static gk_status add_absent(gk_placement *p, const char *name, size_t length, gk_use use, gk_error *err)
 {
     if (use.op == GK_OP_COUNT)
@@ -140,7 +141,7 @@ static bool is_exactly(const char *name, const char *text, size_t length)
     return strncmp(name, text, length) == 0 && !name[length];
 }
 
-/* As llama.cpp reads it, so letter case counts, and a pattern holds no comma and no equals sign. */
+/* Applies one REGEX=DEVICE as llama.cpp reads it: letter case matters, and a pattern holds no comma or equals sign. */
 static gk_status apply_override(gk_placement *p, gk_name_search *names, const char *text, size_t length, bool first,
                                 gk_error *err)
 {

@@ -1,13 +1,13 @@
 /* The findings of a placement. */
+#include "libgguf/rules/findings.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/container/types.h"
 #include "libgguf/place/placement.h"
-#include "libgguf/rules/findings.h"
 
 #include <inttypes.h>
 
-/* The batch from which ggml moves an operation on a CPU's weight to a GPU. */
+/* From this batch size on, ggml runs an operation on a GPU even if its weight is on the CPU. */
 #define OFFLOAD_BATCH 32
 
 static void report_overflows(const gk_placement *p, gk_findings *findings)
@@ -76,10 +76,10 @@ static void report_router(const gk_placement *p, gk_findings *findings)
     if (!first)
         return;
 
-    /* The keys may not know of experts that only a role declares. */
+    /* The model's keys may not mention experts that only a role declares. */
     const uint64_t n_experts = p->hparams.n_experts ? p->hparams.n_experts : gk_max(first->tensor->shape[2], 2);
     const uint64_t n_used = gk_max(p->hparams.n_experts_used, 1);
-    if (n_used < n_experts) /* the view keeps the row stride of all the experts, so it is then strided */
+    if (n_used < n_experts) /* the view has the row stride of all the experts, and so is strided */
         gk_report(findings, GK_RULE_ROUTER_VIEW_CROSSES, gk_at_tensor(p->model, first->tensor),
                   "it is on %s and its layer is split (expert tensors so placed: %zu), so the router's top-k view, of "
                   "%" PRIu64 " experts in %" PRIu64 ", crosses devices; for more than one token it is strided, which "
