@@ -69,7 +69,8 @@ static const gk_tensor_row latent_layer[] = {
     NEEDS("expert_feed_forward_length", PER_LAYER), TAKES("leading_dense_block_count", U32), \
     NEEDS("expert_shared_count", U32), TAKES("expert_weights_scale", F32)
 #define DEEPSEEK2 \
-    .traits = GK_ARCH_EXPERTS | WHOLE, .adjust = adjust_latent, .model = ROWS(ENDS, ANY_OUTPUT), .layer = latent_layer, \
+    .traits = GK_ARCH_EXPERTS | WHOLE, .adjust = adjust_latent, \
+    .model = ROWS(ENDS, ANY_OUTPUT), .layer = latent_layer, \
     .keys = KEYS(RMS_KEYS, TAKES("vocab_size", U32), EXPERT_KEYS, NEEDS("attention.kv_lora_rank", U32), \
                  TAKES("attention.key_length_mla", U32), TAKES("attention.value_length_mla", U32), \
                  TAKES("attention.temperature_length", U32), TAKES("expert_weights_norm", BOOL), \

@@ -4,6 +4,8 @@
 
 #include <ggufkit/base.h>
 
+#include <stddef.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
