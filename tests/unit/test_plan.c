@@ -217,9 +217,33 @@ static void versions_are_mesons(void **state)
     assert_string_equal(gk_version(), GGUFKIT_VERSION);
 }
 
+static void a_text_needs_a_runner_only_if_a_tensor_would_gain(void **state)
+{
+    (void)state;
+    gk_plan_options options = {.size = sizeof options, .type = "IQ2_XXS", .calibration_text = "text.txt"};
+    gk_plan *plan;
+    gk_error err;
+    assert_int_equal(gk_plan_create(model, NULL, &options, &plan, &err), GK_ERR_ARGUMENT);
+    assert_null(plan);
+    assert_non_null(strstr(err.message, "needs a runner"));
+
+    options.type = "BF16";
+    OK(gk_plan_create(model, NULL, &options, &plan, &err));
+    size_t last = 0;
+    while (gk_plan_warning(plan, last + 1))
+        last++;
+    assert_non_null(strstr(gk_plan_warning(plan, last), "`calibration_text` has no effect"));
+    gk_plan_free(plan);
+
+    options.calibration = "saved.gguf";
+    assert_int_equal(gk_plan_create(model, NULL, &options, &plan, &err), GK_ERR_ARGUMENT);
+    assert_non_null(strstr(err.message, "not both"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_text_needs_a_runner_only_if_a_tensor_would_gain),
         cmocka_unit_test(output_matches_the_plan_and_decodes),
         cmocka_unit_test(options_may_be_older_or_newer),
         cmocka_unit_test(plan_without_an_output_can_only_be_read),

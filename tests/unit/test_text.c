@@ -3,6 +3,8 @@
 #include "libgguf/base/text.h"
 #include "tests/unit/harness.h"
 
+#include <ggufkit/message.h>
+
 #include <errno.h>
 #include <string.h>
 
@@ -86,9 +88,32 @@ static void a_long_message_keeps_both_ends(void **state)
     }
 }
 
+static const char *spell_replace(void *context, const char *id)
+{
+    return strcmp(id, "replace") == 0 ? context : NULL;
+}
+
+static void only_known_ids_are_respelt(void **state)
+{
+    (void)state;
+    char spelling[] = "force=True";
+    const char *message = "`x y` `other`, ``replace` or `replace";
+    const char *expected = "`x y` `other`, `force=True or `replace";
+    char out[64];
+    for (size_t size = sizeof out; size > 0; size--) {
+        assert_int_equal(gk_message_respell(out, size, message, spell_replace, spelling), strlen(expected));
+        assert_int_equal(strlen(out), size > strlen(expected) ? strlen(expected) : size - 1);
+        assert_memory_equal(out, expected, strlen(out));
+    }
+    assert_int_equal(gk_message_respell(NULL, 0, message, spell_replace, spelling), strlen(expected));
+    assert_int_equal(gk_message_respell(out, sizeof out, "", spell_replace, spelling), 0);
+    assert_string_equal(out, "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_known_ids_are_respelt),
         cmocka_unit_test(only_well_formed_utf8_decodes),
         cmocka_unit_test(controls_and_bad_bytes_are_escaped),
         cmocka_unit_test(escaping_stops_between_characters),
