@@ -223,7 +223,7 @@ static gk_status create_from_text(const gk_model *model, const char *output, gk_
         (*out)->scratch = scratch;
     else if (scratch)
         fclose(scratch);
-    if (status == GK_OK && result->n_groups > 1)
+    if (status == GK_OK && result && result->n_groups > 1)
         status =
             gk_warn(&(*out)->warnings, err,
                     "the covariances took %zu passes over the text; more `memory` would take fewer", result->n_groups);
