@@ -12,7 +12,10 @@ typedef struct gk_scope {
     const gk_hparams *hparams;
     int64_t layer;                 /* -1 outside the layers */
     const gk_layer_hparams *sizes; /* the layer's own under GK_ARCH_LAYER_SIZES, and otherwise the first layer's */
+    char prefix[sizeof "blk.4294967295."]; /* it is empty outside the layers */
 } gk_scope;
+
+#define GK_MODEL_SCOPE(outline, hparams) ((gk_scope){outline, hparams, -1, (hparams)->layers, ""})
 
 /* Returns the tensor "blk.LAYER.NAME", or "NAME" outside the layers, or NULL. */
 const gk_tensor *gk_scope_tensor(const gk_scope *at, const char *name);

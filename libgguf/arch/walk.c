@@ -31,24 +31,30 @@ static const gk_tensor_row cache_scales[] = {
     {0},
 };
 
-static const gk_tensor *find(const gk_outline *outline, int64_t layer, const char *stem, const char *suffix,
+/* A model has thousands of names, and snprintf() would take most of the time of a walk. */
+static const gk_tensor *find(const gk_outline *outline, const char *prefix, const char *stem, const char *suffix,
                              char name[NAME_BYTES])
 {
-    if (layer < 0)
-        snprintf(name, NAME_BYTES, "%s%s", stem, suffix);
-    else
-        snprintf(name, NAME_BYTES, "blk.%" PRId64 ".%s%s", layer, stem, suffix);
+    stpcpy(stpcpy(stpcpy(name, prefix), stem), suffix);
     return gk_outline_find_tensor(outline, name);
 }
 
 const gk_tensor *gk_scope_tensor(const gk_scope *at, const char *name)
 {
-    return find(at->outline, at->layer, name, "", (char[NAME_BYTES]){0});
+    return find(at->outline, at->prefix, name, "", (char[NAME_BYTES]){0});
 }
 
 static bool has_weight(const walk *w, const char *stem)
 {
-    return find(w->at.outline, w->at.layer, stem, ".weight", (char[NAME_BYTES]){0}) != NULL;
+    return find(w->at.outline, w->at.prefix, stem, ".weight", (char[NAME_BYTES]){0}) != NULL;
+}
+
+static gk_scope layer_scope(const gk_outline *outline, const gk_hparams *hparams, uint32_t layer)
+{
+    gk_scope at = {outline, hparams, layer, &hparams->layers[hparams->arch->traits & GK_ARCH_LAYER_SIZES ? layer : 0],
+                   ""};
+    snprintf(at.prefix, sizeof at.prefix, "blk.%" PRIu32 ".", layer);
+    return at;
 }
 
 static gk_status visit_row(walk *w, const gk_tensor_row *row, const char *suffix)
@@ -56,7 +62,7 @@ static gk_status visit_row(walk *w, const gk_tensor_row *row, const char *suffix
     char name[NAME_BYTES];
     gk_wanted wanted = {
         .name = name,
-        .tensor = find(w->at.outline, row->shared ? -1 : w->at.layer, row->name, suffix, name),
+        .tensor = find(w->at.outline, row->shared ? "" : w->at.prefix, row->name, suffix, name),
         .layer = row->in_layer_0 ? 0 : w->at.layer,
         .row = row,
         .optional = row->optional,
@@ -104,15 +110,17 @@ gk_status gk_arch_walk(const gk_outline *outline, const gk_hparams *hparams, gk_
     const gk_arch *arch = hparams->arch;
     if (!arch->layer)
         return GK_OK;
-    walk w = {.at = {outline, hparams, -1, hparams->layers}, .visit = visit, .context = context};
+    walk w = {.at = GK_MODEL_SCOPE(outline, hparams), .visit = visit, .context = context};
     GK_TRY(visit_rows(&w, arch->model));
-    for (w.at.layer = 0; w.at.layer < hparams->n_layers; w.at.layer++) {
-        w.at.sizes = &hparams->layers[arch->traits & GK_ARCH_LAYER_SIZES ? w.at.layer : 0];
+    for (uint32_t layer = 0; layer < hparams->n_layers; layer++) {
+        w.at = layer_scope(outline, hparams, layer);
         GK_TRY(visit_rows(&w, arch->layer));
     }
-    for (w.at.layer = 0; w.at.layer < hparams->n_layers; w.at.layer++)
+    for (uint32_t layer = 0; layer < hparams->n_layers; layer++) {
+        w.at = layer_scope(outline, hparams, layer);
         GK_TRY(visit_layer_scales(&w));
-    w.at.layer = -1;
+    }
+    w.at = GK_MODEL_SCOPE(outline, hparams);
     for (size_t kind = 0; w.has_output && kind < GK_COUNT_OF(scale_suffixes); kind++)
         GK_TRY(visit_scale(&w, "output", scale_suffixes[kind]));
     return GK_OK;

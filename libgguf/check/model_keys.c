@@ -176,7 +176,7 @@ static void check_precisions(gk_model_check *check)
 
 void gk_check_key_rows(gk_model_check *check, const gk_arch *arch, const gk_key_row *rows)
 {
-    const gk_scope at = {check->outline, &check->hparams, -1, check->hparams.layers};
+    const gk_scope at = GK_MODEL_SCOPE(check->outline, &check->hparams);
     for (const gk_key_row *row = rows; row->name; row++) {
         const char *key = arch->companion ? row->name : GK_ARCH_KEY(check, row->name);
         const bool required = row->required && arch->keys; /* no key is required of an unknown architecture */

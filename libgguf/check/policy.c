@@ -1,5 +1,6 @@
 /* Reads and applies a policy. Its file has lines of NAME = VALUE, and comments after "#". */
 #include "libgguf/base/bounds.h"
+#include "libgguf/base/buffer.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/base/sizes.h"
 #include "libgguf/container/types.h"
@@ -28,9 +29,8 @@ struct gk_policy {
     double max_bpw;
     bool limits_types;
     bool allows_type[GK_TYPE_ID_LIMIT];
-    const char **keys; /* the required keys, which point into `text` */
+    gk_buffer keys; /* the names of the required keys, each with its NUL */
     size_t n_keys;
-    char *text;
 };
 
 /* Drops spaces and quotation marks from both ends. */
@@ -82,14 +82,9 @@ static gk_status require_key(gk_policy *policy, const char *name, gk_error *err)
 {
     if (policy->n_keys == GK_MAX_KEYS)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "past the limit of %d keys", GK_MAX_KEYS);
-    if ((policy->n_keys & (policy->n_keys + 1)) == 0) { /* the array is full, so it doubles */
-        const char **keys = realloc(policy->keys, 2 * (policy->n_keys + 1) * sizeof *keys);
-        if (!keys)
-            return gk_fail_memory(err);
-        policy->keys = keys;
-    }
-    policy->keys[policy->n_keys++] = name;
-    return GK_OK;
+    policy->n_keys++;
+    gk_put_bytes(&policy->keys, name, strlen(name) + 1);
+    return gk_buffer_check(&policy->keys, err);
 }
 
 typedef gk_status item_reader(gk_policy *policy, const char *item, gk_error *err);
@@ -176,11 +171,11 @@ static gk_status read_line(gk_policy *policy, char *line, bool is_first, gk_erro
     return GK_OK;
 }
 
-static gk_status read_lines(gk_policy *policy, gk_error *err)
+static gk_status read_lines(gk_policy *policy, char *text, gk_error *err)
 {
     bool is_first = true;
     size_t number = 1;
-    for (char *line = policy->text, *end; (end = strchr(line, '\n')); line = end + 1, number++) {
+    for (char *line = text, *end; (end = strchr(line, '\n')); line = end + 1, number++) {
         line[strcspn(line, "#\n")] = '\0';
         if (!line[strspn(line, SPACE)])
             continue;
@@ -202,9 +197,11 @@ gk_status gk_policy_read(const char *path, gk_policy **out, gk_error *err)
     gk_policy *policy = *out = calloc(1, sizeof *policy);
     if (!policy)
         return gk_fail_memory(err);
-    gk_status status = gk_text_read(path, &kind, &policy->text, NULL, err);
-    if (status == GK_OK && (status = read_lines(policy, err)) != GK_OK)
+    char *text = NULL;
+    gk_status status = gk_text_read(path, &kind, &text, NULL, err);
+    if (status == GK_OK && (status = read_lines(policy, text, err)) != GK_OK)
         gk_fail_in(err, status, "policy: %s", path);
+    free(text);
     if (status != GK_OK) {
         gk_policy_free(policy);
         *out = NULL;
@@ -214,10 +211,8 @@ gk_status gk_policy_read(const char *path, gk_policy **out, gk_error *err)
 
 void gk_policy_free(gk_policy *policy)
 {
-    if (!policy)
-        return;
-    free(policy->keys);
-    free(policy->text);
+    if (policy)
+        free(policy->keys.bytes);
     free(policy);
 }
 
@@ -269,9 +264,10 @@ gk_status gk_policy_apply(const gk_policy *policy, const gk_model *model, gk_fin
     if (model) {
         check_sizes(policy, model, findings);
         check_tensors(policy, model, findings);
-        for (size_t i = 0; i < policy->n_keys; i++)
-            if (!gk_model_find_value(model, policy->keys[i]))
-                gk_report(findings, GK_RULE_POLICY_KEY, gk_at_key(model, policy->keys[i]),
+        const char *key = (const char *)policy->keys.bytes;
+        for (size_t i = 0; i < policy->n_keys; i++, key += strlen(key) + 1)
+            if (!gk_model_find_value(model, key))
+                gk_report(findings, GK_RULE_POLICY_KEY, gk_at_key(model, key),
                           "it is missing, and is among required-keys");
     }
     gk_findings_regrade(findings, policy->grades);

@@ -18,7 +18,7 @@ static bool is_full_size(const gk_scope *at)
 
 static void adjust_latent(const gk_outline *outline, gk_hparams *hparams)
 {
-    const gk_scope *at = &(gk_scope){outline, hparams, -1, hparams->layers};
+    const gk_scope *at = &GK_MODEL_SCOPE(outline, hparams);
     adjust_leading_layers(outline, hparams);
     hparams->has_latent_attention = true;
     hparams->is_mla = gk_has_mla_keys(outline);
