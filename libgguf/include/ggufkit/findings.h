@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -30,7 +31,7 @@ typedef struct gk_rule {
     gk_severity severity; /* unless a policy sets another */
     const char *cause;
     const char *remedy;
-    size_t index;       /* for gk_rule_get(); it may change between releases */
+    uint32_t index;     /* for gk_rule_get(); it may change between releases */
     bool reads_weights; /* only the checks of <ggufkit/deep.h> apply it */
 } gk_rule;
 
