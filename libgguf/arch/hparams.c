@@ -97,7 +97,7 @@ static void read_sizes(const gk_outline *outline, gk_hparams *out)
         layer->n_experts_used = next_or(&experts_used, 0);
         layer->has_experts = out->n_experts > 0 || (out->arch->traits & GK_ARCH_EXPERTS);
     }
-    out->n_experts_used = out->layers[0].n_experts_used;
+    out->n_experts_used = out->n_layers ? out->layers[0].n_experts_used : next_or(&experts_used, 0);
 
     const uint32_t n_heads = out->layers[0].n_heads;
     if (n_heads == 0)
