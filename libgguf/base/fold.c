@@ -1,21 +1,10 @@
 #include "libgguf/base/fold.h"
 
+#include "libgguf/base/grow.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-static bool make_room(gk_fold *fold)
-{
-    if (fold->count < fold->capacity)
-        return true;
-    const size_t capacity = 2 * fold->capacity + 16;
-    gk_fold_row *rows = realloc(fold->rows, capacity * sizeof *rows);
-    if (!rows)
-        return false;
-    fold->rows = rows;
-    fold->capacity = capacity;
-    return true;
-}
 
 /* Takes over `key`, which starts with the row's text and its terminator. NULL if memory ran out. */
 static gk_fold_row *row_for(gk_fold *fold, char *key, size_t length, bool folds)
@@ -25,7 +14,9 @@ static gk_fold_row *row_for(gk_fold *fold, char *key, size_t length, bool folds)
         free(key);
         return &fold->rows[found];
     }
-    if (!make_room(fold) || (folds && gk_names_put(&fold->index, key, length, fold->count, NULL) != GK_OK)) {
+    gk_fold_row *rows = gk_grow(fold->rows, fold->count, sizeof *rows);
+    fold->rows = rows ? rows : fold->rows;
+    if (!rows || (folds && gk_names_put(&fold->index, key, length, fold->count, NULL) != GK_OK)) {
         free(key);
         return NULL;
     }

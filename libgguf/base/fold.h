@@ -24,7 +24,6 @@ typedef struct gk_fold {
     bool is_incomplete; /* memory ran out */
     gk_fold_row *rows;
     size_t count;
-    size_t capacity;
     gk_names index;
 } gk_fold;
 

@@ -4,6 +4,7 @@
 #include "libgguf/base/bounds.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
+#include "libgguf/base/grow.h"
 #include "libgguf/base/names.h"
 #include "libgguf/container/container.h"
 #include "libgguf/container/keys.h"
@@ -88,13 +89,6 @@ void gk_writer_free(gk_writer *writer)
 
 /* ---- Declaring ---- */
 
-/* Returns an array of `count` items with room for one more, or NULL. Its capacity is a power of two. */
-static void *with_room(void *items, size_t count, size_t item_size)
-{
-    bool is_full = (count & (count - 1)) == 0;
-    return is_full ? realloc(items, (count ? 2 * count : 1) * item_size) : items;
-}
-
 /* Returns a terminated copy of the name, entered in `names`, or NULL for a lack of memory. */
 static char *enter_name(gk_names *names, const char *name, size_t length, size_t index)
 {
@@ -129,7 +123,7 @@ static gk_status store_key(gk_writer *writer, const gk_key *key, gk_error *err)
     GK_TRY(check_name(key->name_length, err));
     if (writer->n_keys == GK_MAX_KEYS)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "past the limit of %d keys", GK_MAX_KEYS);
-    gk_key *keys = with_room(writer->keys, writer->n_keys, sizeof *keys);
+    gk_key *keys = gk_grow(writer->keys, writer->n_keys, sizeof *keys);
     if (!keys)
         return gk_fail_memory(err);
     writer->keys = keys;
@@ -211,7 +205,7 @@ static gk_status store_tensor(gk_writer *writer, gk_tensor tensor, const uint64_
     GK_TRY(gk_tensor_measure(&tensor, err));
     GK_TRY(gk_tensor_check_range(&tensor, 0, 0, err)); /* an unknown type has no size */
 
-    gk_tensor *tensors = with_room(writer->tensors, writer->n_tensors, sizeof *tensors);
+    gk_tensor *tensors = gk_grow(writer->tensors, writer->n_tensors, sizeof *tensors);
     if (!tensors)
         return gk_fail_memory(err);
     writer->tensors = tensors;

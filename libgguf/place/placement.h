@@ -106,7 +106,6 @@ struct gk_placement {
     /* gk_add_weights() and gk_add_caches() */
     gk_load *loads;
     size_t n_loads;
-    size_t max_loads;
     struct gk_cache_tensor *caches;
 
     /* gk_apply_roles() */

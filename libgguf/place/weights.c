@@ -3,6 +3,7 @@
 #include "libgguf/arch/arch.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
+#include "libgguf/base/grow.h"
 #include "libgguf/place/placement.h"
 
 #include <stdlib.h>
@@ -15,22 +16,12 @@ typedef struct listing {
     gk_error *err;
 } listing;
 
-static gk_status make_room(gk_placement *p, gk_error *err)
-{
-    if (p->n_loads == p->max_loads) {
-        const size_t capacity = 2 * p->max_loads + gk_model_tensor_count(p->model) + 1;
-        gk_load *loads = realloc(p->loads, capacity * sizeof *loads);
-        if (!loads)
-            return gk_fail_memory(err);
-        p->loads = loads;
-        p->max_loads = capacity;
-    }
-    return GK_OK;
-}
-
 gk_status gk_add_load(gk_placement *p, gk_load load, gk_error *err)
 {
-    GK_TRY(make_room(p, err));
+    gk_load *loads = gk_grow(p->loads, p->n_loads, sizeof *loads);
+    if (!loads)
+        return gk_fail_memory(err);
+    p->loads = loads;
     load.forced = GK_ON_NONE;
     p->loads[p->n_loads++] = load;
     return GK_OK;
@@ -108,9 +99,9 @@ static gk_status add_all(listing *list)
 
 gk_status gk_add_weights(gk_placement *p, gk_error *err)
 {
-    GK_TRY(make_room(p, err)); /* so that `loads` is an array even if it stays empty */
+    p->loads = gk_grow(NULL, 0, sizeof *p->loads); /* so that `loads` is an array even if it stays empty */
     listing list = {p, calloc(gk_model_tensor_count(p->model) + 1, sizeof *list.is_listed), err};
-    const gk_status status = list.is_listed ? add_all(&list) : gk_fail_memory(err);
+    const gk_status status = p->loads && list.is_listed ? add_all(&list) : gk_fail_memory(err);
     free(list.is_listed);
     return status;
 }

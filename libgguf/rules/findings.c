@@ -1,5 +1,7 @@
 #include "libgguf/rules/findings.h"
 
+#include "libgguf/base/grow.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,7 +18,6 @@ _Static_assert(GK_RULE_COUNT <= GK_MAX_RULES, "programs size their arrays by GK_
 struct gk_findings {
     gk_finding **items; /* each is one allocation with its strings */
     size_t count;
-    size_t capacity;
     bool is_incomplete;
 };
 
@@ -92,19 +93,6 @@ static const char *keep(char **room, const char *text)
     return copy;
 }
 
-static bool make_room(gk_findings *findings)
-{
-    if (findings->count < findings->capacity)
-        return true;
-    const size_t capacity = 2 * findings->capacity + 16;
-    gk_finding **items = realloc(findings->items, capacity * sizeof(gk_finding *));
-    if (!items)
-        return false;
-    findings->items = items;
-    findings->capacity = capacity;
-    return true;
-}
-
 void gk_report(gk_findings *findings, gk_rule_id rule, gk_where where, const char *format, ...)
 {
     gk_error text;
@@ -114,7 +102,9 @@ void gk_report(gk_findings *findings, gk_rule_id rule, gk_where where, const cha
     va_end(args);
 
     const size_t n_bytes = size_of(where.file) + size_of(where.tensor) + size_of(where.key) + size_of(text.message);
-    gk_finding *finding = make_room(findings) ? malloc(sizeof *finding + n_bytes) : NULL;
+    gk_finding **items = gk_grow(findings->items, findings->count, sizeof(gk_finding *));
+    findings->items = items ? items : findings->items;
+    gk_finding *finding = items ? malloc(sizeof *finding + n_bytes) : NULL;
     if (!finding) {
         findings->is_incomplete = true;
         return;
