@@ -77,6 +77,7 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
 
+    cli_arguments = argv;
     const bool is_llama_quantize = argc > 0 && strcmp(gk_path_base(argv[0]), cli_llama_quantize.name) == 0;
     gk_error err;
     int status = cli_transport_create(&err) == GK_OK ? CLI_EXIT_OK : cli_fail(&err);

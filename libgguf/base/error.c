@@ -92,17 +92,20 @@ size_t gk_message_respell(char *out, size_t out_size, const char *message,
                           const char *(*spell)(void *context, const char *id), void *context)
 {
     size_t length = 0;
+    const char *at = message;
     do {
+        const bool starts_word = at == message || at[-1] == ' ' || at[-1] == '(';
         char id[64];
         int n_marked = 0; /* the length of the id with its backquotes */
-        if (*message == '`')
-            sscanf(message, "`%63[a-z0-9_]`%n", id, &n_marked);
+        if (starts_word && *at == '`')
+            sscanf(at, "`%63[a-z0-9_]`%n", id, &n_marked);
         const char *spelling = n_marked ? spell(context, id) : NULL;
-        const int n_taken = spelling ? n_marked : (*message == '`') + (int)strcspn(message + (*message == '`'), "`");
+        const char *quote_end = starts_word && *at == '\'' ? strchr(at + 1, '\'') : NULL;
+        const int n_taken = spelling ? n_marked : quote_end ? (int)(quote_end + 1 - at) : *at != '\0';
         const size_t room = length < out_size ? out_size - length : 0;
         length += (size_t)snprintf(room ? out + length : NULL, room, "%.*s", spelling ? INT_MAX : n_taken,
-                                   spelling ? spelling : message);
-        message += n_taken;
-    } while (*message);
+                                   spelling ? spelling : at);
+        at += n_taken;
+    } while (*at);
     return length;
 }

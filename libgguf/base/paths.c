@@ -1,5 +1,6 @@
 #include "libgguf/base/paths.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -55,4 +56,29 @@ char *gk_name_shown(const char *name)
         memmove(shown + (authority - name), host, strlen(host) + 1);
     }
     return shown;
+}
+
+size_t gk_name_stem_length(const char *path)
+{
+    const size_t length = gk_name_path_length(path);
+    const size_t suffix = strlen(".gz");
+    return length >= suffix && memcmp(path + length - suffix, ".gz", suffix) == 0 ? length - suffix : length;
+}
+
+bool gk_split_of_path(const char *path, gk_split *split)
+{
+    char end[sizeof "-00001-of-00003.gguf"] = "";
+    const size_t length = gk_name_stem_length(path);
+    if (length >= sizeof end - 1)
+        memcpy(end, path + length + 1 - sizeof end, sizeof end - 1);
+    if (fnmatch(GK_SHARD_PATTERN, end, 0) != 0)
+        return false;
+    char *rest;
+    const uint64_t number = strtoul(end + strlen("-"), &rest, 10);
+    const uint64_t count = strtoul(rest + strlen("-of-"), NULL, 10);
+    if (number == 0 || number > count || count > UINT16_MAX)
+        return false;
+    split->number = number - 1;
+    split->count = count;
+    return true;
 }

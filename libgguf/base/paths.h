@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Returns what follows the last slash of `path`. */
 const char *gk_path_base(const char *path);
@@ -16,5 +17,20 @@ size_t gk_name_path_length(const char *name);
 
 /* Copies a name without a URL's credentials, query and fragment. The copy is from malloc(), and may be NULL. */
 char *gk_name_shown(const char *name);
+
+/* Returns the length of a path without a URL's query and without ".gz", which is where a shard's ending stops. */
+size_t gk_name_stem_length(const char *path);
+
+#define GK_SHARD_PATTERN "*-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9].gguf"
+
+typedef struct gk_split {
+    uint64_t number;    /* from 0, although names count from 1 */
+    uint64_t count;     /* 1 for a model in one file */
+    uint64_t n_tensors; /* in the whole model */
+} gk_split;
+
+/* Sets the number and the count from a path's ending. If the path is not a shard's, it returns false and changes
+ * nothing. */
+bool gk_split_of_path(const char *path, gk_split *split);
 
 #endif

@@ -13,8 +13,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FIVE_DIGITS "[0-9][0-9][0-9][0-9][0-9]"
-
 typedef struct ending {
     char text[sizeof "-00001-of-00003.gguf"];
 } ending;
@@ -24,14 +22,6 @@ static ending ending_of(const gk_split *split)
     ending end;
     snprintf(end.text, sizeof end.text, "-%05u-of-%05u.gguf", (uint16_t)(split->number + 1), (uint16_t)split->count);
     return end;
-}
-
-/* Returns the length of a path without a URL's query and without ".gz", which is where a shard's ending stops. */
-static size_t stem_length(const char *path)
-{
-    const size_t length = gk_name_path_length(path);
-    const size_t suffix = strlen(".gz");
-    return length >= suffix && memcmp(path + length - suffix, ".gz", suffix) == 0 ? length - suffix : length;
 }
 
 static gk_status read_number(const gk_header *header, const char *key, uint64_t most, uint64_t *out, gk_error *err)
@@ -60,7 +50,7 @@ gk_status gk_split_read(const gk_header *header, gk_split *split, gk_error *err)
 gk_status gk_split_check_name(const gk_split *split, const char *path, gk_error *err)
 {
     ending end = ending_of(split);
-    size_t length = stem_length(path);
+    size_t length = gk_name_stem_length(path);
     if (length >= strlen(end.text) && memcmp(path + length - strlen(end.text), end.text, strlen(end.text)) == 0)
         return GK_OK;
     return gk_fail(err, GK_ERR_FORMAT,
@@ -71,35 +61,12 @@ gk_status gk_split_check_name(const gk_split *split, const char *path, gk_error 
 void gk_split_rename(const gk_split *split, char *path)
 {
     ending end = ending_of(split);
-    memcpy(path + stem_length(path) + 1 - sizeof end.text, end.text, sizeof end.text - 1);
-}
-
-static bool has_ending(const char *path)
-{
-    return fnmatch("*-" FIVE_DIGITS "-of-" FIVE_DIGITS ".gguf", path, 0) == 0;
-}
-
-bool gk_split_of_path(const char *path, gk_split *split)
-{
-    ending end = {0};
-    const size_t length = stem_length(path);
-    if (length >= sizeof end.text - 1)
-        memcpy(end.text, path + length + 1 - sizeof end.text, sizeof end.text - 1);
-    if (!has_ending(end.text))
-        return false;
-    char *rest;
-    const uint64_t number = strtoul(end.text + strlen("-"), &rest, 10);
-    const uint64_t count = strtoul(rest + strlen("-of-"), NULL, 10);
-    if (number == 0 || number > count || count > UINT16_MAX)
-        return false;
-    split->number = number - 1;
-    split->count = count;
-    return true;
+    memcpy(path + gk_name_stem_length(path) + 1 - sizeof end.text, end.text, sizeof end.text - 1);
 }
 
 size_t gk_split_prefix_length(const char *name)
 {
-    if (has_ending(name))
+    if (fnmatch(GK_SHARD_PATTERN, name, 0) == 0)
         return strlen(name) - (sizeof(ending) - 1);
     return strlen(name) - (fnmatch("*.gguf", name, 0) == 0 ? strlen(".gguf") : 0);
 }

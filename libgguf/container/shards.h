@@ -3,16 +3,11 @@
 #ifndef GK_LIBGGUF_CONTAINER_SHARDS_H
 #define GK_LIBGGUF_CONTAINER_SHARDS_H
 
+#include "libgguf/base/paths.h"
 #include "libgguf/container/header.h"
 
 /* A new shard has this after its name until all of its set are whole. */
 #define GK_STAGED_SUFFIX ".ggufkit-new"
-
-typedef struct gk_split {
-    uint64_t number;    /* from 0, although names count from 1 */
-    uint64_t count;     /* 1 for a model in one file */
-    uint64_t n_tensors; /* in the whole model */
-} gk_split;
 
 gk_status gk_split_read(const gk_header *header, gk_split *split, gk_error *err);
 
@@ -21,10 +16,6 @@ gk_status gk_split_check_name(const gk_split *split, const char *path, gk_error 
 
 /* Rewrites a path that has passed that check into the path of another shard. */
 void gk_split_rename(const gk_split *split, char *path);
-
-/* Sets the number and the count from a path's ending. If the path is not a shard's, it returns false and changes
- * nothing. */
-bool gk_split_of_path(const char *path, gk_split *split);
 
 /* The length of `name` without any ".gguf" or shard's ending. */
 size_t gk_split_prefix_length(const char *name);

@@ -16,23 +16,6 @@
 #define ONLY_FILES "%s: a model can only be run from uncompressed GGUF files on this machine: %s it first"
 #define SPACE_PIECE "\xe2\x96\x81" /* what SentencePiece writes for a space */
 
-static gk_status refuse_url(const char *name, gk_error *err)
-{
-    if (!gk_name_is_url(name))
-        return GK_OK;
-    char *shown = gk_name_shown(name);
-    gk_fail(err, GK_ERR_UNSUPPORTED, ONLY_FILES, shown ? shown : "a URL", "download");
-    free(shown);
-    return GK_ERR_UNSUPPORTED;
-}
-
-gk_status gk_model_open_to_run(const char *name, gk_model **out, gk_error *err)
-{
-    *out = NULL;
-    GK_TRY(refuse_url(name, err));
-    return gk_model_open(name, out, err);
-}
-
 static gk_status apply_rules(const char *path, gk_error *err)
 {
     gk_findings *findings;
@@ -58,7 +41,8 @@ gk_status gk_check_runnable(const gk_model *model, bool applies_rules, const cha
         return gk_fail(err, GK_ERR_UNSUPPORTED, ONLY_FILES, shown, "convert");
     for (size_t i = 0; i < model->n_shards; i++) {
         const gk_source *source = &model->shards[i].source;
-        GK_TRY(refuse_url(source->path, err));
+        if (gk_name_is_url(source->path))
+            return gk_fail(err, GK_ERR_UNSUPPORTED, ONLY_FILES, source->path, "download");
         if (!gk_source_is_plain(source))
             return gk_fail(err, GK_ERR_UNSUPPORTED, ONLY_FILES, source->path, "unpack");
     }

@@ -5,7 +5,6 @@
 #include "quant/parts/publish.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -319,7 +318,6 @@ static gk_status look(gk_plan *plan, gk_share_start **cuts, gk_parts_state *fold
     folder->is_done = NULL;
     for (uint32_t i = 1; i <= plan->n_parts; i++)
         plan->is_awaited[i] = !status->is_published && (!plan->is_awaited[i] || i == status->publisher);
-    snprintf(status->awaited, sizeof status->awaited, "%s", gk_parts_list(plan->is_awaited, plan->n_parts).text);
     return GK_OK;
 }
 

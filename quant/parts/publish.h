@@ -9,11 +9,4 @@
  * again. If shares are damaged it removes their receipts, and fails with the parts to run again. */
 gk_status gk_parts_publish(gk_part *part, float *peaks, gk_error *err);
 
-typedef struct gk_part_list {
-    char text[96];
-} gk_part_list;
-
-/* Returns "part 2" or "parts 1,3-5", as sbatch --array takes them, or "" for none. A long list ends in "...". */
-gk_part_list gk_parts_list(const bool *is_listed, uint32_t n_parts);
-
 #endif

@@ -115,7 +115,7 @@ static bool keeps_files(const gk_plan *plan)
     if (plan->in_place || (plan->flags & GK_PLAN_KEEP_SPLIT))
         return true;
     return !gk_plan_cuts(plan) && gk_model_shard_count(plan->model) == 1 &&
-           !gk_shard_count_in_name(gk_model_shard_path(plan->model, 0));
+           !gk_split_of_path(gk_model_shard_path(plan->model, 0), &(gk_split){0});
 }
 
 static gk_status take_input(gk_plan *plan, gk_error *err)
@@ -260,10 +260,4 @@ gk_method gk_plan_method(const gk_plan *plan, size_t *file, size_t *patch_bytes)
     *file = method == GK_METHOD_COPY ? 0 : plan->rewrite->file;
     *patch_bytes = method == GK_METHOD_PATCH ? plan->rewrite->patch.n_bytes : 0;
     return method;
-}
-
-size_t gk_shard_count_in_name(const char *name)
-{
-    gk_split split;
-    return gk_split_of_path(name, &split) ? split.count : 0;
 }

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from support.models import Llama, make_model
+
 ROOT = Path(__file__).parents[2]
 TOKEN = re.compile(r"""/\*.*?\*/|'(?:\\.|[^'\\])'|"(?:\\.|[^"\\\n])*\"""", re.S)
 LLAMA_CPP_ARGUMENTS = {'"--swa-full"', '"--tensor-type"'}  # `place` prints the first, and a recipe may hold the second
@@ -34,3 +36,14 @@ def test_the_command_has_a_spelling_for_every_id(strings):
     ids = {found for _, text in strings for found in re.findall(r"`(\w+)`", text)}
     assert "replace" in ids
     assert {name for name in ids - spelt if f'"--{name.replace("_", "-")}"' not in commands} == set()
+
+
+@pytest.mark.parametrize("name", ["a`replace`.gguf", "a `replace` b.gguf", "`resume`"])
+def test_a_users_text_is_not_respelt(ggufkit, tmp_path, name):
+    assert f"{tmp_path / name}: " in ggufkit("inspect", tmp_path / name, status=2).stderr
+
+
+def test_a_models_text_is_not_respelt(ggufkit, tmp_path):
+    model, named = make_model(Llama(layers=1)).write(tmp_path / "in.gguf"), tmp_path / "named.gguf"
+    ggufkit("edit", model, named, "--rename-tensor", "output_norm.weight=a `replace` b", "--no-check")
+    assert "'a `replace` b'" in ggufkit("check", named, status=1).stdout

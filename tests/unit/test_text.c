@@ -97,9 +97,9 @@ static void only_known_ids_are_respelt(void **state)
 {
     (void)state;
     char spelling[] = "force=True";
-    const char *message = "`x y` `other`, ``replace` or `replace";
-    const char *expected = "`x y` `other`, `force=True or `replace";
-    char out[64];
+    const char *message = "`x y` `other`, a`replace` 'a `replace` b' it's (`replace`) `replace";
+    const char *expected = "`x y` `other`, a`replace` 'a `replace` b' it's (force=True) `replace";
+    char out[96];
     for (size_t size = sizeof out; size > 0; size--) {
         assert_int_equal(gk_message_respell(out, size, message, spell_replace, spelling), strlen(expected));
         assert_int_equal(strlen(out), size > strlen(expected) ? strlen(expected) : size - 1);

@@ -35,9 +35,16 @@ static const char *const spellings[][2] = {
     {"tensor_types", "--tensor-type"},
 };
 
+char *const *cli_arguments;
+
 static const char *flag_of(void *context, const char *id)
 {
     (void)context;
+    char marked[80];
+    snprintf(marked, sizeof marked, "`%s`", id);
+    for (char *const *argument = cli_arguments; argument && *argument; argument++)
+        if (strstr(*argument, marked))
+            return NULL;
     for (size_t i = 0; i < GK_COUNT_OF(spellings); i++)
         if (strcmp(id, spellings[i][0]) == 0)
             return spellings[i][1];

@@ -70,8 +70,8 @@ static gk_status evaluate(const cli_args *args, const gk_measure_options *how, g
                           gk_error *err)
 {
     const gk_runner *runner;
-    GK_TRY(gk_model_open_to_run(cli_operand(args, 0), &models[0], err));
-    GK_TRY(gk_model_open_to_run(cli_operand(args, 1), &models[1], err));
+    GK_TRY(cli_open_to_run(cli_operand(args, 0), &models[0], err));
+    GK_TRY(cli_open_to_run(cli_operand(args, 1), &models[1], err));
     GK_TRY(cli_load_runner(&runner, err));
     return gk_evaluate(runner, models[0], models[1], cli_operand(args, 2), how, out, err);
 }

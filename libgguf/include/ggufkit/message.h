@@ -2,7 +2,8 @@
  *
  * An error, a warning or a finding names an option by an id between backquotes, as in "use `replace` to discard it".
  * The id is the name of a field of an options struct, or that of a flag in lower case and without its prefix: `replace`
- * is GK_PLAN_REPLACE. An id that starts with gk_ is a function. */
+ * is GK_PLAN_REPLACE. An id that starts with gk_ is a function. An id starts a word, and is never between single
+ * quotes, which hold names from a model or a user. */
 #ifndef GGUFKIT_MESSAGE_H
 #define GGUFKIT_MESSAGE_H
 

@@ -19,9 +19,6 @@ typedef struct gk_runner gk_runner;
  * process. GGUFKIT_LLAMA_MODULE in the environment names another file to load. Threads may call this at once. */
 GK_API gk_status gk_runner_load(const gk_runner **out, gk_error *err);
 
-/* As gk_model_open(), but the error for a URL says that a model must be on this machine to be run. */
-GK_API gk_status gk_model_open_to_run(const char *name, gk_model **out, gk_error *err);
-
 #define GK_LEAST_CHUNK_TOKENS 8
 
 enum {

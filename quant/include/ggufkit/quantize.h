@@ -65,7 +65,8 @@ enum {
     GK_PLAN_METADATA_SHARD = 1 << 9, /* write shards, with no tensor in the first */
 };
 
-/* Names of types take any letter case. A list ends with NULL, or is NULL. The plan keeps no pointer into this. */
+/* Names of types take any letter case. A list ends with NULL, or is NULL. The plan keeps no pointer into this.
+ * The context of `transport` must outlive the plan, but `backend` and `measuring` are used only while planning. */
 typedef struct gk_plan_options {
     size_t size;        /* sizeof(gk_plan_options) */
     uint64_t flags;     /* GK_PLAN_... */
@@ -113,7 +114,8 @@ typedef struct gk_plan_options {
     /* The path of a text, in place of `calibration`. Planning checks the whole request first. If any tensor would gain,
      * it then runs the model on the text, as gk_calibrate() does, which needs `runner` and may take hours. The result
      * goes to a file with no name in the output's folder (or the working one), which lasts as long as the plan.
-     * `measuring` may be NULL. Its `progress` follows that run, and can cancel the planning. */
+     * `measuring` may be NULL. Its `progress` follows that run, and can cancel the planning.
+     * The model must be uncompressed GGUF files on this machine, and not a checkpoint. */
     const char *calibration_text;
     const gk_runner *runner;
     const gk_measure_options *measuring;
@@ -207,10 +209,11 @@ typedef struct gk_work_state {
     uint64_t resumed_weights; /* before a run under GK_PLAN_RESUME, the weights that an earlier run has done */
 
     /* Only a plan with `n_parts` sets the rest. */
-    bool is_published;      /* some part has given the outputs their names */
-    uint32_t publisher;     /* the part that is publishing, or was stopped while it did; or 0 */
-    const bool *is_awaited; /* for each part, from 1; it lasts until the next call, or until the plan is freed */
-    char awaited[96];       /* the same in words, such as "parts 1,3-5"; empty if no part is awaited */
+    bool is_published;  /* some part has given the outputs their names */
+    uint32_t publisher; /* the part that is publishing, or was stopped while it did; or 0 */
+
+    /* For each part, indexed from 1 (item 0 is unused). It lasts until the next call, or until the plan is freed. */
+    const bool *is_awaited;
 } gk_work_state;
 
 /* Reads what runs have left beside the outputs, and changes no file. Before the plan has run, this fails if what it

@@ -85,9 +85,6 @@ typedef enum gk_method {
  * *patch_bytes to the length of the patch. Each is 0 where it does not apply. */
 GK_API gk_method gk_plan_method(const gk_plan *plan, size_t *file, size_t *patch_bytes);
 
-/* The number of shards that a name such as model-00001-of-00003.gguf gives, or 0 if it is no shard's name. */
-GK_API size_t gk_shard_count_in_name(const char *name);
-
 typedef struct gk_merge_options {
     size_t size;    /* sizeof(gk_merge_options) */
     uint64_t flags; /* GK_PLAN_REPLACE and GK_PLAN_NO_CHECK */

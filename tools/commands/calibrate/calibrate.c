@@ -87,7 +87,7 @@ static int run(const cli_args *args)
     const gk_runner *runner = NULL;
     gk_calibration *result = NULL;
     gk_error err;
-    gk_status status = gk_model_open_to_run(cli_operand(args, 0), &model, &err);
+    gk_status status = cli_open_to_run(cli_operand(args, 0), &model, &err);
     if (status == GK_OK)
         status = cli_load_runner(&runner, &err);
     if (status == GK_OK)

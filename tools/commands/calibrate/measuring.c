@@ -1,6 +1,8 @@
 #include "tools/commands/calibrate/measuring.h"
 
 #include "libgguf/base/checked.h"
+#include "libgguf/base/error.h"
+#include "libgguf/base/paths.h"
 
 #include <stdlib.h>
 
@@ -51,4 +53,17 @@ gk_status cli_load_runner(const gk_runner **out, gk_error *err)
 {
     setenv("GGML_DISABLE_VULKAN", "1", 0); /* models run on the CPU, and ggml would start every driver */
     return gk_runner_load(out, err);
+}
+
+gk_status cli_open_to_run(const char *name, gk_model **out, gk_error *err)
+{
+    if (!gk_name_is_url(name))
+        return gk_model_open(name, out, err);
+    *out = NULL;
+    char *shown = gk_name_shown(name);
+    gk_fail(err, GK_ERR_UNSUPPORTED,
+            "%s: a model can only be run from uncompressed GGUF files on this machine: download it first",
+            shown ? shown : "a URL");
+    free(shown);
+    return GK_ERR_UNSUPPORTED;
 }

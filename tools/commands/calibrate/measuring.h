@@ -29,4 +29,7 @@ bool cli_measuring_read_memory(cli_measuring *measuring, const cli_args *args);
 
 gk_status cli_load_runner(const gk_runner **out, gk_error *err);
 
+/* Opens a model, but refuses a URL without requesting it. */
+gk_status cli_open_to_run(const char *name, gk_model **out, gk_error *err);
+
 #endif

@@ -1,4 +1,5 @@
 /* ggufkit edit */
+#include "libgguf/base/paths.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/print.h"
 #include "tools/commands/edit/rewrite.h"
@@ -67,8 +68,11 @@ static size_t list_changes(const cli_args *args, gk_change *changes)
  * name. */
 static bool keeps_split(const cli_args *args)
 {
-    const size_t n_shards = cli_operand(args, 1) ? gk_shard_count_in_name(cli_operand(args, 1)) : 0;
-    return cli_flag(args, "--keep-split") || (n_shards && n_shards == gk_shard_count_in_name(cli_operand(args, 0)));
+    gk_split input;
+    gk_split output;
+    return cli_flag(args, "--keep-split") ||
+           (cli_operand(args, 1) && gk_split_of_path(cli_operand(args, 0), &input) &&
+            gk_split_of_path(cli_operand(args, 1), &output) && input.count == output.count);
 }
 
 static int run(const cli_args *args)

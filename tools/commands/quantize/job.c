@@ -52,7 +52,7 @@ void cli_job_add_recipe(cli_job *job, const char *path)
     add(job, &job->tensor_types, "@", path);
 }
 
-cli_job cli_job_from(const cli_args *args)
+cli_job cli_job_from(const cli_args *args, gk_plan_options plan)
 {
     static const struct {
         const char *option;
@@ -66,13 +66,12 @@ cli_job cli_job_from(const cli_args *args)
         {"--resume", GK_PLAN_RESUME},
         {"--no-check", GK_PLAN_NO_CHECK},
     };
-    cli_job job = {.input = cli_operand(args, 0),
-                   .dry_run = cli_flag(args, "--dry-run"),
-                   .plan = {.size = sizeof job.plan,
-                            .effort = cli_value(args, "--effort"),
-                            .imatrix = cli_value(args, "--imatrix"),
-                            .output_tensor_type = cli_value(args, "--output-tensor-type"),
-                            .token_embedding_type = cli_value(args, "--token-embedding-type")}};
+    plan.size = sizeof plan;
+    plan.effort = cli_value(args, "--effort");
+    plan.imatrix = cli_value(args, "--imatrix");
+    plan.output_tensor_type = cli_value(args, "--output-tensor-type");
+    plan.token_embedding_type = cli_value(args, "--token-embedding-type");
+    cli_job job = {.input = cli_operand(args, 0), .dry_run = cli_flag(args, "--dry-run"), .plan = plan};
     for (size_t i = 0; i < GK_COUNT_OF(flags); i++)
         job.plan.flags |= cli_flag(args, flags[i].option) ? flags[i].flag : 0;
 
@@ -168,7 +167,7 @@ static gk_status prepare(cli_job *job, gk_model **model, gk_plan **plan, gk_back
 {
     job->backend.size = sizeof job->backend;
     if (job->plan.calibration_text) {
-        GK_TRY(gk_model_open_to_run(job->input, model, err));
+        GK_TRY(cli_open_to_run(job->input, model, err));
         GK_TRY(gk_backend_open_with(&job->backend, backend, err));
         return make_plan(job, *model, plan, err);
     }

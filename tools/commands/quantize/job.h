@@ -54,8 +54,8 @@ struct cli_job {
     bool out_of_memory;
 };
 
-/* Reads CLI_JOB_OPTIONS, except --tensor-type, whose order among recipes depends on the command. */
-cli_job cli_job_from(const cli_args *args);
+/* Adds CLI_JOB_OPTIONS to `plan`, except --tensor-type, whose order among recipes depends on the command. */
+cli_job cli_job_from(const cli_args *args, gk_plan_options plan);
 
 void cli_job_add_pattern(cli_job *job, const char *rule);
 void cli_job_add_recipe(cli_job *job, const char *path);

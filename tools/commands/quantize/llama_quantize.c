@@ -99,13 +99,12 @@ static int run(const cli_args *args)
     if (!cli_number(args, "--max-buffer-size", 1, INT32_MAX, &unused))
         return CLI_EXIT_ERROR;
 
-    cli_job job = cli_job_from(args);
+    cli_job job =
+        cli_job_from(args, (gk_plan_options){.type = mix->name, .flags = GK_PLAN_REPLACE | GK_PLAN_LLAMA_QUANTIZE});
     char *beside_input = default_output(job.input, label);
     job.out_of_memory |= !beside_input;
     if (!job.dry_run)
         job.output = type_at == 2 ? cli_operand(args, 1) : beside_input;
-    job.plan.type = mix->name;
-    job.plan.flags |= GK_PLAN_REPLACE | GK_PLAN_LLAMA_QUANTIZE;
     job.plan.threads = threads > 0 ? (size_t)threads : 0;
     take_overrides(args, mix, &job);
     const int status = cli_job_run(&job);

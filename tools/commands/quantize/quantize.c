@@ -98,47 +98,35 @@ int cli_quantize_run(const cli_args *args, cli_input_opener *open_input)
         return cli_error("'%s' is a type, and OUT must come before it; a file of that name is ./%s", out, out);
     uint64_t threads = 0;
     uint64_t max_buffer = 0;
-    uint64_t shard_bytes = 0;
-    uint64_t shard_tensors = 0;
-    if (!cli_shard_limits(args, "--split-max-size", "--split-max-tensors", &shard_bytes, &shard_tensors))
+    gk_plan_options plan = {.type = cli_operand(args, 2),
+                            .calibration = cli_value(args, "--calibration"),
+                            .recipe_path = cli_value(args, "--save-recipe")};
+    if (!cli_shard_limits(args, "--split-max-size", "--split-max-tensors", &plan.max_shard_bytes,
+                          &plan.max_shard_tensors))
         return CLI_EXIT_ERROR;
     if (!cli_number(args, "--threads", 1, CLI_MAX_THREADS, &threads) || !cli_bytes(args, "--max-buffer", &max_buffer))
         return CLI_EXIT_ERROR;
     if (cli_flag(args, "--save-recipe") && !cli_flag(args, "--dry-run"))
         return cli_error("--save-recipe needs --dry-run (a model that has been written is itself a recipe)");
-
-    gk_plan_options asked = {0};
-    if (!read_part(args, &asked) || !read_target(args, &asked))
+    if (!read_part(args, &plan) || !read_target(args, &plan))
         return CLI_EXIT_ERROR;
+    plan.threads = threads;
+    plan.flags |= cli_flag(args, "--force") ? GK_PLAN_REPLACE : 0;
+    plan.flags |= cli_flag(args, "--metadata-shard") ? GK_PLAN_METADATA_SHARD : 0;
 
-    cli_job job = cli_job_from(args);
-    job.plan.target_bytes = asked.target_bytes;
-    job.plan.target_bits_per_weight = asked.target_bits_per_weight;
-    job.plan.part = asked.part;
-    job.plan.n_parts = asked.n_parts;
-    job.plan.calibration = cli_value(args, "--calibration");
+    cli_job job = cli_job_from(args, plan);
     job.output = out;
     job.open_input = open_input;
     job.args = args;
-    job.plan.type = cli_operand(args, 2);
-    job.plan.flags |= cli_flag(args, "--force") ? GK_PLAN_REPLACE : 0;
-    job.plan.flags |= cli_flag(args, "--metadata-shard") ? GK_PLAN_METADATA_SHARD : 0;
-    job.plan.max_shard_bytes = shard_bytes;
-    job.plan.max_shard_tensors = shard_tensors;
     job.backend.name = cli_value(args, "--backend");
     job.backend.devices = cli_value(args, "--device");
     job.backend.max_buffer = gk_max(max_buffer, cli_flag(args, "--max-buffer")); /* 0 would mean no limit */
-    job.plan.recipe_path = cli_value(args, "--save-recipe");
-    job.plan.threads = threads;
     job.json = cli_flag(args, "--json");
 
     /* A pattern on the command line is an exception to any recipe. */
-    const char *name;
     const char *value;
-    for (size_t at = 0; cli_next_option(args, &at, &name, &value);) {
-        if (strcmp(name, "--tensor-type") == 0)
-            cli_job_add_pattern(&job, value);
-    }
+    for (size_t i = 0; (value = cli_nth_value(args, "--tensor-type", i)); i++)
+        cli_job_add_pattern(&job, value);
     for (size_t i = 0; (value = cli_nth_value(args, "--recipe", i)); i++)
         cli_job_add_recipe(&job, value);
     return cli_job_run(&job);

@@ -1,5 +1,6 @@
 /* `quantize` for people. */
 #include "libgguf/base/checked.h"
+#include "libgguf/base/sizes.h"
 #include "tools/cli/options.h"
 #include "tools/cli/print.h"
 #include "tools/commands/quantize/outcome.h"
@@ -131,8 +132,9 @@ static void print_action(const cli_outcome *outcome)
     putchar('\n');
 }
 
-static void print_parts(const gk_plan *plan, const gk_work_state *parts)
+static void print_parts(const gk_plan *plan, const gk_work_state *parts, uint32_t n_parts)
 {
+    const gk_part_list awaited = gk_parts_list(parts->is_awaited, n_parts);
     if (parts->is_published) {
         fputs(gk_plan_is_published(plan) ? "Verified every part, and published " : "Already published: ", stdout);
         print_models(plan);
@@ -140,8 +142,8 @@ static void print_parts(const gk_plan *plan, const gk_work_state *parts)
     } else if (parts->publisher) {
         printf("Not published yet: part %" PRIu32 " is publishing, and must be run again if it has stopped\n",
                parts->publisher);
-    } else if (parts->awaited[0]) {
-        printf("Not published yet: waiting for %s\n", parts->awaited);
+    } else if (awaited.text[0]) {
+        printf("Not published yet: waiting for %s\n", awaited.text);
     } else {
         puts("Not published yet: every part is done, and the next run of any publishes");
     }
@@ -152,6 +154,6 @@ int cli_report_text(const cli_outcome *outcome)
     (cli_has_several_outputs(outcome->plan) ? print_several_outputs : print_one_output)(outcome);
     print_action(outcome);
     if (outcome->n_parts)
-        print_parts(outcome->plan, &outcome->work);
+        print_parts(outcome->plan, &outcome->work, outcome->n_parts);
     return CLI_EXIT_OK;
 }
