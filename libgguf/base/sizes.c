@@ -9,6 +9,7 @@
 #include <strings.h>
 
 #define DIGITS "0123456789"
+#define MAX_SHARE_DIGITS 18
 
 /* Returns the bytes in a unit, or 0 if the text names none. */
 static uint64_t unit_of(const char *name)
@@ -67,4 +68,36 @@ gk_part_list gk_parts_list(const bool *is_listed, uint32_t n_parts)
         before = ",";
     }
     return list;
+}
+
+/* Reads a number such as "3" or "0.25" in any locale, and returns what follows it, or NULL. */
+static const char *read_share(const char *text, float *share)
+{
+    double digits = 0;
+    double scale = 1;
+    int n_digits = 0;
+    bool in_fraction = false;
+    for (; (*text >= '0' && *text <= '9') || (*text == '.' && !in_fraction); text++) {
+        if (*text == '.') {
+            in_fraction = true;
+        } else if (++n_digits <= MAX_SHARE_DIGITS) {
+            digits = digits * 10 + (*text - '0');
+            scale *= in_fraction ? 10 : 1;
+        } else if (!in_fraction) {
+            return NULL;
+        }
+    }
+    *share = (float)(digits / scale);
+    return n_digits > 0 ? text + strspn(text, " ") : NULL;
+}
+
+gk_status gk_parse_shares(const char *text, float *shares, size_t most, size_t *count, gk_error *err)
+{
+    *count = 0;
+    for (const char *rest = text; rest; rest = *rest ? rest + 1 : NULL) {
+        rest = *count < most ? read_share(rest + strspn(rest, " "), &shares[(*count)++]) : NULL;
+        if (!rest || (*rest && *rest != ',' && *rest != '/'))
+            return gk_fail(err, GK_ERR_ARGUMENT, "-ts takes up to %zu shares, such as 3,1, not '%s'", most, text);
+    }
+    return GK_OK;
 }

@@ -1,8 +1,11 @@
-/* Sizes, and lists of parts, as people write them. */
+/* Sizes, lists of parts and shares of devices, as people write them. */
 #ifndef GK_LIBGGUF_BASE_SIZES_H
 #define GK_LIBGGUF_BASE_SIZES_H
 
+#include "libgguf/base/error.h"
+
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define GK_SIZE_EXAMPLES "a size such as 500M, 4.5GB or 24GiB"
@@ -17,5 +20,8 @@ typedef struct gk_part_list {
 
 /* Returns "part 2" or "parts 1,3-5", as sbatch --array takes them, or "" for none. A long list ends in "...". */
 gk_part_list gk_parts_list(const bool *is_listed, uint32_t n_parts);
+
+/* Reads up to `most` shares from a value of llama.cpp's -ts, such as "3,1" or "0.75/0.25". A NULL text gives none. */
+gk_status gk_parse_shares(const char *text, float *shares, size_t most, size_t *count, gk_error *err);
 
 #endif

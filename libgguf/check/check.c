@@ -32,7 +32,7 @@ static gk_status check_model(const gk_model *model, gk_findings *findings, gk_er
     return gk_findings_check(findings, err);
 }
 
-gk_status gk_check_headers_with(const char *path, const gk_transport *transport, gk_findings *findings, gk_model **out,
+gk_status gk_model_open_checked(const char *path, const gk_transport *transport, gk_findings *findings, gk_model **out,
                                 gk_error *err)
 {
     const gk_model_audit audit = {findings, GK_CONDITION_BROKEN, check_file, transport};
@@ -48,7 +48,7 @@ gk_status gk_check_headers_with(const char *path, const gk_transport *transport,
 gk_status gk_check_headers(const char *path, gk_findings *findings, gk_model **out, gk_error *err)
 {
     gk_model *model;
-    const gk_status status = gk_check_headers_with(path, NULL, findings, &model, err);
+    const gk_status status = gk_model_open_checked(path, NULL, findings, &model, err);
     const bool is_returned = out && model && gk_model_condition(model) == GK_CONDITION_SOUND;
     if (out)
         *out = is_returned ? model : NULL;

@@ -254,8 +254,9 @@ static void check_tensors(const gk_policy *policy, const gk_model *model, gk_fin
                   is_over ? policy->max_bpw : policy->min_bpw);
 }
 
-bool gk_policy_grades(const gk_policy *policy, const gk_rule *rule)
+bool gk_policy_severity(const gk_policy *policy, const gk_rule *rule, gk_severity *out)
 {
+    *out = policy->grades[rule->index].severity;
     return policy->grades[rule->index].is_set && !policy->grades[rule->index].is_off;
 }
 

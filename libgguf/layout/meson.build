@@ -1,2 +1,2 @@
 public_headers += files('../include/ggufkit/layout.h')
-lib_sources += files('audit.c', 'consumers.c', 'cuts.c', 'details.c', 'expression.c', 'runtime.c', 'shares.c', 'view.c')
+lib_sources += files('audit.c', 'consumers.c', 'cuts.c', 'details.c', 'expression.c', 'runtime.c', 'view.c')

@@ -1,5 +1,5 @@
 #include "libgguf/base/checked.h"
-#include "libgguf/base/error.h"
+#include "libgguf/base/sizes.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/container/types.h"
 #include "libgguf/place/placement.h"
@@ -72,7 +72,7 @@ static gk_status read_devices(gk_placement *p, gk_error *err)
     const gk_place_options *options = &p->options;
     const bool fits = options->flags & GK_PLACE_FIT;
     size_t n_shares;
-    GK_TRY(gk_parse_shares(p->options.tensor_split, p->choice.shares, &n_shares, err));
+    GK_TRY(gk_parse_shares(p->options.tensor_split, p->choice.shares, GK_MAX_GPUS, &n_shares, err));
     gk_device_init(&p->devices[GK_ON_CPU], "CPU");
     for (const char *const *text = options->devices; text && *text; text++) {
         const gk_status status = add_device(p, *text, err);

@@ -38,6 +38,9 @@ void gk_report(gk_findings *findings, gk_rule_id rule, gk_where where, const cha
 
 gk_status gk_findings_check(const gk_findings *findings, gk_error *err);
 
+/* Counts the findings of all severities. */
+size_t gk_findings_total(const gk_findings *findings);
+
 /* The severity that a policy gives a rule. */
 typedef struct gk_grade {
     bool is_set;

@@ -79,7 +79,7 @@ bool fuzz_gguf(const uint8_t *data, size_t size)
     gk_findings *findings = new_findings();
     gk_model *model;
     gk_error err;
-    succeeded(gk_check_headers_with(files.files[0].url, &files.transport, findings, &model, &err), &err);
+    succeeded(gk_model_open_checked(files.files[0].url, &files.transport, findings, &model, &err), &err);
     const bool has_errors = gk_findings_count(findings, GK_SEVERITY_ERROR) > 0;
     const gk_condition condition = model ? gk_model_condition(model) : GK_CONDITION_BROKEN;
     if (condition != GK_CONDITION_BROKEN)

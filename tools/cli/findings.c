@@ -31,12 +31,12 @@ static void print_finding(const gk_finding *finding, bool colour)
 void cli_print_some_findings(const gk_findings *findings, size_t first, size_t end, size_t most)
 {
     size_t totals[GK_MAX_RULES] = {0};
-    for (size_t i = first; i < end; i++)
+    for (size_t i = first; i < end && gk_findings_get(findings, i); i++)
         totals[gk_findings_get(findings, i)->rule->index]++;
 
     const bool colour = cli_has_colour(stdout);
     size_t shown[GK_MAX_RULES] = {0};
-    for (size_t i = first; i < end; i++) {
+    for (size_t i = first; i < end && gk_findings_get(findings, i); i++) {
         const gk_finding *finding = gk_findings_get(findings, i);
         const size_t rule = finding->rule->index;
         if (shown[rule] == most)
@@ -52,9 +52,9 @@ void cli_print_some_findings(const gk_findings *findings, size_t first, size_t e
 
 void cli_print_findings(const gk_findings *findings)
 {
-    if (gk_findings_total(findings))
+    if (gk_findings_get(findings, 0))
         putchar('\n');
-    cli_print_some_findings(findings, 0, gk_findings_total(findings), CLI_MOST_OF_A_RULE);
+    cli_print_some_findings(findings, 0, SIZE_MAX, CLI_MOST_OF_A_RULE);
 }
 
 /* A missing file, tensor or key becomes an empty string, so that every finding has the same fields and types. */
@@ -74,7 +74,7 @@ json_t *cli_json_finding(const gk_finding *finding)
 json_t *cli_json_findings(const gk_findings *findings)
 {
     json_t *array = json_array();
-    for (size_t i = 0; array && i < gk_findings_total(findings); i++)
+    for (size_t i = 0; array && gk_findings_get(findings, i); i++)
         cli_json_append(&array, cli_json_finding(gk_findings_get(findings, i)));
     return array;
 }

@@ -25,9 +25,9 @@ typedef enum gk_condition {
 
 GK_API gk_condition gk_model_condition(const gk_model *model);
 
-/* As gk_check_headers(), but it reads URLs through `transport`, which may be NULL, and gives the model in any
- * condition. The caller closes *out, which is NULL only on failure. */
-GK_API gk_status gk_check_headers_with(const char *name, const gk_transport *transport, gk_findings *findings,
+/* Opens a model in any condition, and adds the findings of gk_check_headers(). It reads URLs through `transport`, which
+ * may be NULL. The caller closes *out, which is NULL only on failure. */
+GK_API gk_status gk_model_open_checked(const char *name, const gk_transport *transport, gk_findings *findings,
                                        gk_model **out, gk_error *err);
 
 /* As gk_model_open_with(), but it also opens a model that is GK_CONDITION_MISPLACED, of which reading a tensor may
@@ -44,8 +44,8 @@ GK_API gk_status gk_policy_read(const char *path, gk_policy **out, gk_error *err
 /* Accepts NULL. */
 GK_API void gk_policy_free(gk_policy *policy);
 
-/* Whether the policy gives the rule a severity. It is false for a rule that the policy omits or turns off. */
-GK_API bool gk_policy_grades(const gk_policy *policy, const gk_rule *rule);
+/* Gives the severity that the policy sets for a rule. Returns false if the policy omits the rule or turns it off. */
+GK_API bool gk_policy_severity(const gk_policy *policy, const gk_rule *rule, gk_severity *out);
 
 /* Call this after the other checks. It adds a finding for each limit that `model` exceeds; `model` may be NULL. It then
  * gives every finding in the list the policy's severity, and frees the findings of rules that the policy turns off. */

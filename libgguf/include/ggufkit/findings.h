@@ -57,8 +57,7 @@ GK_API void gk_findings_free(gk_findings *findings);
  * drops it. */
 GK_API const gk_finding *gk_findings_get(const gk_findings *findings, size_t index);
 
-/* These count all the findings, and those of one severity. */
-GK_API size_t gk_findings_total(const gk_findings *findings);
+/* Counts the findings of one severity. */
 GK_API size_t gk_findings_count(const gk_findings *findings, gk_severity severity);
 
 /* Lists every rule of this release, and returns NULL past the last. */

@@ -109,9 +109,6 @@ GK_API gk_status gk_check_view(const gk_view *view, gk_findings *findings, gk_er
 #define GK_MAX_GPUS 16 /* llama.cpp's limit */
 #define GK_MAX_BATCH_TOKENS (1 << 24)
 
-/* Reads a value of llama.cpp's -ts, such as "3,1" or "0.75/0.25". A NULL text gives a count of 0. */
-GK_API gk_status gk_parse_shares(const char *text, float shares[GK_MAX_GPUS], size_t *count, gk_error *err);
-
 /* Zero it, set `size`, and then set what is wanted. */
 typedef struct gk_layout_options {
     size_t size;         /* sizeof(gk_layout_options) */

@@ -60,7 +60,7 @@ static bool examine(job *j, size_t index, gk_error *err)
 {
     gk_findings *findings = j->report.findings;
     gk_model *model;
-    gk_check_headers_with(j->operands[index].name, cli_transport(), findings, &model, err);
+    gk_model_open_checked(j->operands[index].name, cli_transport(), findings, &model, err);
     for (size_t i = index + 1; model && i < j->n_operands; i++)
         j->operands[i].is_done = j->operands[i].is_done || gk_model_has_shard(model, j->operands[i].path);
 
@@ -77,11 +77,11 @@ static int check_model(job *j, size_t index)
 {
     check_report *report = &j->report;
     check_result *result = &report->results[report->n_results++];
-    *result = (check_result){.path = j->operands[index].path, .first = gk_findings_total(report->findings)};
+    *result = (check_result){.path = j->operands[index].path, .first = report->n_results > 1 ? result[-1].end : 0};
     const bool is_complete = examine(j, index, &result->error);
-    result->end = gk_findings_total(report->findings);
-    for (size_t i = result->first; i < result->end; i++)
-        result->counts[gk_findings_get(report->findings, i)->severity]++;
+    const gk_finding *finding;
+    for (result->end = result->first; (finding = gk_findings_get(report->findings, result->end)); result->end++)
+        result->counts[finding->severity]++;
 
     if (!j->format->print)
         check_print_text(report, result);
@@ -102,7 +102,7 @@ static int check_all(job *j, const cli_args *args)
         return cli_fail(&err);
     const gk_rule *rule;
     for (size_t i = 0; j->policy && !j->is_deep && (rule = gk_rule_get(i)); i++)
-        if (rule->reads_weights && gk_policy_grades(j->policy, rule))
+        if (rule->reads_weights && gk_policy_severity(j->policy, rule, &(gk_severity){0}))
             cli_warning("the policy grades %s, which only --deep looks for", rule->id);
     j->operands = calloc(j->n_operands, sizeof *j->operands);
     j->report.results = calloc(j->n_operands, sizeof *j->report.results);

@@ -34,15 +34,32 @@ cli_text inspect_value_type(const gk_value *value)
     return name;
 }
 
-inspect_shape_text inspect_shape(const gk_tensor *tensor)
+static inspect_list list_of(const uint64_t *numbers, size_t count, const char *open, const char *separator,
+                            const char *close)
 {
-    inspect_shape_text out = {"scalar"};
-    const gk_shape shape = gk_tensor_shape(tensor);
+    inspect_list out;
     size_t used = 0;
-    for (uint32_t i = 0; i < shape.n_dims; i++)
+    for (size_t i = 0; i < count; i++)
         used +=
-            (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%" PRIu64, i ? " x " : "", shape.lengths[i]);
+            (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%" PRIu64, i ? separator : open, numbers[i]);
+    snprintf(out.text + used, sizeof out.text - used, "%s%s", count ? "" : open, close);
     return out;
+}
+
+inspect_list inspect_joined(const uint64_t *numbers, size_t count, const char *separator)
+{
+    return list_of(numbers, count, "", separator, "");
+}
+
+inspect_list inspect_bracketed(const uint64_t *numbers, size_t count)
+{
+    return list_of(numbers, count, "[", ", ", "]");
+}
+
+inspect_list inspect_shape(const gk_tensor *tensor)
+{
+    const gk_shape shape = gk_tensor_shape(tensor);
+    return shape.n_dims ? inspect_joined(shape.lengths, shape.n_dims, " x ") : (inspect_list){"scalar"};
 }
 
 json_t *inspect_json_shape(const gk_tensor *tensor)

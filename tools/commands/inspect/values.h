@@ -13,12 +13,17 @@ cli_text inspect_type_name(gk_type type);
 /* "u32", or "string[]" for an array. */
 cli_text inspect_value_type(const gk_value *value);
 
-typedef struct inspect_shape_text {
-    char text[GK_MAX_STORED_DIMS * sizeof " x 18446744073709551615"];
-} inspect_shape_text;
+#define INSPECT_MOST_NUMBERS 16 /* enough for a shape, or for a number for each GPU */
 
-/* "576 x 49152". */
-inspect_shape_text inspect_shape(const gk_tensor *tensor);
+typedef struct inspect_list {
+    char text[INSPECT_MOST_NUMBERS * sizeof "18446744073709551615 + " + sizeof "[]"];
+} inspect_list;
+
+/* These format numbers with a separator of up to three bytes, as "[1, 48]", which is also JSON, and as "576 x 49152".
+ */
+inspect_list inspect_joined(const uint64_t *numbers, size_t count, const char *separator);
+inspect_list inspect_bracketed(const uint64_t *numbers, size_t count);
+inspect_list inspect_shape(const gk_tensor *tensor);
 
 /* NULL if memory ran out. */
 json_t *inspect_json_shape(const gk_tensor *tensor);

@@ -1,5 +1,4 @@
 /* `layout FILE --json`. */
-#include "tools/commands/inspect/values.h"
 #include "tools/commands/layout/layout.h"
 
 #include <inttypes.h>
@@ -28,7 +27,7 @@ static void print_split(const gk_tensor_layout *t, size_t n_devices)
         printf("%s{\"length\": %" PRIu64 ", \"unit\": %" PRIu64 ", \"head\": %" PRIu64 "}", i ? ", " : "",
                cut->segments[i].length, cut->segments[i].unit, cut->segments[i].head);
     printf("], \"slices\": %s, \"on_blocks\": %s, \"on_heads\": %s, \"sound\": %s}",
-           layout_bracketed(t->slices, n_devices).text, cli_json_bool(!t->cuts_block), cli_json_bool(!t->cuts_head),
+           inspect_bracketed(t->slices, n_devices).text, cli_json_bool(!t->cuts_block), cli_json_bool(!t->cuts_head),
            cli_json_bool(!layout_cut_flaw(t)));
 }
 
@@ -43,8 +42,8 @@ static void print_tensors(const layout_report *report)
         cli_json_put("{\"name\": ", cli_json_string(tensor->name));
         printf(", \"type\": \"%s\", \"shape\": %s, \"strides\": %s, \"file\": %zu, \"offset\": %" PRIu64
                ", \"bytes\": %" PRIu64 ", \"padding\": %" PRIu64 ", \"split\": ",
-               inspect_type_name(tensor->type).text, layout_bracketed(shape.lengths, shape.n_dims).text,
-               t->strides ? layout_bracketed(t->strides, shape.n_dims).text : "null", tensor->shard, tensor->offset,
+               inspect_type_name(tensor->type).text, inspect_bracketed(shape.lengths, shape.n_dims).text,
+               t->strides ? inspect_bracketed(t->strides, shape.n_dims).text : "null", tensor->shard, tensor->offset,
                tensor->n_bytes, t->padding);
         print_split(t, report->options->n_devices);
         putchar('}');
@@ -54,7 +53,7 @@ static void print_tensors(const layout_report *report)
 
 static void print_view(const char *member, const gk_view *base, const gk_view *view, bool mirrored)
 {
-    printf(", \"%s\": {\"base\": %s, ", member, layout_bracketed(base->shape, base->n_dims).text);
+    printf(", \"%s\": {\"base\": %s, ", member, inspect_bracketed(base->shape, base->n_dims).text);
     layout_print_view_members(view, mirrored, ", ");
     putchar('}');
 }

@@ -2,6 +2,7 @@
 #include "tools/commands/layout/layout.h"
 
 #include "libgguf/base/checked.h"
+#include "libgguf/base/sizes.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/input.h"
 #include "tools/cli/print.h"
@@ -37,7 +38,7 @@ static bool read_options(const cli_args *args, gk_layout_options *options, float
     }
     options->shares = shares;
     gk_error err;
-    if (gk_parse_shares(cli_value(args, "-ts"), shares, &options->n_devices, &err) != GK_OK) {
+    if (gk_parse_shares(cli_value(args, "-ts"), shares, GK_MAX_GPUS, &options->n_devices, &err) != GK_OK) {
         cli_fail(&err);
         return false;
     }

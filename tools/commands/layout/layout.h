@@ -2,8 +2,8 @@
 #ifndef GK_TOOLS_COMMANDS_LAYOUT_LAYOUT_H
 #define GK_TOOLS_COMMANDS_LAYOUT_LAYOUT_H
 
-#include "tools/cli/json_stream.h"
 #include "tools/cli/options.h"
+#include "tools/commands/inspect/values.h"
 
 #include <ggufkit/layout.h>
 
@@ -13,15 +13,6 @@
 
 const char *layout_consumer_name(size_t index);
 bool layout_accepts(const gk_view *view, size_t index, bool mirrored, gk_error *why);
-
-typedef struct layout_list {
-    char text[GK_MAX_GPUS * sizeof "18446744073709551615 + " + sizeof "[]"];
-} layout_list;
-
-/* These format at most GK_MAX_GPUS numbers. The first puts a separator of up to three bytes between them, and the
- * second writes "[1, 48]", which is also JSON. */
-layout_list layout_joined(const uint64_t *numbers, size_t count, const char *separator);
-layout_list layout_bracketed(const uint64_t *numbers, size_t count);
 
 /* Prints the members that every view has in JSON, with `separator` between them. */
 void layout_print_view_members(const gk_view *view, bool mirrored, const char *separator);

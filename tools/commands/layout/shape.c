@@ -15,14 +15,14 @@ static void print_geometry(const gk_view *view, const gk_view_details *d, gk_typ
 {
     const bool decoded = view->type != first_type;
     printf(LABEL "%s%s\n", "Type", gk_type_name(view->type), decoded ? ", since a copy took blocks apart" : "");
-    printf(LABEL "%s\n", "Shape", layout_bracketed(view->shape, view->n_dims).text);
-    printf(LABEL "%s\n", "Strides", layout_bracketed(view->strides, view->n_dims).text);
+    printf(LABEL "%s\n", "Shape", inspect_bracketed(view->shape, view->n_dims).text);
+    printf(LABEL "%s\n", "Strides", inspect_bracketed(view->strides, view->n_dims).text);
     printf(LABEL "%" PRIu64 "\n", "Offset", view->offset);
     if (gk_type_is_quantized(view->type))
         printf(LABEL "shape %s, strides %s, offset %" PRIu64 "; %" PRIu32 " weights a block, along dimension %" PRIu32
                      "\n",
-               "In blocks", layout_bracketed(d->block_shape, view->n_dims).text,
-               layout_bracketed(d->block_strides, view->n_dims).text, d->block_offset,
+               "In blocks", inspect_bracketed(d->block_shape, view->n_dims).text,
+               inspect_bracketed(d->block_strides, view->n_dims).text, d->block_offset,
                gk_type_block_weights(view->type), view->block_dim);
     printf(LABEL "%s\n", "Extent", cli_size(d->extent).text);
     printf(LABEL "%s\n", "Copied so far", view->copied_bytes ? cli_size(view->copied_bytes).text : "nothing");
@@ -39,8 +39,8 @@ static void print_ggml(const gk_view_details *d)
         printf(LABEL "none: it allows %d dimensions\n", "In ggml", GK_MAX_DIMS);
         return;
     }
-    printf(LABEL "ne %s, nb %s\n", "In ggml", layout_bracketed(d->ne, GK_MAX_DIMS).text,
-           layout_bracketed(d->nb, GK_MAX_DIMS).text);
+    printf(LABEL "ne %s, nb %s\n", "In ggml", inspect_bracketed(d->ne, GK_MAX_DIMS).text,
+           inspect_bracketed(d->nb, GK_MAX_DIMS).text);
     printf(LABEL, "ggml_is_*");
     size_t count = 0;
     for (size_t i = 0; i < GK_GGML_PREDICATES; i++)
@@ -89,8 +89,8 @@ static void print_json_blocks(const gk_view *view, const gk_view_details *d)
         printf("{\"weights\": %" PRIu32 ", \"bytes\": %" PRIu32 ", \"dimension\": %" PRIu32
                ", \"shape\": %s, \"strides\": %s, \"offset\": %" PRIu64 "}",
                gk_type_block_weights(view->type), gk_type_block_bytes(view->type), view->block_dim,
-               layout_bracketed(d->block_shape, view->n_dims).text,
-               layout_bracketed(d->block_strides, view->n_dims).text, d->block_offset);
+               inspect_bracketed(d->block_shape, view->n_dims).text,
+               inspect_bracketed(d->block_strides, view->n_dims).text, d->block_offset);
     else
         fputs("null", stdout);
 }
@@ -103,7 +103,7 @@ static void print_json_ggml(const gk_view_details *d)
         return;
     }
     printf("{\"ne\": %s, \"nb\": %s, \"offset\": %" PRIu64 ", \"nbytes\": %" PRIu64,
-           layout_bracketed(d->ne, GK_MAX_DIMS).text, layout_bracketed(d->nb, GK_MAX_DIMS).text, d->ggml_offset,
+           inspect_bracketed(d->ne, GK_MAX_DIMS).text, inspect_bracketed(d->nb, GK_MAX_DIMS).text, d->ggml_offset,
            d->ggml_nbytes);
     for (size_t i = 0; i < GK_GGML_PREDICATES; i++)
         printf(", \"is_%s\": %s", d->ggml_is[i].name, cli_json_bool(d->ggml_is[i].holds));
@@ -120,7 +120,7 @@ static int print_json(const gk_view *view, const gk_view_details *d, bool mirror
     print_json_reasons(view, mirrored);
     printf(",\n  \"batch\": {\"count\": %" PRIu64 ", \"collapses\": %s, \"stride\": %s}", d->batch_count,
            cli_json_bool(d->batch_collapses),
-           d->batch_collapses ? layout_joined(&d->batch_stride, 1, "").text : "null");
+           d->batch_collapses ? inspect_joined(&d->batch_stride, 1, "").text : "null");
     print_json_blocks(view, d);
     print_json_ggml(d);
     return layout_end_document(findings);

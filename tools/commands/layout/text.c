@@ -2,7 +2,6 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/fold.h"
 #include "tools/cli/findings.h"
-#include "tools/commands/inspect/values.h"
 #include "tools/commands/layout/layout.h"
 
 #include <inttypes.h>
@@ -122,7 +121,7 @@ static void add_tensor(const gk_tensor_layout *t, table *to)
     const gk_tensor *tensor = t->tensor;
     gk_fold_add(&to->rows, t, 0, "%s\t%s\t%s\t%" PRIu64 "\t%" PRIu64, inspect_type_name(tensor->type).text,
                 inspect_shape(tensor).text,
-                tensor->n_dims && t->strides ? layout_joined(t->strides, gk_tensor_shape(tensor).n_dims, ", ").text
+                tensor->n_dims && t->strides ? inspect_joined(t->strides, gk_tensor_shape(tensor).n_dims, ", ").text
                                              : "-",
                 tensor->n_bytes, t->padding);
 }
@@ -135,8 +134,9 @@ static const char *density(const gk_view *view)
 static void add_view(const gk_tensor_layout *t, const gk_graph_view *view, table *to)
 {
     const gk_view *many = view->many;
-    gk_fold_add(&to->rows, t, 0, "%s\t%s\t%s\t%s\t%s\t%s", view->name, layout_bracketed(many->shape, many->n_dims).text,
-                layout_bracketed(many->strides, many->n_dims).text, density(view->one), density(many),
+    gk_fold_add(&to->rows, t, 0, "%s\t%s\t%s\t%s\t%s\t%s", view->name,
+                inspect_bracketed(many->shape, many->n_dims).text, inspect_bracketed(many->strides, many->n_dims).text,
+                density(view->one), density(many),
                 gk_view_copy_bytes(many) ? cli_size(gk_view_copy_bytes(many)).text : "-");
 }
 
@@ -150,8 +150,8 @@ static void add_cut(const gk_tensor_layout *t, size_t n_devices, bool by_device,
         slices[i] = t->slices[(i + (by_device ? 0 : t->cut->rotation)) % n_devices];
     for (size_t i = 0; i < t->cut->n_segments; i++)
         units[i] = t->cut->segments[i].unit;
-    gk_fold_add(&to->rows, t, 0, "%d\t%s\t%s\t%s", t->cut->axis, layout_joined(units, t->cut->n_segments, ", ").text,
-                layout_joined(slices, n_devices, " + ").text, layout_cut_flaw(t) ? layout_cut_flaw(t) : "ok");
+    gk_fold_add(&to->rows, t, 0, "%d\t%s\t%s\t%s", t->cut->axis, inspect_joined(units, t->cut->n_segments, ", ").text,
+                inspect_joined(slices, n_devices, " + ").text, layout_cut_flaw(t) ? layout_cut_flaw(t) : "ok");
 }
 
 /* ---- The whole ---- */

@@ -26,33 +26,11 @@ bool layout_accepts(const gk_view *view, size_t index, bool mirrored, gk_error *
     return gk_view_suits(view, mirrored ? consumers[index].if_mirrored : consumers[index].consumer, why);
 }
 
-static layout_list list_of(const uint64_t *numbers, size_t count, const char *open, const char *separator,
-                           const char *close)
-{
-    layout_list out;
-    size_t used = 0;
-    for (size_t i = 0; i < count; i++)
-        used +=
-            (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%" PRIu64, i ? separator : open, numbers[i]);
-    snprintf(out.text + used, sizeof out.text - used, "%s%s", count ? "" : open, close);
-    return out;
-}
-
-layout_list layout_joined(const uint64_t *numbers, size_t count, const char *separator)
-{
-    return list_of(numbers, count, "", separator, "");
-}
-
-layout_list layout_bracketed(const uint64_t *numbers, size_t count)
-{
-    return list_of(numbers, count, "[", ", ", "]");
-}
-
 void layout_print_view_members(const gk_view *view, bool mirrored, const char *separator)
 {
     printf("\"shape\": %s%s\"strides\": %s%s\"offset\": %" PRIu64 "%s\"contiguous\": %s%s\"accepts\": {",
-           layout_bracketed(view->shape, view->n_dims).text, separator,
-           layout_bracketed(view->strides, view->n_dims).text, separator, view->offset, separator,
+           inspect_bracketed(view->shape, view->n_dims).text, separator,
+           inspect_bracketed(view->strides, view->n_dims).text, separator, view->offset, separator,
            cli_json_bool(!gk_view_copy_bytes(view)), separator);
     for (size_t i = 0; i < LAYOUT_CONSUMERS; i++)
         printf("%s\"%s\": %s", i ? ", " : "", consumers[i].name,
@@ -72,7 +50,7 @@ const char *layout_cut_flaw(const gk_tensor_layout *t)
 int layout_end_document(const gk_findings *findings)
 {
     cli_json_open("findings", '[');
-    for (size_t i = 0; i < gk_findings_total(findings); i++) {
+    for (size_t i = 0; gk_findings_get(findings, i); i++) {
         cli_json_entry();
         cli_json_put("", cli_json_finding(gk_findings_get(findings, i)));
     }

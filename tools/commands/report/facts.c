@@ -34,7 +34,7 @@ static bool shares_a_name(const gk_model *model, const gk_model *base)
 gk_status report_open(report_facts *facts, const char *model, const char *base, gk_error *err)
 {
     GK_TRY(gk_findings_new(&facts->findings, err));
-    GK_TRY(gk_check_headers_with(model, cli_transport(), facts->findings, &facts->model, err));
+    GK_TRY(gk_model_open_checked(model, cli_transport(), facts->findings, &facts->model, err));
     if (gk_model_condition(facts->model) == GK_CONDITION_BROKEN)
         return refuse_broken(facts, err);
     if (!base)

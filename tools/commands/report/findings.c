@@ -83,7 +83,7 @@ static void write_rule(gk_buffer *page, const gk_model *model, const gk_findings
 void report_list_findings(gk_buffer *page, const gk_model *model, const gk_findings *findings)
 {
     size_t totals[GK_MAX_RULES] = {0};
-    for (size_t i = 0; i < gk_findings_total(findings); i++)
+    for (size_t i = 0; gk_findings_get(findings, i); i++)
         totals[gk_findings_get(findings, i)->rule->index]++;
     for (int severity = GK_SEVERITY_ERROR; severity >= GK_SEVERITY_NOTE; severity--)
         for (size_t rule = 0; rule < GK_MAX_RULES; rule++)
