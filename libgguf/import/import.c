@@ -7,7 +7,7 @@
 
 static gk_status read_config(gk_import *import, gk_error *err)
 {
-    GK_TRY(gk_codecs_check_config(&import->checkpoint.config, err));
+    GK_TRY(gk_codecs_check_config(&import->checkpoint->config, err));
     GK_TRY(gk_metadata_sizes(&import->metadata, err));
     GK_TRY(gk_metadata_attention(&import->metadata, err));
     return gk_metadata_rope(&import->metadata, &import->transforms, err);
@@ -25,7 +25,7 @@ static gk_status pass_warning(void *context, const char *message, gk_error *err)
 /* Reads the last of the small files. */
 static gk_status read_tokenizer_and_finish(gk_import *import, gk_error *err)
 {
-    gk_checkpoint *c = &import->checkpoint;
+    gk_checkpoint *c = import->checkpoint;
     const gk_tokenizer_request request = {.folder = &c->folder,
                                           .config = c->document,
                                           .default_class = c->family->tokenizer_class,
@@ -51,9 +51,9 @@ static gk_status read_tokenizer_and_finish(gk_import *import, gk_error *err)
 
 gk_status gk_import_text(gk_import *import, const char *source, const gk_checkpoint_options *options, gk_error *err)
 {
-    gk_checkpoint *c = &import->checkpoint;
+    GK_TRY(gk_checkpoint_load(source, options, &import->checkpoint, err));
+    gk_checkpoint *c = import->checkpoint;
     gk_metadata *m = &import->metadata;
-    GK_TRY(gk_checkpoint_read(c, source, options, err));
     GK_TRY(gk_checkpoint_refuse_adapter(c, err));
 
     *m = (gk_metadata){.checkpoint = c, .family = c->family, .config = &c->config};
@@ -84,5 +84,5 @@ void gk_import_close(gk_import *import)
     gk_transforms_free(&import->transforms);
     gk_writer_free(import->metadata.writer);
     gk_store_close(&import->store);
-    gk_checkpoint_close(&import->checkpoint);
+    gk_checkpoint_free(import->checkpoint);
 }

@@ -8,7 +8,7 @@
 #include "libgguf/import/metadata/metadata.h"
 
 struct gk_import {
-    gk_checkpoint checkpoint;
+    gk_checkpoint *checkpoint;
     gk_store store;
     gk_metadata metadata;
     gk_transforms transforms;

@@ -47,7 +47,7 @@ static gk_status read_bytes(void *context, const gk_tensor *tensor, uint64_t off
 
 static bool has_file(void *context, const struct stat *file)
 {
-    return gk_checkpoint_has_file(&((const conversion *)context)->import.checkpoint, file);
+    return gk_checkpoint_has_file(((const conversion *)context)->import.checkpoint, file);
 }
 
 static void close_conversion(void *context)
@@ -76,8 +76,8 @@ gk_status gk_checkpoint_open(const char *folder, const gk_checkpoint_options *op
                                 .read = read_bytes,
                                 .has_file = has_file,
                                 .close = close_conversion,
-                                .documents = c->import.checkpoint.folder.read,
-                                .n_documents = c->import.checkpoint.folder.n_read};
+                                .documents = c->import.checkpoint->folder.read,
+                                .n_documents = c->import.checkpoint->folder.n_read};
     return gk_import_assemble(&c->import, &backing, out, err);
 }
 

@@ -192,6 +192,30 @@ def test_a_checkpoint_gives_its_text_model_and_refuses_the_other_components(gguf
     library.gk_model_close(model)
 
 
+def test_a_checkpoint_keeps_copies_of_its_folder_and_options(ggufkit, tmp_path):
+    if os.environ.get("GGUFKIT_SANITIZED"):
+        pytest.skip("Python cannot load a library that was built with AddressSanitizer")
+    library = ctypes.CDLL(str(ggufkit.path.parents[1] / "libggufkit.so"))
+    source = make_checkpoint()
+    source.config["hidden_act"] = "relu"
+    source.tensors["extra.weight"] = np.ones(2, np.float16)
+    texts = bytes(source.write(tmp_path)), b"llama", b"default", b"hidden_act=silu", b"extra", b"modules.json"
+    (tmp_path / "modules.json").write_text("damaged")
+    strings = [ctypes.create_string_buffer(text) for text in texts]
+    lists = [(ctypes.c_size_t * 2)(ctypes.addressof(string)) for string in strings[3:]]
+    options = (ctypes.c_size_t * 9)()
+    options[:6] = ctypes.sizeof(options), 0, *map(ctypes.addressof, strings[1:3] + lists[:2])
+    options[8] = ctypes.addressof(lists[2])
+
+    checkpoint, model, error = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.create_string_buffer(8192)
+    assert library.gk_checkpoint_load(strings[0], options, ctypes.byref(checkpoint), error) == 0, error.raw
+    for given in *strings, *lists, options:
+        ctypes.memset(given, 0, ctypes.sizeof(given))
+    assert library.gk_checkpoint_model(checkpoint, 0, ctypes.byref(model), error) == 0, error.raw
+    library.gk_checkpoint_free(checkpoint)
+    library.gk_model_close(model)
+
+
 @pytest.mark.parametrize("prefix", ["language_model.model.", "model.language_model."])
 def test_a_multimodal_gemma_gives_its_language_model(ggufkit, convert, tmp_path, prefix):
     checkpoint = make_checkpoint("gemma3_text")

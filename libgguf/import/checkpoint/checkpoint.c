@@ -67,13 +67,19 @@ static gk_status parse_members(const char *members, json_t **out, gk_error *err)
     return status == GK_ERR_FORMAT ? gk_fail_in(err, status, "in the family's own %s", text) : status;
 }
 
+static const json_t *first_of(const json_t *allowed)
+{
+    return json_array_size(allowed) > 0 ? json_array_get(allowed, 0) : allowed;
+}
+
+/* `allowed` is one value, or a list of them. */
 static bool is_among(const json_t *value, const json_t *allowed)
 {
     for (size_t i = 0; i < json_array_size(allowed); i++) {
         if (json_equal(value, json_array_get(allowed, i)))
             return true;
     }
-    return false;
+    return json_equal(value, first_of(allowed));
 }
 
 static gk_status check_fixed(const gk_checkpoint *c, json_t *fixed, gk_error *err)
@@ -89,7 +95,7 @@ static gk_status check_fixed(const gk_checkpoint *c, json_t *fixed, gk_error *er
             continue;
         char wanted[64] = "";
         char cause[160];
-        json_dumpb(json_array_get(allowed, 0), wanted, sizeof wanted - 1, JSON_ENCODE_ANY);
+        json_dumpb(first_of(allowed), wanted, sizeof wanted - 1, JSON_ENCODE_ANY);
         snprintf(cause, sizeof cause, ", but llama.cpp's %s computes as if it were %s", c->family->info.architecture,
                  wanted);
         return gk_folder_blame(&c->folder, GK_CONFIG_FILE, gk_config_refuse(key, value, cause, err), err);
@@ -147,19 +153,48 @@ static gk_status fail_no_config(gk_checkpoint *c, gk_error *err)
     return gk_folder_blame(&c->folder, "", gk_fail(err, GK_ERR_FORMAT, GK_CONFIG_FILE " is missing: %s", why), err);
 }
 
-gk_status gk_checkpoint_read(gk_checkpoint *c, const char *source, const gk_checkpoint_options *options, gk_error *err)
+/* Points *text, unless it is NULL, to a copy that lasts as long as the checkpoint. */
+static bool copy_string(gk_checkpoint *c, const char **text)
 {
-    GK_TRY(gk_copy_options(&c->options, sizeof c->options, options, err));
-    c->options.size = sizeof c->options; /* gk_checkpoint_model() passes them on */
-    c->folder = (gk_folder){.path = source, .transport = c->options.transport};
+    if (!*text)
+        return true;
+    json_t *copy = json_string_nocheck(*text);
+    *text = json_string_value(copy);
+    return json_array_append_new(c->strings, copy) == 0;
+}
+
+/* Points *list to a copy of it and its strings, which is empty for NULL. *copy gets the same, to be freed. */
+static bool copy_list(gk_checkpoint *c, const char *const **list, const char ***copy)
+{
+    size_t count = 0;
+    while (*list && (*list)[count])
+        count++;
+    bool is_copied = (*copy = calloc(count + 1, sizeof **copy)) != NULL;
+    for (size_t i = 0; is_copied && i < count; i++) {
+        (*copy)[i] = (*list)[i];
+        is_copied = copy_string(c, &(*copy)[i]);
+    }
+    *list = *copy;
+    return is_copied;
+}
+
+static gk_status load(gk_checkpoint *c, const char *source, const gk_checkpoint_options *options, gk_error *err)
+{
+    gk_checkpoint_options *own = &c->options;
+    GK_TRY(gk_copy_options(own, sizeof *own, options, err));
+    own->size = sizeof *own; /* gk_checkpoint_model() passes them on */
+    if (!(c->settings = json_object()) || !(c->strings = json_array()) || !copy_string(c, &source) ||
+        !copy_string(c, &own->architecture) || !copy_string(c, &own->pre_tokenizer) ||
+        !copy_list(c, &own->settings, &c->lists[0]) || !copy_list(c, &own->skipped_tensors, &c->lists[1]) ||
+        !copy_list(c, &own->skipped_files, &c->lists[2]))
+        return gk_fail_memory(err);
+    c->folder = (gk_folder){.path = source, .transport = own->transport};
     GK_TRY(gk_checkpoint_check_source(source, err));
     GK_TRY(gk_checkpoint_check_skipped_files(c, err));
     GK_TRY(gk_folder_json(&c->folder, GK_CONFIG_FILE, GK_OPTIONAL, &c->document, err));
     if (!c->document)
         return fail_no_config(c, err);
-    if (!(c->settings = json_object()))
-        return gk_fail_memory(err);
-    for (const char *const *setting = c->options.settings; setting && *setting; setting++)
+    for (const char *const *setting = c->options.settings; *setting; setting++)
         GK_TRY(gk_override_apply(c->document, *setting, c->settings, err));
     GK_TRY(find_family(c, err));
     GK_TRY(merge_config(c, err));
@@ -167,20 +202,11 @@ gk_status gk_checkpoint_read(gk_checkpoint *c, const char *source, const gk_chec
     return GK_OK;
 }
 
-void gk_checkpoint_close(gk_checkpoint *c)
-{
-    free(c->inputs);
-    gk_config_free(&c->config);
-    json_decref(c->settings);
-    json_decref(c->document);
-    gk_folder_close(&c->folder);
-}
-
 gk_status gk_checkpoint_load(const char *folder, const gk_checkpoint_options *options, gk_checkpoint **out,
                              gk_error *err)
 {
     *out = calloc(1, sizeof **out);
-    const gk_status status = *out ? gk_checkpoint_read(*out, folder, options, err) : gk_fail_memory(err);
+    const gk_status status = *out ? load(*out, folder, options, err) : gk_fail_memory(err);
     if (status != GK_OK) {
         gk_checkpoint_free(*out);
         *out = NULL;
@@ -195,8 +221,16 @@ const gk_family_info *gk_checkpoint_family(const gk_checkpoint *checkpoint)
 
 void gk_checkpoint_free(gk_checkpoint *checkpoint)
 {
-    if (checkpoint)
-        gk_checkpoint_close(checkpoint);
+    if (!checkpoint)
+        return;
+    for (size_t i = 0; i < GK_COUNT_OF(checkpoint->lists); i++)
+        free(checkpoint->lists[i]);
+    free(checkpoint->inputs);
+    gk_config_free(&checkpoint->config);
+    json_decref(checkpoint->strings);
+    json_decref(checkpoint->settings);
+    json_decref(checkpoint->document);
+    gk_folder_close(&checkpoint->folder);
     free(checkpoint);
 }
 

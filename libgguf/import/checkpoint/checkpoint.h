@@ -18,7 +18,9 @@ typedef struct gk_file_id {
 } gk_file_id;
 
 struct gk_checkpoint {
-    gk_checkpoint_options options; /* these and `folder` point to the caller's strings */
+    gk_checkpoint_options options; /* none of their lists is NULL */
+    json_t *strings;               /* the copies that the options and the folder's path point to */
+    const char **lists[3];         /* the copies of the options' lists */
     gk_folder folder;
     const gk_family *family;
     json_t *document;  /* config.json */
@@ -29,10 +31,6 @@ struct gk_checkpoint {
     gk_file_id *inputs; /* the local files that no output may replace */
     size_t n_inputs;
 };
-
-/* gk_checkpoint_load() in the caller's memory, which must be all zeros. Close it even if this fails. */
-gk_status gk_checkpoint_read(gk_checkpoint *c, const char *source, const gk_checkpoint_options *options, gk_error *err);
-void gk_checkpoint_close(gk_checkpoint *c);
 
 void gk_checkpoint_warn(const gk_checkpoint *c, const char *format, ...) GK_PRINTF(2, 3);
 

@@ -11,7 +11,7 @@ static const char *const skippable[] = {
 
 gk_status gk_checkpoint_check_skipped_files(const gk_checkpoint *c, gk_error *err)
 {
-    for (const char *const *name = c->options.skipped_files; name && *name; name++) {
+    for (const char *const *name = c->options.skipped_files; *name; name++) {
         if (gk_key_is_among(*name, skippable))
             continue;
         char known[160] = "";
@@ -24,7 +24,7 @@ gk_status gk_checkpoint_check_skipped_files(const gk_checkpoint *c, gk_error *er
 
 bool gk_checkpoint_skips(const gk_checkpoint *c, const char *name)
 {
-    return c->options.skipped_files && gk_key_is_among(name, c->options.skipped_files);
+    return gk_key_is_among(name, c->options.skipped_files);
 }
 
 gk_status gk_checkpoint_blame_extra(const gk_checkpoint *c, const char *name, gk_status status, gk_error *err)

@@ -59,17 +59,16 @@ typedef struct gk_family {
 
     /* The configuration. Converting warns of any member that nothing reads, or refuses it. */
     const char *defaults;            /* GK_JSON(): the values that transformers takes for missing members */
-    const char *fixed;               /* GK_JSON(): what llama.cpp has built in, as a list of values for each member */
+    const char *fixed;               /* GK_JSON(): what llama.cpp has built in: a value, or a list of equivalent ones */
     const char *const *ignored_keys; /* GK_KEYS(): members that change nothing that the model computes */
     const char *tokenizer_class;     /* the class that transformers uses if the tokenizer's files name none */
     const char *adopted_code;        /* a class in "auto_map" that is known to compute what transformers' own does */
 
     /* What llama.cpp can do for this architecture. */
-    const gk_rope_scaling *rope_scalings;
-    bool has_partial_rope; /* llama.cpp can rotate only a part of each head */
-    bool has_sliding_rope; /* sliding layers have a base of their own, and no scaling */
-    bool window_is_opt_in; /* "sliding_window" counts only if "use_sliding_window" is true */
-    bool strips_blanks;    /* llama.cpp strips the blanks after the added tokens of a SentencePiece vocabulary */
+    const gk_rope_scaling *rope_scalings; /* NULL means linear and YaRN */
+    bool has_sliding_rope;                /* sliding layers have a base of their own, and no scaling */
+    bool window_is_opt_in;                /* "sliding_window" counts only if "use_sliding_window" is true */
+    bool strips_blanks; /* llama.cpp strips the blanks after the added tokens of a SentencePiece vocabulary */
 
     /* Writes the keys that no table can. It is called just after the tables' keys are copied. */
     gk_status (*write_keys)(gk_metadata *metadata, gk_error *err);

@@ -40,6 +40,16 @@ static gk_status write_gemma2_keys(gk_metadata *m, gk_error *err)
     return check_query_scalar(m, err);
 }
 
+/* llama.cpp could turn only a part of each head, but transformers' Gemma cannot. */
+static gk_status check_whole_rope(gk_import *import, gk_error *err)
+{
+    if (gk_metadata_count(&import->metadata, "rope.dimension_count") == gk_head_length(&import->metadata))
+        return GK_OK;
+    gk_fail(err, GK_ERR_UNSUPPORTED,
+            "'partial_rotary_factor' is below 1, but Gemma turns whole heads (`settings` KEY=VALUE overrides it)");
+    return gk_folder_blame(&import->checkpoint->folder, GK_CONFIG_FILE, GK_ERR_UNSUPPORTED, err);
+}
+
 // clang-format off
 /* Gemma adds 1 to a norm's weights when it uses them, and llama.cpp does not. */
 static const gk_tensor_map norms[] = {
@@ -72,19 +82,19 @@ static const gk_key_map gemma3_keys[] = {
             "rms_norm_eps": 1e-6, "tie_word_embeddings": true)
 #define GEMMA3                                                                                                     \
     .defaults = DEFAULTS GK_JSON(, "max_position_embeddings": 131072, "rope_theta": 1e6, "rope_local_base_freq": 1e4), \
-    .fixed = GELU GK_JSON(, "attn_logit_softcapping": [null]),                                                     \
+    .fixed = GELU GK_JSON(, "attn_logit_softcapping": null),                                                     \
     .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gemma3_keys), .write_keys = check_query_scalar,           \
     .tensors = GK_TENSOR_TABLES(gemma3, norms, gk_decoder_tensors),                                                \
-    .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear}), .has_sliding_rope = true
+    .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear}), .has_sliding_rope = true, .finish = check_whole_rope
 
 const gk_family gk_gemma_families[] = {
     {.info = {"gemma2", "Gemma2ForCausalLM", "gemma2"},
      .defaults = DEFAULTS GK_JSON(, "max_position_embeddings": 8192, "attn_logit_softcapping": 50,
                                   "final_logit_softcapping": 30),
-     .fixed = GELU GK_JSON(, "tie_word_embeddings": [true]),
+     .fixed = GELU GK_JSON(, "tie_word_embeddings": true),
      .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys), .write_keys = write_gemma2_keys,
      .tensors = GK_TENSOR_TABLES(gemma2, norms, gk_decoder_tensors),
-     .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear})},
+     .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear}), .finish = check_whole_rope},
     {.info = {"gemma3_text", "Gemma3ForCausalLM", "gemma3"}, GEMMA3},
     {.info = {"gemma3", "Gemma3ForConditionalGeneration", "gemma3"}, GEMMA3},
     {0},

@@ -33,7 +33,7 @@ const gk_family gk_gpt2_families[] = {
     {.info = {"gpt2", "GPT2LMHeadModel", "gpt2"},
      .defaults = GK_JSON("n_positions": 1024, "layer_norm_epsilon": 1e-5, "tie_word_embeddings": true),
      .fixed = GK_JSON("activation_function": ["gelu_new", "gelu_pytorch_tanh", "gelu_fast"],
-                      "scale_attn_weights": [true], "scale_attn_by_inverse_layer_idx": [false]),
+                      "scale_attn_weights": true, "scale_attn_by_inverse_layer_idx": false),
      .ignored_keys = GK_KEYS("n_special", "predict_special_tokens", "reorder_and_upcast_attn"),
      .keys = GK_KEY_TABLES(gk_size_keys, keys), .write_keys = write_keys,
      .tensors = GK_TENSOR_TABLES(tensors),

@@ -32,7 +32,7 @@ const gk_family gk_llama_families[] = {
     {.info = {"mixtral", "MixtralForCausalLM", "llama"}, LLAMA,
      .defaults = GK_JSON("max_position_embeddings": 131072, "rms_norm_eps": 1e-5, "rope_theta": 1e6,
                          "num_experts_per_tok": 2),
-     .fixed = GK_SILU GK_JSON(, "norm_topk_prob": [true]),
+     .fixed = GK_SILU GK_JSON(, "norm_topk_prob": true),
      .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_expert_keys),
      .tensors = GK_TENSOR_TABLES(heads, gk_decoder_tensors, mixtral, gk_expert_tensors)},
     {0},

@@ -50,7 +50,7 @@ const gk_family gk_phi3_families[] = {
      .tensors = GK_TENSOR_TABLES(fused, gk_decoder_tensors),
      /* Early checkpoints call LongRoPE "su" or "yarn". */
      .rope_scalings = GK_ROPE_SCALINGS({"longrope", gk_rope_longrope}, {"su", gk_rope_longrope}, {"yarn", gk_rope_longrope}),
-     .has_partial_rope = true, .strips_blanks = true, .adjust_name = adjust_name},
+     .strips_blanks = true, .adjust_name = adjust_name},
     {0},
 };
 // clang-format on

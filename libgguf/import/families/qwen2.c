@@ -8,8 +8,7 @@ static const gk_key_map expert_lengths[] = {
 };
 
 // clang-format off
-#define QWEN2 .window_is_opt_in = true, .tokenizer_class = "Qwen2Tokenizer", \
-    .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear}, {"yarn", gk_rope_yarn})
+#define QWEN2 .window_is_opt_in = true, .tokenizer_class = "Qwen2Tokenizer"
 
 const gk_family gk_qwen2_families[] = {
     {.info = {"qwen2", "Qwen2ForCausalLM", "qwen2"}, QWEN2,
@@ -19,7 +18,7 @@ const gk_family gk_qwen2_families[] = {
      .tensors = GK_TENSOR_TABLES(gk_decoder_tensors)},
     {.info = {"qwen2_moe", "Qwen2MoeForCausalLM", "qwen2moe"}, QWEN2,
      .defaults = GK_JSON("max_position_embeddings": 32768, "rms_norm_eps": 1e-6, "num_experts_per_tok": 4),
-     .fixed = GK_SILU GK_JSON(, "decoder_sparse_step": [1], "mlp_only_layers": [[]], "norm_topk_prob": [false]),
+     .fixed = GK_SILU GK_JSON(, "decoder_sparse_step": 1, "mlp_only_layers": [], "norm_topk_prob": false),
      .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_expert_keys, expert_lengths),
      .tensors = GK_TENSOR_TABLES(gk_decoder_tensors, gk_expert_tensors)},
     {0},

@@ -118,20 +118,19 @@ static const gk_tensor_map dense[] = {{.from = "linear", .to = "dense_2"}, {0}};
 static const gk_key_map expert_length[] = {{.from = "moe_intermediate_size", .to = "expert_feed_forward_length"}, {0}};
 
 // clang-format off
-#define QWEN3 .window_is_opt_in = true, .tokenizer_class = "Qwen2Tokenizer", \
-    .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear}, {"yarn", gk_rope_yarn})
+#define QWEN3 .window_is_opt_in = true, .tokenizer_class = "Qwen2Tokenizer"
 
 const gk_family gk_qwen3_families[] = {
     {.info = {"qwen3", "Qwen3ForCausalLM", "qwen3"}, QWEN3,
      .defaults = GK_JSON("max_position_embeddings": 32768, "rms_norm_eps": 1e-6, "head_dim": 128),
-     .fixed = GK_SILU GK_JSON(, "use_qk_norm": [true]),
+     .fixed = GK_SILU GK_JSON(, "use_qk_norm": true),
      .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys),
      .tensors = GK_TENSOR_TABLES(gk_decoder_tensors, dense), .finish = finish_reranker},
     {.info = {"qwen3_moe", "Qwen3MoeForCausalLM", "qwen3moe"}, QWEN3,
      .defaults = GK_JSON("max_position_embeddings": 32768, "rms_norm_eps": 1e-6, "num_experts_per_tok": 8,
                          "norm_topk_prob": false),
-     .fixed = GK_SILU GK_JSON(, "decoder_sparse_step": [1], "mlp_only_layers": [[]], "norm_topk_prob": [true],
-                              "use_qk_norm": [true]),
+     .fixed = GK_SILU GK_JSON(, "decoder_sparse_step": 1, "mlp_only_layers": [], "norm_topk_prob": true,
+                              "use_qk_norm": true),
      .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_expert_keys, expert_length),
      .tensors = GK_TENSOR_TABLES(gk_decoder_tensors, gk_expert_tensors)},
     {0},

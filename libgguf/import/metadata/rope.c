@@ -166,7 +166,9 @@ static gk_status fail_scaling(const gk_rope *r, const char *member, const json_t
 static gk_status scale(const gk_rope *r, gk_error *err)
 {
     const json_t *type = scaling_of(r->parameters);
-    for (const gk_rope_scaling *scaling = r->m->family->rope_scalings; scaling && scaling->name; scaling++) {
+    static const gk_rope_scaling usual[] = {{"linear", gk_rope_linear}, {"yarn", gk_rope_yarn}, {0}};
+    const gk_rope_scaling *own = r->m->family->rope_scalings;
+    for (const gk_rope_scaling *scaling = own ? own : usual; scaling->name; scaling++) {
         if (gk_json_is(type, scaling->name)) {
             const gk_status status = scaling->write(r, err);
             return status == GK_OK ? GK_OK : gk_fail_in(err, status, "in '%s'", r->member);
@@ -217,7 +219,7 @@ static gk_status read_sizes(gk_rope *r, gk_error *err)
     double share;
     GK_TRY(read_base(r, r->parameters, "rope_theta", &r->base, err));
     GK_TRY(read_real(r, r->parameters, share_key, share_key, 1, &share, err));
-    if (share > 1 || (share < 1 && !m->family->has_partial_rope))
+    if (share > 1 || (share < 1 && m->hparams.arch->traits & GK_ARCH_WHOLE_ROPE))
         return gk_fail(err, GK_ERR_UNSUPPORTED,
                        "'%s' is %g, but llama.cpp's %s turns whole heads (`settings` KEY=VALUE overrides it)",
                        share_key, share, m->family->info.architecture);

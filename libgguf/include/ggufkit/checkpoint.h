@@ -42,8 +42,10 @@ typedef struct gk_checkpoint_options {
 /* A checkpoint may hold several models, which gk_checkpoint_model() opens. Any number of threads may share one. */
 typedef struct gk_checkpoint gk_checkpoint;
 
-/* Reads config.json from a folder or a URL, and finds the checkpoint's family. `options` may be NULL. `folder`, and all
- * that the options point to, must last until gk_checkpoint_free(). On failure *out is NULL. */
+/* Reads config.json from a folder or a URL, and finds the checkpoint's family. `options` may be NULL. The checkpoint
+ * copies `folder`, the options and their strings. Only `transport` and `context` stay the caller's: both must last
+ * until gk_checkpoint_free(), and the transport also until every model of the checkpoint is closed. On failure *out is
+ * NULL. */
 GK_API gk_status gk_checkpoint_load(const char *folder, const gk_checkpoint_options *options, gk_checkpoint **out,
                                     gk_error *err);
 
