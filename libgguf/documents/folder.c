@@ -1,8 +1,7 @@
 #include "libgguf/documents/folder.h"
 
-#include "libgguf/base/error.h"
-#include "libgguf/documents/decode.h"
-#include "libgguf/documents/json.h"
+#include "libgguf/container/sniff.h"
+#include "libgguf/documents/textfile.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,8 +16,7 @@ void gk_folder_close(gk_folder *folder)
     for (size_t i = 0; i < folder->n_read; i++)
         gk_source_close(&folder->read[i]);
     free(folder->read);
-    folder->read = NULL;
-    folder->n_read = 0;
+    free(folder->content.bytes);
 }
 
 char *gk_folder_path(const gk_folder *folder, const char *name)
@@ -43,6 +41,19 @@ gk_status gk_folder_blame(const gk_folder *folder, const char *name, gk_status s
     free(shown);
     free(path);
     return status;
+}
+
+gk_status gk_folder_warn(const gk_folder *folder, const char *name, const char *format, ...)
+{
+    gk_error warning;
+    va_list args;
+    va_start(args, format);
+    gk_vfail(&warning, GK_ERR_UNSUPPORTED, format, args);
+    va_end(args);
+    gk_folder_blame(folder, name, GK_ERR_UNSUPPORTED, &warning);
+    if (folder->warn)
+        folder->warn(folder->context, warning.message);
+    return GK_OK;
 }
 
 /* Takes the source over, and leaves *source closed. */
@@ -79,10 +90,19 @@ static gk_status read_whole(const gk_source *source, int most_mib, gk_buffer *ou
     return gk_source_read(source, 0, out->bytes, size, err);
 }
 
-static gk_status read_file(gk_folder *folder, const char *name, gk_need need, int most_mib, bool is_text,
-                           gk_buffer *out, gk_error *err)
+static gk_status decode(gk_buffer *text, gk_error *err)
 {
-    *out = (gk_buffer){0};
+    GK_TRY(gk_text_decode(text, err));
+    const char *stand_in = gk_sniff_stand_in((const char *)text->bytes);
+    return stand_in ? gk_fail(err, GK_ERR_FORMAT, "%s", stand_in) : GK_OK;
+}
+
+static gk_status read_file(gk_folder *folder, const char *name, gk_need need, int most_mib, bool is_text,
+                           gk_string *out, gk_error *err)
+{
+    *out = (gk_string){0};
+    free(folder->content.bytes);
+    folder->content = (gk_buffer){0};
     char *path = gk_folder_path(folder, name);
     if (!path)
         return gk_fail_memory(err);
@@ -90,35 +110,32 @@ static gk_status read_file(gk_folder *folder, const char *name, gk_need need, in
     gk_error cause = {0};
     gk_status status = gk_source_open(&source, path, folder->transport, &cause);
     struct stat link; /* one that leads nowhere, as in a damaged cache, is a file that has been lost */
-    if (need == GK_OPTIONAL && (source.is_missing || source.may_be_missing) && lstat(path, &link) != 0) {
+    const bool is_absent = (source.is_missing || source.may_be_missing) && lstat(path, &link) != 0;
+    free(path);
+    if (need == GK_OPTIONAL && is_absent) {
         if (!source.is_missing)
             note_unsought(folder, name, &cause);
-        free(path);
         return GK_OK;
     }
     if (status != GK_OK && err)
         *err = cause;
     if (status == GK_OK)
-        status = read_whole(&source, most_mib, out, err);
+        status = read_whole(&source, most_mib, &folder->content, err);
     if (status == GK_OK && source.local_path)
         status = remember(folder, &source, err);
     if (status == GK_OK && is_text)
-        status = gk_document_decode(out, err);
+        status = decode(&folder->content, err);
     gk_source_close(&source);
-    free(path);
-    if (status != GK_OK) {
-        free(out->bytes);
-        *out = (gk_buffer){0};
-    }
+    *out = (gk_string){(const char *)folder->content.bytes, folder->content.size};
     return gk_folder_blame(folder, name, status, err);
 }
 
-gk_status gk_folder_bytes(gk_folder *folder, const char *name, gk_need need, gk_buffer *out, gk_error *err)
+gk_status gk_folder_bytes(gk_folder *folder, const char *name, gk_need need, gk_string *out, gk_error *err)
 {
     return read_file(folder, name, need, MOST_MIB, false, out, err);
 }
 
-gk_status gk_folder_text(gk_folder *folder, const char *name, gk_need need, gk_buffer *out, gk_error *err)
+gk_status gk_folder_text(gk_folder *folder, const char *name, gk_need need, gk_string *out, gk_error *err)
 {
     return read_file(folder, name, need, MOST_MIB, true, out, err);
 }
@@ -126,9 +143,7 @@ gk_status gk_folder_text(gk_folder *folder, const char *name, gk_need need, gk_b
 gk_status gk_folder_json(gk_folder *folder, const char *name, gk_need need, json_t **out, gk_error *err)
 {
     *out = NULL;
-    gk_buffer text;
+    gk_string text;
     GK_TRY(read_file(folder, name, need, GK_DOCUMENT_TREE_MIB, true, &text, err));
-    const gk_status status = text.bytes ? gk_document_parse((const char *)text.bytes, text.size, out, err) : GK_OK;
-    free(text.bytes);
-    return gk_folder_blame(folder, name, status, err);
+    return text.data ? gk_folder_blame(folder, name, gk_document_parse(text, out, err), err) : GK_OK;
 }

@@ -2,16 +2,17 @@
 #ifndef GK_LIBGGUF_DOCUMENTS_FOLDER_H
 #define GK_LIBGGUF_DOCUMENTS_FOLDER_H
 
-#include "libgguf/base/buffer.h"
+#include "libgguf/documents/json.h"
 #include "libgguf/io/source.h"
 
-#include <jansson.h>
-
-/* Set `path` and `transport`, which stay the caller's, and zero the rest. One thread at a time may use it. */
+/* Set the first four fields, which stay the caller's, and zero the rest. One thread at a time may use it. */
 typedef struct gk_folder {
-    const char *path;              /* or URL */
-    const gk_transport *transport; /* may be NULL */
-    gk_source *read;               /* the local files that were read, parked; no output may replace them */
+    const char *path;                                 /* or URL */
+    const gk_transport *transport;                    /* may be NULL */
+    void (*warn)(void *context, const char *message); /* may be NULL */
+    void *context;
+    gk_buffer content; /* of the file that was read last */
+    gk_source *read;   /* the local files that were read, parked; no output may replace them */
     size_t n_read;
     char unsought[512]; /* the optional files that could not be looked for, with commas between */
     gk_error obstacle;  /* why the first could not */
@@ -22,7 +23,6 @@ typedef enum gk_need {
     GK_REQUIRED,
 } gk_need;
 
-/* Frees the list of files read. */
 void gk_folder_close(gk_folder *folder);
 
 /* The path of a file in the folder, from malloc(), or NULL if memory runs out. */
@@ -32,15 +32,20 @@ char *gk_folder_path(const gk_folder *folder, const char *name);
  * nothing for GK_OK. */
 gk_status gk_folder_blame(const gk_folder *folder, const char *name, gk_status status, gk_error *err);
 
-/* The next three name the file in an error, and then give NULL. */
+/* Fails with a formatted message about a file in the folder. */
+#define GK_FOLDER_FAIL(folder, name, err, status, ...)                                                                 \
+    gk_folder_blame(folder, name, gk_fail(err, status, __VA_ARGS__), err)
 
-/* The file's bytes, and a terminator that the size does not count. free() out->bytes. */
-gk_status gk_folder_bytes(gk_folder *folder, const char *name, gk_need need, gk_buffer *out, gk_error *err);
+/* Warns about a file in the folder. It returns GK_OK, so that a function can end with it. */
+gk_status gk_folder_warn(const gk_folder *folder, const char *name, const char *format, ...) GK_PRINTF(3, 4);
 
-/* Gives the file's text, as gk_document_decode() leaves it. */
-gk_status gk_folder_text(gk_folder *folder, const char *name, gk_need need, gk_buffer *out, gk_error *err);
+/* These two give a file's content, with a terminator after it, which lasts until the folder reads another file.
+ * gk_folder_text() decodes it as gk_text_decode() does, and refuses a Git LFS pointer and a web page. Unlike
+ * gk_text_read() it changes nothing else, since any character may be a token. An error names the file. */
+gk_status gk_folder_bytes(gk_folder *folder, const char *name, gk_need need, gk_string *out, gk_error *err);
+gk_status gk_folder_text(gk_folder *folder, const char *name, gk_need need, gk_string *out, gk_error *err);
 
-/* A JSON object, as gk_document_parse() gives it. json_decref() it. */
+/* Gives a JSON object, as gk_document_parse() does, or NULL after an error, which names the file. json_decref() it. */
 gk_status gk_folder_json(gk_folder *folder, const char *name, gk_need need, json_t **out, gk_error *err);
 
 #endif

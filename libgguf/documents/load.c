@@ -1,8 +1,6 @@
-#include "libgguf/documents/load.h"
+#include "libgguf/documents/json.h"
 
 #include "libgguf/base/bounds.h"
-#include "libgguf/base/checked.h"
-#include "libgguf/base/error.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,1 +1,1 @@
-lib_sources += files('decode.c', 'folder.c', 'json.c', 'load.c', 'pieces.c', 'textfile.c')
+lib_sources += files('folder.c', 'json.c', 'load.c', 'textfile.c')

@@ -4,23 +4,103 @@
 #ifndef GK_LIBGGUF_IMPORT_IMPORT_H
 #define GK_LIBGGUF_IMPORT_IMPORT_H
 
+#include "libgguf/arch/arch.h"
 #include "libgguf/container/model_parts.h"
-#include "libgguf/import/metadata/metadata.h"
+#include "libgguf/import/checkpoint/checkpoint.h"
+
+/* The numbers are llama.cpp's. */
+typedef enum gk_pooling {
+    GK_POOLING_NONE = 0,
+    GK_POOLING_MEAN = 1,
+    GK_POOLING_CLS = 2,
+    GK_POOLING_LAST = 3,
+    GK_POOLING_RANK = 4,
+} gk_pooling;
 
 struct gk_import {
     gk_checkpoint *checkpoint;
+    const gk_family *family; /* these three are the checkpoint's */
+    const gk_config *config;
+    gk_folder *folder;
+
     gk_store store;
-    gk_metadata metadata;
+    gk_writer *writer; /* has the keys */
     gk_transforms transforms;
     const char *precision; /* the mix that changes no matrix's type */
+
+    char name[256];     /* the model's, from its folder's */
+    gk_hparams hparams; /* what llama.cpp will make of the keys; it is set after the family's write_keys() */
+
+    /* Every layer of the checkpoint has a sliding window. llama.cpp aborts on that, so we write full attention. */
+    bool all_layers_slide;
+    bool states_causality; /* the configuration says whether attention is causal */
+    gk_pooling pooling;
+    int64_t answers[2]; /* with GK_POOLING_RANK, the tokens for yes and no */
 };
 
-/* `import` must be all zeros. Close it even if this fails. */
-gk_status gk_import_text(gk_import *import, const char *source, const gk_checkpoint_options *options, gk_error *err);
-void gk_import_close(gk_import *import);
+/* `job` must be all zeros. Close it even if this fails. */
+gk_status gk_import_text(gk_import *job, const char *source, const gk_checkpoint_options *options, gk_error *err);
+void gk_import_close(gk_import *job);
 
-/* assemble.c: makes a model whose shards are the files of weights. The model needs `import` until it calls
- * backing->close(), which a failure does at once. */
-gk_status gk_import_assemble(const gk_import *import, const gk_backing *backing, gk_model **out, gk_error *err);
+/* Makes a model whose shards are the files of weights. The model borrows the keys, the tensors' names and the files, so
+ * it needs `job` until it calls backing->close(), which a failure does at once. */
+gk_status gk_import_assemble(const gk_import *job, const gk_backing *backing, gk_model **out, gk_error *err);
+
+/* ---- The stages, in their order. An error from sizes, attention or rope leaves config.json to the caller. ---- */
+
+gk_status gk_metadata_general(gk_import *job, gk_error *err);
+gk_status gk_metadata_sizes(gk_import *job, gk_error *err);
+gk_status gk_metadata_attention(gk_import *job, gk_error *err);
+gk_status gk_metadata_rope(gk_import *job, gk_error *err);     /* may add tensors */
+gk_status gk_metadata_embedder(gk_import *job, gk_error *err); /* may add a file to the store */
+
+/* mapping.c: makes each stored tensor a part of a transform, by the family's tables. */
+gk_status gk_tensors_map(gk_import *job, gk_error *err);
+
+/* shapes.c: gives each transform the shape that the architecture needs, and checks its parts against that. */
+gk_status gk_tensors_check(gk_import *job, gk_error *err);
+
+/* hadamard.c: writes the keys for matrices that were rotated. */
+gk_status gk_tensors_rotations(gk_import *job, gk_error *err);
+
+/* shapes.c: leaves out an output matrix that llama.cpp would not use, and then calls gk_transforms_order(). */
+gk_status gk_tensors_finish(gk_import *job, gk_error *err);
+
+/* general.c: writes the size and the file type, and sets `precision`. */
+gk_status gk_metadata_summary(gk_import *job, gk_error *err);
+
+/* ---- For the stages and the families' hooks ---- */
+
+/* extras.c: calls `read` with a file's members, unless it is left out or absent, and refuses any that stay unread. */
+typedef gk_status gk_extra_reader(gk_import *job, const gk_config *config, gk_error *err);
+gk_status gk_checkpoint_extra(gk_import *job, const char *name, gk_need need, gk_extra_reader *read, gk_error *err);
+
+/* mapping.c: says what the checkpoint would call a GGUF tensor, or one expert of it. */
+void gk_stored_name(gk_import *job, const char *gguf_name, size_t expert, char *name, size_t size);
+
+/* These write the key ARCHITECTURE.`suffix`. */
+gk_status gk_metadata_set(gk_import *job, const char *suffix, gk_value_type type, const void *value, gk_error *err);
+gk_status gk_metadata_set_count(gk_import *job, const char *suffix, uint32_t count, gk_error *err);
+gk_status gk_metadata_set_real(gk_import *job, const char *suffix, double real, gk_error *err);
+gk_status gk_metadata_copy(gk_import *job, const gk_key_map *row, gk_error *err);
+
+/* Returns the count that was written as ARCHITECTURE.`suffix`, or 0. */
+uint32_t gk_metadata_count(const gk_import *job, const char *suffix);
+
+/* Returns the id of a token, once the tokenizer is written, or -1 if there is no such token. */
+int64_t gk_metadata_token(const gk_import *job, const char *text);
+
+/* Returns the length of an attention head, for a step. */
+double gk_head_length(const gk_import *job);
+
+/* If general.name holds "phi3" or "phi-3", llama.cpp treats the vocabulary as Phi-3's, and fails to load any other.
+ * This respells those words as "phi 3". */
+gk_status gk_metadata_hide_phi3(gk_import *job, gk_error *err);
+
+/* The kinds of rope scaling, for a family's `rope_scalings`. */
+gk_status gk_rope_linear(const gk_rope *r, gk_error *err);
+gk_status gk_rope_yarn(const gk_rope *r, gk_error *err);
+gk_status gk_rope_llama3(const gk_rope *r, gk_error *err);
+gk_status gk_rope_longrope(const gk_rope *r, gk_error *err);
 
 #endif

@@ -1,7 +1,6 @@
 public_headers += files('../include/ggufkit/checkpoint.h')
 
 lib_sources += files(
-  'assemble.c',
   'checkpoint/checkpoint.c',
   'checkpoint/config.c',
   'checkpoint/extras.c',

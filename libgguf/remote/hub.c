@@ -1,7 +1,7 @@
 #include "libgguf/remote/hub.h"
 
 #include "libgguf/base/checked.h"
-#include "libgguf/documents/load.h"
+#include "libgguf/documents/json.h"
 #include "libgguf/io/files.h"
 #include "libgguf/io/source.h"
 #include "libgguf/remote/hub_choice.h"

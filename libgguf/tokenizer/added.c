@@ -10,23 +10,9 @@
 /* Checkpoints often fail to mark these as special. The spellings are those that llama.cpp's converter looks for. */
 static bool looks_special(gk_string text)
 {
-    static const char *const ends[][2] = {
-        {"<|", "|>"},
-        {"<\xef\xbd\x9c", "\xef\xbd\x9c>"}, /* with U+FF5C, the wide bar */
-        {"<unused", ">"},
-    };
-    static const char *const wholes[] = {"<pad>", "<mask>", "<2mass>", "[@BOS@]"};
-    for (size_t i = 0; i < GK_COUNT_OF(ends); i++) {
-        const size_t n_start = strlen(ends[i][0]);
-        const size_t n_end = strlen(ends[i][1]);
-        if (text.length >= n_start + n_end && memcmp(text.data, ends[i][0], n_start) == 0 &&
-            memcmp(text.data + text.length - n_end, ends[i][1], n_end) == 0)
-            return true;
-    }
-    for (size_t i = 0; i < GK_COUNT_OF(wholes); i++)
-        if (gk_same_text(text, gk_text_of(wholes[i])))
-            return true;
-    return false;
+    /* The second has U+FF5C, the wide bar. */
+    return gk_key_is_among(text.data,
+                           GK_KEYS("<|*|>", "<\uff5c*\uff5c>", "<unused*>", "<pad>", "<mask>", "<2mass>", "[@BOS@]"));
 }
 
 static void mark(gk_token *token, const char *file, bool special)
@@ -43,80 +29,78 @@ static gk_status add(gk_tokenizer_job *job, const char *file, uint64_t id, gk_st
     if (old && !gk_same_text(old->text, text)) {
         const char *other = old->added_by ? old->added_by : job->vocab_file;
         if (strcmp(other, file) == 0)
-            return gk_tokenizer_fail(job, GK_ERR_FORMAT, file, "tokens '%.*s' and '%.*s' both have the id %" PRIu64,
+            return GK_TOKENIZER_FAIL(job, GK_ERR_FORMAT, file, "tokens '%.*s' and '%.*s' both have the id %" PRIu64,
                                      GK_TOKEN_SHOWN(old->text), GK_TOKEN_SHOWN(text), id);
         /* SentencePiece reserves some pieces so that added tokens can take their place. */
         const bool stays = old->added_by || !job->has_sentencepiece;
         if (stays || old->type == GK_TOKEN_NORMAL)
-            GK_TRY(gk_tokenizer_warn(job, file, "token %" PRIu64 " is '%.*s' here and '%.*s' in %s; the %s is kept", id,
-                                     GK_TOKEN_SHOWN(text), GK_TOKEN_SHOWN(old->text), other,
-                                     stays ? "second" : "first"));
+            gk_folder_warn(job->folder, file, "token %" PRIu64 " is '%.*s' here and '%.*s' in %s; the %s is kept", id,
+                           GK_TOKEN_SHOWN(text), GK_TOKEN_SHOWN(old->text), other, stays ? "second" : "first");
         if (stays)
             return GK_OK;
         old = NULL;
     }
     if (!old) {
         const gk_status status = gk_vocab_put(&job->vocab, id, text, GK_TOKEN_NORMAL, ADDED_SCORE, job->err);
-        GK_TRY(gk_folder_blame(job->request->folder, file, status, job->err));
+        GK_TRY(gk_folder_blame(job->folder, file, status, job->err));
     }
     mark(&job->vocab.tokens[id], file, special);
     return GK_OK;
 }
 
 /* Where the first token was seen that asks for what llama.cpp does not do. */
-typedef struct fussy_token {
+typedef struct odd_token {
     const char *file;
     gk_string text;
-} fussy_token;
+} odd_token;
 
-static gk_status add_entry(gk_tokenizer_job *job, const char *file, int64_t id, const json_t *entry, fussy_token *fussy)
+static gk_status add_entry(gk_tokenizer_job *job, const char *file, int64_t id, const json_t *entry, odd_token *odd)
 {
     const gk_string text = gk_tokenizer_token_text(entry);
     if (id < 0 || text.length == 0)
-        return gk_tokenizer_fail(job, GK_ERR_FORMAT, file, "an added token lacks its id or its content");
+        return GK_TOKENIZER_FAIL(job, GK_ERR_FORMAT, file, "an added token lacks its id or its content");
     const bool strips_right = !job->is_byte_level && job->request->strips_blanks;
-    if (!fussy->file &&
+    if (!odd->file &&
         (json_is_true(json_object_get(entry, "lstrip")) || json_is_true(json_object_get(entry, "single_word")) ||
          (json_is_true(json_object_get(entry, "rstrip")) && !strips_right)))
-        *fussy = (fussy_token){file, text};
+        *odd = (odd_token){file, text};
     return add(job, file, (uint64_t)id, text, json_is_true(json_object_get(entry, "special")));
 }
 
 static gk_status add_described(gk_tokenizer_job *job)
 {
-    fussy_token fussy = {0};
+    odd_token odd = {0};
     const json_t *listed = json_object_get(job->pipeline, "added_tokens");
     for (size_t i = 0; i < json_array_size(listed); i++) {
         const json_t *entry = json_array_get(listed, i);
         const json_t *id = json_object_get(entry, "id");
-        GK_TRY(add_entry(job, GK_TOKENIZER_JSON, json_is_integer(id) ? json_integer_value(id) : -1, entry, &fussy));
+        GK_TRY(add_entry(job, GK_TOKENIZER_JSON, json_is_integer(id) ? json_integer_value(id) : -1, entry, &odd));
     }
     json_t *by_id = json_object_get(job->settings, "added_tokens_decoder");
     for (void *next = json_object_iter(by_id); next; next = json_object_iter_next(by_id, next)) {
         const char *digits = json_object_iter_key(next);
         char *end;
         const int64_t id = strtoll(digits, &end, 10);
-        GK_TRY(add_entry(job, GK_TOKENIZER_CONFIG, *digits && !*end ? id : -1, json_object_iter_value(next), &fussy));
+        GK_TRY(add_entry(job, GK_TOKENIZER_CONFIG, *digits && !*end ? id : -1, json_object_iter_value(next), &odd));
     }
-    if (!fussy.file)
+    if (!odd.file)
         return GK_OK;
-    return gk_tokenizer_warn(job, fussy.file,
-                             "GGUF cannot hold lstrip, rstrip or single_word, so text beside tokens such as '%.*s' may "
-                             "get other ids",
-                             GK_TOKEN_SHOWN(fussy.text));
+    return gk_folder_warn(job->folder, odd.file,
+                          "GGUF cannot hold lstrip, rstrip or single_word, so text beside tokens such as '%.*s' may "
+                          "get other ids",
+                          GK_TOKEN_SHOWN(odd.text));
 }
 
 static gk_status add_listed(gk_tokenizer_job *job)
 {
     static const char file[] = "added_tokens.json";
-    gk_buffer text;
-    GK_TRY(gk_folder_text(job->request->folder, file, GK_OPTIONAL, &text, job->err));
-    if (!text.bytes)
+    gk_string text;
+    GK_TRY(gk_folder_text(job->folder, file, GK_OPTIONAL, &text, job->err));
+    if (!text.data)
         return GK_OK;
     gk_vocab listed = {0};
-    gk_status status = gk_parse_vocab_json((gk_string){(const char *)text.bytes, text.size}, &listed, job->err);
-    free(text.bytes);
-    gk_folder_blame(job->request->folder, file, status, job->err);
+    gk_status status = gk_parse_vocab_json(text, &listed, job->err);
+    gk_folder_blame(job->folder, file, status, job->err);
     for (size_t id = 0; status == GK_OK && id < listed.count; id++)
         if (gk_vocab_at(&listed, id))
             status = add(job, file, id, listed.tokens[id].text, false);
@@ -166,24 +150,22 @@ static void unmark_spaces(gk_token *token)
 
 /* llama.cpp reads a token up to its first NUL. It gives a name to a token that is then empty, but any other could
  * collide with a shorter token and abort the load. */
-static gk_status drop_if_cut(gk_tokenizer_job *job, size_t id)
+static void drop_if_cut(gk_tokenizer_job *job, size_t id)
 {
     gk_token *token = &job->vocab.tokens[id];
     if (token->text.data[0] == 0 || strlen(token->text.data) == token->text.length)
-        return GK_OK;
-    GK_TRY(gk_tokenizer_warn(job, token->added_by ? token->added_by : job->vocab_file,
-                             "token %zu is left out, since llama.cpp would cut it at a NUL, to '%s'", id,
-                             token->text.data));
+        return;
+    gk_folder_warn(job->folder, token->added_by ? token->added_by : job->vocab_file,
+                   "token %zu is left out, since llama.cpp would cut it at a NUL, to '%s'", id, token->text.data);
     free((void *)token->text.data);
     *token = (gk_token){0};
-    return GK_OK;
 }
 
 gk_status gk_tokenizer_add_tokens(gk_tokenizer_job *job)
 {
     GK_TRY(add_described(job));
     GK_TRY(add_listed(job));
-    GK_TRY(gk_tokenizer_index(job));
+    GK_TRY(gk_vocab_index(&job->vocab, job->folder, job->vocab_file, job->err));
     mark_all_named(job, GK_TOKENIZER_CONFIG, job->settings);
     mark_all_named(job, GK_SPECIAL_TOKENS_MAP, job->specials);
     if (job->is_byte_level && !job->pipeline) /* the classes that read vocab.json name this one by default */
@@ -194,7 +176,7 @@ gk_status gk_tokenizer_add_tokens(gk_tokenizer_job *job)
             continue;
         if (token->type == GK_TOKEN_USER_DEFINED && !job->is_byte_level)
             unmark_spaces(token);
-        GK_TRY(drop_if_cut(job, id));
+        drop_if_cut(job, id);
     }
-    return gk_tokenizer_index(job);
+    return gk_vocab_index(&job->vocab, job->folder, job->vocab_file, job->err);
 }

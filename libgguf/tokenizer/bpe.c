@@ -1,9 +1,6 @@
 /* The vocabulary files of Hugging Face's tokenizers. */
 #include "libgguf/base/bounds.h"
-#include "libgguf/base/error.h"
-#include "libgguf/documents/load.h"
-#include "libgguf/documents/pieces.h"
-#include "libgguf/tokenizer/formats.h"
+#include "libgguf/tokenizer/job.h"
 
 #include <inttypes.h>
 
@@ -21,11 +18,8 @@ static gk_status put_token(gk_vocab *vocab, gk_string text, const json_t *number
 
 static gk_status take_token(void *vocab, gk_pieces *pieces, gk_string text, gk_error *err)
 {
-    json_t *id;
-    GK_TRY(gk_pieces_take(pieces, &id, err));
-    const gk_status status = put_token(vocab, text, id, err);
-    json_decref(id);
-    return gk_pieces_blame(pieces, status, err);
+    GK_TRY(gk_pieces_take(pieces, err));
+    return gk_pieces_blame(pieces, put_token(vocab, text, pieces->value, err), err);
 }
 
 /* Counting the members of the object that starts `text` is many times quicker than parsing them. */
@@ -55,8 +49,8 @@ static gk_status add_joined_merge(gk_vocab *vocab, gk_string merge, gk_error *er
 static gk_status take_merge(void *vocab, gk_pieces *pieces, gk_string key, gk_error *err)
 {
     (void)key;
-    json_t *merge;
-    GK_TRY(gk_pieces_take(pieces, &merge, err));
+    GK_TRY(gk_pieces_take(pieces, err));
+    const json_t *merge = pieces->value;
     const gk_string left = gk_json_text(json_array_get(merge, 0));
     const gk_string right = gk_json_text(json_array_get(merge, 1));
     gk_status status = GK_OK;
@@ -66,18 +60,13 @@ static gk_status take_merge(void *vocab, gk_pieces *pieces, gk_string key, gk_er
         gk_vocab_add_merge(vocab, left, right);
     else
         status = gk_fail(err, GK_ERR_FORMAT, "a merge is not two tokens");
-    json_decref(merge);
     return gk_pieces_blame(pieces, status, err);
 }
 
 static gk_status drop_item(void *context, gk_pieces *pieces, gk_string key, gk_error *err)
 {
-    (void)context;
-    (void)key;
-    json_t *item;
-    GK_TRY(gk_pieces_take(pieces, &item, err));
-    json_decref(item);
-    return GK_OK;
+    (void)context, (void)key;
+    return gk_pieces_take(pieces, err);
 }
 
 /* One object of the document. */
@@ -94,9 +83,8 @@ static gk_status keep(const level *in, gk_string key, json_t *value, gk_error *e
 
 static gk_status take_and_keep(const level *in, gk_pieces *pieces, gk_string key, gk_error *err)
 {
-    json_t *value;
-    GK_TRY(gk_pieces_take(pieces, &value, err));
-    return keep(in, key, value, err);
+    GK_TRY(gk_pieces_take(pieces, err));
+    return keep(in, key, json_incref(pieces->value), err);
 }
 
 static gk_status take_model_member(void *context, gk_pieces *pieces, gk_string key, gk_error *err)
@@ -128,7 +116,7 @@ gk_status gk_parse_tokenizer_json(gk_string text, gk_vocab *vocab, json_t **rest
     *rest = json_object();
     if (!*rest)
         return gk_fail_memory(err);
-    GK_TRY(gk_document_each(text.data, text.length, take_top_member, &(level){vocab, *rest}, err));
+    GK_TRY(gk_document_each(text, take_top_member, &(level){vocab, *rest}, err));
     if (!json_object_get(*rest, "model"))
         return gk_fail(err, GK_ERR_FORMAT, "this is not a tokenizer: it has no 'model'");
     return gk_buffer_check(&vocab->merges, err);
@@ -137,7 +125,7 @@ gk_status gk_parse_tokenizer_json(gk_string text, gk_vocab *vocab, json_t **rest
 gk_status gk_parse_vocab_json(gk_string text, gk_vocab *vocab, gk_error *err)
 {
     GK_TRY(check_count(text, err));
-    return gk_document_each(text.data, text.length, take_token, vocab, err);
+    return gk_document_each(text, take_token, vocab, err);
 }
 
 gk_status gk_parse_merges_txt(gk_string text, gk_vocab *vocab, gk_error *err)

@@ -10,6 +10,7 @@
 
 #define KEY "tokenizer.chat_template"
 #define MORE_FOLDER "additional_chat_templates"
+#define PROCESSOR_FILE "chat_template.json"
 #define EXTENSION ".jinja"
 
 enum {
@@ -27,9 +28,9 @@ static gk_status add(templates *all, const char *file, gk_string name, gk_string
 {
     const gk_tokenizer_job *job = all->job;
     if (name.length == 0 || !text.data)
-        return gk_tokenizer_fail(job, GK_ERR_FORMAT, file, "a chat template lacks its name or its text");
+        return GK_TOKENIZER_FAIL(job, GK_ERR_FORMAT, file, "a chat template lacks its name or its text");
     if (name.length > MOST_NAME_BYTES || all->n_named == GK_MAX_TEMPLATES)
-        return gk_tokenizer_fail(job, GK_ERR_UNSUPPORTED, file,
+        return GK_TOKENIZER_FAIL(job, GK_ERR_UNSUPPORTED, file,
                                  "past the limit of %d chat templates, with names of %d bytes", GK_MAX_TEMPLATES,
                                  MOST_NAME_BYTES);
     all->any = true;
@@ -43,21 +44,17 @@ static gk_status add(templates *all, const char *file, gk_string name, gk_string
         snprintf(key, sizeof key, KEY ".%.*s", (int)name.length, plain);
     }
     if (gk_writer_find_value(job->writer, key))
-        return gk_tokenizer_fail(job, GK_ERR_FORMAT, file, "two chat templates would both be %s", key);
+        return GK_TOKENIZER_FAIL(job, GK_ERR_FORMAT, file, "two chat templates would both be %s", key);
     return gk_writer_set(job->writer, key, GK_VALUE_STRING, &text, job->err);
 }
 
 static gk_status add_file(templates *all, const char *file, gk_string name)
 {
-    gk_buffer text;
-    GK_TRY(gk_folder_text(all->job->request->folder, file, GK_OPTIONAL, &text, all->job->err));
-    gk_status status = GK_OK;
-    if (text.size > 0)
-        status = add(all, file, name, (gk_string){(const char *)text.bytes, text.size});
-    else if (text.bytes)
-        status = gk_tokenizer_warn(all->job, file, "not used, since it is empty");
-    free(text.bytes);
-    return status;
+    gk_string text;
+    GK_TRY(gk_folder_text(all->job->folder, file, GK_OPTIONAL, &text, all->job->err));
+    if (text.length > 0)
+        return add(all, file, name, text);
+    return text.data ? gk_folder_warn(all->job->folder, file, "not used, since it is empty") : GK_OK;
 }
 
 static gk_status add_named_file(templates *all, const char *file)
@@ -80,7 +77,7 @@ static int by_name(const struct dirent **a, const struct dirent **b)
 
 static gk_status add_named_files(templates *all)
 {
-    const gk_folder *folder = all->job->request->folder;
+    const gk_folder *folder = all->job->folder;
     gk_error *err = all->job->err;
     if (gk_name_is_url(folder->path)) /* it cannot be listed, and llama.cpp uses only this one */
         return all->any ? add_named_file(all, "tool_use" EXTENSION) : GK_OK;
@@ -108,7 +105,7 @@ static gk_status add_setting(templates *all, const char *file, const json_t *set
     if (json_is_string(value))
         return json_string_length(value) ? add(all, file, gk_text_of("default"), gk_json_text(value)) : GK_OK;
     if (json_is_number(value) || json_is_boolean(value))
-        return gk_tokenizer_fail(all->job, GK_ERR_FORMAT, file, "chat_template is neither a text nor a list of them");
+        return GK_TOKENIZER_FAIL(all->job, GK_ERR_FORMAT, file, "chat_template is neither a text nor a list of them");
     for (size_t i = 0; i < json_array_size(value); i++) {
         const json_t *entry = json_array_get(value, i);
         GK_TRY(add(all, file, gk_json_text(json_object_get(entry, "name")),
@@ -119,16 +116,6 @@ static gk_status add_setting(templates *all, const char *file, const json_t *set
     return GK_OK;
 }
 
-static gk_status add_processors(templates *all)
-{
-    static const char file[] = "chat_template.json";
-    json_t *settings;
-    GK_TRY(gk_folder_json(all->job->request->folder, file, GK_OPTIONAL, &settings, all->job->err));
-    const gk_status status = add_setting(all, file, settings);
-    json_decref(settings);
-    return status;
-}
-
 gk_status gk_tokenizer_write_templates(const gk_tokenizer_job *job)
 {
     templates all = {.job = job};
@@ -136,10 +123,13 @@ gk_status gk_tokenizer_write_templates(const gk_tokenizer_job *job)
     GK_TRY(add_named_files(&all));
     if (!all.any)
         GK_TRY(add_setting(&all, GK_TOKENIZER_CONFIG, job->settings));
+    json_t *processor = NULL;
     if (!all.any)
-        GK_TRY(add_processors(&all));
-    if (all.n_named == 0)
-        return GK_OK;
+        GK_TRY(gk_folder_json(job->folder, PROCESSOR_FILE, GK_OPTIONAL, &processor, job->err));
+    const gk_status status = add_setting(&all, PROCESSOR_FILE, processor);
+    json_decref(processor);
+    if (status != GK_OK || all.n_named == 0)
+        return status;
     gk_string names[GK_MAX_TEMPLATES];
     for (size_t i = 0; i < all.n_named; i++)
         names[i] = gk_text_of(all.names[i]);

@@ -1,9 +1,7 @@
-
 lib_sources += files(
   'added.c',
   'bpe.c',
   'chat.c',
-  'job.c',
   'pretokenizers.c',
   'sentencepiece.c',
   'spacing.c',

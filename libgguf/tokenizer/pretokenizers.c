@@ -1,5 +1,5 @@
 /* How byte-level BPE splits text. llama.cpp has the patterns built in, and a GGUF only names them. */
-#include "libgguf/tokenizer/steps.h"
+#include "libgguf/tokenizer/job.h"
 
 #include <stdlib.h>
 
@@ -135,17 +135,17 @@ static gk_status name_by_steps(const gk_tokenizer_job *job, const char **name)
     *name = found->name;
     if (found->ignores_merges == ignores)
         return GK_OK;
-    return gk_tokenizer_warn(job, GK_TOKENIZER_JSON,
-                             "ignore_merges is %s, but not in llama.cpp's '%s': a word that is a token, and that its "
-                             "merges do not reach, gets other ids",
-                             ignores ? "true" : "false", found->name);
+    return gk_folder_warn(job->folder, GK_TOKENIZER_JSON,
+                          "ignore_merges is %s, but not in llama.cpp's '%s': a word that is a token, and that its "
+                          "merges do not reach, gets other ids",
+                          ignores ? "true" : "false", found->name);
 }
 
 static gk_status name_by_class(const gk_tokenizer_job *job, const char **name)
 {
     const char *class_name = json_string_value(json_object_get(job->settings, "tokenizer_class"));
     if (!class_name && !(class_name = job->request->default_class))
-        return gk_tokenizer_fail(job, GK_ERR_UNSUPPORTED, job->vocab_file,
+        return GK_TOKENIZER_FAIL(job, GK_ERR_UNSUPPORTED, job->vocab_file,
                                  "unknown pre-tokenizer, since no file names the tokenizer's class" ADVICE);
     for (size_t i = 0; i < GK_COUNT_OF(classes); i++) {
         if (strncmp(class_name, classes[i].class_name, strlen(classes[i].class_name)) == 0) {
@@ -153,7 +153,7 @@ static gk_status name_by_class(const gk_tokenizer_job *job, const char **name)
             return GK_OK;
         }
     }
-    return gk_tokenizer_fail(job, GK_ERR_UNSUPPORTED, job->vocab_file,
+    return GK_TOKENIZER_FAIL(job, GK_ERR_UNSUPPORTED, job->vocab_file,
                              "unknown pre-tokenizer, of the tokenizer class '%s'" ADVICE, class_name);
 }
 
@@ -163,7 +163,7 @@ gk_status gk_tokenizer_write_splitting(const gk_tokenizer_job *job)
     if (!name)
         GK_TRY(job->pipeline ? name_by_steps(job, &name) : name_by_class(job, &name));
     if (!job->pipeline && json_is_true(json_object_get(job->settings, "add_prefix_space")))
-        GK_TRY(gk_tokenizer_warn(job, GK_TOKENIZER_CONFIG, "llama.cpp has no add_prefix_space for byte-level BPE"));
+        gk_folder_warn(job->folder, GK_TOKENIZER_CONFIG, "llama.cpp has no add_prefix_space for byte-level BPE");
     GK_TRY(gk_writer_set_string(job->writer, "tokenizer.ggml.model", "gpt2", job->err));
     return gk_writer_set_string(job->writer, "tokenizer.ggml.pre", name, job->err);
 }

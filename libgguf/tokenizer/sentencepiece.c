@@ -1,8 +1,7 @@
 /* SentencePiece's model, a protocol buffer. The fields' numbers and defaults are from its sentencepiece_model.proto. */
-#include "libgguf/base/error.h"
 #include "libgguf/container/cursor.h"
 #include "libgguf/container/sniff.h"
-#include "libgguf/tokenizer/formats.h"
+#include "libgguf/tokenizer/job.h"
 
 #include <math.h>
 

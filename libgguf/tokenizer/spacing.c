@@ -1,6 +1,6 @@
 /* This file works out what a SentencePiece-style BPE does to spaces. That is the only change that llama.cpp can make to
  * a text before merging. */
-#include "libgguf/tokenizer/steps.h"
+#include "libgguf/tokenizer/job.h"
 
 #include <stdio.h>
 
@@ -55,7 +55,7 @@ static gk_status read_spacing(const gk_tokenizer_job *job, bool *adds_space)
     return GK_OK;
 }
 
-static gk_status warn_of_sentencepiece(const gk_tokenizer_job *job)
+static void warn_of_sentencepiece(const gk_tokenizer_job *job)
 {
     const gk_sentencepiece *model = &job->sentencepiece;
     const struct {
@@ -69,31 +69,30 @@ static gk_status warn_of_sentencepiece(const gk_tokenizer_job *job)
     };
     for (size_t i = 0; i < GK_COUNT_OF(differences); i++)
         if (differences[i].applies)
-            GK_TRY(gk_tokenizer_warn(job, GK_TOKENIZER_MODEL, "the model %s: some text gets other ids",
-                                     differences[i].what));
-    return GK_OK;
+            gk_folder_warn(job->folder, GK_TOKENIZER_MODEL, "the model %s: some text gets other ids",
+                           differences[i].what);
 }
 
 /* llama.cpp spells a character that has no token as bytes, and throws if a byte has none either. */
-static gk_status warn_of_missing_bytes(const gk_tokenizer_job *job)
+static void warn_of_missing_bytes(const gk_tokenizer_job *job)
 {
     for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
         char name[8];
         snprintf(name, sizeof name, "<0x%02X>", byte);
         if (gk_vocab_find(&job->vocab, gk_text_of(name)) == GK_NOT_FOUND &&
-            gk_vocab_find(&job->vocab, (gk_string){&(char){(char)byte}, 1}) == GK_NOT_FOUND)
-            return gk_tokenizer_warn(job, job->vocab_file,
-                                     "there is no token %s, so llama.cpp fails on some characters that have none",
-                                     name);
+            gk_vocab_find(&job->vocab, (gk_string){&(char){(char)byte}, 1}) == GK_NOT_FOUND) {
+            gk_folder_warn(job->folder, job->vocab_file,
+                           "there is no token %s, so llama.cpp fails on some characters that have none", name);
+            return;
+        }
     }
-    return GK_OK;
 }
 
 gk_status gk_tokenizer_write_spacing(const gk_tokenizer_job *job)
 {
     const char *name = job->request->pre_tokenizer;
     if (name && strcmp(name, "default") != 0)
-        return gk_tokenizer_fail(job, GK_ERR_ARGUMENT, job->vocab_file,
+        return GK_TOKENIZER_FAIL(job, GK_ERR_ARGUMENT, job->vocab_file,
                                  "`pre_tokenizer` %s is for byte-level BPE, and this is SentencePiece's", name);
     bool adds_space = job->sentencepiece.adds_space;
     const json_t *setting = json_object_get(job->settings, "add_prefix_space");
@@ -102,8 +101,8 @@ gk_status gk_tokenizer_write_spacing(const gk_tokenizer_job *job)
     if (json_is_boolean(setting))
         adds_space = json_is_true(setting);
     if (job->has_sentencepiece)
-        GK_TRY(warn_of_sentencepiece(job));
-    GK_TRY(warn_of_missing_bytes(job));
+        warn_of_sentencepiece(job);
+    warn_of_missing_bytes(job);
     GK_TRY(gk_writer_set_string(job->writer, "tokenizer.ggml.model", "llama", job->err));
     GK_TRY(gk_writer_set_string(job->writer, "tokenizer.ggml.pre", "default", job->err));
     return gk_writer_set(job->writer, "tokenizer.ggml.add_space_prefix", GK_VALUE_BOOL, &adds_space, job->err);

@@ -1,4 +1,4 @@
-#include "libgguf/tokenizer/steps.h"
+#include "libgguf/tokenizer/job.h"
 
 #include <stdlib.h>
 
@@ -42,7 +42,7 @@ const json_t *gk_step_pattern(const json_t *step, const char *kind)
 gk_status gk_step_refuse(const gk_tokenizer_job *job, const char *what, const json_t *step, const char *advice)
 {
     char *shown = json_dumps(step, JSON_COMPACT | JSON_ENCODE_ANY);
-    const gk_status status = gk_tokenizer_fail(job, GK_ERR_UNSUPPORTED, GK_TOKENIZER_JSON, "unknown %s %s%s", what,
+    const gk_status status = GK_TOKENIZER_FAIL(job, GK_ERR_UNSUPPORTED, GK_TOKENIZER_JSON, "unknown %s %s%s", what,
                                                shown ? shown : "null", advice);
     free(shown);
     return status;

@@ -1,28 +1,21 @@
-/* Chooses the files that the vocabulary comes from, and runs the steps. */
-#include "libgguf/tokenizer/steps.h"
+/* Chooses the files that the vocabulary comes from, and runs the stages. */
+#include "libgguf/tokenizer/job.h"
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdlib.h>
-
-static gk_string string_of(const gk_buffer *buffer)
-{
-    return (gk_string){(const char *)buffer->bytes, buffer->size};
-}
 
 static gk_status blame(const gk_tokenizer_job *job, const char *name, gk_status status)
 {
-    return gk_folder_blame(job->request->folder, name, status, job->err);
+    return gk_folder_blame(job->folder, name, status, job->err);
 }
 
 static gk_status read_tokenizer_json(gk_tokenizer_job *job)
 {
-    gk_buffer text;
-    GK_TRY(gk_folder_text(job->request->folder, GK_TOKENIZER_JSON, GK_OPTIONAL, &text, job->err));
-    if (!text.bytes)
+    gk_string text;
+    GK_TRY(gk_folder_text(job->folder, GK_TOKENIZER_JSON, GK_OPTIONAL, &text, job->err));
+    if (!text.data)
         return GK_OK;
-    const gk_status status = gk_parse_tokenizer_json(string_of(&text), &job->vocab, &job->pipeline, job->err);
-    free(text.bytes);
+    const gk_status status = gk_parse_tokenizer_json(text, &job->vocab, &job->pipeline, job->err);
     job->vocab_file = GK_TOKENIZER_JSON;
     job->is_byte_level = gk_step_find(json_object_get(job->pipeline, "pre_tokenizer"), "ByteLevel") ||
                          gk_step_find(json_object_get(job->pipeline, "decoder"), "ByteLevel");
@@ -52,17 +45,17 @@ static bool has_more_tokens(gk_tokenizer_job *job, const gk_vocab *pieces)
 /* SentencePiece's own scores are better than those that merges imply, so its file replaces tokenizer.json's tokens. */
 static gk_status read_sentencepiece(gk_tokenizer_job *job)
 {
-    gk_buffer bytes;
-    GK_TRY(gk_folder_bytes(job->request->folder, GK_TOKENIZER_MODEL, GK_OPTIONAL, &bytes, job->err));
-    if (!bytes.bytes)
+    gk_string bytes;
+    GK_TRY(gk_folder_bytes(job->folder, GK_TOKENIZER_MODEL, GK_OPTIONAL, &bytes, job->err));
+    if (!bytes.data)
         return GK_OK;
     gk_vocab pieces = {0};
-    const gk_status status = gk_parse_sentencepiece(string_of(&bytes), &pieces, &job->sentencepiece, job->err);
-    free(bytes.bytes);
+    const gk_status status = gk_parse_sentencepiece(bytes, &pieces, &job->sentencepiece, job->err);
     if (status != GK_OK || has_more_tokens(job, &pieces)) {
         gk_vocab_free(&pieces);
         GK_TRY(blame(job, GK_TOKENIZER_MODEL, status));
-        return gk_tokenizer_warn(job, GK_TOKENIZER_MODEL, "not used, since " GK_TOKENIZER_JSON " has other tokens");
+        return gk_folder_warn(job->folder, GK_TOKENIZER_MODEL,
+                              "not used, since " GK_TOKENIZER_JSON " has other tokens");
     }
     gk_vocab_free(&job->vocab);
     job->vocab = pieces;
@@ -73,36 +66,32 @@ static gk_status read_sentencepiece(gk_tokenizer_job *job)
 
 static gk_status score_merges(gk_tokenizer_job *job, const char *merges_file, size_t *n_unmade)
 {
-    GK_TRY(gk_tokenizer_index(job));
+    GK_TRY(gk_vocab_index(&job->vocab, job->folder, job->vocab_file, job->err));
     return blame(job, merges_file, gk_vocab_score_merges(&job->vocab, n_unmade, job->err));
 }
 
 static gk_status read_vocab_and_merges(gk_tokenizer_job *job)
 {
-    gk_folder *folder = job->request->folder;
-    gk_buffer text;
-    GK_TRY(gk_folder_text(folder, "vocab.json", GK_OPTIONAL, &text, job->err));
-    if (!text.bytes)
-        return gk_tokenizer_fail(job, GK_ERR_FORMAT, "",
+    gk_string text;
+    GK_TRY(gk_folder_text(job->folder, "vocab.json", GK_OPTIONAL, &text, job->err));
+    if (!text.data)
+        return GK_TOKENIZER_FAIL(job, GK_ERR_FORMAT, "",
                                  "there is no tokenizer: no tokenizer.json, tokenizer.model or vocab.json; copy the "
                                  "tokenizer's files from the model that this one was trained from");
     job->vocab_file = "vocab.json";
     job->is_byte_level = true;
-    gk_status status = gk_parse_vocab_json(string_of(&text), &job->vocab, job->err);
-    free(text.bytes);
-    GK_TRY(blame(job, job->vocab_file, status));
+    GK_TRY(blame(job, job->vocab_file, gk_parse_vocab_json(text, &job->vocab, job->err)));
 
-    GK_TRY(gk_folder_text(folder, "merges.txt", GK_REQUIRED, &text, job->err));
-    status = gk_parse_merges_txt(string_of(&text), &job->vocab, job->err);
-    free(text.bytes);
-    GK_TRY(blame(job, "merges.txt", status));
+    GK_TRY(gk_folder_text(job->folder, "merges.txt", GK_REQUIRED, &text, job->err));
+    GK_TRY(blame(job, "merges.txt", gk_parse_merges_txt(text, &job->vocab, job->err)));
 
     /* Nothing marks the end of merges.txt, so a truncated file shows only in tokens that no merge makes. A few special
      * tokens are always like that. */
     size_t n_unmade = 0;
     GK_TRY(score_merges(job, "merges.txt", &n_unmade));
     if (n_unmade > 32 + job->vocab.count / 100)
-        return gk_tokenizer_warn(job, "merges.txt", "no merge makes %zu of the tokens: is it truncated?", n_unmade);
+        return gk_folder_warn(job->folder, "merges.txt", "no merge makes %zu of the tokens: is it truncated?",
+                              n_unmade);
     return GK_OK;
 }
 
@@ -119,13 +108,13 @@ static gk_status settle_bpe(gk_tokenizer_job *job)
     const json_t *model = json_object_get(job->pipeline, "model");
     const json_t *type = json_object_get(model, "type"); /* the oldest files have none */
     if (json_is_string(type) && !gk_json_is(type, "BPE"))
-        return gk_tokenizer_fail(job, GK_ERR_UNSUPPORTED, GK_TOKENIZER_JSON,
+        return GK_TOKENIZER_FAIL(job, GK_ERR_UNSUPPORTED, GK_TOKENIZER_JSON,
                                  "a tokenizer of type '%s' cannot be converted, only BPE", json_string_value(type));
     if (job->vocab.count == 0 || !json_object_get(model, "merges"))
-        return gk_tokenizer_fail(job, GK_ERR_FORMAT, GK_TOKENIZER_JSON, "the model lacks its 'vocab' or its 'merges'");
+        return GK_TOKENIZER_FAIL(job, GK_ERR_FORMAT, GK_TOKENIZER_JSON, "the model lacks its 'vocab' or its 'merges'");
     for (size_t i = 0; i < GK_COUNT_OF(affixes); i++)
         if (json_string_length(json_object_get(model, affixes[i])) > 0)
-            return gk_tokenizer_fail(job, GK_ERR_UNSUPPORTED, GK_TOKENIZER_JSON, "llama.cpp's BPE has no '%s'",
+            return GK_TOKENIZER_FAIL(job, GK_ERR_UNSUPPORTED, GK_TOKENIZER_JSON, "llama.cpp's BPE has no '%s'",
                                      affixes[i]);
 
     const gk_string unknown = gk_json_text(json_object_get(model, "unk_token"));
@@ -155,14 +144,14 @@ static gk_status check_rows(const gk_tokenizer_job *job)
 {
     const uint64_t n_rows = job->request->n_rows;
     if (n_rows == 0 || n_rows > GK_MAX_TOKENS)
-        return gk_tokenizer_fail(job, GK_ERR_UNSUPPORTED, "",
+        return GK_TOKENIZER_FAIL(job, GK_ERR_UNSUPPORTED, "",
                                  "the embedding has %" PRIu64 " rows, and must have 1 to %d", n_rows, GK_MAX_TOKENS);
     const gk_token *first = NULL;
     size_t n_past = 0;
     for (size_t id = (size_t)n_rows; id < job->vocab.count; id++) {
         const gk_token *token = gk_vocab_at(&job->vocab, id);
         if (token && !token->added_by)
-            return gk_tokenizer_fail(job, GK_ERR_FORMAT, job->vocab_file,
+            return GK_TOKENIZER_FAIL(job, GK_ERR_FORMAT, job->vocab_file,
                                      "token '%.*s' has the id %zu, but the embedding has %" PRIu64
                                      " rows: this may be another model's tokenizer",
                                      GK_TOKEN_SHOWN(token->text), id, n_rows);
@@ -171,33 +160,31 @@ static gk_status check_rows(const gk_tokenizer_job *job)
     }
     if (!first)
         return GK_OK;
-    return gk_tokenizer_warn(job, first->added_by,
-                             "%zu added token%s left out, from '%.*s' on, since the embedding has only %" PRIu64
-                             " rows",
-                             n_past, n_past == 1 ? " is" : "s are", GK_TOKEN_SHOWN(first->text), n_rows);
+    return gk_folder_warn(job->folder, first->added_by,
+                          "%zu added token%s left out, from '%.*s' on, since the embedding has only %" PRIu64 " rows",
+                          n_past, n_past == 1 ? " is" : "s are", GK_TOKEN_SHOWN(first->text), n_rows);
 }
 
 static gk_status run(gk_tokenizer_job *job)
 {
-    const gk_tokenizer_request *request = job->request;
-    GK_TRY(gk_folder_json(request->folder, GK_TOKENIZER_CONFIG, GK_OPTIONAL, &job->settings, job->err));
-    GK_TRY(gk_folder_json(request->folder, GK_SPECIAL_TOKENS_MAP, GK_OPTIONAL, &job->specials, job->err));
+    GK_TRY(gk_folder_json(job->folder, GK_TOKENIZER_CONFIG, GK_OPTIONAL, &job->settings, job->err));
+    GK_TRY(gk_folder_json(job->folder, GK_SPECIAL_TOKENS_MAP, GK_OPTIONAL, &job->specials, job->err));
     GK_TRY(read_vocabulary(job));
     GK_TRY(gk_tokenizer_add_tokens(job));
     GK_TRY(check_rows(job));
-    if (!job->settings && !strstr(request->folder->unsought, GK_TOKENIZER_CONFIG))
-        GK_TRY(gk_tokenizer_warn(job, GK_TOKENIZER_CONFIG,
-                                 "the file is missing, so the output may lack its chat template and special tokens"));
+    if (!job->settings && !strstr(job->folder->unsought, GK_TOKENIZER_CONFIG))
+        gk_folder_warn(job->folder, GK_TOKENIZER_CONFIG,
+                       "the file is missing, so the output may lack its chat template and special tokens");
 
     GK_TRY(job->is_byte_level ? gk_tokenizer_write_splitting(job) : gk_tokenizer_write_spacing(job));
-    GK_TRY(gk_vocab_write(&job->vocab, (size_t)request->n_rows, !job->is_byte_level, job->writer, job->err));
+    GK_TRY(gk_vocab_write(&job->vocab, (size_t)job->request->n_rows, !job->is_byte_level, job->writer, job->err));
     GK_TRY(gk_tokenizer_write_specials(job));
     return gk_tokenizer_write_templates(job);
 }
 
 gk_status gk_tokenizer_import(const gk_tokenizer_request *request, gk_writer *writer, gk_error *err)
 {
-    gk_tokenizer_job job = {.request = request, .writer = writer, .err = err};
+    gk_tokenizer_job job = {.request = request, .folder = request->folder, .writer = writer, .err = err};
     const gk_status status = run(&job);
     gk_vocab_free(&job.vocab);
     json_decref(job.pipeline);

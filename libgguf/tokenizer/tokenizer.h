@@ -14,15 +14,11 @@ typedef struct gk_tokenizer_request {
     const char *default_class; /* transformers' class for a tokenizer whose files name none, or NULL */
     bool strips_blanks; /* llama.cpp will strip the blanks after the added tokens of a SentencePiece vocabulary */
     uint64_t n_rows;    /* of the embedding; the list of tokens gets this length */
-    const char *pre_tokenizer; /* --pre-tokenizer, or NULL */
-
-    /* Receives a warning about anything that GGUF cannot hold, or that llama.cpp does in another way. It must copy the
-     * message. It may be NULL. */
-    gk_status (*warn)(void *context, const char *message, gk_error *err);
-    void *context;
+    const char *pre_tokenizer; /* the user's choice, or NULL */
 } gk_tokenizer_request;
 
-/* Adds every tokenizer.* key. After a failure, some may have been added. */
+/* Adds every tokenizer.* key, and warns through the folder of anything that GGUF cannot hold, or that llama.cpp does in
+ * another way. After a failure, some keys may have been added. */
 gk_status gk_tokenizer_import(const gk_tokenizer_request *request, gk_writer *writer, gk_error *err);
 
 #endif

@@ -1,6 +1,5 @@
 #include "libgguf/tokenizer/vocab.h"
 
-#include "libgguf/base/error.h"
 #include "libgguf/base/text.h"
 #include "libgguf/container/cursor.h"
 
@@ -26,12 +25,6 @@ gk_token *gk_vocab_at(const gk_vocab *vocab, uint64_t id)
     return id < vocab->count && vocab->tokens[id].text.data ? &vocab->tokens[id] : NULL;
 }
 
-static void drop_index(gk_vocab *vocab)
-{
-    gk_names_free(&vocab->ids);
-    vocab->ids = (gk_names){0};
-}
-
 gk_status gk_vocab_put(gk_vocab *vocab, uint64_t id, gk_string text, gk_token_type type, float score, gk_error *err)
 {
     if (id >= GK_MAX_TOKENS)
@@ -53,7 +46,7 @@ gk_status gk_vocab_put(gk_vocab *vocab, uint64_t id, gk_string text, gk_token_ty
         return gk_fail_memory(err);
     memcpy(copy, text.data, text.length);
     copy[text.length] = 0;
-    drop_index(vocab);
+    gk_names_free(&vocab->ids);
     free((void *)vocab->tokens[id].text.data);
     vocab->tokens[id] = (gk_token){{copy, text.length}, score, type, NULL};
     return GK_OK;
@@ -75,19 +68,19 @@ size_t gk_vocab_find(const gk_vocab *vocab, gk_string text)
     return gk_names_find(&vocab->ids, text.data, text.length);
 }
 
-gk_status gk_vocab_index(gk_vocab *vocab, const char **culprit, gk_error *err)
+gk_status gk_vocab_index(gk_vocab *vocab, const gk_folder *folder, const char *file, gk_error *err)
 {
-    drop_index(vocab);
+    gk_names_free(&vocab->ids);
     for (size_t id = 0; id < vocab->count; id++) {
         const gk_string text = vocab->tokens[id].text;
         if (!text.data)
             continue;
         const size_t other = gk_vocab_find(vocab, text);
         if (other != GK_NOT_FOUND) {
-            const char *file = vocab->tokens[id].added_by ? vocab->tokens[id].added_by : vocab->tokens[other].added_by;
-            *culprit = file ? file : *culprit;
-            return gk_fail(err, GK_ERR_FORMAT, "token '%.*s' has two ids, %zu and %zu, on which llama.cpp aborts",
-                           GK_TOKEN_SHOWN(text), other, id);
+            const char *adder = vocab->tokens[id].added_by ? vocab->tokens[id].added_by : vocab->tokens[other].added_by;
+            return GK_FOLDER_FAIL(folder, adder ? adder : file, err, GK_ERR_FORMAT,
+                                  "token '%.*s' has two ids, %zu and %zu, on which llama.cpp aborts",
+                                  GK_TOKEN_SHOWN(text), other, id);
         }
         GK_TRY(gk_names_put(&vocab->ids, text.data, text.length, id, err));
     }

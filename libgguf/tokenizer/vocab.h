@@ -4,8 +4,7 @@
 
 #include "libgguf/base/names.h"
 #include "libgguf/container/serialize.h"
-
-#include <string.h>
+#include "libgguf/documents/folder.h"
 
 enum {
     GK_MAX_TOKENS = 1 << 20 /* four times Gemma 3's */
@@ -43,16 +42,6 @@ typedef struct gk_vocab {
     size_t n_merges;
 } gk_vocab;
 
-static inline bool gk_same_text(gk_string a, gk_string b)
-{
-    return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
-}
-
-static inline gk_string gk_text_of(const char *text)
-{
-    return (gk_string){text, strlen(text)};
-}
-
 void gk_vocab_free(gk_vocab *vocab);
 
 /* The token with that id, or NULL. It stays where it is until a token with a higher id than all others is put. */
@@ -64,9 +53,9 @@ gk_status gk_vocab_put(gk_vocab *vocab, uint64_t id, gk_string text, gk_token_ty
 /* Drops a merge that holds a space, which can never apply: every tokenizer has replaced the spaces by then. */
 void gk_vocab_add_merge(gk_vocab *vocab, gk_string left, gk_string right);
 
-/* Makes the index. Fails if two tokens have one text, on which llama.cpp aborts. Then, if either is an added token, it
- * sets *culprit to the file that lists it. */
-gk_status gk_vocab_index(gk_vocab *vocab, const char **culprit, gk_error *err);
+/* Makes the index. Fails if two tokens have one text, on which llama.cpp aborts. The error names the file that
+ * lists either as an added token, or else `file`. */
+gk_status gk_vocab_index(gk_vocab *vocab, const gk_folder *folder, const char *file, gk_error *err);
 
 /* An id from the index, or GK_NOT_FOUND. */
 size_t gk_vocab_find(const gk_vocab *vocab, gk_string text);

@@ -1,8 +1,5 @@
 #include "quant/convert/chain.h"
 
-#include "libgguf/base/checked.h"
-#include "libgguf/import/storage/codecs.h"
-
 #include <math.h>
 #include <string.h>
 

@@ -3,7 +3,6 @@
 #ifndef GK_QUANT_CONVERT_CHAIN_H
 #define GK_QUANT_CONVERT_CHAIN_H
 
-#include "libgguf/base/error.h"
 #include "libgguf/import/tensors/transform.h"
 
 #include <pthread.h>

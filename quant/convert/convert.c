@@ -1,7 +1,6 @@
 /* Opens a component of a checkpoint as a model, whose reads run the transforms. */
 #include <ggufkit/convert.h>
 
-#include "libgguf/base/checked.h"
 #include "libgguf/import/import.h"
 #include "quant/convert/chain.h"
 #include "quant/kernels/formats.h"
@@ -89,9 +88,9 @@ gk_status gk_checkpoint_model(const gk_checkpoint *checkpoint, gk_component comp
         return gk_checkpoint_open(checkpoint->folder.path, &checkpoint->options, out, err);
     if (component != GK_COMPONENT_PROJECTOR && component != GK_COMPONENT_ADAPTER)
         return gk_fail(err, GK_ERR_ARGUMENT, "unknown component %d", (int)component);
-    gk_fail(err, GK_ERR_UNSUPPORTED, "only the text model can be converted, and not %s",
-            component == GK_COMPONENT_PROJECTOR ? "a projector" : "an adapter");
-    return gk_folder_blame(&checkpoint->folder, "", GK_ERR_UNSUPPORTED, err);
+    return GK_FOLDER_FAIL(&checkpoint->folder, "", err, GK_ERR_UNSUPPORTED,
+                          "only the text model can be converted, and not %s",
+                          component == GK_COMPONENT_PROJECTOR ? "a projector" : "an adapter");
 }
 
 const char *gk_checkpoint_precision(const gk_model *model)

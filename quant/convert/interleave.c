@@ -1,5 +1,4 @@
 /* Interleaves the two halves of each group of rows. It works in the caller's buffer, so it needs no memory. */
-#include "libgguf/base/checked.h"
 #include "quant/convert/chain.h"
 
 #include <string.h>

@@ -1,5 +1,4 @@
 /* Transposes matrices. The threads share a few stripes of the input, each of which has some columns of every row. */
-#include "libgguf/base/checked.h"
 #include "quant/convert/chain.h"
 
 #include <stdlib.h>

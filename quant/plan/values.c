@@ -3,7 +3,7 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "libgguf/base/text.h"
-#include "libgguf/documents/load.h"
+#include "libgguf/documents/json.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -31,19 +31,12 @@ bool fuzz_safetensors(const uint8_t *data, size_t size)
     return true;
 }
 
-static gk_status hear_of_tokens(void *context, const char *message, gk_error *err)
-{
-    (void)err;
-    hear(context, message);
-    return GK_OK;
-}
-
 bool fuzz_tokenizer(const uint8_t *data, size_t size)
 {
     static const char *const classes[] = {NULL, "Qwen2Tokenizer", NULL, NULL, "GPT2Tokenizer"};
     bundle files;
     bundle_open(&files, data, size);
-    gk_folder folder = {.path = BUNDLE_FOLDER, .transport = &files.transport};
+    gk_folder folder = {.path = BUNDLE_FOLDER, .transport = &files.transport, .warn = hear};
     json_t *config;
     gk_writer *writer;
     gk_error err;
@@ -53,8 +46,7 @@ bool fuzz_tokenizer(const uint8_t *data, size_t size)
                                           .config = config,
                                           .default_class = classes[size % GK_COUNT_OF(classes)],
                                           .strips_blanks = size % GK_COUNT_OF(classes) == 3,
-                                          .n_rows = 400,
-                                          .warn = hear_of_tokens};
+                                          .n_rows = 400};
     is_sound = is_sound && succeeded(gk_tokenizer_import(&request, writer, &err), &err);
     REQUIRE(!is_sound || gk_writer_layout(writer, NULL, NULL) == GK_OK);
     gk_writer_free(writer);

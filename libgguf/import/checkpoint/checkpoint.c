@@ -1,27 +1,11 @@
 /* Reads config.json, applies the user's changes to it, and finds its family. */
 #include "libgguf/import/checkpoint/checkpoint.h"
 
-#include "libgguf/base/checked.h"
 #include "libgguf/base/options.h"
-#include "libgguf/documents/json.h"
-#include "libgguf/documents/load.h"
-#include "libgguf/import/checkpoint/overrides.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-void gk_checkpoint_warn(const gk_checkpoint *c, const char *format, ...)
-{
-    gk_error text;
-    va_list args;
-    va_start(args, format);
-    gk_vfail(&text, GK_ERR_UNSUPPORTED, format, args);
-    va_end(args);
-    gk_folder_blame(&c->folder, "", GK_ERR_UNSUPPORTED, &text);
-    if (c->options.warn)
-        c->options.warn(c->options.context, text.message);
-}
 
 static void say_unknown(const char *name, const char *hint, gk_error *err)
 {
@@ -82,11 +66,11 @@ static bool is_among(const json_t *value, const json_t *allowed)
     return json_equal(value, first_of(allowed));
 }
 
-static gk_status check_fixed(const gk_checkpoint *c, json_t *fixed, gk_error *err)
+static gk_status check_fixed(const gk_checkpoint *c, gk_error *err)
 {
     const char *key;
     json_t *allowed;
-    json_object_foreach(fixed, key, allowed)
+    json_object_foreach(c->fixed, key, allowed)
     {
         const json_t *value = gk_config_get_or_null(&c->config, key);
         /* A null is as good as a missing member, except where true is needed: Python takes None as false. */
@@ -105,23 +89,13 @@ static gk_status check_fixed(const gk_checkpoint *c, json_t *fixed, gk_error *er
 
 static gk_status merge_config(gk_checkpoint *c, gk_error *err)
 {
-    json_t *defaults = NULL;
-    json_t *fixed = NULL;
-    gk_status status = parse_members(c->family->defaults, &defaults, err);
-    if (status == GK_OK)
-        status = parse_members(c->family->fixed, &fixed, err);
-    if (status == GK_OK)
-        status = gk_config_add(&c->config, defaults, err);
+    GK_TRY(parse_members(c->family->defaults, &c->defaults, err));
+    GK_TRY(parse_members(c->family->fixed, &c->fixed, err));
+    GK_TRY(gk_config_add(&c->config, c->defaults, err));
     json_object_clear(c->config.unread); /* a default may stay unread */
-    if (status == GK_OK)
-        status = gk_config_add(&c->config, c->document, err);
-    if (status == GK_OK)
-        status = gk_config_add(&c->config, json_object_get(c->document, "text_config"), err);
-    if (status == GK_OK)
-        status = check_fixed(c, fixed, err);
-    json_decref(defaults);
-    json_decref(fixed);
-    return status;
+    GK_TRY(gk_config_add(&c->config, c->document, err));
+    GK_TRY(gk_config_add(&c->config, json_object_get(c->document, "text_config"), err));
+    return check_fixed(c, err);
 }
 
 static bool has_own_code(const gk_checkpoint *c)
@@ -143,14 +117,13 @@ static gk_status fail_no_config(gk_checkpoint *c, gk_error *err)
 {
     const gk_error *obstacle = &c->folder.obstacle;
     if (obstacle->status != GK_OK)
-        return gk_folder_blame(&c->folder, GK_CONFIG_FILE, gk_fail(err, obstacle->status, "%s", obstacle->message),
-                               err);
+        return GK_FOLDER_FAIL(&c->folder, GK_CONFIG_FILE, err, obstacle->status, "%s", obstacle->message);
     json_t *adapter = NULL;
-    gk_folder_json(&c->folder, "adapter_config.json", GK_OPTIONAL, &adapter, NULL);
+    gk_folder_json(&c->folder, GK_ADAPTER_FILE, GK_OPTIONAL, &adapter, NULL);
     const char *why =
         adapter ? "this is an adapter; " GK_MERGE_ADVICE : "the name is wrong, or this is no Hugging Face checkpoint";
     json_decref(adapter);
-    return gk_folder_blame(&c->folder, "", gk_fail(err, GK_ERR_FORMAT, GK_CONFIG_FILE " is missing: %s", why), err);
+    return GK_FOLDER_FAIL(&c->folder, "", err, GK_ERR_FORMAT, GK_CONFIG_FILE " is missing: %s", why);
 }
 
 /* Points *text, unless it is NULL, to a copy that lasts as long as the checkpoint. */
@@ -188,7 +161,7 @@ static gk_status load(gk_checkpoint *c, const char *source, const gk_checkpoint_
         !copy_list(c, &own->settings, &c->lists[0]) || !copy_list(c, &own->skipped_tensors, &c->lists[1]) ||
         !copy_list(c, &own->skipped_files, &c->lists[2]))
         return gk_fail_memory(err);
-    c->folder = (gk_folder){.path = source, .transport = own->transport};
+    c->folder = (gk_folder){.path = source, .transport = own->transport, .warn = own->warn, .context = own->context};
     GK_TRY(gk_checkpoint_check_source(source, err));
     GK_TRY(gk_checkpoint_check_skipped_files(c, err));
     GK_TRY(gk_folder_json(&c->folder, GK_CONFIG_FILE, GK_OPTIONAL, &c->document, err));
@@ -225,9 +198,11 @@ void gk_checkpoint_free(gk_checkpoint *checkpoint)
         return;
     for (size_t i = 0; i < GK_COUNT_OF(checkpoint->lists); i++)
         free(checkpoint->lists[i]);
-    free(checkpoint->inputs);
+    free(checkpoint->inputs.bytes);
     gk_config_free(&checkpoint->config);
     json_decref(checkpoint->strings);
+    json_decref(checkpoint->defaults);
+    json_decref(checkpoint->fixed);
     json_decref(checkpoint->settings);
     json_decref(checkpoint->document);
     gk_folder_close(&checkpoint->folder);
@@ -250,7 +225,8 @@ gk_status gk_checkpoint_check_config(gk_checkpoint *c, gk_error *err)
     const gk_status status = gk_advise(gk_checkpoint_check_unread(c, GK_CONFIG_FILE, &c->config, is_strict, err),
                                        "`settings` KEY=null leaves out a key that this model does not need", err);
     if (status == GK_OK && c->has_own_code && !c->options.architecture)
-        gk_checkpoint_warn(c, "'auto_map' names the checkpoint's own code, but the output computes what %s does",
-                           c->family->info.class_name);
+        gk_folder_warn(&c->folder, "",
+                       "'auto_map' names the checkpoint's own code, but the output computes what %s does",
+                       c->family->info.class_name);
     return gk_folder_blame(&c->folder, GK_CONFIG_FILE, status, err);
 }

@@ -2,9 +2,9 @@
 #ifndef GK_LIBGGUF_IMPORT_CHECKPOINT_CHECKPOINT_H
 #define GK_LIBGGUF_IMPORT_CHECKPOINT_CHECKPOINT_H
 
-#include "libgguf/import/checkpoint/config.h"
 #include "libgguf/import/families/family.h"
 
+#define GK_ADAPTER_FILE "adapter_config.json"
 #define GK_MODULES_FILE "modules.json"
 #define GK_TRANSFORMER_FILE "sentence_bert_config.json"
 #define GK_SENTENCE_FILE "config_sentence_transformers.json"
@@ -12,27 +12,21 @@
 #define GK_CARD_FILE "README.md"
 #define GK_MERGE_ADVICE "merge it into its base model first, with PEFT's merge_and_unload()"
 
-typedef struct gk_file_id {
-    dev_t device;
-    ino_t inode;
-} gk_file_id;
-
 struct gk_checkpoint {
     gk_checkpoint_options options; /* none of their lists is NULL */
     json_t *strings;               /* the copies that the options and the folder's path point to */
     const char **lists[3];         /* the copies of the options' lists */
     gk_folder folder;
     const gk_family *family;
-    json_t *document;  /* config.json */
-    gk_config config;  /* the language model's part of it, with the family's defaults */
+    json_t *document; /* config.json */
+    gk_config config; /* the language model's part of it, with the family's defaults */
+    json_t *defaults; /* the family's, parsed */
+    json_t *fixed;
     json_t *settings;  /* the user's changes to it, each of which something must read */
     bool has_own_code; /* the checkpoint brings a Python class of its own for the model */
 
-    gk_file_id *inputs; /* the local files that no output may replace */
-    size_t n_inputs;
+    gk_buffer inputs; /* identifies the local files that no output may replace */
 };
-
-void gk_checkpoint_warn(const gk_checkpoint *c, const char *format, ...) GK_PRINTF(2, 3);
 
 /* Checks the members of config.json that nothing has read. Call it once the model is described. */
 gk_status gk_checkpoint_check_config(gk_checkpoint *c, gk_error *err);
@@ -42,18 +36,21 @@ gk_status gk_checkpoint_check_config(gk_checkpoint *c, gk_error *err);
 gk_status gk_checkpoint_check_unread(const gk_checkpoint *c, const char *file, const gk_config *config, bool is_strict,
                                      gk_error *err);
 
+/* ---- overrides.c: the user's changes to the configuration, each of the form KEY=VALUE ---- */
+
+/* Sets the member, removes the other spellings that would be read in its place, and notes the setting in the object
+ * `applied`. Setting an existing member to null only leaves that member out, and does neither of those. */
+gk_status gk_override_apply(json_t *document, const char *setting, json_t *applied, gk_error *err);
+
+/* Refuses a setting of `applied` whose member is among `unread`, or inside one that is. */
+gk_status gk_override_check(json_t *applied, const json_t *unread, const char *model_type, gk_error *err);
+
 /* ---- extras.c: the optional files ---- */
 
 gk_status gk_checkpoint_check_skipped_files(const gk_checkpoint *c, gk_error *err);
-gk_status gk_checkpoint_refuse_adapter(gk_checkpoint *c, gk_error *err);
 
 /* Whether the user has left a file out. */
 bool gk_checkpoint_skips(const gk_checkpoint *c, const char *name);
-
-/* Unless the file is left out or absent, calls `read` with its members, and then checks the unread ones strictly. */
-typedef gk_status gk_extra_reader(gk_metadata *m, const gk_config *config, gk_error *err);
-gk_status gk_checkpoint_extra(gk_checkpoint *c, const char *name, gk_need need, gk_extra_reader *read, gk_metadata *m,
-                              gk_error *err);
 
 /* Like gk_folder_blame(), and also says how to do without the file. */
 gk_status gk_checkpoint_blame_extra(const gk_checkpoint *c, const char *name, gk_status status, gk_error *err);

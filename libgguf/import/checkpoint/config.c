@@ -1,7 +1,6 @@
 #include "libgguf/import/checkpoint/config.h"
 
 #include <float.h>
-#include <fnmatch.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,13 +60,6 @@ gk_status gk_config_count(const gk_config *config, const char *key, uint32_t fal
 }
 
 /* ---- The record ---- */
-
-bool gk_key_is_among(const char *key, const char *const *keys)
-{
-    while (*keys && (strchr(*keys, '*') ? fnmatch(*keys, key, 0) : strcmp(*keys, key)) != 0)
-        keys++;
-    return *keys != NULL;
-}
 
 void gk_config_ignore(const gk_config *config, const char *const *keys)
 {

@@ -3,17 +3,10 @@
 #ifndef GK_LIBGGUF_IMPORT_CONFIG_H
 #define GK_LIBGGUF_IMPORT_CONFIG_H
 
-#include "libgguf/base/error.h"
-
-#include <jansson.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "libgguf/documents/json.h"
 
 #define GK_CONFIG_FILE "config.json"
 #define GK_REQUIRED_NUMBER 0
-
-/* A list of keys. In each, a '*' stands for any text. */
-#define GK_KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* All zeros is an empty configuration. */
 typedef struct gk_config {
@@ -39,9 +32,6 @@ void gk_config_ignore(const gk_config *config, const char *const *keys);
 /* `object` lies at `path` in `config`, and was read through `inner`. Records which of its members are still unread. */
 gk_status gk_config_note_inner(const gk_config *config, const char *path, json_t *object, const gk_config *inner,
                                gk_error *err);
-
-/* Whether one of `keys` matches `key`. */
-bool gk_key_is_among(const char *key, const char *const *keys);
 
 /* Fails, saying that a member has `value`, which may be NULL, and then `cause`. gk_config_refuse() adds how to override
  * a member of config.json. */

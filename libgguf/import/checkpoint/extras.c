@@ -1,12 +1,10 @@
 /* Reads the optional files beside config.json that change what a model computes. The user may leave them out. */
-#include "libgguf/import/checkpoint/checkpoint.h"
+#include "libgguf/import/import.h"
 
 #include <stdio.h>
 
-#define ADAPTER_CONFIG "adapter_config.json"
-
 static const char *const skippable[] = {
-    ADAPTER_CONFIG, GK_MODULES_FILE, GK_TRANSFORMER_FILE, GK_SENTENCE_FILE, GK_EMBEDDING_FILE, GK_CARD_FILE, NULL,
+    GK_ADAPTER_FILE, GK_MODULES_FILE, GK_TRANSFORMER_FILE, GK_SENTENCE_FILE, GK_EMBEDDING_FILE, GK_CARD_FILE, NULL,
 };
 
 gk_status gk_checkpoint_check_skipped_files(const gk_checkpoint *c, gk_error *err)
@@ -36,9 +34,9 @@ gk_status gk_checkpoint_blame_extra(const gk_checkpoint *c, const char *name, gk
     return gk_folder_blame(&c->folder, name, gk_advise(status, advice, err), err);
 }
 
-gk_status gk_checkpoint_extra(gk_checkpoint *c, const char *name, gk_need need, gk_extra_reader *read, gk_metadata *m,
-                              gk_error *err)
+gk_status gk_checkpoint_extra(gk_import *job, const char *name, gk_need need, gk_extra_reader *read, gk_error *err)
 {
+    gk_checkpoint *c = job->checkpoint;
     json_t *document = NULL;
     if (!gk_checkpoint_skips(c, name))
         GK_TRY(gk_folder_json(&c->folder, name, need, &document, err));
@@ -47,23 +45,10 @@ gk_status gk_checkpoint_extra(gk_checkpoint *c, const char *name, gk_need need, 
     gk_config config = {0};
     gk_status status = gk_config_add(&config, document, err);
     if (status == GK_OK)
-        status = read(m, &config, err);
+        status = read(job, &config, err);
     if (status == GK_OK)
         status = gk_checkpoint_check_unread(c, name, &config, true, err);
     gk_config_free(&config);
     json_decref(document);
     return gk_checkpoint_blame_extra(c, name, status, err);
-}
-
-/* transformers applies an adapter that lies beside a model's weights. */
-static gk_status refuse_adapter(gk_metadata *m, const gk_config *config, gk_error *err)
-{
-    (void)m, (void)config;
-    return gk_fail(err, GK_ERR_UNSUPPORTED,
-                   "the folder holds an adapter, which the output would lack; " GK_MERGE_ADVICE);
-}
-
-gk_status gk_checkpoint_refuse_adapter(gk_checkpoint *c, gk_error *err)
-{
-    return gk_checkpoint_extra(c, ADAPTER_CONFIG, GK_OPTIONAL, refuse_adapter, NULL, err);
 }

@@ -10,6 +10,11 @@
 #include <string.h>
 #include <strings.h>
 
+typedef struct file_id {
+    dev_t device;
+    ino_t inode;
+} file_id;
+
 static bool has_suffix(const char *path, const char *suffix)
 {
     const char *dot = strrchr(path, '.');
@@ -49,17 +54,11 @@ gk_status gk_checkpoint_check_source(const char *source, gk_error *err)
                    "%s: this is a file; give the checkpoint's folder, which holds " GK_CONFIG_FILE, source);
 }
 
-static gk_status add_input(gk_checkpoint *c, const char *path, gk_error *err)
+static void add_input(gk_checkpoint *c, const char *path)
 {
     struct stat info;
-    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode))
-        return GK_OK;
-    gk_file_id *longer = realloc(c->inputs, (c->n_inputs + 1) * sizeof *longer);
-    if (!longer)
-        return gk_fail_memory(err);
-    c->inputs = longer;
-    c->inputs[c->n_inputs++] = (gk_file_id){info.st_dev, info.st_ino};
-    return GK_OK;
+    if (stat(path, &info) == 0 && S_ISREG(info.st_mode))
+        gk_put_bytes(&c->inputs, &(file_id){info.st_dev, info.st_ino}, sizeof(file_id));
 }
 
 /* Whether a file has weights that are not converted, such as a head or an adapter. Mistral's "consolidated" files
@@ -89,15 +88,15 @@ static gk_status add_folder(gk_checkpoint *c, const gk_store *store, gk_error *e
         if (!path)
             status = gk_fail_memory(err);
         else if (!strstr(entry->d_name, ".ggufkit-") && !is_gguf(path))
-            status = add_input(c, path, err);
+            add_input(c, path);
         if (path && is_unread_weights(store, entry->d_name, path) &&
             (n_unread++ == 0 || strcmp(entry->d_name, first) < 0))
             snprintf(first, sizeof first, "%s", entry->d_name);
         free(path);
     }
     if (status == GK_OK && n_unread > 0)
-        gk_checkpoint_warn(c, "going on without the weights in %s%s, which transformers does not load either", first,
-                           n_unread > 1 ? " and other files" : "");
+        gk_folder_warn(&c->folder, "", "going on without the weights in %s%s, which transformers does not load either",
+                       first, n_unread > 1 ? " and other files" : "");
     if (folder)
         closedir(folder);
     return status;
@@ -106,14 +105,17 @@ static gk_status add_folder(gk_checkpoint *c, const gk_store *store, gk_error *e
 gk_status gk_checkpoint_list_inputs(gk_checkpoint *c, const gk_store *store, gk_error *err)
 {
     for (size_t i = 0; i < c->folder.n_read; i++)
-        GK_TRY(add_input(c, c->folder.read[i].local_path, err));
-    return gk_name_is_url(c->folder.path) ? GK_OK : add_folder(c, store, err);
+        add_input(c, c->folder.read[i].local_path);
+    if (!gk_name_is_url(c->folder.path))
+        GK_TRY(add_folder(c, store, err));
+    return gk_buffer_check(&c->inputs, err);
 }
 
 bool gk_checkpoint_has_file(const gk_checkpoint *c, const struct stat *file)
 {
-    for (size_t i = 0; i < c->n_inputs; i++) {
-        if (c->inputs[i].device == file->st_dev && c->inputs[i].inode == file->st_ino)
+    const file_id *ids = (const file_id *)c->inputs.bytes;
+    for (size_t i = 0; i < c->inputs.size / sizeof *ids; i++) {
+        if (ids[i].device == file->st_dev && ids[i].inode == file->st_ino)
             return true;
     }
     return false;

@@ -1,8 +1,6 @@
-#include "libgguf/import/checkpoint/overrides.h"
-
-#include "libgguf/base/checked.h"
+/* Applies the user's changes to a configuration. */
 #include "libgguf/base/text.h"
-#include "libgguf/documents/load.h"
+#include "libgguf/import/checkpoint/checkpoint.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -132,7 +132,7 @@ gk_status gk_checkpoint_check_unread(const gk_checkpoint *c, const char *file, c
                        "converting %s never reads %s, which may change what the model computes",
                        c->family->info.model_type, lists[UNKNOWN].text);
     if (lists[UNKNOWN].count > 0)
-        gk_checkpoint_warn(c, "going on without %s of %s, which transformers' %s does not use either",
-                           lists[UNKNOWN].text, file, c->family->info.class_name);
+        gk_folder_warn(&c->folder, "", "going on without %s of %s, which transformers' %s does not use either",
+                       lists[UNKNOWN].text, file, c->family->info.class_name);
     return GK_OK;
 }

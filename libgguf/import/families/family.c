@@ -46,3 +46,66 @@ const gk_tensor_map *gk_family_map_to(const gk_family *family, const char *to)
     }
     return NULL;
 }
+
+/* ---- Tables that many families share ---- */
+
+// clang-format off
+#define CACHE_SCALES(k, v)                                                                                         \
+    {.from = "layers.{layer}.self_attn." k "k_scale", .to = "attn_k.k_scale", GK_STEPS(GK_CHECK_CACHE_SCALE), ""}, \
+    {.from = "layers.{layer}.self_attn." v "v_scale", .to = "attn_v.v_scale", GK_STEPS(GK_CHECK_CACHE_SCALE), ""}
+// clang-format on
+
+const gk_tensor_map gk_decoder_tensors[] = {
+    {.from = "embed_tokens", .to = "token_embd"},
+    {.from = "norm", .to = "output_norm"},
+    {.from = "lm_head", .to = "output"},
+    {.from = "layers.{layer}.input_layernorm", .to = "attn_norm"},
+    {.from = "layers.{layer}.self_attn.q_proj", .to = "attn_q"},
+    {.from = "layers.{layer}.self_attn.k_proj", .to = "attn_k"},
+    {.from = "layers.{layer}.self_attn.v_proj", .to = "attn_v"},
+    {.from = "layers.{layer}.self_attn.o_proj", .to = "attn_output"},
+    {.from = "layers.{layer}.self_attn.q_norm", .to = "attn_q_norm"},
+    {.from = "layers.{layer}.self_attn.k_norm", .to = "attn_k_norm"},
+    {.from = "layers.{layer}.post_attention_layernorm", .to = "ffn_norm"},
+    {.from = "layers.{layer}.mlp.gate_proj", .to = "ffn_gate"},
+    {.from = "layers.{layer}.mlp.up_proj", .to = "ffn_up"},
+    {.from = "layers.{layer}.mlp.down_proj", .to = "ffn_down"},
+    CACHE_SCALES("k_proj.", "v_proj."),
+    CACHE_SCALES("qkv_proj.", "qkv_proj."),
+    CACHE_SCALES("attn.", "attn."),
+    CACHE_SCALES("", ""),
+    {0},
+};
+
+const gk_tensor_map gk_expert_tensors[] = {
+    {.from = "layers.{layer}.mlp.gate", .to = "ffn_gate_inp"},
+    {.from = "layers.{layer}.mlp.experts.{expert}.gate_proj", .to = "ffn_gate_exps"},
+    {.from = "layers.{layer}.mlp.experts.{expert}.up_proj", .to = "ffn_up_exps"},
+    {.from = "layers.{layer}.mlp.experts.{expert}.down_proj", .to = "ffn_down_exps"},
+    GK_STACKED_EXPERTS("layers.{layer}.mlp"),
+    {.from = "layers.{layer}.mlp.shared_expert_gate", .to = "ffn_gate_inp_shexp"},
+    {.from = "layers.{layer}.mlp.shared_expert.gate_proj", .to = "ffn_gate_shexp"},
+    {.from = "layers.{layer}.mlp.shared_expert.up_proj", .to = "ffn_up_shexp"},
+    {.from = "layers.{layer}.mlp.shared_expert.down_proj", .to = "ffn_down_shexp"},
+    {0},
+};
+
+const gk_key_map gk_size_keys[] = {
+    {.from = "num_hidden_layers", .alias = "n_layer", .to = "block_count"},
+    {.from = "max_position_embeddings", .alias = "n_positions", .to = "context_length"},
+    {.from = "hidden_size", .alias = "n_embd", .to = "embedding_length"},
+    {.from = "num_attention_heads", .alias = "n_head", .to = "attention.head_count"},
+    {0},
+};
+
+const gk_key_map gk_decoder_keys[] = {
+    {.from = "intermediate_size", .to = "feed_forward_length"},
+    {.from = "rms_norm_eps", .to = "attention.layer_norm_rms_epsilon", .kind = GK_COPY_REAL},
+    {0},
+};
+
+const gk_key_map gk_expert_keys[] = {
+    {.from = "num_local_experts", .alias = "num_experts", .to = "expert_count"},
+    {.from = "num_experts_per_tok", .to = "expert_used_count"},
+    {0},
+};

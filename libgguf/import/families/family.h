@@ -9,7 +9,6 @@
 
 #include <ggufkit/checkpoint.h>
 
-typedef struct gk_import gk_import;
 typedef struct gk_rope gk_rope;
 
 /* Gives tensors of the checkpoint their GGUF names. A table of these ends with {0}.
@@ -38,7 +37,7 @@ typedef struct gk_key_map {
     gk_key_map_kind kind;
 } gk_key_map;
 
-/* A "rope_type" of config.json that llama.cpp can apply. metadata.h has the functions. */
+/* A "rope_type" of config.json that llama.cpp can apply. import.h has the functions. */
 typedef struct gk_rope_scaling {
     const char *name;
     gk_status (*write)(const gk_rope *rope, gk_error *err);
@@ -71,11 +70,11 @@ typedef struct gk_family {
     bool strips_blanks; /* llama.cpp strips the blanks after the added tokens of a SentencePiece vocabulary */
 
     /* Writes the keys that no table can. It is called just after the tables' keys are copied. */
-    gk_status (*write_keys)(gk_metadata *metadata, gk_error *err);
+    gk_status (*write_keys)(gk_import *job, gk_error *err);
     /* Adds keys or tensors, once all the others and the tokenizer are there. */
-    gk_status (*finish)(gk_import *import, gk_error *err);
+    gk_status (*finish)(gk_import *job, gk_error *err);
     /* Gives general.name its final form, in place of gk_metadata_hide_phi3(). */
-    gk_status (*adjust_name)(gk_metadata *metadata, gk_error *err);
+    gk_status (*adjust_name)(gk_import *job, gk_error *err);
 } gk_family;
 
 /* Finds a family by its model type or its class, in any letter case. Returns NULL if there is none. */
@@ -84,7 +83,7 @@ const gk_family *gk_family_find(const char *name);
 /* Returns the row that makes the GGUF tensor `to`, or NULL. */
 const gk_tensor_map *gk_family_map_to(const gk_family *family, const char *to);
 
-/* common.c: tables that many families share. */
+/* Tables that many families share. */
 extern const gk_tensor_map gk_decoder_tensors[]; /* Llama's names, without any steps */
 extern const gk_tensor_map gk_expert_tensors[];  /* the router, the experts and the shared expert, under "mlp." */
 extern const gk_key_map gk_size_keys[];          /* the numbers of layers and heads, the context and the width */

@@ -7,47 +7,47 @@
 
 /* Attention divides by the root of QUERY_SCALAR, for which GGUF has no key. llama.cpp assumes the length of a head, or
  * in the 27B models the width over the heads. Multiplying the queries by this factor makes up for any difference. */
-static double query_factor(const gk_metadata *m, uint32_t layers_of_27b)
+static double query_factor(const gk_import *job, uint32_t layers_of_27b)
 {
-    const gk_hparams *h = &m->hparams;
+    const gk_hparams *h = &job->hparams;
     const uint32_t assumed = h->n_layers == layers_of_27b ? h->width / h->layers[0].n_heads : h->layers[0].key_length;
-    return sqrt(assumed / json_number_value(gk_config_get(m->config, QUERY_SCALAR)));
+    return sqrt(assumed / json_number_value(gk_config_get(job->config, QUERY_SCALAR)));
 }
 
-static double gemma2_factor(const gk_metadata *m)
+static double gemma2_factor(const gk_import *job)
 {
-    return query_factor(m, 46);
+    return query_factor(job, 46);
 }
 
-static double gemma3_factor(const gk_metadata *m)
+static double gemma3_factor(const gk_import *job)
 {
-    return query_factor(m, 62);
+    return query_factor(job, 62);
 }
 
-static gk_status check_query_scalar(gk_metadata *m, gk_error *err)
+static gk_status check_query_scalar(gk_import *job, gk_error *err)
 {
-    return gk_config_real(m->config, QUERY_SCALAR, GK_REQUIRED_NUMBER, &(double){0}, err);
+    return gk_config_real(job->config, QUERY_SCALAR, GK_REQUIRED_NUMBER, &(double){0}, err);
 }
 
-static gk_status write_gemma2_keys(gk_metadata *m, gk_error *err)
+static gk_status write_gemma2_keys(gk_import *job, gk_error *err)
 {
     for (const char *const *key = GK_KEYS("attn_logit_softcapping", "final_logit_softcapping"); *key; key++) {
-        if (!gk_config_get(m->config, *key))
+        if (!gk_config_get(job->config, *key))
             return gk_config_refuse(*key, json_null(),
                                     ", but llama.cpp always caps; a cap such as 10000 comes close to none", err);
-        GK_TRY(gk_metadata_copy(m, &(gk_key_map){.from = *key, .to = *key, .kind = GK_COPY_REAL}, err));
+        GK_TRY(gk_metadata_copy(job, &(gk_key_map){.from = *key, .to = *key, .kind = GK_COPY_REAL}, err));
     }
-    return check_query_scalar(m, err);
+    return check_query_scalar(job, err);
 }
 
 /* llama.cpp could turn only a part of each head, but transformers' Gemma cannot. */
-static gk_status check_whole_rope(gk_import *import, gk_error *err)
+static gk_status check_whole_rope(gk_import *job, gk_error *err)
 {
-    if (gk_metadata_count(&import->metadata, "rope.dimension_count") == gk_head_length(&import->metadata))
+    if (gk_metadata_count(job, "rope.dimension_count") == gk_head_length(job))
         return GK_OK;
-    gk_fail(err, GK_ERR_UNSUPPORTED,
-            "'partial_rotary_factor' is below 1, but Gemma turns whole heads (`settings` KEY=VALUE overrides it)");
-    return gk_folder_blame(&import->checkpoint->folder, GK_CONFIG_FILE, GK_ERR_UNSUPPORTED, err);
+    return GK_FOLDER_FAIL(
+        job->folder, GK_CONFIG_FILE, err, GK_ERR_UNSUPPORTED,
+        "'partial_rotary_factor' is below 1, but Gemma turns whole heads (`settings` KEY=VALUE overrides it)");
 }
 
 // clang-format off

@@ -21,11 +21,11 @@ static const gk_key_map keys[] = {
     {0},
 };
 
-static gk_status write_keys(gk_metadata *m, gk_error *err)
+static gk_status write_keys(gk_import *job, gk_error *err)
 {
     uint32_t length;
-    GK_TRY(gk_config_count(m->config, "n_inner", 4 * gk_metadata_count(m, "embedding_length"), &length, err));
-    return gk_metadata_set_count(m, "feed_forward_length", length, err);
+    GK_TRY(gk_config_count(job->config, "n_inner", 4 * gk_metadata_count(job, "embedding_length"), &length, err));
+    return gk_metadata_set_count(job, "feed_forward_length", length, err);
 }
 
 // clang-format off

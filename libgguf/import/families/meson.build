@@ -8,7 +8,7 @@ families = [
   'gpt2',
 ]
 
-lib_sources += files('common.c', 'family.c')
+lib_sources += files('family.c')
 foreach name : families
   lib_sources += files(name + '.c')
 endforeach

@@ -1,6 +1,4 @@
 /* Phi-3, and the later Phi models that use its class. */
-#include "libgguf/arch/arch.h"
-#include "libgguf/base/checked.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/container/writer.h"
 #include "libgguf/import/import.h"
@@ -9,29 +7,26 @@
 #include <string.h>
 
 /* Whether the vocabulary is SentencePiece's, and has the tokens that llama.cpp looks up in Phi-3's. */
-static bool has_phi3_tokenizer(const gk_writer *writer)
+static bool has_phi3_tokenizer(const gk_import *job)
 {
     static const char *const needed[] = {GK_PHI3_TOKENS};
-    gk_array tokens;
-    if (!gk_value_is(gk_writer_find_value(writer, "tokenizer.ggml.model"), "llama") ||
-        !gk_value_array(gk_writer_find_value(writer, "tokenizer.ggml.tokens"), &tokens))
-        return false;
-    size_t n_found = 0;
-    for (gk_value token; gk_array_next(&tokens, &token);)
-        n_found += gk_value_is_one_of(&token, needed, GK_COUNT_OF(needed));
-    return n_found >= GK_COUNT_OF(needed);
+    for (size_t i = 0; i < GK_COUNT_OF(needed); i++) {
+        if (gk_metadata_token(job, needed[i]) < 0)
+            return false;
+    }
+    return gk_value_is(gk_writer_find_value(job->writer, "tokenizer.ggml.model"), "llama");
 }
 
 /* Phi-3's tokenizer strips the blanks after special tokens. llama.cpp does so only if the model's name says Phi-3. */
-static gk_status adjust_name(gk_metadata *m, gk_error *err)
+static gk_status adjust_name(gk_import *job, gk_error *err)
 {
-    if (!has_phi3_tokenizer(m->writer))
-        return gk_metadata_hide_phi3(m, err);
-    if (strcasestr(m->name, "phi3") || strcasestr(m->name, "phi-3"))
+    if (!has_phi3_tokenizer(job))
+        return gk_metadata_hide_phi3(job, err);
+    if (strcasestr(job->name, "phi3") || strcasestr(job->name, "phi-3"))
         return GK_OK;
-    char name[sizeof m->name + sizeof " (Phi-3)"];
-    snprintf(name, sizeof name, "%s (Phi-3)", m->name);
-    return gk_writer_set_string(m->writer, "general.name", name, err);
+    char name[sizeof job->name + sizeof " (Phi-3)"];
+    snprintf(name, sizeof name, "%s (Phi-3)", job->name);
+    return gk_writer_set_string(job->writer, "general.name", name, err);
 }
 
 static const gk_tensor_map fused[] = {

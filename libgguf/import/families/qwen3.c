@@ -1,11 +1,9 @@
 /* Qwen3, with and without experts, and Qwen3-Reranker. */
-#include "libgguf/base/checked.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/container/writer.h"
 #include "libgguf/import/import.h"
 #include "libgguf/tokenizer/tokenizer.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* Qwen3-Reranker is a language model that is asked whether a document answers a query. Its score compares the logits of
@@ -24,39 +22,26 @@ static const char prompt[] =
 static const gk_string answers[] = {{"yes", 3}, {"no", 2}};
 
 /* Nothing in config.json marks the reranker. llama.cpp's converter also goes by its name and its model card. */
-static gk_status recognize(gk_metadata *m, bool *found, gk_error *err)
+static gk_status recognize(gk_import *job, bool *found, gk_error *err)
 {
     gk_string template = {"", 0};
-    const gk_value *value = gk_writer_find_value(m->writer, TEMPLATE);
+    const gk_value *value = gk_writer_find_value(job->writer, TEMPLATE);
     if (value)
         gk_value_string(value, &template);
-    const char *origin = json_string_value(json_object_get(m->checkpoint->document, "_name_or_path"));
-    *found = strcasestr(m->name, NAME) || (origin && strcasestr(origin, NAME)) ||
+    const char *origin = json_string_value(json_object_get(job->checkpoint->document, "_name_or_path"));
+    *found = strcasestr(job->name, NAME) || (origin && strcasestr(origin, NAME)) ||
              memmem(template.data, template.length, QUESTION, strlen(QUESTION));
-    if (*found || gk_checkpoint_skips(m->checkpoint, GK_CARD_FILE))
+    if (*found || gk_checkpoint_skips(job->checkpoint, GK_CARD_FILE))
         return GK_OK;
-    gk_buffer card;
-    GK_TRY(gk_folder_bytes(&m->checkpoint->folder, GK_CARD_FILE, GK_OPTIONAL, &card, err));
-    *found = card.bytes && strcasestr((const char *)card.bytes, "# " NAME);
-    free(card.bytes);
+    gk_string card;
+    GK_TRY(gk_folder_bytes(job->folder, GK_CARD_FILE, GK_OPTIONAL, &card, err));
+    *found = card.data && strcasestr(card.data, "# " NAME);
     return GK_OK;
 }
 
-/* Returns -1 if there is no such token. */
-static int64_t find_token(const gk_metadata *m, const char *text)
+static gk_status add_head(gk_import *job, gk_error *err)
 {
-    gk_array tokens = {0};
-    gk_value_array(gk_writer_find_value(m->writer, "tokenizer.ggml.tokens"), &tokens);
-    int64_t id = 0;
-    for (gk_value token; gk_array_next(&tokens, &token); id++) {
-        if (gk_value_is(&token, text))
-            return id;
-    }
-    return -1;
-}
-
-static gk_status add_head(const gk_metadata *m, gk_transforms *all, gk_error *err)
-{
+    gk_transforms *all = &job->transforms;
     const gk_transform *output = gk_transform_find(all, GK_OUTPUT_TENSOR);
     const gk_transform whole = *(output ? output : gk_transform_find(all, GK_EMBEDDING_TENSOR));
     if (whole.parts[0].stored->is_rotated)
@@ -69,10 +54,10 @@ static gk_status add_head(const gk_metadata *m, gk_transforms *all, gk_error *er
     head->tensor.shape[1] = head->n_parts;
     head->part_length = whole.tensor.shape[0];
     for (size_t i = 0; i < head->n_parts; i++) {
-        const int64_t id = find_token(m, answers[i].data);
+        const int64_t id = gk_metadata_token(job, answers[i].data);
         if (id < 0)
             return gk_fail(err, GK_ERR_FORMAT, "it is a " NAME ", but its vocabulary lacks '%s'", answers[i].data);
-        if (m->pooling == GK_POOLING_RANK && id != m->answers[i])
+        if (job->pooling == GK_POOLING_RANK && id != job->answers[i])
             return gk_fail(err, GK_ERR_UNSUPPORTED, "its LogitScore module has another token in place of '%s'",
                            answers[i].data);
         head->parts[i] = (gk_transform_part){whole.parts[0].stored, (uint64_t)id * whole.tensor.shape[0]};
@@ -81,36 +66,35 @@ static gk_status add_head(const gk_metadata *m, gk_transforms *all, gk_error *er
 }
 
 /* Adds the prompt to the chat templates, unless the checkpoint has its own of that name. */
-static gk_status add_prompt(gk_metadata *m, gk_error *err)
+static gk_status add_prompt(gk_import *job, gk_error *err)
 {
-    if (gk_writer_find_value(m->writer, TEMPLATE ".rerank"))
+    if (gk_writer_find_value(job->writer, TEMPLATE ".rerank"))
         return GK_OK;
     gk_array others = {0};
-    const gk_value *listed = gk_writer_find_value(m->writer, TEMPLATE "s");
+    const gk_value *listed = gk_writer_find_value(job->writer, TEMPLATE "s");
     if (listed)
         gk_value_array(listed, &others);
     gk_string names[GK_MAX_TEMPLATES + 1];
     size_t count = 0;
     for (gk_value name; listed && gk_array_next(&others, &name);)
         gk_value_string(&name, &names[count++]);
-    names[count++] = (gk_string){"rerank", strlen("rerank")};
-    GK_TRY(gk_writer_set(m->writer, TEMPLATE "s", GK_VALUE_ARRAY, &(gk_list){GK_VALUE_STRING, count, names}, err));
-    return gk_writer_set_string(m->writer, TEMPLATE ".rerank", prompt, err);
+    names[count++] = gk_text_of("rerank");
+    GK_TRY(gk_writer_set(job->writer, TEMPLATE "s", GK_VALUE_ARRAY, &(gk_list){GK_VALUE_STRING, count, names}, err));
+    return gk_writer_set_string(job->writer, TEMPLATE ".rerank", prompt, err);
 }
 
-static gk_status finish_reranker(gk_import *import, gk_error *err)
+static gk_status finish_reranker(gk_import *job, gk_error *err)
 {
-    gk_metadata *m = &import->metadata;
     bool found = false;
-    if (m->pooling == GK_POOLING_RANK || m->pooling == GK_POOLING_NONE)
-        GK_TRY(recognize(m, &found, err));
+    if (job->pooling == GK_POOLING_RANK || job->pooling == GK_POOLING_NONE)
+        GK_TRY(recognize(job, &found, err));
     if (!found)
         return GK_OK;
-    GK_TRY(gk_folder_blame(&m->checkpoint->folder, "", add_head(m, &import->transforms, err), err));
-    GK_TRY(gk_metadata_set_count(m, "pooling_type", GK_POOLING_RANK, err));
+    GK_TRY(gk_folder_blame(job->folder, "", add_head(job, err), err));
+    GK_TRY(gk_metadata_set_count(job, "pooling_type", GK_POOLING_RANK, err));
     const gk_list labels = {GK_VALUE_STRING, GK_COUNT_OF(answers), answers};
-    GK_TRY(gk_metadata_set(m, "classifier.output_labels", GK_VALUE_ARRAY, &labels, err));
-    return add_prompt(m, err);
+    GK_TRY(gk_metadata_set(job, "classifier.output_labels", GK_VALUE_ARRAY, &labels, err));
+    return add_prompt(job, err);
 }
 
 /* The Dense module of an embedding model. */

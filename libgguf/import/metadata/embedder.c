@@ -1,13 +1,9 @@
 /* Reads how an embedding model makes one vector or score of a text: its sentence-transformers modules, or
  * embedding_config.json. llama.cpp runs the transformer, pools its output and, for Qwen3, applies one linear layer. Its
  * programs then normalize the vector, unless they are told not to. */
-#include "libgguf/base/checked.h"
-#include "libgguf/documents/json.h"
-#include "libgguf/documents/load.h"
-#include "libgguf/import/metadata/metadata.h"
+#include "libgguf/import/import.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define PACKAGE "sentence_transformers."
@@ -31,7 +27,7 @@ static const struct {
     {"weightedmean", "pooling_mode_weightedmean_tokens", GK_POOLING_NONE},
 };
 
-static gk_status read_pooling(gk_metadata *m, const gk_config *config, gk_error *err)
+static gk_status read_pooling(gk_import *job, const gk_config *config, gk_error *err)
 {
     static const char cause[] = ", but llama.cpp pools in just one way: by the mean, the first token or the last";
     const json_t *named = gk_config_get(config, "pooling_mode");
@@ -40,40 +36,40 @@ static gk_status read_pooling(gk_metadata *m, const gk_config *config, gk_error 
         const json_t *flag = gk_config_get(config, modes[i].flag);
         if (mode ? !gk_json_is(mode, modes[i].mode) : !json_is_true(flag) && json_number_value(flag) == 0)
             continue;
-        if (!mode && (m->pooling || !modes[i].pooling))
+        if (!mode && (job->pooling || !modes[i].pooling))
             return gk_member_refuse(modes[i].flag, flag, cause, err);
-        m->pooling = modes[i].pooling;
+        job->pooling = modes[i].pooling;
     }
-    if (mode && !m->pooling)
+    if (mode && !job->pooling)
         return gk_member_refuse("pooling_mode", named, cause, err);
-    m->pooling = m->pooling ? m->pooling : GK_POOLING_MEAN;
+    job->pooling = job->pooling ? job->pooling : GK_POOLING_MEAN;
     gk_config_ignore(config, GK_KEYS("*embedding_dimension"));
-    if (json_is_false(gk_config_get(config, "include_prompt")) && m->pooling != GK_POOLING_LAST)
+    if (json_is_false(gk_config_get(config, "include_prompt")) && job->pooling != GK_POOLING_LAST)
         return gk_member_refuse("include_prompt", json_false(), ", but llama.cpp pools the prompt's tokens too", err);
     return GK_OK;
 }
 
-static gk_status read_embedding_config(gk_metadata *m, const gk_config *config, gk_error *err)
+static gk_status read_embedding_config(gk_import *job, const gk_config *config, gk_error *err)
 {
     const json_t *pooling = gk_config_get(config, "pooling");
     if (pooling && !gk_json_is(pooling, "last_token"))
         return gk_member_refuse("pooling", pooling, ", and only \"last_token\" is known", err);
-    m->pooling = pooling ? GK_POOLING_LAST : GK_POOLING_NONE;
+    job->pooling = pooling ? GK_POOLING_LAST : GK_POOLING_NONE;
     if (json_object_size(config->unread) > 0) /* the file has no specification, and llama.cpp takes no more from it */
-        gk_checkpoint_warn(m->checkpoint,
-                           "of " GK_EMBEDDING_FILE " only 'pooling' is converted, and not such members as '%.80s'",
-                           json_object_iter_key(json_object_iter(config->unread)));
+        gk_folder_warn(job->folder, "",
+                       "of " GK_EMBEDDING_FILE " only 'pooling' is converted, and not such members as '%.80s'",
+                       json_object_iter_key(json_object_iter(config->unread)));
     json_object_clear(config->unread);
     return GK_OK;
 }
 
 /* ---- The other modules ---- */
 
-static gk_status read_dense(gk_metadata *m, const gk_config *config, gk_error *err)
+static gk_status read_dense(gk_import *job, const gk_config *config, gk_error *err)
 {
-    if (!gk_family_map_to(m->family, "dense_2"))
+    if (!gk_family_map_to(job->family, "dense_2"))
         return gk_fail(err, GK_ERR_UNSUPPORTED, "llama.cpp's %s cannot have a Dense module",
-                       m->family->info.architecture);
+                       job->family->info.architecture);
     const json_t *activation = gk_config_get(config, "activation_function");
     if (!gk_json_is(activation, "torch.nn.modules.linear.Identity"))
         return gk_member_refuse("activation_function", activation,
@@ -87,38 +83,38 @@ static gk_status read_dense(gk_metadata *m, const gk_config *config, gk_error *e
     return GK_OK;
 }
 
-static gk_status read_score(gk_metadata *m, const gk_config *config, gk_error *err)
+static gk_status read_score(gk_import *job, const gk_config *config, gk_error *err)
 {
     static const char *const keys[] = {"true_token_id", "false_token_id"};
     for (size_t i = 0; i < GK_COUNT_OF(keys); i++) {
         const json_t *id = gk_config_get(config, keys[i]);
         if (!json_is_integer(id))
             return gk_member_refuse(keys[i], id, ", but llama.cpp scores by the logits of two tokens", err);
-        m->answers[i] = json_integer_value(id);
+        job->answers[i] = json_integer_value(id);
     }
-    m->pooling = GK_POOLING_RANK;
+    job->pooling = GK_POOLING_RANK;
     gk_config_ignore(config, GK_KEYS("module_input_name"));
     return GK_OK;
 }
 
 /* The members ignored here and below concern the model's caller, who prepares the texts and compares the vectors. */
-static gk_status read_transformer(gk_metadata *m, const gk_config *config, gk_error *err)
+static gk_status read_transformer(gk_import *job, const gk_config *config, gk_error *err)
 {
-    (void)m, (void)err;
+    (void)job, (void)err;
     gk_config_ignore(config, GK_KEYS("max_seq_length", "query_length", "document_length", "transformer_task",
                                      "modality_config", "module_output_name", "processing_kwargs", "unpad_inputs"));
     return GK_OK;
 }
 
-static gk_status read_sentence_config(gk_metadata *m, const gk_config *config, gk_error *err)
+static gk_status read_sentence_config(gk_import *job, const gk_config *config, gk_error *err)
 {
     (void)err;
     const char *name = json_string_value(gk_config_get(config, "default_prompt_name"));
     const gk_string prompt = gk_json_text(json_object_get(gk_config_get(config, "prompts"), name));
-    if (prompt.length > 0 && m->pooling != GK_POOLING_RANK)
-        gk_checkpoint_warn(m->checkpoint,
-                           "GGUF cannot hold the default prompt, so put it before each text yourself: '%.600s'",
-                           prompt.data);
+    if (prompt.length > 0 && job->pooling != GK_POOLING_RANK)
+        gk_folder_warn(job->folder, "",
+                       "GGUF cannot hold the default prompt, so put it before each text yourself: '%.600s'",
+                       prompt.data);
     gk_config_ignore(config, GK_KEYS("model_type", "similarity_fn_name", "activation_fn", "requirements"));
     return GK_OK;
 }
@@ -178,60 +174,57 @@ static gk_status identify_module(const json_t *entry, module last, module *which
     return GK_OK;
 }
 
-static gk_status read_modules(gk_metadata *m, gk_store *store, const json_t *list, gk_error *err)
+static gk_status read_modules(gk_import *job, const json_t *list, gk_error *err)
 {
     module last = START;
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *entry = json_array_get(list, i);
         module which = START;
-        GK_TRY(
-            gk_checkpoint_blame_extra(m->checkpoint, GK_MODULES_FILE, identify_module(entry, last, &which, err), err));
+        GK_TRY(gk_checkpoint_blame_extra(job->checkpoint, GK_MODULES_FILE, identify_module(entry, last, &which, err),
+                                         err));
         last = which == DROPOUT ? last : which;
         if (!modules[which].read)
             continue;
         const char *path = json_string_value(json_object_get(entry, "path"));
         char name[MAX_PATH_BYTES + sizeof "/" GK_CONFIG_FILE];
         snprintf(name, sizeof name, "%s/" GK_CONFIG_FILE, path);
-        GK_TRY(gk_checkpoint_extra(m->checkpoint, name, GK_REQUIRED, modules[which].read, m, err));
+        GK_TRY(gk_checkpoint_extra(job, name, GK_REQUIRED, modules[which].read, err));
         if (which == DENSE)
-            GK_TRY(gk_store_add_folder(store, &m->checkpoint->folder, path, err));
+            GK_TRY(gk_store_add_folder(&job->store, job->folder, path, err));
     }
-    GK_TRY(gk_checkpoint_extra(m->checkpoint, GK_TRANSFORMER_FILE, GK_OPTIONAL, read_transformer, m, err));
-    return gk_checkpoint_extra(m->checkpoint, GK_SENTENCE_FILE, GK_OPTIONAL, read_sentence_config, m, err);
+    GK_TRY(gk_checkpoint_extra(job, GK_TRANSFORMER_FILE, GK_OPTIONAL, read_transformer, err));
+    return gk_checkpoint_extra(job, GK_SENTENCE_FILE, GK_OPTIONAL, read_sentence_config, err);
 }
 
 /* Gives NULL if there is no such file. */
-static gk_status load_modules(gk_metadata *m, json_t **list, gk_error *err)
+static gk_status load_modules(gk_import *job, json_t **list, gk_error *err)
 {
-    gk_buffer text = {0};
-    if (!gk_checkpoint_skips(m->checkpoint, GK_MODULES_FILE))
-        GK_TRY(gk_folder_text(&m->checkpoint->folder, GK_MODULES_FILE, GK_OPTIONAL, &text, err));
-    if (!text.bytes)
+    gk_string text = {0};
+    if (!gk_checkpoint_skips(job->checkpoint, GK_MODULES_FILE))
+        GK_TRY(gk_folder_text(job->folder, GK_MODULES_FILE, GK_OPTIONAL, &text, err));
+    if (!text.data)
         return GK_OK;
-    gk_status status = gk_json_load((gk_string){(const char *)text.bytes, text.size}, 0, NULL, list, err);
-    free(text.bytes);
+    gk_status status = gk_json_load(text, 0, NULL, list, err);
     if (status == GK_OK && json_array_size(*list) == 0)
         status = gk_fail(err, GK_ERR_FORMAT, "it is not a list of modules");
-    return gk_checkpoint_blame_extra(m->checkpoint, GK_MODULES_FILE, status, err);
+    return gk_checkpoint_blame_extra(job->checkpoint, GK_MODULES_FILE, status, err);
 }
 
-gk_status gk_metadata_embedder(gk_metadata *m, gk_store *store, gk_error *err)
+gk_status gk_metadata_embedder(gk_import *job, gk_error *err)
 {
     json_t *list = NULL;
-    gk_status status = load_modules(m, &list, err);
+    gk_status status = load_modules(job, &list, err);
     if (status == GK_OK && list)
-        status = read_modules(m, store, list, err);
+        status = read_modules(job, list, err);
     json_decref(list);
-    if (status == GK_OK && !m->pooling)
-        status = gk_checkpoint_extra(m->checkpoint, GK_EMBEDDING_FILE, GK_OPTIONAL, read_embedding_config, m, err);
-    if (status != GK_OK || !m->pooling)
+    if (status == GK_OK && !job->pooling)
+        status = gk_checkpoint_extra(job, GK_EMBEDDING_FILE, GK_OPTIONAL, read_embedding_config, err);
+    if (status != GK_OK || !job->pooling)
         return status;
     /* Embedding models often bring their own code just to drop the causal mask. */
-    if (m->checkpoint->has_own_code && !m->states_causality)
-        return gk_folder_blame(&m->checkpoint->folder, GK_CONFIG_FILE,
-                               gk_fail(err, GK_ERR_UNSUPPORTED,
-                                       "'auto_map' names the embedding model's own code, whose attention may not be "
-                                       "causal (`settings` is_causal=true or is_causal=false says which it is)"),
-                               err);
-    return gk_metadata_set_count(m, "pooling_type", m->pooling, err);
+    if (job->checkpoint->has_own_code && !job->states_causality)
+        return GK_FOLDER_FAIL(job->folder, GK_CONFIG_FILE, err, GK_ERR_UNSUPPORTED,
+                              "'auto_map' names the embedding model's own code, whose attention may not be "
+                              "causal (`settings` is_causal=true or is_causal=false says which it is)");
+    return gk_metadata_set_count(job, "pooling_type", job->pooling, err);
 }

@@ -1,10 +1,9 @@
 /* Writes the general.* keys. */
 #include "libgguf/arch/roles.h"
-#include "libgguf/base/checked.h"
 #include "libgguf/base/text.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/container/writer.h"
-#include "libgguf/import/metadata/metadata.h"
+#include "libgguf/import/import.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -39,24 +38,24 @@ static const char *name_in(char *path, bool is_local)
     return dashes ? dashes + 2 : name;
 }
 
-static gk_status set_name(gk_metadata *m, gk_error *err)
+static gk_status set_name(gk_import *job, gk_error *err)
 {
-    const bool is_local = !gk_name_is_url(m->checkpoint->folder.path);
-    char *path = is_local ? realpath(m->checkpoint->folder.path, NULL) : NULL;
-    if (!path && !(path = gk_name_shown(m->checkpoint->folder.path)))
+    const bool is_local = !gk_name_is_url(job->folder->path);
+    char *path = is_local ? realpath(job->folder->path, NULL) : NULL;
+    if (!path && !(path = gk_name_shown(job->folder->path)))
         return gk_fail_memory(err);
     const char *name = name_in(path, is_local);
-    const char *shown = name[0] ? name : m->family->info.model_type;
-    gk_escape(m->name, sizeof m->name, shown, strlen(shown));
+    const char *shown = name[0] ? name : job->family->info.model_type;
+    gk_escape(job->name, sizeof job->name, shown, strlen(shown));
     free(path);
-    return gk_writer_set_string(m->writer, "general.name", m->name, err);
+    return gk_writer_set_string(job->writer, "general.name", job->name, err);
 }
 
-gk_status gk_metadata_hide_phi3(gk_metadata *m, gk_error *err)
+gk_status gk_metadata_hide_phi3(gk_import *job, gk_error *err)
 {
-    char name[2 * sizeof m->name] = "";
+    char name[2 * sizeof job->name] = "";
     size_t length = 0;
-    for (const char *at = m->name; *at; at++) {
+    for (const char *at = job->name; *at; at++) {
         name[length++] = *at;
         if (length >= 5 && strncasecmp(name + length - 5, "phi-3", 5) == 0) {
             name[length - 2] = ' ';
@@ -65,12 +64,12 @@ gk_status gk_metadata_hide_phi3(gk_metadata *m, gk_error *err)
             name[length++] = '3';
         }
     }
-    return gk_writer_set_string(m->writer, "general.name", name, err);
+    return gk_writer_set_string(job->writer, "general.name", name, err);
 }
 
 /* ---- The author's advice on sampling, which llama.cpp takes for its defaults ---- */
 
-static gk_status set_sampling(gk_metadata *m, const json_t *generation, gk_error *err)
+static gk_status set_sampling(gk_import *job, const json_t *generation, gk_error *err)
 {
     static const char *const reals[][2] = {
         {"temperature", "general.sampling.temp"},
@@ -80,25 +79,25 @@ static gk_status set_sampling(gk_metadata *m, const json_t *generation, gk_error
     const json_t *top_k = json_object_get(generation, "top_k");
     const json_int_t count = json_integer_value(top_k);
     if (json_is_integer(top_k) && count >= 0 && count <= INT32_MAX)
-        GK_TRY(gk_writer_set(m->writer, "general.sampling.top_k", GK_VALUE_I32, &(int32_t){(int32_t)count}, err));
+        GK_TRY(gk_writer_set(job->writer, "general.sampling.top_k", GK_VALUE_I32, &(int32_t){(int32_t)count}, err));
     for (size_t i = 0; i < GK_COUNT_OF(reals); i++) {
         const json_t *value = json_object_get(generation, reals[i][0]);
         const float real = (float)json_number_value(value);
         if (json_is_number(value) && isfinite(real))
-            GK_TRY(gk_writer_set(m->writer, reals[i][1], GK_VALUE_F32, &real, err));
+            GK_TRY(gk_writer_set(job->writer, reals[i][1], GK_VALUE_F32, &real, err));
     }
     return GK_OK;
 }
 
-gk_status gk_metadata_general(gk_metadata *m, gk_error *err)
+gk_status gk_metadata_general(gk_import *job, gk_error *err)
 {
-    GK_TRY(gk_writer_set_string(m->writer, GK_KEY_ARCHITECTURE, m->family->info.architecture, err));
-    GK_TRY(gk_writer_set_string(m->writer, "general.type", "model", err));
-    GK_TRY(set_name(m, err));
-    GK_TRY(gk_writer_set_string(m->writer, "general.size_label", "", err)); /* this reserves the key's place */
+    GK_TRY(gk_writer_set_string(job->writer, GK_KEY_ARCHITECTURE, job->family->info.architecture, err));
+    GK_TRY(gk_writer_set_string(job->writer, "general.type", "model", err));
+    GK_TRY(set_name(job, err));
+    GK_TRY(gk_writer_set_string(job->writer, "general.size_label", "", err)); /* this reserves the key's place */
     json_t *generation;
-    GK_TRY(gk_folder_json(&m->checkpoint->folder, "generation_config.json", GK_OPTIONAL, &generation, err));
-    const gk_status status = set_sampling(m, generation, err);
+    GK_TRY(gk_folder_json(job->folder, "generation_config.json", GK_OPTIONAL, &generation, err));
+    const gk_status status = set_sampling(job, generation, err);
     json_decref(generation);
     return status;
 }
@@ -106,8 +105,9 @@ gk_status gk_metadata_general(gk_metadata *m, gk_error *err)
 /* ---- What depends on the tensors and the tokenizer ---- */
 
 /* The label is as in "135M", "7.2B" and "8x7.2B", which counts one expert of each layer. */
-static gk_status set_size_label(gk_metadata *m, const gk_transforms *all, gk_error *err)
+static gk_status set_size_label(gk_import *job, gk_error *err)
 {
+    const gk_transforms *all = &job->transforms;
     double count = 0;
     for (const gk_transform *t = all->items; t < all->items + all->count; t++)
         count += (double)(t->tensor.shape[0] * t->tensor.shape[1]);
@@ -116,16 +116,16 @@ static gk_status set_size_label(gk_metadata *m, const gk_transforms *all, gk_err
         count /= 1000;
 
     char label[64] = "";
-    const size_t at = m->hparams.n_experts ? (size_t)snprintf(label, sizeof label, "%ux", m->hparams.n_experts) : 0;
+    const size_t at = job->hparams.n_experts ? (size_t)snprintf(label, sizeof label, "%ux", job->hparams.n_experts) : 0;
     const long tenths = lround(10 * count);
     if (tenths < 100) /* "%.1f" would follow the caller's locale */
         snprintf(label + at, sizeof label - at, "%ld.%ld%c", tenths / 10, tenths % 10, *unit);
     else
         snprintf(label + at, sizeof label - at, "%ld%c", lround(count), *unit);
-    return gk_writer_set_string(m->writer, "general.size_label", label, err);
+    return gk_writer_set_string(job->writer, "general.size_label", label, err);
 }
 
-gk_status gk_metadata_summary(gk_metadata *m, const gk_transforms *transforms, const char **precision, gk_error *err)
+gk_status gk_metadata_summary(gk_import *job, gk_error *err)
 {
     static const struct {
         gk_type type;
@@ -133,7 +133,7 @@ gk_status gk_metadata_summary(gk_metadata *m, const gk_transforms *transforms, c
     } precisions[] = {{GK_TYPE_BF16, 32}, {GK_TYPE_F16, 1}, {GK_TYPE_F32, 0}};
 
     uint64_t n_weights[GK_TYPE_F8_E4M3 + 1] = {0};
-    for (const gk_transform *t = transforms->items; t < transforms->items + transforms->count; t++) {
+    for (const gk_transform *t = job->transforms.items; t < job->transforms.items + job->transforms.count; t++) {
         const bool is_matrix = t->tensor.n_dims > 1 && gk_role_of(t->tensor.name) != GK_ROLE_DELICATE;
         for (size_t i = 0; is_matrix && i < t->n_parts; i++)
             n_weights[t->parts[i].stored->type] += t->tensor.n_weights / t->n_parts;
@@ -146,8 +146,8 @@ gk_status gk_metadata_summary(gk_metadata *m, const gk_transforms *transforms, c
             commonest = i;
     }
     const bool is_mixed = n_types > 1 && n_weights[GK_TYPE_F8_E4M3] == 0;
-    *precision = is_mixed ? "COPY" : gk_type_name(precisions[commonest].type);
-    GK_TRY(gk_writer_set_u32(m->writer, "general.file_type", precisions[commonest].file_type, err));
-    GK_TRY((m->family->adjust_name ? m->family->adjust_name : gk_metadata_hide_phi3)(m, err));
-    return set_size_label(m, transforms, err);
+    job->precision = is_mixed ? "COPY" : gk_type_name(precisions[commonest].type);
+    GK_TRY(gk_writer_set_u32(job->writer, "general.file_type", precisions[commonest].file_type, err));
+    GK_TRY((job->family->adjust_name ? job->family->adjust_name : gk_metadata_hide_phi3)(job, err));
+    return set_size_label(job, err);
 }

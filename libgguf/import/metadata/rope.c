@@ -1,9 +1,6 @@
 /* Writes the keys and tensors of rotary position embedding. The formulas are those of transformers'
  * modeling_rope_utils.py. */
-#include "libgguf/arch/arch.h"
-#include "libgguf/base/checked.h"
-#include "libgguf/documents/json.h"
-#include "libgguf/import/metadata/metadata.h"
+#include "libgguf/import/import.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -18,8 +15,7 @@ enum {
 };
 
 struct gk_rope {
-    gk_metadata *m;
-    gk_transforms *transforms;
+    gk_import *job;
     const char *member; /* the name of the configuration's member that holds the parameters */
     const gk_config *parameters;
     double base;
@@ -29,14 +25,14 @@ struct gk_rope {
 
 static gk_status set_type(const gk_rope *r, const char *type, gk_error *err)
 {
-    return gk_metadata_set(r->m, "rope.scaling.type", GK_VALUE_STRING, &(gk_string){type, strlen(type)}, err);
+    return gk_metadata_set(r->job, "rope.scaling.type", GK_VALUE_STRING, &(gk_string){type, strlen(type)}, err);
 }
 
 /* Adds a tensor with a divisor for each frequency. */
 static gk_status add_divisors(const gk_rope *r, const char *name, float **divisors, gk_error *err)
 {
     gk_transform *transform;
-    GK_TRY(gk_transform_add(r->transforms, name, 0, &transform, err));
+    GK_TRY(gk_transform_add(&r->job->transforms, name, 0, &transform, err));
     *divisors = transform->values = calloc(r->n_rotated / 2, sizeof(float));
     return *divisors ? GK_OK : gk_fail_memory(err);
 }
@@ -44,7 +40,7 @@ static gk_status add_divisors(const gk_rope *r, const char *name, float **diviso
 /* Reads `factor`, whose default is the context length over the original one. */
 static gk_status read_stretch(const gk_rope *r, double *factor, gk_error *err)
 {
-    return gk_config_real(r->parameters, "factor", (double)r->m->hparams.context / r->original_context, factor, err);
+    return gk_config_real(r->parameters, "factor", (double)r->job->hparams.context / r->original_context, factor, err);
 }
 
 gk_status gk_rope_linear(const gk_rope *r, gk_error *err)
@@ -52,7 +48,7 @@ gk_status gk_rope_linear(const gk_rope *r, gk_error *err)
     double factor;
     GK_TRY(gk_config_real(r->parameters, "factor", GK_REQUIRED_NUMBER, &factor, err));
     GK_TRY(set_type(r, "linear", err));
-    return gk_metadata_set_real(r->m, "rope.scaling.factor", factor, err);
+    return gk_metadata_set_real(r->job, "rope.scaling.factor", factor, err);
 }
 
 static double yarn_magnitude(double factor, double weight)
@@ -90,9 +86,10 @@ gk_status gk_rope_yarn(const gk_rope *r, gk_error *err)
     GK_TRY(gk_config_real(r->parameters, "attention_factor", magnitude, &magnitude, err));
 
     GK_TRY(set_type(r, "yarn", err));
-    GK_TRY(gk_metadata_set_real(r->m, "rope.scaling.factor", factor, err));
-    GK_TRY(gk_metadata_set_count(r->m, "rope.scaling.original_context_length", r->original_context, err));
-    return magnitude == usual ? GK_OK : gk_metadata_set_real(r->m, "rope.scaling.attn_factor", magnitude / usual, err);
+    GK_TRY(gk_metadata_set_real(r->job, "rope.scaling.factor", factor, err));
+    GK_TRY(gk_metadata_set_count(r->job, "rope.scaling.original_context_length", r->original_context, err));
+    return magnitude == usual ? GK_OK
+                              : gk_metadata_set_real(r->job, "rope.scaling.attn_factor", magnitude / usual, err);
 }
 
 /* A frequency that turns fewer than `low` times in the original context is divided by `factor`, one that turns more
@@ -139,8 +136,8 @@ gk_status gk_rope_longrope(const gk_rope *r, gk_error *err)
     GK_TRY(copy_divisors(r, "long_factor", "rope_factors_long.weight", err));
     GK_TRY(copy_divisors(r, "short_factor", "rope_factors_short.weight", err));
     GK_TRY(set_type(r, "longrope", err));
-    GK_TRY(gk_metadata_set_count(r->m, "rope.scaling.original_context_length", r->original_context, err));
-    return gk_metadata_set_real(r->m, "rope.scaling.attn_factor", magnitude, err);
+    GK_TRY(gk_metadata_set_count(r->job, "rope.scaling.original_context_length", r->original_context, err));
+    return gk_metadata_set_real(r->job, "rope.scaling.attn_factor", magnitude, err);
 }
 
 static const json_t *type_of(const gk_config *parameters)
@@ -160,14 +157,14 @@ static gk_status fail_scaling(const gk_rope *r, const char *member, const json_t
     return gk_fail(err, GK_ERR_UNSUPPORTED,
                    "unknown rope type '%.100s' for llama.cpp's %s (`settings` %s.rope_type=default leaves the "
                    "scaling out)",
-                   json_is_string(type) ? json_string_value(type) : "", r->m->family->info.architecture, member);
+                   json_is_string(type) ? json_string_value(type) : "", r->job->family->info.architecture, member);
 }
 
 static gk_status scale(const gk_rope *r, gk_error *err)
 {
     const json_t *type = scaling_of(r->parameters);
     static const gk_rope_scaling usual[] = {{"linear", gk_rope_linear}, {"yarn", gk_rope_yarn}, {0}};
-    const gk_rope_scaling *own = r->m->family->rope_scalings;
+    const gk_rope_scaling *own = r->job->family->rope_scalings;
     for (const gk_rope_scaling *scaling = own ? own : usual; scaling->name; scaling++) {
         if (gk_json_is(type, scaling->name)) {
             const gk_status status = scaling->write(r, err);
@@ -175,9 +172,9 @@ static gk_status scale(const gk_rope *r, gk_error *err)
         }
     }
     if (gk_json_is(type, "dynamic")) { /* which changes nothing within the context length */
-        gk_checkpoint_warn(r->m->checkpoint,
-                           "llama.cpp has no dynamic rope scaling, so past %u tokens it differs from the checkpoint",
-                           r->m->hparams.context);
+        gk_folder_warn(r->job->folder, "",
+                       "llama.cpp has no dynamic rope scaling, so past %u tokens it differs from the checkpoint",
+                       r->job->hparams.context);
         return GK_OK;
     }
     if (gk_config_get(r->parameters, "factor") && !type_of(r->parameters))
@@ -189,7 +186,7 @@ static gk_status scale(const gk_rope *r, gk_error *err)
 static gk_status read_real(const gk_rope *r, const gk_config *parameters, const char *key, const char *old_key,
                            double fallback, double *out, gk_error *err)
 {
-    GK_TRY(gk_config_real(r->m->config, old_key, fallback, out, err));
+    GK_TRY(gk_config_real(r->job->config, old_key, fallback, out, err));
     return gk_config_real(parameters, key, *out, out, err);
 }
 
@@ -198,7 +195,7 @@ static gk_status read_base(const gk_rope *r, const gk_config *parameters, const 
                            gk_error *err)
 {
     const json_t *value = gk_config_get_or_null(parameters, "rope_theta");
-    if (json_is_null(value ? value : gk_config_get_or_null(r->m->config, old_key)))
+    if (json_is_null(value ? value : gk_config_get_or_null(r->job->config, old_key)))
         return gk_config_refuse(value ? "rope_theta" : old_key, json_null(), " or NaN, and must be a number", err);
     return read_real(r, parameters, "rope_theta", old_key, DEFAULT_BASE, out, err);
 }
@@ -209,40 +206,40 @@ static gk_status set_local_base(const gk_rope *r, const gk_config *local, gk_err
     if (scaling_of(local))
         return fail_scaling(r, "rope_parameters.sliding_attention", scaling_of(local), err);
     GK_TRY(read_base(r, local, "rope_local_base_freq", &base, err));
-    return gk_metadata_set_real(r->m, r->m->all_layers_slide ? "rope.freq_base" : "rope.freq_base_swa", base, err);
+    return gk_metadata_set_real(r->job, r->job->all_layers_slide ? "rope.freq_base" : "rope.freq_base_swa", base, err);
 }
 
 static gk_status read_sizes(gk_rope *r, gk_error *err)
 {
     static const char share_key[] = "partial_rotary_factor";
-    const gk_metadata *m = r->m;
+    const gk_import *job = r->job;
     double share;
     GK_TRY(read_base(r, r->parameters, "rope_theta", &r->base, err));
     GK_TRY(read_real(r, r->parameters, share_key, share_key, 1, &share, err));
-    if (share > 1 || (share < 1 && m->hparams.arch->traits & GK_ARCH_WHOLE_ROPE))
+    if (share > 1 || (share < 1 && job->hparams.arch->traits & GK_ARCH_WHOLE_ROPE))
         return gk_fail(err, GK_ERR_UNSUPPORTED,
-                       "'%s' is %g, but llama.cpp's %s turns whole heads (`settings` KEY=VALUE overrides it)",
-                       share_key, share, m->family->info.architecture);
-    r->n_rotated = (uint32_t)(m->hparams.layers[0].key_length * share);
+                       "'%s' is %g, but llama.cpp's %s turns %s (`settings` KEY=VALUE overrides it)", share_key, share,
+                       job->family->info.architecture, share > 1 ? "at most a whole head" : "only whole heads");
+    r->n_rotated = (uint32_t)(job->hparams.layers[0].key_length * share);
     if (r->n_rotated == 0 || r->n_rotated % 2 != 0 || r->n_rotated > MAX_ROTATED)
         return gk_fail(err, GK_ERR_UNSUPPORTED,
                        "rope would turn %u values of a head, and needs an even number up to %d", r->n_rotated,
                        MAX_ROTATED);
-    GK_TRY(gk_config_count(r->parameters, ORIGINAL_CONTEXT, m->hparams.context, &r->original_context, err));
-    return gk_config_count(m->config, ORIGINAL_CONTEXT, r->original_context, &r->original_context, err);
+    GK_TRY(gk_config_count(r->parameters, ORIGINAL_CONTEXT, job->hparams.context, &r->original_context, err));
+    return gk_config_count(job->config, ORIGINAL_CONTEXT, r->original_context, &r->original_context, err);
 }
 
 /* `local` has the sliding layers' parameters. */
 static gk_status describe(gk_rope *r, const gk_config *local, gk_error *err)
 {
-    gk_metadata *m = r->m;
+    gk_import *job = r->job;
     GK_TRY(read_sizes(r, err));
-    GK_TRY(gk_metadata_set_count(m, "rope.dimension_count", r->n_rotated, err));
-    GK_TRY(gk_metadata_set_real(m, "rope.freq_base", r->base, err));
-    if (!m->family->has_sliding_rope)
+    GK_TRY(gk_metadata_set_count(job, "rope.dimension_count", r->n_rotated, err));
+    GK_TRY(gk_metadata_set_real(job, "rope.freq_base", r->base, err));
+    if (!job->family->has_sliding_rope)
         return scale(r, err);
     GK_TRY(set_local_base(r, local, err));
-    return m->all_layers_slide ? GK_OK : scale(r, err);
+    return job->all_layers_slide ? GK_OK : scale(r, err);
 }
 
 /* The objects of the configuration that hold rope's parameters, and what has been read of them. */
@@ -252,17 +249,7 @@ typedef struct sources {
     gk_config outer, global, local;
 } sources;
 
-/* People add rope_scaling to a configuration that has rope_parameters, so rope_scaling overrides its members. */
-static gk_status merge(sources *s, gk_error *err)
-{
-    GK_TRY(gk_config_add(&s->global, s->full ? s->full : s->parameters, err));
-    if (json_is_string(json_object_get(s->scaling, "type")))
-        json_object_del(s->global.members, "rope_type");
-    GK_TRY(gk_config_add(&s->global, s->scaling, err));
-    return gk_config_add(&s->local, s->sliding, err);
-}
-
-static gk_status note_unread(const gk_metadata *m, const sources *s, gk_error *err)
+static gk_status note_unread(const gk_import *job, const sources *s, gk_error *err)
 {
     /* As in transformers, a kind of scaling ignores the parameters of the other kinds. */
     const char *const *known = GK_KEYS("rope_type", "type", "factor", ORIGINAL_CONTEXT, "attention_factor", "beta_fast",
@@ -270,17 +257,17 @@ static gk_status note_unread(const gk_metadata *m, const sources *s, gk_error *e
                                        "high_freq_factor", "long_factor", "short_factor", "sliding_attention");
     gk_config_ignore(&s->global, known);
     gk_config_ignore(&s->local, known);
-    const gk_config *local = m->family->has_sliding_rope ? &s->local : &s->global;
-    GK_TRY(gk_config_note_inner(m->config, "rope_scaling", s->scaling, &s->global, err));
-    GK_TRY(gk_config_note_inner(m->config, "rope_parameters", s->parameters, s->full ? &s->outer : &s->global, err));
-    GK_TRY(gk_config_note_inner(m->config, "rope_parameters.full_attention", s->full, &s->global, err));
-    return gk_config_note_inner(m->config, "rope_parameters.sliding_attention", s->sliding, local, err);
+    const gk_config *local = job->family->has_sliding_rope ? &s->local : &s->global;
+    GK_TRY(gk_config_note_inner(job->config, "rope_scaling", s->scaling, &s->global, err));
+    GK_TRY(gk_config_note_inner(job->config, "rope_parameters", s->parameters, s->full ? &s->outer : &s->global, err));
+    GK_TRY(gk_config_note_inner(job->config, "rope_parameters.full_attention", s->full, &s->global, err));
+    return gk_config_note_inner(job->config, "rope_parameters.sliding_attention", s->sliding, local, err);
 }
 
-static gk_status read_sources(gk_metadata *m, gk_transforms *transforms, sources *s, gk_error *err)
+static gk_status read_sources(gk_import *job, sources *s, gk_error *err)
 {
-    s->scaling = gk_config_get(m->config, "rope_scaling");
-    s->parameters = gk_config_get(m->config, "rope_parameters");
+    s->scaling = gk_config_get(job->config, "rope_scaling");
+    s->parameters = gk_config_get(job->config, "rope_parameters");
     GK_TRY(gk_config_add(&s->outer, s->parameters, err));
     s->full = gk_config_get(&s->outer, "full_attention");
     s->sliding = gk_config_get(&s->outer, "sliding_attention");
@@ -288,23 +275,29 @@ static gk_status read_sources(gk_metadata *m, gk_transforms *transforms, sources
         return gk_config_refuse("rope_scaling", s->scaling, ", and must be an object that serves all layers", err);
     if (s->parameters && !json_is_object(s->full ? s->full : s->parameters))
         return gk_config_refuse("rope_parameters", s->parameters, ", and must be an object", err);
-    if (s->sliding && !m->family->has_sliding_rope && !json_equal(s->sliding, s->full))
+    if (s->sliding && !job->family->has_sliding_rope && !json_equal(s->sliding, s->full))
         return gk_config_refuse("rope_parameters", s->parameters, ", but llama.cpp gives every layer the same rope",
                                 err);
-    GK_TRY(merge(s, err));
 
-    gk_rope r = {.m = m, .transforms = transforms, .parameters = &s->global};
+    /* People add rope_scaling to a configuration that has rope_parameters, so rope_scaling overrides its members. */
+    GK_TRY(gk_config_add(&s->global, s->full ? s->full : s->parameters, err));
+    if (json_is_string(json_object_get(s->scaling, "type")))
+        json_object_del(s->global.members, "rope_type");
+    GK_TRY(gk_config_add(&s->global, s->scaling, err));
+    GK_TRY(gk_config_add(&s->local, s->sliding, err));
+
+    gk_rope r = {.job = job, .parameters = &s->global};
     r.member = s->scaling ? "rope_scaling" : s->full ? "rope_parameters.full_attention" : "rope_parameters";
     GK_TRY(describe(&r, &s->local, err));
-    return note_unread(m, s, err);
+    return note_unread(job, s, err);
 }
 
-gk_status gk_metadata_rope(gk_metadata *m, gk_transforms *transforms, gk_error *err)
+gk_status gk_metadata_rope(gk_import *job, gk_error *err)
 {
-    if (m->hparams.arch->traits & GK_ARCH_NO_ROPE)
+    if (job->hparams.arch->traits & GK_ARCH_NO_ROPE)
         return GK_OK;
     sources s = {0};
-    const gk_status status = read_sources(m, transforms, &s, err);
+    const gk_status status = read_sources(job, &s, err);
     gk_config_free(&s.outer);
     gk_config_free(&s.global);
     gk_config_free(&s.local);

@@ -1,6 +1,5 @@
-#include "libgguf/import/storage/codecs.h"
-
-#include "libgguf/documents/json.h"
+/* Chooses the codec that reads each stored tensor. */
+#include "libgguf/import/storage/store.h"
 
 static const gk_codec *const codecs[] = {&gk_codec_fp8, &gk_codec_floats, NULL};
 

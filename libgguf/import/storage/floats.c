@@ -1,6 +1,5 @@
 /* Weights that are stored as plain floats: F32, F16, BF16, or FP8 without scales. */
-#include "libgguf/base/checked.h"
-#include "libgguf/import/storage/codecs.h"
+#include "libgguf/import/storage/store.h"
 
 #include <string.h>
 

@@ -1,6 +1,5 @@
 /* FP8 weights with a scale for each matrix, or for each block of a matrix. */
-#include "libgguf/base/checked.h"
-#include "libgguf/import/storage/codecs.h"
+#include "libgguf/import/storage/store.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,11 +1,7 @@
 /* Reads the table of a safetensors file: a u64, that many bytes of JSON, and then the tensors, end to end. */
 #include "libgguf/base/bounds.h"
-#include "libgguf/base/checked.h"
-#include "libgguf/base/error.h"
 #include "libgguf/container/container.h"
 #include "libgguf/container/sniff.h"
-#include "libgguf/documents/load.h"
-#include "libgguf/documents/pieces.h"
 #include "libgguf/import/storage/store.h"
 
 #include <inttypes.h>
@@ -21,12 +17,6 @@ enum {
 static const char metadata[] = "__metadata__"; /* the one member that is no tensor */
 /* safetensors spells these as ggml does. */
 static const gk_type types[] = {GK_TYPE_F32, GK_TYPE_F16, GK_TYPE_BF16, GK_TYPE_F8_E4M3};
-
-typedef struct reader {
-    gk_store *store;
-    uint64_t data_start;
-    size_t capacity;
-} reader;
 
 static bool read_count(const json_t *value, uint64_t *count)
 {
@@ -50,7 +40,7 @@ static gk_status read_shape(const json_t *shape, gk_stored *tensor, uint64_t *n_
     return is_sound ? GK_OK : gk_fail(err, GK_ERR_FORMAT, "damaged: its shape is no list of lengths, or is too large");
 }
 
-static gk_status read_entry(const reader *r, const json_t *entry, gk_stored *tensor, gk_error *err)
+static gk_status read_entry(const json_t *entry, gk_stored *tensor, gk_error *err)
 {
     const json_t *dtype = json_object_get(entry, "dtype");
     const json_t *offsets = json_object_get(entry, "data_offsets");
@@ -59,7 +49,7 @@ static gk_status read_entry(const reader *r, const json_t *entry, gk_stored *ten
     if (!json_is_string(dtype) || json_array_size(offsets) != 2 || !read_count(json_array_get(offsets, 0), &start) ||
         !read_count(json_array_get(offsets, 1), &end) || end < start)
         return gk_fail(err, GK_ERR_FORMAT, "damaged: it lacks a dtype or a pair of rising data_offsets");
-    tensor->offset = r->data_start + start;
+    tensor->offset = start;
     tensor->n_bytes = end - start;
     snprintf(tensor->dtype, sizeof tensor->dtype, "%s", json_string_value(dtype));
     for (size_t i = 0; i < GK_COUNT_OF(types); i++) {
@@ -77,40 +67,37 @@ static gk_status read_entry(const reader *r, const json_t *entry, gk_stored *ten
     return GK_OK;
 }
 
-static gk_status add_tensor(reader *r, gk_string name, const json_t *entry, gk_error *err)
+static gk_status add_tensor(gk_store *store, gk_string name, const json_t *entry, gk_error *err)
 {
-    gk_store *store = r->store;
     if (memchr(name.data, 0, name.length))
         return gk_fail(err, GK_ERR_FORMAT, "damaged: its name holds a NUL byte");
-    if (store->n_tensors >= r->capacity) {
-        r->capacity = 2 * store->n_tensors + 64;
-        gk_stored *longer = realloc(store->tensors, r->capacity * sizeof *longer);
+    if (store->n_tensors >= store->capacity) {
+        store->capacity = 2 * store->n_tensors + 64;
+        gk_stored *longer = realloc(store->tensors, store->capacity * sizeof *longer);
         if (!longer)
             return gk_fail_memory(err);
         store->tensors = longer;
     }
     gk_stored *tensor = &store->tensors[store->n_tensors++];
     *tensor = (gk_stored){.name = strndup(name.data, name.length), .type = GK_NO_TYPE, .file = store->n_files - 1};
-    return tensor->name ? read_entry(r, entry, tensor, err) : gk_fail_memory(err);
+    return tensor->name ? read_entry(entry, tensor, err) : gk_fail_memory(err);
 }
 
-static gk_status on_member(void *context, gk_pieces *pieces, gk_string name, gk_error *err)
+static gk_status on_member(void *store, gk_pieces *pieces, gk_string name, gk_error *err)
 {
-    json_t *entry;
-    GK_TRY(gk_pieces_take(pieces, &entry, err));
-    const bool is_tensor = name.length != strlen(metadata) || memcmp(name.data, metadata, name.length) != 0;
-    const gk_status status = is_tensor ? add_tensor(context, name, entry, err) : GK_OK;
-    json_decref(entry);
+    GK_TRY(gk_pieces_take(pieces, err));
+    const gk_status status =
+        gk_same_text(name, gk_text_of(metadata)) ? GK_OK : add_tensor(store, name, pieces->value, err);
     return status == GK_OK ? GK_OK : gk_fail_in(err, status, "tensor '%.*s'", (int)gk_min(name.length, 200), name.data);
 }
 
 /* Counts the tensors before parsing them, so that too many are refused at once. */
-static gk_status add_tensors(reader *r, gk_string table, gk_error *err)
+static gk_status add_tensors(gk_store *store, gk_string table, gk_error *err)
 {
     const bool has_metadata = memmem(table.data, table.length, metadata, strlen(metadata)) != NULL;
-    if (r->store->n_tensors + gk_json_count_items(table) > (size_t)GK_MAX_TENSORS + has_metadata)
+    if (store->n_tensors + gk_json_count_items(table) > (size_t)GK_MAX_TENSORS + has_metadata)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "the checkpoint is past the limit of %d tensors", GK_MAX_TENSORS);
-    return gk_document_each(table.data, table.length, on_member, r, err);
+    return gk_document_each(table, on_member, store, err);
 }
 
 static int compare_offsets(const void *a, const void *b)
@@ -189,13 +176,14 @@ gk_status gk_safetensors_read(gk_store *store, gk_error *err)
     uint8_t *bytes = NULL;
     uint64_t length = 0;
     gk_status status = read_table(file, &bytes, &length, err);
-    reader r = {.store = store, .data_start = LENGTH_BYTES + length};
     if (status == GK_OK)
-        status = add_tensors(&r, (gk_string){(const char *)bytes + LENGTH_BYTES, length}, err);
+        status = add_tensors(store, (gk_string){(const char *)bytes + LENGTH_BYTES, length}, err);
     free(bytes);
     GK_TRY(status);
     if (store->n_tensors == first)
         return gk_fail(err, GK_ERR_FORMAT, "it holds no tensor");
+    for (size_t i = first; i < store->n_tensors; i++)
+        store->tensors[i].offset += LENGTH_BYTES + length; /* the table counts from its own end */
     qsort(store->tensors + first, store->n_tensors - first, sizeof *store->tensors, compare_offsets);
-    return check_layout(store->tensors + first, store->n_tensors - first, r.data_start, file->size, err);
+    return check_layout(store->tensors + first, store->n_tensors - first, LENGTH_BYTES + length, file->size, err);
 }

@@ -1,10 +1,6 @@
 /* Finds a checkpoint's files of weights, and checks them against their index. */
 #include "libgguf/import/storage/store.h"
 
-#include "libgguf/base/checked.h"
-#include "libgguf/base/error.h"
-#include "libgguf/documents/json.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,7 +38,7 @@ static gk_status open_if_there(const gk_folder *folder, const char *name, gk_sou
     free(path);
     if (status == GK_OK || file->is_missing)
         return GK_OK;
-    return gk_folder_blame(folder, name, gk_fail(err, status, "%s", cause.message), err);
+    return GK_FOLDER_FAIL(folder, name, err, status, "%s", cause.message);
 }
 
 static gk_status index_tensors(gk_store *store, size_t first, gk_error *err)
@@ -128,9 +124,8 @@ static gk_status add_listed(gk_store *store, const gk_folder *folder, json_t *ma
         bool found;
         GK_TRY(add_file(store, folder, names[i], &found, err));
         if (!found)
-            return gk_folder_blame(folder, names[i],
-                                   gk_fail(err, GK_ERR_FORMAT, "shard %zu of %zu: the file is missing", i + 1, count),
-                                   err);
+            return GK_FOLDER_FAIL(folder, names[i], err, GK_ERR_FORMAT, "shard %zu of %zu: the file is missing", i + 1,
+                                  count);
     }
 
     const char *name;
@@ -139,9 +134,9 @@ static gk_status add_listed(gk_store *store, const gk_folder *folder, json_t *ma
     {
         if (gk_store_find(store, name))
             continue;
-        gk_fail(err, GK_ERR_FORMAT,
-                "it lacks tensor '%.200s', which " INDEX " puts there: the two are of different checkpoints", name);
-        return gk_folder_blame(folder, json_string_value(file), GK_ERR_FORMAT, err);
+        return GK_FOLDER_FAIL(
+            folder, json_string_value(file), err, GK_ERR_FORMAT,
+            "it lacks tensor '%.200s', which " INDEX " puts there: the two are of different checkpoints", name);
     }
     return GK_OK;
 }
@@ -153,11 +148,10 @@ static gk_status fail_no_weights(const gk_folder *folder, gk_error *err)
         const bool found = open_if_there(folder, lookalikes[i].name, &file, NULL) == GK_OK && file.path;
         gk_source_close(&file);
         if (found)
-            return gk_folder_blame(folder, lookalikes[i].name,
-                                   gk_fail(err, GK_ERR_UNSUPPORTED, "%s", lookalikes[i].advice), err);
+            return GK_FOLDER_FAIL(folder, lookalikes[i].name, err, GK_ERR_UNSUPPORTED, "%s", lookalikes[i].advice);
     }
-    gk_fail(err, GK_ERR_FORMAT, SINGLE " is missing, and so is " INDEX ", which would list its shards");
-    return gk_folder_blame(folder, "", GK_ERR_FORMAT, err);
+    return GK_FOLDER_FAIL(folder, "", err, GK_ERR_FORMAT,
+                          SINGLE " is missing, and so is " INDEX ", which would list its shards");
 }
 
 gk_status gk_store_open(gk_store *store, gk_folder *folder, gk_error *err)
@@ -177,7 +171,7 @@ gk_status gk_store_open(gk_store *store, gk_folder *folder, gk_error *err)
     if (!index && single != GK_OK)
         return gk_fail(err, single, "%s; " INDEX " cannot be had either", cause.message);
     if (!index && strstr(folder->unsought, INDEX))
-        return gk_folder_blame(folder, INDEX, gk_fail(err, GK_ERR_IO, "%s", folder->obstacle.message), err);
+        return GK_FOLDER_FAIL(folder, INDEX, err, GK_ERR_IO, "%s", folder->obstacle.message);
     if (!index)
         return fail_no_weights(folder, err);
     const char **names = calloc(MAX_FILES, sizeof *names);
@@ -196,10 +190,9 @@ gk_status gk_store_add_folder(gk_store *store, const gk_folder *folder, const ch
     GK_TRY(add_file(store, folder, name, &found, err));
     if (found)
         return GK_OK;
-    gk_fail(err, GK_ERR_FORMAT,
-            "the file is missing; if the module's weights are in a pickle file, load the model with "
-            "sentence-transformers and call save(), which writes safetensors");
-    return gk_folder_blame(folder, name, GK_ERR_FORMAT, err);
+    return GK_FOLDER_FAIL(folder, name, err, GK_ERR_FORMAT,
+                          "the file is missing; if the module's weights are in a pickle file, load the model with "
+                          "sentence-transformers and call save(), which writes safetensors");
 }
 
 void gk_store_close(gk_store *store)

@@ -5,6 +5,7 @@
 #include "libgguf/base/names.h"
 #include "libgguf/container/zeros.h"
 #include "libgguf/documents/folder.h"
+#include "libgguf/import/checkpoint/config.h"
 
 #define GK_NO_TYPE UINT32_MAX
 #define GK_SKIP_HINT " (`skipped_tensors` REGEX leaves it out)"
@@ -27,6 +28,7 @@ typedef struct gk_stored {
     uint64_t block[2];              /* a block's columns and rows; a block at an edge may be partial */
     bool is_scales;                 /* it is a part of another tensor, and no weight of its own */
 
+    bool is_skipped; /* the user has left it out */
     bool is_rotated; /* by a Hadamard matrix */
 } gk_stored;
 
@@ -35,7 +37,7 @@ typedef struct gk_store {
     gk_source *files;
     size_t n_files;
     gk_stored *tensors; /* by file, and then by offset */
-    size_t n_tensors;
+    size_t n_tensors, capacity;
     gk_names index;
 
     /* Whoever reads weights sets these, in a copy of the store. */
@@ -73,5 +75,35 @@ gk_status gk_safetensors_read(gk_store *store, gk_error *err);
 #define GK_PICKLE_ADVICE                                                                                               \
     "pickle files can run code when read, so convert does not read them; load the model with transformers and call "   \
     "save_pretrained(), which writes safetensors"
+
+/* ---- A codec reads one way of storing weights. It groups a weight with its scales, and decodes any range of its
+ * values. Each codec has a file here, and a row in codecs.c. ---- */
+
+#define GK_QUANTIZATION "quantization_config"
+
+/* Gives `n` values from number `first`, in `type`, which is F32 unless the codec is that of floats. `out` needs no
+ * alignment. Any number of threads may call this at once. */
+typedef gk_status gk_codec_read(const gk_store *store, const gk_stored *tensor, uint64_t first, size_t n, gk_type type,
+                                char *out, gk_error *err);
+
+typedef struct gk_codec {
+    const char *method; /* its "quant_method" in GK_QUANTIZATION, or NULL */
+
+    /* Checks the members of GK_QUANTIZATION, if that names this codec's method. */
+    gk_status (*check_settings)(const gk_config *settings, gk_error *err);
+
+    /* Sets tensor->codec if the tensor is stored in this way, and sets `is_scales` in its other tensors. `settings` is
+     * NULL unless GK_QUANTIZATION names this codec's method. */
+    gk_status (*claim)(const gk_store *store, const json_t *settings, gk_stored *tensor, gk_error *err);
+    gk_codec_read *read;
+} gk_codec;
+
+extern const gk_codec gk_codec_floats, gk_codec_fp8;
+
+/* Refuses a checkpoint that is quantized in a way that no codec reads. An error leaves config.json to the caller. */
+gk_status gk_codecs_check_config(const gk_config *config, gk_error *err);
+
+/* Gives each tensor the first codec that claims it, if any does. */
+gk_status gk_codecs_assign(gk_store *store, const gk_config *config, gk_error *err);
 
 #endif

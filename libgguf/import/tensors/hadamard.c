@@ -1,10 +1,7 @@
 /* hadamard_packing.json lists the matrices whose rows were multiplied by a Hadamard matrix, in blocks, and perhaps by
  * signs. The keys prism.hadamard.* make llama.cpp do the same to those matrices' inputs, which undoes it. */
-#include "libgguf/arch/arch.h"
 #include "libgguf/arch/roles.h"
-#include "libgguf/base/checked.h"
-#include "libgguf/documents/json.h"
-#include "libgguf/import/tensors/tensors.h"
+#include "libgguf/import/import.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -15,7 +12,7 @@
 #define KEY "prism.hadamard."
 
 typedef struct rotation {
-    const gk_tensor_job *job;
+    gk_import *job;
     uint32_t block;
     json_t *signs; /* a list of signs for each row length, or NULL if every sign is 1 */
     bool has_embedding;
@@ -51,15 +48,15 @@ static gk_status read_transform(rotation *r, const json_t *manifest, gk_error *e
 
 /* ---- The tensors ---- */
 
-static gk_status mark(const gk_tensor_job *job, const json_t *record, gk_error *err)
+static gk_status mark(gk_import *job, const json_t *record, gk_error *err)
 {
     const json_t *name = json_object_get(record, "name");
-    gk_stored *stored = json_is_string(name) ? gk_store_find(job->store, json_string_value(name)) : NULL;
+    gk_stored *stored = json_is_string(name) ? gk_store_find(&job->store, json_string_value(name)) : NULL;
     if (!stored)
         return gk_member_refuse("name", name, ", which is no tensor of the checkpoint", err);
     const json_t *axis = json_object_get(record, "axis");
     gk_status status = json_integer_value(axis) == -1 ? GK_OK : gk_member_refuse("axis", axis, ", and must be -1", err);
-    const bool is_embedding = stored == gk_transform_find(job->transforms, GK_EMBEDDING_TENSOR)->parts[0].stored;
+    const bool is_embedding = stored == gk_transform_find(&job->transforms, GK_EMBEDDING_TENSOR)->parts[0].stored;
     if (status == GK_OK && (is_embedding || json_object_get(record, "role")))
         status = expect(record, "role", is_embedding ? "inverse-after-lookup" : "fold-before-matmul", err);
     stored->is_rotated = true;
@@ -89,8 +86,8 @@ static gk_status check_rotated(const rotation *r, const gk_transform *t, gk_erro
 /* Sets `names` to the rotated tensors other than the embedding. */
 static gk_status list_rotated(rotation *r, gk_string *names, size_t *count, gk_error *err)
 {
-    const gk_tensor_job *job = r->job;
-    for (const gk_transform *t = job->transforms->items; t < job->transforms->items + job->transforms->count; t++) {
+    gk_import *job = r->job;
+    for (const gk_transform *t = job->transforms.items; t < job->transforms.items + job->transforms.count; t++) {
         for (size_t i = 1; i < t->n_parts; i++) {
             if (t->parts[i].stored->is_rotated != t->parts[0].stored->is_rotated)
                 return gk_fail(err, GK_ERR_UNSUPPORTED,
@@ -105,21 +102,21 @@ static gk_status list_rotated(rotation *r, gk_string *names, size_t *count, gk_e
         if (strcmp(t->tensor.name, GK_EMBEDDING_TENSOR) == 0)
             r->has_embedding = true;
         else
-            names[(*count)++] = (gk_string){t->tensor.name, strlen(t->tensor.name)};
+            names[(*count)++] = gk_text_of(t->tensor.name);
     }
     return *count > 0 ? GK_OK : gk_fail(err, GK_ERR_FORMAT, "'tensors' lists no matrix of the model");
 }
 
 static gk_status set_list(const rotation *r, const char *key, gk_list list, gk_error *err)
 {
-    return gk_writer_set(r->job->metadata->writer, key, GK_VALUE_ARRAY, &list, err);
+    return gk_writer_set(r->job->writer, key, GK_VALUE_ARRAY, &list, err);
 }
 
 static gk_status set_names(rotation *r, const json_t *records, gk_error *err)
 {
     for (size_t i = 0; i < json_array_size(records); i++)
         GK_TRY(mark(r->job, json_array_get(records, i), err));
-    gk_string *names = calloc(r->job->transforms->count, sizeof *names);
+    gk_string *names = calloc(r->job->transforms.count, sizeof *names);
     size_t count = 0;
     gk_status status = names ? list_rotated(r, names, &count, err) : gk_fail_memory(err);
     if (status == GK_OK)
@@ -133,7 +130,8 @@ static gk_status set_names(rotation *r, const json_t *records, gk_error *err)
 
 /* ---- The signs ---- */
 
-static gk_status collect_signs(const rotation *r, gk_buffer *widths, gk_buffer *values, gk_error *err)
+/* `widths` and `values` are room to work in. */
+static gk_status set_signs(const rotation *r, gk_buffer *widths, gk_buffer *values, gk_error *err)
 {
     const char *key;
     json_t *list;
@@ -152,23 +150,9 @@ static gk_status collect_signs(const rotation *r, gk_buffer *widths, gk_buffer *
         gk_put_bytes(widths, &width, sizeof width);
     }
     GK_TRY(gk_buffer_check(widths, err));
-    return gk_buffer_check(values, err);
-}
-
-static gk_status set_signs(const rotation *r, gk_error *err)
-{
-    gk_buffer widths = {0};
-    gk_buffer values = {0};
-    gk_status status = collect_signs(r, &widths, &values, err);
-    if (status == GK_OK)
-        status =
-            set_list(r, KEY "sign_widths", (gk_list){GK_VALUE_I32, widths.size / sizeof(int32_t), widths.bytes}, err);
-    if (status == GK_OK)
-        status =
-            set_list(r, KEY "sign_values", (gk_list){GK_VALUE_I32, values.size / sizeof(int32_t), values.bytes}, err);
-    free(widths.bytes);
-    free(values.bytes);
-    return status;
+    GK_TRY(gk_buffer_check(values, err));
+    GK_TRY(set_list(r, KEY "sign_widths", (gk_list){GK_VALUE_I32, widths->size / sizeof(int32_t), widths->bytes}, err));
+    return set_list(r, KEY "sign_values", (gk_list){GK_VALUE_I32, values->size / sizeof(int32_t), values->bytes}, err);
 }
 
 /* ---- The manifest ---- */
@@ -176,7 +160,7 @@ static gk_status set_signs(const rotation *r, gk_error *err)
 /* A rotated embedding that is also the output needs version 3 of the manifest, and gives version 2 of the keys. */
 static gk_status set_version(const rotation *r, const json_t *manifest, gk_error *err)
 {
-    const bool is_tied = r->has_embedding && !gk_transform_find(r->job->transforms, GK_OUTPUT_TENSOR);
+    const bool is_tied = r->has_embedding && !gk_transform_find(&r->job->transforms, GK_OUTPUT_TENSOR);
     if (json_is_true(json_object_get(manifest, "tied_output")) != is_tied ||
         (json_integer_value(json_object_get(manifest, "schema_version")) == 3) != is_tied)
         return gk_fail(err, GK_ERR_FORMAT,
@@ -184,16 +168,16 @@ static gk_status set_version(const rotation *r, const json_t *manifest, gk_error
                        "output, which here it %s",
                        is_tied ? "is" : "is not");
     if (is_tied)
-        GK_TRY(gk_writer_set(r->job->metadata->writer, KEY "tied_output", GK_VALUE_BOOL, &is_tied, err));
-    return gk_writer_set_u32(r->job->metadata->writer, KEY "version", is_tied ? 2 : 1, err);
+        GK_TRY(gk_writer_set(r->job->writer, KEY "tied_output", GK_VALUE_BOOL, &is_tied, err));
+    return gk_writer_set_u32(r->job->writer, KEY "version", is_tied ? 2 : 1, err);
 }
 
-static gk_status describe(const gk_tensor_job *job, const json_t *manifest, gk_error *err)
+static gk_status describe(gk_import *job, const json_t *manifest, gk_error *err)
 {
-    if (!(job->metadata->hparams.arch->traits & GK_ARCH_HADAMARD))
+    if (!(job->hparams.arch->traits & GK_ARCH_HADAMARD))
         return gk_fail(err, GK_ERR_UNSUPPORTED,
                        "the weights are rotated, which llama.cpp's %s cannot undo; start from the original model",
-                       job->metadata->family->info.architecture);
+                       job->family->info.architecture);
     const json_t *schema = json_object_get(manifest, "schema_version");
     if (json_integer_value(schema) < 1 || json_integer_value(schema) > 3)
         return gk_member_refuse("schema_version", schema, ", and only 1, 2 and 3 are known", err);
@@ -201,19 +185,23 @@ static gk_status describe(const gk_tensor_job *job, const json_t *manifest, gk_e
     GK_TRY(read_transform(&r, manifest, err));
     GK_TRY(set_names(&r, json_object_get(manifest, "tensors"), err));
     GK_TRY(set_version(&r, manifest, err));
-    gk_writer *writer = job->metadata->writer;
-    GK_TRY(gk_writer_set_u32(writer, KEY "block_size", r.block, err));
-    GK_TRY(gk_writer_set_string(writer, KEY "transform", "normalized-sylvester-walsh-hadamard", err));
-    GK_TRY(gk_writer_set_string(writer, KEY "axis", "input-last-dimension", err));
-    GK_TRY(gk_writer_set_string(writer, KEY "sign_mode", r.signs ? "explicit" : "identity", err));
-    return r.signs ? set_signs(&r, err) : GK_OK;
+    GK_TRY(gk_writer_set_u32(job->writer, KEY "block_size", r.block, err));
+    GK_TRY(gk_writer_set_string(job->writer, KEY "transform", "normalized-sylvester-walsh-hadamard", err));
+    GK_TRY(gk_writer_set_string(job->writer, KEY "axis", "input-last-dimension", err));
+    GK_TRY(gk_writer_set_string(job->writer, KEY "sign_mode", r.signs ? "explicit" : "identity", err));
+    gk_buffer widths = {0};
+    gk_buffer values = {0};
+    const gk_status status = r.signs ? set_signs(&r, &widths, &values, err) : GK_OK;
+    free(widths.bytes);
+    free(values.bytes);
+    return status;
 }
 
-gk_status gk_tensors_rotations(const gk_tensor_job *job, gk_error *err)
+gk_status gk_tensors_rotations(gk_import *job, gk_error *err)
 {
     json_t *manifest;
-    GK_TRY(gk_folder_json(&job->metadata->checkpoint->folder, MANIFEST, GK_OPTIONAL, &manifest, err));
+    GK_TRY(gk_folder_json(job->folder, MANIFEST, GK_OPTIONAL, &manifest, err));
     const gk_status status = manifest ? describe(job, manifest, err) : GK_OK;
     json_decref(manifest);
-    return gk_folder_blame(&job->metadata->checkpoint->folder, MANIFEST, status, err);
+    return gk_folder_blame(job->folder, MANIFEST, status, err);
 }

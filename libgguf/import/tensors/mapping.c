@@ -1,13 +1,11 @@
 /* Makes each stored tensor a part of a GGUF tensor, by its name and the family's tables. */
 #include "libgguf/arch/roles.h"
-#include "libgguf/base/checked.h"
 #include "libgguf/base/pattern.h"
 #include "libgguf/base/text.h"
-#include "libgguf/import/tensors/tensors.h"
+#include "libgguf/import/import.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define WEIGHT ".weight"
@@ -94,12 +92,12 @@ static bool find_place(const gk_family *family, const char *name, place *at)
 }
 
 /* Returns the prefixes of the layers' tensors, such as "model.", if any tensor shows them. */
-static gk_string layer_prefixes(const gk_tensor_job *job)
+static gk_string layer_prefixes(gk_import *job)
 {
-    for (size_t i = 0; i < job->store->n_tensors; i++) {
-        const char *name = job->store->tensors[i].name;
+    for (size_t i = 0; i < job->store.n_tensors; i++) {
+        const char *name = job->store.tensors[i].name;
         place at;
-        if (find_place(job->metadata->family, without_prefixes(name), &at) && strstr(at.row->from, LAYER))
+        if (find_place(job->family, without_prefixes(name), &at) && strstr(at.row->from, LAYER))
             return (gk_string){name, (size_t)(without_prefixes(name) - name)};
     }
     return (gk_string){"", 0};
@@ -115,13 +113,13 @@ static void fill_in(char *name, size_t size, const char *placeholder, int64_t nu
     snprintf(at, size - (size_t)(at - name), "%" PRId64 "%s", number, rest);
 }
 
-void gk_stored_name(const gk_tensor_job *job, const char *gguf_name, size_t expert, char *name, size_t size)
+void gk_stored_name(gk_import *job, const char *gguf_name, size_t expert, char *name, size_t size)
 {
     const char *rest = gk_name_in_layer(gguf_name);
     const char *suffix = strrchr(rest, '.') ? strrchr(rest, '.') : "";
     char stem[64];
     snprintf(stem, sizeof stem, "%.*s", (int)(strlen(rest) - strlen(suffix)), rest);
-    const gk_tensor_map *row = gk_family_map_to(job->metadata->family, stem);
+    const gk_tensor_map *row = gk_family_map_to(job->family, stem);
     const gk_string prefix = row && strstr(row->from, LAYER) ? layer_prefixes(job) : (gk_string){"", 0};
     snprintf(name, size, "%.*s%s%s", (int)prefix.length, prefix.data, row ? row->from : gguf_name, row ? suffix : "");
     fill_in(name, size, LAYER, gk_layer_of(gguf_name));
@@ -130,9 +128,9 @@ void gk_stored_name(const gk_tensor_job *job, const char *gguf_name, size_t expe
 
 /* ---- Placing ---- */
 
-static gk_status put(const gk_tensor_job *job, const gk_stored *stored, const place *at, gk_error *err)
+static gk_status put(gk_import *job, const gk_stored *stored, const place *at, gk_error *err)
 {
-    const gk_hparams *hparams = &job->metadata->hparams;
+    const gk_hparams *hparams = &job->hparams;
     const size_t n_parts = strstr(at->row->from, EXPERT) ? hparams->n_experts : 1;
     if (at->layer >= hparams->n_layers)
         return gk_fail(err, GK_ERR_FORMAT, GK_CONFIG_FILE " gives only %u layers" GK_SKIP_HINT, hparams->n_layers);
@@ -149,9 +147,9 @@ static gk_status put(const gk_tensor_job *job, const gk_stored *stored, const pl
         snprintf(name, sizeof name, "blk.%u.%s%s", at->layer, at->row->to, at->suffix);
     else
         snprintf(name, sizeof name, "%s%s", at->row->to, at->suffix);
-    gk_transform *t = gk_transform_find(job->transforms, name);
+    gk_transform *t = gk_transform_find(&job->transforms, name);
     if (!t) {
-        GK_TRY(gk_transform_add(job->transforms, name, n_parts, &t, err));
+        GK_TRY(gk_transform_add(&job->transforms, name, n_parts, &t, err));
         if (at->row->steps)
             memcpy(t->steps, at->row->steps, sizeof t->steps);
     }
@@ -164,33 +162,32 @@ static gk_status put(const gk_tensor_job *job, const gk_stored *stored, const pl
 }
 
 /* safetensors saves only one of two tied tensors. If that is the output matrix, it serves as the embedding. */
-static void use_as_embedding(const gk_tensor_job *job, place *at)
+static void use_as_embedding(gk_import *job, place *at)
 {
     if (strcmp(at->row->to, "output") != 0 || strcmp(at->suffix, WEIGHT) != 0 ||
-        !json_is_true(gk_config_get(job->metadata->config, "tie_word_embeddings")))
+        !json_is_true(gk_config_get(job->config, "tie_word_embeddings")))
         return;
-    const gk_tensor_map *embedding = gk_family_map_to(job->metadata->family, "token_embd");
-    for (size_t i = 0; embedding && i < job->store->n_tensors; i++) {
-        if (matches(embedding, without_prefixes(job->store->tensors[i].name), &(place){0}))
+    const gk_tensor_map *embedding = gk_family_map_to(job->family, "token_embd");
+    for (size_t i = 0; embedding && i < job->store.n_tensors; i++) {
+        if (matches(embedding, without_prefixes(job->store.tensors[i].name), &(place){0}))
             return;
     }
     if (embedding)
         at->row = embedding;
 }
 
-static gk_status place_tensor(const gk_tensor_job *job, const gk_stored *stored, size_t *n_vision, gk_error *err)
+static gk_status place_tensor(gk_import *job, const gk_stored *stored, size_t *n_vision, gk_error *err)
 {
     const char *name = without_prefixes(stored->name);
     place at = {0};
-    if (stored->is_scales || gk_key_is_among(name, buffers))
+    if (stored->is_skipped || stored->is_scales || gk_key_is_among(name, buffers))
         return GK_OK;
     if (gk_skip_prefix(&name, "vision_tower.") || gk_skip_prefix(&name, "multi_modal_projector.")) {
         ++*n_vision;
         return GK_OK;
     }
-    if (!find_place(job->metadata->family, name, &at))
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "unknown tensor for %s" GK_SKIP_HINT,
-                       job->metadata->family->info.model_type);
+    if (!find_place(job->family, name, &at))
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "unknown tensor for %s" GK_SKIP_HINT, job->family->info.model_type);
     use_as_embedding(job, &at);
     GK_TRY(put(job, stored, &at, err));
     for (const char *from = at.row++->from; at.row->from && strcmp(at.row->from, from) == 0; at.row++)
@@ -200,7 +197,7 @@ static gk_status place_tensor(const gk_tensor_job *job, const gk_stored *stored,
 
 static gk_status check_name(const gk_stored *stored, gk_error *err)
 {
-    for (size_t i = 0; i < GK_COUNT_OF(refusals); i++) {
+    for (size_t i = 0; !stored->is_skipped && i < GK_COUNT_OF(refusals); i++) {
         if (gk_key_is_among(stored->name, refusals[i].names))
             return gk_fail(err, GK_ERR_UNSUPPORTED, "%s", refusals[i].cause);
     }
@@ -208,7 +205,7 @@ static gk_status check_name(const gk_stored *stored, gk_error *err)
 }
 
 /* Marks the tensors that a pattern matches. */
-static gk_status skip(const gk_store *store, const char *text, bool *skipped, gk_error *err)
+static gk_status skip(const gk_store *store, const char *text, gk_error *err)
 {
     gk_pattern *pattern = NULL;
     bool is_used = false;
@@ -216,7 +213,7 @@ static gk_status skip(const gk_store *store, const char *text, bool *skipped, gk
     for (size_t i = 0; status == GK_OK && i < store->n_tensors; i++) {
         bool found = false;
         status = gk_pattern_search(pattern, store->tensors[i].name, &found, err);
-        skipped[i] |= found;
+        store->tensors[i].is_skipped |= found;
         is_used |= found;
     }
     gk_pattern_free(pattern);
@@ -225,29 +222,18 @@ static gk_status skip(const gk_store *store, const char *text, bool *skipped, gk
     return status == GK_OK ? GK_OK : gk_fail_in(err, status, "`skipped_tensors` '%s'", text);
 }
 
-gk_status gk_tensors_map(const gk_tensor_job *job, gk_error *err)
+gk_status gk_tensors_map(gk_import *job, gk_error *err)
 {
-    const gk_store *store = job->store;
-    bool *skipped = calloc(store->n_tensors, sizeof *skipped);
-    if (!skipped)
-        return gk_fail_memory(err);
-    gk_status status = GK_OK;
-    for (const char *const *text = job->metadata->checkpoint->options.skipped_tensors; status == GK_OK && text && *text;
-         text++)
-        status = skip(store, *text, skipped, err);
-    for (size_t i = 0; status == GK_OK && i < store->n_tensors; i++) {
-        if (!skipped[i])
-            status = gk_store_blame(store, &store->tensors[i], check_name(&store->tensors[i], err), err);
-    }
+    const gk_store *store = &job->store;
+    for (const char *const *text = job->checkpoint->options.skipped_tensors; *text; text++)
+        GK_TRY(skip(store, *text, err));
+    for (const gk_stored *stored = store->tensors; stored < store->tensors + store->n_tensors; stored++)
+        GK_TRY(gk_store_blame(store, stored, check_name(stored, err), err));
     size_t n_vision = 0;
-    for (size_t i = 0; status == GK_OK && i < store->n_tensors; i++) {
-        if (!skipped[i])
-            status =
-                gk_store_blame(store, &store->tensors[i], place_tensor(job, &store->tensors[i], &n_vision, err), err);
-    }
-    free(skipped);
-    if (status == GK_OK && n_vision > 0)
-        gk_checkpoint_warn(job->metadata->checkpoint,
-                           "the output is the language model alone, without the %zu tensors for images", n_vision);
-    return status;
+    for (const gk_stored *stored = store->tensors; stored < store->tensors + store->n_tensors; stored++)
+        GK_TRY(gk_store_blame(store, stored, place_tensor(job, stored, &n_vision, err), err));
+    if (n_vision > 0)
+        gk_folder_warn(job->folder, "", "the output is the language model alone, without the %zu tensors for images",
+                       n_vision);
+    return GK_OK;
 }

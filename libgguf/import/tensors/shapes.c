@@ -1,7 +1,5 @@
 /* Checks the tensors against the names and shapes that llama.cpp asks for in the architecture. */
-#include "libgguf/arch/arch.h"
-#include "libgguf/base/checked.h"
-#include "libgguf/import/tensors/tensors.h"
+#include "libgguf/import/import.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -11,19 +9,18 @@
 #define DENSE "dense_2.weight"
 
 typedef struct walk {
-    const gk_tensor_job *job;
+    gk_import *job;
     bool is_tied;
     gk_error *err;
 } walk;
 
-static gk_status fail_missing(const gk_tensor_job *job, const char *gguf_name, size_t expert, gk_error *err)
+static gk_status fail_missing(gk_import *job, const char *gguf_name, size_t expert, gk_error *err)
 {
     char name[256];
     gk_stored_name(job, gguf_name, expert, name, sizeof name);
     const bool is_output = strcmp(gguf_name, GK_OUTPUT_TENSOR) == 0;
-    gk_fail(err, GK_ERR_FORMAT, "tensor '%s' is missing%s", name,
-            is_output ? " (`settings` tie_word_embeddings=true uses the embedding in its place)" : "");
-    return gk_folder_blame(&job->metadata->checkpoint->folder, "", GK_ERR_FORMAT, err);
+    return GK_FOLDER_FAIL(job->folder, "", err, GK_ERR_FORMAT, "tensor '%s' is missing%s", name,
+                          is_output ? " (`settings` tie_word_embeddings=true uses the embedding in its place)" : "");
 }
 
 typedef struct shape_text {
@@ -42,20 +39,19 @@ static shape_text print_shape(const uint64_t shape[GK_MAX_DIMS])
     return out;
 }
 
-static gk_status check_shape(const gk_tensor_job *job, const char *gguf_name, const gk_stored *stored,
-                             const uint64_t *shape, gk_error *err)
+static gk_status check_shape(gk_import *job, const char *gguf_name, const gk_stored *stored, const uint64_t *shape,
+                             gk_error *err)
 {
-    const gk_metadata *m = job->metadata;
     if (memcmp(stored->shape, shape, sizeof stored->shape) == 0)
         return GK_OK;
     const uint64_t n_rows = stored->shape[1];
     const bool is_as_wide = stored->shape[0] == shape[0] && stored->n_dims == 2;
-    const uint32_t head = m->hparams.layers[0].key_length;
-    if (is_as_wide && strstr(gguf_name, "attn_q.weight") && n_rows == (uint64_t)head * m->hparams.layers[0].n_heads) {
+    const uint32_t head = job->hparams.layers[0].key_length;
+    if (is_as_wide && strstr(gguf_name, "attn_q.weight") && n_rows == (uint64_t)head * job->hparams.layers[0].n_heads) {
         gk_fail(err, GK_ERR_UNSUPPORTED,
                 "llama.cpp's %s cannot have a head_dim of %u, only hidden_size over num_attention_heads",
-                m->family->info.architecture, head);
-        return gk_store_blame(job->store, stored, GK_ERR_UNSUPPORTED, err);
+                job->family->info.architecture, head);
+        return gk_store_blame(&job->store, stored, GK_ERR_UNSUPPORTED, err);
     }
     char cause[96] = "the two are of different models";
     if (gk_key_is_among(gguf_name, GK_KEYS("*_scale")))
@@ -64,10 +60,10 @@ static gk_status check_shape(const gk_tensor_job *job, const char *gguf_name, co
         snprintf(cause, sizeof cause, "if the embedding was resized, give `settings` vocab_size=%" PRIu64, n_rows);
     gk_fail(err, GK_ERR_FORMAT, "its shape is [%s], but " GK_CONFIG_FILE " gives [%s]: %s",
             print_shape(stored->shape).text, print_shape(shape).text, cause);
-    return gk_store_blame(job->store, stored, GK_ERR_FORMAT, err);
+    return gk_store_blame(&job->store, stored, GK_ERR_FORMAT, err);
 }
 
-static gk_status give_shape(const gk_tensor_job *job, gk_transform *t, const uint64_t *shape, gk_error *err)
+static gk_status give_shape(gk_import *job, gk_transform *t, const uint64_t *shape, gk_error *err)
 {
     memcpy(t->tensor.shape, shape, sizeof t->tensor.shape);
     t->tensor.n_dims = shape[2] > 1 ? 3 : shape[1] > 1 ? 2 : 1;
@@ -81,7 +77,7 @@ static gk_status give_shape(const gk_tensor_job *job, gk_transform *t, const uin
     t->tensor.shard = first->file;
     t->tensor.offset = first->offset;
     uint64_t stored_shape[GK_MAX_DIMS];
-    GK_TRY(gk_store_blame(job->store, first, gk_transform_chain(t, job->metadata, stored_shape, err), err));
+    GK_TRY(gk_store_blame(&job->store, first, gk_transform_chain(t, job, stored_shape, err), err));
     for (size_t i = 0; i < t->n_parts; i++)
         GK_TRY(check_shape(job, t->tensor.name, t->parts[i].stored, stored_shape, err));
     return GK_OK;
@@ -90,7 +86,7 @@ static gk_status give_shape(const gk_tensor_job *job, gk_transform *t, const uin
 static gk_status visit(void *context, const gk_wanted *wanted)
 {
     const walk *w = context;
-    gk_transforms *all = w->job->transforms;
+    gk_transforms *all = &w->job->transforms;
     const bool is_output = strcmp(wanted->name, GK_OUTPUT_TENSOR) == 0;
     gk_transform *t = gk_transform_find(all, wanted->name);
     if (!t && is_output && w->is_tied && !wanted->optional) { /* llama.cpp cannot tie it, so it gets a copy */
@@ -113,77 +109,75 @@ static uint32_t count_rows(const gk_transform *matrix)
 }
 
 /* The embedding says how many tokens there are. */
-static gk_status count_tokens(const gk_tensor_job *job, gk_error *err)
+static gk_status count_tokens(gk_import *job, gk_error *err)
 {
-    gk_metadata *m = job->metadata;
-    const gk_transform *embedding = gk_transform_find(job->transforms, GK_EMBEDDING_TENSOR);
+    const gk_transform *embedding = gk_transform_find(&job->transforms, GK_EMBEDDING_TENSOR);
     if (!embedding)
         return fail_missing(job, GK_EMBEDDING_TENSOR, 0, err);
-    const gk_status status = gk_config_count(m->config, "vocab_size", count_rows(embedding), &m->hparams.n_tokens, err);
-    GK_TRY(gk_folder_blame(&m->checkpoint->folder, GK_CONFIG_FILE, status, err));
-    return gk_metadata_set_count(m, "vocab_size", m->hparams.n_tokens, err);
+    const gk_status status =
+        gk_config_count(job->config, "vocab_size", count_rows(embedding), &job->hparams.n_tokens, err);
+    GK_TRY(gk_folder_blame(job->folder, GK_CONFIG_FILE, status, err));
+    return gk_metadata_set_count(job, "vocab_size", job->hparams.n_tokens, err);
 }
 
 /* The linear layer after pooling, if there is one, says how long an embedding is. */
-static gk_status count_outputs(const gk_tensor_job *job, gk_error *err)
+static gk_status count_outputs(gk_import *job, gk_error *err)
 {
-    const gk_transform *dense = gk_transform_find(job->transforms, DENSE);
+    const gk_transform *dense = gk_transform_find(&job->transforms, DENSE);
     if (!dense)
-        return gk_transform_find(job->transforms, "dense_2.bias") ? fail_missing(job, DENSE, 0, err) : GK_OK;
-    return gk_metadata_set_count(job->metadata, "embedding_length_out", count_rows(dense), err);
+        return gk_transform_find(&job->transforms, "dense_2.bias") ? fail_missing(job, DENSE, 0, err) : GK_OK;
+    return gk_metadata_set_count(job, "embedding_length_out", count_rows(dense), err);
 }
 
-static gk_status walk_tensors(const gk_tensor_job *job, bool is_tied, gk_error *err)
+static gk_status walk_tensors(gk_import *job, bool is_tied, gk_error *err)
 {
-    gk_tensor *tensors = calloc(job->transforms->count, sizeof *tensors);
+    gk_tensor *tensors = calloc(job->transforms.count, sizeof *tensors);
     if (!tensors)
         return gk_fail_memory(err);
-    gk_outline outline = {.keys = job->metadata->writer, .tensors = tensors, .n_tensors = job->transforms->count};
+    gk_outline outline = {.keys = job->writer, .tensors = tensors, .n_tensors = job->transforms.count};
     gk_status status = GK_OK;
-    for (size_t i = 0; status == GK_OK && i < job->transforms->count; i++) {
-        tensors[i] = job->transforms->items[i].tensor;
+    for (size_t i = 0; status == GK_OK && i < job->transforms.count; i++) {
+        tensors[i] = job->transforms.items[i].tensor;
         status = gk_names_put(&outline.positions, tensors[i].name, strlen(tensors[i].name), i, err);
     }
     if (status == GK_OK)
-        status = gk_arch_walk(&outline, &job->metadata->hparams, visit, &(walk){job, is_tied, err});
+        status = gk_arch_walk(&outline, &job->hparams, visit, &(walk){job, is_tied, err});
     gk_names_free(&outline.positions);
     free(tensors);
     return status;
 }
 
 /* Refuses what llama.cpp did not ask for, except an output that can only be the embedding again. */
-static gk_status refuse_unwanted(const gk_tensor_job *job, gk_error *err)
+static gk_status refuse_unwanted(gk_import *job, gk_error *err)
 {
-    for (const gk_transform *t = job->transforms->items; t < job->transforms->items + job->transforms->count; t++) {
+    for (const gk_transform *t = job->transforms.items; t < job->transforms.items + job->transforms.count; t++) {
         if (t->tensor.n_dims > 0 || strcmp(t->tensor.name, GK_OUTPUT_TENSOR) == 0)
             continue;
         gk_fail(err, GK_ERR_UNSUPPORTED, "llama.cpp's %s has no use for it" GK_SKIP_HINT,
-                job->metadata->family->info.architecture);
-        return gk_store_blame(job->store, gk_transform_any_stored(t), GK_ERR_UNSUPPORTED, err);
+                job->family->info.architecture);
+        return gk_store_blame(&job->store, gk_transform_any_stored(t), GK_ERR_UNSUPPORTED, err);
     }
     return GK_OK;
 }
 
-gk_status gk_tensors_check(const gk_tensor_job *job, gk_error *err)
+gk_status gk_tensors_check(gk_import *job, gk_error *err)
 {
-    gk_metadata *m = job->metadata;
     GK_TRY(count_tokens(job, err));
     GK_TRY(count_outputs(job, err));
-    m->hparams.rope_length = gk_metadata_count(m, "rope.dimension_count");
+    job->hparams.rope_length = gk_metadata_count(job, "rope.dimension_count");
     /* An embedding model is often saved without its output matrix, which it never uses. */
-    const bool is_embedder = m->pooling != GK_POOLING_NONE && m->pooling != GK_POOLING_RANK;
-    GK_TRY(walk_tensors(job, json_is_true(gk_config_get(m->config, "tie_word_embeddings")) || is_embedder, err));
+    const bool is_embedder = job->pooling != GK_POOLING_NONE && job->pooling != GK_POOLING_RANK;
+    GK_TRY(walk_tensors(job, json_is_true(gk_config_get(job->config, "tie_word_embeddings")) || is_embedder, err));
     return refuse_unwanted(job, err);
 }
 
-gk_status gk_tensors_finish(const gk_tensor_job *job, gk_error *err)
+gk_status gk_tensors_finish(gk_import *job, gk_error *err)
 {
-    gk_transforms *all = job->transforms;
+    gk_transforms *all = &job->transforms;
     gk_transform *t = gk_transform_find(all, GK_OUTPUT_TENSOR);
     if (t && t->tensor.n_dims == 0) {
-        gk_checkpoint_warn(job->metadata->checkpoint,
-                           "'%.200s' is left out, since llama.cpp's %s uses the embedding in its place",
-                           t->parts[0].stored->name, job->metadata->family->info.architecture);
+        gk_folder_warn(job->folder, "", "'%.200s' is left out, since llama.cpp's %s uses the embedding in its place",
+                       t->parts[0].stored->name, job->family->info.architecture);
         free((char *)t->tensor.name);
         free(t->parts);
         *t = all->items[--all->count];

@@ -1,7 +1,6 @@
 #include "libgguf/import/tensors/transform.h"
 
 #include "libgguf/arch/roles.h"
-#include "libgguf/base/error.h"
 #include "libgguf/container/container.h"
 
 #include <stdlib.h>
@@ -57,14 +56,14 @@ static gk_type type_of(const gk_transform *t)
     return keeps ? stored : GK_TYPE_F32;
 }
 
-gk_status gk_transform_chain(gk_transform *t, const gk_metadata *metadata, uint64_t stored[GK_MAX_DIMS], gk_error *err)
+gk_status gk_transform_chain(gk_transform *t, const gk_import *job, uint64_t stored[GK_MAX_DIMS], gk_error *err)
 {
     const uint64_t *made = t->tensor.shape;
     const bool is_vector = t->tensor.n_dims == 1 || strstr(t->tensor.name, ".bias");
     t->n_steps = 0;
     for (gk_transform_step *step = t->steps; step < t->steps + GK_MAX_STEPS && step->kind; step++) {
         if (step->number_of)
-            step->number = step->number_of(metadata);
+            step->number = step->number_of(job);
         if (!(step->kind == GK_STEP_SCALE && (float)step->number == 1) &&
             !(step->kind == GK_STEP_TRANSPOSE && is_vector))
             t->steps[t->n_steps++] = *step;

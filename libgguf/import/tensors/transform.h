@@ -11,7 +11,7 @@
 #define GK_OUTPUT_TENSOR "output.weight"
 #define GK_MAX_STEPS 4
 
-typedef struct gk_metadata gk_metadata;
+typedef struct gk_import gk_import;
 
 /* Steps see every tensor as a stack of matrices. A bias or another vector is a matrix with one value in each row. */
 typedef struct gk_matrices {
@@ -32,8 +32,8 @@ typedef struct gk_transform_step {
     gk_step_kind kind;
     uint32_t slice, n_slices;
     double number;
-    double (*number_of)(const gk_metadata *metadata); /* if not NULL, it gives `number` */
-    gk_matrices shape;                                /* of the step's result; gk_transform_chain() sets it */
+    double (*number_of)(const gk_import *job); /* if not NULL, it gives `number` */
+    gk_matrices shape;                         /* of the step's result; gk_transform_chain() sets it */
 } gk_transform_step;
 
 // clang-format off
@@ -91,7 +91,7 @@ static inline const gk_stored *gk_transform_any_stored(const gk_transform *t)
 
 /* Completes the steps for the tensor's shape, which must be set, and drops those that change nothing. Sets the
  * tensor's type, and gives the shape that each part must be stored with. */
-gk_status gk_transform_chain(gk_transform *t, const gk_metadata *metadata, uint64_t stored[GK_MAX_DIMS], gk_error *err);
+gk_status gk_transform_chain(gk_transform *t, const gk_import *job, uint64_t stored[GK_MAX_DIMS], gk_error *err);
 
 /* Puts the transforms in their final order, and measures their tensors. None can be added or found afterwards. */
 gk_status gk_transforms_order(gk_transforms *all, gk_error *err);
