@@ -108,13 +108,16 @@ class Case:
 
     def tokenize(self, text):
         (self.root / "text").write_bytes(text.encode())
-        return self.peer("llama-tokenize", "-m", self.out, "-f", self.root / "text", "--ids", "--no-escape")
+        flags = ["--ids", "--no-escape", *["--verbose"] * self.peer.is_current]  # which build 9222 always is
+        return self.peer("llama-tokenize", "-m", self.out, "-f", self.root / "text", *flags)
 
     def ids(self, text):
         return ast.literal_eval(self.tokenize(text).stdout)
 
     def stops(self):
-        return {int(found) for found in re.findall(r"EOG token += (\d+)", self.tokenize("a").stderr)}
+        """Current llama.cpp can exit before it has printed all of its log, so this asks until it does."""
+        log = next(log for log in (self.tokenize("a").stderr for _ in range(30)) if "max token length" in log)
+        return {int(found) for found in re.findall(r"EOG token += (\d+)", log)}
 
 
 @pytest.fixture

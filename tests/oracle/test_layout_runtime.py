@@ -75,9 +75,10 @@ int main(int argc, char **argv)
 
 
 @pytest.fixture(scope="module")
-def probe(peer, tmp_path_factory):
-    program, lib = Program(tmp_path_factory.mktemp("probe") / "probe"), peer.prefix / "lib"
-    flags = [f"-I{peer.prefix}/include", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lllama", "-lggml", "-lggml-base"]
+def probe(packaged, tmp_path_factory):
+    """`layout` describes the graphs of build 9222."""
+    program, lib = Program(tmp_path_factory.mktemp("probe") / "probe"), packaged.prefix / "lib"
+    flags = [f"-I{packaged.prefix}/include", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lllama", "-lggml", "-lggml-base"]
     Program(Path("cc"))("-x", "c", "-", *flags, "-o", program.path, input=PROBE, stdin=None)
     return program
 
