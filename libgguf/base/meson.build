@@ -1,4 +1,4 @@
-lib_deps += cc.find_library('utf8proc', has_headers: 'utf8proc.h')
+lib_deps += dependency('libutf8proc')
 
 base_sources = files(
   'buffer.c',
