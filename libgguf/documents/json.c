@@ -25,12 +25,12 @@ bool gk_key_is_among(const char *key, const char *const *keys)
 
 /* ---- Whole documents ---- */
 
-/* Puts the number of the line that holds text[at] before the cause that `err` holds, and returns `status`. */
-static gk_status blame_line(const char *text, size_t at, gk_status status, gk_error *err)
+/* Puts the number of the line that holds byte `at` before the cause that `err` holds, and returns `status`. */
+static gk_status blame_line(gk_string text, size_t at, gk_status status, gk_error *err)
 {
     size_t line = 1;
-    for (size_t i = 0; i < at; i++)
-        line += text[i] == '\n';
+    for (size_t i = 0; i < at && i < text.length; i++)
+        line += text.data[i] == '\n';
     gk_fail_in(err, status, "line %zu", line);
     return status;
 }
@@ -99,7 +99,7 @@ gk_status gk_document_parse(gk_string text, json_t **out, gk_error *err)
     if (status == GK_OK)
         status = gk_json_load(respelt, JSON_ALLOW_NUL, &at, out, err);
     if (status == GK_ERR_FORMAT)
-        blame_line(respelt.data, at, status, err);
+        blame_line(respelt, at, status, err);
     free(strict.bytes);
     return status;
 }
@@ -108,7 +108,7 @@ gk_status gk_document_parse(gk_string text, json_t **out, gk_error *err)
 
 gk_status gk_pieces_blame(const gk_pieces *pieces, gk_status status, gk_error *err)
 {
-    return status == GK_OK ? GK_OK : blame_line(pieces->text, pieces->at, status, err);
+    return status == GK_OK ? GK_OK : blame_line((gk_string){pieces->text, pieces->length}, pieces->at, status, err);
 }
 
 char gk_pieces_peek(gk_pieces *pieces)
