@@ -68,7 +68,7 @@ gk_status gk_fail_in(gk_error *err, gk_status status, const char *place_format, 
 {
     va_list args;
     va_start(args, place_format);
-    if (err)
+    if (err && status != GK_OK)
         store(err, status, err->message, place_format, args);
     va_end(args);
     return status;

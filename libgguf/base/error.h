@@ -17,7 +17,7 @@
 gk_status gk_fail(gk_error *err, gk_status status, const char *format, ...) GK_PRINTF(3, 4);
 gk_status gk_vfail(gk_error *err, gk_status status, const char *format, va_list args) GK_PRINTF(3, 0);
 
-/* Puts "PLACE: " before the cause that `err` already holds, and returns `status`. */
+/* Returns `status`. Unless that is GK_OK, it first puts "PLACE: " before the cause that `err` already holds. */
 gk_status gk_fail_in(gk_error *err, gk_status status, const char *place_format, ...) GK_PRINTF(3, 4);
 
 /* Fails with GK_ERR_IO, and ends the message with ": " and the system's words for the errno `code`. */
