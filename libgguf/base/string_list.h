@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 /* Returns the formatted text from malloc(), or NULL. */
-GK_PRINTF(1, 2) static inline char *gk_text_of(const char *format, ...)
+GK_PRINTF(1, 2) static inline char *gk_aprintf(const char *format, ...)
 {
     char *text;
     va_list args;

@@ -69,6 +69,13 @@ int gk_write_at(int fd, uint64_t offset, const void *data, size_t n_bytes);
 /* Waits until a file's data is on its disk. Returns 0 or an errno. */
 int gk_sync_file(int fd);
 
+/* Does gk_write_at() and then gk_sync_file(). */
+static inline int gk_write_synced(int fd, uint64_t offset, const void *data, size_t n_bytes)
+{
+    const int code = gk_write_at(fd, offset, data, n_bytes);
+    return code ? code : gk_sync_file(fd);
+}
+
 /* Makes the names in a folder durable. Many systems cannot, so a failure is not reported. */
 void gk_sync_folder(const char *folder);
 

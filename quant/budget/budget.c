@@ -3,7 +3,6 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/parallel.h"
 #include "libgguf/container/types.h"
-#include "quant/budget/damage.h"
 #include "quant/feedback/feedback.h"
 #include "quant/kernels/decode.h"
 #include "quant/kernels/formats.h"

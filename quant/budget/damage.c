@@ -1,4 +1,5 @@
-#include "quant/budget/damage.h"
+/* Estimating what each type would do to a model, by encoding a few rows of one tensor. */
+#include "quant/budget/budget.h"
 
 #include "libgguf/base/checked.h"
 #include "libgguf/container/types.h"

@@ -1,6 +1,5 @@
 /* The figures are from the diagonal of the Fisher information, with labels drawn from the model itself, on prose.
  * They were fitted to SmolLM2-135M, and checked against GPT-2 and Pythia-160M. */
-#include "quant/budget/sensitivity.h"
 
 #include "libgguf/base/checked.h"
 #include "libgguf/container/keys.h"

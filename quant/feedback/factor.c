@@ -4,7 +4,6 @@
 #include "libgguf/base/parallel.h"
 #include "quant/feedback/feedback.h"
 #include "quant/feedback/inputs.h"
-#include "quant/feedback/order.h"
 #include "quant/importance/blas.h"
 
 #include <math.h>

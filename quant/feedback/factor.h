@@ -28,4 +28,8 @@ void gk_factor_free(gk_factor *factor);
 /* The threads that may be in OpenBLAS at once. 0 asks for one for each CPU. */
 size_t gk_feedback_threads(size_t asked);
 
+/* Columns that matter more go first, so that more are left to make up for them. Every block, group and codebook point
+ * stays together, so one order serves all types. `n` is a multiple of 32. */
+gk_status gk_order_columns(const float *importance, size_t n, uint32_t *columns, gk_error *err);
+
 #endif

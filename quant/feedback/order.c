@@ -1,4 +1,5 @@
-#include "quant/feedback/order.h"
+/* The order in which a row's columns are rounded. */
+#include "quant/feedback/factor.h"
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"

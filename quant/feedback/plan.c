@@ -2,7 +2,7 @@
 #include "quant/feedback/feedback.h"
 #include "quant/feedback/inputs.h"
 #include "quant/importance/blas.h"
-#include "quant/importance/sample.h"
+#include "quant/importance/covariance.h"
 #include "quant/kernels/formats.h"
 
 #include <ggufkit/transport.h>

@@ -7,6 +7,7 @@
 #ifndef GK_QUANT_IMPORTANCE_COVARIANCE_H
 #define GK_QUANT_IMPORTANCE_COVARIANCE_H
 
+#include <ggufkit/gguf.h>
 #include <stdint.h>
 
 #define GK_CALIBRATION_VERSION 1
@@ -21,5 +22,13 @@ static inline uint64_t gk_triangle(uint64_t n)
 {
     return n * (n + 1) / 2;
 }
+
+/* ---- sample.c: the weights that tell which model the file is for ---- */
+
+/* Sets the keys, unless the tensor's type has no decoder. */
+gk_status gk_sample_write(gk_writer *writer, const gk_model *model, const gk_tensor *tensor, gk_error *err);
+
+/* Fails if `calibration` has a sample that is unlike the weights of `model`. */
+gk_status gk_sample_compare(const gk_model *calibration, const gk_model *model, gk_error *err);
 
 #endif

@@ -24,8 +24,7 @@ static gk_status read_at(const gk_imatrix *imatrix, uint64_t offset, void *buffe
 {
     if (!gk_range_fits(offset, n_bytes, imatrix->file.size))
         return gk_fail(err, GK_ERR_FORMAT, "%s: the importance matrix is truncated", imatrix->file.path);
-    const gk_status status = gk_source_read(&imatrix->file, offset, buffer, n_bytes, err);
-    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", imatrix->file.path);
+    return gk_fail_in(err, gk_source_read(&imatrix->file, offset, buffer, n_bytes, err), "%s", imatrix->file.path);
 }
 
 /* Quantized models repeat a label, so it has no folder. A long one is cut between characters. */
@@ -204,9 +203,7 @@ static gk_status index_file(gk_imatrix *imatrix, const char *name, const gk_tran
 
     /* For any other file, the GGUF reader gives the best message. */
     gk_model *file;
-    status = gk_model_open_with(imatrix->file.name, transport, &file, err);
-    if (status != GK_OK)
-        return gk_fail_in(err, status, "importance matrix");
+    GK_TRY(gk_fail_in(err, gk_model_open_with(imatrix->file.name, transport, &file, err), "importance matrix"));
     status = index_gguf(imatrix, file, err);
     gk_model_close(file);
     return status;

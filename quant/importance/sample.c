@@ -1,4 +1,5 @@
-#include "quant/importance/sample.h"
+/* A few of a model's weights, kept in a calibration file to tell which model the file is for. They are compared
+ * loosely, so that the same model at another precision, or a fine-tune of it, passes. */
 
 #include "libgguf/base/checked.h"
 #include "libgguf/check/holes.h"

@@ -8,7 +8,6 @@
 #include "libgguf/base/options.h"
 #include "libgguf/container/sink.h"
 #include "libgguf/io/files.h"
-#include "quant/measure/memory.h"
 #include "quant/measure/record.h"
 
 #include <errno.h>
@@ -260,7 +259,7 @@ static gk_status calibrate_to(const gk_runner *runner, const gk_model *model, co
         gk_input_sums_free(&g.units[i].sums);
     free(g.units);
     free(g.first_units);
-    gk_record_close(&g.record);
+    gk_writer_free(g.record.writer);
     gk_inputs_free(&g.inputs);
     gk_session_close(&g.session);
     if (out)

@@ -1,4 +1,5 @@
-#include "quant/measure/memory.h"
+/* How much memory there is. */
+#include "quant/measure/calibrate.h"
 
 #include "libgguf/base/checked.h"
 

@@ -5,7 +5,6 @@
 #include "libgguf/io/files.h"
 #include "quant/importance/covariance.h"
 #include "quant/importance/imatrix.h"
-#include "quant/importance/sample.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -139,9 +138,4 @@ gk_status gk_record_finish(gk_recorder *record, gk_error *err)
     if (record->target->path)
         return gk_writer_finish(record->writer, err);
     return check_scratch(record, gk_write_at(record->target->scratch, 0, GK_MAGIC, GK_MAGIC_BYTES), err);
-}
-
-void gk_record_close(gk_recorder *record)
-{
-    gk_writer_free(record->writer);
 }

@@ -21,7 +21,7 @@ typedef struct gk_recorder {
     const gk_inputs *inputs;
     bool has_covariance;
 
-    gk_writer *writer;
+    gk_writer *writer; /* free it at the end, which discards an unfinished file */
     uint64_t bytes;
 } gk_recorder;
 
@@ -32,8 +32,5 @@ gk_status gk_record_open(gk_recorder *record, const gk_session *session, gk_erro
 gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_input_sums *input, gk_error *err);
 
 gk_status gk_record_finish(gk_recorder *record, gk_error *err);
-
-/* Discards an unfinished file. */
-void gk_record_close(gk_recorder *record);
 
 #endif

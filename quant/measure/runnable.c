@@ -101,5 +101,5 @@ gk_status gk_check_spelling(const gk_model *model, const char *text, size_t leng
     if (status == GK_OK)
         status = find_unspelled(&pieces, text, length, err);
     gk_names_free(&pieces);
-    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", gk_model_shard_path(model, 0));
+    return gk_fail_in(err, status, "%s", gk_model_shard_path(model, 0));
 }

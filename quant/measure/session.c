@@ -147,8 +147,7 @@ static gk_status watch_text(gk_session *session, gk_error *err)
     struct stat file;
     if (stat(session->text_path, &file) != 0 || !S_ISREG(file.st_mode))
         return GK_OK;
-    const gk_status status = gk_source_open(&session->text, session->text_path, NULL, err);
-    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", session->text_path);
+    return gk_fail_in(err, gk_source_open(&session->text, session->text_path, NULL, err), "%s", session->text_path);
 }
 
 gk_status gk_session_open(gk_session *session, bool is_watched, gk_error *err)
@@ -219,6 +218,5 @@ gk_status gk_session_finish(gk_session *session, gk_error *err)
     GK_TRY(gk_session_report(session, err));
     for (size_t i = 0; i < count_models(session); i++)
         GK_TRY(gk_model_check_files(session->loaded[i].model, err));
-    const gk_status status = gk_source_check_file(&session->text, false, err);
-    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", session->text_path);
+    return gk_fail_in(err, gk_source_check_file(&session->text, false, err), "%s", session->text_path);
 }

@@ -37,9 +37,7 @@ static gk_status read_piece(void *context, uint64_t index, size_t thread, gk_err
     char *piece = r->pieces + thread * PIECE_BYTES;
     const uint64_t at = r->first + index * PIECE_BYTES;
     const size_t n_bytes = gk_min(PIECE_BYTES, r->end - at);
-    const gk_status status = gk_source_read(r->file, at, piece, n_bytes, err);
-    if (status != GK_OK)
-        return gk_fail_in(err, status, "%s", r->file->path);
+    GK_TRY(gk_fail_in(err, gk_source_read(r->file, at, piece, n_bytes, err), "%s", r->file->path));
     r->checksum ^= gk_checksum(piece, n_bytes, r->file->size - at - n_bytes);
     return GK_OK;
 }

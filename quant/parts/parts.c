@@ -2,7 +2,7 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/io/lock.h"
-#include "quant/parts/publish.h"
+#include "quant/parts/run_part.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,4 +1,5 @@
-#include "quant/parts/publish.h"
+/* The work of the part that finishes last. */
+#include "quant/parts/run_part.h"
 
 #include "libgguf/base/sizes.h"
 #include "libgguf/container/container.h"

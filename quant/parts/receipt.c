@@ -61,14 +61,11 @@ gk_status gk_receipt_read(gk_receipt *receipt, uint64_t job, const char *path, b
         status = GK_OK;
     gk_source_close(&file);
     *is_sound = fits && status == GK_OK && receipt->head->digest == digest_of(receipt, job);
-    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", path);
+    return gk_fail_in(err, status, "%s", path);
 }
 
 int gk_receipt_write(gk_receipt *receipt, uint64_t job, int fd)
 {
     receipt->head->digest = digest_of(receipt, job);
-    if (ftruncate(fd, 0) != 0)
-        return errno;
-    const int code = gk_write_at(fd, 0, receipt->head, receipt->n_bytes);
-    return code ? code : gk_sync_file(fd);
+    return ftruncate(fd, 0) == 0 ? gk_write_synced(fd, 0, receipt->head, receipt->n_bytes) : errno;
 }

@@ -112,9 +112,7 @@ static gk_status starts_with(const gk_source *source, gk_string header, bool *do
 {
     char piece[1 << 14];
     for (size_t at = 0, length = GK_MAGIC_BYTES; *does && length > 0;) {
-        const gk_status status = gk_source_read(source, at, piece, length, err);
-        if (status != GK_OK)
-            return gk_fail_in(err, status, "%s", source->path);
+        GK_TRY(gk_fail_in(err, gk_source_read(source, at, piece, length, err), "%s", source->path));
         *does = memcmp(piece, at ? header.data + at : GK_MAGIC, length) == 0;
         at += length;
         length = at < header.length ? gk_min(sizeof piece, header.length - at) : 0;

@@ -1,4 +1,4 @@
-/* Making one share, and checking one against its receipt. */
+/* Making one share, checking one against its receipt, and publishing them all. */
 #ifndef GK_QUANT_PARTS_RUN_PART_H
 #define GK_QUANT_PARTS_RUN_PART_H
 
@@ -33,5 +33,10 @@ gk_status gk_share_check_input(const gk_part *part, const gk_receipt *receipt, b
 
 /* Sets *fit if every output exists, with the size and the header that the plan gives it. */
 gk_status gk_share_check_outputs(const gk_plan *plan, bool *fit, gk_error *err);
+
+/* Writes the edges, reads every share back, and gives the files their names. It raises `peaks` to the largest that any
+ * part found. Only the part that has taken the job's description may call it, and a call that was stopped can be made
+ * again. If shares are damaged it removes their receipts, and fails with the parts to run again. */
+gk_status gk_parts_publish(gk_part *part, float *peaks, gk_error *err);
 
 #endif

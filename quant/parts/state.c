@@ -205,9 +205,7 @@ gk_status gk_parts_state_create(gk_parts_state *folder, gk_error *err)
         return gk_fail_system(err, errno, "%s: cannot create", folder->path);
     const char *path = gk_parts_state_entry(folder, 0, GK_ENTRY_JOB);
     const int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
-    int code = fd < 0 ? errno : gk_write_at(fd, 0, &folder->description, sizeof folder->description);
-    if (code == 0)
-        code = gk_sync_file(fd);
+    const int code = fd < 0 ? errno : gk_write_synced(fd, 0, &folder->description, sizeof folder->description);
     if (fd >= 0)
         close(fd);
     return code ? gk_fail_system(err, code, "%s: cannot write", path) : GK_OK;

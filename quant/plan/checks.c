@@ -60,8 +60,8 @@ static int compare_findings(const void *first, const void *second)
 
 /* One check, and how the plan treats its findings. */
 typedef struct check_pass {
-    gk_status (*check)(const gk_plan *plan, gk_findings *findings, gk_error *err);
-    const char *when;         /* goes before the message */
+    gk_status (*check)(const gk_model *input, gk_findings *findings, gk_error *err); /* NULL checks the result */
+    const char *when;                                                                /* goes before the message */
     bool only_warns;          /* an error that the input had already is only a warning */
     const gk_finding *before; /* the input's own findings, sorted; or NULL. The user's changes added any other */
     size_t n_before;
@@ -125,21 +125,11 @@ static gk_status apply_findings(gk_plan *plan, const check_pass *pass, const gk_
     return GK_OK;
 }
 
-static gk_status check_shards(const gk_plan *plan, gk_findings *findings, gk_error *err)
-{
-    return gk_check_foreign_shards(plan->model, findings, err);
-}
-
-static gk_status check_tails(const gk_plan *plan, gk_findings *findings, gk_error *err)
-{
-    return gk_check_tails(plan->model, findings, err);
-}
-
 static gk_status apply(gk_plan *plan, check_pass pass, gk_error *err)
 {
     gk_findings *findings;
     GK_TRY(gk_findings_new(&findings, err));
-    gk_status status = pass.check(plan, findings, err);
+    gk_status status = pass.check ? pass.check(plan->model, findings, err) : check_result(plan, findings, err);
     if (status == GK_OK)
         status = apply_findings(plan, &pass, findings, err);
     gk_findings_free(findings);
@@ -160,7 +150,7 @@ static gk_status compare(gk_plan *plan, const char *when, bool only_warns, gk_er
         for (size_t i = 0; i < count; i++)
             sorted[i] = *gk_findings_get(before, i);
         qsort(sorted, count, sizeof *sorted, compare_findings);
-        status = apply(plan, (check_pass){check_result, when, only_warns, sorted, count}, err);
+        status = apply(plan, (check_pass){NULL, when, only_warns, sorted, count}, err);
     }
     free(sorted);
     gk_findings_free(before);
@@ -173,16 +163,15 @@ gk_status gk_plan_check_model(gk_plan *plan, gk_error *err)
         {"", "after `key_overrides`: "},
         {"after `prune_layers`: ", "after `prune_layers` and `key_overrides`: "},
     };
-    GK_TRY(apply(plan, (check_pass){.check = check_shards, .when = ""}, err));
-    GK_TRY(apply(plan, (check_pass){.check = check_tails, .when = ""}, err));
+    GK_TRY(apply(plan, (check_pass){.check = gk_check_foreign_shards, .when = ""}, err));
+    GK_TRY(apply(plan, (check_pass){.check = gk_check_tails, .when = ""}, err));
     const char *when = changes[plan->pruning.count > 0][plan->edits.count > 0];
-    return plan->edits.count > 0 ? compare(plan, when, false, err)
-                                 : apply(plan, (check_pass){.check = check_result, .when = when}, err);
+    return plan->edits.count > 0 ? compare(plan, when, false, err) : apply(plan, (check_pass){.when = when}, err);
 }
 
 gk_status gk_plan_check_rewrite(gk_plan *plan, bool deletes_input, gk_error *err)
 {
-    GK_TRY(apply(plan, (check_pass){.check = check_shards, .when = ""}, err));
-    GK_TRY(apply(plan, (check_pass){.check = check_tails, .when = "", .only_warns = !deletes_input}, err));
+    GK_TRY(apply(plan, (check_pass){.check = gk_check_foreign_shards, .when = ""}, err));
+    GK_TRY(apply(plan, (check_pass){.check = gk_check_tails, .when = "", .only_warns = !deletes_input}, err));
     return compare(plan, "after the edit: ", true, err);
 }

@@ -86,7 +86,7 @@ static gk_status parse(edit *item, bool lenient, gk_warnings *warnings, gk_error
 gk_status gk_edits_add(gk_edits *edits, const char *text, const gk_model *model, bool lenient, gk_warnings *warnings,
                        gk_error *err)
 {
-    edit *list = realloc(edits->list, (edits->count + 1) * sizeof *list);
+    edit *list = gk_grow(edits->list, edits->count, sizeof *list);
     if (!list)
         return gk_fail_memory(err);
     edits->list = list;
@@ -94,9 +94,7 @@ gk_status gk_edits_add(gk_edits *edits, const char *text, const gk_model *model,
     *item = (edit){.key = strdup(text)};
     if (!item->key)
         return gk_fail_memory(err);
-    const gk_status status = parse(item, lenient, warnings, err);
-    if (status != GK_OK)
-        return gk_fail_in(err, status, "`key_overrides` '%s'", text);
+    GK_TRY(gk_fail_in(err, parse(item, lenient, warnings, err), "`key_overrides` '%s'", text));
     return gk_edit_warn_of_type(item->key, gk_model_find_value(model, item->key), (gk_typing){item->type, false},
                                 warnings, err);
 }

@@ -144,8 +144,7 @@ gk_status gk_plan_lay_out(gk_plan *plan, gk_error *err)
         if (status == GK_OK)
             status = measure(plan, file, writer, err);
         gk_writer_free(writer);
-        if (status != GK_OK)
-            return gk_fail_in(err, status, "%s", model_path);
+        GK_TRY(gk_fail_in(err, status, "%s", model_path));
     }
     if (plan->alignment >= GK_DEFAULT_ALIGNMENT)
         return GK_OK;
@@ -174,7 +173,7 @@ static gk_status measure_empty(const gk_plan *plan, const gk_output *output, siz
         status = gk_writer_layout(writer, NULL, err);
     *empty = (shard_size){.header_bytes = gk_writer_header(writer).length};
     gk_writer_free(writer);
-    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", gk_model_shard_path(plan->model, 0));
+    return gk_fail_in(err, status, "%s", gk_model_shard_path(plan->model, 0));
 }
 
 /* A size that would wrap is past any limit, and the writer refuses it later. */
@@ -281,7 +280,7 @@ gk_status gk_plan_try_layout(const gk_plan *plan, uint64_t *bytes, gk_error *err
     if (status == GK_OK)
         status = gk_plan_lay_out(&trial, err);
     *bytes = output.summary.bytes;
-    gk_warnings_clear(&trial.warnings);
+    gk_string_list_free(&trial.warnings);
     free(trial.file_bytes);
     return status;
 }

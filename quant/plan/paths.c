@@ -38,7 +38,7 @@ gk_output_options gk_plan_output_options(const gk_plan *plan)
     return (gk_output_options){.size = sizeof(gk_output_options),
                                .force = plan->in_place || gk_plan_may_replace(plan),
                                .source = plan->in_place ? NULL : plan->model,
-                               .inputs = (const char *const *)plan->inputs};
+                               .inputs = (const char *const *)plan->inputs.items};
 }
 
 /* llama-quantize opens its output in place, and so writes through a symbolic link. */
@@ -84,11 +84,8 @@ static const char *fault_of_name(const gk_plan *plan, const char *path)
         if (strcasecmp(ending, packed[i]) == 0)
             return "the name says that it is compressed, and an output never is";
     }
-    if (gk_plan_writes_shards(plan)) {
-        const bool is_folder = (*path && !*name) || strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
-        return is_folder ? "it is a folder; add a name for the shards to start with" : NULL;
-    }
-    return NULL;
+    const bool is_folder = (*path && !*name) || strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+    return is_folder && gk_plan_writes_shards(plan) ? "it is a folder; add a name for the shards to start with" : NULL;
 }
 
 gk_status gk_plan_name_files(gk_plan *plan, const char *pattern, gk_error *err)

@@ -6,21 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-gk_status gk_append_string(char ***list, const char *text, gk_error *err)
-{
-    const size_t count = gk_count_strings((const char *const *)*list);
-    char **longer = realloc(*list, (count + 2) * sizeof *longer);
-    if (!longer)
-        return gk_fail_memory(err);
-    *list = longer;
-    longer[count] = strdup(text);
-    longer[count + 1] = NULL;
-    return longer[count] ? GK_OK : gk_fail_memory(err);
-}
-
 gk_status gk_plan_add_input(gk_plan *plan, const char *path, gk_error *err)
 {
-    return gk_append_string(&plan->inputs, path, err);
+    return gk_string_list_take(&plan->inputs, strdup(path), err);
 }
 
 gk_status gk_plan_check_inputs(const gk_plan *plan, gk_error *err)
@@ -31,23 +19,14 @@ gk_status gk_plan_check_inputs(const gk_plan *plan, gk_error *err)
     if (!plan->imatrix)
         return GK_OK;
     const gk_source *file = &plan->imatrix->file;
-    gk_status status = gk_source_check_remote(file, err);
-    if (status == GK_OK)
-        status = gk_source_check_file(file, false, err);
-    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", file->path);
+    GK_TRY(gk_fail_in(err, gk_source_check_remote(file, err), "%s", file->path));
+    return gk_fail_in(err, gk_source_check_file(file, false, err), "%s", file->path);
 }
 
 bool gk_uses_importance(const gk_planned_tensor *tensor)
 {
     const gk_format *format = gk_format_of(tensor->type);
     return tensor->type != tensor->source->type && format && format->info.uses_importance;
-}
-
-static void free_strings(char **list)
-{
-    for (char **item = list; item && *item; item++)
-        free(*item);
-    free(list);
 }
 
 void gk_plan_free(gk_plan *plan)
@@ -60,15 +39,15 @@ void gk_plan_free(gk_plan *plan)
     }
     for (size_t i = 0; i < plan->n_outputs; i++)
         free(plan->outputs[i].tensors);
-    gk_warnings_clear(&plan->warnings);
+    gk_string_list_free(&plan->warnings);
     gk_imatrix_close(plan->imatrix);
     free(plan->estimate.values);
     gk_model_close(plan->calibration);
     if (plan->scratch)
         fclose(plan->scratch);
     gk_edits_clear(&plan->edits);
-    free_strings(plan->inputs);
-    free_strings(plan->paths);
+    gk_string_list_free(&plan->inputs);
+    gk_string_list_free(&(gk_string_list){plan->paths, plan->paths ? plan->n_files : 0});
     if (plan->rewrite)
         plan->kind->free_rewrite(plan->rewrite);
     free(plan->pruning.layers);
@@ -91,7 +70,7 @@ const gk_planned_tensor *gk_plan_tensor(const gk_plan *plan, size_t output, size
 
 const char *gk_plan_warning(const gk_plan *plan, size_t index)
 {
-    return index < plan->warnings.count ? plan->warnings.messages[index] : NULL;
+    return index < plan->warnings.count ? plan->warnings.items[index] : NULL;
 }
 
 const gk_backend *gk_plan_backend(const gk_plan *plan)

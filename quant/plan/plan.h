@@ -69,7 +69,7 @@ struct gk_plan {
     uint32_t part, n_parts; /* 0 and 0 for the whole */
     gk_pruning pruning;
     gk_edits edits;
-    char **inputs; /* the paths of all but the model, ended by NULL; or NULL */
+    gk_string_list inputs; /* the paths of all but the model */
 
     gk_step *steps; /* in the outputs' order */
     size_t n_steps;
@@ -174,18 +174,6 @@ static inline bool gk_plan_cuts(const gk_plan *plan)
 static inline bool gk_plan_writes_shards(const gk_plan *plan)
 {
     return gk_plan_cuts(plan) || (plan->flags & GK_PLAN_KEEP_SPLIT);
-}
-
-/* Adds a copy of `text` to a list that is ended by NULL, or is NULL. */
-gk_status gk_append_string(char ***list, const char *text, gk_error *err);
-
-/* The length of one of gk_plan_options' lists. */
-static inline size_t gk_count_strings(const char *const *list)
-{
-    size_t count = 0;
-    while (list && list[count])
-        count++;
-    return count;
 }
 
 #endif

@@ -9,9 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* These arrays are not per layer, even if their length happens to equal the number of layers. */
-static const char *const other_arrays[] = {"rope.dimension_sections", "classifier.output_labels"};
-
 /* These keys count the first or the last layers. Only the user knows what they should be after pruning. */
 static const struct {
     const char *suffix;
@@ -128,13 +125,10 @@ static const char *suffix_of(const gk_key *key, gk_string architecture)
     return is_ours ? key->name + length + 1 : NULL;
 }
 
+/* These arrays are not per layer, even if their length happens to equal the number of layers. */
 static bool is_other_array(const char *suffix)
 {
-    for (size_t i = 0; i < GK_COUNT_OF(other_arrays); i++) {
-        if (strcmp(suffix, other_arrays[i]) == 0)
-            return true;
-    }
-    return false;
+    return strcmp(suffix, "rope.dimension_sections") == 0 || strcmp(suffix, "classifier.output_labels") == 0;
 }
 
 gk_status gk_pruning_edit_keys(const gk_pruning *pruning, const gk_model *model, gk_writer *writer, gk_error *err)

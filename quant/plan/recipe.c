@@ -2,6 +2,7 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
+#include "libgguf/base/string_list.h"
 #include "libgguf/documents/textfile.h"
 #include "libgguf/io/gzip.h"
 
@@ -19,7 +20,7 @@
 typedef struct reader {
     gk_rule_handler *handler;
     void *context;
-    bool estimates;
+    bool *estimates;
     char origin[1024];
 } reader;
 
@@ -77,7 +78,7 @@ static gk_status read_line(reader *r, char *line, gk_error *err)
 {
     if (starts_with(line, GK_RECIPE_HEADING) && strtol(line + strlen(GK_RECIPE_HEADING), NULL, 10) > GK_RECIPE_VERSION)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "%s this recipe needs a later release of ggufkit", r->origin);
-    r->estimates |= starts_with(line, GK_RECIPE_ESTIMATES);
+    *r->estimates |= starts_with(line, GK_RECIPE_ESTIMATES);
     if (is_passed_over(line))
         return GK_OK;
     for (char *text = skip_separators(line); !is_done(text);) {
@@ -87,12 +88,8 @@ static gk_status read_line(reader *r, char *line, gk_error *err)
         if (!find_rule(text, &pattern_end, &type, &type_end))
             return gk_fail(err, GK_ERR_FORMAT, "%s '%.200s': expected REGEX=TYPE, or a comment after #", r->origin,
                            text);
-        const size_t size = (size_t)(type_end - text) + 1;
-        char *rule = malloc(size);
-        if (!rule)
-            return gk_fail_memory(err);
-        snprintf(rule, size, "%.*s=%.*s", (int)(pattern_end - text), text, (int)(type_end - type), type);
-        const gk_status status = r->handler(r->context, r->origin, rule, err);
+        char *rule = gk_aprintf("%.*s=%.*s", (int)(pattern_end - text), text, (int)(type_end - type), type);
+        const gk_status status = rule ? r->handler(r->context, r->origin, rule, err) : gk_fail_memory(err);
         free(rule);
         GK_TRY(status);
         text = skip_separators(type_end);
@@ -125,7 +122,7 @@ static gk_status sniff(const char *path, bool *is_gzip, gk_error *err)
         status = gk_gzip_unpack(&source, err);
     *is_gzip = source.gzip != NULL;
     gk_source_close(&source);
-    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "recipe: %s", path);
+    return gk_fail_in(err, status, "recipe: %s", path);
 }
 
 gk_status gk_recipe_read(const char *path, const gk_transport *transport, gk_rule_handler *handler, void *context,
@@ -146,9 +143,8 @@ gk_status gk_recipe_read(const char *path, const gk_transport *transport, gk_rul
     GK_TRY(gk_text_read(path, &(gk_text_kind){.name = "recipe", .most_mib = 16, .typed = true}, &text, &is_model, err));
     if (is_model)
         return gk_model_open(path, donor, err);
-    reader r = {.handler = handler, .context = context};
+    reader r = {.handler = handler, .context = context, .estimates = estimates};
     const gk_status status = read_lines(&r, path, text, err);
-    *estimates |= r.estimates;
     free(text);
     return status;
 }

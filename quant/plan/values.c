@@ -182,11 +182,8 @@ static gk_status put_scalars(gk_value_type type, char *list, gk_buffer *encoded,
     for (const char *c = list; *c; c++)
         count += *c == ',';
     gk_put_u64(encoded, count);
-    for (size_t i = 0; i < count; i++) {
-        const gk_status status = put_scalar(type, strsep(&list, ","), encoded, err);
-        if (status != GK_OK)
-            return gk_fail_in(err, status, "item %zu", i);
-    }
+    for (size_t i = 0; i < count; i++)
+        GK_TRY(gk_fail_in(err, put_scalar(type, strsep(&list, ","), encoded, err), "item %zu", i));
     return gk_buffer_check(encoded, err);
 }
 

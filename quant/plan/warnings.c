@@ -11,16 +11,7 @@ static gk_status report(bool only_warn, gk_warnings *warnings, gk_error *err, co
         return gk_vfail(err, GK_ERR_ARGUMENT, format, args);
     gk_error escaped;
     gk_vfail(&escaped, GK_ERR_ARGUMENT, format, args);
-
-    char **messages = realloc(warnings->messages, (warnings->count + 1) * sizeof *messages);
-    if (!messages)
-        return gk_fail_memory(err);
-    warnings->messages = messages;
-    messages[warnings->count] = strdup(escaped.message);
-    if (!messages[warnings->count])
-        return gk_fail_memory(err);
-    warnings->count++;
-    return GK_OK;
+    return gk_string_list_take(warnings, strdup(escaped.message), err);
 }
 
 gk_status gk_warn(gk_warnings *warnings, gk_error *err, const char *format, ...)
@@ -39,12 +30,4 @@ gk_status gk_warn_or_fail(bool lenient, gk_warnings *warnings, gk_error *err, co
     const gk_status status = report(lenient, warnings, err, format, args);
     va_end(args);
     return status;
-}
-
-void gk_warnings_clear(gk_warnings *warnings)
-{
-    for (size_t i = 0; i < warnings->count; i++)
-        free(warnings->messages[i]);
-    free(warnings->messages);
-    *warnings = (gk_warnings){0};
 }

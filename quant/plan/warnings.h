@@ -2,23 +2,17 @@
 #ifndef GK_QUANT_PLAN_WARNINGS_H
 #define GK_QUANT_PLAN_WARNINGS_H
 
-#include "libgguf/base/error.h"
+#include "libgguf/base/string_list.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 
-/* All zeros is an empty list. */
-typedef struct gk_warnings {
-    char **messages;
-    size_t count;
-} gk_warnings;
+typedef gk_string_list gk_warnings;
 
 /* Adds a message, worded and escaped as an error's is. Fails only if memory runs out. */
 gk_status gk_warn(gk_warnings *warnings, gk_error *err, const char *format, ...) GK_PRINTF(3, 4);
 
 /* Reports a request that would do nothing, or not what it says. It warns if `lenient`, and otherwise fails. */
 gk_status gk_warn_or_fail(bool lenient, gk_warnings *warnings, gk_error *err, const char *format, ...) GK_PRINTF(4, 5);
-
-void gk_warnings_clear(gk_warnings *warnings);
 
 #endif

@@ -3,7 +3,6 @@
 #include "libgguf/container/keys.h"
 #include "libgguf/container/types.h"
 #include "quant/kernels/formats.h"
-#include "quant/quantize/overrides.h"
 #include "quant/quantize/stages.h"
 
 #include <inttypes.h>
@@ -150,11 +149,9 @@ static gk_status warn_of_new_types(gk_plan *plan, gk_error *err)
 gk_status gk_plan_check_types(gk_plan *plan, gk_error *err)
 {
     for (const gk_output *output = plan->outputs; output < plan->outputs + plan->n_outputs; output++) {
-        for (size_t i = 0; i < plan->n_steps; i++) {
-            const gk_status status = check_type(plan, &output->tensors[i], err);
-            if (status != GK_OK)
-                return gk_fail_in_tensor(err, status, plan->model, plan->steps[i].source);
-        }
+        for (size_t i = 0; i < plan->n_steps; i++)
+            GK_TRY(
+                gk_fail_in_tensor(err, check_type(plan, &output->tensors[i], err), plan->model, plan->steps[i].source));
     }
     return warn_of_new_types(plan, err);
 }

@@ -77,8 +77,8 @@ static bool is_multiplied(const gk_model *model, const gk_tensor *tensor)
 
 gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options, gk_error *err)
 {
-    const bool includes = gk_count_strings(options->include_weights) > 0;
-    const bool excludes = gk_count_strings(options->exclude_weights) > 0;
+    const bool includes = options->include_weights && *options->include_weights;
+    const bool excludes = options->exclude_weights && *options->exclude_weights;
     if (includes && excludes)
         return gk_fail(err, GK_ERR_ARGUMENT, "`include_weights` and `exclude_weights` cannot go together");
     const char *path = options->imatrix ? options->imatrix : options->calibration;
@@ -277,7 +277,7 @@ static const char *source_name(const void *plan, size_t index)
 /* Finds the steps that `include_weights` or `exclude_weights` leaves out. `left_out` starts all false. */
 static gk_status find_left_out(const gk_plan *plan, const gk_plan_options *options, bool *left_out, gk_error *err)
 {
-    const bool includes = gk_count_strings(options->include_weights) > 0;
+    const bool includes = options->include_weights && *options->include_weights;
     const char *const *part = includes ? options->include_weights : options->exclude_weights;
     gk_name_search names = {.owner = plan, .name_at = source_name, .n_names = plan->n_steps};
     gk_status status = GK_OK;

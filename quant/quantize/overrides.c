@@ -1,5 +1,5 @@
 /* Overrides are applied in their order of precedence, and each takes the tensors that none before it took. */
-#include "quant/quantize/overrides.h"
+#include "quant/quantize/stages.h"
 
 #include "libgguf/base/name_search.h"
 #include "libgguf/container/model_parts.h"

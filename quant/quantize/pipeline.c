@@ -40,19 +40,24 @@ static gk_status while_encoding(void *context, uint64_t n_weights, gk_error *err
     return n_weights < r->weights_total ? report(r, n_weights, err) : GK_OK;
 }
 
+/* Digests the tiles that an earlier run finished. */
+static gk_status reread(const run *r, gk_work work, gk_tile_task task, gk_position *digests, gk_error *err)
+{
+    *digests = (gk_position){0};
+    work.task = task;
+    work.end_tile = r->state.done.n_tiles;
+    work.done = digests;
+    work.tick = while_rereading;
+    return gk_work_run(&work, err);
+}
+
 /* Reads the finished part again if the input's files look changed. That costs far less than encoding it again. */
 static gk_status check_input(run *r, gk_work work, gk_error *err)
 {
-    gk_position reread = r->state.done;
-    if (r->state.input_is_touched) {
-        reread = (gk_position){0};
-        work.task = GK_TASK_DIGEST_INPUT;
-        work.end_tile = r->state.done.n_tiles;
-        work.done = &reread;
-        work.tick = while_rereading;
-        GK_TRY(gk_work_run(&work, err));
-    }
-    return gk_state_confirm_input(&r->state, reread.digest, err);
+    gk_position now = r->state.done;
+    if (r->state.input_is_touched)
+        GK_TRY(reread(r, work, GK_TASK_DIGEST_INPUT, &now, err));
+    return gk_state_confirm_input(&r->state, now.digest, err);
 }
 
 /* The files of an earlier run may have been damaged since, as by a copy to another disk that did not finish. */
@@ -60,18 +65,14 @@ static gk_status check_outputs(run *r, gk_work work, gk_error *err)
 {
     if (r->state.done.n_tiles == 0)
         return GK_OK;
-    gk_position reread = {0};
+    gk_position now;
     gk_source *files;
     GK_TRY(gk_partial_files_open_to_read(&r->state.partials, &files, err));
-    work.task = GK_TASK_DIGEST_OUTPUTS;
     work.files = files;
-    work.end_tile = r->state.done.n_tiles;
-    work.done = &reread;
-    work.tick = while_rereading;
-    const gk_status status = gk_work_run(&work, err);
+    const gk_status status = reread(r, work, GK_TASK_DIGEST_OUTPUTS, &now, err);
     gk_partial_files_close_read(&r->state.partials, files);
     GK_TRY(status);
-    GK_TRY(gk_state_confirm_outputs(&r->state, reread.output_digest, err));
+    GK_TRY(gk_state_confirm_outputs(&r->state, now.output_digest, err));
     return r->state.done.n_tiles > 0 ? GK_OK : report(r, 0, err);
 }
 

@@ -9,7 +9,7 @@
 #include "quant/measure/runnable.h"
 #include "quant/parts/parts.h"
 #include "quant/quantize/stages.h"
-#include "quant/run/run.h"
+#include "quant/run/publish.h"
 
 #include <stdlib.h>
 #include <string.h>

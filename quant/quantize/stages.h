@@ -25,4 +25,12 @@ gk_status gk_quantize_declare_keys(const gk_plan *plan, const gk_mix *mix, size_
                                    gk_error *err);
 gk_status gk_quantize_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err);
 
+/* ---- overrides.c: the types that a user asks for by tensor, which take precedence over the mix ---- */
+
+#define GK_NO_OVERRIDE UINT32_MAX
+
+/* Sets types[i] to what is asked for step i, or to GK_NO_OVERRIDE, and reports any request that does nothing. The files
+ * of recipes join the plan's inputs. */
+gk_status gk_find_overrides(gk_plan *plan, const gk_plan_options *options, gk_type *types, gk_error *err);
+
 #endif

@@ -81,16 +81,16 @@ static gk_status change_matches(gk_plan *plan, list l, const char *old, const ch
 
 static gk_string key_name(const gk_plan *plan, size_t index)
 {
-    const gk_key *key = &plan->rewrite->keys.items[index];
+    const gk_key *key = &plan->rewrite->keys[index];
     return (gk_string){key->name, key->name_length};
 }
 
 static gk_status change_key(gk_plan *plan, size_t index, gk_string name, gk_error *err)
 {
     gk_rewrite *rewrite = plan->rewrite;
-    gk_key *key = &rewrite->keys.items[index];
+    gk_key *key = &rewrite->keys[index];
     if (name.data)
-        GK_TRY(gk_key_list_own(&rewrite->keys, (void *)name.data, err));
+        GK_TRY(gk_string_list_take(&rewrite->owned, (char *)name.data, err));
     /* The split keys that llama-gguf-split leaves in a merged file may be deleted, but not those that hold a set
      * together. */
     if (gk_key_is_split(key) && gk_model_shard_count(plan->model) > 1)
@@ -102,13 +102,8 @@ static gk_status change_key(gk_plan *plan, size_t index, gk_string name, gk_erro
 
 static gk_status rename_keys(gk_plan *plan, const char *old, const char *new, gk_error *err)
 {
-    gk_key_list *keys = &plan->rewrite->keys;
-    return change_matches(plan, (list){"key", &keys->positions, keys->count, key_name, change_key}, old, new, err);
-}
-
-static gk_status delete_keys(gk_plan *plan, const char *pattern, gk_error *err)
-{
-    return rename_keys(plan, pattern, NULL, err);
+    const list keys = {"key", &plan->rewrite->key_positions, plan->rewrite->n_keys, key_name, change_key};
+    return change_matches(plan, keys, old, new, err);
 }
 
 /* ---- Tensors ---- */
@@ -123,7 +118,7 @@ static gk_status change_tensor(gk_plan *plan, size_t index, gk_string name, gk_e
 {
     char *old = plan->steps[index].name;
     plan->steps[index].name = (char *)name.data;
-    GK_TRY(gk_key_list_own(&plan->rewrite->keys, old, err)); /* the table of positions still points to it */
+    GK_TRY(gk_string_list_take(&plan->rewrite->owned, old, err)); /* the table of positions still points to it */
     GK_TRY(gk_rewrite_note(plan->rewrite, name.data ? "rename-tensor" : "drop-tensor", old, name.data, err));
     if (!name.data || !gk_model_is_for_llama_cpp(plan->model))
         return GK_OK;
@@ -138,11 +133,6 @@ static gk_status rename_tensors(gk_plan *plan, const char *old, const char *new,
     return change_matches(plan, tensors, old, new, err);
 }
 
-static gk_status drop_tensors(gk_plan *plan, const char *pattern, gk_error *err)
-{
-    return rename_tensors(plan, pattern, NULL, err);
-}
-
 static void close_gaps(gk_plan *plan)
 {
     size_t n_kept = 0;
@@ -155,44 +145,31 @@ static void close_gaps(gk_plan *plan)
 
 /* ---- The kinds ---- */
 
-/* A kind has one of the three functions. */
 typedef struct kind {
-    const char *option;
-    const char *form;
-    gk_status (*take_both)(gk_plan *plan, const char *name, const char *value, gk_error *err);
-    gk_status (*take_name)(gk_plan *plan, const char *name, gk_error *err);
-    gk_status (*take_value)(gk_plan *plan, const char *value, gk_error *err);
+    const char *option, *form;
+    bool has_name, has_value;
+    gk_status (*make)(gk_plan *plan, const char *name, const char *value, gk_error *err);
 } kind;
 
+/* Renaming with no new name deletes. */
 static const kind kinds[] = {
-    [GK_CHANGE_SET] = {"`set`", "KEY=[TYPE:]VALUE", .take_both = gk_rewrite_set},
-    [GK_CHANGE_SET_FILE] = {"`set_file`", "KEY=PATH", .take_both = gk_rewrite_set_file},
-    [GK_CHANGE_DELETE] = {"`delete`", "a name alone", .take_name = delete_keys},
-    [GK_CHANGE_RENAME_KEY] = {"`rename_key`", "OLD=NEW", .take_both = rename_keys},
-    [GK_CHANGE_RENAME_TENSOR] = {"`rename_tensor`", "OLD=NEW", .take_both = rename_tensors},
-    [GK_CHANGE_DROP_TENSOR] = {"`drop_tensor`", "a name alone", .take_name = drop_tensors},
-    [GK_CHANGE_ALIGN] = {"`align`", "a value alone", .take_value = gk_rewrite_align},
+    [GK_CHANGE_SET] = {"`set`", "KEY=[TYPE:]VALUE", true, true, gk_rewrite_set},
+    [GK_CHANGE_SET_FILE] = {"`set_file`", "KEY=PATH", true, true, gk_rewrite_set_file},
+    [GK_CHANGE_DELETE] = {"`delete`", "a name alone", true, false, rename_keys},
+    [GK_CHANGE_RENAME_KEY] = {"`rename_key`", "OLD=NEW", true, true, rename_keys},
+    [GK_CHANGE_RENAME_TENSOR] = {"`rename_tensor`", "OLD=NEW", true, true, rename_tensors},
+    [GK_CHANGE_DROP_TENSOR] = {"`drop_tensor`", "a name alone", true, false, rename_tensors},
+    [GK_CHANGE_ALIGN] = {"`align`", "a value alone", false, true, gk_rewrite_align},
 };
-
-static gk_status take(gk_plan *plan, const kind *k, const char *name, const char *value, gk_error *err)
-{
-    if (k->take_both && name && value)
-        return k->take_both(plan, name, value, err);
-    if (k->take_name && name && !value)
-        return k->take_name(plan, name, err);
-    if (k->take_value && !name && value)
-        return k->take_value(plan, value, err);
-    return gk_fail(err, GK_ERR_ARGUMENT, "expected %s", k->form);
-}
 
 static gk_status make_change(gk_plan *plan, gk_change change, gk_error *err)
 {
     if ((size_t)change.kind >= GK_COUNT_OF(kinds) || !kinds[change.kind].option)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "a change is of a kind that this release of ggufkit lacks");
     const kind *k = &kinds[change.kind];
-    const gk_status status = take(plan, k, change.name, change.value, err);
-    if (status == GK_OK)
-        return GK_OK;
+    const bool has_form = k->has_name == (change.name != NULL) && k->has_value == (change.value != NULL);
+    const gk_status status = has_form ? k->make(plan, change.name, change.value, err)
+                                      : gk_fail(err, GK_ERR_ARGUMENT, "expected %s", k->form);
     char text[200];
     snprintf(text, sizeof text, "%s%s%s", change.name ? change.name : "", change.name && change.value ? "=" : "",
              change.value ? change.value : "");

@@ -69,10 +69,9 @@ gk_status gk_copy(gk_copier *copier, const gk_source *source, gk_sink *sink, gk_
     GK_TRY(copy_in_kernel(copier, source, sink, &extent, err));
     while (extent.n_bytes > 0) {
         GK_TRY(need_buffer(copier, err));
-        const gk_status status =
-            gk_source_read(source, extent.from, copier->buffer, gk_min(extent.n_bytes, BUFFER_BYTES), err);
-        if (status != GK_OK)
-            return gk_fail_in(err, status, "%s", source->path);
+        GK_TRY(gk_fail_in(
+            err, gk_source_read(source, extent.from, copier->buffer, gk_min(extent.n_bytes, BUFFER_BYTES), err), "%s",
+            source->path));
         GK_TRY(write_buffer(copier, sink, &extent, err));
     }
     return GK_OK;
@@ -109,10 +108,4 @@ gk_status gk_copy_tensor(gk_copier *copier, const gk_model *model, const gk_tens
         GK_TRY(write_buffer(copier, sink, &extent, err));
     }
     return GK_OK;
-}
-
-void gk_copier_end(gk_copier *copier)
-{
-    free(copier->buffer);
-    copier->buffer = NULL;
 }

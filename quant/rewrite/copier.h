@@ -19,7 +19,7 @@ typedef struct gk_copier {
     uint64_t done, total;
 
     double next_report;
-    void *buffer;
+    void *buffer; /* free() it at the end */
 } gk_copier;
 
 /* Tells the caller how far the copy is, and fails if it says to stop. */
@@ -31,7 +31,5 @@ gk_status gk_copy(gk_copier *copier, const gk_source *source, gk_sink *sink, gk_
  * zeros, so that a file system that shares blocks between files need not read it all. */
 gk_status gk_copy_tensor(gk_copier *copier, const gk_model *model, const gk_tensor *tensor, gk_sink *sink, uint64_t to,
                          gk_zeros *zeros, gk_error *err);
-
-void gk_copier_end(gk_copier *copier);
 
 #endif

@@ -123,7 +123,7 @@ static gk_status compare_keys(const gk_model *model, gk_error *err)
     if (status == GK_OK && (now.size != read->size || memcmp(now.bytes, read->bytes, (size_t)now.size) != 0))
         status = gk_fail(err, GK_ERR_BUSY, "something else has changed the model since it was read");
     gk_header_free(&now);
-    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", gk_model_shard_path(model, 0));
+    return gk_fail_in(err, status, "%s", gk_model_shard_path(model, 0));
 }
 
 gk_status gk_in_place_lock(const gk_plan *plan, int *fd, gk_error *err)
@@ -138,9 +138,7 @@ static gk_status write_patch(const gk_plan *plan, int fd, gk_error *err)
 {
     const gk_rewrite *rewrite = plan->rewrite;
     GK_TRY(gk_in_place_check(plan, err));
-    int code = gk_write_at(fd, rewrite->patch.offset, rewrite->patch.bytes, rewrite->patch.n_bytes);
-    if (code == 0)
-        code = gk_sync_file(fd);
+    const int code = gk_write_synced(fd, rewrite->patch.offset, rewrite->patch.bytes, rewrite->patch.n_bytes);
     return code ? gk_fail_system(err, code, "%s: cannot write", plan->paths[rewrite->file]) : GK_OK;
 }
 

@@ -81,9 +81,7 @@ gk_status gk_ledger_digest_data(const gk_ledger *ledger, size_t shard, const gk_
     for (uint64_t i = ledger->shards[shard].first_extent; i < ledger->shards[shard].end_extent; i++) {
         const gk_extent *extent = &ledger->extents[i];
         const uint64_t start = is_output ? extent->to : extent->from;
-        const gk_status status = gk_digest_range(file, start, start + extent->n_bytes, digest, err);
-        if (status != GK_OK)
-            return gk_fail_in(err, status, "%s", file->path);
+        GK_TRY(gk_fail_in(err, gk_digest_range(file, start, start + extent->n_bytes, digest, err), "%s", file->path));
     }
     return GK_OK;
 }
@@ -140,9 +138,8 @@ gk_status gk_ledger_make(gk_ledger *ledger, const gk_plan *plan, gk_string heade
             ledger->extents[next] =
                 (gk_extent){tensors[next].source->offset, tensors[next].offset, tensors[next].bytes};
         shard->end_extent = next;
-        const gk_status status = digest_shard(ledger, shard, &file->source, &shard->digest, err);
-        if (status != GK_OK)
-            return gk_fail_in(err, status, "%s", file->source.path);
+        GK_TRY(
+            gk_fail_in(err, digest_shard(ledger, shard, &file->source, &shard->digest, err), "%s", file->source.path));
     }
     return GK_OK;
 }
@@ -223,9 +220,7 @@ gk_status gk_ledger_open(gk_ledger *ledger, const char *output, gk_error *err)
 
 static gk_status write_and_sync(gk_ledger *ledger, size_t offset, const void *bytes, size_t n_bytes, gk_error *err)
 {
-    int code = gk_write_at(ledger->fd, offset, bytes, n_bytes);
-    if (code == 0)
-        code = gk_sync_file(ledger->fd);
+    const int code = gk_write_synced(ledger->fd, offset, bytes, n_bytes);
     return code ? gk_fail_system(err, code, "%s: cannot write", ledger->path) : GK_OK;
 }
 

@@ -243,11 +243,9 @@ static gk_status verify_copy(merge *m, size_t shard, const gk_source *file, gk_e
 {
     const char *path = m->sink ? m->partial_path : m->output;
     gk_source output;
-    gk_status status = gk_source_open(&output, path, NULL, err);
-    if (status != GK_OK)
-        return gk_fail_in(err, status, "%s", path);
+    GK_TRY(gk_fail_in(err, gk_source_open(&output, path, NULL, err), "%s", path));
     uint64_t copied;
-    status = gk_ledger_digest_data(&m->ledger, shard, &output, true, &copied, err);
+    const gk_status status = gk_ledger_digest_data(&m->ledger, shard, &output, true, &copied, err);
     gk_source_close(&output);
     GK_TRY(status);
 
@@ -260,8 +258,7 @@ static gk_status verify_copy(merge *m, size_t shard, const gk_source *file, gk_e
         return fail_other_shard(m, file->path, err);
     if (copied != present)
         return gk_fail(err, GK_ERR_IO, "%s: its copy of %s differs from that file", path, file->path);
-    status = gk_source_check_file(file, true, err);
-    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", file->path);
+    return gk_fail_in(err, gk_source_check_file(file, true, err), "%s", file->path);
 }
 
 static gk_status delete_shard(merge *m, const gk_source *file, const char *merged_path, gk_error *err)
@@ -393,7 +390,7 @@ gk_status gk_merge_and_delete(const char *shard, const char *output, const gk_me
     if (m.owns_files)
         gk_ledger_remove(&m.ledger);
     gk_ledger_close(&m.ledger);
-    gk_copier_end(&m.copier);
+    free(m.copier.buffer);
     free(m.shard_path);
     free(m.shard_folder);
     free(m.output_folder);

@@ -2,7 +2,6 @@ lib_sources += files(
   'changes.c',
   'copier.c',
   'in_place.c',
-  'key_list.c',
   'ledger.c',
   'merge_delete.c',
   'plan.c',

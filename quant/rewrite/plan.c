@@ -7,7 +7,7 @@
 #include "libgguf/container/container.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/container/writer.h"
-#include "quant/run/run.h"
+#include "quant/run/publish.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -42,8 +42,7 @@ static gk_status declare_later_shard(const gk_plan *plan, size_t shard, gk_write
         status = declare_list(header.keys, header.n_keys, writer, err);
     }
     gk_header_free(&header);
-    if (status != GK_OK)
-        return gk_fail_in(err, status, "%s", gk_model_shard_path(plan->model, shard));
+    GK_TRY(gk_fail_in(err, status, "%s", gk_model_shard_path(plan->model, shard)));
     if (!plan->rewrite->realigns || gk_model_shard_alignment(plan->model, shard) == plan->alignment)
         return GK_OK;
     return gk_writer_set_u32(writer, GK_KEY_ALIGNMENT, plan->alignment, err);
@@ -55,7 +54,7 @@ static gk_status declare_keys(const gk_plan *plan, const gk_mix *mix, size_t sha
     const gk_rewrite *rewrite = plan->rewrite;
     gk_writer_set_version(writer, gk_model_version(plan->model));
     if (shard == 0)
-        GK_TRY(declare_list(rewrite->keys.items, rewrite->keys.count, writer, err));
+        GK_TRY(declare_list(rewrite->keys, rewrite->n_keys, writer, err));
     else if (rewrite->keeps_files)
         GK_TRY(declare_later_shard(plan, shard, writer, err));
     if (plan->n_steps == gk_model_tensor_count(plan->model) || !gk_writer_find_value(writer, GK_KEY_SPLIT_TENSORS))
@@ -126,7 +125,7 @@ static gk_status take_input(gk_plan *plan, gk_error *err)
     plan->n_shards = rewrite->keeps_files ? gk_model_shard_count(model) : 1;
     for (size_t i = 0; i < gk_model_key_count(model); i++) {
         if (rewrite->keeps_files || !gk_key_is_split(gk_model_key(model, i)))
-            GK_TRY(gk_key_list_add(&rewrite->keys, gk_model_key(model, i), err));
+            GK_TRY(gk_rewrite_add_key(rewrite, gk_model_key(model, i), err));
     }
     if (!(plan->steps = calloc(gk_model_tensor_count(model) + 1, sizeof *plan->steps)))
         return gk_fail_memory(err);
@@ -142,7 +141,7 @@ static gk_status take_input(gk_plan *plan, gk_error *err)
 
 static gk_status settle_alignment(gk_plan *plan, gk_error *err)
 {
-    const gk_key *key = gk_key_list_find(&plan->rewrite->keys, GK_KEY_ALIGNMENT);
+    const gk_key *key = gk_rewrite_find_key(plan->rewrite, GK_KEY_ALIGNMENT);
     GK_TRY(gk_alignment_of(key ? &key->value : NULL, &plan->alignment, err));
     plan->rewrite->realigns |= plan->alignment != gk_model_alignment(plan->model);
     return GK_OK;
@@ -200,7 +199,9 @@ static void free_rewrite(gk_rewrite *rewrite)
     }
     free(rewrite->changes);
     gk_names_free(&rewrite->steps);
-    gk_key_list_clear(&rewrite->keys);
+    gk_names_free(&rewrite->key_positions);
+    gk_string_list_free(&rewrite->owned);
+    free(rewrite->keys);
     free(rewrite);
 }
 

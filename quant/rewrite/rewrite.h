@@ -2,9 +2,9 @@
 #ifndef GK_QUANT_REWRITE_REWRITE_H
 #define GK_QUANT_REWRITE_REWRITE_H
 
+#include "libgguf/base/names.h"
 #include "libgguf/container/model_parts.h"
 #include "quant/plan/plan.h"
-#include "quant/rewrite/key_list.h"
 
 #include <ggufkit/rewrite.h>
 
@@ -13,10 +13,13 @@ enum {
 };
 
 typedef struct gk_rewrite {
-    gk_key_list keys; /* of the first file */
-    gk_names steps;   /* the position of each tensor's name, while the changes are made */
-    bool keeps_files; /* each output file stands for one of the input's, and has its keys */
-    bool realigns;    /* the later shards get a new alignment too */
+    gk_key *keys; /* of the first file. A deleted one has no name, and what has not changed points into the model */
+    size_t n_keys;
+    gk_names key_positions;
+    gk_string_list owned; /* the new names and values */
+    gk_names steps;       /* the position of each tensor's name, while the changes are made */
+    bool keeps_files;     /* each output file stands for one of the input's, and has its keys */
+    bool realigns;        /* the later shards get a new alignment too */
     gk_planned_change *changes;
     size_t n_changes;
 
@@ -41,7 +44,12 @@ gk_status gk_rewrite_change(gk_plan *plan, const gk_rewrite_options *options, gk
 
 gk_status gk_rewrite_set(gk_plan *plan, const char *key, const char *text, gk_error *err);
 gk_status gk_rewrite_set_file(gk_plan *plan, const char *key, const char *path, gk_error *err);
-gk_status gk_rewrite_align(gk_plan *plan, const char *size, gk_error *err);
+gk_status gk_rewrite_align(gk_plan *plan, const char *no_name, const char *size, gk_error *err);
+
+gk_status gk_rewrite_add_key(gk_rewrite *rewrite, const gk_key *key, gk_error *err);
+
+/* NULL if there is none. The pointer lasts until a key is added. */
+gk_key *gk_rewrite_find_key(const gk_rewrite *rewrite, const char *name);
 
 /* Fails unless a user may give a key that name and value. */
 gk_status gk_rewrite_check_key(const gk_key *key, gk_error *err);

@@ -68,7 +68,7 @@ gk_status gk_rewrite_run(gk_plan *plan, const gk_backend *backend, const gk_run_
     gk_copier copier = {.options = options, .output = plan->paths[plan->rewrite->file]};
     const gk_status status =
         plan->in_place ? change_in_place(plan, &partials, &copier, err) : write_all(plan, &partials, &copier, err);
-    gk_copier_end(&copier);
+    free(copier.buffer);
     gk_partial_files_close(&partials, false);
     free(partials.sinks);
     return status;

@@ -15,10 +15,26 @@
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
+gk_status gk_rewrite_add_key(gk_rewrite *rewrite, const gk_key *key, gk_error *err)
+{
+    gk_key *keys = gk_grow(rewrite->keys, rewrite->n_keys, sizeof *keys);
+    if (!keys)
+        return gk_fail_memory(err);
+    rewrite->keys = keys;
+    keys[rewrite->n_keys] = *key;
+    return gk_names_put(&rewrite->key_positions, key->name, key->name_length, rewrite->n_keys++, err);
+}
+
+gk_key *gk_rewrite_find_key(const gk_rewrite *rewrite, const char *name)
+{
+    const size_t index = gk_names_find(&rewrite->key_positions, name, strlen(name));
+    return index == GK_NOT_FOUND ? NULL : &rewrite->keys[index];
+}
+
 gk_status gk_rewrite_note(gk_rewrite *rewrite, const char *action, const char *name, const char *new_name,
                           gk_error *err)
 {
-    gk_planned_change *changes = realloc(rewrite->changes, (rewrite->n_changes + 1) * sizeof *changes);
+    gk_planned_change *changes = gk_grow(rewrite->changes, rewrite->n_changes, sizeof *changes);
     if (!changes)
         return gk_fail_memory(err);
     rewrite->changes = changes;
@@ -54,7 +70,7 @@ static gk_status keep(gk_rewrite *rewrite, gk_buffer encoded, gk_status status, 
     }
     value->bytes = encoded.bytes;
     value->n_bytes = encoded.size;
-    return gk_key_list_own(&rewrite->keys, encoded.bytes, err);
+    return gk_string_list_take(&rewrite->owned, (char *)encoded.bytes, err);
 }
 
 /* ---- A whole key ---- */
@@ -64,9 +80,9 @@ static gk_status add(gk_rewrite *rewrite, gk_key key, gk_error *err)
     if (key.name[strcspn(key.name, " \t\r\n*[]")])
         return gk_fail(err, GK_ERR_ARGUMENT, "there is no such key, and a new one's name has no space, * or bracket");
     char *name = strdup(key.name);
-    GK_TRY(gk_key_list_own(&rewrite->keys, name, err));
+    GK_TRY(gk_string_list_take(&rewrite->owned, name, err));
     key.name = name;
-    return gk_key_list_add(&rewrite->keys, &key, err);
+    return gk_rewrite_add_key(rewrite, &key, err);
 }
 
 static gk_status set_key(gk_plan *plan, const char *name, gk_typing typing, const char *text, gk_error *err)
@@ -78,7 +94,7 @@ static gk_status set_key(gk_plan *plan, const char *name, gk_typing typing, cons
     GK_TRY(keep(rewrite, encoded, status, &key.value, err));
     GK_TRY(gk_rewrite_check_key(&key, err));
 
-    gk_key *old = gk_key_list_find(&rewrite->keys, name);
+    gk_key *old = gk_rewrite_find_key(rewrite, name);
     GK_TRY(note(rewrite, old ? "set" : "add", name, typing, err));
     if (!old)
         return add(rewrite, key, err);
@@ -100,15 +116,15 @@ static bool may_be_typed(const char *text)
 /* ---- One item ---- */
 
 /* Returns the array that "KEY[INDEX]" names, or NULL if the name has another form or there is no such key. */
-static gk_key *find_array(const gk_key_list *keys, const char *name, uint64_t *index)
+static gk_key *find_array(const gk_rewrite *rewrite, const char *name, uint64_t *index)
 {
     const char *open = strrchr(name, '[');
     const size_t n_digits = open ? strspn(open + 1, "0123456789") : 0;
     if (n_digits == 0 || strcmp(open + 1 + n_digits, "]") != 0)
         return NULL;
     *index = strtoull(open + 1, NULL, 10);
-    const size_t position = gk_names_find(&keys->positions, name, (size_t)(open - name));
-    return position == GK_NOT_FOUND ? NULL : &keys->items[position];
+    const size_t position = gk_names_find(&rewrite->key_positions, name, (size_t)(open - name));
+    return position == GK_NOT_FOUND ? NULL : &rewrite->keys[position];
 }
 
 /* `typing` is NULL unless a type was given. */
@@ -145,9 +161,9 @@ static gk_status set_item(gk_plan *plan, const char *name, gk_key *key, uint64_t
 /* `typing` is NULL unless a type was given. */
 static gk_status set(gk_plan *plan, const char *name, const gk_typing *typing, const char *text, gk_error *err)
 {
-    const gk_key *old = gk_key_list_find(&plan->rewrite->keys, name);
+    const gk_key *old = gk_rewrite_find_key(plan->rewrite, name);
     uint64_t index = 0;
-    gk_key *array = old ? NULL : find_array(&plan->rewrite->keys, name, &index);
+    gk_key *array = old ? NULL : find_array(plan->rewrite, name, &index);
     if (array)
         return set_item(plan, name, array, index, typing, text, err);
     const gk_typing own = old ? gk_typing_of(&old->value) : (gk_typing){GK_VALUE_STRING, false};
@@ -161,7 +177,7 @@ gk_status gk_rewrite_set(gk_plan *plan, const char *key, const char *text, gk_er
     GK_TRY(gk_template_review(plan, key, text, " (`set_file` reads a file)", err));
     if (is_typed)
         return set(plan, key, &typing, text, err);
-    const bool is_new = !gk_key_list_find(&plan->rewrite->keys, key) && !strchr(key, '[');
+    const bool is_new = !gk_rewrite_find_key(plan->rewrite, key) && !strchr(key, '[');
     if (is_new && may_be_typed(text))
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "there is no such key; to add it, start the value with a type, such as u32:, i32:, f32:, "
@@ -190,13 +206,14 @@ gk_status gk_rewrite_set_file(gk_plan *plan, const char *key, const char *path, 
     return status;
 }
 
-gk_status gk_rewrite_align(gk_plan *plan, const char *size, gk_error *err)
+gk_status gk_rewrite_align(gk_plan *plan, const char *no_name, const char *size, gk_error *err)
 {
+    (void)no_name;
     uint64_t alignment;
     if (!gk_parse_size(size, &alignment) || alignment == 0 || alignment > UINT32_MAX || (alignment & (alignment - 1)))
         return gk_fail(err, GK_ERR_ARGUMENT, "the alignment must be a power of two, such as 32, 4096 or 4KiB");
     plan->rewrite->realigns = true;
-    if (alignment == GK_DEFAULT_ALIGNMENT && !gk_key_list_find(&plan->rewrite->keys, GK_KEY_ALIGNMENT))
+    if (alignment == GK_DEFAULT_ALIGNMENT && !gk_rewrite_find_key(plan->rewrite, GK_KEY_ALIGNMENT))
         return GK_OK;
     char number[24];
     snprintf(number, sizeof number, "%" PRIu64, alignment);

@@ -63,8 +63,7 @@ gk_status gk_fingerprint_of(const gk_plan *plan, gk_fingerprint *print, gk_error
     *print = (gk_fingerprint){.model = digest_model(plan->model), .request = digest_request(plan)};
     add_bytes(&print->release, GGUFKIT_VERSION, strlen(GGUFKIT_VERSION));
     const gk_source *file = plan->imatrix ? &plan->imatrix->file : NULL;
-    const gk_status status = file ? gk_digest_range(file, 0, file->size, &print->imatrix, err) : GK_OK;
-    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s", file->path);
+    return file ? gk_fail_in(err, gk_digest_range(file, 0, file->size, &print->imatrix, err), "%s", file->path) : GK_OK;
 }
 
 /* Samples from all over a model would cost a pass over one that is compressed. */

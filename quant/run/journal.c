@@ -125,9 +125,7 @@ gk_status gk_journal_write(gk_journal *journal, const gk_record *record, const f
     const slot s = slot_of(record, journal->n_written + 1);
     int code = gk_write_at(journal->fd, PEAKS_OFFSET, peaks, n_peaks * sizeof *peaks);
     if (code == 0)
-        code = gk_write_at(journal->fd, journal->n_written % N_SLOTS * SLOT_BYTES, &s, sizeof s);
-    if (code == 0)
-        code = gk_sync_file(journal->fd);
+        code = gk_write_synced(journal->fd, journal->n_written % N_SLOTS * SLOT_BYTES, &s, sizeof s);
     if (code)
         return gk_fail_system(err, code, "%s: cannot write", journal->path);
     journal->n_written++;

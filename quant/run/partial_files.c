@@ -153,9 +153,7 @@ static gk_status open_to_read(const gk_partial_files *partials, size_t file, gk_
     char *path = gk_path_with(partials->plan->paths[file], partials->sinks[file] ? PARTIAL_SUFFIX : "");
     if (!path)
         return gk_fail_memory(err);
-    const gk_status status = gk_source_open(source, path, NULL, err);
-    if (status != GK_OK)
-        gk_fail_in(err, status, "%s", path);
+    const gk_status status = gk_fail_in(err, gk_source_open(source, path, NULL, err), "%s", path);
     gk_source_park(source); /* the sinks may already have most of the descriptors that a process gets */
     free(path);
     return status;

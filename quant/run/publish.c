@@ -85,9 +85,7 @@ static gk_status list_shards(const shard_set *set, gk_sink **sinks, gk_error *er
             list[i] = listing_of(&file);
     }
     if (code == 0)
-        code = gk_write_at(set->lock_fd, 0, list, set->count * sizeof *list);
-    if (code == 0)
-        code = gk_sync_file(set->lock_fd);
+        code = gk_write_synced(set->lock_fd, 0, list, set->count * sizeof *list);
     free(list);
     return code ? gk_fail_system(err, code, "%s: cannot list the new shards", set->named[0]) : GK_OK;
 }
@@ -200,10 +198,7 @@ static gk_status recover(gk_plan *plan, const gk_planned_output *output, int loc
 
 static char *lock_path_of(const gk_planned_output *output)
 {
-    char *prefix = strndup(output->paths[0], gk_split_prefix_length(output->paths[0]));
-    char *path = prefix ? gk_path_with(prefix, LOCK_SUFFIX) : NULL;
-    free(prefix);
-    return path;
+    return gk_aprintf("%.*s" LOCK_SUFFIX, (int)gk_split_prefix_length(output->paths[0]), output->paths[0]);
 }
 
 static bool writes_sets(const gk_plan *plan)
@@ -211,7 +206,8 @@ static bool writes_sets(const gk_plan *plan)
     return gk_plan_writes_shards(plan) && !plan->in_place;
 }
 
-bool gk_publish_was_interrupted(const gk_plan *plan)
+/* Until a repair is made, it means nothing that a name exists or does not. */
+static bool may_need_repair(const gk_plan *plan)
 {
     bool found = false;
     for (size_t i = 0; writes_sets(plan) && !found && i < plan->n_outputs; i++) {
@@ -249,6 +245,34 @@ gk_status gk_publish_recover(gk_plan *plan, gk_error *err)
 }
 
 /* ---- Publishing ---- */
+
+gk_status gk_plan_check_files(gk_plan *plan, gk_error *err)
+{
+    /* Some outputs may exist already. A resumed run and a part check for themselves whether those are their own, and
+     * after an interrupted set of shards the run checks the names once it has repaired that set. */
+    const bool has_journal = gk_journal_exists(plan->paths[0]);
+    gk_output_options options = gk_plan_output_options(plan);
+    const bool was_interrupted = may_need_repair(plan);
+    options.force |= was_interrupted || plan->n_parts || ((plan->flags & GK_PLAN_RESUME) && has_journal);
+    for (size_t i = 0; i < plan->n_files; i++) {
+        const gk_status status = gk_output_check(plan->paths[i], &options, err);
+        if (status == GK_ERR_EXISTS && has_journal)
+            return gk_fail(err, status,
+                           "%s: the output already exists, and an earlier run left unfinished work; "
+                           "`resume` `replace` continues it, `replace` discards it",
+                           plan->paths[i]);
+        GK_TRY(status);
+        gk_split named;
+        if (!plan->in_place && !gk_plan_writes_shards(plan) && gk_split_of_path(plan->paths[i], &named) &&
+            named.count > 1)
+            GK_TRY(gk_warn_or_fail(gk_plan_is_drop_in(plan), &plan->warnings, err,
+                                   "%s: it is a shard's name, and the output is a whole model in one file",
+                                   plan->paths[i]));
+    }
+    for (size_t i = 0; gk_plan_writes_shards(plan) && !was_interrupted && i < plan->n_outputs; i++)
+        GK_TRY(gk_plan_check_stale(plan, &plan->outputs[i].summary, &plan->warnings, err));
+    return GK_OK;
+}
 
 static gk_status take_lock(const char *path, int *fd, gk_error *err)
 {

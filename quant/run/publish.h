@@ -14,13 +14,13 @@
 
 #include "quant/run/partial_files.h"
 
+/* Fails unless the plan's files may be written, given what earlier runs have left beside them. */
+gk_status gk_plan_check_files(gk_plan *plan, gk_error *err);
+
 /* Names and closes each open file. */
 gk_status gk_publish(gk_plan *plan, gk_partial_files *partials, gk_error *err);
 
 /* Repairs what a run left if it was stopped while it named a set of shards with one of the plan's prefixes. */
 gk_status gk_publish_recover(gk_plan *plan, gk_error *err);
-
-/* Whether such a repair may be needed. Until it is made, it means nothing that a name exists or does not. */
-bool gk_publish_was_interrupted(const gk_plan *plan);
 
 #endif

@@ -244,12 +244,11 @@ gk_status gk_tile_read_back(const gk_plan *plan, const gk_source *files, const g
         const gk_planned_tensor *tensor = &plan->outputs[output].tensors[range->step];
         const gk_source *file = &files[plan->outputs[output].first_file + tensor->file];
         const runs out = runs_of(range, tensor->type, source->shape[0]);
-        for (size_t i = 0; i < out.count; i++) {
-            const gk_status status = gk_source_read(file, tensor->offset + out.first + i * out.stride,
-                                                    (char *)memory + i * out.n_bytes, out.n_bytes, err);
-            if (status != GK_OK)
-                return gk_fail_in(err, status, "%s", file->path);
-        }
+        for (size_t i = 0; i < out.count; i++)
+            GK_TRY(gk_fail_in(err,
+                              gk_source_read(file, tensor->offset + out.first + i * out.stride,
+                                             (char *)memory + i * out.n_bytes, out.n_bytes, err),
+                              "%s", file->path));
         *digest += multiplier_of(output) * hash_tiles(source, tensor->type, range, memory, first_tile);
     }
     return GK_OK;

@@ -97,7 +97,7 @@ static json_t *result_of(const gk_finding *finding, const char *model_path)
     const char *path = finding->file ? finding->file : model_path;
     gk_error text = cli_describe_finding(finding);
     if (gk_name_is_url(path)) /* the location holds only an altered form of a URL */
-        gk_fail_in(&text, text.status, "%s", path);
+        gk_fail_in(&text, GK_ERR_FORMAT, "%s", path);
     char hash[sizeof "0123456789abcdef:1"];
     snprintf(hash, sizeof hash, "%016" PRIx64 ":1", (uint64_t)XXH64(text.message, strlen(text.message), 0));
     return json_pack("{ss si ss so s[o] s{ss}}", "ruleId", finding->rule->id, "ruleIndex", (int)finding->rule->index,

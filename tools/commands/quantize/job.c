@@ -14,32 +14,9 @@
 
 /* ---- Options ---- */
 
-static char *join(cli_job *job, const char *first, const char *between, const char *last)
+static void add(cli_job *job, gk_string_list *list, const char *prefix, const char *text)
 {
-    const size_t size = strlen(first) + strlen(between) + strlen(last) + 1;
-    char *text = malloc(size);
-    if (text)
-        snprintf(text, size, "%s%s%s", first, between, last);
-    job->out_of_memory |= !text;
-    return text;
-}
-
-static void add(cli_job *job, cli_list *list, const char *prefix, const char *text)
-{
-    char **items = realloc(list->items, (list->count + 2) * sizeof *items);
-    job->out_of_memory |= !items;
-    if (!items)
-        return;
-    list->items = items;
-    items[list->count++] = join(job, prefix, "", text);
-    items[list->count] = NULL;
-}
-
-static void free_list(cli_list *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        free(list->items[i]);
-    free(list->items);
+    job->out_of_memory |= gk_string_list_take(list, gk_aprintf("%s%s", prefix, text), NULL) != GK_OK;
 }
 
 void cli_job_add_pattern(cli_job *job, const char *rule)
@@ -86,7 +63,8 @@ cli_job cli_job_from(const cli_args *args, gk_plan_options plan)
             add(&job, &job.key_overrides, "", value);
         } else if (strcmp(name, "--prune-layers") == 0) {
             char *before = job.prune_layers;
-            job.prune_layers = join(&job, before ? before : "", before ? "," : "", value);
+            job.prune_layers = before ? gk_aprintf("%s,%s", before, value) : strdup(value);
+            job.out_of_memory |= !job.prune_layers;
             free(before);
         }
     }
@@ -221,10 +199,10 @@ int cli_job_run(cli_job *job)
     gk_plan_free(plan);
     gk_model_close(model);
     gk_backend_close(backend);
-    free_list(&job->tensor_types);
-    free_list(&job->include_weights);
-    free_list(&job->exclude_weights);
-    free_list(&job->key_overrides);
+    gk_string_list_free(&job->tensor_types);
+    gk_string_list_free(&job->include_weights);
+    gk_string_list_free(&job->exclude_weights);
+    gk_string_list_free(&job->key_overrides);
     free(job->prune_layers);
     cli_die_if_signalled();
     return status;

@@ -2,6 +2,7 @@
 #ifndef GK_TOOLS_COMMANDS_QUANTIZE_JOB_H
 #define GK_TOOLS_COMMANDS_QUANTIZE_JOB_H
 
+#include "libgguf/base/string_list.h"
 #include "tools/cli/options.h"
 
 #include <ggufkit/backend.h>
@@ -28,12 +29,6 @@
     {"--no-check", NULL, "accept input that looks unfinished, or breaks the model rules", false}
 /* clang-format on */
 
-/* Strings from malloc(), ended by NULL. All zeros is an empty list. */
-typedef struct cli_list {
-    char **items;
-    size_t count;
-} cli_list;
-
 typedef struct cli_job cli_job;
 
 /* Opens the input, and may fill in more of the job from what it finds. */
@@ -49,7 +44,7 @@ struct cli_job {
     bool json;
     gk_plan_options plan; /* except for its lists, which follow */
 
-    cli_list tensor_types, include_weights, exclude_weights, key_overrides;
+    gk_string_list tensor_types, include_weights, exclude_weights, key_overrides;
     char *prune_layers;
     bool out_of_memory;
 };

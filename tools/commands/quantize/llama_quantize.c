@@ -50,16 +50,6 @@ static const gk_mix *find_mix(const char *text, const char **label)
     return mix;
 }
 
-/* Returns a path from malloc(), or NULL. */
-static char *default_output(const char *input, const char *label)
-{
-    const size_t size = strlen(input) + strlen(label) + sizeof "ggml-model-.gguf";
-    char *path = malloc(size);
-    if (path)
-        snprintf(path, size, "%.*sggml-model-%s.gguf", (int)(gk_path_base(input) - input), input, label);
-    return path;
-}
-
 /* Patterns and files of patterns keep their order. llama-quantize ignores both under a float type, and ignores all
  * overrides under COPY. So do we, because a script's outputs must not change with the tool. */
 static void take_overrides(const cli_args *args, const gk_mix *mix, cli_job *job)
@@ -101,7 +91,8 @@ static int run(const cli_args *args)
 
     cli_job job =
         cli_job_from(args, (gk_plan_options){.type = mix->name, .flags = GK_PLAN_REPLACE | GK_PLAN_LLAMA_QUANTIZE});
-    char *beside_input = default_output(job.input, label);
+    char *beside_input =
+        gk_aprintf("%.*sggml-model-%s.gguf", (int)(gk_path_base(job.input) - job.input), job.input, label);
     job.out_of_memory |= !beside_input;
     if (!job.dry_run)
         job.output = type_at == 2 ? cli_operand(args, 1) : beside_input;
