@@ -14,8 +14,8 @@
 #include <string.h>
 
 enum {
-    DRAFT_SIZE = 10240, /* two paths of the greatest length, and the words around them */
-    KEPT_HEAD = 300,    /* of a message that is too long; the rest of the room goes to its end, the cause */
+    UNESCAPED_SIZE = 10240, /* two paths of the greatest length, and the words around them */
+    KEPT_HEAD = 300,        /* of a message that is too long; the rest of the room goes to its end, the cause */
 };
 
 static void store_shortened(gk_error *err, const char *text, size_t length)
@@ -37,15 +37,15 @@ static void store_shortened(gk_error *err, const char *text, size_t length)
  * replaced. */
 static void store(gk_error *err, gk_status status, const char *cause, const char *format, va_list args)
 {
-    char draft[DRAFT_SIZE + sizeof err->message + 2];
-    vsnprintf(draft, DRAFT_SIZE, format, args);
-    size_t length = strlen(draft);
+    char text[UNESCAPED_SIZE + sizeof err->message + 2];
+    vsnprintf(text, UNESCAPED_SIZE, format, args);
+    size_t length = strlen(text);
     if (cause)
-        length += (size_t)snprintf(draft + length, sizeof draft - length, ": %s", cause);
+        length += (size_t)snprintf(text + length, sizeof text - length, ": %s", cause);
 
     err->status = status;
-    if (gk_escape(err->message, sizeof err->message, draft, length) < length)
-        store_shortened(err, draft, length);
+    if (gk_escape(err->message, sizeof err->message, text, length) < length)
+        store_shortened(err, text, length);
 }
 
 gk_status gk_vfail(gk_error *err, gk_status status, const char *format, va_list args)

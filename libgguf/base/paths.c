@@ -13,6 +13,26 @@ const char *gk_path_base(const char *path)
     return slash ? slash + 1 : path;
 }
 
+static bool is_separator(char c)
+{
+    return c == '/' || c == '\\';
+}
+
+gk_string gk_last_part(gk_string path)
+{
+    size_t end = path.length;
+    const char *scheme_end = memmem(path.data, end, "://", 3);
+    for (size_t i = scheme_end ? (size_t)(scheme_end - path.data) : end; i < end; i++)
+        end = path.data[i] == '?' || path.data[i] == '#' ? i : end;
+    while (end > 0 && is_separator(path.data[end - 1]))
+        end--;
+    size_t start = end;
+    while (start > 0 && !is_separator(path.data[start - 1]))
+        start--;
+    const bool is_host = scheme_end && path.data + start == scheme_end + 3; /* which may follow a password */
+    return (gk_string){path.data + start, is_host ? 0 : end - start};
+}
+
 /* What follows "://", or NULL for a path. */
 static const char *authority_of(const char *name)
 {

@@ -2,12 +2,13 @@
 #ifndef GK_LIBGGUF_BASE_PATHS_H
 #define GK_LIBGGUF_BASE_PATHS_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <ggufkit/gguf.h>
 
 /* Returns what follows the last slash of `path`. */
 const char *gk_path_base(const char *path);
+
+/* The last part of a POSIX path, a Windows path or a URL. A URL's query is no part of it. */
+gk_string gk_last_part(gk_string path);
 
 /* Whether the name starts with a scheme and "://". A path that does can be written with "./" before it. */
 bool gk_name_is_url(const char *name);

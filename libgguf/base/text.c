@@ -1,5 +1,6 @@
 #include "libgguf/base/text.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <utf8proc.h>
@@ -61,4 +62,14 @@ size_t gk_escape(char *out, size_t out_size, const char *text, size_t length)
     }
     out[used] = '\0';
     return taken;
+}
+
+char *gk_sprintf(const char *format, ...)
+{
+    char *text;
+    va_list args;
+    va_start(args, format);
+    const int length = vasprintf(&text, format, args);
+    va_end(args);
+    return length < 0 ? NULL : text;
 }

@@ -1,10 +1,11 @@
-/* These functions make a file's bytes safe to show. */
+/* These functions make a file's bytes safe to show, and compare and format strings. */
 #ifndef GK_LIBGGUF_BASE_TEXT_H
 #define GK_LIBGGUF_BASE_TEXT_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "libgguf/base/error.h"
+
+#include <ggufkit/gguf.h>
+
 #include <string.h>
 
 /* Decodes the character that starts `text`. Returns its length in bytes, or 0 if it is not UTF-8. */
@@ -26,10 +27,33 @@ bool gk_is_control(uint32_t code);
  * number of bytes of `text` that it took. */
 size_t gk_escape(char *out, size_t out_size, const char *text, size_t length);
 
+/* Formats text as printf() does, into memory from malloc(). Returns NULL if memory runs out. */
+char *gk_sprintf(const char *format, ...) GK_PRINTF(1, 2);
+
+static inline bool gk_same_text(gk_string a, gk_string b)
+{
+    return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
+}
+
+static inline gk_string gk_text_of(const char *text)
+{
+    return (gk_string){text, strlen(text)};
+}
+
+static inline bool gk_starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static inline bool gk_ends_with(const char *text, const char *end)
+{
+    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
 /* If *text starts with `prefix`, moves it past that and returns true. */
 static inline bool gk_skip_prefix(const char **text, const char *prefix)
 {
-    const bool found = strncmp(*text, prefix, strlen(prefix)) == 0;
+    const bool found = gk_starts_with(*text, prefix);
     *text += found ? strlen(prefix) : 0;
     return found;
 }

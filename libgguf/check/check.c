@@ -1,6 +1,5 @@
-#include "libgguf/check/container.h"
-#include "libgguf/check/model_rules.h"
-#include "libgguf/container/loadable.h"
+#include "libgguf/check/check.h"
+#include "libgguf/container/container.h"
 
 static gk_status check_file(const gk_header *header, const char *path, gk_findings *findings, gk_error *err)
 {
@@ -28,7 +27,7 @@ static gk_status check_model(const gk_model *model, gk_findings *findings, gk_er
     const size_t n_before = gk_findings_count(findings, GK_SEVERITY_ERROR);
     GK_TRY(gk_check_foreign_shards(model, findings, err));
     if (gk_findings_count(findings, GK_SEVERITY_ERROR) == n_before) /* a foreign shard breaks the other rules too */
-        GK_TRY(gk_check_model_rules(model, findings, err));
+        GK_TRY(gk_check_outline(&(gk_outline){.model = model}, findings, err));
     return gk_findings_check(findings, err);
 }
 

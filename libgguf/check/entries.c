@@ -1,8 +1,8 @@
 #include "libgguf/base/text.h"
-#include "libgguf/check/container.h"
+#include "libgguf/check/check.h"
+#include "libgguf/container/container.h"
 #include "libgguf/container/cursor.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/loadable.h"
 #include "libgguf/container/shards.h"
 
 #include <inttypes.h>
@@ -94,7 +94,7 @@ void gk_check_entries(const gk_header *header, const char *path, gk_findings *fi
     for (size_t i = 0; i < header->n_tensors; i++) {
         const gk_tensor *tensor = &header->tensors[i];
         const gk_where where = {.file = path, .tensor = tensor->name};
-        if (!is_utf8((gk_string){tensor->name, strlen(tensor->name)}))
+        if (!is_utf8(gk_text_of(tensor->name)))
             gk_report(findings, GK_RULE_INVALID_UTF8, where, "its name is not UTF-8");
         check_type(tensor->type, where, findings);
     }

@@ -1,8 +1,8 @@
 #include "libgguf/base/checked.h"
-#include "libgguf/check/container.h"
+#include "libgguf/check/check.h"
+#include "libgguf/container/container.h"
+#include "libgguf/container/header.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/loadable.h"
-#include "libgguf/container/validate.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

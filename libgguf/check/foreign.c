@@ -1,6 +1,6 @@
 #include "libgguf/arch/roles.h"
 #include "libgguf/base/names.h"
-#include "libgguf/check/container.h"
+#include "libgguf/check/check.h"
 #include "libgguf/container/keys.h"
 
 #include <inttypes.h>

@@ -15,6 +15,5 @@ lib_sources += files(
   'model_tokenizer.c',
   'model_vocabulary.c',
   'policy.c',
-  'tail.c',
   'vocabulary.c',
 )

@@ -1,5 +1,6 @@
 /* Checks a LoRA adapter, as far as is possible without its base model. The facts are llama.cpp's, from
  * src/llama-adapter.cpp at commit f5e6915. */
+#include "libgguf/base/text.h"
 #include "libgguf/check/model.h"
 
 #include <inttypes.h>
@@ -12,14 +13,9 @@ enum {
     NAME_BYTES = 64, /* llama.cpp loads no longer name, which another rule reports */
 };
 
-static bool ends_with(const char *name, const char *end)
-{
-    return strlen(name) >= strlen(end) && strcmp(name + strlen(name) - strlen(end), end) == 0;
-}
-
 static bool is_lora_matrix(const gk_tensor *tensor)
 {
-    return ends_with(tensor->name, ".lora_a") || ends_with(tensor->name, ".lora_b");
+    return gk_ends_with(tensor->name, ".lora_a") || gk_ends_with(tensor->name, ".lora_b");
 }
 
 bool gk_is_lora(const gk_outline *outline)
@@ -39,7 +35,7 @@ bool gk_is_lora(const gk_outline *outline)
 /* The rank is A's number of rows and B's row length. The embedding's A is transposed, so that a token picks a row. */
 static void check_pair(gk_model_check *check, const gk_tensor *a, const gk_tensor *b)
 {
-    const uint64_t rank = a->shape[ends_with(a->name, "token_embd.weight.lora_a") ? 0 : 1];
+    const uint64_t rank = a->shape[gk_ends_with(a->name, "token_embd.weight.lora_a") ? 0 : 1];
     if (rank != b->shape[0])
         GK_REPORT_TENSOR(check, GK_RULE_TENSOR_SHAPE, b, "its rank is %" PRIu64 ", but that of '%s' is %" PRIu64,
                          b->shape[0], a->name, rank);
@@ -77,7 +73,7 @@ void gk_check_adapter(gk_model_check *check)
     for (size_t i = 0; (tensor = gk_outline_tensor(check->outline, i)); i++) {
         if (is_lora_matrix(tensor))
             check_matrix(check, tensor);
-        else if (ends_with(tensor->name, "_norm.weight"))
+        else if (gk_ends_with(tensor->name, "_norm.weight"))
             GK_REPORT_TENSOR(check, GK_RULE_IGNORED_TENSOR, tensor,
                              "llama.cpp ignores a norm in an adapter, and uses the base model's");
         else

@@ -1,4 +1,4 @@
-#include "libgguf/check/model_rules.h"
+#include "libgguf/check/check.h"
 
 #include "libgguf/check/model.h"
 
@@ -82,9 +82,4 @@ gk_status gk_check_outline(const gk_outline *outline, gk_findings *findings, gk_
     gk_hparams_of(outline, &check.hparams);
     GK_TRY(check_all(&check, err));
     return gk_findings_check(findings, err);
-}
-
-gk_status gk_check_model_rules(const gk_model *model, gk_findings *findings, gk_error *err)
-{
-    return gk_check_outline(&(gk_outline){.model = model}, findings, err);
 }

@@ -3,6 +3,7 @@
 #include "libgguf/base/buffer.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/base/sizes.h"
+#include "libgguf/base/text.h"
 #include "libgguf/container/types.h"
 #include "libgguf/documents/textfile.h"
 #include "libgguf/rules/findings.h"
@@ -143,8 +144,8 @@ static gk_status read_setting(gk_policy *policy, const char *name, char *value, 
             return *settings[i].bits > 0 ? set_twice(err) : read_bits(value, settings[i].bits, err);
         return read_list(policy, value, settings[i].read_item, err);
     }
-    if (strncmp(name, RULE_PREFIX, strlen(RULE_PREFIX)) == 0)
-        return read_grade(policy, name + strlen(RULE_PREFIX), normalize(value), err);
+    if (gk_skip_prefix(&name, RULE_PREFIX))
+        return read_grade(policy, name, normalize(value), err);
     if (strcmp(name, "version") == 0)
         return set_twice(err);
     return gk_fail(err, GK_ERR_FORMAT,

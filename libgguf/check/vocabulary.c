@@ -1,6 +1,7 @@
 #include "libgguf/check/vocabulary.h"
 
 #include "libgguf/base/error.h"
+#include "libgguf/base/text.h"
 
 #include <stdlib.h>
 #include <xxhash.h>
@@ -71,8 +72,7 @@ size_t gk_vocabulary_find(const gk_vocabulary *v, gk_string text)
 {
     gk_cursor cursor = gk_cursor_of(v->tokens);
     for (size_t id = 0; id < v->tokens.count; id++) {
-        const gk_string token = gk_next_token(&cursor);
-        if (token.length == text.length && memcmp(token.data, text.data, text.length) == 0)
+        if (gk_same_text(gk_next_token(&cursor), text))
             return id;
     }
     return v->tokens.count;

@@ -2,6 +2,8 @@
 #ifndef GK_LIBGGUF_CONTAINER_CONTAINER_H
 #define GK_LIBGGUF_CONTAINER_CONTAINER_H
 
+#include "libgguf/rules/findings.h"
+
 #include <ggufkit/gguf.h>
 
 #define GK_MAGIC "GGUF"
@@ -23,5 +25,19 @@ gk_status gk_tensor_check_range(const gk_tensor *tensor, uint64_t offset, uint64
 
 /* Gives a new tensor its dimensions, of which there may be up to GK_MAX_STORED_DIMS. */
 void gk_tensor_set_shape(gk_tensor *tensor, uint32_t n_dims, const uint64_t *lengths);
+
+/* ---- What is valid GGUF, but makes ggml's reader fail or abort ---- */
+
+typedef struct gk_refusal {
+    gk_rule_id rule;
+    const char *cause; /* NULL if ggml takes it */
+} gk_refusal;
+
+gk_refusal gk_key_refusal(const gk_key *key);
+gk_refusal gk_tensor_refusal(const gk_tensor *tensor);
+
+/* These report the same causes as an error, which names the key or the tensor. */
+gk_status gk_key_check_loadable(const gk_key *key, gk_error *err);
+gk_status gk_tensor_check_loadable(const gk_tensor *tensor, gk_error *err);
 
 #endif

@@ -1,4 +1,5 @@
 #include "libgguf/container/keys.h"
+#include "libgguf/base/text.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -33,15 +34,10 @@ uint64_t gk_value_uint_or(const gk_value *value, uint64_t fallback)
     return gk_value_uint(value, &number) ? number : fallback;
 }
 
-static bool equals(const char *bytes, size_t length, const char *text)
-{
-    return length == strlen(text) && memcmp(bytes, text, length) == 0;
-}
-
 bool gk_value_is(const gk_value *value, const char *text)
 {
     gk_string string;
-    return gk_value_string(value, &string) && equals(string.data, string.length, text);
+    return gk_value_string(value, &string) && gk_same_text(string, gk_text_of(text));
 }
 
 bool gk_value_is_one_of(const gk_value *value, const char *const *texts, size_t count)
@@ -55,12 +51,10 @@ bool gk_value_is_one_of(const gk_value *value, const char *const *texts, size_t 
 
 bool gk_key_is(const gk_key *key, const char *name)
 {
-    return equals(key->name, key->name_length, name);
+    return gk_same_text((gk_string){key->name, key->name_length}, gk_text_of(name));
 }
 
 bool gk_is_weight(const char *name)
 {
-    const size_t length = strlen(name);
-    const size_t suffix = strlen("weight");
-    return length >= suffix && strcmp(name + length - suffix, "weight") == 0;
+    return gk_ends_with(name, "weight");
 }

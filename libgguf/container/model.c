@@ -1,11 +1,11 @@
 /* The accessors of an open model, and reading its tensors. */
-#include "libgguf/container/model_parts.h"
+#include "libgguf/container/model.h"
 
 #include "libgguf/base/error.h"
 #include "libgguf/base/paths.h"
 #include "libgguf/container/container.h"
+#include "libgguf/container/header.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/validate.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,12 +1,12 @@
 /* Joins the headers of one file, or of a set of shards, into a model. */
-#include "libgguf/container/model_parts.h"
+#include "libgguf/container/model.h"
 
 #include "libgguf/base/bounds.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "libgguf/container/container.h"
+#include "libgguf/container/header.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/validate.h"
 #include "libgguf/io/files.h"
 #include "libgguf/io/gzip.h"
 

@@ -1,8 +1,9 @@
-#include "libgguf/container/privacy.h"
-
+/* Keeps folders, and URLs' credentials and queries, out of the files that people publish. */
 #include "libgguf/base/checked.h"
 #include "libgguf/base/paths.h"
+#include "libgguf/base/text.h"
 #include "libgguf/container/keys.h"
+#include "libgguf/container/value.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -26,26 +27,6 @@ static const char *const path_shapes[] = {
 /* llama.cpp changes how it tokenizes if general.name holds one of these, in any letter case. */
 static const char *const tokenizer_marks[] = {"phi-3", "phi3", "modern-bert"};
 
-static bool is_separator(char c)
-{
-    return c == '/' || c == '\\';
-}
-
-gk_string gk_last_part(gk_string path)
-{
-    size_t end = path.length;
-    const char *scheme_end = memmem(path.data, end, "://", 3);
-    for (size_t i = scheme_end ? (size_t)(scheme_end - path.data) : end; i < end; i++)
-        end = path.data[i] == '?' || path.data[i] == '#' ? i : end;
-    while (end > 0 && is_separator(path.data[end - 1]))
-        end--;
-    size_t start = end;
-    while (start > 0 && !is_separator(path.data[start - 1]))
-        start--;
-    const bool is_host = scheme_end && path.data + start == scheme_end + 3; /* which may follow a password */
-    return (gk_string){path.data + start, is_host ? 0 : end - start};
-}
-
 static bool looks_like_path(const char *text)
 {
     if (text[0] == '/' && strcspn(text + 1, " ") < strcspn(text + 1, "/")) /* as in "/think turns it on/off" */
@@ -64,7 +45,7 @@ static bool is_under(const char *key, gk_string prefix)
 
 static void put_last_part(gk_buffer *buffer, const char *key, const char *path)
 {
-    const gk_string part = gk_last_part((gk_string){path, strlen(path)});
+    const gk_string part = gk_last_part(gk_text_of(path));
     const char *mark = NULL;
     for (size_t i = 0; i < GK_COUNT_OF(tokenizer_marks) && !mark && strcmp(key, "general.name") == 0; i++) {
         if (strcasestr(path, tokenizer_marks[i]) && !strcasestr(part.data, tokenizer_marks[i]))
@@ -129,7 +110,7 @@ gk_status gk_value_scrub(const gk_model *model, const char *key, gk_value *value
     *storage = NULL;
     gk_string architecture = {"", 0};
     gk_value_string(gk_model_find_value(model, GK_KEY_ARCHITECTURE), &architecture);
-    if (is_under(key, architecture) || is_under(key, (gk_string){"tokenizer", strlen("tokenizer")}))
+    if (is_under(key, architecture) || is_under(key, gk_text_of("tokenizer")))
         return GK_OK;
     bool is_path = false;
     for (size_t i = 0; i < GK_COUNT_OF(path_keys); i++)
@@ -141,7 +122,7 @@ gk_status gk_value_scrub(const gk_model *model, const char *key, gk_value *value
     if (gk_value_string(value, &text)) {
         put_public(&buffer, key, text, is_path);
     } else if (gk_value_array(value, &items) && items.type == GK_VALUE_STRING &&
-               (is_path || is_under(key, (gk_string){"general", strlen("general")}))) {
+               (is_path || is_under(key, gk_text_of("general")))) {
         gk_put_u32(&buffer, items.type);
         gk_put_u64(&buffer, items.count);
         for (gk_value item; gk_array_next(&items, &item) && gk_value_string(&item, &text);)

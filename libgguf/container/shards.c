@@ -2,6 +2,7 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
+#include "libgguf/base/text.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/io/files.h"
 
@@ -68,26 +69,20 @@ size_t gk_split_prefix_length(const char *name)
 {
     if (fnmatch(GK_SHARD_PATTERN, name, 0) == 0)
         return strlen(name) - (sizeof(ending) - 1);
-    return strlen(name) - (fnmatch("*.gguf", name, 0) == 0 ? strlen(".gguf") : 0);
+    return strlen(name) - (gk_ends_with(name, ".gguf") ? strlen(".gguf") : 0);
 }
 
 char *gk_split_path(const gk_split *split, const char *name)
 {
-    const ending end = ending_of(split);
-    const size_t length = gk_split_prefix_length(name);
-    char *path = malloc(length + sizeof end.text);
-    if (path)
-        snprintf(path, length + sizeof end.text, "%.*s%s", (int)length, name, end.text);
-    return path;
+    return gk_sprintf("%.*s%s", (int)gk_split_prefix_length(name), name, ending_of(split).text);
 }
 
 static gk_status visit_entry(const char *name, char *entry, const char *suffix, gk_shard_visitor *visit, void *context,
                              gk_error *err)
 {
-    const size_t length = strlen(entry) - gk_min(strlen(entry), strlen(suffix));
-    if (strcmp(entry + length, suffix) != 0)
+    if (!gk_ends_with(entry, suffix))
         return GK_OK;
-    entry[length] = '\0';
+    entry[strlen(entry) - strlen(suffix)] = '\0';
     gk_split split;
     if (!gk_split_of_path(entry, &split))
         return GK_OK;

@@ -2,10 +2,8 @@
 
 #include "libgguf/base/error.h"
 #include "libgguf/base/options.h"
-#include "libgguf/container/container.h"
 #include "libgguf/container/model.h"
 #include "libgguf/io/files.h"
-#include "libgguf/io/lock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,7 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -31,32 +28,10 @@ enum {
     TEMP_NAME_TRIES = 1000,
 };
 
-struct gk_sink {
-    int fd;
-    bool force;
-    bool has_temp_name;
-    bool is_kept;
-    bool inherits_mode;
-    mode_t mode; /* the permission bits of the file that this one replaces */
-    _Atomic uint64_t n_written;
-    char fd_path[32]; /* how to reach a file that has no name; empty for one that was made with a name */
-    char *path;
-    char *directory; /* ends in a slash */
-    char *temp_path;
-    gk_relay *relay; /* or NULL */
-    void *relay_context;
-
-    /* What a reopened file was like. Read at once, so that a failure to read is not taken for damage. */
-    bool is_reopened;
-    struct stat facts;
-    char start[GK_MAGIC_BYTES];
-};
-
 /* ---- What may be written ---- */
 
-/* Fails with `words` if `file`, which is at `path`, is an input. */
-static gk_status refuse_input(const char *path, const struct stat *file, const gk_output_options *options,
-                              const char *words, gk_error *err)
+gk_status gk_refuse_input(const char *path, const struct stat *file, const gk_output_options *options,
+                          const char *words, gk_error *err)
 {
     bool is_input = options->source && gk_model_has_file(options->source, file);
     for (const char *const *name = options->inputs; name && *name && !is_input; name++) {
@@ -83,7 +58,7 @@ gk_status gk_output_check(const char *path, const gk_output_options *options, gk
 
     struct stat file;
     if (stat(path, &file) == 0) {
-        GK_TRY(refuse_input(path, &file, &known, "the output is the same file as the input", err));
+        GK_TRY(gk_refuse_input(path, &file, &known, "the output is the same file as the input", err));
         if (!S_ISREG(file.st_mode))
             return gk_fail(err, GK_ERR_ARGUMENT, "%s: the output is a %s, not a regular file", path,
                            S_ISDIR(file.st_mode) ? "directory" : "device or a pipe");
@@ -128,8 +103,7 @@ static bool create_unnamed(gk_sink *sink)
     return false;
 }
 
-/* Gives the file a name that nothing else has, and creates it if need be. */
-static int link_as(gk_sink *sink, const char *path)
+int gk_sink_link_as(gk_sink *sink, const char *path)
 {
     if (sink->fd < 0) {
         sink->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -145,7 +119,7 @@ static int take_temp_name(gk_sink *sink)
     for (int i = 0; i < TEMP_NAME_TRIES && code == EEXIST; i++) {
         snprintf(sink->temp_path, strlen(sink->directory) + TEMP_NAME_BYTES, "%sggufkit-%ld-%d.tmp", sink->directory,
                  (long)getpid(), i);
-        code = link_as(sink, sink->temp_path);
+        code = gk_sink_link_as(sink, sink->temp_path);
     }
     sink->has_temp_name = code == 0;
     return code;
@@ -184,32 +158,44 @@ static void inherit_mode(gk_sink *sink)
     fchmod(sink->fd, sink->mode | S_IRUSR | S_IWUSR);
 }
 
-static gk_status create(gk_sink *sink, const char *path, uint64_t size, gk_error *err)
+gk_status gk_sink_reserve(gk_sink *sink, uint64_t size, gk_error *err)
 {
-    if (!(sink->path = strdup(path)) || !(sink->directory = gk_path_folder(path)) ||
-        !(sink->temp_path = malloc(strlen(sink->directory) + TEMP_NAME_BYTES)))
-        return gk_fail_memory(err);
-    int code = create_unnamed(sink) ? 0 : take_temp_name(sink);
-    if (code)
-        return gk_fail_system(err, code, "%s: cannot create", path);
     inherit_mode(sink);
-    code = reserve(sink->fd, size);
-    return code ? gk_fail_system(err, code, "%s: cannot write %" PRIu64 " bytes", path, size) : GK_OK;
+    const int code = reserve(sink->fd, size);
+    return code ? gk_fail_system(err, code, "%s: cannot write %" PRIu64 " bytes", sink->path, size) : GK_OK;
+}
+
+gk_status gk_sink_new(const char *path, const char *suffix, const gk_output_options *options, gk_output_options *known,
+                      gk_sink **out, gk_error *err)
+{
+    GK_TRY(gk_copy_options(known, sizeof *known, options, err));
+    gk_sink *sink = *out = calloc(1, sizeof *sink);
+    if (!sink)
+        return gk_fail_memory(err);
+    sink->fd = -1;
+    sink->force = known->force;
+    sink->is_kept = suffix != NULL;
+    if (!(sink->path = strdup(path)) || !(sink->directory = gk_path_folder(path)))
+        return gk_fail_memory(err);
+    sink->temp_path = suffix ? gk_path_with(path, suffix) : malloc(strlen(sink->directory) + TEMP_NAME_BYTES);
+    return sink->temp_path ? GK_OK : gk_fail_memory(err);
+}
+
+static gk_status create(gk_sink *sink, uint64_t size, gk_error *err)
+{
+    const int code = create_unnamed(sink) ? 0 : take_temp_name(sink);
+    return code ? gk_fail_system(err, code, "%s: cannot create", sink->path) : gk_sink_reserve(sink, size, err);
 }
 
 gk_status gk_sink_open(const char *path, uint64_t size, const gk_output_options *options, gk_sink **out, gk_error *err)
 {
     *out = NULL;
-    gk_output_options known;
-    GK_TRY(gk_copy_options(&known, sizeof known, options, err));
     GK_TRY(gk_output_check(path, options, err));
-    gk_sink *sink = calloc(1, sizeof *sink);
-    if (!sink)
-        return gk_fail_memory(err);
-    sink->fd = -1;
-    sink->force = known.force;
-
-    gk_status status = create(sink, path, size, err);
+    gk_output_options known;
+    gk_sink *sink = NULL;
+    gk_status status = gk_sink_new(path, NULL, options, &known, &sink, err);
+    if (status == GK_OK)
+        status = create(sink, size, err);
     if (status == GK_OK)
         *out = sink;
     else
@@ -217,14 +203,12 @@ gk_status gk_sink_open(const char *path, uint64_t size, const gk_output_options 
     return status;
 }
 
-const char *gk_sink_path(const gk_sink *sink)
+gk_status gk_sink_open_relay(gk_relay *relay, void *context, gk_sink **out, gk_error *err)
 {
-    return sink->path;
-}
-
-int gk_sink_descriptor(const gk_sink *sink)
-{
-    return sink->fd;
+    if (!(*out = malloc(sizeof **out)))
+        return gk_fail_memory(err);
+    **out = (gk_sink){.fd = -1, .relay = relay, .relay_context = context};
+    return GK_OK;
 }
 
 /* ---- Writing ---- */
@@ -259,7 +243,20 @@ gk_status gk_sink_write(gk_sink *sink, uint64_t offset, const void *data, size_t
 
 uint64_t gk_sink_copy(gk_sink *sink, uint64_t offset, int from_fd, uint64_t from_offset, uint64_t n_bytes)
 {
-    const uint64_t done = USE_LINUX ? gk_copy_file_range(sink->fd, offset, from_fd, from_offset, n_bytes) : 0;
+    uint64_t done = 0;
+#if USE_LINUX
+    while (done < n_bytes) {
+        off_t from = (off_t)(from_offset + done);
+        off_t to = (off_t)(offset + done);
+        const ssize_t n = copy_file_range(from_fd, &from, sink->fd, &to, (size_t)(n_bytes - done), 0);
+        if (n > 0)
+            done += (uint64_t)n;
+        else if (n == 0 || errno != EINTR)
+            break;
+    }
+#else
+    (void)from_fd, (void)from_offset, (void)n_bytes;
+#endif
     start_writeback(sink, offset, done);
     return done;
 }
@@ -275,11 +272,6 @@ gk_status gk_sink_check_size(gk_sink *sink, uint64_t size, gk_error *err)
 gk_status gk_sink_resize(gk_sink *sink, uint64_t size, gk_error *err)
 {
     return ftruncate(sink->fd, (off_t)size) == 0 ? GK_OK : gk_fail_system(err, errno, "%s: cannot write", sink->path);
-}
-
-void gk_sink_take_attributes(gk_sink *sink, int from_fd)
-{
-    gk_copy_attributes(sink->fd, from_fd);
 }
 
 /* ---- Publishing ---- */
@@ -342,7 +334,7 @@ void gk_sink_take_mode(gk_sink *sink)
 gk_status gk_sink_link(gk_sink *sink, const char *path, gk_error *err)
 {
     GK_TRY(check_temp_name(sink, err));
-    int code = link_as(sink, path);
+    int code = gk_sink_link_as(sink, path);
     if (code && code != EEXIST && sink->has_temp_name) { /* no hard links here */
         code = rename(sink->temp_path, path) == 0 ? 0 : errno;
         sink->has_temp_name = code != 0;
@@ -353,7 +345,7 @@ gk_status gk_sink_link(gk_sink *sink, const char *path, gk_error *err)
 gk_status gk_sink_name(gk_sink *sink, gk_error *err)
 {
     GK_TRY(check_temp_name(sink, err));
-    int code = link_as(sink, sink->path); /* unlike rename(), this never replaces a file */
+    int code = gk_sink_link_as(sink, sink->path); /* unlike rename(), this never replaces a file */
     if (code && sink->force)
         code = replace(sink);
     else if (code && code != EEXIST && sink->has_temp_name)
@@ -451,154 +443,4 @@ gk_status gk_output_save(const char *path, const void *data, size_t n_bytes, con
         status = gk_sink_publish(sink, data, n_bytes, err);
     gk_sink_close(sink);
     return status;
-}
-
-/* ---- Outliving the process ---- */
-
-gk_status gk_sink_keep(gk_sink *sink, const char *suffix, gk_error *err)
-{
-    char *partial = gk_path_with(sink->path, suffix);
-    if (!partial)
-        return gk_fail_memory(err);
-    flock(sink->fd, LOCK_EX | LOCK_NB); /* before it has a name by which another run could find it */
-    int code = link_as(sink, partial);
-    if (sink->has_temp_name && code == 0)
-        unlink(sink->temp_path);
-    else if (sink->has_temp_name && code != EEXIST) /* no hard links here */
-        code = rename(sink->temp_path, partial) == 0 ? 0 : errno;
-    if (code) {
-        const gk_status status = gk_fail_system(err, code, "%s: cannot create", partial);
-        free(partial);
-        return status;
-    }
-    free(sink->temp_path);
-    sink->temp_path = partial;
-    sink->is_kept = true;
-    sink->has_temp_name = true;
-    gk_sync_folder(sink->directory);
-    return GK_OK;
-}
-
-void gk_sink_leave(gk_sink *sink)
-{
-    if (sink)
-        sink->has_temp_name = false;
-    gk_sink_close(sink);
-}
-
-/* A sink for PATH with a suffix, with no file yet. Close *out even if this fails. */
-static gk_status name_partial(const char *path, const char *suffix, const gk_output_options *options,
-                              gk_output_options *known, gk_sink **out, gk_error *err)
-{
-    GK_TRY(gk_copy_options(known, sizeof *known, options, err));
-    gk_sink *sink = *out = calloc(1, sizeof *sink);
-    if (!sink)
-        return gk_fail_memory(err);
-    sink->fd = -1;
-    sink->force = known->force;
-    sink->is_kept = true;
-    if (!(sink->path = strdup(path)) || !(sink->directory = gk_path_folder(path)) ||
-        !(sink->temp_path = gk_path_with(path, suffix)))
-        return gk_fail_memory(err);
-    return GK_OK;
-}
-
-static gk_status stat_partial(const gk_sink *sink, const gk_output_options *options, struct stat *partial,
-                              gk_error *err)
-{
-    if (fstat(sink->fd, partial) != 0)
-        return gk_fail_system(err, errno, "%s: cannot open", sink->temp_path);
-    return refuse_input(sink->temp_path, partial, options, "the output needs this name, which an input has", err);
-}
-
-/* Opens the partial file of an earlier run, and sets has_temp_name if there is one to resume. */
-static gk_status find_partial(gk_sink *sink, const gk_output_options *options, gk_error *err)
-{
-    GK_TRY(gk_open_locked(sink->temp_path, false, &sink->fd, err));
-    if (sink->fd < 0)
-        return GK_OK;
-    sink->is_reopened = true;
-    GK_TRY(stat_partial(sink, options, &sink->facts, err));
-    if (pread(sink->fd, sink->start, sizeof sink->start, 0) < 0)
-        return gk_fail_system(err, errno, "%s: cannot read", sink->temp_path);
-    struct stat output;
-    const bool has_output = lstat(sink->path, &output) == 0;
-    if (!has_output && gk_is_no_answer(errno))
-        return gk_fail_system(err, errno, "%s: cannot open", sink->path);
-    /* Publishing links the new name, and then removes this one. */
-    if (has_output && output.st_ino == sink->facts.st_ino)
-        unlink(sink->temp_path);
-    else
-        sink->has_temp_name = true;
-    return GK_OK;
-}
-
-gk_status gk_sink_reopen(const char *path, const char *suffix, const gk_output_options *options, gk_sink **out,
-                         gk_error *err)
-{
-    *out = NULL;
-    gk_output_options known;
-    gk_sink *sink = NULL;
-    gk_status status = name_partial(path, suffix, options, &known, &sink, err);
-    if (status == GK_OK)
-        status = find_partial(sink, &known, err);
-    if (status == GK_OK && sink->has_temp_name)
-        *out = sink;
-    else
-        gk_sink_close(sink);
-    return status;
-}
-
-bool gk_sink_starts_with(const gk_sink *sink, const void *magic)
-{
-    return memcmp(sink->start, magic, sizeof sink->start) == 0;
-}
-
-bool gk_sink_stat(const gk_sink *sink, struct stat *file)
-{
-    *file = sink->facts;
-    return sink->is_reopened || fstat(sink->fd, file) == 0;
-}
-
-/* ---- Filled by several processes ---- */
-
-static gk_status join(gk_sink *sink, uint64_t size, const gk_output_options *options, gk_error *err)
-{
-    sink->fd = open(sink->temp_path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
-    if (sink->fd < 0)
-        return gk_fail_system(err, errno, "%s: cannot create", sink->temp_path);
-    struct stat partial;
-    GK_TRY(stat_partial(sink, options, &partial, err));
-    if ((uint64_t)partial.st_size >= size)
-        return (uint64_t)partial.st_size == size ? GK_OK : gk_sink_resize(sink, size, err);
-    inherit_mode(sink);
-    const int code = reserve(sink->fd, size);
-    if (code)
-        return gk_fail_system(err, code, "%s: cannot write %" PRIu64 " bytes", sink->path, size);
-    gk_sync_folder(sink->directory);
-    return GK_OK;
-}
-
-gk_status gk_sink_join(const char *path, const char *suffix, uint64_t size, const gk_output_options *options,
-                       gk_sink **out, gk_error *err)
-{
-    *out = NULL;
-    gk_output_options known;
-    gk_sink *sink = NULL;
-    gk_status status = name_partial(path, suffix, options, &known, &sink, err);
-    if (status == GK_OK)
-        status = join(sink, size, &known, err);
-    if (status == GK_OK)
-        *out = sink;
-    else
-        gk_sink_close(sink);
-    return status;
-}
-
-gk_status gk_sink_open_relay(gk_relay *relay, void *context, gk_sink **out, gk_error *err)
-{
-    if (!(*out = malloc(sizeof **out)))
-        return gk_fail_memory(err);
-    **out = (gk_sink){.fd = -1, .relay = relay, .relay_context = context};
-    return GK_OK;
 }

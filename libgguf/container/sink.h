@@ -6,13 +6,32 @@
 
 #include <sys/stat.h>
 
-typedef struct gk_sink gk_sink;
+typedef gk_status gk_relay(void *context, uint64_t offset, const void *data, size_t n_bytes, gk_error *err);
+
+/* Callers may read `fd` and `path`. */
+typedef struct gk_sink {
+    int fd;
+    bool force;
+    bool has_temp_name;
+    bool is_kept;
+    bool inherits_mode;
+    mode_t mode; /* the permission bits of the file that this one replaces */
+    _Atomic uint64_t n_written;
+    char fd_path[32]; /* how to reach a file that has no name; empty for one that was made with a name */
+    char *path;
+    char *directory; /* ends in a slash */
+    char *temp_path;
+    gk_relay *relay; /* or NULL */
+    void *relay_context;
+
+    /* What a reopened file was like. Read at once, so that a failure to read is not taken for damage. */
+    bool is_reopened;
+    struct stat facts;
+    char start[4]; /* where the magic will be */
+} gk_sink;
 
 /* Creates `size` bytes of zeros, under no name or a temporary one. */
 gk_status gk_sink_open(const char *path, uint64_t size, const gk_output_options *options, gk_sink **out, gk_error *err);
-
-const char *gk_sink_path(const gk_sink *sink);
-int gk_sink_descriptor(const gk_sink *sink);
 
 /* Any number of threads may call this at once. */
 gk_status gk_sink_write(gk_sink *sink, uint64_t offset, const void *data, size_t n_bytes, gk_error *err);
@@ -25,9 +44,6 @@ uint64_t gk_sink_copy(gk_sink *sink, uint64_t offset, int from_fd, uint64_t from
  * that size, however much room there is. The second gives the file that size. */
 gk_status gk_sink_check_size(gk_sink *sink, uint64_t size, gk_error *err);
 gk_status gk_sink_resize(gk_sink *sink, uint64_t size, gk_error *err);
-
-/* Takes another file's owner, group and extended attributes, as far as this process may give them. */
-void gk_sink_take_attributes(gk_sink *sink, int from_fd);
 
 /* Waits until all that has been written is on the disk. After a failure, give up: a second try may report success
  * for data that was lost. Other threads may write meanwhile. */
@@ -80,7 +96,22 @@ gk_status gk_sink_join(const char *path, const char *suffix, uint64_t size, cons
                        gk_sink **out, gk_error *err);
 
 /* A sink with no file, which hands each write to a function. It can only be written to and closed. */
-typedef gk_status gk_relay(void *context, uint64_t offset, const void *data, size_t n_bytes, gk_error *err);
 gk_status gk_sink_open_relay(gk_relay *relay, void *context, gk_sink **out, gk_error *err);
+
+/* ---- What sink.c shares with sink_kept.c ---- */
+
+/* Makes a sink with no file yet, which is a kept one if there is a `suffix`. Close *out even if this fails. */
+gk_status gk_sink_new(const char *path, const char *suffix, const gk_output_options *options, gk_output_options *known,
+                      gk_sink **out, gk_error *err);
+
+/* Gives the file a name that nothing else has, and creates it if need be. Returns 0 or an errno. */
+int gk_sink_link_as(gk_sink *sink, const char *path);
+
+/* Gives the file `size` bytes, and the permission bits of any file that it will replace. */
+gk_status gk_sink_reserve(gk_sink *sink, uint64_t size, gk_error *err);
+
+/* Fails with `words` if `file`, which is at `path`, is an input. */
+gk_status gk_refuse_input(const char *path, const struct stat *file, const gk_output_options *options,
+                          const char *words, gk_error *err);
 
 #endif

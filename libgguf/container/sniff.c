@@ -7,16 +7,19 @@
 
 typedef struct signature {
     const char *bytes;
-    size_t length;
+    size_t length, offset;
     const char *what;
 } signature;
 
-#define BYTES(literal) literal, sizeof(literal) - 1
+#define BYTES_AT(offset, literal) literal, sizeof(literal) - 1, offset
+#define BYTES(literal) BYTES_AT(0, literal)
 
 static const char old_ggml[] = "it is in the old GGML format; convert the original checkpoint again";
 static const char pytorch[] = "it is a ZIP archive or a PyTorch checkpoint; convert it to GGUF first";
 
 static const signature signatures[] = {
+    /* The length of a JSON object, which is never near 4 GiB, and then that object. */
+    {BYTES_AT(4, "\0\0\0\0{"), "it is a safetensors checkpoint; convert it to GGUF first"},
     {BYTES("version https://git-lfs"), "it is a Git LFS pointer; fetch the model with 'git lfs pull'"},
     {BYTES("lmgg"), old_ggml}, /* "ggml", "ggmf", "ggjt" and "ggla", as little-endian numbers */
     {BYTES("fmgg"), old_ggml},
@@ -31,18 +34,8 @@ static const signature signatures[] = {
      "it is compressed with xz; unpack it first"},
     {BYTES("BZh"), "it is compressed with bzip2; unpack it first"},
     {BYTES("\0\0\0\0"), "it starts with zeros, as an unfinished download or conversion does"},
+    {BYTES_AT(257, "ustar"), "it is a tar archive; unpack it first"},
 };
-
-/* The length of a JSON object, which is never near 4 GiB, and then that object. */
-static bool is_safetensors(const uint8_t *bytes, size_t n_bytes)
-{
-    return n_bytes > 8 && memcmp(bytes + 4, "\0\0\0\0{", 5) == 0;
-}
-
-static bool is_tar(const uint8_t *bytes, size_t n_bytes)
-{
-    return n_bytes >= 262 && memcmp(bytes + 257, "ustar", 5) == 0;
-}
 
 /* A run that keeps its work puts a tag, whose first byte is not ASCII, where the magic will be. */
 static bool is_partial(const uint8_t *bytes, size_t n_bytes)
@@ -62,7 +55,8 @@ static uint8_t first_character(const uint8_t *bytes, size_t n_bytes)
 static const char *find_signature(const signature *table, size_t count, const uint8_t *bytes, size_t n_bytes)
 {
     for (size_t i = 0; i < count; i++)
-        if (n_bytes >= table[i].length && memcmp(bytes, table[i].bytes, table[i].length) == 0)
+        if (gk_range_fits(table[i].offset, table[i].length, n_bytes) &&
+            memcmp(bytes + table[i].offset, table[i].bytes, table[i].length) == 0)
             return table[i].what;
     return NULL;
 }
@@ -71,10 +65,7 @@ static const char *format_of(const uint8_t *bytes, size_t n_bytes)
 {
     if (is_partial(bytes, n_bytes))
         return "it is the work of an unfinished run; repeat that command with `resume`";
-    if (is_safetensors(bytes, n_bytes))
-        return "it is a safetensors checkpoint; convert it to GGUF first";
-    const char *what = find_signature(signatures, GK_COUNT_OF(signatures), bytes, n_bytes);
-    return what || !is_tar(bytes, n_bytes) ? what : "it is a tar archive; unpack it first";
+    return find_signature(signatures, GK_COUNT_OF(signatures), bytes, n_bytes);
 }
 
 const char *gk_sniff_not_text(const uint8_t *bytes, size_t n_bytes)

@@ -1,4 +1,4 @@
-#include "libgguf/container/validate.h"
+#include "libgguf/container/header.h"
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
@@ -140,9 +140,7 @@ static gk_status check_layout(validator *v, gk_error *err)
 {
     size_t count;
     gk_tensor **sorted = gk_header_sort_tensors(v->header, &count);
-    if (!sorted)
-        return gk_fail_memory(err);
-    gk_status status = check_extents(v, sorted, count);
+    const gk_status status = sorted ? check_extents(v, sorted, count) : gk_fail_memory(err);
     free(sorted);
     return status;
 }

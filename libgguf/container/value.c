@@ -46,7 +46,8 @@ size_t gk_value_min_size(gk_value_type type)
     return row_of(type).min_size;
 }
 
-gk_status gk_value_check_type(gk_value_type type, unsigned depth, gk_error *err)
+/* Fails for a number that is no type, or for an array that lies inside `depth` others if that is too many. */
+static gk_status check_type(gk_value_type type, unsigned depth, gk_error *err)
 {
     if (!row_of(type).name)
         return gk_fail(err, GK_ERR_FORMAT, "%u is not a value type", (unsigned)type);
@@ -57,7 +58,7 @@ gk_status gk_value_check_type(gk_value_type type, unsigned depth, gk_error *err)
 
 static gk_status skip_values(gk_cursor *cursor, gk_value_type type, uint64_t count, unsigned depth, gk_error *err)
 {
-    GK_TRY(gk_value_check_type(type, depth, err));
+    GK_TRY(check_type(type, depth, err));
     if (type != GK_VALUE_STRING && type != GK_VALUE_ARRAY) {
         gk_cursor_take(cursor, count, gk_value_min_size(type));
         return GK_OK;
@@ -180,4 +181,50 @@ bool gk_array_next(gk_array *array, gk_value *item)
     array->bytes = cursor.bytes + cursor.at;
     array->n_bytes -= cursor.at;
     return true;
+}
+
+/* ---- Encoding ---- */
+
+_Static_assert(sizeof(bool) == 1, "an array of bool is written as it lies in memory");
+
+void gk_put_u32(gk_buffer *buffer, uint32_t number)
+{
+    gk_put_bytes(buffer, &number, sizeof number);
+}
+
+void gk_put_u64(gk_buffer *buffer, uint64_t number)
+{
+    gk_put_bytes(buffer, &number, sizeof number);
+}
+
+void gk_put_string(gk_buffer *buffer, const char *data, size_t length)
+{
+    gk_put_u64(buffer, length);
+    gk_put_bytes(buffer, data, length);
+}
+
+static gk_status put_items(gk_buffer *buffer, const gk_list *list, unsigned depth, gk_error *err)
+{
+    GK_TRY(check_type(list->type, depth, err));
+    if (list->type == GK_VALUE_STRING) {
+        const gk_string *strings = list->items;
+        for (size_t i = 0; i < list->count; i++)
+            gk_put_string(buffer, strings[i].data, strings[i].length);
+    } else if (list->type == GK_VALUE_ARRAY) {
+        const gk_list *lists = list->items;
+        for (size_t i = 0; i < list->count; i++) {
+            gk_put_u32(buffer, lists[i].type);
+            gk_put_u64(buffer, lists[i].count);
+            GK_TRY(put_items(buffer, &lists[i], depth + 1, err));
+        }
+    } else { /* a count so large that it could wrap is past the limit anyway */
+        size_t count = (size_t)gk_min(list->count, GK_MAX_HEADER_BYTES + 1);
+        gk_put_bytes(buffer, list->items, count * gk_value_min_size(list->type));
+    }
+    return gk_buffer_check(buffer, err);
+}
+
+gk_status gk_put_value(gk_buffer *buffer, gk_value_type type, const void *value, gk_error *err)
+{
+    return put_items(buffer, &(gk_list){type, 1, value}, 0, err);
 }

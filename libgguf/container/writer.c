@@ -8,10 +8,9 @@
 #include "libgguf/base/names.h"
 #include "libgguf/container/container.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/loadable.h"
-#include "libgguf/container/serialize.h"
 #include "libgguf/container/shards.h"
 #include "libgguf/container/sink.h"
+#include "libgguf/container/value.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -349,7 +348,7 @@ gk_status gk_writer_write(gk_writer *writer, size_t index, uint64_t offset, cons
                           gk_error *err)
 {
     GK_TRY(require_stage(writer, WRITING, err));
-    const char *path = gk_sink_path(writer->sink);
+    const char *path = writer->sink->path;
     const gk_tensor *tensor = gk_writer_tensor(writer, index);
     if (!tensor)
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: no tensor has the index %zu", path, index);
@@ -371,7 +370,7 @@ gk_status gk_writer_finish(gk_writer *writer, gk_error *err)
         if (written != tensor->n_bytes)
             return gk_fail(err, GK_ERR_ARGUMENT,
                            "%s: tensor '%.200s': it has %" PRIu64 " bytes, but %" PRIu64 " were written",
-                           gk_sink_path(writer->sink), tensor->name, tensor->n_bytes, written);
+                           writer->sink->path, tensor->name, tensor->n_bytes, written);
     }
     /* There is no second try: after a failed sync, the next may report success for data that was lost. */
     gk_status status = gk_sink_publish(writer->sink, GK_MAGIC, GK_MAGIC_BYTES, err);

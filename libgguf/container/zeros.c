@@ -161,7 +161,8 @@ static gk_status classify_run(const gk_tensor_read *read, point start, gk_zeros 
     const bool is_much = blanks_much(&start.tensor, n_own) && n_own >= LEAST_HOLE_BYTES;
     const bool is_long_block = !reaches_end && !has_rows_for_tokens(&start.tensor) && n_own >= LONG_BLOCK_BYTES &&
                                n_own / row_bytes_of(&start.tensor) >= LONG_BLOCK_ROWS;
-    const bool ends_file = reaches_end && !enter_next(read, &(point){end.tensor, end.index, 0}); /* see tail.h */
+    const bool ends_file =
+        reaches_end && !enter_next(read, &(point){end.tensor, end.index, 0}); /* see gk_check_tail() */
     zeros->has_zero_rows |= is_long_block || (is_much && (is_whole_matrices || !ends_file));
 
     size_t n_blanked = counts_as_blanked(&start.tensor, n_own);

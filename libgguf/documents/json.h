@@ -5,6 +5,7 @@
 #include "libgguf/base/buffer.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
+#include "libgguf/base/text.h"
 
 #include <jansson.h>
 #include <string.h>
@@ -14,16 +15,6 @@ enum {
 };
 
 /* ---- Strings and keys ---- */
-
-static inline bool gk_same_text(gk_string a, gk_string b)
-{
-    return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
-}
-
-static inline gk_string gk_text_of(const char *text)
-{
-    return (gk_string){text, strlen(text)};
-}
 
 /* Whether `value`, which may be NULL, is a string equal to `text`. */
 bool gk_json_is(const json_t *value, const char *text);

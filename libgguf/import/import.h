@@ -5,7 +5,7 @@
 #define GK_LIBGGUF_IMPORT_IMPORT_H
 
 #include "libgguf/arch/arch.h"
-#include "libgguf/container/model_parts.h"
+#include "libgguf/container/model.h"
 #include "libgguf/import/checkpoint/checkpoint.h"
 
 /* The numbers are llama.cpp's. */

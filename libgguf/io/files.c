@@ -1,6 +1,7 @@
 #include "libgguf/io/files.h"
 
 #include "libgguf/base/error.h"
+#include "libgguf/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -21,11 +23,7 @@ enum {
 
 char *gk_path_with(const char *path, const char *suffix)
 {
-    const size_t size = strlen(path) + strlen(suffix) + 1;
-    char *joined = malloc(size);
-    if (joined)
-        snprintf(joined, size, "%s%s", path, suffix);
-    return joined;
+    return gk_sprintf("%s%s", path, suffix);
 }
 
 char *gk_path_folder(const char *path)
@@ -168,25 +166,6 @@ bool gk_passes_size_limit(uint64_t size)
     return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY && size > limit.rlim_cur;
 }
 
-uint64_t gk_copy_file_range(int to_fd, uint64_t to_offset, int from_fd, uint64_t from_offset, uint64_t n_bytes)
-{
-    uint64_t done = 0;
-#ifdef __linux__
-    while (done < n_bytes) {
-        off_t from = (off_t)(from_offset + done);
-        off_t to = (off_t)(to_offset + done);
-        const ssize_t n = copy_file_range(from_fd, &from, to_fd, &to, (size_t)(n_bytes - done), 0);
-        if (n > 0)
-            done += (uint64_t)n;
-        else if (n == 0 || errno != EINTR)
-            break;
-    }
-#else
-    (void)to_fd, (void)to_offset, (void)from_fd, (void)from_offset, (void)n_bytes;
-#endif
-    return done;
-}
-
 static void copy_extended_attributes(int to_fd, int from_fd)
 {
 #ifdef __linux__
@@ -212,4 +191,60 @@ void gk_copy_attributes(int to_fd, int from_fd)
         return;
     const int code = fchown(to_fd, (uid_t)-1, from.st_gid); /* only root can give a file away */
     (void)code;
+}
+
+/* ---- Locks ---- */
+
+static gk_status lock(int fd, const char *path, gk_error *err)
+{
+    struct stat held;
+    struct stat named;
+    if (fstat(fd, &held) != 0)
+        return gk_fail_system(err, errno, "%s: cannot open", path);
+    if (!S_ISREG(held.st_mode))
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s: it is in the way, and is not a regular file", path);
+    /* A file system with no locks fails in another way, and is used without. The last holder may have removed
+     * the file between our opening and our locking. */
+    const bool is_taken = flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    const bool has_name = !is_taken && stat(path, &named) == 0;
+    if (!has_name && gk_is_no_answer(errno))
+        return gk_fail_system(err, errno, "%s: cannot open", path);
+    if (!has_name || named.st_ino != held.st_ino)
+        return gk_fail(err, GK_ERR_BUSY, "%s: another run is making this output", path);
+    return GK_OK;
+}
+
+static gk_status open_locked(const char *path, int flags, bool may_lack, int *fd, gk_error *err)
+{
+    *fd = open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
+    if (*fd < 0) {
+        const bool absent = may_lack && (errno == ENOENT || errno == ENAMETOOLONG);
+        return absent ? GK_OK : gk_fail_system(err, errno, "%s: cannot open", path);
+    }
+    const gk_status status = lock(*fd, path, err);
+    if (status != GK_OK) {
+        close(*fd);
+        *fd = -1;
+    }
+    return status;
+}
+
+gk_status gk_open_locked(const char *path, bool create, int *fd, gk_error *err)
+{
+    return open_locked(path, O_RDWR | (create ? O_CREAT : 0), !create, fd, err);
+}
+
+gk_status gk_open_locked_to_read(const char *path, int *fd, gk_error *err)
+{
+    return open_locked(path, O_RDONLY, false, fd, err);
+}
+
+bool gk_is_locked(const char *path)
+{
+    const int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    const bool is_locked = flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    close(fd);
+    return is_locked;
 }

@@ -82,10 +82,19 @@ void gk_sync_folder(const char *folder);
 /* Whether `size` is above this process's limit on the size of a file. */
 bool gk_passes_size_limit(uint64_t size);
 
-/* Copies within the kernel, where the system can, and returns how many bytes were copied. */
-uint64_t gk_copy_file_range(int to_fd, uint64_t to_offset, int from_fd, uint64_t from_offset, uint64_t n_bytes);
-
 /* Gives a file another's owner, group and extended attributes, among them its access list, as far as it may. */
 void gk_copy_attributes(int to_fd, int from_fd);
+
+/* ---- Files that lie beside an output while it is made, and that one run at a time may hold ---- */
+
+/* Opens a regular file to read and write, and locks it until it is closed or the process ends. Fails with GK_ERR_BUSY
+ * if another run holds it. A file that does not exist is created if `create`; otherwise *fd is -1, as on failure. */
+gk_status gk_open_locked(const char *path, bool create, int *fd, gk_error *err);
+
+/* The same lock on a file that is about to be replaced, which is opened only to read. */
+gk_status gk_open_locked_to_read(const char *path, int *fd, gk_error *err);
+
+/* Whether a run holds the file. Any number of processes may ask at once. */
+bool gk_is_locked(const char *path);
 
 #endif

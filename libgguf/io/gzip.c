@@ -2,12 +2,12 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
-#include "libgguf/io/inflater.h"
 
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <zlib.h>
 
 #define MAGIC "\x1f\x8b\x08"
 
@@ -22,7 +22,124 @@ enum {
     MAX_RATIO = 1032,       /* deflate's best: 258 bytes for two bits */
     MAX_SURPLUS = 64 << 20, /* past the expected end */
     TRAILER_BYTES = 4,      /* the last member's length, modulo 2^32 */
+    INPUT_BYTES = 128 << 10,
+    GZIP_ONLY = 16 + MAX_WBITS, /* zlib's way to ask for that wrapper */
+    FIRST_MAGIC_BYTE = 0x1f,
+
+    /* Trained weights shrink by less than half, and only zeros come near deflate's 1,032 to 1. */
+    MAX_EXPANSION = 100,
+    FREE_BYTES = 192 << 20, /* any file may inflate to this size, which is more than a header can have */
 };
+
+/* A position in a gzip file of any number of members, from which inflating can continue. */
+typedef struct gk_inflater {
+    z_stream stream;
+    uint8_t *input;     /* NULL until the first read */
+    uint64_t input_end; /* the offset in the file of the end of what `stream` holds */
+    uint64_t offset;    /* the position, in inflated bytes */
+    bool is_between_members;
+} gk_inflater;
+
+/* Copies `other` or, given NULL, starts at the beginning. It takes about 40 KiB. Returns NULL if memory runs out. */
+static gk_inflater *new_inflater(gk_inflater *other)
+{
+    gk_inflater *inflater = calloc(1, sizeof *inflater);
+    if (!inflater)
+        return NULL;
+    z_stream *stream = &inflater->stream;
+    if ((other ? inflateCopy(stream, &other->stream) : inflateInit2(stream, GZIP_ONLY)) != Z_OK) {
+        free(inflater);
+        return NULL;
+    }
+    if (other) {
+        inflater->input_end = other->input_end - stream->avail_in;
+        inflater->offset = other->offset;
+        inflater->is_between_members = other->is_between_members;
+        stream->avail_in = 0;
+    }
+    return inflater;
+}
+
+static void free_inflater(gk_inflater *inflater)
+{
+    if (!inflater)
+        return;
+    inflateEnd(&inflater->stream);
+    free(inflater->input);
+    free(inflater);
+}
+
+/* Leaves the input empty only at the end of the file. */
+static gk_status refill(gk_inflater *inflater, const gk_source *source, bool is_bulk, gk_error *err)
+{
+    const gk_transport *transport = &source->transport;
+    if (transport->is_cancelled && transport->is_cancelled(transport->context))
+        return gk_fail(err, GK_ERR_CANCELLED, "cancelled");
+    if (!inflater->input && !(inflater->input = malloc(INPUT_BYTES)))
+        return gk_fail_memory(err);
+    const size_t n_bytes = (size_t)gk_min(INPUT_BYTES, source->stored_size - inflater->input_end);
+    GK_TRY(gk_source_read_stored(source, inflater->input_end, inflater->input, n_bytes, is_bulk, err));
+    inflater->input_end += n_bytes;
+    inflater->stream.next_in = inflater->input;
+    inflater->stream.avail_in = (uInt)n_bytes;
+    return GK_OK;
+}
+
+/* Skips the zeros with which tapes and tar pad a file, and starts the next member if the input holds one. */
+static gk_status seek_member(gk_inflater *inflater, gk_error *err)
+{
+    z_stream *stream = &inflater->stream;
+    for (; stream->avail_in > 0 && *stream->next_in == 0; stream->avail_in--)
+        stream->next_in++;
+    if (stream->avail_in == 0)
+        return GK_OK;
+    if (*stream->next_in != FIRST_MAGIC_BYTE)
+        return gk_fail(err, GK_ERR_FORMAT, "damaged: other bytes follow the gzip data, from byte %" PRIu64,
+                       inflater->input_end - stream->avail_in);
+    inflateReset(stream);
+    inflater->is_between_members = false;
+    return GK_OK;
+}
+
+static gk_status inflate_some(gk_inflater *inflater, bool is_last_input, gk_error *err)
+{
+    z_stream *stream = &inflater->stream;
+    const int code = inflate(stream, Z_NO_FLUSH);
+    inflater->is_between_members = code == Z_STREAM_END;
+    if (code == Z_OK || code == Z_STREAM_END)
+        return GK_OK;
+    if (code == Z_MEM_ERROR)
+        return gk_fail_memory(err);
+    if (code == Z_BUF_ERROR && is_last_input)
+        return gk_fail(err, GK_ERR_FORMAT, "truncated: the file ends after %" PRIu64 " bytes, inside its gzip data",
+                       inflater->input_end);
+    return gk_fail(err, GK_ERR_FORMAT, "damaged: the gzip data is corrupt before byte %" PRIu64 " (%s)",
+                   inflater->input_end - stream->avail_in, stream->msg ? stream->msg : "zlib gives no reason");
+}
+
+/* Reads the next *n_bytes, which is under 4 GiB, or fewer at the end. After a failure it can only be freed. */
+static gk_status read_inflater(gk_inflater *inflater, const gk_source *source, void *buffer, size_t *n_bytes,
+                               bool is_bulk, gk_error *err)
+{
+    z_stream *stream = &inflater->stream;
+    stream->next_out = buffer;
+    stream->avail_out = (uInt)*n_bytes;
+    while (stream->avail_out > 0) {
+        if (stream->avail_in == 0)
+            GK_TRY(refill(inflater, source, is_bulk, err));
+        if (inflater->is_between_members && stream->avail_in == 0)
+            break;
+        GK_TRY(inflater->is_between_members ? seek_member(inflater, err)
+                                            : inflate_some(inflater, stream->avail_in == 0, err));
+    }
+    *n_bytes -= stream->avail_out;
+    inflater->offset += *n_bytes;
+    if (inflater->offset > FREE_BYTES + MAX_EXPANSION * (inflater->input_end - stream->avail_in))
+        return gk_fail(err, GK_ERR_FORMAT,
+                       "the gzip data expands past the limit of %d times its size; if it is sound, decompress it first",
+                       MAX_EXPANSION);
+    return GK_OK;
+}
 
 typedef struct chunk {
     uint8_t *bytes;
@@ -55,9 +172,9 @@ typedef struct gk_gzip {
 
 static gk_status save_point(gk_gzip *gzip, gk_inflater *inflater, gk_error *err)
 {
-    if (gk_inflater_offset(inflater) != (gzip->n_points + 1) * gzip->span)
+    if (inflater->offset != (gzip->n_points + 1) * gzip->span)
         return GK_OK;
-    if (!(gzip->points[gzip->n_points] = gk_inflater_new(inflater)))
+    if (!(gzip->points[gzip->n_points] = new_inflater(inflater)))
         return gk_fail_memory(err);
     if (++gzip->n_points < gzip->most_points)
         return GK_OK;
@@ -65,7 +182,7 @@ static gk_status save_point(gk_gzip *gzip, gk_inflater *inflater, gk_error *err)
         if (i % 2)
             gzip->points[i / 2] = gzip->points[i];
         else
-            gk_inflater_free(gzip->points[i]);
+            free_inflater(gzip->points[i]);
     }
     gzip->n_points /= 2;
     gzip->span *= 2;
@@ -81,7 +198,7 @@ static cursor *cursor_for(gk_gzip *gzip, uint64_t offset)
     cursor *best = NULL;
     cursor *oldest = gzip->cursors;
     for (cursor *c = gzip->cursors; c < gzip->cursors + N_CURSORS; c++) {
-        const uint64_t at = c->inflater ? gk_inflater_offset(c->inflater) : UINT64_MAX;
+        const uint64_t at = c->inflater ? c->inflater->offset : UINT64_MAX;
         if (at >= nearest && at <= offset) {
             nearest = at;
             best = c;
@@ -90,8 +207,8 @@ static cursor *cursor_for(gk_gzip *gzip, uint64_t offset)
     }
     if (!best) {
         best = oldest;
-        gk_inflater_free(best->inflater);
-        best->inflater = gk_inflater_new(n_before ? gzip->points[n_before - 1] : NULL);
+        free_inflater(best->inflater);
+        best->inflater = new_inflater(n_before ? gzip->points[n_before - 1] : NULL);
     }
     best->used_at = ++gzip->clock;
     return best;
@@ -113,10 +230,10 @@ static chunk *slot_for(gk_gzip *gzip, uint64_t offset)
 static gk_status fill(const gk_source *source, gk_inflater *inflater, chunk *c, bool is_bulk, gk_error *err)
 {
     gk_gzip *gzip = source->gzip;
-    *c = (chunk){c->bytes ? c->bytes : malloc(CHUNK_BYTES), gk_inflater_offset(inflater), CHUNK_BYTES, 0};
+    *c = (chunk){c->bytes ? c->bytes : malloc(CHUNK_BYTES), inflater->offset, CHUNK_BYTES, 0};
     if (!c->bytes)
         return gk_fail_memory(err);
-    GK_TRY(gk_inflater_read(inflater, source, c->bytes, &c->size, is_bulk, err));
+    GK_TRY(read_inflater(inflater, source, c->bytes, &c->size, is_bulk, err));
     gzip->reached = gk_max(gzip->reached, c->offset + c->size);
     gzip->is_whole |= c->size < CHUNK_BYTES;
     return save_point(gzip, inflater, err);
@@ -137,12 +254,12 @@ static gk_status get_chunk(const gk_source *source, uint64_t offset, bool is_bul
     if (!from->inflater)
         return gk_fail_memory(err);
     do {
-        const uint64_t at = gk_inflater_offset(from->inflater);
+        const uint64_t at = from->inflater->offset;
         const bool is_kept = offset - at <= gzip->n_chunks / 2 * CHUNK_BYTES;
         *out = c = slot_for(gzip, is_kept ? at : UINT64_MAX);
         const gk_status status = fill(source, from->inflater, c, is_bulk, err);
         if (status != GK_OK) {
-            gk_inflater_free(from->inflater);
+            free_inflater(from->inflater);
             *from = (cursor){0};
             return status;
         }
@@ -208,9 +325,9 @@ static void close_gzip(gk_source *source)
     for (size_t i = 0; i < MAX_CHUNKS; i++)
         free(gzip->chunks[i].bytes);
     for (size_t i = 0; i < N_CURSORS; i++)
-        gk_inflater_free(gzip->cursors[i].inflater);
+        free_inflater(gzip->cursors[i].inflater);
     for (size_t i = 0; i < gzip->n_points; i++)
-        gk_inflater_free(gzip->points[i]);
+        free_inflater(gzip->points[i]);
     pthread_mutex_destroy(&gzip->lock);
     free(gzip);
 }

@@ -2,7 +2,7 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/io/files.h"
-#include "libgguf/remote/recheck.h"
+#include "libgguf/remote/stream.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,10 +1,10 @@
 #include "libgguf/remote/hub.h"
 
 #include "libgguf/base/checked.h"
+#include "libgguf/base/text.h"
 #include "libgguf/documents/json.h"
 #include "libgguf/io/files.h"
 #include "libgguf/io/source.h"
-#include "libgguf/remote/hub_choice.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -24,17 +24,6 @@ typedef struct lookup {
     char commit[GK_COMMIT_DIGITS + 1]; /* the commit that the revision is pinned to, or "" */
     bool is_offline;                   /* HF_HUB_OFFLINE is set, or the hub did not answer */
 } lookup;
-
-/* Returns text from malloc(), or NULL. */
-GK_PRINTF(1, 2) static char *text_of(const char *format, ...)
-{
-    char *text;
-    va_list args;
-    va_start(args, format);
-    const int length = vasprintf(&text, format, args);
-    va_end(args);
-    return length < 0 ? NULL : text;
-}
 
 /* ---- Commits ---- */
 
@@ -69,8 +58,9 @@ static gk_status pin(lookup *l, const char *commit, gk_error *err)
 static gk_status find_repository(lookup *l, gk_error *err)
 {
     const gk_hub_name *name = &l->name;
-    l->folder = text_of("%s/%s--%s--%s", l->session->settings.cache, name->kind->plural, name->owner, name->repository);
-    if (!l->folder || !(l->ref = text_of("%s/refs/%s", l->folder, name->revision)))
+    l->folder =
+        gk_sprintf("%s/%s--%s--%s", l->session->settings.cache, name->kind->plural, name->owner, name->repository);
+    if (!l->folder || !(l->ref = gk_sprintf("%s/refs/%s", l->folder, name->revision)))
         return gk_fail_memory(err);
     return pin(l, name->revision, err);
 }
@@ -124,7 +114,7 @@ static gk_status keep_if_there(char *path, char **out, gk_error *err)
 static gk_status find_cached(const lookup *l, const char *tree, char **out, gk_error *err)
 {
     *out = NULL;
-    return l->commit[0] ? keep_if_there(text_of("%s/%s/%s/%s", l->folder, tree, l->commit, l->name.file), out, err)
+    return l->commit[0] ? keep_if_there(gk_sprintf("%s/%s/%s/%s", l->folder, tree, l->commit, l->name.file), out, err)
                         : GK_OK;
 }
 
@@ -134,7 +124,7 @@ static gk_status find_blob(const lookup *l, const gk_remote_file *remote, char *
     char digest[65] = "";
     if (sscanf(remote->resource->first.hub.linked_etag, "\"%64[0-9a-f]\"", digest) != 1 || strlen(digest) != 64)
         return GK_OK;
-    return keep_if_there(text_of("%s/blobs/%s", l->folder, digest), out, err);
+    return keep_if_there(gk_sprintf("%s/blobs/%s", l->folder, digest), out, err);
 }
 
 static gk_status fail_offline(const lookup *l, gk_error *err)
@@ -163,10 +153,10 @@ static char *url_of(const lookup *l, bool is_list)
     escape(l->commit[0] ? l->commit : name->revision, "", revision);
     escape(name->file, name->kind->is_bucket ? "" : "/", file);
     if (is_list)
-        return text_of("%s/api/%s/%s/%s/revision/%s", endpoint, name->kind->plural, name->owner, name->repository,
-                       revision);
-    return text_of("%s/%s%s/%s/resolve/%s%s%s", endpoint, name->kind->url_prefix, name->owner, name->repository,
-                   revision, revision[0] ? "/" : "", file);
+        return gk_sprintf("%s/api/%s/%s/%s/revision/%s", endpoint, name->kind->plural, name->owner, name->repository,
+                          revision);
+    return gk_sprintf("%s/%s%s/%s/resolve/%s%s%s", endpoint, name->kind->url_prefix, name->owner, name->repository,
+                      revision, revision[0] ? "/" : "", file);
 }
 
 /* Close *out even after a failure. */
@@ -251,7 +241,7 @@ static gk_status choose_file(lookup *l, gk_error *err)
     json_t *listed = NULL;
     gk_status status;
     if (l->is_offline) {
-        char *snapshot = text_of("%s/snapshots/%s", l->folder, l->commit);
+        char *snapshot = gk_sprintf("%s/snapshots/%s", l->folder, l->commit);
         status = snapshot ? GK_OK : gk_fail_memory(err);
         if (snapshot && l->commit[0])
             status = gk_hub_list_folder(snapshot, &listed, err);
@@ -307,7 +297,7 @@ static gk_status open_file(lookup *l, gk_transport_file *file, gk_remote_input *
     const size_t length = strlen(l->name.file);
     if (length == 0 || l->name.file[length - 1] == '/') {
         GK_TRY(choose_file(l, err));
-        if (!(input->name = text_of("%.*s/%s", (int)l->name.prefix_length, l->text, l->name.file)))
+        if (!(input->name = gk_sprintf("%.*s/%s", (int)l->name.prefix_length, l->text, l->name.file)))
             return gk_fail_memory(err);
     }
     const gk_status status =
@@ -345,7 +335,7 @@ static void suggest_cache(const lookup *l, gk_error *err)
     const gk_error cause = *err;
     if (read_ref(l, commit, NULL) != GK_OK || !commit[0])
         return;
-    char *snapshot = text_of("%s/snapshots/%s", l->folder, commit);
+    char *snapshot = gk_sprintf("%s/snapshots/%s", l->folder, commit);
     if (snapshot && access(snapshot, F_OK) == 0)
         gk_fail(err, cause.status, "%s; HF_HUB_OFFLINE=1 makes do with the files in the cache", cause.message);
     free(snapshot);

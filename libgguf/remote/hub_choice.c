@@ -1,4 +1,4 @@
-#include "libgguf/remote/hub_choice.h"
+#include "libgguf/remote/hub.h"
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"

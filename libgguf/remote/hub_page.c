@@ -1,5 +1,6 @@
 /* Recognising the address of a web page on the hub, which people paste from a browser in place of a model's. */
 #include "libgguf/base/checked.h"
+#include "libgguf/base/text.h"
 #include "libgguf/remote/hub.h"
 
 #include <stdio.h>
@@ -16,17 +17,12 @@ static const char *path_on(const char *url, const char *site)
     return strncasecmp(url, site, length) == 0 && url[length] == '/' ? url + length + 1 : NULL;
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static bool parse(const char *url, const char *hub, address *out)
 {
     const char *path = path_on(url, hub);
     if (!path && !(path = path_on(url, "https://huggingface.co")))
         return false;
-    const char *owner = starts_with(path, "datasets/") ? strchr(path, '/') + 1 : path;
+    const char *owner = gk_starts_with(path, "datasets/") ? strchr(path, '/') + 1 : path;
     const char *slash = owner + strcspn(owner, "/?#");
     if (*slash != '/')
         return false;
@@ -41,7 +37,7 @@ static bool is_markup(gk_remote_file *remote)
 {
     char start[16] = "";
     const size_t n = (size_t)gk_min(remote->size, sizeof start - 1);
-    return gk_remote_read(remote, 0, start, n, NULL) == GK_OK && starts_with(start + strspn(start, " \r\n"), "<!");
+    return gk_remote_read(remote, 0, start, n, NULL) == GK_OK && gk_starts_with(start + strspn(start, " \r\n"), "<!");
 }
 
 static gk_status fail_page(const address *page, gk_transport_file *file, gk_error *err)
@@ -59,7 +55,7 @@ gk_status gk_open_unless_hub_page(gk_session *session, const char *url, gk_trans
 {
     address page;
     const bool is_on_hub = parse(url, session->settings.endpoint, &page);
-    if (is_on_hub && (starts_with(page.rest, "blob/") || starts_with(page.rest, "tree/")))
+    if (is_on_hub && (gk_starts_with(page.rest, "blob/") || gk_starts_with(page.rest, "tree/")))
         return fail_page(&page, file, err);
 
     /* A mirror may serve files at the other addresses, so the response decides. A repository's page is HTML, and a

@@ -1,4 +1,4 @@
-#include "libgguf/remote/hub_settings.h"
+#include "libgguf/remote/session.h"
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"

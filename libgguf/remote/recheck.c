@@ -1,4 +1,4 @@
-#include "libgguf/remote/recheck.h"
+#include "libgguf/remote/stream.h"
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/paths.h"

@@ -2,7 +2,7 @@
 #include "libgguf/base/options.h"
 #include "libgguf/remote/hub.h"
 #include "libgguf/remote/read_ahead.h"
-#include "libgguf/remote/recheck.h"
+#include "libgguf/remote/stream.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -13,11 +13,6 @@ typedef struct http_transport {
     gk_piece_cache cache;
 } http_transport;
 
-typedef struct open_file {
-    gk_piece_cache *cache;
-    gk_remote_input input;
-} open_file;
-
 static bool is_cancelled(void *context)
 {
     const gk_http_options *options = &((http_transport *)context)->session.options;
@@ -26,12 +21,12 @@ static bool is_cancelled(void *context)
 
 static void close_url(void *handle)
 {
-    open_file *opened = handle;
-    if (opened->input.remote)
-        gk_read_ahead_stop(opened->cache, opened->input.remote);
-    gk_remote_close(opened->input.remote);
-    free(opened->input.local_path);
-    free(opened->input.name);
+    gk_remote_input *opened = handle;
+    if (opened->remote)
+        gk_read_ahead_stop(opened->cache, opened->remote);
+    gk_remote_close(opened->remote);
+    free(opened->local_path);
+    free(opened->name);
     free(opened);
 }
 
@@ -47,32 +42,32 @@ static gk_status open_url(void *context, const char *name, gk_transport_file *fi
     pthread_mutex_unlock(&session->lock);
     GK_TRY(status);
 
-    open_file *opened = calloc(1, sizeof *opened);
+    gk_remote_input *opened = calloc(1, sizeof *opened);
     if (!opened)
         return gk_fail_memory(err);
     opened->cache = &http->cache;
-    status = is_hub ? gk_hub_open(session, name, file, &opened->input, err)
-                    : gk_open_unless_hub_page(session, name, file, &opened->input.remote, err);
+    status = is_hub ? gk_hub_open(session, name, file, opened, err)
+                    : gk_open_unless_hub_page(session, name, file, &opened->remote, err);
     if (status != GK_OK) {
         close_url(opened);
         return err->status = status == GK_ERR_BUSY ? GK_ERR_IO : status;
     }
     file->handle = opened;
-    file->name = opened->input.name;
-    file->local_path = opened->input.local_path;
+    file->name = opened->name;
+    file->local_path = opened->local_path;
     return GK_OK;
 }
 
 static gk_status read_url(void *handle, uint64_t offset, void *buffer, size_t n_bytes, bool is_bulk, gk_error *err)
 {
-    const open_file *opened = handle;
-    return is_bulk ? gk_read_ahead(opened->cache, opened->input.remote, offset, buffer, n_bytes, err)
-                   : gk_remote_read(opened->input.remote, offset, buffer, n_bytes, err);
+    const gk_remote_input *opened = handle;
+    return is_bulk ? gk_read_ahead(opened->cache, opened->remote, offset, buffer, n_bytes, err)
+                   : gk_remote_read(opened->remote, offset, buffer, n_bytes, err);
 }
 
 static gk_status recheck_url(void *handle, gk_error *err)
 {
-    return gk_recheck(((open_file *)handle)->input.remote->resource, err);
+    return gk_recheck(((gk_remote_input *)handle)->remote->resource, err);
 }
 
 gk_status gk_transport_http(const gk_http_options *options, gk_transport **out, gk_error *err)

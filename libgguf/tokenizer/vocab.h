@@ -3,7 +3,7 @@
 #define GK_LIBGGUF_TOKENIZER_VOCAB_H
 
 #include "libgguf/base/names.h"
-#include "libgguf/container/serialize.h"
+#include "libgguf/container/value.h"
 #include "libgguf/documents/folder.h"
 
 enum {

@@ -2,8 +2,8 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
+#include "libgguf/base/paths.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/privacy.h"
 #include "libgguf/io/gzip.h"
 
 #include <float.h>

@@ -2,7 +2,7 @@
  * loosely, so that the same model at another precision, or a fine-tune of it, passes. */
 
 #include "libgguf/base/checked.h"
-#include "libgguf/check/holes.h"
+#include "libgguf/check/check.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/container/writer.h"
 #include "quant/importance/covariance.h"

@@ -2,9 +2,9 @@
 
 #include "libgguf/base/error.h"
 #include "libgguf/base/text.h"
-#include "libgguf/check/holes.h"
+#include "libgguf/check/check.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/model_parts.h"
+#include "libgguf/container/model.h"
 
 #include <ggufkit/check.h>
 

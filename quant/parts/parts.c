@@ -1,7 +1,7 @@
 #include "quant/parts/parts.h"
 
 #include "libgguf/base/checked.h"
-#include "libgguf/io/lock.h"
+#include "libgguf/io/files.h"
 #include "quant/parts/run_part.h"
 
 #include <inttypes.h>

@@ -2,7 +2,6 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/io/files.h"
-#include "libgguf/io/lock.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,6 +1,5 @@
 /* Applies the rules of `check` to a plan: to the input's files as they are, and to the model as it will be written. */
-#include "libgguf/check/container.h"
-#include "libgguf/check/model_rules.h"
+#include "libgguf/check/check.h"
 #include "quant/plan/plan.h"
 
 #include <stdio.h>
@@ -141,7 +140,7 @@ static gk_status compare(gk_plan *plan, const char *when, bool only_warns, gk_er
 {
     gk_findings *before;
     GK_TRY(gk_findings_new(&before, err));
-    gk_status status = gk_check_model_rules(plan->model, before, err);
+    gk_status status = gk_check_outline(&(gk_outline){.model = plan->model}, before, err);
     const size_t count = gk_findings_total(before);
     gk_finding *sorted = calloc(count + 1, sizeof *sorted);
     if (status == GK_OK && !sorted)

@@ -1,6 +1,6 @@
 /* A plan's outputs: their mixes, where their shards end, and the layout of their files. */
 #include "libgguf/base/checked.h"
-#include "libgguf/check/model_rules.h"
+#include "libgguf/check/check.h"
 #include "libgguf/container/container.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/container/writer.h"

@@ -2,7 +2,7 @@
 #ifndef GK_QUANT_PLAN_PLAN_H
 #define GK_QUANT_PLAN_PLAN_H
 
-#include "libgguf/check/holes.h"
+#include "libgguf/check/check.h"
 #include "libgguf/container/model.h"
 #include "quant/importance/imatrix.h"
 #include "quant/kernels/backend.h"

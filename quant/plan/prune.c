@@ -3,7 +3,7 @@
 #include "libgguf/arch/roles.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/serialize.h"
+#include "libgguf/container/value.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef GK_QUANT_PLAN_VALUES_H
 #define GK_QUANT_PLAN_VALUES_H
 
-#include "libgguf/container/serialize.h"
+#include "libgguf/container/value.h"
 
 /* A number or a bool, as gk_writer_set() takes it. On our little-endian machines a narrower integer is the start of a
  * wider one. */

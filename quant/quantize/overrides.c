@@ -2,7 +2,7 @@
 #include "quant/quantize/stages.h"
 
 #include "libgguf/base/name_search.h"
-#include "libgguf/container/model_parts.h"
+#include "libgguf/container/model.h"
 #include "libgguf/container/types.h"
 #include "quant/budget/budget.h"
 #include "quant/kernels/formats.h"

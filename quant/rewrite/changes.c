@@ -3,8 +3,8 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/options.h"
-#include "libgguf/check/model_rules.h"
-#include "libgguf/container/loadable.h"
+#include "libgguf/check/check.h"
+#include "libgguf/container/container.h"
 #include "quant/rewrite/wildcard.h"
 
 #include <stddef.h>

@@ -3,7 +3,7 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/clock.h"
 #include "libgguf/base/error.h"
-#include "libgguf/container/model_parts.h"
+#include "libgguf/container/model.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,6 @@
 #include "libgguf/container/container.h"
 #include "libgguf/container/sink.h"
 #include "libgguf/io/files.h"
-#include "libgguf/io/lock.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,7 +5,6 @@
 #include "libgguf/base/clock.h"
 #include "libgguf/container/container.h"
 #include "libgguf/io/files.h"
-#include "libgguf/io/lock.h"
 #include "quant/run/fingerprint.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/options.h"
-#include "libgguf/check/model_rules.h"
+#include "libgguf/check/check.h"
 #include "libgguf/container/container.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/container/writer.h"

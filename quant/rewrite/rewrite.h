@@ -3,7 +3,7 @@
 #define GK_QUANT_REWRITE_REWRITE_H
 
 #include "libgguf/base/names.h"
-#include "libgguf/container/model_parts.h"
+#include "libgguf/container/model.h"
 #include "quant/plan/plan.h"
 
 #include <ggufkit/rewrite.h>

@@ -2,6 +2,7 @@
 #include "quant/rewrite/rewrite.h"
 
 #include "libgguf/container/container.h"
+#include "libgguf/io/files.h"
 #include "quant/rewrite/copier.h"
 #include "quant/run/publish.h"
 
@@ -39,7 +40,7 @@ static gk_status replace_one(gk_plan *plan, gk_partial_files *partials, int old_
     const size_t file = plan->rewrite->file;
     GK_TRY(gk_partial_files_create_file(partials, file, err));
     GK_TRY(copy_tensors(plan, partials, gk_plan_tensors_of(plan, file), copier, err));
-    gk_sink_take_attributes(partials->sinks[file], old_fd);
+    gk_copy_attributes(partials->sinks[file]->fd, old_fd);
     GK_TRY(gk_sink_seal(partials->sinks[file], GK_MAGIC, GK_MAGIC_BYTES, err));
     GK_TRY(gk_in_place_check(plan, err));
     return gk_sink_name_instead_of(partials->sinks[file], &gk_shard_source(plan->model, file)->facts, err);

@@ -4,7 +4,6 @@
 #include "libgguf/base/sizes.h"
 #include "libgguf/container/container.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/loadable.h"
 #include "libgguf/documents/textfile.h"
 #include "quant/plan/values.h"
 

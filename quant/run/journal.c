@@ -3,7 +3,6 @@
 #include "quant/run/journal.h"
 
 #include "libgguf/io/files.h"
-#include "libgguf/io/lock.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,7 +3,6 @@
 #include "libgguf/container/container.h"
 #include "libgguf/container/shards.h"
 #include "libgguf/io/files.h"
-#include "libgguf/io/lock.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -80,7 +79,7 @@ static gk_status list_shards(const shard_set *set, gk_sink **sinks, gk_error *er
     int code = list ? 0 : ENOMEM;
     for (size_t i = 0; code == 0 && i < set->count; i++) {
         struct stat file;
-        code = (sinks[i] ? fstat(gk_sink_descriptor(sinks[i]), &file) : stat(set->named[i], &file)) == 0 ? 0 : errno;
+        code = (sinks[i] ? fstat(sinks[i]->fd, &file) : stat(set->named[i], &file)) == 0 ? 0 : errno;
         if (code == 0)
             list[i] = listing_of(&file);
     }

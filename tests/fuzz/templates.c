@@ -1,5 +1,5 @@
 /* A chat template: alone, and then as a key of the fixed model, which also has its markers looked up. */
-#include "libgguf/check/model_rules.h"
+#include "libgguf/check/check.h"
 #include "libgguf/template/syntax.h"
 #include "tests/fuzz/targets.h"
 

@@ -1,7 +1,7 @@
 /* The targets that read what people type: recipes, policies, views, manifests, and the values of options. */
 #include "libgguf/base/checked.h"
 #include "libgguf/base/sizes.h"
-#include "libgguf/remote/hub_name.h"
+#include "libgguf/remote/hub.h"
 #include "tests/fuzz/bundle.h"
 #include "tests/fuzz/targets.h"
 

@@ -1,7 +1,7 @@
 /* The reader on sound, cut and mutated files. test_inspect.py gives it files from another writer. */
+#include "libgguf/container/header.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/container/types.h"
-#include "libgguf/container/validate.h"
 #include "tests/unit/harness.h"
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-tool_sources += files('choices.c', 'complete.c')
+tool_sources += files('complete.c')
 
 if with_command
   install_data('ggufkit.bash', rename: 'ggufkit', install_dir: get_option('datadir') / 'bash-completion/completions')

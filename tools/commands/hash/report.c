@@ -1,7 +1,7 @@
 #include "tools/commands/hash/report.h"
 
 #include "libgguf/base/checked.h"
-#include "tools/cli/json_stream.h"
+#include "tools/cli/json.h"
 #include "tools/cli/options.h"
 #include "tools/cli/print.h"
 

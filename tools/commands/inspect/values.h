@@ -2,7 +2,7 @@
 #ifndef GK_TOOLS_COMMANDS_INSPECT_VALUES_H
 #define GK_TOOLS_COMMANDS_INSPECT_VALUES_H
 
-#include "tools/cli/json_stream.h"
+#include "tools/cli/json.h"
 #include "tools/cli/print.h"
 
 #include <ggufkit/gguf.h>

@@ -1,6 +1,6 @@
 /* `place --json`. */
+#include "tools/cli/json.h"
 #include "tools/cli/findings.h"
-#include "tools/cli/json_stream.h"
 #include "tools/cli/print.h"
 #include "tools/commands/place/place.h"
 
