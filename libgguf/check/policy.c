@@ -161,10 +161,8 @@ static gk_status read_line(gk_policy *policy, char *line, bool is_first, gk_erro
     *separator = '\0';
     const char *name = normalize(trim(line));
     char *value = trim(separator + 1);
-    if (!is_first) {
-        const gk_status status = read_setting(policy, name, value, err);
-        return status == GK_OK ? GK_OK : gk_fail_in(err, status, "'%.200s'", name);
-    }
+    if (!is_first)
+        return gk_fail_in(err, read_setting(policy, name, value, err), "'%.200s'", name);
     if (strcmp(name, "version") != 0)
         return gk_fail(err, GK_ERR_FORMAT, "a policy starts with 'version = " VERSION "'");
     if (strcmp(value, VERSION) != 0)
@@ -180,9 +178,7 @@ static gk_status read_lines(gk_policy *policy, char *text, gk_error *err)
         line[strcspn(line, "#\n")] = '\0';
         if (!line[strspn(line, SPACE)])
             continue;
-        const gk_status status = read_line(policy, line, is_first, err);
-        if (status != GK_OK)
-            return gk_fail_in(err, status, "line %zu", number);
+        GK_TRY(gk_fail_in(err, read_line(policy, line, is_first, err), "line %zu", number));
         is_first = false;
     }
     if (is_first)

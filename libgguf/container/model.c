@@ -111,9 +111,7 @@ gk_status gk_model_check_files(const gk_model *model, gk_error *err)
     for (size_t i = 0; i < n_files; i++) {
         const gk_source *source =
             i < model->n_shards ? &model->shards[i].source : &model->backing.documents[i - model->n_shards];
-        const gk_status status = gk_source_check_file(source, n_files > 1, err);
-        if (status != GK_OK)
-            return gk_fail_in(err, status, "%s", source->path);
+        GK_TRY(gk_fail_in(err, gk_source_check_file(source, n_files > 1, err), "%s", source->path));
     }
     return GK_OK;
 }
@@ -121,9 +119,8 @@ gk_status gk_model_check_files(const gk_model *model, gk_error *err)
 gk_status gk_model_check_unchanged(const gk_model *model, gk_error *err)
 {
     for (size_t i = 0; i < model->n_shards; i++) {
-        const gk_status status = gk_source_check_remote(&model->shards[i].source, err);
-        if (status != GK_OK)
-            return gk_fail_in(err, status, "%s", model->shards[i].source.path);
+        GK_TRY(
+            gk_fail_in(err, gk_source_check_remote(&model->shards[i].source, err), "%s", model->shards[i].source.path));
     }
     return gk_model_check_files(model, err);
 }
@@ -197,7 +194,7 @@ gk_status gk_model_read_checked(const gk_model *model, const gk_tensor *tensor, 
     if (status == GK_OK && zeros)
         status = gk_find_zeros(&(gk_tensor_read){describe_tensor, model, tensor->index, offset, buffer, n_bytes}, zeros,
                                err);
-    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "%s: tensor '%.200s'", source->path, tensor->name);
+    return gk_fail_in(err, status, "%s: tensor '%.200s'", source->path, tensor->name);
 }
 
 gk_status gk_model_read(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer, size_t n_bytes,

@@ -219,8 +219,7 @@ gk_status gk_writer_add_tensor(gk_writer *writer, const char *name, gk_type type
                                const uint64_t *shape, gk_error *err)
 {
     gk_tensor tensor = {.name = name, .type = type, .n_dims = n_dims, .index = writer->n_tensors};
-    gk_status status = store_tensor(writer, tensor, shape, err);
-    return status == GK_OK ? GK_OK : gk_fail_in(err, status, "tensor '%.200s'", name);
+    return gk_fail_in(err, store_tensor(writer, tensor, shape, err), "tensor '%.200s'", name);
 }
 
 const gk_tensor *gk_writer_tensor(const gk_writer *writer, size_t index)
@@ -352,9 +351,8 @@ gk_status gk_writer_write(gk_writer *writer, size_t index, uint64_t offset, cons
     const gk_tensor *tensor = gk_writer_tensor(writer, index);
     if (!tensor)
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: no tensor has the index %zu", path, index);
-    gk_status status = gk_tensor_check_range(tensor, offset, n_bytes, err);
-    if (status != GK_OK)
-        return gk_fail_in(err, status, "%s: tensor '%.200s'", path, tensor->name);
+    GK_TRY(gk_fail_in(err, gk_tensor_check_range(tensor, offset, n_bytes, err), "%s: tensor '%.200s'", path,
+                      tensor->name));
 
     GK_TRY(gk_sink_write(writer->sink, tensor->offset + offset, data, n_bytes, err));
     atomic_fetch_add(&writer->written[index], n_bytes);
