@@ -242,11 +242,12 @@ class Trial:
         status = run.result.returncode
         self.n_injected += len(run.steps)
         self.n_errors += status == 2
+        could_not_remove = "".join(run.steps).startswith("unlink") or "an earlier set stays" in run.result.stderr
         fault = (
             (status not in (2, self.case.status) and f"exit status {status}")
             or "".join(run.leaks[:1])
             or self.fault_in_message(run.result)
-            or self.fault_in_files(status == 2, "".join(run.steps).startswith("unlink"))
+            or self.fault_in_files(status == 2, could_not_remove)
         )
         return fault and f"step {step}{' on' * lasting} {run.steps}: {fault}: {status} {run.result.stderr[-300:]!r}"
 
