@@ -4,19 +4,9 @@
 
 #include "libgguf/base/error.h"
 #include "libgguf/base/grow.h"
+#include "libgguf/base/text.h"
 
 #include <stdio.h>
-
-/* Returns the formatted text from malloc(), or NULL. */
-GK_PRINTF(1, 2) static inline char *gk_aprintf(const char *format, ...)
-{
-    char *text;
-    va_list args;
-    va_start(args, format);
-    const int length = vasprintf(&text, format, args);
-    va_end(args);
-    return length < 0 ? NULL : text;
-}
 
 /* All zeros is an empty list. */
 typedef struct gk_string_list {

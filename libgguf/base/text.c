@@ -64,7 +64,7 @@ size_t gk_escape(char *out, size_t out_size, const char *text, size_t length)
     return taken;
 }
 
-char *gk_sprintf(const char *format, ...)
+char *gk_aprintf(const char *format, ...)
 {
     char *text;
     va_list args;

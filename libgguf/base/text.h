@@ -28,7 +28,7 @@ bool gk_is_control(uint32_t code);
 size_t gk_escape(char *out, size_t out_size, const char *text, size_t length);
 
 /* Formats text as printf() does, into memory from malloc(). Returns NULL if memory runs out. */
-char *gk_sprintf(const char *format, ...) GK_PRINTF(1, 2);
+char *gk_aprintf(const char *format, ...) GK_PRINTF(1, 2);
 
 static inline bool gk_same_text(gk_string a, gk_string b)
 {

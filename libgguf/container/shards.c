@@ -74,7 +74,7 @@ size_t gk_split_prefix_length(const char *name)
 
 char *gk_split_path(const gk_split *split, const char *name)
 {
-    return gk_sprintf("%.*s%s", (int)gk_split_prefix_length(name), name, ending_of(split).text);
+    return gk_aprintf("%.*s%s", (int)gk_split_prefix_length(name), name, ending_of(split).text);
 }
 
 static gk_status visit_entry(const char *name, char *entry, const char *suffix, gk_shard_visitor *visit, void *context,

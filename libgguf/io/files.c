@@ -23,7 +23,7 @@ enum {
 
 char *gk_path_with(const char *path, const char *suffix)
 {
-    return gk_sprintf("%s%s", path, suffix);
+    return gk_aprintf("%s%s", path, suffix);
 }
 
 char *gk_path_folder(const char *path)

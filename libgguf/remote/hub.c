@@ -59,8 +59,8 @@ static gk_status find_repository(lookup *l, gk_error *err)
 {
     const gk_hub_name *name = &l->name;
     l->folder =
-        gk_sprintf("%s/%s--%s--%s", l->session->settings.cache, name->kind->plural, name->owner, name->repository);
-    if (!l->folder || !(l->ref = gk_sprintf("%s/refs/%s", l->folder, name->revision)))
+        gk_aprintf("%s/%s--%s--%s", l->session->settings.cache, name->kind->plural, name->owner, name->repository);
+    if (!l->folder || !(l->ref = gk_aprintf("%s/refs/%s", l->folder, name->revision)))
         return gk_fail_memory(err);
     return pin(l, name->revision, err);
 }
@@ -114,7 +114,7 @@ static gk_status keep_if_there(char *path, char **out, gk_error *err)
 static gk_status find_cached(const lookup *l, const char *tree, char **out, gk_error *err)
 {
     *out = NULL;
-    return l->commit[0] ? keep_if_there(gk_sprintf("%s/%s/%s/%s", l->folder, tree, l->commit, l->name.file), out, err)
+    return l->commit[0] ? keep_if_there(gk_aprintf("%s/%s/%s/%s", l->folder, tree, l->commit, l->name.file), out, err)
                         : GK_OK;
 }
 
@@ -124,7 +124,7 @@ static gk_status find_blob(const lookup *l, const gk_remote_file *remote, char *
     char digest[65] = "";
     if (sscanf(remote->resource->first.hub.linked_etag, "\"%64[0-9a-f]\"", digest) != 1 || strlen(digest) != 64)
         return GK_OK;
-    return keep_if_there(gk_sprintf("%s/blobs/%s", l->folder, digest), out, err);
+    return keep_if_there(gk_aprintf("%s/blobs/%s", l->folder, digest), out, err);
 }
 
 static gk_status fail_offline(const lookup *l, gk_error *err)
@@ -153,9 +153,9 @@ static char *url_of(const lookup *l, bool is_list)
     escape(l->commit[0] ? l->commit : name->revision, "", revision);
     escape(name->file, name->kind->is_bucket ? "" : "/", file);
     if (is_list)
-        return gk_sprintf("%s/api/%s/%s/%s/revision/%s", endpoint, name->kind->plural, name->owner, name->repository,
+        return gk_aprintf("%s/api/%s/%s/%s/revision/%s", endpoint, name->kind->plural, name->owner, name->repository,
                           revision);
-    return gk_sprintf("%s/%s%s/%s/resolve/%s%s%s", endpoint, name->kind->url_prefix, name->owner, name->repository,
+    return gk_aprintf("%s/%s%s/%s/resolve/%s%s%s", endpoint, name->kind->url_prefix, name->owner, name->repository,
                       revision, revision[0] ? "/" : "", file);
 }
 
@@ -241,7 +241,7 @@ static gk_status choose_file(lookup *l, gk_error *err)
     json_t *listed = NULL;
     gk_status status;
     if (l->is_offline) {
-        char *snapshot = gk_sprintf("%s/snapshots/%s", l->folder, l->commit);
+        char *snapshot = gk_aprintf("%s/snapshots/%s", l->folder, l->commit);
         status = snapshot ? GK_OK : gk_fail_memory(err);
         if (snapshot && l->commit[0])
             status = gk_hub_list_folder(snapshot, &listed, err);
@@ -297,7 +297,7 @@ static gk_status open_file(lookup *l, gk_transport_file *file, gk_remote_input *
     const size_t length = strlen(l->name.file);
     if (length == 0 || l->name.file[length - 1] == '/') {
         GK_TRY(choose_file(l, err));
-        if (!(input->name = gk_sprintf("%.*s/%s", (int)l->name.prefix_length, l->text, l->name.file)))
+        if (!(input->name = gk_aprintf("%.*s/%s", (int)l->name.prefix_length, l->text, l->name.file)))
             return gk_fail_memory(err);
     }
     const gk_status status =
@@ -335,7 +335,7 @@ static void suggest_cache(const lookup *l, gk_error *err)
     const gk_error cause = *err;
     if (read_ref(l, commit, NULL) != GK_OK || !commit[0])
         return;
-    char *snapshot = gk_sprintf("%s/snapshots/%s", l->folder, commit);
+    char *snapshot = gk_aprintf("%s/snapshots/%s", l->folder, commit);
     if (snapshot && access(snapshot, F_OK) == 0)
         gk_fail(err, cause.status, "%s; HF_HUB_OFFLINE=1 makes do with the files in the cache", cause.message);
     free(snapshot);
