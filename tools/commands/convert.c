@@ -63,15 +63,11 @@ static gk_status open_checkpoint(cli_job *job, gk_model **out, gk_error *err)
                                        .skipped_tensors = skipped,
                                        .skipped_files = files,
                                        .warn = warn};
-    gk_checkpoint *checkpoint = NULL;
-    gk_status status =
-        settings && skipped && files ? gk_checkpoint_load(job->input, &how, &checkpoint, err) : gk_fail_memory(err);
+    const gk_status status =
+        settings && skipped && files ? gk_checkpoint_open(job->input, &how, out, err) : gk_fail_memory(err);
     free(settings);
     free(skipped);
     free(files);
-    if (status == GK_OK)
-        status = gk_checkpoint_model(checkpoint, GK_COMPONENT_TEXT, out, err);
-    gk_checkpoint_free(checkpoint);
     if (status == GK_OK && !job->plan.type && !cli_has_target(job->args))
         job->plan.type = gk_checkpoint_precision(*out);
     return status;
