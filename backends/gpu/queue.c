@@ -6,7 +6,6 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
-#include "libgguf/container/types.h"
 #include "quant/kernels/decode.h"
 #include "quant/kernels/formats.h"
 

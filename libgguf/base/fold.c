@@ -4,7 +4,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Takes over `key`, which starts with the row's text and its terminator. NULL if memory ran out. */
 static gk_fold_row *row_for(gk_fold *fold, char *key, size_t length, bool folds)

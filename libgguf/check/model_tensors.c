@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     SHAPE_BYTES = GK_MAX_DIMS * sizeof "18446744073709551615, ",

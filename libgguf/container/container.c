@@ -3,7 +3,6 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/types.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,6 +1,5 @@
 #include "libgguf/container/shards.h"
 
-#include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "libgguf/base/text.h"
 #include "libgguf/container/keys.h"

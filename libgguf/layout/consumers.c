@@ -1,5 +1,4 @@
 /* Which consumers take a view without a copy. */
-#include "libgguf/base/checked.h"
 #include "libgguf/layout/view.h"
 #include "libgguf/rules/findings.h"
 

@@ -1,11 +1,8 @@
 #include "libgguf/layout/cuts.h"
 
-#include "libgguf/arch/arch.h"
 #include "libgguf/arch/roles.h"
 #include "libgguf/base/checked.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -4,7 +4,6 @@
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
-#include "libgguf/container/types.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

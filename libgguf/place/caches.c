@@ -2,7 +2,6 @@
 #include "libgguf/arch/arch.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
-#include "libgguf/container/types.h"
 #include "libgguf/place/placement.h"
 
 #include <inttypes.h>

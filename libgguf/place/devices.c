@@ -3,7 +3,6 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "libgguf/base/sizes.h"
-#include "libgguf/container/types.h"
 
 #include <stdio.h>
 #include <stdlib.h>

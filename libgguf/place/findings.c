@@ -2,7 +2,6 @@
 #include "libgguf/rules/findings.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/types.h"
 #include "libgguf/place/placement.h"
 
 #include <inttypes.h>

@@ -1,7 +1,6 @@
 /* Cuts each load into its devices' parts, and hands those to the buffer planner a pool at a time. */
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
-#include "libgguf/container/types.h"
 #include "libgguf/place/placement.h"
 
 #include <stdlib.h>

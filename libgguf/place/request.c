@@ -1,7 +1,5 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/sizes.h"
-#include "libgguf/container/keys.h"
-#include "libgguf/container/types.h"
 #include "libgguf/place/placement.h"
 
 #include <inttypes.h>

@@ -3,7 +3,6 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "libgguf/base/text.h"
-#include "libgguf/container/shards.h"
 #include "libgguf/io/files.h"
 
 #include <errno.h>

@@ -3,7 +3,6 @@
 #include "libgguf/base/grow.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

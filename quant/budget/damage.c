@@ -2,7 +2,6 @@
 #include "quant/budget/budget.h"
 
 #include "libgguf/base/checked.h"
-#include "libgguf/container/types.h"
 #include "quant/feedback/feedback.h"
 #include "quant/kernels/decode.h"
 #include "quant/kernels/formats.h"

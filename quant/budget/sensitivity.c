@@ -1,8 +1,6 @@
 /* The figures are from the diagonal of the Fisher information, with labels drawn from the model itself, on prose.
  * They were fitted to SmolLM2-135M, and checked against GPT-2 and Pythia-160M. */
 
-#include "libgguf/base/checked.h"
-#include "libgguf/container/keys.h"
 #include "quant/budget/budget.h"
 
 #include <string.h>

@@ -4,7 +4,6 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/check/check.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/writer.h"
 #include "quant/importance/covariance.h"
 #include "quant/kernels/decode.h"
 #include "quant/kernels/formats.h"

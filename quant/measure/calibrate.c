@@ -4,9 +4,7 @@
 
 #include "libgguf/arch/roles.h"
 #include "libgguf/base/checked.h"
-#include "libgguf/base/names.h"
 #include "libgguf/base/options.h"
-#include "libgguf/container/sink.h"
 #include "libgguf/io/files.h"
 #include "quant/measure/record.h"
 

@@ -4,13 +4,11 @@
 #include "libgguf/base/text.h"
 #include "libgguf/check/check.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/model.h"
 
 #include <ggufkit/check.h>
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define ONLY_FILES "%s: a model can only be run from uncompressed GGUF files on this machine: %s it first"

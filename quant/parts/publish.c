@@ -6,7 +6,6 @@
 #include "quant/run/publish.h"
 #include "quant/run/resume.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <unistd.h>

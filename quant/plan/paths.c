@@ -2,7 +2,6 @@
 #include "libgguf/base/buffer.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/container/shards.h"
-#include "libgguf/container/sink.h"
 #include "libgguf/io/files.h"
 #include "quant/plan/plan.h"
 

@@ -1,6 +1,5 @@
 #include "quant/plan/recipe.h"
 
-#include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "libgguf/base/string_list.h"
 #include "libgguf/documents/textfile.h"

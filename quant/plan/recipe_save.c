@@ -1,6 +1,5 @@
 /* Writes a plan's types as a recipe. */
 #include "libgguf/base/buffer.h"
-#include "libgguf/container/sink.h"
 #include "libgguf/io/files.h"
 #include "quant/plan/plan.h"
 #include "quant/plan/recipe.h"

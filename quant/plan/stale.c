@@ -1,7 +1,6 @@
 /* Finds shards that an earlier run left under an output's prefix. A set with another count has other names, so the new
  * files do not replace it, and whoever uploads PREFIX-* would send both sets. */
 #include "libgguf/container/shards.h"
-#include "libgguf/container/sink.h"
 #include "libgguf/io/files.h"
 #include "quant/plan/plan.h"
 

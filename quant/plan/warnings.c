@@ -1,8 +1,6 @@
 #include "quant/plan/warnings.h"
 
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 static gk_status report(bool only_warn, gk_warnings *warnings, gk_error *err, const char *format, va_list args)

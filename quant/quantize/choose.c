@@ -1,7 +1,6 @@
 /* Gives each tensor of each output its type. */
 #include "libgguf/base/checked.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/types.h"
 #include "quant/kernels/formats.h"
 #include "quant/quantize/stages.h"
 

@@ -3,7 +3,6 @@
 #include "libgguf/base/name_search.h"
 #include "libgguf/container/keys.h"
 #include "quant/budget/budget.h"
-#include "quant/kernels/formats.h"
 #include "quant/quantize/stages.h"
 
 #include <inttypes.h>

@@ -1,6 +1,4 @@
 /* The keys of a quantized model. Those that we set go last, in llama-quantize's order. */
-#include "libgguf/base/paths.h"
-#include "libgguf/container/keys.h"
 #include "libgguf/container/shards.h"
 #include "quant/budget/budget.h"
 #include "quant/quantize/stages.h"

@@ -2,13 +2,10 @@
 #include "quant/quantize/stages.h"
 
 #include "libgguf/base/name_search.h"
-#include "libgguf/container/model.h"
-#include "libgguf/container/types.h"
 #include "quant/budget/budget.h"
 #include "quant/kernels/formats.h"
 #include "quant/plan/recipe.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct search {

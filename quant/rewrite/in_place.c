@@ -2,7 +2,6 @@
 #include "quant/rewrite/rewrite.h"
 
 #include "libgguf/container/container.h"
-#include "libgguf/container/sink.h"
 #include "libgguf/io/files.h"
 
 #include <errno.h>

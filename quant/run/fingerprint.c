@@ -1,7 +1,6 @@
 #include "quant/run/fingerprint.h"
 
 #include "libgguf/base/checked.h"
-#include "libgguf/container/model.h"
 #include "quant/kernels/decode.h"
 
 #include <string.h>

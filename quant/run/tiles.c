@@ -1,7 +1,6 @@
 #include "quant/run/tiles.h"
 
 #include "libgguf/base/checked.h"
-#include "libgguf/container/types.h"
 #include "quant/kernels/decode.h"
 #include "quant/kernels/formats.h"
 #include "quant/kernels/formats/half.h"

@@ -1,5 +1,4 @@
 /* Qwen3, with and without experts, and Qwen3-Reranker. */
-#include "libgguf/container/keys.h"
 #include "libgguf/container/writer.h"
 #include "libgguf/import/import.h"
 #include "libgguf/tokenizer/tokenizer.h"

@@ -2,7 +2,6 @@
 #include "libgguf/arch/roles.h"
 #include "libgguf/base/text.h"
 #include "libgguf/container/keys.h"
-#include "libgguf/container/writer.h"
 #include "libgguf/import/import.h"
 
 #include <math.h>

@@ -9,7 +9,6 @@
 
 #include <ggufkit/check.h>
 
-#include <stdlib.h>
 #include <string.h>
 
 static const char *const shape_options[] = {"--shape", "--view", "--type", "--mirrored", NULL};

@@ -2,7 +2,6 @@
 #include "tools/cli/print.h"
 #include "tools/commands/place/place.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
