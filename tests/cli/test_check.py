@@ -6,11 +6,11 @@ import struct
 from dataclasses import replace
 
 import pytest
+from test_damaged import FILES, SHARD_FAULTS, start
 
 from support.container import Array, Gguf, Hole, Key, Kind, Tensor, write_shards
 from support.models import Llama, make_imatrix, make_model
 from support.trained import CHECKPOINTS, trained_model
-from test_damaged import FILES, SHARD_FAULTS, start
 
 SMALL = Llama(width=64, ffn=64, layers=1)
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from gguf import GGML_QUANT_SIZES, quants
 from gguf import GGMLQuantizationType as Type
+from test_check import found, places, plain
 
 from support.container import BF16, F16, F32, Hole, Tensor, write_shards
 from support.models import Llama, make_model
 from support.programs import Program
-from test_check import found, places, plain
 
 DECODED_BY_GGML = """Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S
     IQ3_XXS IQ3_S TQ1_0 TQ2_0 Q1_0 MXFP4"""

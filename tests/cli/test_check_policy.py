@@ -2,10 +2,10 @@
 
 import pytest
 from gguf import GGUFReader
+from test_check import SMALL, altered, found, places, plain
 
 from support.container import write_shards
 from support.models import make_model
-from test_check import SMALL, altered, found, places, plain
 
 
 @pytest.fixture

@@ -7,11 +7,11 @@ from urllib.parse import unquote_to_bytes, urlsplit
 from xml.etree import ElementTree
 
 import pytest
+from test_check import SMALL, plain
 
 from support.container import Hole, Tensor
 from support.models import make_model
 from support.server import serve
-from test_check import SMALL, plain
 
 NASTY = b"a <&\"'>]]> {0} [x](y) %41#?:\x01\x1b[0m\n\xff\xef\xbf\xbe\xc3\xa9"
 BAD = os.fsdecode(NASTY)

@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from test_quantize_limits import MEASURE, MIB
 
 from support.checkpoints import config_of, make_checkpoint, shapes_of, write_large
 from support.programs import Program
 from support.server import Reply, serve
 from support.trained import CHECKPOINTS
-from test_quantize_limits import MEASURE, MIB
 
 # ---- Large ----
 

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from test_mixes import blank, ours, outline, projector, theirs
 
 from support.container import Kind
 from support.measuring import tensors_in
 from support.models import Llama
-from test_mixes import blank, ours, outline, projector, theirs
 
 pytestmark = pytest.mark.full
 MIXES = ["Q4_K_M", "Q8_0", "MXFP4_MOE", "Q2_K"]
