@@ -14,6 +14,7 @@ from support.programs import Program
 
 cc, meson, readelf = (Program(Path(name)) for name in ("cc", "meson", "readelf"))
 SANITIZERS = ["-fsanitize=address,undefined"] if os.environ.get("GGUFKIT_SANITIZED") else []
+NO_VULKAN = {"VK_DRIVER_FILES": "/nonexistent", "VK_ICD_FILENAMES": "/nonexistent"}  # drivers leak at exit
 CALLER = r"""
 #include <ggufkit/measure.h>
 #include <stdio.h>
@@ -34,7 +35,7 @@ int main(int argc, char **argv)
 
 
 def libraries(command, **env):
-    return {entry["name"]: entry for entry in command.json("backends", env=env)["libraries"]}
+    return {entry["name"]: entry for entry in command.json("backends", env=env | NO_VULKAN)["libraries"]}
 
 
 def test_the_command_links_neither_library(ggufkit):
@@ -45,7 +46,7 @@ def test_the_command_links_neither_library(ggufkit):
 
 def test_what_is_missing_says_why(ggufkit, tmp_path):
     env = {"GGUFKIT_LLAMA_MODULE": str(tmp_path / "no-module.so"), "GGUFKIT_BLAS": str(tmp_path / "no-blas.so")}
-    listed, text = libraries(ggufkit, **env), ggufkit("backends", env=env).stdout
+    listed, text = libraries(ggufkit, **env), ggufkit("backends", env=env | NO_VULKAN).stdout
     for name, file in ("llama", "no-module.so"), ("openblas", "no-blas.so"):
         assert (listed[name]["available"], file in listed[name]["reason"]) == (False, True)
         assert listed[name]["reason"] in text

@@ -37,6 +37,7 @@ def resolves(page, link):
     return target.exists() and (not anchor or anchor in anchors_of(target))
 
 
+@pytest.mark.skipif(bool(os.environ.get("GGUFKIT_SANITIZED")), reason="Python cannot load a sanitized library")
 def test_the_generated_pages_are_current(ggufkit, tmp_path):
     Program(Path(sys.executable))("-m", "support.reference", ggufkit.path.parents[1], tmp_path)
     fresh = {path.name: path.read_text(encoding="utf-8") for path in tmp_path.iterdir()}
