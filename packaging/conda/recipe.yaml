@@ -31,6 +31,7 @@ requirements:
   host:
     - jansson >=2.14
     - libcurl >=7.87
+    - libiconv
     - libutf8proc
     - llama.cpp ==${{ llama_cpp }} cpu_*
     - openssl

@@ -164,7 +164,7 @@ def test_from_the_conda_package(source, quantize, model, tmp_path):
     micromamba("create", "--yes", "--prefix", prefix, *channels, "ggufkit", "llama.cpp=*=cpu_*", timeout=LONG)
 
     (record,) = (json.loads(path.read_text()) for path in prefix.glob("conda-meta/ggufkit-*.json"))
-    assert {"libcurl", "libopenblas", "llama.cpp"} <= {need.split()[0] for need in record["depends"]}
+    assert {"libcurl", "libiconv", "libopenblas", "llama.cpp"} <= {need.split()[0] for need in record["depends"]}
     installed = Installation.of(prefix / name for name in record["files"])
     for binary in (installed.command.path, installed.only("libggufkit.so")):
         run_path = re.search(r"\(RPATH\).*\[(.*)\]", tool("readelf")("--dynamic", binary).stdout)[1]

@@ -58,7 +58,8 @@ class Installation:
         if static:
             libraries = [flag.replace("-lggufkit", "-l:libggufkit.a") for flag in self.flags("--libs", "--static")]
         else:
-            libraries = [*self.flags("--libs"), f"-Wl,-rpath,{self.only('libggufkit.so').parent}"]
+            libraries = self.flags("--libs")
+        libraries.append(f"-Wl,-rpath,{self.only('libggufkit.so').parent}")  # conda keeps the dependencies there too
         compiler, standard = (cxx, "-std=c++11") if source.suffix == ".cpp" else (cc, "-std=c11")
         sanitizers = ["-fsanitize=address,undefined"] if self.sanitized else []
         compiler(
