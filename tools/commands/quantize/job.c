@@ -73,15 +73,21 @@ cli_job cli_job_from(const cli_args *args, gk_plan_options plan)
 
 /* ---- Calibration ---- */
 
-/* A pipe counts as a text, and is not looked into, because that would take bytes from it. */
-static bool is_text(const char *name, const struct stat *facts)
+/* Returns 0, or the errno of a failure. A pipe counts as a text unread, because a read would take bytes from it. */
+static int detect_text(const char *name, const struct stat *facts, bool *is_text)
 {
+    *is_text = !S_ISREG(facts->st_mode);
+    if (*is_text)
+        return 0;
+    FILE *file = fopen(name, "rb");
+    if (!file)
+        return errno;
     char magic[sizeof "GGUF"] = "";
-    FILE *file = S_ISREG(facts->st_mode) ? fopen(name, "rb") : NULL;
-    const bool is_gguf = file && fgets(magic, sizeof magic, file) && strcmp(magic, "GGUF") == 0;
-    if (file)
-        fclose(file);
-    return !is_gguf;
+    errno = 0; /* the end of an empty file sets none */
+    const int failure = fgets(magic, sizeof magic, file) ? 0 : errno;
+    fclose(file);
+    *is_text = strcmp(magic, "GGUF") != 0;
+    return failure;
 }
 
 /* --calibration names a text or a saved file, which the library takes as two options. Returns the exit status. */
@@ -92,7 +98,11 @@ static int read_calibration(cli_job *job, cli_measuring *measuring)
     const bool is_local = name && stat(name, &facts) == 0;
     if (name && !is_local && !gk_name_is_url(name))
         return cli_error("%s: cannot open: %s", name, strerror(errno));
-    if (!is_local || !is_text(name, &facts)) {
+    bool is_text = false;
+    const int failure = is_local ? detect_text(name, &facts, &is_text) : 0;
+    if (failure)
+        return cli_error("%s: cannot read: %s", name, strerror(failure));
+    if (!is_text) {
         static const char *const for_text[] = {"--chunks", "--context", "--parse-special", "--memory"};
         for (size_t i = 0; job->args && i < GK_COUNT_OF(for_text); i++)
             if (cli_flag(job->args, for_text[i]))
