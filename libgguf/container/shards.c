@@ -102,12 +102,7 @@ gk_status gk_visit_shards(const char *name, const char *suffix, gk_shard_visitor
     int code = listing || !gk_is_no_answer(errno) ? 0 : errno;
     free(folder);
     gk_status status = GK_OK;
-    while (listing && status == GK_OK) {
-        errno = 0;
-        const struct dirent *found = readdir(listing);
-        code = found ? 0 : errno;
-        if (!found)
-            break;
+    for (const struct dirent *found; status == GK_OK && (found = gk_next_entry(listing, &code));) {
         char entry[sizeof found->d_name];
         snprintf(entry, sizeof entry, "%s", found->d_name);
         status = visit_entry(name, entry, suffix, visit, context, err);

@@ -248,3 +248,13 @@ bool gk_is_locked(const char *path)
     close(fd);
     return is_locked;
 }
+
+const struct dirent *gk_next_entry(DIR *listing, int *code)
+{
+    if (!listing)
+        return NULL;
+    errno = 0;
+    const struct dirent *entry = readdir(listing);
+    *code = entry ? 0 : errno;
+    return entry;
+}

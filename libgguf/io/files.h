@@ -6,6 +6,7 @@
 
 #include <ggufkit/base.h>
 
+#include <dirent.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -96,5 +97,9 @@ gk_status gk_open_locked_to_read(const char *path, int *fd, gk_error *err);
 
 /* Whether a run holds the file. Any number of processes may ask at once. */
 bool gk_is_locked(const char *path);
+
+/* Returns a folder's next entry, or NULL at its end or on a failure, whose errno goes to `code`. A NULL listing has no
+ * entries, and leaves `code` as it is. */
+const struct dirent *gk_next_entry(DIR *listing, int *code);
 
 #endif

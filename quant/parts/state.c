@@ -86,12 +86,7 @@ static gk_status visit(gk_parts_state *folder, visitor *function, gk_error *err)
     DIR *listing = opendir(folder->path);
     int code = listing ? 0 : errno;
     gk_status status = GK_OK;
-    while (listing && status == GK_OK) {
-        errno = 0;
-        const struct dirent *found = readdir(listing);
-        code = found ? 0 : errno;
-        if (!found)
-            break;
+    for (const struct dirent *found; status == GK_OK && (found = gk_next_entry(listing, &code));) {
         gk_entry entry;
         if (parse_name(folder, found->d_name, &entry))
             status = function(folder, entry, err);
