@@ -1,5 +1,6 @@
 public_headers += files('../include/ggufkit/check.h')
 lib_sources += files(
+  'base.c',
   'check.c',
   'entries.c',
   'extents.c',

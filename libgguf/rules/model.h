@@ -20,6 +20,10 @@ RULE(TENSOR_SHAPE, "tensor-shape", ERROR,
      "Mend the key that the message names. If the tensor is in a shard, check that the shard is this model's.")
 RULE(TENSOR_TYPE, "tensor-type", ERROR, "A norm, a bias or the like is not F32, on which llama.cpp aborts on the CPU.",
      "Convert the model again with a current converter.")
+RULE(BASE_MISMATCH, "base-mismatch", ERROR,
+     "A projector or an adapter was made for another model than the one given with --base, so llama.cpp refuses the "
+     "pair or misreads it.",
+     "Use the file that was converted from the same checkpoint as the model, or from a fine-tune of it.")
 RULE(VOCABULARY_SIZE, "vocabulary-size", ERROR, "The embedding or the output does not have one row for each token.",
      "Resize the embedding after adding tokens, or pad the token list to its length, and convert again.")
 RULE(SPECIAL_TOKEN, "special-token", ERROR,

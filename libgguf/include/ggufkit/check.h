@@ -35,6 +35,11 @@ GK_API gk_status gk_model_open_checked(const char *name, const gk_transport *tra
 GK_API gk_status gk_model_open_extents(const char *name, const gk_transport *transport, gk_findings *findings,
                                        gk_model **out, gk_error *err);
 
+/* Adds a finding for each way in which a projector or a LoRA adapter does not fit the model `base`. It reads only
+ * headers, and neither may be GK_CONDITION_BROKEN. The faults that either file has on its own are left to
+ * gk_check_headers(). It fails if `companion` is another kind of file, or if `base` is no model. */
+GK_API gk_status gk_check_base(const gk_model *companion, const gk_model *base, gk_findings *findings, gk_error *err);
+
 /* Limits and severities, from a text file that the manual describes. Any number of threads may share one. */
 typedef struct gk_policy gk_policy;
 

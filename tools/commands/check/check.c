@@ -30,6 +30,7 @@ typedef struct operand {
 typedef struct job {
     const format *format;
     gk_policy *policy;
+    gk_model *base;
     bool is_deep;
     gk_deep_options deep;
     operand *operands;
@@ -65,6 +66,9 @@ static bool examine(job *j, size_t index, gk_error *err)
         j->operands[i].is_done = j->operands[i].is_done || gk_model_has_shard(model, j->operands[i].path);
 
     const gk_condition condition = model ? gk_model_condition(model) : GK_CONDITION_BROKEN;
+    const bool is_base = j->base && gk_model_has_shard(j->base, j->operands[index].path);
+    if (j->base && !is_base && condition != GK_CONDITION_BROKEN)
+        gk_check_base(model, j->base, findings, err);
     if (j->is_deep && condition == GK_CONDITION_SOUND)
         gk_check_weights(model, &j->deep, findings, err);
     if (j->policy)
@@ -96,9 +100,9 @@ static int check_model(job *j, size_t index)
 static int check_all(job *j, const cli_args *args)
 {
     gk_error err;
-    const char *policy = cli_value(args, "--policy");
+    const char *policy = cli_value(args, "--policy"), *base = cli_value(args, "--base");
     if ((policy && gk_policy_read(policy, &j->policy, &err) != GK_OK) ||
-        gk_findings_new(&j->report.findings, &err) != GK_OK)
+        (base && cli_open_model(base, &j->base, &err) != GK_OK) || gk_findings_new(&j->report.findings, &err) != GK_OK)
         return cli_fail(&err);
     const gk_rule *rule;
     for (size_t i = 0; j->policy && !j->is_deep && (rule = gk_rule_get(i)); i++)
@@ -149,6 +153,7 @@ static int run(const cli_args *args)
     j.report.is_whole = cli_flag(args, "--whole");
     const int status = check_all(&j, args);
     gk_policy_free(j.policy);
+    gk_model_close(j.base);
     gk_findings_free(j.report.findings);
     free(j.report.results);
     for (size_t i = 0; j.operands && i < j.n_operands; i++)
@@ -165,6 +170,7 @@ static void print_details(void)
 static const cli_option options[] = {
     {.name = "--deep", .help = "also read the weights, for NaN, infinity and zeros"},
     {.name = "--strict", .help = "fail on warnings too"},
+    {.name = "--base", .value = "MODEL", .help = "check that each projector or adapter fits this model"},
     {.name = "--policy", .value = "FILE", .help = "take limits and severities from a file"},
     {.name = "--format", .value = "NAME", .help = "text (the default), json, sarif or junit"},
     {.name = "--json", .help = "the same as --format json"},
