@@ -7,6 +7,7 @@ lib_sources += files(
   'checkpoint/inputs.c',
   'checkpoint/overrides.c',
   'checkpoint/unread.c',
+  'checkpoint/wrapper.c',
   'import.c',
   'metadata/attention.c',
   'metadata/embedder.c',

@@ -26,7 +26,8 @@ static gk_status find_family(gk_checkpoint *c, gk_error *err)
     }
     const char *class_name = json_string_value(json_array_get(json_object_get(c->document, "architectures"), 0));
     const char *type = json_string_value(json_object_get(c->document, "model_type"));
-    const char *name = class_name ? class_name : type;
+    const char *wrapped = gk_wrapper_text_type(c->document, class_name ? class_name : type);
+    const char *name = wrapped ? wrapped : class_name ? class_name : type;
     if (name && (c->family = gk_family_find(name)))
         return GK_OK;
     const gk_family *similar = type ? gk_family_find(type) : NULL;
@@ -95,6 +96,7 @@ static gk_status merge_config(gk_checkpoint *c, gk_error *err)
     json_object_clear(c->config.unread); /* a default may stay unread */
     GK_TRY(gk_config_add(&c->config, c->document, err));
     GK_TRY(gk_config_add(&c->config, json_object_get(c->document, "text_config"), err));
+    GK_TRY(gk_wrapper_adjust_config(c, err));
     return check_fixed(c, err);
 }
 
@@ -221,7 +223,8 @@ gk_status gk_checkpoint_check_config(gk_checkpoint *c, gk_error *err)
 
     /* An unknown member can matter only if some other code than the family's runs the model. */
     const char *type = json_string_value(json_object_get(c->document, "model_type"));
-    const bool is_strict = c->options.architecture || c->has_own_code || (type && !gk_family_find(type));
+    const bool is_unknown = type && !gk_family_find(type) && !gk_wrapper_text_type(c->document, type);
+    const bool is_strict = c->options.architecture || c->has_own_code || is_unknown;
     const gk_status status = gk_advise(gk_checkpoint_check_unread(c, GK_CONFIG_FILE, &c->config, is_strict, err),
                                        "`settings` KEY=null leaves out a key that this model does not need", err);
     if (status == GK_OK && c->has_own_code && !c->options.architecture)

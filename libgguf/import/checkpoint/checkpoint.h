@@ -55,6 +55,18 @@ bool gk_checkpoint_skips(const gk_checkpoint *c, const char *name);
 /* Like gk_folder_blame(), and also says how to do without the file. */
 gk_status gk_checkpoint_blame_extra(const gk_checkpoint *c, const char *name, gk_status status, gk_error *err);
 
+/* ---- wrapper.c: checkpoints that hold encoders of images or sound beside the language model ---- */
+
+/* If `name`, which may be NULL, is the class or model type of a wrapper that takes any language model, this returns a
+ * name for gk_family_find() of the one in `document`. Otherwise it returns NULL. */
+const char *gk_wrapper_text_type(const json_t *document, const char *name);
+
+/* Leaves the encoders' members out of the language model's configuration. */
+gk_status gk_wrapper_adjust_config(gk_checkpoint *c, gk_error *err);
+
+/* Whether a tensor belongs to the projector. `name` has no prefix such as "model.". */
+bool gk_is_encoder_tensor(const char *name);
+
 /* ---- inputs.c ---- */
 
 /* Fails, with advice, unless `source` is a folder or a URL. */

@@ -146,10 +146,11 @@ static const json_t *type_of(const gk_config *parameters)
     return type ? type : gk_config_get(parameters, "type");
 }
 
-/* Returns NULL if nothing is scaled. */
+/* Returns NULL if nothing is scaled. "mrope" only says that there are sections. */
 static const json_t *scaling_of(const gk_config *parameters)
 {
-    return gk_json_is(type_of(parameters), "default") ? NULL : type_of(parameters);
+    const json_t *type = type_of(parameters);
+    return gk_json_is(type, "default") || gk_json_is(type, "mrope") ? NULL : type;
 }
 
 static gk_status fail_scaling(const gk_rope *r, const char *member, const json_t *type, gk_error *err)
@@ -229,6 +230,31 @@ static gk_status read_sizes(gk_rope *r, gk_error *err)
     return gk_config_count(job->config, ORIGINAL_CONTEXT, r->original_context, &r->original_context, err);
 }
 
+/* Says how many of a head's pairs turn with an image's time, height and width. A family may give a default. */
+static gk_status write_sections(const gk_rope *r, gk_error *err)
+{
+    static const char key[] = "mrope_section";
+    const json_t *list = gk_config_get(r->parameters, key);
+    if (!list && !(list = gk_config_get(r->job->config, key)))
+        return GK_OK;
+    gk_config_get(r->parameters, "mrope_interleaved"); /* in both programs, the architecture decides that */
+    int32_t sections[4] = {0};
+    int64_t sum = 0;
+    bool is_sound = json_array_size(list) == 3 || json_array_size(list) == 4;
+    for (size_t i = 0; is_sound && i < json_array_size(list); i++) {
+        const json_int_t count = json_integer_value(json_array_get(list, i));
+        is_sound = json_is_integer(json_array_get(list, i)) && count >= 0 && count <= MAX_ROTATED;
+        sum += sections[i] = is_sound ? (int32_t)count : 0;
+    }
+    if (!is_sound || sum < r->n_rotated / 2 || sum > r->job->hparams.layers[0].key_length) {
+        char cause[80];
+        snprintf(cause, sizeof cause, ", and must be three whole numbers that add up to %u", r->n_rotated / 2);
+        return gk_config_refuse(key, list, cause, err);
+    }
+    const gk_list value = {GK_VALUE_I32, GK_COUNT_OF(sections), sections};
+    return gk_metadata_set(r->job, "rope.dimension_sections", GK_VALUE_ARRAY, &value, err);
+}
+
 /* `local` has the sliding layers' parameters. */
 static gk_status describe(gk_rope *r, const gk_config *local, gk_error *err)
 {
@@ -236,6 +262,8 @@ static gk_status describe(gk_rope *r, const gk_config *local, gk_error *err)
     GK_TRY(read_sizes(r, err));
     GK_TRY(gk_metadata_set_count(job, "rope.dimension_count", r->n_rotated, err));
     GK_TRY(gk_metadata_set_real(job, "rope.freq_base", r->base, err));
+    if (job->hparams.arch->traits & GK_ARCH_MROPE)
+        GK_TRY(write_sections(r, err));
     if (!job->family->has_sliding_rope)
         return scale(r, err);
     GK_TRY(set_local_base(r, local, err));

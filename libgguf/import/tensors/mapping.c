@@ -13,7 +13,8 @@
 #define EXPERT "{expert}"
 
 /* A language model's tensors may have these prefixes, in any order. The last two are PEFT's and torch.compile's. */
-static const char *const prefixes[] = {"model.", "language_model.", "transformer.", "base_model.", "_orig_mod."};
+static const char *const prefixes[] = {"model.",       "language_model.", "text_model.",
+                                       "transformer.", "base_model.",     "_orig_mod."};
 
 /* These are not weights: they are caches, masks, and the scales of FP8 activations. */
 static const char *const buffers[] = {
@@ -182,7 +183,7 @@ static gk_status place_tensor(gk_import *job, const gk_stored *stored, size_t *n
     place at = {0};
     if (stored->is_skipped || stored->is_scales || gk_key_is_among(name, buffers))
         return GK_OK;
-    if (gk_skip_prefix(&name, "vision_tower.") || gk_skip_prefix(&name, "multi_modal_projector.")) {
+    if (gk_is_encoder_tensor(name)) {
         ++*n_vision;
         return GK_OK;
     }
@@ -233,7 +234,8 @@ gk_status gk_tensors_map(gk_import *job, gk_error *err)
     for (const gk_stored *stored = store->tensors; stored < store->tensors + store->n_tensors; stored++)
         GK_TRY(gk_store_blame(store, stored, place_tensor(job, stored, &n_vision, err), err));
     if (n_vision > 0)
-        gk_folder_warn(job->folder, "", "the output is the language model alone, without the %zu tensors for images",
+        gk_folder_warn(job->folder, "",
+                       "the output is the language model alone, without the %zu tensors of the checkpoint's projector",
                        n_vision);
     return GK_OK;
 }

@@ -1,0 +1,63 @@
+/* A wrapper is a checkpoint whose language model lies beside encoders of images or sound. The encoders make the
+ * projector, and the language model's configuration is in "text_config". */
+#include "libgguf/import/checkpoint/checkpoint.h"
+
+#include <strings.h>
+
+/* These classes take any language model. One that takes a single kind is listed among that kind's families. */
+static const struct {
+    const char *model_type, *class_name;
+    const char *text_type; /* if "text_config" names none */
+} wrappers[] = {
+    {"idefics3", "Idefics3ForConditionalGeneration", "llama"},
+    {"smolvlm", "SmolVLMForConditionalGeneration", "llama"},
+    {"llava", "LlavaForConditionalGeneration", "llama"},
+    {"mistral3", "Mistral3ForConditionalGeneration", "mistral"},
+    {"lfm2_vl", "Lfm2VlForConditionalGeneration", "lfm2"},
+};
+
+// clang-format off
+static const char *const encoder_tensors[] = {
+    "vision_tower.*", "vision_model.*", "visual.*", "vision_embedder.*", "audio_tower.*", "multi_modal_projector.*",
+    "connector.*", "embed_vision.*", "embed_audio.*", NULL,
+};
+
+/* These describe the encoders, or how images are prepared for them. The last are left over from SmolVLM's training. */
+static const char *const encoder_keys[] = {
+    "vision_*", "audio_*", "image_*", "video_*", "projector_*", "multimodal_projector_bias", "spatial_merge_size",
+    "scale_factor", "downsample_factor", "encoder_patch_size", "do_image_splitting", "*_tiles", "tile_size",
+    "*_image_tokens", "max_num_patches", "max_pixels_tolerance", "use_thumbnail", "use_image_special_tokens",
+    "ignore_index", "perceiver_config", "pixel_shuffle_factor", "use_resampler", "qk_layer_norms",
+    "neftune_noise_alpha", "use_base_siglip", NULL,
+};
+// clang-format on
+
+const char *gk_wrapper_text_type(const json_t *document, const char *name)
+{
+    for (size_t i = 0; name && i < GK_COUNT_OF(wrappers); i++) {
+        if (strcasecmp(name, wrappers[i].model_type) != 0 && strcasecmp(name, wrappers[i].class_name) != 0)
+            continue;
+        const char *type = json_string_value(json_object_get(json_object_get(document, "text_config"), "model_type"));
+        if (type && strcasecmp(type, wrappers[i].text_type) != 0)
+            return type;
+        return gk_family_find(name) ? name : wrappers[i].text_type;
+    }
+    return NULL;
+}
+
+gk_status gk_wrapper_adjust_config(gk_checkpoint *c, gk_error *err)
+{
+    static const char tied[] = "tie_word_embeddings";
+    if (!json_object_get(c->document, "vision_config") && !json_object_get(c->document, "audio_config"))
+        return GK_OK;
+    gk_config_ignore(&c->config, encoder_keys);
+    /* transformers ties the two matrices if the wrapper says so, whatever "text_config" says. */
+    if (json_is_true(json_object_get(c->document, tied)) && json_object_set(c->config.members, tied, json_true()) != 0)
+        return gk_fail_memory(err);
+    return GK_OK;
+}
+
+bool gk_is_encoder_tensor(const char *name)
+{
+    return gk_key_is_among(name, encoder_tensors);
+}
