@@ -3,6 +3,7 @@ families = [
   'llama',
   'qwen2',
   'qwen3',
+  'qwen_vl',
   'gemma',
   'phi3',
   'gpt2',
