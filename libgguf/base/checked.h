@@ -17,6 +17,12 @@ static inline bool gk_mul(uint64_t a, uint64_t b, uint64_t *out)
     return !__builtin_mul_overflow(a, b, out);
 }
 
+/* Gives UINT64_MAX in place of a product that would wrap. */
+static inline uint64_t gk_mul_saturating(uint64_t a, uint64_t b)
+{
+    return gk_mul(a, b, &a) ? a : UINT64_MAX;
+}
+
 /* Rounds up to a multiple of `step`, which is not zero. */
 static inline bool gk_round_up(uint64_t value, uint64_t step, uint64_t *out)
 {

@@ -21,6 +21,7 @@ lib_sources += files(
   'storage/store.c',
   'tensors/hadamard.c',
   'tensors/mapping.c',
+  'tensors/selection.c',
   'tensors/shapes.c',
   'tensors/transform.c',
 )

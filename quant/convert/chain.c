@@ -11,19 +11,13 @@ static gk_status read_part(const gk_chain *chain, uint64_t first, size_t *n, cha
         memcpy(out, t->values + first, *n * sizeof(float));
         return GK_OK;
     }
-    const gk_transform_part *part = &t->parts[first / t->part_length];
-    const uint64_t within = first % t->part_length;
-    *n = gk_min(*n, t->part_length - within);
+    size_t index = t->is_joined ? 0 : first / t->part_length;
+    uint64_t within = first % t->part_length;
+    while (within >= gk_part_length(t, index))
+        within -= gk_part_length(t, index++);
+    const gk_transform_part *part = &t->parts[index];
+    *n = gk_min(*n, gk_part_length(t, index) - within);
     return part->stored->codec->read(chain->store, part->stored, part->first + within, *n, t->tensor.type, out, err);
-}
-
-static gk_status read_slice(const gk_chain *input, const gk_transform_step *step, uint64_t first, size_t *n, char *out,
-                            gk_error *err)
-{
-    const uint64_t length = step->shape.row_length * step->shape.n_rows;
-    *n = gk_min(*n, length - first % length);
-    return gk_chain_read(input, (first / length * step->n_slices + step->slice) * length + first % length, *n, out,
-                         err);
 }
 
 /* Adds or scales. Scaling adds 0 first, so a negative zero becomes a positive one. */
@@ -36,6 +30,18 @@ static gk_status read_changed(const gk_chain *input, const gk_transform_step *st
     gk_unaligned_float *values = (gk_unaligned_float *)out;
     for (size_t i = 0, count = *n; i < count; i++)
         values[i] = (values[i] + shift) * factor;
+    return GK_OK;
+}
+
+/* Working in doubles gives the same floats with every C library. */
+static gk_status read_negated_exp(const gk_chain *input, const gk_transform_step *step, uint64_t first, size_t *n,
+                                  char *out, gk_error *err)
+{
+    (void)step;
+    GK_TRY(gk_chain_read(input, first, *n, out, err));
+    gk_unaligned_float *values = (gk_unaligned_float *)out;
+    for (size_t i = 0; i < *n; i++)
+        values[i] = (float)-exp((double)values[i]);
     return GK_OK;
 }
 
@@ -53,11 +59,12 @@ static gk_status read_cache_scale(const gk_chain *input, const gk_transform_step
 }
 
 static gk_step_reader *const readers[] = {
-    [GK_STEP_SLICE] = read_slice,
+    [GK_STEP_SELECT_ROWS] = gk_read_selected,
+    [GK_STEP_SELECT_COLUMNS] = gk_read_selected,
     [GK_STEP_TRANSPOSE] = gk_read_transposed,
-    [GK_STEP_INTERLEAVE] = gk_read_interleaved,
     [GK_STEP_ADD] = read_changed,
     [GK_STEP_SCALE] = read_changed,
+    [GK_STEP_NEGATED_EXP] = read_negated_exp,
     [GK_STEP_CHECK_CACHE_SCALE] = read_cache_scale,
 };
 

@@ -45,6 +45,6 @@ gk_status gk_chain_read(const gk_chain *chain, uint64_t first, size_t n, char *o
 /* Gives from 1 to *n values of a step's result, from number `first`, and sets *n to how many it gave. */
 typedef gk_status gk_step_reader(const gk_chain *input, const gk_transform_step *step, uint64_t first, size_t *n,
                                  char *out, gk_error *err);
-gk_step_reader gk_read_interleaved, gk_read_transposed;
+gk_step_reader gk_read_selected, gk_read_transposed;
 
 #endif

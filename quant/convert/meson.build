@@ -1,3 +1,3 @@
 public_headers += files('../include/ggufkit/convert.h')
 
-lib_sources += files('chain.c', 'convert.c', 'interleave.c', 'transpose.c')
+lib_sources += files('chain.c', 'convert.c', 'select.c', 'transpose.c')

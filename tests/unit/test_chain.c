@@ -5,6 +5,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+// clang-format off
+#define INTERLEAVE_SIXES {.kind = GK_STEP_SELECT_ROWS, .selector = gk_select_interleaved, .number = 6}
+// clang-format on
+
+/* Of every 5 columns: the last, a zero, and then 0 2 1 3. */
+static gk_selection select_six(const gk_import *job, const gk_transform *t, const gk_transform_step *step)
+{
+    (void)job, (void)t, (void)step;
+    return (gk_selection){
+        .group = 5, .runs = {{.first = 4, .length = 1}, {.first = GK_ZEROS, .length = 1}, {0, 1, {{2, 2}, {2, 1}}}}};
+}
+
 /* Applies one step to a whole tensor, value by value. */
 static float *apply(const gk_transform_step *step, const float *in)
 {
@@ -15,11 +27,16 @@ static float *apply(const gk_transform_step *step, const float *in)
         const size_t column = i % s.row_length;
         const size_t row = i / s.row_length % s.n_rows;
         const size_t matrix = i / s.row_length / s.n_rows;
-        if (step->kind == GK_STEP_SLICE) {
+        if (step->selector == select_six) {
+            static const size_t order[] = {4, 0, 0, 2, 1, 3};
+            out[i] = i % 6 == 1 ? 0 : in[i / 6 * 5 + order[i % 6]];
+        } else if (step->selector == gk_select_slice && step->number == 1) {
+            out[i] = in[((matrix * s.n_rows + row) * step->n_slices + step->slice) * s.row_length + column];
+        } else if (step->selector == gk_select_slice) {
             out[i] = in[((matrix * step->n_slices + step->slice) * s.n_rows + row) * s.row_length + column];
         } else if (step->kind == GK_STEP_TRANSPOSE) {
             out[i] = in[(matrix * s.row_length + column) * s.n_rows + row];
-        } else if (step->kind == GK_STEP_INTERLEAVE) { /* in groups of 6 */
+        } else if (step->selector == gk_select_interleaved) { /* in groups of 6 */
             static const size_t order[] = {0, 3, 1, 4, 2, 5};
             out[i] = in[(matrix * s.n_rows + row - row % 6 + order[row % 6]) * s.row_length + column];
         } else {
@@ -71,17 +88,23 @@ static void every_chain_serves_any_range(void **state)
     static const gk_transform_step steps[] = {
         GK_SLICE_ROWS(1, 3),
         GK_TRANSPOSE,
-        {.kind = GK_STEP_INTERLEAVE, .number = 6},
+        INTERLEAVE_SIXES,
+        GK_ALTERNATE_ROWS(1, 2),
+        GK_SELECT_COLUMNS(select_six),
         GK_ADD(1),
         {.kind = GK_STEP_SCALE, .number = 0.5},
     };
     const size_t n = GK_COUNT_OF(steps);
     uint64_t seed = 1;
     for (size_t code = 0; code < n * n * n * n; code++) {
-        gk_transform t = {.tensor = {.name = "blk.0.ffn_up_exps.weight", .n_dims = 3, .shape = {18, 12, 2, 1}}};
-        for (size_t i = 0, rest = code; i < GK_MAX_STEPS; i++, rest /= n)
+        gk_transform t = {.tensor = {.name = "blk.0.ffn_up_exps.weight", .n_dims = 3, .shape = {36, 36, 2, 1}}};
+        size_t n_narrowing = 0; /* a second one would not find whole groups */
+        for (size_t i = 0, rest = code; i < GK_MAX_STEPS; i++, rest /= n) {
             t.steps[i] = steps[rest % n];
-        check_chain(&t, &seed);
+            n_narrowing += t.steps[i].selector == select_six;
+        }
+        if (n_narrowing < 2)
+            check_chain(&t, &seed);
     }
 }
 
@@ -94,13 +117,26 @@ static void a_stack_is_transposed_through_several_stripes(void **state)
     check_chain(&t, &(uint64_t){1});
 }
 
+/* The pieces of a range lie too far apart for one read, or are too many for one list. */
+static void selections_are_read_in_several_passes(void **state)
+{
+    (void)state;
+    static const gk_transform_step steps[] = {INTERLEAVE_SIXES, GK_ALTERNATE_ROWS(0, 2), GK_SELECT_COLUMNS(select_six)};
+    for (size_t i = 0; i < 2 * GK_COUNT_OF(steps); i++) {
+        gk_transform t = {
+            .tensor = {.name = "blk.0.attn_q.weight", .n_dims = 2, .shape = {i % 2 ? 60000 : 12000, 36, 1, 1}},
+            .steps = {steps[i / 2]}};
+        check_chain(&t, &(uint64_t){i + 1});
+    }
+}
+
 static void rows_that_make_no_whole_groups_are_refused(void **state)
 {
     (void)state;
     gk_transform t = {.tensor = {.name = "blk.0.attn_q.weight", .n_dims = 2, .shape = {8, 8, 1, 1}},
                       .parts = &(gk_transform_part){.stored = &(gk_stored){.type = GK_TYPE_F32}},
                       .n_parts = 1,
-                      .steps = {{.kind = GK_STEP_INTERLEAVE, .number = 6}}};
+                      .steps = {INTERLEAVE_SIXES}};
     uint64_t shape[GK_MAX_DIMS];
     assert_fails(gk_transform_chain(&t, NULL, shape, &last_error), GK_ERR_UNSUPPORTED, "groups of 6");
 }
@@ -110,6 +146,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_chain_serves_any_range),
         cmocka_unit_test(a_stack_is_transposed_through_several_stripes),
+        cmocka_unit_test(selections_are_read_in_several_passes),
         cmocka_unit_test(rows_that_make_no_whole_groups_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -21,6 +21,7 @@ typedef struct gk_tensor_map {
     const char *to;
     const gk_transform_step *steps; /* GK_STEPS(...), or NULL to copy the tensor */
     const char *default_suffix;     /* if not NULL, the stored name may have no suffix, and `to` then gets this one */
+    uint8_t part, n_parts; /* `n_parts` consecutive rows, numbered by `part`, join their tensors before the steps */
 } gk_tensor_map;
 
 typedef enum gk_key_map_kind {

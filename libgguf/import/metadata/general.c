@@ -135,7 +135,8 @@ gk_status gk_metadata_summary(gk_import *job, gk_error *err)
     for (const gk_transform *t = job->transforms.items; t < job->transforms.items + job->transforms.count; t++) {
         const bool is_matrix = t->tensor.n_dims > 1 && gk_role_of(t->tensor.name) != GK_ROLE_DELICATE;
         for (size_t i = 0; is_matrix && i < t->n_parts; i++)
-            n_weights[t->parts[i].stored->type] += t->tensor.n_weights / t->n_parts;
+            n_weights[t->parts[i].stored->type] +=
+                t->is_joined ? gk_part_length(t, i) : t->tensor.n_weights / t->n_parts;
     }
     size_t commonest = 0;
     size_t n_types = 0;

@@ -121,6 +121,8 @@ void gk_stored_name(gk_import *job, const char *gguf_name, size_t expert, char *
     char stem[64];
     snprintf(stem, sizeof stem, "%.*s", (int)(strlen(rest) - strlen(suffix)), rest);
     const gk_tensor_map *row = gk_family_map_to(job->family, stem);
+    if (row && expert < row->n_parts)
+        row += expert;
     const gk_string prefix = row && strstr(row->from, LAYER) ? layer_prefixes(job) : (gk_string){"", 0};
     snprintf(name, size, "%.*s%s%s", (int)prefix.length, prefix.data, row ? row->from : gguf_name, row ? suffix : "");
     fill_in(name, size, LAYER, gk_layer_of(gguf_name));
@@ -132,7 +134,8 @@ void gk_stored_name(gk_import *job, const char *gguf_name, size_t expert, char *
 static gk_status put(gk_import *job, const gk_stored *stored, const place *at, gk_error *err)
 {
     const gk_hparams *hparams = &job->hparams;
-    const size_t n_parts = strstr(at->row->from, EXPERT) ? hparams->n_experts : 1;
+    const size_t n_parts = strstr(at->row->from, EXPERT) ? hparams->n_experts : gk_max(at->row->n_parts, 1);
+    const size_t part = at->expert + at->row->part;
     if (at->layer >= hparams->n_layers)
         return gk_fail(err, GK_ERR_FORMAT, GK_CONFIG_FILE " gives only %u layers" GK_SKIP_HINT, hparams->n_layers);
     if (at->expert >= n_parts)
@@ -151,14 +154,15 @@ static gk_status put(gk_import *job, const gk_stored *stored, const place *at, g
     gk_transform *t = gk_transform_find(&job->transforms, name);
     if (!t) {
         GK_TRY(gk_transform_add(&job->transforms, name, n_parts, &t, err));
+        t->is_joined = at->row->n_parts > 0;
         if (at->row->steps)
             memcpy(t->steps, at->row->steps, sizeof t->steps);
     }
     /* One tensor that holds all the experts conflicts with that of any single expert. */
-    const gk_stored *earlier = t->n_parts == n_parts ? t->parts[at->expert].stored : gk_transform_any_stored(t);
+    const gk_stored *earlier = t->n_parts == n_parts ? t->parts[part].stored : gk_transform_any_stored(t);
     if (earlier)
         return gk_fail(err, GK_ERR_FORMAT, "'%.200s' is the same weight by another name" GK_SKIP_HINT, earlier->name);
-    t->parts[at->expert].stored = stored;
+    t->parts[part].stored = stored;
     return GK_OK;
 }
 

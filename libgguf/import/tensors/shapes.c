@@ -39,10 +39,23 @@ static shape_text print_shape(const uint64_t shape[GK_MAX_DIMS])
     return out;
 }
 
+/* Dimensions of length 1 do not change the order of the values. */
+static bool is_same_but_for_ones(const uint64_t *a, const uint64_t *b)
+{
+    for (size_t i = 0, j = 0;; i++, j++) {
+        while (i < GK_MAX_DIMS && a[i] == 1)
+            i++;
+        while (j < GK_MAX_DIMS && b[j] == 1)
+            j++;
+        if (i == GK_MAX_DIMS || j == GK_MAX_DIMS || a[i] != b[j])
+            return i == GK_MAX_DIMS && j == GK_MAX_DIMS;
+    }
+}
+
 static gk_status check_shape(gk_import *job, const char *gguf_name, const gk_stored *stored, const uint64_t *shape,
                              gk_error *err)
 {
-    if (memcmp(stored->shape, shape, sizeof stored->shape) == 0)
+    if (is_same_but_for_ones(stored->shape, shape))
         return GK_OK;
     const uint64_t n_rows = stored->shape[1];
     const bool is_as_wide = stored->shape[0] == shape[0] && stored->n_dims == 2;
@@ -63,10 +76,28 @@ static gk_status check_shape(gk_import *job, const char *gguf_name, const gk_sto
     return gk_store_blame(&job->store, stored, GK_ERR_FORMAT, err);
 }
 
+/* `shape` is that of all the parts together. */
+static gk_status check_joined(gk_import *job, const gk_transform *t, const uint64_t *shape, gk_error *err)
+{
+    uint64_t n_values = 0;
+    bool has_rows = true;
+    for (size_t i = 0; i < t->n_parts; i++) {
+        n_values += gk_part_length(t, i);
+        has_rows &= t->is_reshaped || t->tensor.n_dims == 1 || t->parts[i].stored->shape[0] == shape[0];
+    }
+    if (has_rows && n_values == t->part_length)
+        return GK_OK;
+    const gk_stored *first = t->parts[0].stored;
+    const gk_stored *last = t->parts[t->n_parts - 1].stored;
+    gk_fail(err, GK_ERR_FORMAT, "its shape is [%s] and that of '%.200s' is [%s], but joined they must give [%s]",
+            print_shape(first->shape).text, last->name, print_shape(last->shape).text, print_shape(shape).text);
+    return gk_store_blame(&job->store, first, GK_ERR_FORMAT, err);
+}
+
 static gk_status give_shape(gk_import *job, gk_transform *t, const uint64_t *shape, gk_error *err)
 {
     memcpy(t->tensor.shape, shape, sizeof t->tensor.shape);
-    t->tensor.n_dims = shape[2] > 1 ? 3 : shape[1] > 1 ? 2 : 1;
+    t->tensor.n_dims = shape[3] > 1 ? 4 : shape[2] > 1 ? 3 : shape[1] > 1 ? 2 : 1;
     if (t->values)
         return GK_OK;
     for (size_t i = 0; i < t->n_parts; i++) {
@@ -78,8 +109,12 @@ static gk_status give_shape(gk_import *job, gk_transform *t, const uint64_t *sha
     t->tensor.offset = first->offset;
     uint64_t stored_shape[GK_MAX_DIMS];
     GK_TRY(gk_store_blame(&job->store, first, gk_transform_chain(t, job, stored_shape, err), err));
-    for (size_t i = 0; i < t->n_parts; i++)
-        GK_TRY(check_shape(job, t->tensor.name, t->parts[i].stored, stored_shape, err));
+    if (t->is_joined)
+        return check_joined(job, t, stored_shape, err);
+    for (size_t i = 0; i < t->n_parts; i++) {
+        if (!t->is_reshaped || gk_count_values(t->parts[i].stored->shape) != t->part_length)
+            GK_TRY(check_shape(job, t->tensor.name, t->parts[i].stored, stored_shape, err));
+    }
     return GK_OK;
 }
 

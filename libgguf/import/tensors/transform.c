@@ -3,6 +3,7 @@
 #include "libgguf/arch/roles.h"
 #include "libgguf/container/container.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -56,6 +57,23 @@ static gk_type type_of(const gk_transform *t)
     return keeps ? stored : GK_TYPE_F32;
 }
 
+/* Completes a step that selects, and changes `shape` from that of its result to that of its input. */
+static gk_status select_from(gk_transform *t, const gk_import *job, size_t index, gk_matrices *shape, gk_error *err)
+{
+    const gk_transform_step *step = &t->steps[index];
+    const bool is_rows = step->kind == GK_STEP_SELECT_ROWS;
+    uint64_t *length = is_rows ? &shape->n_rows : &shape->row_length;
+    const uint64_t n_items = (is_rows ? 1 : shape->row_length) * shape->n_rows * shape->count;
+    gk_selection *s = &t->selections[index];
+    *s = step->selector(job, t, step);
+    if (!gk_selection_measure(s) || (s->n_selected == s->group ? n_items : *length) % s->n_selected != 0)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "its %s cannot be rearranged in groups of %" PRIu64,
+                       is_rows ? "rows" : "columns", s->group);
+    if (s->n_selected != s->group)
+        *length = gk_mul_saturating(*length / s->n_selected, s->group);
+    return GK_OK;
+}
+
 gk_status gk_transform_chain(gk_transform *t, const gk_import *job, uint64_t stored[GK_MAX_DIMS], gk_error *err)
 {
     const uint64_t *made = t->tensor.shape;
@@ -64,7 +82,8 @@ gk_status gk_transform_chain(gk_transform *t, const gk_import *job, uint64_t sto
     for (gk_transform_step *step = t->steps; step < t->steps + GK_MAX_STEPS && step->kind; step++) {
         if (step->number_of)
             step->number = step->number_of(job);
-        if (!(step->kind == GK_STEP_SCALE && (float)step->number == 1) &&
+        t->is_reshaped |= step->kind == GK_STEP_RESHAPE;
+        if (step->kind != GK_STEP_RESHAPE && !(step->kind == GK_STEP_SCALE && (float)step->number == 1) &&
             !(step->kind == GK_STEP_TRANSPOSE && is_vector))
             t->steps[t->n_steps++] = *step;
     }
@@ -72,21 +91,20 @@ gk_status gk_transform_chain(gk_transform *t, const gk_import *job, uint64_t sto
     t->tensor.type = type_of(t);
 
     /* The architecture gives the last shape, so the others follow from the last step back to the first. */
-    gk_matrices shape = is_vector ? (gk_matrices){1, made[0], made[1]} : (gk_matrices){made[0], made[1], made[2]};
+    const uint64_t count = gk_mul_saturating(made[2], made[3]);
+    gk_matrices shape = is_vector ? (gk_matrices){1, made[0], gk_mul_saturating(made[1], count)}
+                                  : (gk_matrices){made[0], made[1], count};
     for (size_t i = t->n_steps; i-- > 0;) {
-        gk_transform_step *step = &t->steps[i];
-        const uint64_t group = step->kind == GK_STEP_INTERLEAVE ? (uint64_t)step->number : 0;
-        step->shape = shape;
-        if (step->kind == GK_STEP_SLICE)
-            shape.n_rows *= step->n_slices;
-        else if (step->kind == GK_STEP_TRANSPOSE)
+        t->steps[i].shape = shape;
+        if (t->steps[i].selector)
+            GK_TRY(select_from(t, job, i, &shape, err));
+        else if (t->steps[i].kind == GK_STEP_TRANSPOSE)
             shape = (gk_matrices){shape.n_rows, shape.row_length, shape.count};
-        else if (step->kind == GK_STEP_INTERLEAVE && (group == 0 || group % 2 != 0 || shape.n_rows % group != 0))
-            return gk_fail(err, GK_ERR_UNSUPPORTED, "its rows cannot be interleaved in groups of %g", step->number);
     }
-    shape.count /= t->n_parts;
-    t->part_length = shape.row_length * shape.n_rows * shape.count;
-    const uint64_t lengths[GK_MAX_DIMS + 1] = {shape.row_length, shape.n_rows, shape.count, 1, 1};
+    const bool has_four = !is_vector && made[3] > 1 && t->n_parts == 1;
+    shape.count = has_four ? made[2] : shape.count / (t->is_joined ? 1 : t->n_parts);
+    const uint64_t lengths[GK_MAX_DIMS + 1] = {shape.row_length, shape.n_rows, shape.count, has_four ? made[3] : 1, 1};
+    t->part_length = gk_count_values(lengths);
     memcpy(stored, lengths + is_vector, GK_MAX_DIMS * sizeof *stored);
     return GK_OK;
 }
