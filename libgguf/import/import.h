@@ -84,6 +84,8 @@ gk_status gk_metadata_set_count(gk_import *job, const char *suffix, uint32_t cou
 gk_status gk_metadata_set_real(gk_import *job, const char *suffix, double real, gk_error *err);
 gk_status gk_metadata_copy(gk_import *job, const gk_key_map *row, gk_error *err);
 
+bool gk_metadata_has(const gk_import *job, const char *suffix);
+
 /* Returns the count that was written as ARCHITECTURE.`suffix`, or 0. */
 uint32_t gk_metadata_count(const gk_import *job, const char *suffix);
 

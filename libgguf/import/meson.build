@@ -10,6 +10,7 @@ lib_sources += files(
   'checkpoint/wrapper.c',
   'import.c',
   'metadata/attention.c',
+  'metadata/copy.c',
   'metadata/embedder.c',
   'metadata/general.c',
   'metadata/rope.c',

@@ -19,6 +19,14 @@ gk_status gk_config_add(gk_config *config, json_t *object, gk_error *err)
     return gk_fail_memory(err);
 }
 
+gk_status gk_members_parse(const char *members, json_t **out, gk_error *err)
+{
+    char text[4096];
+    const int length = snprintf(text, sizeof text, "{%s}", members ? members : "");
+    const gk_status status = gk_json_load((gk_string){text, gk_min(length, sizeof text - 1)}, 0, NULL, out, err);
+    return status == GK_ERR_FORMAT ? gk_fail_in(err, status, "in the family's own %s", text) : status;
+}
+
 void gk_config_free(gk_config *config)
 {
     json_decref(config->members);

@@ -14,6 +14,9 @@ typedef struct gk_config {
     json_t *unread; /* a member of a nested object is here as "OUTER.INNER" */
 } gk_config;
 
+/* Parses the members of an object without its braces, as a family's GK_JSON() has them. NULL gives an empty object. */
+gk_status gk_members_parse(const char *members, json_t **out, gk_error *err);
+
 /* Adds the members of `object`, in place of any with the same keys. Anything but an object adds nothing. */
 gk_status gk_config_add(gk_config *config, json_t *object, gk_error *err);
 void gk_config_free(gk_config *config);

@@ -31,9 +31,15 @@ const gk_family *gk_family_find(const char *name)
     const gk_family *family;
     for (size_t i = 0; (family = family_at(i)); i++) {
         if (strcasecmp(name, family->info.model_type) == 0 || strcasecmp(name, family->info.class_name) == 0)
-            break;
+            return family;
     }
-    return family;
+    for (size_t i = 0; (family = family_at(i)); i++) {
+        for (const char *const *other = family->other_classes; other && *other; other++) {
+            if (strcasecmp(name, *other) == 0)
+                return family;
+        }
+    }
+    return NULL;
 }
 
 const gk_tensor_map *gk_family_map_to(const gk_family *family, const char *to)

@@ -26,16 +26,24 @@ typedef struct gk_tensor_map {
 
 typedef enum gk_key_map_kind {
     GK_COPY_COUNT,         /* a u32 above 0 */
+    GK_COPY_COUNT_OR_ZERO, /* a u32 */
     GK_COPY_REAL,          /* an f32 above 0 */
-    GK_COPY_OPTIONAL_REAL, /* the same, but a missing member writes no key */
+    GK_COPY_ANY_REAL,      /* a finite f32 */
+    GK_COPY_BOOL,          /* true or false, which 1 and 0 may stand for */
+    GK_COPY_STRING,
 } gk_key_map_kind;
 
-/* Copies a member of config.json to the GGUF key ARCHITECTURE.`to`. A table of these ends with {0}. */
+/* Copies a member of config.json to the GGUF key ARCHITECTURE.`to`. A table of these ends with {0}. If several rows
+ * have the same `to`, the first that writes it wins. */
 typedef struct gk_key_map {
-    const char *from;
+    const char *from;  /* or NULL, to write `constant` */
     const char *alias; /* another spelling of `from`, or NULL */
     const char *to;
     gk_key_map_kind kind;
+    bool is_optional;     /* a missing member writes no key */
+    bool is_per_layer;    /* the member may also be a list with an item for each layer, which becomes an array */
+    const char *constant; /* GK_JSON(): one value, or a list that becomes an array */
+    const char *choices;  /* GK_JSON(): the strings that the member or its items may be, and what to write for each */
 } gk_key_map;
 
 /* A "rope_type" of config.json that llama.cpp can apply. import.h has the functions. */
@@ -56,11 +64,14 @@ typedef struct gk_family {
     const gk_tensor_map *const *tensors; /* earlier tables override later ones */
     const gk_key_map *const *keys;       /* the keys of the heads' sizes, of windows and of rope need no row */
     gk_family_info info;
+    const char *const *other_classes; /* GK_KEYS(): more classes or model types that name the same computation */
 
     /* The configuration. Converting warns of any member that nothing reads, or refuses it. */
     const char *defaults;            /* GK_JSON(): the values that transformers takes for missing members */
     const char *fixed;               /* GK_JSON(): what llama.cpp has built in: a value, or a list of equivalent ones */
     const char *const *ignored_keys; /* GK_KEYS(): members that change nothing that the model computes */
+    const char *spellings;           /* GK_JSON(): "own name": "usual name", for members that shared code reads */
+    const char *const *sections;     /* GK_KEYS(): objects whose members are read, and named above, as "OUTER.INNER" */
     const char *tokenizer_class;     /* the class that transformers uses if the tokenizer's files name none */
     const char *adopted_code;        /* a class in "auto_map" that is known to compute what transformers' own does */
 
@@ -68,9 +79,12 @@ typedef struct gk_family {
     const gk_rope_scaling *rope_scalings; /* NULL means linear and YaRN */
     bool has_sliding_rope;                /* sliding layers have a base of their own, and no scaling */
     bool window_is_opt_in;                /* "sliding_window" counts only if "use_sliding_window" is true */
-    bool strips_blanks; /* llama.cpp strips the blanks after the added tokens of a SentencePiece vocabulary */
+    bool has_own_layers; /* the family's rows or write_keys() deal with "layer_types" and "sliding_window" */
+    bool has_own_rope;   /* they deal with all of rope, or these checkpoints have none though the architecture may */
+    bool strips_blanks;  /* llama.cpp strips the blanks after the added tokens of a SentencePiece vocabulary */
 
-    /* Writes the keys that no table can. It is called just after the tables' keys are copied. */
+    /* Writes the keys that no table can. It is called just after the tables' keys are copied. What either has written
+     * of the heads' sizes and rope.dimension_count stays, and only the rest comes from the usual members. */
     gk_status (*write_keys)(gk_import *job, gk_error *err);
     /* Adds keys or tensors, once all the others and the tokenizer are there. */
     gk_status (*finish)(gk_import *job, gk_error *err);
@@ -98,6 +112,10 @@ extern const gk_key_map gk_expert_keys[];        /* the numbers of experts, in a
     {.from = block ".experts.gate_up_proj", .to = "ffn_up_exps", GK_STEPS(GK_SLICE_ROWS(1, 2)), ".weight"},   \
     {.from = block ".experts.down_proj", .to = "ffn_down_exps", .default_suffix = ".weight"}
 // clang-format on
+
+/* For `choices`: llama.cpp's numbers for expert_gating_func, and the items of attention.sliding_window_pattern. */
+#define GK_GATING_FUNCTIONS GK_JSON("softmax" : 1, "sigmoid" : 2)
+#define GK_SLIDING_LAYERS GK_JSON("sliding_attention" : true, "full_attention" : false)
 
 /* For `fixed`, where llama.cpp's activation is SiLU. */
 #define GK_SILU "\"hidden_act\": [\"silu\", \"swish\"]"

@@ -70,7 +70,7 @@ static const gk_tensor_map gemma3[] = {
     {0},
 };
 static const gk_key_map gemma3_keys[] = {
-    {.from = "final_logit_softcapping", .to = "final_logit_softcapping", .kind = GK_COPY_OPTIONAL_REAL},
+    {.from = "final_logit_softcapping", .to = "final_logit_softcapping", .kind = GK_COPY_REAL, .is_optional = true},
     {0},
 };
 

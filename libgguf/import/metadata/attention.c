@@ -100,6 +100,8 @@ static gk_status check_full_attention(gk_import *job, gk_error *err)
 gk_status gk_metadata_attention(gk_import *job, gk_error *err)
 {
     GK_TRY(set_causality(job, err));
+    if (job->family->has_own_layers)
+        return GK_OK;
     gk_config_get(job->config, "sliding_window"); /* it has no effect where no layer slides */
     return job->hparams.arch->sliding.period ? set_window(job, err) : check_full_attention(job, err);
 }

@@ -221,7 +221,8 @@ static gk_status read_sizes(gk_rope *r, gk_error *err)
         return gk_fail(err, GK_ERR_UNSUPPORTED,
                        "'%s' is %g, but llama.cpp's %s turns %s (`settings` KEY=VALUE overrides it)", share_key, share,
                        job->family->info.architecture, share > 1 ? "at most a whole head" : "only whole heads");
-    r->n_rotated = (uint32_t)(job->hparams.layers[0].key_length * share);
+    r->n_rotated = gk_metadata_has(job, "rope.dimension_count") ? gk_metadata_count(job, "rope.dimension_count")
+                                                                : (uint32_t)(job->hparams.layers[0].key_length * share);
     if (r->n_rotated == 0 || r->n_rotated % 2 != 0 || r->n_rotated > MAX_ROTATED)
         return gk_fail(err, GK_ERR_UNSUPPORTED,
                        "rope would turn %u values of a head, and needs an even number up to %d", r->n_rotated,
@@ -322,7 +323,7 @@ static gk_status read_sources(gk_import *job, sources *s, gk_error *err)
 
 gk_status gk_metadata_rope(gk_import *job, gk_error *err)
 {
-    if (job->hparams.arch->traits & GK_ARCH_NO_ROPE)
+    if (job->hparams.arch->traits & GK_ARCH_NO_ROPE || job->family->has_own_rope)
         return GK_OK;
     sources s = {0};
     const gk_status status = read_sources(job, &s, err);

@@ -22,6 +22,11 @@ gk_status gk_metadata_set_real(gk_import *job, const char *suffix, double real, 
     return gk_metadata_set(job, suffix, GK_VALUE_F32, &(float){(float)real}, err);
 }
 
+bool gk_metadata_has(const gk_import *job, const char *suffix)
+{
+    return gk_outline_arch_value(&(gk_outline){.keys = job->writer}, suffix) != NULL;
+}
+
 uint32_t gk_metadata_count(const gk_import *job, const char *suffix)
 {
     return gk_hparam_or(&(gk_outline){.keys = job->writer}, suffix, 0);
@@ -44,25 +49,6 @@ double gk_head_length(const gk_import *job)
     return job->hparams.layers[0].key_length;
 }
 
-gk_status gk_metadata_copy(gk_import *job, const gk_key_map *row, gk_error *err)
-{
-    const bool by_alias =
-        row->alias && !gk_config_get(job->config, row->from) && gk_config_get(job->config, row->alias);
-    const char *key = by_alias ? row->alias : row->from;
-    if (row->alias && json_equal(gk_config_get(job->config, key), json_object_get(job->config->members, row->alias)))
-        gk_config_get(job->config, row->alias); /* the alias only repeats the value */
-    if (row->kind == GK_COPY_COUNT) {
-        uint32_t count;
-        GK_TRY(gk_config_count(job->config, key, GK_REQUIRED_NUMBER, &count, err));
-        return gk_metadata_set_count(job, row->to, count, err);
-    }
-    if (row->kind == GK_COPY_OPTIONAL_REAL && !gk_config_get(job->config, key))
-        return GK_OK;
-    double real;
-    GK_TRY(gk_config_real(job->config, key, GK_REQUIRED_NUMBER, &real, err));
-    return gk_metadata_set_real(job, row->to, real, err);
-}
-
 /* The limits are llama.cpp's. They also bound the memory that a configuration can make us allocate. */
 static gk_status check_limit(const gk_import *job, const char *suffix, const char *what, uint32_t most, gk_error *err)
 {
@@ -72,21 +58,31 @@ static gk_status check_limit(const gk_import *job, const char *suffix, const cha
     return gk_fail(err, GK_ERR_UNSUPPORTED, "it gives %u %s, and llama.cpp loads at most %u", count, what, most);
 }
 
-static gk_status write_heads(gk_import *job, uint32_t n_heads, gk_error *err)
+static gk_status write_unless_there(gk_import *job, const char *member, const char *suffix, uint32_t fallback,
+                                    gk_error *err)
 {
     uint32_t count;
-    GK_TRY(gk_config_count(job->config, "num_key_value_heads", n_heads, &count, err));
-    GK_TRY(gk_metadata_set_count(job, "attention.head_count_kv", count, err));
-    GK_TRY(gk_config_count(job->config, "head_dim", gk_metadata_count(job, "embedding_length") / n_heads, &count, err));
-    GK_TRY(gk_metadata_set_count(job, "attention.key_length", count, err));
-    return gk_metadata_set_count(job, "attention.value_length", count, err);
+    if (gk_metadata_has(job, suffix))
+        return GK_OK;
+    GK_TRY(gk_config_count(job->config, member, fallback, &count, err));
+    return gk_metadata_set_count(job, suffix, count, err);
+}
+
+static gk_status write_heads(gk_import *job, uint32_t n_heads, gk_error *err)
+{
+    const uint32_t length = gk_metadata_count(job, "embedding_length") / n_heads;
+    GK_TRY(write_unless_there(job, "num_key_value_heads", "attention.head_count_kv", n_heads, err));
+    GK_TRY(write_unless_there(job, "head_dim", "attention.key_length", length, err));
+    return write_unless_there(job, "head_dim", "attention.value_length", length, err);
 }
 
 gk_status gk_metadata_sizes(gk_import *job, gk_error *err)
 {
     for (const gk_key_map *const *table = job->family->keys; *table; table++) {
-        for (const gk_key_map *row = *table; row->from; row++)
-            GK_TRY(gk_metadata_copy(job, row, err));
+        for (const gk_key_map *row = *table; row->to; row++) {
+            if (!gk_metadata_has(job, row->to))
+                GK_TRY(gk_metadata_copy(job, row, err));
+        }
     }
     if (job->family->write_keys)
         GK_TRY(job->family->write_keys(job, err));
