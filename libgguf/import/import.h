@@ -78,6 +78,9 @@ gk_status gk_checkpoint_extra(gk_import *job, const char *name, gk_need need, gk
 /* mapping.c: says what the checkpoint would call a GGUF tensor, or one expert of it. */
 void gk_stored_name(gk_import *job, const char *gguf_name, size_t expert, char *name, size_t size);
 
+/* mapping.c: whether a tensor that the user has not left out has such a name, where "*" stands for any text. */
+bool gk_has_stored(const gk_import *job, const char *pattern);
+
 /* These write the key ARCHITECTURE.`suffix`. */
 gk_status gk_metadata_set(gk_import *job, const char *suffix, gk_value_type type, const void *value, gk_error *err);
 gk_status gk_metadata_set_count(gk_import *job, const char *suffix, uint32_t count, gk_error *err);

@@ -33,6 +33,19 @@ static gk_status read_changed(const gk_chain *input, const gk_transform_step *st
     return GK_OK;
 }
 
+static gk_status read_band(const gk_chain *input, const gk_transform_step *step, uint64_t first, size_t *n, char *out,
+                           gk_error *err)
+{
+    const uint64_t length = step->shape.row_length * step->shape.n_rows;
+    const gk_band *band = input->transform->bands;
+    const gk_band *last = band + GK_MAX_BANDS - 1;
+    uint64_t end = band->n_rows * step->shape.row_length;
+    while (band < last && end <= first % length)
+        end += (++band)->n_rows * step->shape.row_length;
+    *n = gk_min(*n, (band < last ? gk_min(end, length) : length) - first % length);
+    return read_changed(input, &(gk_transform_step){.kind = GK_STEP_SCALE, .number = band->factor}, first, n, out, err);
+}
+
 /* Working in doubles gives the same floats with every C library. */
 static gk_status read_negated_exp(const gk_chain *input, const gk_transform_step *step, uint64_t first, size_t *n,
                                   char *out, gk_error *err)
@@ -59,13 +72,10 @@ static gk_status read_cache_scale(const gk_chain *input, const gk_transform_step
 }
 
 static gk_step_reader *const readers[] = {
-    [GK_STEP_SELECT_ROWS] = gk_read_selected,
-    [GK_STEP_SELECT_COLUMNS] = gk_read_selected,
-    [GK_STEP_TRANSPOSE] = gk_read_transposed,
-    [GK_STEP_ADD] = read_changed,
-    [GK_STEP_SCALE] = read_changed,
-    [GK_STEP_NEGATED_EXP] = read_negated_exp,
-    [GK_STEP_CHECK_CACHE_SCALE] = read_cache_scale,
+    [GK_STEP_SELECT_ROWS] = gk_read_selected, [GK_STEP_SELECT_COLUMNS] = gk_read_selected,
+    [GK_STEP_TRANSPOSE] = gk_read_transposed, [GK_STEP_ADD] = read_changed,
+    [GK_STEP_SCALE] = read_changed,           [GK_STEP_SCALE_ROWS] = read_band,
+    [GK_STEP_NEGATED_EXP] = read_negated_exp, [GK_STEP_CHECK_CACHE_SCALE] = read_cache_scale,
 };
 
 gk_status gk_chain_read(const gk_chain *chain, uint64_t first, size_t n, char *out, gk_error *err)

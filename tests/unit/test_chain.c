@@ -17,6 +17,13 @@ static gk_selection select_six(const gk_import *job, const gk_transform *t, cons
         .group = 5, .runs = {{.first = 4, .length = 1}, {.first = GK_ZEROS, .length = 1}, {0, 1, {{2, 2}, {2, 1}}}}};
 }
 
+static void three_bands(const gk_import *job, gk_band bands[GK_MAX_BANDS])
+{
+    (void)job;
+    memcpy(bands, (gk_band[GK_MAX_BANDS]){{2, 2}, {0, 7}, {5, 4}, [GK_MAX_BANDS - 1] = {0, 0.5F}},
+           GK_MAX_BANDS * sizeof *bands);
+}
+
 /* Applies one step to a whole tensor, value by value. */
 static float *apply(const gk_transform_step *step, const float *in)
 {
@@ -39,6 +46,8 @@ static float *apply(const gk_transform_step *step, const float *in)
         } else if (step->selector == gk_select_interleaved) { /* in groups of 6 */
             static const size_t order[] = {0, 3, 1, 4, 2, 5};
             out[i] = in[(matrix * s.n_rows + row - row % 6 + order[row % 6]) * s.row_length + column];
+        } else if (step->kind == GK_STEP_SCALE_ROWS) {
+            out[i] = in[i] * (row < 2 ? 2 : row < 7 ? 4 : 0.5F);
         } else {
             out[i] = step->kind == GK_STEP_ADD ? in[i] + (float)step->number : in[i] * (float)step->number;
         }
@@ -86,13 +95,8 @@ static void every_chain_serves_any_range(void **state)
 {
     (void)state;
     static const gk_transform_step steps[] = {
-        GK_SLICE_ROWS(1, 3),
-        GK_TRANSPOSE,
-        INTERLEAVE_SIXES,
-        GK_ALTERNATE_ROWS(1, 2),
-        GK_SELECT_COLUMNS(select_six),
-        GK_ADD(1),
-        {.kind = GK_STEP_SCALE, .number = 0.5},
+        GK_SLICE_ROWS(1, 3),           GK_TRANSPOSE, INTERLEAVE_SIXES,           GK_ALTERNATE_ROWS(1, 2),
+        GK_SELECT_COLUMNS(select_six), GK_ADD(1),    GK_SCALE_ROWS(three_bands),
     };
     const size_t n = GK_COUNT_OF(steps);
     uint64_t seed = 1;

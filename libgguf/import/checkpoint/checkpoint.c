@@ -211,6 +211,9 @@ static gk_status load(gk_checkpoint *c, const char *source, const gk_checkpoint_
     for (const char *const *setting = c->options.settings; *setting; setting++)
         GK_TRY(gk_override_apply(c->document, *setting, c->settings, err));
     GK_TRY(find_family(c, err));
+    const json_t *nested = json_object_get(c->document, "text_config");
+    const gk_family *variant = c->family->variant ? c->family->variant(c, nested ? nested : c->document) : NULL;
+    c->family = variant ? variant : c->family;
     GK_TRY(merge_config(c, err));
     c->has_own_code = has_own_code(c);
     return GK_OK;

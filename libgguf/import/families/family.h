@@ -9,6 +9,8 @@
 
 #include <ggufkit/checkpoint.h>
 
+#define GK_NAME_BYTES 256
+
 typedef struct gk_rope gk_rope;
 
 /* Gives tensors of the checkpoint their GGUF names. A table of these ends with {0}.
@@ -83,9 +85,19 @@ typedef struct gk_family {
     bool has_own_rope;   /* they deal with all of rope, or these checkpoints have none though the architecture may */
     bool strips_blanks;  /* llama.cpp strips the blanks after the added tokens of a SentencePiece vocabulary */
 
+    /* Where one class needs several architectures or tables, this returns the family that suits the language model's
+     * part of config.json, which need not be in any array, or NULL for this one. */
+    const struct gk_family *(*variant)(const gk_checkpoint *checkpoint, const json_t *config);
     /* Writes the keys that no table can. It is called just after the tables' keys are copied. What either has written
      * of the heads' sizes and rope.dimension_count stays, and only the rest comes from the usual members. */
     gk_status (*write_keys)(gk_import *job, gk_error *err);
+    /* Writes the keys that depend on which tensors are stored, such as those of prediction layers. It is called before
+     * the tensors are mapped, and job->hparams is read again after it. */
+    gk_status (*write_stored_keys)(gk_import *job, gk_error *err);
+    /* Returns the name by which the tables know a stored tensor: `name`, which has no prefixes, or else `buffer`. */
+    const char *(*rename)(const gk_import *job, const char *name, char buffer[GK_NAME_BYTES]);
+    /* Whether the model needs a tensor without which llama.cpp would load it, and then crash or compute wrongly. */
+    bool (*needs)(const gk_import *job, const char *gguf_name);
     /* Adds keys or tensors, once all the others and the tokenizer are there. */
     gk_status (*finish)(gk_import *job, gk_error *err);
     /* Gives general.name its final form, in place of gk_metadata_hide_phi3(). */

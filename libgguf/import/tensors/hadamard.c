@@ -76,6 +76,11 @@ static gk_status check_rotated(const rotation *r, const gk_transform *t, gk_erro
     const uint64_t width = t->tensor.shape[0];
     if (t->tensor.n_dims < 2 || role == GK_ROLE_DELICATE || role == GK_ROLE_OTHER)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "llama.cpp cannot undo a rotation of it");
+    for (size_t i = 0; i < t->n_steps; i++) {
+        if (t->steps[i].kind == GK_STEP_SELECT_COLUMNS)
+            return gk_fail(err, GK_ERR_UNSUPPORTED,
+                           "llama.cpp needs its columns in another order, which a rotation prevents");
+    }
     if (width % r->block != 0)
         return gk_fail(err, GK_ERR_FORMAT, "its rows of %" PRIu64 " are not whole blocks of %u", width, r->block);
     if (r->signs && !signs_for(r, width))

@@ -13,8 +13,8 @@
 #define EXPERT "{expert}"
 
 /* A language model's tensors may have these prefixes, in any order. The last two are PEFT's and torch.compile's. */
-static const char *const prefixes[] = {"model.",       "language_model.", "text_model.",
-                                       "transformer.", "base_model.",     "_orig_mod."};
+static const char *const prefixes[] = {"model.",       "backbone.",   "language_model.", "text_model.",
+                                       "transformer.", "base_model.", "_orig_mod."};
 
 /* These are not weights: they are caches, masks, and the scales of FP8 activations. */
 static const char *const buffers[] = {
@@ -191,7 +191,8 @@ static gk_status place_tensor(gk_import *job, const gk_stored *stored, size_t *n
         ++*n_vision;
         return GK_OK;
     }
-    if (!find_place(job->family, name, &at))
+    char renamed[GK_NAME_BYTES];
+    if (!find_place(job->family, job->family->rename ? job->family->rename(job, name, renamed) : name, &at))
         return gk_fail(err, GK_ERR_UNSUPPORTED, "unknown tensor for %s" GK_SKIP_HINT, job->family->info.model_type);
     use_as_embedding(job, &at);
     GK_TRY(put(job, stored, &at, err));
@@ -207,6 +208,15 @@ static gk_status check_name(const gk_stored *stored, gk_error *err)
             return gk_fail(err, GK_ERR_UNSUPPORTED, "%s", refusals[i].cause);
     }
     return GK_OK;
+}
+
+bool gk_has_stored(const gk_import *job, const char *pattern)
+{
+    for (const gk_stored *stored = job->store.tensors; stored < job->store.tensors + job->store.n_tensors; stored++) {
+        if (!stored->is_skipped && gk_key_is_among(without_prefixes(stored->name), GK_KEYS(pattern)))
+            return true;
+    }
+    return false;
 }
 
 /* Marks the tensors that a pattern matches. */
@@ -234,6 +244,10 @@ gk_status gk_tensors_map(gk_import *job, gk_error *err)
         GK_TRY(skip(store, *text, err));
     for (const gk_stored *stored = store->tensors; stored < store->tensors + store->n_tensors; stored++)
         GK_TRY(gk_store_blame(store, stored, check_name(stored, err), err));
+    if (job->family->write_stored_keys) {
+        GK_TRY(gk_folder_blame(job->folder, GK_CONFIG_FILE, job->family->write_stored_keys(job, err), err));
+        gk_hparams_of(&(gk_outline){.keys = job->writer}, &job->hparams);
+    }
     size_t n_vision = 0;
     for (const gk_stored *stored = store->tensors; stored < store->tensors + store->n_tensors; stored++)
         GK_TRY(gk_store_blame(store, stored, place_tensor(job, stored, &n_vision, err), err));

@@ -133,8 +133,9 @@ static gk_status visit(void *context, const gk_wanted *wanted)
     if (t)
         return give_shape(w->job, t, wanted->shape, w->err);
 
-    /* llama.cpp would load the model without these two, and compute something else. */
-    const bool is_needed = (is_output && !w->is_tied) || strstr(wanted->name, "ffn_gate_exps.weight");
+    /* llama.cpp would load the model without these, and compute something else. */
+    const bool is_needed = (is_output && !w->is_tied) || strstr(wanted->name, "ffn_gate_exps.weight") ||
+                           (w->job->family->needs && w->job->family->needs(w->job, wanted->name));
     return wanted->optional && !is_needed ? GK_OK : fail_missing(w->job, wanted->name, 0, w->err);
 }
 

@@ -46,11 +46,13 @@ static bool has_step(const gk_transform *t, gk_step_kind least, gk_step_kind mos
     return false;
 }
 
-/* A matrix keeps its 16 bits unless its values change. What no mix quantizes is F32, as llama.cpp needs. */
+/* A matrix keeps its 16 bits unless its values change. What no mix quantizes is F32, as llama.cpp needs,
+ * and that includes whatever is not called a weight. */
 static gk_type type_of(const gk_transform *t)
 {
     const gk_type stored = t->parts[0].stored->type;
-    bool keeps = t->tensor.n_dims > 1 && gk_role_of(t->tensor.name) != GK_ROLE_DELICATE && stored != GK_TYPE_F8_E4M3 &&
+    bool keeps = t->tensor.n_dims > 1 && strstr(t->tensor.name, "weight") &&
+                 gk_role_of(t->tensor.name) != GK_ROLE_DELICATE && stored != GK_TYPE_F8_E4M3 &&
                  !has_step(t, GK_STEP_ADD, GK_STEP_CHECK_CACHE_SCALE);
     for (size_t i = 1; i < t->n_parts; i++)
         keeps &= t->parts[i].stored->type == stored;
@@ -96,7 +98,9 @@ gk_status gk_transform_chain(gk_transform *t, const gk_import *job, uint64_t sto
                                   : (gk_matrices){made[0], made[1], count};
     for (size_t i = t->n_steps; i-- > 0;) {
         t->steps[i].shape = shape;
-        if (t->steps[i].selector)
+        if (t->steps[i].bands_of)
+            t->steps[i].bands_of(job, t->bands);
+        else if (t->steps[i].selector)
             GK_TRY(select_from(t, job, i, &shape, err));
         else if (t->steps[i].kind == GK_STEP_TRANSPOSE)
             shape = (gk_matrices){shape.n_rows, shape.row_length, shape.count};

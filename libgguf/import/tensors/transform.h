@@ -54,6 +54,14 @@ bool gk_selection_measure(gk_selection *selection);
 /* Returns where an item of the result is in the input, or GK_ZEROS. *n_items from that one on are consecutive. */
 uint64_t gk_selection_origin(const gk_selection *selection, uint64_t item, uint64_t *n_items);
 
+#define GK_MAX_BANDS 5
+
+/* Consecutive rows of each matrix, and their factor. The last band takes all the rows that remain. */
+typedef struct gk_band {
+    uint64_t n_rows;
+    float factor;
+} gk_band;
+
 typedef enum gk_step_kind {
     GK_STEP_NONE,
     GK_STEP_RESHAPE,
@@ -62,6 +70,7 @@ typedef enum gk_step_kind {
     GK_STEP_TRANSPOSE,
     GK_STEP_ADD, /* this step and those below work on F32 values */
     GK_STEP_SCALE,
+    GK_STEP_SCALE_ROWS,
     GK_STEP_NEGATED_EXP,
     GK_STEP_CHECK_CACHE_SCALE,
 } gk_step_kind;
@@ -72,6 +81,7 @@ struct gk_transform_step {
     double number;
     double (*number_of)(const gk_import *job); /* if not NULL, it gives `number` */
     gk_selector *selector;
+    void (*bands_of)(const gk_import *job, gk_band bands[GK_MAX_BANDS]);
     gk_matrices shape; /* of the step's result; gk_transform_chain() sets it */
 };
 
@@ -98,6 +108,7 @@ struct gk_transform_step {
 #define GK_TRANSPOSE {.kind = GK_STEP_TRANSPOSE}
 #define GK_ADD(constant) {.kind = GK_STEP_ADD, .number = (constant)}
 #define GK_SCALE(function) {.kind = GK_STEP_SCALE, .number_of = (function)}
+#define GK_SCALE_ROWS(function) {.kind = GK_STEP_SCALE_ROWS, .bands_of = (function)}
 /* Gives -exp(x) for each value. */
 #define GK_NEGATED_EXP {.kind = GK_STEP_NEGATED_EXP}
 /* Fails unless llama.cpp can divide by the value. */
@@ -120,6 +131,7 @@ struct gk_transform {
     bool is_reshaped;     /* the chain began with GK_RESHAPE */
     gk_transform_step steps[GK_MAX_STEPS];
     gk_selection selections[GK_MAX_STEPS]; /* of the steps that select */
+    gk_band bands[GK_MAX_BANDS];           /* of the one step that scales rows */
     size_t n_steps;
 };
 
