@@ -95,6 +95,9 @@ uint32_t gk_metadata_count(const gk_import *job, const char *suffix);
 /* Returns the id of a token, once the tokenizer is written, or -1 if there is no such token. */
 int64_t gk_metadata_token(const gk_import *job, const char *text);
 
+/* attention.c: says which layers slide, by the family's `sliding_list`. It needs job->hparams. */
+gk_status gk_sliding_layers(const gk_import *job, bool slides[GK_MAX_LAYERS], gk_error *err);
+
 /* Returns the length of an attention head, for a step. */
 double gk_head_length(const gk_import *job);
 

@@ -55,7 +55,7 @@ def test_logits_are_right(made, convert, current, name):
     tokens, logits = run_prompt(current, convert(made / "model", "F32"))
     assert tokens == tokens_of(made / "model")
     assert 0 < np.ptp(logits) < np.inf
-    if not CASES[name].no_transformers:
+    if CASES[name].stands_in or not CASES[name].no_transformers:
         wanted = np.fromfile(made / "logits.f32", np.float32).reshape(len(tokens), -1)
         error = float(np.abs(logits[:, : wanted.shape[1]] - wanted).max() / np.ptp(wanted))
         print(f"{name}: {error:.1e}")

@@ -25,6 +25,17 @@ from .tokenizer_files import TEXTS, write_json, write_tokenizer
 
 PROMPT = TEXTS[0] + " " + TEXTS[5]  # of 65 to 255 tokens, so that it is longer than windows and original contexts
 
+# With these values a key does in llama.cpp what its absence does, in every architecture.
+IDLE: dict[str, Any] = {
+    "rope.scaling.type": ["none"],
+    "rope.scaling.factor": [1],
+    "rope.scaling.yarn_beta_fast": [32],
+    "rope.scaling.yarn_beta_slow": [1],
+    "expert_group_count": [1],
+    "nextn_predict_layers": [0],
+    "tensor_data_layout": ["jploski", "Meta AI original pth"],
+}
+
 
 def write_small_files(case: Case, folder: Path) -> None:
     folder.mkdir(parents=True)
@@ -132,7 +143,14 @@ def digest_of(path: Path) -> str:
 
 def with_defaults(keys: dict[str, tuple[str, Any]], tensors: Tensors) -> dict[str, tuple[str, Any]]:
     """Adds the values that llama.cpp takes for the missing keys that every architecture reads."""
+    keys = {name: value for name, value in keys.items() if value[1] not in IDLE.get(name, ())}
+    if "expert_group_count" not in keys:
+        keys.pop("expert_group_used_count", None)
+    if "rope.scaling.factor" not in keys and keys.get("rope.scaling.type") == ("STRING", "linear"):
+        del keys["rope.scaling.type"]
     defaults: dict[str, tuple[str, Any]] = {"rope.freq_base": ("F32", 10000.0)}
+    if "context_length" in keys:
+        defaults["rope.scaling.original_context_length"] = keys["context_length"]
     if "token_embd.weight" in tensors:
         defaults["vocab_size"] = ("U32", len(tensors["token_embd.weight"]))
     heads = keys.get("attention.head_count", ("U32", 0))

@@ -7,6 +7,7 @@ import copy
 import importlib
 import json
 import logging
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -47,11 +48,14 @@ def save(case: Case, folder: Path, tokens: list[int]) -> None:
         if not case.outputs_test:
             results = model(torch.tensor([tokens]), use_cache=False)
             (folder.parent / "logits.f32").write_bytes(results.logits[0].numpy().tobytes())
-        if not case.edit:
+        if not (case.edit or case.members or case.renames):
             return
         config, tensors = json.loads(file.read_text(encoding="utf-8")), safetensors.load_file(weights)
     else:
         config, tensors = copy.deepcopy(case.settings()), seeded(case.shapes)
+    config = {key: it for key, it in (config | case.members).items() if it is not None or key not in case.members}
+    for pattern, replacement in case.renames.items():
+        tensors = {re.sub(pattern, replacement, name): array for name, array in tensors.items()}
     if case.edit:
         case.edit(config, tensors)
     safetensors.save_file({name: array.copy() for name, array in tensors.items()}, weights, {"format": "pt"})

@@ -134,6 +134,9 @@ static gk_status merge_config(gk_checkpoint *c, gk_error *err)
     GK_TRY(gk_config_add(&c->config, c->document, err));
     GK_TRY(gk_config_add(&c->config, json_object_get(c->document, "text_config"), err));
     GK_TRY(gk_wrapper_adjust_config(c, err));
+    if (json_is_object(json_object_get(c->config.unread, "rope_scaling")) &&
+        !json_object_get(c->config.unread, "rope_parameters")) /* the older spelling replaces all of a default */
+        json_object_del(c->config.members, "rope_parameters");
     GK_TRY(open_sections(c, err));
     GK_TRY(respell(c, err));
     return check_fixed(c, err);

@@ -1,6 +1,7 @@
 #include "libgguf/import/families/family.h"
 
 #include "libgguf/import/families/list.h" /* which meson.build writes */
+#include "libgguf/import/import.h"
 
 #include <string.h>
 #include <strings.h>
@@ -80,6 +81,13 @@ const gk_tensor_map gk_decoder_tensors[] = {
     CACHE_SCALES("qkv_proj.", "qkv_proj."),
     CACHE_SCALES("attn.", "attn."),
     CACHE_SCALES("", ""),
+    {0},
+};
+
+/* llama.cpp's rope pairs the neighbours in a head, while that of transformers pairs the head's two halves. */
+const gk_tensor_map gk_interleaved_heads[] = {
+    {.from = "layers.{layer}.self_attn.q_proj", .to = "attn_q", .steps = GK_STEPS(GK_INTERLEAVE_ROWS(gk_head_length))},
+    {.from = "layers.{layer}.self_attn.k_proj", .to = "attn_k", .steps = GK_STEPS(GK_INTERLEAVE_ROWS(gk_head_length))},
     {0},
 };
 

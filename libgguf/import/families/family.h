@@ -33,6 +33,7 @@ typedef enum gk_key_map_kind {
     GK_COPY_ANY_REAL,      /* a finite f32 */
     GK_COPY_BOOL,          /* true or false, which 1 and 0 may stand for */
     GK_COPY_STRING,
+    GK_COPY_DENSE_LAYERS, /* a u32 that counts the "dense" layers of a list, after which all must be "sparse" */
 } gk_key_map_kind;
 
 /* Copies a member of config.json to the GGUF key ARCHITECTURE.`to`. A table of these ends with {0}. If several rows
@@ -44,6 +45,8 @@ typedef struct gk_key_map {
     gk_key_map_kind kind;
     bool is_optional;     /* a missing member writes no key */
     bool is_per_layer;    /* the member may also be a list with an item for each layer, which becomes an array */
+    uint8_t factor;       /* if not 0, a count is multiplied by this */
+    const char *times;    /* if not NULL, a count is multiplied by this member */
     const char *constant; /* GK_JSON(): one value, or a list that becomes an array */
     const char *choices;  /* GK_JSON(): the strings that the member or its items may be, and what to write for each */
 } gk_key_map;
@@ -53,6 +56,15 @@ typedef struct gk_rope_scaling {
     const char *name;
     gk_status (*write)(const gk_rope *rope, gk_error *err);
 } gk_rope_scaling;
+
+/* For an architecture that reads which layers slide from a list. "layer_types" gives the list. Without that, the last
+ * layer of each period has full attention, where "sliding_window_pattern" overrides the period. */
+typedef struct gk_sliding_list {
+    bool is_written;
+    bool is_needed;  /* llama.cpp cannot run the architecture unless a layer slides */
+    bool full_first; /* the first layer of each period has full attention, and not the last */
+    uint32_t period; /* 0 if there must be "layer_types" */
+} gk_sliding_list;
 
 #define GK_TENSOR_TABLES(...) ((const gk_tensor_map *const[]){__VA_ARGS__, NULL})
 #define GK_KEY_TABLES(...) ((const gk_key_map *const[]){__VA_ARGS__, NULL})
@@ -79,11 +91,12 @@ typedef struct gk_family {
 
     /* What llama.cpp can do for this architecture. */
     const gk_rope_scaling *rope_scalings; /* NULL means linear and YaRN */
-    bool has_sliding_rope;                /* sliding layers have a base of their own, and no scaling */
-    bool window_is_opt_in;                /* "sliding_window" counts only if "use_sliding_window" is true */
-    bool has_own_layers; /* the family's rows or write_keys() deal with "layer_types" and "sliding_window" */
-    bool has_own_rope;   /* they deal with all of rope, or these checkpoints have none though the architecture may */
-    bool strips_blanks;  /* llama.cpp strips the blanks after the added tokens of a SentencePiece vocabulary */
+    gk_sliding_list sliding_list;
+    bool has_sliding_rope; /* sliding layers have a base of their own, and no scaling */
+    bool window_is_opt_in; /* "sliding_window" counts only if "use_sliding_window" is true */
+    bool has_own_layers;   /* the family's rows or write_keys() deal with "layer_types" and "sliding_window" */
+    bool has_own_rope;     /* they deal with all of rope, or these checkpoints have none though the architecture may */
+    bool strips_blanks;    /* llama.cpp strips the blanks after the added tokens of a SentencePiece vocabulary */
 
     /* Where one class needs several architectures or tables, this returns the family that suits the language model's
      * part of config.json, which need not be in any array, or NULL for this one. */
@@ -111,11 +124,12 @@ const gk_family *gk_family_find(const char *name);
 const gk_tensor_map *gk_family_map_to(const gk_family *family, const char *to);
 
 /* Tables that many families share. */
-extern const gk_tensor_map gk_decoder_tensors[]; /* Llama's names, without any steps */
-extern const gk_tensor_map gk_expert_tensors[];  /* the router, the experts and the shared expert, under "mlp." */
-extern const gk_key_map gk_size_keys[];          /* the numbers of layers and heads, the context and the width */
-extern const gk_key_map gk_decoder_keys[];       /* the feed-forward length and the epsilon of RMS norms */
-extern const gk_key_map gk_expert_keys[];        /* the numbers of experts, in all and in use */
+extern const gk_tensor_map gk_decoder_tensors[];   /* Llama's names, without any steps */
+extern const gk_tensor_map gk_expert_tensors[];    /* the router, the experts and the shared expert, under "mlp." */
+extern const gk_tensor_map gk_interleaved_heads[]; /* Llama's Q and K, where llama.cpp's rope pairs neighbours */
+extern const gk_key_map gk_size_keys[];            /* the numbers of layers and heads, the context and the width */
+extern const gk_key_map gk_decoder_keys[];         /* the feed-forward length and the epsilon of RMS norms */
+extern const gk_key_map gk_expert_keys[];          /* the numbers of experts, in all and in use */
 
 /* The rows for a block whose experts are stored as one tensor, with the gate's rows before the up projection's. */
 // clang-format off
@@ -124,6 +138,18 @@ extern const gk_key_map gk_expert_keys[];        /* the numbers of experts, in a
     {.from = block ".experts.gate_up_proj", .to = "ffn_up_exps", GK_STEPS(GK_SLICE_ROWS(1, 2)), ".weight"},   \
     {.from = block ".experts.down_proj", .to = "ffn_down_exps", .default_suffix = ".weight"}
 // clang-format on
+
+/* For `rope_scalings`, where the architecture has the tensors that the last two kinds need. */
+#define GK_LLAMA3_SCALINGS                                                                                             \
+    {"linear", gk_rope_linear}, {"yarn", gk_rope_yarn},                                                                \
+    {                                                                                                                  \
+        "llama3", gk_rope_llama3                                                                                       \
+    }
+#define GK_ALL_SCALINGS                                                                                                \
+    GK_LLAMA3_SCALINGS,                                                                                                \
+    {                                                                                                                  \
+        "longrope", gk_rope_longrope                                                                                   \
+    }
 
 /* For `choices`: llama.cpp's numbers for expert_gating_func, and the items of attention.sliding_window_pattern. */
 #define GK_GATING_FUNCTIONS GK_JSON("softmax" : 1, "sigmoid" : 2)

@@ -18,15 +18,10 @@ static const gk_tensor_map tensors[] = {
 
 static const gk_key_map keys[] = {
     {.from = "layer_norm_epsilon", .to = "attention.layer_norm_epsilon", .kind = GK_COPY_REAL},
+    {.from = "n_inner", .to = "feed_forward_length", .is_optional = true},
+    {.from = "hidden_size", .alias = "n_embd", .to = "feed_forward_length", .factor = 4},
     {0},
 };
-
-static gk_status write_keys(gk_import *job, gk_error *err)
-{
-    uint32_t length;
-    GK_TRY(gk_config_count(job->config, "n_inner", 4 * gk_metadata_count(job, "embedding_length"), &length, err));
-    return gk_metadata_set_count(job, "feed_forward_length", length, err);
-}
 
 // clang-format off
 const gk_family gk_gpt2_families[] = {
@@ -35,7 +30,7 @@ const gk_family gk_gpt2_families[] = {
      .fixed = GK_JSON("activation_function": ["gelu_new", "gelu_pytorch_tanh", "gelu_fast"],
                       "scale_attn_weights": true, "scale_attn_by_inverse_layer_idx": false),
      .ignored_keys = GK_KEYS("n_special", "predict_special_tokens", "reorder_and_upcast_attn"),
-     .keys = GK_KEY_TABLES(gk_size_keys, keys), .write_keys = write_keys,
+     .keys = GK_KEY_TABLES(gk_size_keys, keys),
      .tensors = GK_TENSOR_TABLES(tensors),
      .tokenizer_class = "GPT2Tokenizer"},
     {0},

@@ -1,13 +1,6 @@
 /* Llama, Mistral and Mixtral. */
 #include "libgguf/import/import.h"
 
-/* llama.cpp's rope pairs the neighbours in a head, while that of transformers pairs the head's two halves. */
-static const gk_tensor_map heads[] = {
-    {.from = "layers.{layer}.self_attn.q_proj", .to = "attn_q", .steps = GK_STEPS(GK_INTERLEAVE_ROWS(gk_head_length))},
-    {.from = "layers.{layer}.self_attn.k_proj", .to = "attn_k", .steps = GK_STEPS(GK_INTERLEAVE_ROWS(gk_head_length))},
-    {0},
-};
-
 static const gk_tensor_map mixtral[] = {
     {.from = "layers.{layer}.block_sparse_moe.gate", .to = "ffn_gate_inp"},
     {.from = "layers.{layer}.block_sparse_moe.experts.{expert}.w1", .to = "ffn_gate_exps"},
@@ -18,11 +11,9 @@ static const gk_tensor_map mixtral[] = {
 };
 
 // clang-format off
-#define LLAMA \
-    .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear}, {"yarn", gk_rope_yarn}, {"llama3", gk_rope_llama3}, \
-                                      {"longrope", gk_rope_longrope})
+#define LLAMA .rope_scalings = GK_ROPE_SCALINGS(GK_ALL_SCALINGS)
 #define DENSE LLAMA, .fixed = GK_SILU, .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys), \
-    .tensors = GK_TENSOR_TABLES(heads, gk_decoder_tensors)
+    .tensors = GK_TENSOR_TABLES(gk_interleaved_heads, gk_decoder_tensors)
 
 const gk_family gk_llama_families[] = {
     {.info = {"llama", "LlamaForCausalLM", "llama"}, DENSE,
@@ -34,7 +25,7 @@ const gk_family gk_llama_families[] = {
                          "num_experts_per_tok": 2),
      .fixed = GK_SILU GK_JSON(, "norm_topk_prob": true),
      .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_expert_keys),
-     .tensors = GK_TENSOR_TABLES(heads, gk_decoder_tensors, mixtral, gk_expert_tensors)},
+     .tensors = GK_TENSOR_TABLES(gk_interleaved_heads, gk_decoder_tensors, mixtral, gk_expert_tensors)},
     {0},
 };
 // clang-format on

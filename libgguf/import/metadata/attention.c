@@ -1,6 +1,8 @@
 /* Writes the keys of causality and of sliding windows. */
 #include "libgguf/import/import.h"
 
+#include <string.h>
+
 #define WINDOW "attention.sliding_window"
 
 /* Whether the last layer of each period, and no other, has full attention. */
@@ -60,6 +62,42 @@ static gk_status set_window(gk_import *job, gk_error *err)
     return period == usual.period ? GK_OK : gk_metadata_set_count(job, WINDOW "_pattern", period, err);
 }
 
+gk_status gk_sliding_layers(const gk_import *job, bool slides[GK_MAX_LAYERS], gk_error *err)
+{
+    const gk_sliding_list *usual = &job->family->sliding_list;
+    const uint32_t n_layers = job->hparams.n_layers - job->hparams.n_mtp_layers;
+    const json_t *types = gk_config_get(job->config, "layer_types");
+    const bool has_window = gk_config_get(job->config, "sliding_window") != NULL;
+    uint32_t period = 1;
+    gk_config_get(job->config, "sliding_window_pattern"); /* layer_types overrides it */
+    if (!types && has_window && usual->period)
+        GK_TRY(gk_config_count(job->config, "sliding_window_pattern", usual->period, &period, err));
+    else if (json_array_size(types) != n_layers && (types || has_window))
+        return gk_config_refuse("layer_types", types, ", and must have one item for each layer", err);
+    memset(slides, 0, GK_MAX_LAYERS * sizeof *slides);
+    for (uint32_t i = 0; i < n_layers; i++) {
+        const json_t *type = json_array_get(types, i);
+        slides[i] = type ? gk_json_is(type, "sliding_attention") : (i + !usual->full_first) % period != 0;
+        if (type && !slides[i] && !gk_json_is(type, "full_attention"))
+            return gk_config_refuse("layer_types", type, " for a layer, which llama.cpp cannot run here", err);
+    }
+    return GK_OK;
+}
+
+static gk_status list_sliding_layers(gk_import *job, gk_error *err)
+{
+    bool slides[GK_MAX_LAYERS];
+    GK_TRY(gk_sliding_layers(job, slides, err));
+    if (!memchr(slides, true, sizeof slides) && !job->family->sliding_list.is_needed)
+        return GK_OK;
+    GK_TRY(gk_metadata_copy(job, &(gk_key_map){.from = "sliding_window", .to = WINDOW}, err));
+    if (!memchr(slides, true, sizeof slides))
+        return gk_config_refuse("layer_types", gk_config_get(job->config, "layer_types"),
+                                ", but llama.cpp needs a sliding layer in this architecture", err);
+    const gk_list list = {GK_VALUE_BOOL, job->hparams.n_layers, slides};
+    return gk_metadata_set(job, WINDOW "_pattern", GK_VALUE_ARRAY, &list, err);
+}
+
 static gk_status set_causality(gk_import *job, gk_error *err)
 {
     static const struct {
@@ -73,7 +111,7 @@ static gk_status set_causality(gk_import *job, gk_error *err)
         job->states_causality |= value != NULL;
         if (!value || json_is_true(value) == switches[i].if_causal)
             continue;
-        if (job->hparams.arch->sliding.period)
+        if (job->hparams.arch->sliding.period || job->family->sliding_list.is_written)
             return gk_config_refuse(switches[i].key, value,
                                     ", but llama.cpp's window for this architecture only limits earlier tokens", err);
         GK_TRY(gk_metadata_set(job, "attention.causal", GK_VALUE_BOOL, &(bool){false}, err));
@@ -102,6 +140,8 @@ gk_status gk_metadata_attention(gk_import *job, gk_error *err)
     GK_TRY(set_causality(job, err));
     if (job->family->has_own_layers)
         return GK_OK;
+    if (job->family->sliding_list.is_written)
+        return list_sliding_layers(job, err);
     gk_config_get(job->config, "sliding_window"); /* it has no effect where no layer slides */
     return job->hparams.arch->sliding.period ? set_window(job, err) : check_full_attention(job, err);
 }

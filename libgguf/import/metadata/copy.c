@@ -91,6 +91,33 @@ static gk_status write_constant(gk_import *job, const gk_key_map *row, gk_error 
     return status;
 }
 
+static gk_status write_dense_layers(gk_import *job, const gk_key_map *row, const char *key, gk_error *err)
+{
+    const json_t *list = gk_config_get(job->config, key);
+    uint32_t n_dense = 0;
+    while (gk_json_is(json_array_get(list, n_dense), "dense"))
+        n_dense++;
+    size_t count = n_dense;
+    while (gk_json_is(json_array_get(list, count), "sparse"))
+        count++;
+    if (count == 0 || count != json_array_size(list))
+        return gk_config_refuse(key, list, ", but llama.cpp needs \"dense\" layers and then only \"sparse\" ones", err);
+    return gk_metadata_set_count(job, row->to, n_dense, err);
+}
+
+static gk_status write_product(gk_import *job, const gk_key_map *row, const char *key, gk_error *err)
+{
+    uint32_t count;
+    GK_TRY(gk_config_count(job->config, key, GK_REQUIRED_NUMBER, &count, err));
+    const json_t *times = row->times ? gk_config_get(job->config, row->times) : NULL;
+    items factor = {.counts = {row->factor}};
+    if (row->times && !take(row->kind, times, &factor, 0))
+        return gk_config_refuse(row->times, times, kinds[row->kind].demand, err);
+    if ((uint64_t)count * factor.counts[0] > INT32_MAX)
+        return gk_config_refuse(key, gk_config_get(job->config, key), ", which is too large", err);
+    return gk_metadata_set_count(job, row->to, count * factor.counts[0], err);
+}
+
 gk_status gk_metadata_copy(gk_import *job, const gk_key_map *row, gk_error *err)
 {
     if (!row->from)
@@ -102,6 +129,10 @@ gk_status gk_metadata_copy(gk_import *job, const gk_key_map *row, gk_error *err)
         gk_config_get(job->config, row->alias); /* the alias only repeats the value */
     if (row->is_optional && !gk_config_get(job->config, key))
         return GK_OK;
+    if (row->kind == GK_COPY_DENSE_LAYERS)
+        return write_dense_layers(job, row, key, err);
+    if (row->factor || row->times)
+        return write_product(job, row, key, err);
     json_t *choices = NULL;
     if (row->choices)
         GK_TRY(gk_members_parse(row->choices, &choices, err));

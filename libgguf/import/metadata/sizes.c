@@ -76,12 +76,21 @@ static gk_status write_heads(gk_import *job, uint32_t n_heads, gk_error *err)
     return write_unless_there(job, "head_dim", "attention.value_length", length, err);
 }
 
+/* Whether a row's member has the count that an earlier row wrote. */
+static bool repeats_key(const gk_import *job, const gk_key_map *row)
+{
+    const json_t *value = json_object_get(job->config->members, row->from);
+    return json_is_integer(value) && json_integer_value(value) == gk_metadata_count(job, row->to);
+}
+
 gk_status gk_metadata_sizes(gk_import *job, gk_error *err)
 {
     for (const gk_key_map *const *table = job->family->keys; *table; table++) {
         for (const gk_key_map *row = *table; row->to; row++) {
             if (!gk_metadata_has(job, row->to))
                 GK_TRY(gk_metadata_copy(job, row, err));
+            else if (row->from && repeats_key(job, row))
+                gk_config_get(job->config, row->from);
         }
     }
     if (job->family->write_keys)

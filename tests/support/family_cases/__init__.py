@@ -47,6 +47,10 @@ class Case:
     adjust: Callable[[Any], None] | None = None  # changes the PyTorch model, once its weights are random
     edit: Callable[[Config, Tensors], None] | None = None  # changes what was saved, once the logits are recorded
 
+    # These change what was saved too, before `edit`, so that it is spelt as published checkpoints are.
+    members: Config = field(default_factory=dict)  # of config.json, from which None removes one
+    renames: Mapping[str, str] = field(default_factory=dict)  # for re.sub(), on the tensors' names
+
     # Patterns of the tensors and keys (without "ARCHITECTURE.") in which we differ from the converter, and why.
     differs: Mapping[str, str] = field(default_factory=dict)
     compares_vocabulary: bool = False  # the converter's own vocabulary step runs, and tokenizer.* is compared too
@@ -58,6 +62,7 @@ class Case:
     # Why a peer cannot judge. The reference page prints these, so each is a whole sentence.
     no_converter: str = ""
     no_transformers: str = ""  # llama.cpp then only has to give finite logits
+    stands_in: bool = False  # with no_transformers: `config` names a class that computes the same, to compare with
     shapes: Shapes | None = None  # with no_transformers: `config` is the whole file, and these are the tensors
     outputs_test: str = ""  # for a model without logits, the test file that compares its outputs with transformers'
 
