@@ -70,6 +70,7 @@ typedef enum gk_op {
     GK_OP_SSM_SCAN,
     GK_OP_RWKV_WKV6,
     GK_OP_IM2COL,
+    GK_OP_SET_ROWS, /* it holds the numbers of rows */
     GK_OP_COUNT,
 } gk_op;
 

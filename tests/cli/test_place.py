@@ -172,7 +172,6 @@ def test_a_device_overflows_by_one_byte(ggufkit, dense):
     [
         (Family("deepseek2"), [], "architecture"),
         (Family("llama"), ["-c", 256, "-ctv", "q8_0"], "quantized"),
-        (Family("llama", fused=True), [], "cannot cut"),
     ],
 )
 def test_a_tensor_split_that_llama_cpp_refuses(ggufkit, tmp_path, family, flags, words):
@@ -186,7 +185,9 @@ def test_a_tensor_split_that_llama_cpp_refuses(ggufkit, tmp_path, family, flags,
 @pytest.mark.parametrize(
     ("name", "role", "noted"),
     [
-        ("hrm.z_l_init", None, True),
+        ("hrm.z_l_init", None, False),
+        ("hrm.z_l_init", "input", True),
+        ("value_embd.weight", None, False),
         ("hrm.z_l_init", "repeating:0", False),
         ("hrm.z_l_init", "input:get_rows", False),
         ("state.start.weight", None, False),
