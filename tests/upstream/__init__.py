@@ -1,0 +1,1 @@
+"""Compares ggufkit with a llama.cpp tree and its build."""

@@ -1,0 +1,127 @@
+"""What llama.cpp's loader and `ggufkit check` each say of a model."""
+
+import hashlib
+import os
+import subprocess
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from support.container import Gguf
+from support.programs import Program
+
+from .headers import architecture_of, pack, without_ones, write, zeros
+
+SOURCE = Path(__file__).with_name("loader.cpp")
+# These run only beside a second model, so they are only loaded.
+DRAFTS = ("dflash", "eagle3", "gemma4-assistant")
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """A llama.cpp tree, and a build of it with shared libraries and test-llama-archs."""
+
+    tree: Path
+    build: Path
+    cache: Path
+
+    @property
+    def programs(self) -> Path:
+        return self.build / "bin"
+
+    def text(self, name: str) -> str:
+        return (self.tree / name).read_text(encoding="utf-8")
+
+    def folder(self) -> Path:
+        """Where to keep what depends only on this build."""
+        digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(self.programs.glob("libggml*.so"))))
+        digest.update((self.programs / "libllama.so").read_bytes())
+        folder = self.cache / "upstream" / digest.hexdigest()[:16]
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+
+@dataclass
+class Judges:
+    ggufkit: Program
+    loader: "subprocess.Popen[str]"
+    path: Path
+    verdicts: dict[str, str]  # by the digest of a header
+    log: Path  # keeps the verdicts between runs
+
+    def ask(self, verb: str, model: Gguf | Path) -> dict[str, list[str]]:
+        """Returns loader.cpp's answer, by the first word of each line."""
+        assert self.loader.stdin
+        assert self.loader.stdout
+        print(verb, model if isinstance(model, Path) else write(model, self.path), file=self.loader.stdin, flush=True)
+        answer: dict[str, list[str]] = defaultdict(list)
+        while (line := self.loader.stdout.readline()) != "\n":
+            assert line, "the loader's parent process died"
+            word, _, rest = line[:-1].partition(" ")
+            answer[word].append(rest)
+        return answer
+
+    def refusal(self, model: Gguf, only_load: bool = False) -> str:
+        """Why llama.cpp cannot load a model, make a context for it and run three tokens on the CPU, or else ""."""
+        verb = "load" if only_load or architecture_of(model) in DRAFTS else "run"
+        digest = hashlib.sha256(verb.encode() + pack(model)).hexdigest()[:24]
+        if digest not in self.verdicts:
+            self.verdicts[digest] = refusal_in(self.ask(verb, model))
+            with self.log.open("a", encoding="utf-8") as log:
+                log.write(f"{digest} {self.verdicts[digest]}\n")
+        return self.verdicts[digest]
+
+    def complete(self, model: Gguf) -> Gguf | str:
+        """The model with every tensor that the loader makes for its keys, or why the loader refuses the keys."""
+        answer = self.ask("make", model)
+        made = {name: tuple(map(int, numbers)) for name, *numbers in map(str.split, answer["made"])}
+        tensors = [zeros(name, without_ones(numbers[1:]), numbers[0]) for name, numbers in made.items()]
+        return refusal_in(answer) or Gguf(model.keys, tensors)
+
+    def findings(self, model: Gguf) -> list[dict[str, Any]]:
+        """The errors that `check` finds."""
+        report = self.ggufkit.json("check", write(model, self.path), status=None)
+        return [finding for finding in report["findings"] if finding["severity"] == "error"]
+
+    def disagreement(self, model: Gguf) -> str:
+        """How `check` differs from llama.cpp on a model, or "" if both take it or both refuse it."""
+        refusal, errors = self.refusal(model), self.findings(model)
+        if errors and not refusal:
+            where = errors[0].get("tensor") or errors[0].get("key")
+            return f"FALSE {errors[0]['rule']}: {where}: {errors[0]['message']}"
+        return f"MISSED {refusal}" if refusal and not errors else ""
+
+
+def refusal_in(answer: dict[str, list[str]]) -> str:
+    stage, cause = answer["stage"][-1], next(iter(answer["says"]), "")
+    return "" if stage == "done" else f"{stage}: {cause.split('error loading model: ')[-1]}"
+
+
+@contextmanager
+def judges_of(ggufkit: Program, upstream: Upstream) -> Iterator[Judges]:
+    program = upstream.folder() / f"loader-{hashlib.sha256(SOURCE.read_bytes()).hexdigest()[:8]}"
+    log = program.with_suffix(".verdicts")
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as scratch:
+        if not program.exists():
+            includes = [f"-I{upstream.tree / name}" for name in ("include", "ggml/include")]
+            libraries = [
+                f"-L{upstream.programs}",
+                f"-Wl,-rpath,{upstream.programs}",
+                "-lllama",
+                "-lggml",
+                "-lggml-base",
+                "-ldl",
+            ]
+            partial = program.with_suffix(f".{os.getpid()}")
+            Program(Path("c++"))("-std=c++17", "-rdynamic", SOURCE, *includes, *libraries, "-o", partial)
+            partial.replace(program)
+        lines = log.read_text(encoding="utf-8").split("\n")[:-1] if log.exists() else []
+        verdicts = {digest: verdict for digest, _, verdict in (line.partition(" ") for line in lines)}
+        env = {**os.environ, "LD_BIND_NOW": "1", "GGML_NO_BACKTRACE": "1"}  # or each child binds the symbols again
+        pipe, null = subprocess.PIPE, subprocess.DEVNULL
+        with subprocess.Popen(program, stdin=pipe, stdout=pipe, stderr=null, errors="replace", env=env) as loader:
+            yield Judges(ggufkit, loader, Path(scratch) / "model.gguf", verdicts, log)
