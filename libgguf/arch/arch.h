@@ -110,6 +110,9 @@ enum {
     GK_ARCH_MROPE = 1 << 9,           /* a position has four parts */
     GK_ARCH_HADAMARD = 1 << 10,       /* llama.cpp can run weights that were stored rotated */
     GK_ARCH_MASK_TOKEN = 1 << 11,     /* the vocabulary's rules for a mask token replace those for a model's name */
+    GK_ARCH_MIRRORED = 1 << 28,       /* `-sm tensor` gives every device the whole model */
+    GK_ARCH_SPLITS_LATENT = 1 << 29,  /* `-sm tensor` cuts the heads of its latent and its linear attention */
+    GK_ARCH_DRAFT = 1 << 30,          /* it runs only beside the model that it drafts for */
 };
 
 typedef struct gk_arch {

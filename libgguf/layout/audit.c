@@ -87,22 +87,22 @@ static void describe_cut(gk_layout *layout, gk_tensor_layout *out)
     if (!hparams->splits_by_tensor || layer >= hparams->n_layers ||
         (layer >= 0 && hparams->layers[layer].kind == GK_LAYER_SKIPPED))
         return;
-    layout->cut = gk_cut_of(layout->model, hparams, tensor->name, tensor->shape);
+    const size_t n_devices = layout->options.n_devices;
+    layout->cut = gk_cut_of(layout->model, hparams, tensor->name, tensor->shape, n_devices);
     const gk_cut *cut = &layout->cut;
-    const bool is_recurrent = layer >= 0 && hparams->layers[layer].kind == GK_LAYER_RECURRENT;
-    if (cut->axis == GK_MIRRORED || (is_recurrent && !cut->guide))
+    if (cut->axis == GK_MIRRORED)
         return;
 
     out->cut = cut;
-    const size_t n_devices = layout->options.n_devices;
     const uint64_t block = cut->axis == 0 ? gk_max(gk_type_block_weights(tensor->type), 1) : 1;
     for (size_t i = 0; i < cut->n_segments; i++) {
         uint64_t lengths[GK_MAX_GPUS];
         gk_cut_segment(cut, i, layout->options.shares, n_devices, lengths);
         for (size_t device = 0; device < n_devices; device++) {
             out->slices[device] += lengths[device];
-            out->cuts_block |= lengths[device] % block != 0;
-            out->cuts_head |= lengths[device] % gk_max(cut->segments[i].head, 1) != 0;
+            const uint64_t of_part = lengths[device] / gk_max(cut->n_parts[i], 1);
+            out->cuts_block |= of_part % block != 0;
+            out->cuts_head |= of_part % gk_max(cut->segments[i].head, 1) != 0;
         }
     }
     for (size_t device = 0; device < n_devices; device++)
@@ -127,7 +127,6 @@ const gk_tensor_layout *gk_layout_tensor(gk_layout *layout, size_t index)
         .views = layout->views,
     };
     layout->no_views.status = GK_OK;
-    layout->cut.axis = GK_MIRRORED;
     if (layout->no_hparams.status == GK_OK) {
         describe_views(layout, &layout->described);
         describe_cut(layout, &layout->described);
@@ -156,11 +155,8 @@ static void check_cut(const gk_layout *layout, const gk_tensor_layout *t, gk_fol
 {
     const gk_tensor *tensor = t->tensor;
     const gk_cut *cut = t->cut;
-    if (!cut) {
-        if (layout->cut.axis != GK_MIRRORED)
-            gk_fold_add(found, t, GK_RULE_LAYOUT_UNKNOWN, "its cuts are not listed: its layer is recurrent");
+    if (!cut)
         return;
-    }
     if (cut->fault) {
         gk_fold_add(found, t, GK_RULE_SPLIT_ABORTS, "-sm tensor aborts: %s", cut->fault);
         return;

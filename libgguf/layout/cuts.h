@@ -1,4 +1,4 @@
-/* How llama.cpp's `-sm tensor` cuts a tensor over the GPUs, as of build 9222. */
+/* How llama.cpp's `-sm tensor` cuts a tensor over the GPUs. */
 #ifndef GK_LIBGGUF_LAYOUT_CUTS_H
 #define GK_LIBGGUF_LAYOUT_CUTS_H
 
@@ -6,9 +6,10 @@
 
 #include <ggufkit/layout.h>
 
-/* Works out the cut of one of the model's tensors, or of "cache_k_lN" or "cache_v_lN". A tensor of a recurrent layer
- * gets the right axis, but only one segment and a unit of 1. */
-gk_cut gk_cut_of(const gk_model *model, const gk_hparams *hparams, const char *name, const uint64_t shape[GK_MAX_DIMS]);
+/* Works out the cut of one of the model's tensors, or of a layer's memory: "cache_k_lN" and "cache_v_lN", or a
+ * recurrent layer's "cache_r_lN" and "cache_s_lN". The units depend on how many devices there are. */
+gk_cut gk_cut_of(const gk_model *model, const gk_hparams *hparams, const char *name, const uint64_t shape[GK_MAX_DIMS],
+                 size_t n_devices);
 
 /* Sets lengths[d] to how much of one segment device d gets, which may be 0. `shares` are those of `-ts`; NULL or all
  * zeros means even ones. There are 1 to GK_MAX_GPUS devices. */

@@ -19,7 +19,7 @@ static gk_cut cut_of(const gk_placement *p, const gk_load *load)
 {
     const gk_tensor *tensor = load->tensor;
     if (p->mode == GK_SPLIT_TENSOR)
-        return gk_cut_of(p->model, &p->hparams, tensor->name, tensor->shape);
+        return gk_cut_of(p->model, &p->hparams, tensor->name, tensor->shape, p->n_gpus);
     const bool is_matrix = load->use.op == GK_OP_MUL_MAT && tensor->shape[2] == 1 && tensor->shape[3] == 1;
     if (!p->cuts || !is_matrix || gk_is_cache(load->pool))
         return (gk_cut){.axis = GK_MIRRORED};

@@ -7,14 +7,13 @@ RULE(LAYOUT_UNKNOWN, "layout-unknown", NOTE, "The views or the cuts of a tensor 
      "Run `ggufkit check` to see whether the model's keys or shapes are at fault.")
 RULE(SPLIT_UNSUPPORTED, "split-unsupported", NOTE, "llama.cpp has no tensor split for the architecture.",
      "Share the model among devices with -sm layer.")
-RULE(SPLIT_ABORTS, "split-aborts", WARNING, "llama.cpp build 9222 aborts when it cuts a tensor for a tensor split.",
+RULE(SPLIT_ABORTS, "split-aborts", WARNING, "llama.cpp aborts when it cuts a tensor for a tensor split.",
      "Use -sm layer. The model runs as usual without -sm tensor.")
 RULE(SPLIT_BLOCK, "split-block", WARNING, "A tensor split would cut a quantized block.",
      "Give the tensor the type of its layer's ffn_down, choose other shares, or use -sm layer.")
 RULE(SPLIT_HEAD, "split-head", WARNING, "A tensor split would cut an attention head.",
      "Choose other shares, or use -sm layer.")
-RULE(SPLIT_FUSED, "split-fused", WARNING, "llama.cpp build 9222 cuts a fused gate and up as if it were one matrix.",
-     "Build 9222 then gives wrong results. Use -sm layer, or a later build, which cuts each half.")
-RULE(
-    SPLIT_IDLE, "split-idle", WARNING, "A tensor split leaves a device without a slice of a tensor.",
-    "Build 9222 can then abort or give NaN. Use fewer devices, other shares, a type with smaller blocks, or -sm layer.")
+RULE(SPLIT_FUSED, "split-fused", WARNING, "llama.cpp cuts a fused gate and up as if it were one matrix.",
+     "The results are then wrong. Use -sm layer, or set feed_forward_length to half of the tensor's rows.")
+RULE(SPLIT_IDLE, "split-idle", WARNING, "A tensor split leaves a device without a slice of a tensor.",
+     "The other devices do its work, and build 9222 can abort. Use fewer devices, other shares, or -sm layer.")

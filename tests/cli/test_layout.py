@@ -181,15 +181,6 @@ def test_what_cannot_be_worked_out_is_said(layout, arch, key, value, tensor, wor
     assert tensor not in [view["tensor"] for view in got["views"]]
 
 
-def test_a_recurrent_layer_is_not_taken_for_attention(layout):
-    model = make_family(Family("gpt2", layers=1)).set("general.architecture", Kind.STRING, "qwen35")
-    for key in model.keys:
-        key.name = key.name.replace("gpt2.", "qwen35.")
-    got = layout(model)
-    assert (got["views"], by_name(got)["blk.0.attn_qkv.weight"]["split"]) == ([], None)
-    assert {rule for rule, _ in found(got)} == {"layout-unknown"}
-
-
 @pytest.mark.parametrize("value", [0, 1, 2**32 - 1])
 def test_no_key_can_break_it(layout, value):
     for family in Family("phi3"), Family("deepseek2", legacy=True, fused=True), Family("gpt-oss"):
@@ -209,7 +200,7 @@ def test_cuts_fall_on_heads_and_on_the_blocks_of_the_next_weight(layout):
     splits = {name: tensor["split"] for name, tensor in by_name(got).items() if tensor["split"]}
     assert (got["findings"], len(splits)) == ([], 2 * 7 + 1)
     assert all(split["on_blocks"] and split["on_heads"] and split["sound"] for split in splits.values())
-    assert splits["blk.0.attn_k.weight"]["parts"] == [{"length": 384, "unit": 128, "head": 64}]
+    assert splits["blk.0.attn_k.weight"]["parts"] == [{"length": 384, "unit": 128, "head": 64, "rounds": 1}]
     assert (splits["blk.0.ffn_up.weight"]["axis"], splits["blk.0.ffn_down.weight"]["axis"]) == (1, 0)
     assert [splits[f"blk.{layer}.ffn_up.weight"]["slices"] for layer in (0, 1)] == [[512, 768], [768, 512]]
     for shares in "4,1", "0.8/0.2", "8, 2":
@@ -222,7 +213,7 @@ def split_findings(document):
 
 
 def test_an_idle_device_is_reported_if_the_devices_were_given(layout):
-    model = make_family(Family("llama", kv_heads=1))
+    model = make_family(Family("llama", kv_heads=1, ffn=256))
     guessed = layout(model)
     assert (guessed["findings"], by_name(guessed)["blk.0.attn_q.weight"]["split"]["sound"]) == ([], False)
     assert split_findings(layout(model, "--devices", 2)) == [("split-idle", "blk.0.attn_output.weight")]
@@ -238,29 +229,35 @@ def test_experts_beside_a_dense_ffn_can_be_cut_inside_a_block(layout):
     assert split_findings(layout(model, "-ts", "2,1")) == []
 
 
-def test_values_of_another_length_than_keys_can_be_cut_inside_a_head(layout):
+def test_values_of_another_length_than_keys_keep_their_heads_whole(layout):
     model = make_family(Family("llama", layers=1, kv_heads=4)).set("llama.attention.value_length", Kind.U32, 96)
     model.tensors = [tensor for tensor in model.tensors if not re.search("attn_v|attn_output", tensor.name)]
     model.tensors += [
         hollow("blk.0.attn_v.weight", "F16", 128, 384),
         hollow("blk.0.attn_output.weight", "F16", 384, 128),
+        hollow("blk.0.attn_gate.weight", "F16", 128, 384),  # which llama.cpp cuts as if its heads were the keys'
     ]
-    assert split_findings(layout(model)) == []
     got = layout(model, "-ts", "1,2")
-    assert split_findings(got) == [("split-head", "blk.0.attn_v.weight"), ("split-head", "blk.0.attn_output.weight")]
-    assert not by_name(got)["blk.0.attn_v.weight"]["split"]["on_heads"]
+    assert by_name(got)["blk.0.attn_v.weight"]["split"]["slices"] == [96, 288]
+    assert ("split-head", "blk.0.attn_gate.weight") in split_findings(got)
+    assert [name for name, t in by_name(got).items() if t["split"] and not t["split"]["on_heads"]] == [
+        "blk.0.attn_gate.weight"
+    ]
 
 
 @pytest.mark.parametrize(
-    ("family", "rule", "tensor"),
+    ("family", "key", "expected"),
     [
-        (Family("llama", fused=True), "split-aborts", "blk.0.attn_qkv.weight"),
-        (Family("phi3"), "split-fused", "blk.0.ffn_up.weight"),
-        (Family("deepseek2"), "split-unsupported", ""),
+        (Family("llama", fused=True), None, []),
+        (Family("phi3", ffn=256), None, []),
+        (Family("llama", fused=True), "attention.key_length", [("split-aborts", "blk.0.attn_qkv.weight")]),
+        (Family("phi3", ffn=256), "feed_forward_length", [("split-fused", "blk.0.ffn_up.weight")]),
+        (Family("deepseek2"), None, [("split-unsupported", "")]),
     ],
 )
-def test_models_that_a_tensor_split_does_not_suit(layout, family, rule, tensor):
-    assert split_findings(layout(make_family(family))) == [(rule, tensor)]
+def test_models_that_a_tensor_split_does_not_suit(layout, family, key, expected):
+    model = make_family(family)
+    assert split_findings(layout(model.set(f"{family.arch}.{key}", Kind.U32, 32) if key else model)) == expected
 
 
 @pytest.mark.parametrize(

@@ -150,6 +150,7 @@ typedef struct gk_cut {
     uint32_t rotation;      /* the first slice goes to device `rotation % n_devices` */
     const gk_tensor *guide; /* the weight, such as attn_output, whose blocks the unit keeps whole; may be NULL */
     const char *fault;      /* if not NULL, why llama.cpp aborts on this tensor; the cut is then a guess */
+    uint32_t n_parts[GK_MAX_SEGMENTS]; /* if more than 1, a segment is that many equal parts, and each is cut alike */
 } gk_cut;
 
 typedef struct gk_tensor_layout {

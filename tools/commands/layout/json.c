@@ -24,8 +24,9 @@ static void print_split(const gk_tensor_layout *t, size_t n_devices)
     }
     printf("{\"axis\": %d, \"parts\": [", cut->axis);
     for (size_t i = 0; i < cut->n_segments; i++)
-        printf("%s{\"length\": %" PRIu64 ", \"unit\": %" PRIu64 ", \"head\": %" PRIu64 "}", i ? ", " : "",
-               cut->segments[i].length, cut->segments[i].unit, cut->segments[i].head);
+        printf("%s{\"length\": %" PRIu64 ", \"unit\": %" PRIu64 ", \"head\": %" PRIu64 ", \"rounds\": %" PRIu32 "}",
+               i ? ", " : "", cut->segments[i].length, cut->segments[i].unit, cut->segments[i].head,
+               cut->n_parts[i] ? cut->n_parts[i] : 1);
     printf("], \"slices\": %s, \"on_blocks\": %s, \"on_heads\": %s, \"sound\": %s}",
            inspect_bracketed(t->slices, n_devices).text, cli_json_bool(!t->cuts_block), cli_json_bool(!t->cuts_head),
            cli_json_bool(!layout_cut_flaw(t)));
