@@ -7,6 +7,7 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,7 @@ struct gk_running {
     gk_products products;
     struct llama_model *model;
     struct llama_context *context;
+    bool encodes; /* batches go to the encoder */
 #if GK_LLAMA_HAS_BATCH_EXT
     struct llama_batch_ext *batch;
 #else
@@ -57,7 +59,8 @@ static int32_t decode(gk_running *running, const int32_t *tokens, size_t n_token
             !llama_batch_ext_set_output_logits(batch, index, i + n_outputs >= n_tokens))
             return DECODE_BAD_BATCH;
     }
-    return llama_process(running->context, LLAMA_PROCESS_TYPE_DECODE, batch);
+    return llama_process(running->context, running->encodes ? LLAMA_PROCESS_TYPE_ENCODE : LLAMA_PROCESS_TYPE_DECODE,
+                         batch);
 }
 
 #else
@@ -84,7 +87,7 @@ static int32_t decode(gk_running *running, const int32_t *tokens, size_t n_token
         batch->seq_id[i][0] = 0;
         batch->logits[i] = (int8_t)(i + n_outputs >= n_tokens);
     }
-    return llama_decode(running->context, *batch);
+    return (running->encodes ? llama_encode : llama_decode)(running->context, *batch);
 }
 
 #endif
@@ -151,6 +154,15 @@ static bool should_abort(void *context)
     return !products->hooks.goes_on(products->hooks.context) || products->has_ended;
 }
 
+static struct llama_model_params on_the_cpu(void)
+{
+    static ggml_backend_dev_t no_devices[] = {NULL};
+    struct llama_model_params params = llama_model_default_params();
+    params.devices = no_devices;
+    params.n_gpu_layers = 0;
+    return params;
+}
+
 static const char *open_model(const char *path, const gk_runner_hooks *hooks, gk_running **out, gk_model_facts *facts)
 {
     gk_running *running = *out = calloc(1, sizeof *running);
@@ -158,10 +170,7 @@ static const char *open_model(const char *path, const gk_runner_hooks *hooks, gk
         return NO_MEMORY;
     running->products.hooks = *hooks;
 
-    static ggml_backend_dev_t no_devices[] = {NULL};
-    struct llama_model_params params = llama_model_default_params();
-    params.devices = no_devices;
-    params.n_gpu_layers = 0;
+    struct llama_model_params params = on_the_cpu();
     params.progress_callback = goes_on_loading;
     params.progress_callback_user_data = &running->products.hooks;
     *first_error = '\0';
@@ -245,6 +254,95 @@ static const char *run(gk_running *running, const int32_t *tokens, size_t n_toke
     return NULL;
 }
 
+/* ---- A trial, of any kind of model ---- */
+
+#define TRIAL_TEXT "Hello, world.\n"
+
+enum {
+    TRIAL_CONTEXT = 256, /* the least that libllama makes */
+    TRIAL_TOKENS = 8,
+};
+
+/* A model forbids a token with a logit of minus infinity, which is a fault only if it forbids them all. */
+static const char *count_faults(gk_running *running, gk_trial *trial)
+{
+    const struct llama_model *model = running->model;
+    const enum llama_pooling_type pooling = llama_pooling_type(running->context);
+    const float *results = !trial->embeds                       ? llama_get_logits_ith(running->context, -1)
+                           : pooling == LLAMA_POOLING_TYPE_NONE ? llama_get_embeddings_ith(running->context, -1)
+                                                                : llama_get_embeddings_seq(running->context, 0);
+    if (!results)
+        return cause_or("libllama gives no result");
+    trial->n_results = !trial->embeds                       ? (size_t)llama_vocab_n_tokens(llama_model_get_vocab(model))
+                       : pooling == LLAMA_POOLING_TYPE_RANK ? llama_model_n_cls_out(model)
+                                                            : (size_t)llama_model_n_embd_out(model);
+    size_t n_finite = 0;
+    for (size_t i = 0; i < trial->n_results; i++) {
+        n_finite += isfinite(results[i]) != 0;
+        trial->faulty += !isfinite(results[i]) && (trial->embeds || !(results[i] < 0));
+    }
+    if (n_finite == 0)
+        trial->faulty = trial->n_results;
+    return NULL;
+}
+
+/* A prompt and a single token take different paths through libllama, so a model with a cache gets both. */
+static const char *try_tokens(gk_running *running, int32_t *tokens, size_t n_tokens, gk_trial *trial)
+{
+    const bool has_decoder = llama_model_has_decoder(running->model);
+    running->encodes = llama_model_has_encoder(running->model);
+    if (running->encodes && has_decoder) {
+        if (decode(running, tokens, n_tokens, 0, n_tokens) != 0)
+            return cause_or("libllama cannot run its encoder");
+        const int32_t start = llama_model_decoder_start_token(running->model);
+        tokens[0] = start < 0 ? tokens[0] : start;
+        running->encodes = false;
+    }
+    const bool goes_on = !trial->embeds && llama_get_memory(running->context);
+    if (decode(running, tokens, n_tokens, 0, n_tokens) != 0 ||
+        (goes_on && decode(running, &tokens[n_tokens - 1], 1, n_tokens, 1) != 0))
+        return cause_or("libllama cannot run a batch");
+    return count_faults(running, trial);
+}
+
+static const char *try_model(const char *path, gk_trial *trial)
+{
+    static gk_running running;
+    struct llama_model_params loading = on_the_cpu();
+    loading.use_extra_bufts = false; /* so that the weights stay mapped, and need not fit in memory */
+    *first_error = '\0';
+    const struct llama_model *model = running.model = llama_model_load_from_file(path, loading);
+    if (!model || trial->only_loads)
+        return model ? NULL : cause_or("libllama gives no cause");
+
+    trial->stage = GK_TRIAL_PREPARING;
+    struct llama_context_params params = llama_context_default_params();
+    params.n_ctx = TRIAL_CONTEXT;
+    params.n_batch = params.n_ubatch = 2 * TRIAL_TOKENS;
+    params.n_threads = params.n_threads_batch = 1; /* OpenMP's threads do not survive a fork() */
+    *first_error = '\0';
+    if (!(running.context = llama_init_from_model(running.model, params)) || !make_batch(&running, TRIAL_TOKENS))
+        return cause_or(NO_MEMORY);
+    trial->embeds =
+        !llama_model_is_diffusion(model) && (!llama_model_has_decoder(model) || !llama_get_memory(running.context) ||
+                                             llama_pooling_type(running.context) != LLAMA_POOLING_TYPE_NONE);
+    llama_set_embeddings(running.context, trial->embeds);
+
+    trial->stage = GK_TRIAL_TOKENIZING;
+    int32_t *tokens = NULL, first_ids[] = {0, 0};
+    size_t n_tokens = 0;
+    if (llama_vocab_type(llama_model_get_vocab(model)) != LLAMA_VOCAB_TYPE_NONE &&
+        tokenize(&running, TRIAL_TEXT, strlen(TRIAL_TEXT), false, &tokens, &n_tokens))
+        return NO_MEMORY;
+
+    trial->stage = GK_TRIAL_RUNNING;
+    const char *cause = n_tokens
+                            ? try_tokens(&running, tokens, n_tokens < TRIAL_TOKENS ? n_tokens : TRIAL_TOKENS, trial)
+                            : try_tokens(&running, first_ids, sizeof first_ids / sizeof *first_ids, trial);
+    free(tokens);
+    return cause;
+}
+
 const gk_runner gk_llama_runner = {
     .version = GK_RUNNER_VERSION,
     .start = start,
@@ -253,4 +351,5 @@ const gk_runner gk_llama_runner = {
     .tokenize = tokenize,
     .prepare = prepare,
     .run = run,
+    .try_model = try_model,
 };

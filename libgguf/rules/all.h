@@ -4,4 +4,5 @@
 #include "libgguf/rules/model.h"
 #include "libgguf/rules/place.h"
 #include "libgguf/rules/policy.h"
+#include "libgguf/rules/trial.h"
 #include "libgguf/rules/weights.h" /* last: every rule from its first one on reads the weights */

@@ -8,4 +8,5 @@ lib_sources += files(
   'record.c',
   'runnable.c',
   'session.c',
+  'trial.c',
 )

@@ -32,11 +32,10 @@ static gk_status apply_rules(const char *path, gk_error *err)
     return status;
 }
 
-gk_status gk_check_runnable(const gk_model *model, bool applies_rules, const char **path, gk_error *err)
+gk_status gk_runnable_path(const gk_model *model, const char **path, gk_error *err)
 {
-    const char *shown = gk_model_shard_path(model, 0);
     if (model->backing.read)
-        return gk_fail(err, GK_ERR_UNSUPPORTED, ONLY_FILES, shown, "convert");
+        return gk_fail(err, GK_ERR_UNSUPPORTED, ONLY_FILES, gk_model_shard_path(model, 0), "convert");
     for (size_t i = 0; i < model->n_shards; i++) {
         const gk_source *source = &model->shards[i].source;
         if (gk_name_is_url(source->path))
@@ -45,6 +44,13 @@ gk_status gk_check_runnable(const gk_model *model, bool applies_rules, const cha
             return gk_fail(err, GK_ERR_UNSUPPORTED, ONLY_FILES, source->path, "unpack");
     }
     *path = model->shards[0].source.local_path;
+    return GK_OK;
+}
+
+gk_status gk_check_runnable(const gk_model *model, bool applies_rules, const char **path, gk_error *err)
+{
+    const char *shown = gk_model_shard_path(model, 0);
+    GK_TRY(gk_runnable_path(model, path, err));
 
     if (gk_value_is(gk_model_find_value(model, "general.type"), "imatrix"))
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: this is an importance matrix, not a model", shown);

@@ -6,7 +6,8 @@
 
 #define GK_KEY_TOKENS "tokenizer.ggml.tokens"
 
-/* Sets *path to the file to give the runner. */
+/* Sets *path to the file to give the runner. The second also requires a model that predicts the next token. */
+gk_status gk_runnable_path(const gk_model *model, const char **path, gk_error *err);
 gk_status gk_check_runnable(const gk_model *model, bool applies_rules, const char **path, gk_error *err);
 
 /* Fails if the model's vocabulary has no way to spell a character of `text`, which is UTF-8. */

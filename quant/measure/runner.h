@@ -6,7 +6,7 @@
 #include <ggufkit/measure.h>
 
 /* Raise it with any change to this file. */
-#define GK_RUNNER_VERSION 2
+#define GK_RUNNER_VERSION 3
 
 typedef struct gk_running gk_running; /* a model that has been loaded */
 
@@ -43,6 +43,22 @@ typedef struct gk_model_facts {
     int32_t first_token; /* that every chunk starts with, or -1 */
 } gk_model_facts;
 
+typedef enum gk_trial_stage {
+    GK_TRIAL_LOADING,
+    GK_TRIAL_PREPARING,
+    GK_TRIAL_TOKENIZING,
+    GK_TRIAL_RUNNING,
+} gk_trial_stage;
+
+/* The caller zeroes it, and sets the first field. */
+typedef struct gk_trial {
+    bool only_loads;
+    gk_trial_stage stage; /* kept up to date, for a caller that outlives a crash */
+    bool embeds;          /* the results are an embedding, and not logits */
+    size_t n_results;
+    size_t faulty; /* how many of those are NaN or infinite */
+} gk_trial;
+
 struct gk_runner {
     uint32_t version; /* stays first */
 
@@ -63,6 +79,9 @@ struct gk_runner {
      * model. Unless `logits` is NULL, it gets a row for each of those, which lasts until the next batch. */
     const char *(*run)(gk_running *model, const int32_t *tokens, size_t n_tokens, size_t position, size_t n_outputs,
                        const float **logits);
+
+    /* Loads a model of any kind, and runs a few tokens on one thread. It frees nothing: the process is to end. */
+    const char *(*try_model)(const char *path, gk_trial *trial);
 };
 
 #endif

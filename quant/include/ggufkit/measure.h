@@ -7,6 +7,7 @@
 #ifndef GGUFKIT_MEASURE_H
 #define GGUFKIT_MEASURE_H
 
+#include <ggufkit/findings.h>
 #include <ggufkit/gguf.h>
 
 #ifdef __cplusplus
@@ -18,6 +19,11 @@ typedef struct gk_runner gk_runner;
 /* Loads the optional module that holds libllama, and takes over that library's log. It stays for the life of the
  * process. GGUFKIT_LLAMA_MODULE in the environment names another file to load. Threads may call this at once. */
 GK_API gk_status gk_runner_load(const gk_runner **out, gk_error *err);
+
+/* Has libllama load a model and run a few tokens on the CPU, and adds a finding if it refuses, crashes or gives NaN.
+ * That happens in a child process, made by fork(), so no other thread may be in libllama. The model must be in
+ * uncompressed files on this machine. A file that goes with a model, such as a projector, only gets a note. */
+GK_API gk_status gk_check_loading(const gk_runner *runner, const gk_model *model, gk_findings *findings, gk_error *err);
 
 #define GK_LEAST_CHUNK_TOKENS 8
 

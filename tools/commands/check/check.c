@@ -8,6 +8,7 @@
 
 #include <ggufkit/check.h>
 #include <ggufkit/deep.h>
+#include <ggufkit/measure.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -31,6 +32,7 @@ typedef struct job {
     const format *format;
     gk_policy *policy;
     gk_model *base;
+    const gk_runner *runner; /* for --load */
     bool is_deep;
     gk_deep_options deep;
     operand *operands;
@@ -71,10 +73,12 @@ static bool examine(job *j, size_t index, gk_error *err)
         gk_check_base(model, j->base, findings, err);
     if (j->is_deep && condition == GK_CONDITION_SOUND)
         gk_check_weights(model, &j->deep, findings, err);
+    if (j->runner && condition == GK_CONDITION_SOUND)
+        gk_check_loading(j->runner, model, findings, err);
     if (j->policy)
         gk_policy_apply(j->policy, condition == GK_CONDITION_BROKEN ? NULL : model, findings, err);
     gk_model_close(model);
-    return condition <= (j->is_deep ? GK_CONDITION_SOUND : GK_CONDITION_MISPLACED);
+    return condition <= (j->is_deep || j->runner ? GK_CONDITION_SOUND : GK_CONDITION_MISPLACED);
 }
 
 static int check_model(job *j, size_t index)
@@ -101,7 +105,8 @@ static int check_all(job *j, const cli_args *args)
 {
     gk_error err;
     const char *policy = cli_value(args, "--policy"), *base = cli_value(args, "--base");
-    if ((policy && gk_policy_read(policy, &j->policy, &err) != GK_OK) ||
+    if ((cli_flag(args, "--load") && gk_runner_load(&j->runner, &err) != GK_OK) ||
+        (policy && gk_policy_read(policy, &j->policy, &err) != GK_OK) ||
         (base && cli_open_model(base, &j->base, &err) != GK_OK) || gk_findings_new(&j->report.findings, &err) != GK_OK)
         return cli_fail(&err);
     const gk_rule *rule;
@@ -169,6 +174,7 @@ static void print_details(void)
 
 static const cli_option options[] = {
     {.name = "--deep", .help = "also read the weights, for NaN, infinity and zeros"},
+    {.name = "--load", .help = "also have libllama load each model and run a few tokens"},
     {.name = "--strict", .help = "fail on warnings too"},
     {.name = "--base", .value = "MODEL", .help = "check that each projector or adapter fits this model"},
     {.name = "--policy", .value = "FILE", .help = "take limits and severities from a file"},
