@@ -8,7 +8,7 @@ public_headers += files(
 )
 
 jansson_dep = dependency('jansson', version: '>= 2.14')
-lib_deps += [jansson_dep, dependency('iconv'), dependency('libpcre2-8')]
+lib_deps += [jansson_dep, dependency('iconv'), dependency('libpcre2-8'), dependency('yaml-0.1')]
 
 subdir('base')
 subdir('io')

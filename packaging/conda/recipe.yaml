@@ -37,6 +37,7 @@ requirements:
     - openssl
     - pcre2
     - xxhash
+    - yaml
     - zlib
     - if: vulkan == "enabled"
       then: [libvulkan-headers, libvulkan-loader]

@@ -2,7 +2,7 @@
 # shellcheck shell=bash disable=SC2154 # ./dev sources this, and they share their variables
 
 build_packages=(gcc libc6-dev libcurl4-openssl-dev meson ninja-build pkg-config libjansson-dev libopenblas0 libpcre2-dev libssl-dev
-    libutf8proc-dev libxxhash-dev zlib1g-dev)
+    libutf8proc-dev libxxhash-dev libyaml-dev zlib1g-dev)
 gpu_packages=(glslc libvulkan-dev python3-pycparser)
 test_packages=(g++ libcmocka-dev man-db python3 python3-venv ca-certificates openssl time mesa-vulkan-drivers
     vulkan-validationlayers)
@@ -15,11 +15,11 @@ full_packages=(
 )
 cross_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 sysroot_packages=(libcmocka{0,-dev} libcurl4-openssl-dev libjansson{4,-dev} libpcre2{-8-0,-dev} libssl{3,-dev}
-    libutf8proc{2,-dev} libxxhash{0,-dev} zlib1g{,-dev})
+    libutf8proc{2,-dev} libxxhash{0,-dev} libyaml{-0-2,-dev} zlib1g{,-dev})
 lint_packages=(clang-format clang-tidy shellcheck libc6-dev-arm64-cross)
 test_wheels=(gguf==0.19.0 numpy==2.4.6 pytest==9.2.0 pytest_xdist==3.9.0 pycparser==3.0 huggingface_hub==2.8.0 tokenizers==0.23.3
     sentencepiece==0.2.3 safetensors==0.8.0)
-torch_wheels=(transformers==5.27.1 sentencepiece==0.2.3 protobuf==7.37.1)
+torch_wheels=(transformers==5.27.1 sentencepiece==0.2.3 protobuf==7.37.1 peft==0.21.2 compressed_tensors==0.20.0)
 lint_wheels=(ruff==0.17.8 mypy==2.5.0)
 cuda_wheels=(nvidia_cuda_nvcc==13.0.88 nvidia_cuda_crt==13.0.88 nvidia_nvvm==13.0.88 nvidia_cuda_runtime==13.0.96)
 peer_package=llama.cpp=9222
@@ -106,9 +106,13 @@ need_current() {
 
 # PyTorch from conda-forge, whose build for the CPU is a tenth the size of PyPI's.
 need_torch() {
-    local prefix=$cache/torch
-    compgen -G "$prefix/lib/python*/site-packages/${torch_wheels[0]/==/-}.dist-info" >/dev/null && return
-    from_conda_forge "$prefix" "what compares with transformers cannot run" python=3.11 pytorch-cpu pip || return 0
+    local prefix=$cache/torch wheel is_whole=true
+    for wheel in "${torch_wheels[@]}"; do
+        compgen -G "$prefix/lib/python*/site-packages/${wheel/==/-}.dist-info" >/dev/null || is_whole=false
+    done
+    ! $is_whole || return 0
+    compgen -G "$prefix/lib/python*/site-packages/torch" >/dev/null ||
+        from_conda_forge "$prefix" "what compares with transformers cannot run" python=3.11 pytorch-cpu pip || return 0
     say "Installing ${torch_wheels[*]} in $prefix"
     "$prefix/bin/pip" install --quiet --disable-pip-version-check "${torch_wheels[@]}"
 }
