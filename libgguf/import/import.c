@@ -71,6 +71,7 @@ gk_status gk_import_text(gk_import *job, const char *source, const gk_checkpoint
     GK_TRY(gk_tensors_rotations(job, err));
     /* The tokenizer allocates for each token, so it waits until the embedding has shown that there are so many. */
     GK_TRY(read_tokenizer_and_finish(job, err));
+    GK_TRY(gk_tensors_repack(job, err));
     GK_TRY(gk_tensors_finish(job, err));
 
     GK_TRY(gk_metadata_summary(job, err));

@@ -27,6 +27,7 @@ struct gk_import {
     gk_writer *writer; /* has the keys */
     gk_transforms transforms;
     const char *precision; /* the mix that changes no matrix's type */
+    gk_type repacked;      /* the commonest type of the matrices that keep their quantization; F32 if none does */
 
     char name[256];     /* the model's, from its folder's */
     gk_hparams hparams; /* what llama.cpp will make of the keys; it is set after the family's write_keys() */
@@ -62,6 +63,9 @@ gk_status gk_tensors_check(gk_import *job, gk_error *err);
 
 /* hadamard.c: writes the keys for matrices that were rotated. */
 gk_status gk_tensors_rotations(gk_import *job, gk_error *err);
+
+/* repack.c: gives quantized matrices the types that hold them exactly, and adds the scales that go with those. */
+gk_status gk_tensors_repack(gk_import *job, gk_error *err);
 
 /* shapes.c: leaves out an output matrix that llama.cpp would not use, and then calls gk_transforms_order(). */
 gk_status gk_tensors_finish(gk_import *job, gk_error *err);

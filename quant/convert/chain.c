@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-/* The start of every chain, which has no step. */
+/* The start of every chain, which has no step. A tensor without a type gives the values as they are stored. */
 static gk_status read_part(const gk_chain *chain, uint64_t first, size_t *n, char *out, gk_error *err)
 {
     const gk_transform *t = chain->transform;
@@ -17,6 +17,8 @@ static gk_status read_part(const gk_chain *chain, uint64_t first, size_t *n, cha
         within -= gk_part_length(t, index++);
     const gk_transform_part *part = &t->parts[index];
     *n = gk_min(*n, gk_part_length(t, index) - within);
+    if (t->tensor.type == GK_NO_TYPE)
+        return gk_store_read(chain->store, part->stored, within, *n, out, err);
     return part->stored->codec->read(chain->store, part->stored, part->first + within, *n, t->tensor.type, out, err);
 }
 

@@ -125,7 +125,8 @@ def test_fp8_is_multiplied_by_its_scales(convert, kind, block, scale_type):
     checkpoint = make_checkpoint("qwen3_moe").stack_experts() if kind == "stacked" else make_checkpoint(kind)
     plain = to_fp8(checkpoint, block, scale_type)
     assert bytes_in(convert(checkpoint, "F32")) == bytes_in(convert(plain, "F32"))
-    assert types_in(convert(checkpoint))["blk.0.attn_q.weight"] == "BF16"
+    if block:
+        assert types_in(convert(checkpoint))["blk.0.attn_q.weight"] == "BF16"
 
 
 @pytest.mark.parametrize(

@@ -139,7 +139,10 @@ def save(path: Path, tensors: dict[str, NDArray[Any]]) -> None:
     names = {"uint16": "bfloat16", "uint8": "float8_e4m3fn"}
     specs = {
         name: safetensors.TensorSpec(
-            dtype=names.get(a.dtype.name, a.dtype.name), shape=a.shape, data_ptr=a.ctypes.data, data_len=a.nbytes
+            dtype=(a.dtype.metadata or {}).get("saved_as") or names.get(a.dtype.name, a.dtype.name),
+            shape=a.shape,
+            data_ptr=a.ctypes.data,
+            data_len=a.nbytes,
         )
         for name, a in arrays.items()
     }

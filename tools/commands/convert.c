@@ -62,9 +62,11 @@ static gk_status open_checkpoint(cli_job *job, gk_model **out, gk_error *err)
                                        .settings = settings,
                                        .skipped_tensors = skipped,
                                        .skipped_files = files,
+                                       .types = cli_has_target(job->args) ? "" : job->plan.type,
                                        .warn = warn};
     const gk_status status =
         settings && skipped && files ? gk_checkpoint_open(job->input, &how, out, err) : gk_fail_memory(err);
+    job->plan.flags |= GK_PLAN_ALLOW_REQUANTIZE; /* a repacked matrix is the original */
     free(settings);
     free(skipped);
     free(files);

@@ -201,7 +201,7 @@ static gk_status load(gk_checkpoint *c, const char *source, const gk_checkpoint_
     GK_TRY(gk_copy_options(own, sizeof *own, options, err));
     own->size = sizeof *own; /* gk_checkpoint_model() passes them on */
     if (!(c->settings = json_object()) || !(c->strings = json_array()) || !copy_string(c, &source) ||
-        !copy_string(c, &own->architecture) || !copy_string(c, &own->pre_tokenizer) ||
+        !copy_string(c, &own->architecture) || !copy_string(c, &own->pre_tokenizer) || !copy_string(c, &own->types) ||
         !copy_list(c, &own->settings, &c->lists[0]) || !copy_list(c, &own->skipped_tensors, &c->lists[1]) ||
         !copy_list(c, &own->skipped_files, &c->lists[2]))
         return gk_fail_memory(err);

@@ -130,12 +130,14 @@ gk_status gk_metadata_summary(gk_import *job, gk_error *err)
         gk_type type;
         uint32_t file_type;
     } precisions[] = {{GK_TYPE_BF16, 32}, {GK_TYPE_F16, 1}, {GK_TYPE_F32, 0}};
+    static const uint8_t repacked[] = {[GK_TYPE_Q4_0] = 2,   [GK_TYPE_Q5_0] = 8,   [GK_TYPE_Q8_0] = 7,
+                                       [GK_TYPE_MXFP4] = 38, [GK_TYPE_NVFP4] = 39, [GK_TYPE_F8_E4M3] = 42};
 
-    uint64_t n_weights[GK_TYPE_F8_E4M3 + 1] = {0};
+    uint64_t n_weights[GK_TYPE_F8_E4M3 + 1] = {0}; /* the last is for all that are quantized */
     for (const gk_transform *t = job->transforms.items; t < job->transforms.items + job->transforms.count; t++) {
         const bool is_matrix = t->tensor.n_dims > 1 && gk_role_of(t->tensor.name) != GK_ROLE_DELICATE;
         for (size_t i = 0; is_matrix && i < t->n_parts; i++)
-            n_weights[t->parts[i].stored->type] +=
+            n_weights[t->parts[i].stored->packing ? GK_TYPE_F8_E4M3 : t->parts[i].stored->type] +=
                 t->is_joined ? gk_part_length(t, i) : t->tensor.n_weights / t->n_parts;
     }
     size_t commonest = 0;
@@ -146,8 +148,9 @@ gk_status gk_metadata_summary(gk_import *job, gk_error *err)
             commonest = i;
     }
     const bool is_mixed = n_types > 1 && n_weights[GK_TYPE_F8_E4M3] == 0;
-    job->precision = is_mixed ? "COPY" : gk_type_name(precisions[commonest].type);
-    GK_TRY(gk_writer_set_u32(job->writer, "general.file_type", precisions[commonest].file_type, err));
+    job->precision = is_mixed || job->repacked ? "COPY" : gk_type_name(precisions[commonest].type);
+    const uint32_t file_type = job->repacked ? repacked[job->repacked] : precisions[commonest].file_type;
+    GK_TRY(gk_writer_set_u32(job->writer, "general.file_type", file_type, err));
     GK_TRY((job->family->adjust_name ? job->family->adjust_name : gk_metadata_hide_phi3)(job, err));
     return set_size_label(job, err);
 }

@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-static gk_status claim(const gk_store *store, const json_t *settings, gk_stored *tensor, gk_error *err)
+static gk_status claim(gk_store *store, const gk_quantization *how, gk_stored *tensor, gk_error *err)
 {
-    (void)store, (void)settings, (void)err;
+    (void)store, (void)how, (void)err;
     tensor->codec = tensor->type != GK_NO_TYPE ? &gk_codec_floats : NULL;
     return GK_OK;
 }

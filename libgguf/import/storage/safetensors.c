@@ -15,8 +15,16 @@ enum {
 };
 
 static const char metadata[] = "__metadata__"; /* the one member that is no tensor */
-/* safetensors spells these as ggml does. */
-static const gk_type types[] = {GK_TYPE_F32, GK_TYPE_F16, GK_TYPE_BF16, GK_TYPE_F8_E4M3};
+
+static const struct {
+    const char *name;
+    uint8_t n_bytes;
+    gk_type type;
+} dtypes[] = {
+    {"F32", 4, GK_TYPE_F32}, {"F16", 2, GK_TYPE_F16}, {"BF16", 2, GK_TYPE_BF16},  {"F8_E4M3", 1, GK_TYPE_F8_E4M3},
+    {"U8", 1, GK_NO_TYPE},   {"I8", 1, GK_NO_TYPE},   {"F8_E8M0", 1, GK_NO_TYPE}, {"F4", 1, GK_NO_TYPE},
+    {"I32", 4, GK_NO_TYPE},  {"I64", 8, GK_NO_TYPE},
+};
 
 static bool read_count(const json_t *value, uint64_t *count)
 {
@@ -52,16 +60,22 @@ static gk_status read_entry(const json_t *entry, gk_stored *tensor, gk_error *er
     tensor->offset = start;
     tensor->n_bytes = end - start;
     snprintf(tensor->dtype, sizeof tensor->dtype, "%s", json_string_value(dtype));
-    for (size_t i = 0; i < GK_COUNT_OF(types); i++) {
-        if (gk_json_is(dtype, gk_type_name(types[i])))
-            tensor->type = types[i];
+    for (size_t i = 0; i < GK_COUNT_OF(dtypes); i++) {
+        if (gk_json_is(dtype, dtypes[i].name)) {
+            tensor->type = dtypes[i].type;
+            tensor->value_bytes = dtypes[i].n_bytes;
+        }
     }
+    tensor->has_weights = tensor->type != GK_NO_TYPE && !strstr(tensor->name, "bias");
 
     uint64_t n_values;
     uint64_t n_bytes;
     GK_TRY(read_shape(json_object_get(entry, "shape"), tensor, &n_values, err));
-    if (tensor->type != GK_NO_TYPE &&
-        (!gk_mul(n_values, gk_type_block_bytes(tensor->type), &n_bytes) || n_bytes != tensor->n_bytes))
+    if (gk_json_is(dtype, "F4") && tensor->shape[0] % 2 == 0) { /* its shape counts the halves of bytes */
+        tensor->shape[0] /= 2;
+        n_values /= 2;
+    }
+    if (tensor->value_bytes && (!gk_mul(n_values, tensor->value_bytes, &n_bytes) || n_bytes != tensor->n_bytes))
         return gk_fail(err, GK_ERR_FORMAT, "damaged: it has %" PRIu64 " bytes for %" PRIu64 " values of %s",
                        tensor->n_bytes, n_values, tensor->dtype);
     return GK_OK;

@@ -1,5 +1,5 @@
 /* Finds a checkpoint's files of weights, and checks them against their index. */
-#include "libgguf/import/storage/store.h"
+#include "libgguf/import/storage/packing.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,7 +22,7 @@ static const struct {
     {"pytorch_model.bin.index.json", GK_PICKLE_ADVICE},
     {"consolidated.00.pth", GK_PICKLE_ADVICE},
     {"consolidated.safetensors", "this is Mistral's own format; fetch the " SINGLE " files of the same model"},
-    {"quantize_config.json", "the checkpoint is quantized already, by GPTQ; " GK_ORIGINAL_ADVICE},
+    {"quantize_config.json", "if an old AutoGPTQ gave the weights another name, rename them to " SINGLE},
     {"weights.npz", "this is MLX's own format; start from the original model"},
 };
 
@@ -199,8 +199,12 @@ void gk_store_close(gk_store *store)
 {
     for (size_t i = 0; i < store->n_files; i++)
         gk_source_close(&store->files[i]);
-    for (size_t i = 0; i < store->n_tensors; i++)
+    for (size_t i = 0; i < store->n_tensors; i++) {
         free(store->tensors[i].name);
+        if (store->tensors[i].packing)
+            free(store->tensors[i].packing->stored_name);
+        free(store->tensors[i].packing);
+    }
     gk_names_free(&store->index);
     free(store->tensors);
     free(store->files);
@@ -213,27 +217,34 @@ gk_stored *gk_store_find(const gk_store *store, const char *name)
     return index == GK_NOT_FOUND ? NULL : &store->tensors[index];
 }
 
+static const char *name_in_file(const gk_stored *tensor)
+{
+    return tensor->packing && tensor->packing->stored_name ? tensor->packing->stored_name : tensor->name;
+}
+
 static bool describe_tensor(const void *context, size_t index, gk_file_tensor *out)
 {
     const gk_store *store = context;
     if (index >= store->n_tensors)
         return false;
     const gk_stored *tensor = &store->tensors[index];
+    const uint64_t matrix_rows = tensor->n_transposed_rows ? tensor->n_transposed_rows : tensor->shape[1];
     *out = (gk_file_tensor){.file = &store->files[tensor->file],
-                            .name = tensor->name,
+                            .name = name_in_file(tensor),
                             .offset = tensor->offset,
                             .n_bytes = tensor->n_bytes,
-                            .n_rows = tensor->shape[1] * tensor->shape[2] * tensor->shape[3],
-                            .matrix_rows = tensor->shape[1],
-                            .has_weights =
-                                tensor->type != GK_NO_TYPE && (tensor->is_scales || !strstr(tensor->name, "bias"))};
+                            .n_rows = matrix_rows * tensor->shape[2] * tensor->shape[3],
+                            .matrix_rows = matrix_rows,
+                            .has_weights = tensor->has_weights};
     return true;
 }
 
 gk_status gk_store_read(const gk_store *store, const gk_stored *tensor, uint64_t first, size_t n, void *values,
                         gk_error *err)
 {
-    const size_t size = gk_type_block_bytes(tensor->type);
+    if (tensor->n_transposed_rows && store->read_transposed)
+        return store->read_transposed(store, tensor, first, n, values, err);
+    const size_t size = tensor->value_bytes;
     const gk_tensor_read read = {describe_tensor, store,  (size_t)(tensor - store->tensors),
                                  first * size,    values, n * size};
     gk_status status = gk_source_read(&store->files[tensor->file], tensor->offset + read.offset, values, n * size, err);
@@ -245,6 +256,6 @@ gk_status gk_store_read(const gk_store *store, const gk_stored *tensor, uint64_t
 gk_status gk_store_blame(const gk_store *store, const gk_stored *tensor, gk_status status, gk_error *err)
 {
     if (status != GK_OK)
-        gk_fail_in(err, status, "%s: tensor '%.200s'", store->files[tensor->file].path, tensor->name);
+        gk_fail_in(err, status, "%s: tensor '%.200s'", store->files[tensor->file].path, name_in_file(tensor));
     return status;
 }

@@ -13,27 +13,32 @@
 /* The buffers that receive weights may start at any byte. */
 typedef float gk_unaligned_float __attribute__((aligned(1), may_alias));
 
+typedef struct gk_store gk_store;
+
+/* A codec that claims a quantized tensor gives it the name and the shape of the matrix that it holds. */
 typedef struct gk_stored {
     char *name;
-    char dtype[16]; /* as the file spells it */
-    gk_type type;   /* F32, F16, BF16 or F8_E4M3; GK_NO_TYPE for any other */
+    char dtype[16];      /* as the file spells it */
+    gk_type type;        /* F32, F16, BF16 or F8_E4M3; GK_NO_TYPE for any other */
+    uint8_t value_bytes; /* of the dtype, or 0 if that is unknown */
     size_t n_dims;
     uint64_t shape[GK_MAX_DIMS]; /* row length first, and 1 from n_dims on; the last holds any further ones too */
     size_t file;
     uint64_t offset; /* from the start of the file */
     uint64_t n_bytes;
+    uint64_t n_transposed_rows; /* if not 0, the file has a matrix of this many rows, and reads give its transpose */
 
-    const struct gk_codec *codec;   /* NULL if none can read it */
-    const struct gk_stored *scales; /* one for each block of each matrix, or NULL */
-    uint64_t block[2];              /* a block's columns and rows; a block at an edge may be partial */
-    bool is_scales;                 /* it is a part of another tensor, and no weight of its own */
+    const struct gk_codec *codec; /* NULL if none can read it */
+    struct gk_packing *packing;   /* how it is quantized, or NULL; packing.h has the fields */
+    bool is_scales;               /* it is a part of another tensor, and no weight of its own */
+    bool has_weights;             /* a long run of zeros in it is suspicious */
 
     bool is_skipped; /* the user has left it out */
     bool is_rotated; /* by a Hadamard matrix */
 } gk_stored;
 
 /* All zeros is an empty store. */
-typedef struct gk_store {
+struct gk_store {
     gk_source *files;
     size_t n_files;
     gk_stored *tensors; /* by file, and then by offset */
@@ -43,7 +48,10 @@ typedef struct gk_store {
     /* Whoever reads weights sets these, in a copy of the store. */
     gk_zeros *zeros; /* if not NULL, reads add to it as gk_find_zeros() does */
     void (*widen)(gk_type type, const void *stored, float *values, size_t n);
-} gk_store;
+    gk_status (*read_transposed)(const gk_store *store, const gk_stored *tensor, uint64_t first, size_t n, void *values,
+                                 gk_error *err);
+    void *reader; /* for that function */
+};
 
 /* Opens model.safetensors, or the shards that the index lists, and reads their tables. Close it even if this fails. */
 gk_status gk_store_open(gk_store *store, gk_folder *folder, gk_error *err);
@@ -69,7 +77,7 @@ gk_status gk_store_blame(const gk_store *store, const gk_stored *tensor, gk_stat
 gk_status gk_safetensors_read(gk_store *store, gk_error *err);
 
 /* What to do with a checkpoint that is quantized already. */
-#define GK_ORIGINAL_ADVICE "only floats and FP8 can be read, so start from the original model"
+#define GK_ORIGINAL_ADVICE "that cannot be read, so start from the original model"
 
 /* What to do with a checkpoint that torch.save() wrote. */
 #define GK_PICKLE_ADVICE                                                                                               \
@@ -81,24 +89,20 @@ gk_status gk_safetensors_read(gk_store *store, gk_error *err);
 
 #define GK_QUANTIZATION "quantization_config"
 
-/* Gives `n` values from number `first`, in `type`, which is F32 unless the codec is that of floats. `out` needs no
- * alignment. Any number of threads may call this at once. */
+/* Gives `n` blocks of `type` from number `first`. That is F32 or the tensor's own type; or, if it has a packing,
+ * BF16 or the exact type. `out` needs no alignment. Any number of threads may call this at once. */
 typedef gk_status gk_codec_read(const gk_store *store, const gk_stored *tensor, uint64_t first, size_t n, gk_type type,
                                 char *out, gk_error *err);
 
+typedef struct gk_quantization gk_quantization;
+
 typedef struct gk_codec {
-    const char *method; /* its "quant_method" in GK_QUANTIZATION, or NULL */
-
-    /* Checks the members of GK_QUANTIZATION, if that names this codec's method. */
-    gk_status (*check_settings)(const gk_config *settings, gk_error *err);
-
-    /* Sets tensor->codec if the tensor is stored in this way, and sets `is_scales` in its other tensors. `settings` is
-     * NULL unless GK_QUANTIZATION names this codec's method. */
-    gk_status (*claim)(const gk_store *store, const json_t *settings, gk_stored *tensor, gk_error *err);
+    /* Sets tensor->codec if the tensor is stored in this way, and sets `is_scales` in its other tensors. */
+    gk_status (*claim)(gk_store *store, const gk_quantization *how, gk_stored *tensor, gk_error *err);
     gk_codec_read *read;
 } gk_codec;
 
-extern const gk_codec gk_codec_floats, gk_codec_fp8;
+extern const gk_codec gk_codec_floats, gk_codec_fp8, gk_codec_fp4, gk_codec_integers;
 
 /* Refuses a checkpoint that is quantized in a way that no codec reads. An error leaves config.json to the caller. */
 gk_status gk_codecs_check_config(const gk_config *config, gk_error *err);

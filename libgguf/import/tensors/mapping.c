@@ -18,10 +18,12 @@ static const char *const prefixes[] = {"model.",       "backbone.",   "language_
 
 /* These are not weights: they are caches, masks, and the scales of FP8 activations. */
 static const char *const buffers[] = {
-    "*rotary_emb.inv_freq", "*.attn.bias", "*.attn.masked_bias", "*.input_scale", "*activation_scale", NULL,
+    "*rotary_emb.inv_freq", "*.attn.bias",          "*.attn.masked_bias", "*.input_scale",
+    "*activation_scale",    "*.input_global_scale", "*.input_zero_point", NULL,
 };
 
 #define QUANTIZED(method) "the checkpoint is quantized already, by " method "; " GK_ORIGINAL_ADVICE
+#define UNDESCRIBED(method) "it is quantized by " method ", in a way that '" GK_QUANTIZATION "' does not describe"
 
 /* A tensor with one of these names shows that the checkpoint cannot be converted, whatever its configuration says. */
 static const struct {
@@ -30,11 +32,10 @@ static const struct {
 } refusals[] = {
     {GK_KEYS("*.lora_*", "*.base_layer.*", "*.modules_to_save.*", "*.ia3_l*"),
      "the checkpoint was saved with a PEFT adapter, such as a LoRA, unmerged; " GK_MERGE_ADVICE},
-    {GK_KEYS("*.qweight"), QUANTIZED("GPTQ or AWQ")},
+    {GK_KEYS("*.qweight"), UNDESCRIBED("GPTQ or AWQ")},
     {GK_KEYS("*.biases"), QUANTIZED("MLX")},
     {GK_KEYS("*.absmax", "*.SCB"), QUANTIZED("bitsandbytes")},
-    {GK_KEYS("*.weight_packed"), QUANTIZED("compressed-tensors")},
-    {GK_KEYS("*.weight_scale_2"), QUANTIZED("ModelOpt to NVFP4")},
+    {GK_KEYS("*.weight_packed"), UNDESCRIBED("compressed-tensors")},
     {GK_KEYS("*.q_weight", "*.trellis"), QUANTIZED("ExLlama")},
     {GK_KEYS("*.W_q"), QUANTIZED("HQQ")},
     {GK_KEYS("*.weight._data*"), QUANTIZED("Quanto")},
@@ -142,8 +143,8 @@ static gk_status put(gk_import *job, const gk_stored *stored, const place *at, g
         return gk_fail(err, GK_ERR_FORMAT, GK_CONFIG_FILE " gives only %zu experts" GK_SKIP_HINT, n_parts);
     if (!stored->codec)
         return gk_fail(err, GK_ERR_UNSUPPORTED,
-                       "its type is %s, and only F32, F16, BF16 and F8_E4M3 can be read; if the checkpoint is "
-                       "quantized already, start from the original model",
+                       "its type is %s, and it has no scales of a known kind; if the checkpoint is quantized "
+                       "already, start from the original model",
                        stored->dtype);
 
     char name[64];

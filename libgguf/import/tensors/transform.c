@@ -53,7 +53,7 @@ static gk_type type_of(const gk_transform *t)
     const gk_type stored = t->parts[0].stored->type;
     bool keeps = t->tensor.n_dims > 1 && strstr(t->tensor.name, "weight") &&
                  gk_role_of(t->tensor.name) != GK_ROLE_DELICATE && stored != GK_TYPE_F8_E4M3 &&
-                 !has_step(t, GK_STEP_ADD, GK_STEP_CHECK_CACHE_SCALE);
+                 !t->parts[0].stored->packing && !has_step(t, GK_STEP_ADD, GK_STEP_CHECK_CACHE_SCALE);
     for (size_t i = 1; i < t->n_parts; i++)
         keeps &= t->parts[i].stored->type == stored;
     return keeps ? stored : GK_TYPE_F32;

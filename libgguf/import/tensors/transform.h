@@ -122,7 +122,7 @@ typedef struct gk_transform_part {
 } gk_transform_part;
 
 struct gk_transform {
-    gk_tensor tensor;         /* its type is F32, or else that of all its parts */
+    gk_tensor tensor;         /* its type is F32, or that of all its parts, or as repack.c sets it */
     float *values;            /* all the values, if they are computed from the configuration; otherwise NULL */
     gk_transform_part *parts; /* one, or one for each expert, or one for each row of a reranker's head */
     size_t n_parts;
@@ -142,7 +142,8 @@ static inline uint64_t gk_count_values(const uint64_t shape[GK_MAX_DIMS])
 
 static inline uint64_t gk_part_length(const gk_transform *t, size_t part)
 {
-    return t->is_joined ? gk_count_values(t->parts[part].stored->shape) : t->part_length;
+    return t->is_joined ? gk_count_values(t->parts[part].stored->shape) / gk_type_block_weights(t->tensor.type)
+                        : t->part_length;
 }
 
 /* All zeros is an empty set. */

@@ -37,6 +37,10 @@ typedef struct gk_checkpoint_options {
 
     /* Files to do without, such as "adapter_config.json" beside weights that are merged already, or "modules.json". */
     const char *const *skipped_files;
+
+    /* The mixes that the model will be written as, such as "Q4_K_M,Q8_0". A quantized matrix is decoded unless one is
+     * COPY or is named for the type that holds it exactly. "" decodes them all, and NULL as few as it can. */
+    const char *types;
 } gk_checkpoint_options;
 
 /* A checkpoint may hold several models, which gk_checkpoint_model() opens. Any number of threads may share one. */

@@ -28,7 +28,8 @@ typedef enum gk_component {
  * fails with GK_ERR_UNSUPPORTED for the other components. On failure *out is NULL.
  *
  * The model has the keys and tensors that llama.cpp expects, and gk_model_read() gives their weights, rearranged as
- * need be. A matrix has its stored type, unless it is FP8 or its values change; those, and all else, are F32. The
+ * need be. A matrix has its stored type, or a type that holds its quantized values exactly, perhaps with a factor in
+ * NAME.scale; see the options' `types`. Others, those whose values change, and all else, are F32 or BF16. The
  * model's shards are the safetensors files. A tensor's shard and offset tell only where its first source lies, so the
  * model is for reading and planning, and not for the audits of a file's layout. */
 GK_API gk_status gk_checkpoint_model(const gk_checkpoint *checkpoint, gk_component component, gk_model **out,
@@ -40,7 +41,8 @@ GK_API gk_status gk_checkpoint_open(const char *folder, const gk_checkpoint_opti
                                     gk_error *err);
 
 /* The mix that keeps a checkpoint's precision: "F32", "F16", "BF16", or "COPY" where its matrices differ in type.
- * FP8 matrices take the type of the others. NULL if the model is no checkpoint. */
+ * It is "COPY" too if any keeps its quantization, and else decoded matrices take the type of the others.
+ * NULL if the model is no checkpoint. */
 GK_API const char *gk_checkpoint_precision(const gk_model *model);
 
 #ifdef __cplusplus
