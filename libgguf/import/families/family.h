@@ -127,6 +127,7 @@ const gk_tensor_map *gk_family_map_to(const gk_family *family, const char *to);
 extern const gk_tensor_map gk_decoder_tensors[];   /* Llama's names, without any steps */
 extern const gk_tensor_map gk_expert_tensors[];    /* the router, the experts and the shared expert, under "mlp." */
 extern const gk_tensor_map gk_interleaved_heads[]; /* Llama's Q and K, where llama.cpp's rope pairs neighbours */
+extern const gk_tensor_map gk_mixtral_tensors[];   /* the router and the experts, under "block_sparse_moe." */
 extern const gk_key_map gk_size_keys[];            /* the numbers of layers and heads, the context and the width */
 extern const gk_key_map gk_decoder_keys[];         /* the feed-forward length and the epsilon of RMS norms */
 extern const gk_key_map gk_expert_keys[];          /* the numbers of experts, in all and in use */

@@ -1,7 +1,7 @@
 /* Llama, Mistral and Mixtral. */
 #include "libgguf/import/import.h"
 
-static const gk_tensor_map mixtral[] = {
+const gk_tensor_map gk_mixtral_tensors[] = {
     {.from = "layers.{layer}.block_sparse_moe.gate", .to = "ffn_gate_inp"},
     {.from = "layers.{layer}.block_sparse_moe.experts.{expert}.w1", .to = "ffn_gate_exps"},
     {.from = "layers.{layer}.block_sparse_moe.experts.{expert}.w2", .to = "ffn_down_exps"},
@@ -25,7 +25,7 @@ const gk_family gk_llama_families[] = {
                          "num_experts_per_tok": 2),
      .fixed = GK_SILU GK_JSON(, "norm_topk_prob": true),
      .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_expert_keys),
-     .tensors = GK_TENSOR_TABLES(gk_interleaved_heads, gk_decoder_tensors, mixtral, gk_expert_tensors)},
+     .tensors = GK_TENSOR_TABLES(gk_interleaved_heads, gk_decoder_tensors, gk_mixtral_tensors, gk_expert_tensors)},
     {0},
 };
 // clang-format on
