@@ -3,11 +3,13 @@
 import random
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from support.container import Array, Gguf, Key, Kind, Tensor
 
-from .headers import I64, TYPES, Shape, with_key, with_tensor, zeros
+from .headers import I64, TYPES, Shape, architecture_of, with_key, with_tensor, zeros
+from .judges import Judges
 
 Damaged = tuple[str, Gguf]  # what was done, and the result
 LAYER = re.compile(r"(?<=blk\.)\d+")
@@ -105,3 +107,12 @@ def damage(model: Gguf, spares: list[Tensor], rng: random.Random) -> Iterator[Da
         key = rng.choice(model.keys)
         words, kind, value = rng.choice(retyped_keys(key))
         yield f"retype {key.name!s} to {words}", with_key(model, str(key.name), kind, value)
+
+
+def disagreements(judges: Judges, model: Gguf, spares: list[Tensor], count: int, seed: int) -> Iterator[str]:
+    """Yields a line for each of `count` damaged files that only `check` refuses, or only llama.cpp."""
+    for what, damaged in islice(
+        damage(model, spares, random.Random(f"{architecture_of(model)} {len(model.tensors)} {seed}")), count
+    ):
+        if how := judges.disagreement(damaged):
+            yield f"{what}: {how}"

@@ -1,7 +1,10 @@
 """What llama.cpp's loader and `ggufkit check` each say of a model."""
 
 import hashlib
+import json
+import math
 import os
+import re
 import subprocess
 import tempfile
 from collections import defaultdict
@@ -11,14 +14,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from support.container import Gguf
+from support.container import F32, Gguf
 from support.programs import Program
 
-from .headers import architecture_of, pack, without_ones, write, zeros
+from .headers import architecture_of, pack, with_tensor, without_ones, write, zeros
 
 SOURCE = Path(__file__).with_name("loader.cpp")
-# These run only beside a second model, so they are only loaded.
-DRAFTS = ("dflash", "eagle3", "gemma4-assistant")
+# The first three run only beside a second model, and llama.cpp aborts on the graph of any PLM.
+ONLY_LOADED = ("dflash", "eagle3", "gemma4-assistant", "plm")
+MOST_MENDS = 400
+MOST_WEIGHTS = 1 << 26  # in a tensor of a tiny model
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,8 @@ class Judges:
     ggufkit: Program
     loader: "subprocess.Popen[str]"
     path: Path
-    verdicts: dict[str, str]  # by the digest of a header
-    log: Path  # keeps the verdicts between runs
+    answers: dict[str, str]  # in JSON, by the digest of a verb and a header
+    log: Path  # keeps the answers between runs
 
     def ask(self, verb: str, model: Gguf | Path) -> dict[str, list[str]]:
         """Returns loader.cpp's answer, by the first word of each line."""
@@ -65,27 +70,50 @@ class Judges:
             answer[word].append(rest)
         return answer
 
-    def refusal(self, model: Gguf, only_load: bool = False) -> str:
-        """Why llama.cpp cannot load a model, make a context for it and run three tokens on the CPU, or else ""."""
-        verb = "load" if only_load or architecture_of(model) in DRAFTS else "run"
-        digest = hashlib.sha256(verb.encode() + pack(model)).hexdigest()[:24]
-        if digest not in self.verdicts:
-            self.verdicts[digest] = refusal_in(self.ask(verb, model))
+    def recall(self, verb: str, model: Gguf, *words: str) -> dict[str, list[str]]:
+        """Like ask(), but asks only once, and keeps only the verdict and the lines that start with `words`."""
+        digest = hashlib.sha256(repr((verb, words)).encode() + pack(model)).hexdigest()[:24]
+        if digest not in self.answers:
+            answer = self.ask(verb, model)
+            kept = {"stage": answer["stage"][-1:], "says": answer["says"][:1]} | {word: answer[word] for word in words}
+            self.answers[digest] = json.dumps(kept)
             with self.log.open("a", encoding="utf-8") as log:
-                log.write(f"{digest} {self.verdicts[digest]}\n")
-        return self.verdicts[digest]
+                log.write(f"{digest} {self.answers[digest]}\n")
+        return dict(json.loads(self.answers[digest]))
 
-    def complete(self, model: Gguf) -> Gguf | str:
-        """The model with every tensor that the loader makes for its keys, or why the loader refuses the keys."""
-        answer = self.ask("make", model)
+    def refusal(self, model: Gguf) -> str:
+        """Why llama.cpp cannot load a model, make a context for it and run three tokens on the CPU, or else ""."""
+        return refusal_in(self.recall("load" if architecture_of(model) in ONLY_LOADED else "run", model))
+
+    def completed(self, model: Gguf) -> Gguf | None:
+        """The model with every tensor that the loader makes for its keys, or None if it refuses the keys."""
+        answer = self.recall("make", model, "made")
         made = {name: tuple(map(int, numbers)) for name, *numbers in map(str.split, answer["made"])}
         tensors = [zeros(name, without_ones(numbers[1:]), numbers[0]) for name, numbers in made.items()]
-        return refusal_in(answer) or Gguf(model.keys, tensors)
+        return self.mended(Gguf(model.keys, tensors) if tensors else model)
 
-    def findings(self, model: Gguf) -> list[dict[str, Any]]:
-        """The errors that `check` finds."""
+    def mended(self, model: Gguf) -> Gguf | None:
+        """Adds, reshapes and drops tensors as the loader's errors say until it loads the model, or returns None."""
+        for _ in range(MOST_MENDS):
+            cause = refusal_in(self.recall("load", model))
+            if match := re.search(r"tensor '(.*)' (?:not found|has wrong shape; expected (.*), got)", cause):
+                shape = tuple(map(int, (match[2] or "1").split(",")))
+                type_id = next((t.type_id for t in model.tensors if t.name == match[1]), F32)
+                if not 0 < math.prod(shape) < MOST_WEIGHTS or min(shape) < 1:
+                    return None
+                model = with_tensor(model, match[1], zeros(match[1], without_ones(shape), type_id))
+            elif "wrong number of tensors" in cause:
+                asked = set(self.recall("load", model, "asks")["asks"])
+                if all(tensor.name in asked for tensor in model.tensors):
+                    return None
+                model = Gguf(model.keys, [tensor for tensor in model.tensors if tensor.name in asked])
+            else:
+                return None if cause else model
+        return None
+
+    def findings(self, model: Gguf, severity: str = "error") -> list[dict[str, Any]]:
         report = self.ggufkit.json("check", write(model, self.path), status=None)
-        return [finding for finding in report["findings"] if finding["severity"] == "error"]
+        return [finding for finding in report["findings"] if finding["severity"] == severity]
 
     def disagreement(self, model: Gguf) -> str:
         """How `check` differs from llama.cpp on a model, or "" if both take it or both refuse it."""
@@ -104,7 +132,7 @@ def refusal_in(answer: dict[str, list[str]]) -> str:
 @contextmanager
 def judges_of(ggufkit: Program, upstream: Upstream) -> Iterator[Judges]:
     program = upstream.folder() / f"loader-{hashlib.sha256(SOURCE.read_bytes()).hexdigest()[:8]}"
-    log = program.with_suffix(".verdicts")
+    log = program.with_suffix(".answers")
     with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as scratch:
         if not program.exists():
             includes = [f"-I{upstream.tree / name}" for name in ("include", "ggml/include")]
@@ -120,8 +148,8 @@ def judges_of(ggufkit: Program, upstream: Upstream) -> Iterator[Judges]:
             Program(Path("c++"))("-std=c++17", "-rdynamic", SOURCE, *includes, *libraries, "-o", partial)
             partial.replace(program)
         lines = log.read_text(encoding="utf-8").split("\n")[:-1] if log.exists() else []
-        verdicts = {digest: verdict for digest, _, verdict in (line.partition(" ") for line in lines)}
+        answers = {digest: answer for digest, _, answer in (line.partition(" ") for line in lines)}
         env = {**os.environ, "LD_BIND_NOW": "1", "GGML_NO_BACKTRACE": "1"}  # or each child binds the symbols again
         pipe, null = subprocess.PIPE, subprocess.DEVNULL
         with subprocess.Popen(program, stdin=pipe, stdout=pipe, stderr=null, errors="replace", env=env) as loader:
-            yield Judges(ggufkit, loader, Path(scratch) / "model.gguf", verdicts, log)
+            yield Judges(ggufkit, loader, Path(scratch) / "model.gguf", answers, log)

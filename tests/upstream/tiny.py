@@ -8,7 +8,8 @@ from support.container import Gguf
 from support.programs import Program
 
 from .headers import pack, read_header
-from .judges import Upstream
+from .judges import Judges, Upstream, refusal_in
+from .ours import MODELS, UNWANTED, start_of
 
 
 def their_models(upstream: Upstream) -> dict[str, Gguf]:
@@ -24,6 +25,16 @@ def their_models(upstream: Upstream) -> dict[str, Gguf]:
             if not folder.exists():  # another process may have been quicker
                 shutil.move(headers, folder)
     return {path.name: _read(path) for path in sorted(folder.iterdir())}
+
+
+def our_models(judges: Judges) -> dict[str, Gguf]:
+    """Models of the other architectures. Their keys are ours, and their tensors' names and shapes are the loader's."""
+    models = {}
+    for name in MODELS:
+        model = judges.completed(start_of(name))
+        assert model, f"ours.py: {name}: {refusal_in(judges.ask('make', start_of(name)))}"
+        models[name] = Gguf(model.keys, [t for t in model.tensors if UNWANTED.get(name, "?") not in str(t.name)])
+    return models
 
 
 def _read(path: Path) -> Gguf:
