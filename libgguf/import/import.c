@@ -29,6 +29,7 @@ static gk_status read_tokenizer_and_finish(gk_import *job, gk_error *err)
     gk_checkpoint *c = job->checkpoint;
     const gk_tokenizer_request request = {.folder = &c->folder,
                                           .config = c->document,
+                                          .model_type = c->family->info.model_type,
                                           .default_class = c->family->tokenizer_class,
                                           .strips_blanks = c->family->strips_blanks,
                                           .n_rows = job->hparams.n_tokens,

@@ -59,12 +59,15 @@ static gk_status add_entry(gk_tokenizer_job *job, const char *file, int64_t id, 
     const gk_string text = gk_tokenizer_token_text(entry);
     if (id < 0 || text.length == 0)
         return GK_TOKENIZER_FAIL(job, GK_ERR_FORMAT, file, "an added token lacks its id or its content");
-    const bool strips_right = !job->is_byte_level && job->request->strips_blanks;
-    if (!odd->file &&
+    const bool strips_right = job->kind == GK_VOCAB_SCORED && job->request->strips_blanks;
+    const bool is_mask = gk_key_is_among(text.data, GK_KEYS("<mask>", "[MASK]")); /* which llama.cpp never fills */
+    if (!odd->file && !is_mask &&
         (json_is_true(json_object_get(entry, "lstrip")) || json_is_true(json_object_get(entry, "single_word")) ||
          (json_is_true(json_object_get(entry, "rstrip")) && !strips_right)))
         *odd = (odd_token){file, text};
-    return add(job, file, (uint64_t)id, text, json_is_true(json_object_get(entry, "special")));
+    GK_TRY(add(job, file, (uint64_t)id, text, json_is_true(json_object_get(entry, "special"))));
+    job->vocab.tokens[id].is_matched_late |= json_is_true(json_object_get(entry, "normalized"));
+    return GK_OK;
 }
 
 static gk_status add_described(gk_tokenizer_job *job)
@@ -148,6 +151,15 @@ static void unmark_spaces(gk_token *token)
     token->text.length = length;
 }
 
+static void settle_marks(const gk_tokenizer_job *job, gk_token *token)
+{
+    if (job->kind == GK_VOCAB_MARKED && token->score != ADDED_SCORE &&
+        !token->is_matched_late) /* the merges need it as it is spelt */
+        token->type = GK_TOKEN_NORMAL;
+    else if (job->kind != GK_VOCAB_BYTES)
+        unmark_spaces(token);
+}
+
 /* llama.cpp reads a token up to its first NUL. It gives a name to a token that is then empty, but any other could
  * collide with a shorter token and abort the load. */
 static void drop_if_cut(gk_tokenizer_job *job, size_t id)
@@ -157,8 +169,7 @@ static void drop_if_cut(gk_tokenizer_job *job, size_t id)
         return;
     gk_folder_warn(job->folder, token->added_by ? token->added_by : job->vocab_file,
                    "token %zu is left out, since llama.cpp would cut it at a NUL, to '%s'", id, token->text.data);
-    free((void *)token->text.data);
-    *token = (gk_token){0};
+    gk_vocab_drop(&job->vocab, id);
 }
 
 gk_status gk_tokenizer_add_tokens(gk_tokenizer_job *job)
@@ -168,14 +179,14 @@ gk_status gk_tokenizer_add_tokens(gk_tokenizer_job *job)
     GK_TRY(gk_vocab_index(&job->vocab, job->folder, job->vocab_file, job->err));
     mark_all_named(job, GK_TOKENIZER_CONFIG, job->settings);
     mark_all_named(job, GK_SPECIAL_TOKENS_MAP, job->specials);
-    if (job->is_byte_level && !job->pipeline) /* the classes that read vocab.json name this one by default */
+    if (strcmp(job->vocab_file, "vocab.json") == 0) /* the classes that read it name this one by default */
         mark_named(job, job->vocab_file, gk_text_of("<|endoftext|>"));
     for (size_t id = 0; id < job->vocab.count; id++) {
         gk_token *token = gk_vocab_at(&job->vocab, id);
         if (!token)
             continue;
-        if (token->type == GK_TOKEN_USER_DEFINED && !job->is_byte_level)
-            unmark_spaces(token);
+        if (token->type == GK_TOKEN_USER_DEFINED && strstr(token->text.data, GK_SPACE_MARK))
+            settle_marks(job, token);
         drop_if_cut(job, id);
     }
     return gk_vocab_index(&job->vocab, job->folder, job->vocab_file, job->err);

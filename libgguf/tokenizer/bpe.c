@@ -63,10 +63,19 @@ static gk_status take_merge(void *vocab, gk_pieces *pieces, gk_string key, gk_er
     return gk_pieces_blame(pieces, status, err);
 }
 
-static gk_status drop_item(void *context, gk_pieces *pieces, gk_string key, gk_error *err)
+/* An entry of a Unigram model. */
+static gk_status take_piece(void *context, gk_pieces *pieces, gk_string key, gk_error *err)
 {
-    (void)context, (void)key;
-    return gk_pieces_take(pieces, err);
+    (void)key;
+    gk_vocab *vocab = context;
+    GK_TRY(gk_pieces_take(pieces, err));
+    const gk_string text = gk_json_text(json_array_get(pieces->value, 0));
+    const json_t *score = json_array_get(pieces->value, 1);
+    const gk_status status =
+        text.data && json_is_number(score)
+            ? gk_vocab_put(vocab, vocab->count, text, GK_TOKEN_NORMAL, (float)json_number_value(score), err)
+            : gk_fail(err, GK_ERR_FORMAT, "a piece is not a text and a score");
+    return gk_pieces_blame(pieces, status, err);
 }
 
 /* One object of the document. */
@@ -94,8 +103,8 @@ static gk_status take_model_member(void *context, gk_pieces *pieces, gk_string k
         GK_TRY(gk_pieces_each(pieces, '[', take_merge, model->vocab, err));
     else if (!gk_same_text(key, gk_text_of("vocab")))
         return take_and_keep(model, pieces, key, err);
-    else if (gk_pieces_peek(pieces) == '[') /* a Unigram model's, which is of no use to us */
-        return gk_pieces_each(pieces, '[', drop_item, NULL, err);
+    else if (gk_pieces_peek(pieces) == '[')
+        GK_TRY(gk_pieces_each(pieces, '[', take_piece, model->vocab, err));
     else
         GK_TRY(take_tokens(model->vocab, pieces, err));
     return keep(model, key, json_true(), err);
@@ -128,15 +137,26 @@ gk_status gk_parse_vocab_json(gk_string text, gk_vocab *vocab, gk_error *err)
     return gk_document_each(text, take_token, vocab, err);
 }
 
+bool gk_take_line(gk_string *text, gk_string *line)
+{
+    if (text->length == 0)
+        return false;
+    const char *end = memchr(text->data, '\n', text->length);
+    *line = (gk_string){text->data, end ? (size_t)(end - text->data) : text->length};
+    const size_t n_taken = line->length + (end != NULL);
+    *text = (gk_string){text->data + n_taken, text->length - n_taken};
+    while (line->length > 0 && memchr(" \t\r", line->data[line->length - 1], 3))
+        line->length--;
+    return true;
+}
+
 gk_status gk_parse_merges_txt(gk_string text, gk_vocab *vocab, gk_error *err)
 {
     static const char heading[] = "#version"; /* other lines that start with '#' are merges */
-    for (size_t at = 0, number = 1; at < text.length; number++) {
-        const char *end = memchr(text.data + at, '\n', text.length - at);
-        gk_string line = {text.data + at, end ? (size_t)(end - text.data) - at : text.length - at};
-        at += line.length + 1;
-        while (line.length > 0 && (line.data[line.length - 1] == ' ' || line.data[line.length - 1] == '\t'))
-            line.length--;
+    if (text.length == 0)
+        return gk_fail(err, GK_ERR_FORMAT, "the file is empty");
+    gk_string line;
+    for (size_t number = 1; gk_take_line(&text, &line); number++) {
         if (line.length == 0 || (line.length >= strlen(heading) && memcmp(line.data, heading, strlen(heading)) == 0))
             continue;
         if (vocab->n_merges == GK_MAX_JSON_VALUES) /* as in tokenizer.json */
@@ -144,7 +164,5 @@ gk_status gk_parse_merges_txt(gk_string text, gk_vocab *vocab, gk_error *err)
         if (add_joined_merge(vocab, line, err) != GK_OK)
             return gk_fail_in(err, GK_ERR_FORMAT, "line %zu", number);
     }
-    if (text.length == 0)
-        return gk_fail(err, GK_ERR_FORMAT, "the file is empty");
     return gk_buffer_check(&vocab->merges, err);
 }

@@ -129,7 +129,7 @@ static void read_normalizer(gk_cursor *message, gk_sentencepiece *out)
 {
     for (field next; take_field(message, &next);) {
         if (next.tag == NORMALIZER_CHARACTER_MAP)
-            out->maps_characters = next.content.size > 0;
+            gk_put_bytes(&out->character_map, next.content.bytes, next.content.size);
         else if (next.tag == NORMALIZER_DUMMY_PREFIX)
             out->adds_space = next.number != 0;
         else if (next.tag == NORMALIZER_REMOVE_SPACES)
@@ -140,10 +140,7 @@ static void read_normalizer(gk_cursor *message, gk_sentencepiece *out)
 /* Refuses a file that does not even start with a piece. */
 static gk_status refuse(gk_string bytes, gk_error *err)
 {
-    static const char tiktoken[] = "IQ== 0"; /* '!' in Base64, and its rank */
     const char *what = bytes.length ? gk_sniff((const uint8_t *)bytes.data, bytes.length) : "the file is empty";
-    if (bytes.length >= strlen(tiktoken) && memcmp(bytes.data, tiktoken, strlen(tiktoken)) == 0)
-        what = "it is a tiktoken vocabulary; use the checkpoint's tokenizer.json";
     return gk_fail(err, GK_ERR_FORMAT, "not a SentencePiece model%s%s", what ? ": " : "", what ? what : "");
 }
 

@@ -1,12 +1,13 @@
-/* This file works out what a SentencePiece-style BPE does to spaces. That is the only change that llama.cpp can make to
- * a text before merging. */
+/* This file works out what a SentencePiece-style BPE does to spaces, which is the only change that llama.cpp can make
+ * to its text, and whether llama.cpp is to run it by scores or by merges. */
 #include "libgguf/tokenizer/job.h"
 
 #include <stdio.h>
 
 typedef struct spacing {
-    bool marks; /* spaces become GK_SPACE_MARK */
-    bool adds;  /* one goes before the text */
+    bool marks;     /* spaces become GK_SPACE_MARK */
+    bool adds;      /* one goes before the text */
+    bool adds_once; /* and none after a special token */
 } spacing;
 
 /* Notes what a step does to spaces, or returns true for one that does more. */
@@ -15,8 +16,8 @@ static bool does_more_than_spacing(const json_t *step, void *context)
     spacing *spaces = context;
     if (gk_step_is(step, "Metaspace") && gk_json_is(json_object_get(step, "replacement"), GK_SPACE_MARK)) {
         spaces->marks = true;
-        spaces->adds = spaces->adds || !(gk_json_is(json_object_get(step, "prepend_scheme"), "never") ||
-                                         json_is_false(json_object_get(step, "add_prefix_space")));
+        spaces->adds = spaces->adds || gk_step_adds_space(step);
+        spaces->adds_once = gk_json_is(json_object_get(step, "prepend_scheme"), "first");
     } else if (gk_step_is(step, "Prepend") && gk_json_is(json_object_get(step, "prepend"), GK_SPACE_MARK)) {
         spaces->adds = true;
     } else if (gk_step_is(step, "Replace") && gk_json_is(gk_step_pattern(step, "String"), " ") &&
@@ -55,6 +56,96 @@ static gk_status read_spacing(const gk_tokenizer_job *job, bool *adds_space)
     return GK_OK;
 }
 
+/* ---- By merges ---- */
+
+/* The facts are from src/llama-vocab.cpp in llama.cpp. All of these split the text at line breaks. */
+static const struct {
+    const char *name;
+    const char *const *owners; /* the model types whose own it is */
+    bool adds_spaces;          /* before the text, and after each special token */
+    bool forces_bos;
+} marked[] = {
+    {"gemma4", GK_KEYS("gemma4*", "embedding_gemma2*"), .forces_bos = true},
+    {"granite-embed-multi-311m", GK_KEYS("modernbert"), .forces_bos = true},
+    {"mmbert", GK_KEYS("modernbert"), .adds_spaces = true},
+    {"domyn-small", .owners = GK_KEYS("")},
+    {"sarvam-moe", .owners = GK_KEYS("sarvam*")}, /* the last serves any other */
+};
+
+static bool asks_for(const gk_tokenizer_job *job, size_t row)
+{
+    const char *name = job->request->pre_tokenizer;
+    return name ? strcmp(name, marked[row].name) == 0 : gk_key_is_among(job->request->model_type, marked[row].owners);
+}
+
+bool gk_tokenizer_owns_marked(const gk_tokenizer_job *job)
+{
+    size_t row = 0;
+    while (row < GK_COUNT_OF(marked) && !asks_for(job, row))
+        row++;
+    return row < GK_COUNT_OF(marked);
+}
+
+static bool merges_across_lines(const gk_vocab *vocab)
+{
+    for (const gk_token *token = vocab->tokens; token < vocab->tokens + vocab->count; token++)
+        if (token->score < 0 && strchr(token->text.data, '\n') && strspn(token->text.data, "\n") < token->text.length)
+            return true;
+    return false;
+}
+
+/* Scores are the better known way, and do the same as merges that hold every pair, as SentencePiece's do. */
+void gk_tokenizer_find_marked(gk_tokenizer_job *job)
+{
+    spacing spaces = {0};
+    const bool is_known =
+        !gk_step_first(json_object_get(job->pipeline, "normalizer"), does_more_than_spacing, &spaces) &&
+        !gk_step_first(json_object_get(job->pipeline, "pre_tokenizer"), does_more_than_spacing, &spaces) &&
+        spaces.marks;
+    const bool is_chosen = job->request->pre_tokenizer != NULL;
+    const bool fits = is_known && !merges_across_lines(&job->vocab);
+    const bool needs_merges = is_known && !is_chosen && gk_vocab_lacks_merges(&job->vocab);
+    for (size_t row = 0; row < GK_COUNT_OF(marked); row++) {
+        const bool is_wanted = asks_for(job, row) || (needs_merges && row + 1 == GK_COUNT_OF(marked));
+        if (is_wanted && (is_chosen || (fits && marked[row].adds_spaces == (spaces.adds && !spaces.adds_once)))) {
+            job->kind = GK_VOCAB_MARKED;
+            job->marked_name = marked[row].name;
+            job->forces_bos = marked[row].forces_bos;
+            job->sentencepiece.adds_space = spaces.adds && spaces.adds_once;
+            return;
+        }
+    }
+    if (needs_merges)
+        gk_folder_warn(job->folder, GK_TOKENIZER_JSON,
+                       "llama.cpp will join any two tokens that make a third, even without a merge for them: some text "
+                       "gets other ids");
+}
+
+/* llama.cpp's server parses Gemma 4's thoughts and calls from the text, so it must see the tokens that mark them. */
+static void show_markers(gk_vocab *vocab)
+{
+    for (const char *const *text = GK_KEYS("<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>",
+                                           "<|tool_response>", "<tool_response|>", "<|\"|>");
+         *text; text++) {
+        const size_t id = gk_vocab_find(vocab, gk_text_of(*text));
+        if (id != GK_NOT_FOUND)
+            vocab->tokens[id].type = GK_TOKEN_USER_DEFINED;
+    }
+}
+
+static gk_status write_marked(gk_tokenizer_job *job)
+{
+    const bool is_gemma = job->marked_name == marked[0].name;
+    if (is_gemma)
+        show_markers(&job->vocab);
+    GK_TRY(gk_tokenizer_write_names(job, is_gemma ? job->marked_name : "gpt2", is_gemma ? NULL : job->marked_name));
+    if (job->sentencepiece.adds_space)
+        return gk_writer_set_string(job->writer, "tokenizer.ggml.metaspace.prepend_scheme", "first", job->err);
+    return gk_tokenizer_write_switch(job, "tokenizer.ggml.add_space_prefix", false);
+}
+
+/* ---- By scores ---- */
+
 static void warn_of_sentencepiece(const gk_tokenizer_job *job)
 {
     const gk_sentencepiece *model = &job->sentencepiece;
@@ -63,14 +154,13 @@ static void warn_of_sentencepiece(const gk_tokenizer_job *job)
         const char *what;
     } differences[] = {
         {!model->is_bpe, "is not BPE, as llama.cpp takes it to be"},
-        {model->maps_characters, "normalizes characters, and llama.cpp does not"},
+        {model->character_map.size > 0, "normalizes characters, and llama.cpp does not"},
         {model->squeezes_spaces, "removes extra spaces, and llama.cpp does not"},
         {model->space_is_suffix, "ends words with their space, and llama.cpp starts them with it"},
     };
     for (size_t i = 0; i < GK_COUNT_OF(differences); i++)
         if (differences[i].applies)
-            gk_folder_warn(job->folder, GK_TOKENIZER_MODEL, "the model %s: some text gets other ids",
-                           differences[i].what);
+            gk_folder_warn(job->folder, job->vocab_file, "the model %s: some text gets other ids", differences[i].what);
 }
 
 /* llama.cpp spells a character that has no token as bytes, and throws if a byte has none either. */
@@ -88,12 +178,11 @@ static void warn_of_missing_bytes(const gk_tokenizer_job *job)
     }
 }
 
-gk_status gk_tokenizer_write_spacing(const gk_tokenizer_job *job)
+gk_status gk_tokenizer_write_spacing(gk_tokenizer_job *job)
 {
-    const char *name = job->request->pre_tokenizer;
-    if (name && strcmp(name, "default") != 0)
-        return GK_TOKENIZER_FAIL(job, GK_ERR_ARGUMENT, job->vocab_file,
-                                 "`pre_tokenizer` %s is for byte-level BPE, and this is SentencePiece's", name);
+    if (job->kind == GK_VOCAB_MARKED)
+        return write_marked(job);
+    GK_TRY(gk_tokenizer_expect_default(job, "SentencePiece's"));
     bool adds_space = job->sentencepiece.adds_space;
     const json_t *setting = json_object_get(job->settings, "add_prefix_space");
     if (job->pipeline)
@@ -103,7 +192,6 @@ gk_status gk_tokenizer_write_spacing(const gk_tokenizer_job *job)
     if (job->has_sentencepiece)
         warn_of_sentencepiece(job);
     warn_of_missing_bytes(job);
-    GK_TRY(gk_writer_set_string(job->writer, "tokenizer.ggml.model", "llama", job->err));
-    GK_TRY(gk_writer_set_string(job->writer, "tokenizer.ggml.pre", "default", job->err));
-    return gk_writer_set(job->writer, "tokenizer.ggml.add_space_prefix", GK_VALUE_BOOL, &adds_space, job->err);
+    GK_TRY(gk_tokenizer_write_names(job, "llama", "default"));
+    return gk_tokenizer_write_switch(job, "tokenizer.ggml.add_space_prefix", adds_space);
 }

@@ -2,6 +2,7 @@
 #include "libgguf/tokenizer/job.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #define GENERATION_CONFIG "generation_config.json"
 #define NONE GK_NOT_FOUND
@@ -34,8 +35,10 @@ static const struct {
 };
 
 /* llama.cpp ends a reply at these, whatever the keys say. */
-static const char *const known_stops[] = {"<|eot_id|>",    "<|eom_id|>",      "<|im_end|>", "<|end|>", "<end_of_turn>",
-                                          "<|endoftext|>", "<|end_of_text|>", "<EOT>",      NULL};
+static const char *const known_stops[] = {
+    "<|eot_id|>",      "<|eom_id|>", "<|im_end|>",         "<|end|>",  "<end_of_turn>",    "<|endoftext|>",
+    "<|end_of_text|>", "<EOT>",      "<|return|>",         "<|call|>", "<|flush|>",        "<|calls|>",
+    "[EOT]",           "[EOS]",      "<end_of_utterance>", "<turn|>",  "<|tool_response>", NULL};
 
 /* The classes of transformers that rebuild their post-processor from add_bos_token and add_eos_token. */
 static const char *const rebuilding_classes[] = {"Llama*", "CodeLlama*", "Gemma*", "GPTNeoX*", "Cohere*", NULL};
@@ -44,7 +47,8 @@ typedef struct assignment {
     const gk_tokenizer_job *job;
     json_t *generation;
     size_t ids[N_ROLES];
-    bool adds[2]; /* BOS and EOS */
+    bool adds[2];     /* BOS and EOS */
+    size_t n_between; /* the tokens that go between two texts */
 } assignment;
 
 static bool is_written(const gk_tokenizer_job *job, uint64_t id)
@@ -175,17 +179,35 @@ static gk_status add_to_texts(assignment *all, role which, const json_t *number)
     return GK_OK;
 }
 
+/* For a reranker, llama.cpp can put EOS and then SEP between the query and the document. */
+static void read_pair(assignment *all, const json_t *template)
+{
+    const json_t *items = json_object_get(template, "pair");
+    size_t n_texts = 0;
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const json_t *special = json_object_get(json_array_get(items, i), "SpecialToken");
+        n_texts += !special;
+        if (!special || n_texts != 1)
+            continue;
+        const gk_string name = gk_json_text(json_object_get(special, "id"));
+        const size_t id = name.data ? gk_vocab_find(&all->job->vocab, name) : NONE;
+        all->n_between += id != NONE && (id == all->ids[SEP] || id == all->ids[EOS]);
+    }
+}
+
 static gk_status read_processor(assignment *all)
 {
     const json_t *steps = json_object_get(all->job->pipeline, "post_processor");
     const json_t *pair = gk_step_find(steps, "RobertaProcessing");
     pair = pair ? pair : gk_step_find(steps, "BertProcessing");
     if (pair) {
+        all->n_between = gk_step_is(pair, "RobertaProcessing") ? 2 : 1;
         GK_TRY(add_to_texts(all, BOS, json_array_get(json_object_get(pair, "cls"), 1)));
         return add_to_texts(all, EOS, json_array_get(json_object_get(pair, "sep"), 1));
     }
     const json_t *template = gk_step_find(steps, "TemplateProcessing");
     const json_t *items = json_object_get(template, "single");
+    read_pair(all, template);
     role side = BOS;
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *special = json_object_get(json_array_get(items, i), "SpecialToken");
@@ -217,6 +239,28 @@ static gk_status read_add_setting(assignment *all, role which, const char *name)
     return GK_OK;
 }
 
+/* llama.cpp puts BOS before every WordPiece text, and SEP after it. */
+static gk_status frame_wordpiece(assignment *all)
+{
+    const gk_tokenizer_job *job = all->job;
+    if (!job->pipeline) {
+        const gk_string first = gk_tokenizer_token_text(json_object_get(job->settings, "cls_token"));
+        const gk_string named =
+            first.data ? first : gk_tokenizer_token_text(json_object_get(job->specials, "cls_token"));
+        all->ids[BOS] = named.data ? gk_vocab_find(&job->vocab, named) : NONE;
+        all->ids[EOS] = all->ids[SEP];
+        all->adds[BOS] = all->adds[EOS] = true;
+        all->n_between = 1;
+    }
+    all->ids[SEP] = all->ids[EOS];
+    if (all->adds[BOS] && all->adds[EOS] && is_written(job, all->ids[BOS]) && all->ids[EOS] != NONE &&
+        all->ids[UNK] != NONE)
+        return GK_OK;
+    return GK_TOKENIZER_FAIL(
+        job, GK_ERR_UNSUPPORTED, job->vocab_file,
+        "llama.cpp's WordPiece needs a token before each text, one after it and one for unknown words");
+}
+
 static gk_status assign_all(assignment *all)
 {
     const gk_tokenizer_job *job = all->job;
@@ -231,25 +275,67 @@ static gk_status assign_all(assignment *all)
     assign_by_vocabulary(all);
 
     GK_TRY(read_processor(all));
-    if (!job->pipeline) /* as LlamaTokenizer and GemmaTokenizer do */
+    if (job->kind == GK_VOCAB_WORDPIECE)
+        return frame_wordpiece(all);
+    if (!job->pipeline) { /* as LlamaTokenizer and GemmaTokenizer do */
         all->adds[BOS] = job->has_sentencepiece && all->ids[BOS] != NONE;
-    GK_TRY(read_add_setting(all, BOS, "add_bos_token"));
+        all->n_between = json_is_true(json_object_get(job->settings, "add_sep_token")) ? 2 : 0;
+    }
+    if (job->forces_bos && all->ids[BOS] == NONE)
+        return GK_TOKENIZER_FAIL(job, GK_ERR_FORMAT, GK_TOKENIZER_CONFIG,
+                                 "llama.cpp's '%s' starts every text with BOS, but there is no bos_token",
+                                 job->marked_name);
+    if (job->forces_bos)
+        all->adds[BOS] = true;
+    else
+        GK_TRY(read_add_setting(all, BOS, "add_bos_token"));
     GK_TRY(read_add_setting(all, EOS, "add_eos_token"));
     if (all->ids[EOS] != NONE)
         return GK_OK;
     return gk_folder_warn(job->folder, GK_TOKENIZER_CONFIG, "no file names an eos_token, so llama.cpp will guess one");
 }
 
+/* The tokens that generate() never draws. llama.cpp passes over an id that it lacks. */
+static gk_status write_suppressed(const assignment *all)
+{
+    const gk_tokenizer_job *job = all->job;
+    const json_t *listed = json_object_get(all->generation, "suppress_tokens");
+    gk_buffer ids = {0};
+    for (size_t i = 0; i < json_array_size(listed); i++) {
+        const json_t *id = json_array_get(listed, i);
+        if (json_is_integer(id) && (uint64_t)json_integer_value(id) < job->request->n_rows)
+            gk_put_u32(&ids, (uint32_t)json_integer_value(id));
+    }
+    gk_status status = gk_buffer_check(&ids, job->err);
+    if (status == GK_OK && ids.size > 0)
+        status = gk_writer_set(job->writer, "tokenizer.ggml.suppress_tokens", GK_VALUE_ARRAY,
+                               &(gk_list){GK_VALUE_I32, ids.size / sizeof(int32_t), ids.bytes}, job->err);
+    free(ids.bytes);
+    return status;
+}
+
+static gk_status write_all(assignment *all)
+{
+    const gk_tokenizer_job *job = all->job;
+    GK_TRY(assign_all(all));
+    const bool adds_separator = all->n_between > all->adds[EOS];
+    if (adds_separator && all->ids[SEP] == NONE)
+        all->ids[SEP] = all->ids[EOS];
+    for (role which = 0; which < N_ROLES; which++)
+        if (all->ids[which] != NONE)
+            GK_TRY(gk_writer_set_u32(job->writer, roles[which].key, (uint32_t)all->ids[which], job->err));
+    GK_TRY(gk_tokenizer_write_switch(job, "tokenizer.ggml.add_bos_token", all->adds[BOS]));
+    GK_TRY(gk_tokenizer_write_switch(job, "tokenizer.ggml.add_eos_token", all->adds[EOS]));
+    if (all->n_between > 0)
+        GK_TRY(gk_tokenizer_write_switch(job, "tokenizer.ggml.add_sep_token", adds_separator));
+    return write_suppressed(all);
+}
+
 gk_status gk_tokenizer_write_specials(const gk_tokenizer_job *job)
 {
     assignment all = {.job = job};
     GK_TRY(gk_folder_json(job->folder, GENERATION_CONFIG, GK_OPTIONAL, &all.generation, job->err));
-    const gk_status status = assign_all(&all);
+    const gk_status status = write_all(&all);
     json_decref(all.generation);
-    GK_TRY(status);
-    for (role which = 0; which < N_ROLES; which++)
-        if (all.ids[which] != NONE)
-            GK_TRY(gk_writer_set_u32(job->writer, roles[which].key, (uint32_t)all.ids[which], job->err));
-    GK_TRY(gk_writer_set(job->writer, "tokenizer.ggml.add_bos_token", GK_VALUE_BOOL, &all.adds[BOS], job->err));
-    return gk_writer_set(job->writer, "tokenizer.ggml.add_eos_token", GK_VALUE_BOOL, &all.adds[EOS], job->err);
+    return status;
 }

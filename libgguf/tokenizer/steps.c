@@ -34,6 +34,12 @@ const json_t *gk_step_find(const json_t *step, const char *type)
     return gk_step_first(step, is_of_type, (void *)type);
 }
 
+bool gk_step_adds_space(const json_t *step)
+{
+    return !gk_json_is(json_object_get(step, "prepend_scheme"), "never") &&
+           !json_is_false(json_object_get(step, "add_prefix_space"));
+}
+
 const json_t *gk_step_pattern(const json_t *step, const char *kind)
 {
     return json_object_get(json_object_get(step, "pattern"), kind);

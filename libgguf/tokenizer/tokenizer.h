@@ -11,6 +11,7 @@ enum {
 typedef struct gk_tokenizer_request {
     gk_folder *folder;
     const json_t *config;      /* all of config.json, with its text_config if it has one */
+    const char *model_type;    /* the family's, which chooses among pre-tokenizers that do the same */
     const char *default_class; /* transformers' class for a tokenizer whose files name none, or NULL */
     bool strips_blanks; /* llama.cpp will strip the blanks after the added tokens of a SentencePiece vocabulary */
     uint64_t n_rows;    /* of the embedding; the list of tokens gets this length */

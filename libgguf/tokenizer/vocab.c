@@ -1,14 +1,12 @@
 #include "libgguf/tokenizer/vocab.h"
 
 #include "libgguf/base/text.h"
-#include "libgguf/container/cursor.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define HOLE_SCORE (-10000.0F) /* as in llama.cpp's converter */
-#define UNMADE_SCORE (-1e9F)   /* below that of any merge */
 
 void gk_vocab_free(gk_vocab *vocab)
 {
@@ -25,22 +23,28 @@ gk_token *gk_vocab_at(const gk_vocab *vocab, uint64_t id)
     return id < vocab->count && vocab->tokens[id].text.data ? &vocab->tokens[id] : NULL;
 }
 
-gk_status gk_vocab_put(gk_vocab *vocab, uint64_t id, gk_string text, gk_token_type type, float score, gk_error *err)
+/* Adds holes until there are `count` ids. */
+static gk_status extend(gk_vocab *vocab, size_t count, gk_error *err)
 {
-    if (id >= GK_MAX_TOKENS)
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "token '%.*s': its id, %" PRIu64 ", is past the limit of %d tokens",
-                       GK_TOKEN_SHOWN(text), id, GK_MAX_TOKENS);
-    if (id >= vocab->capacity) {
-        const size_t capacity = (size_t)gk_max(id + 1, 2 * (uint64_t)vocab->capacity);
+    if (count > vocab->capacity) {
+        const size_t capacity = (size_t)gk_max(count, 2 * (uint64_t)vocab->capacity);
         gk_token *more = realloc(vocab->tokens, capacity * sizeof *more);
         if (!more)
             return gk_fail_memory(err);
         vocab->tokens = more;
         vocab->capacity = capacity;
     }
-    while (vocab->count <= id)
+    while (vocab->count < count)
         vocab->tokens[vocab->count++] = (gk_token){0};
+    return GK_OK;
+}
 
+gk_status gk_vocab_put(gk_vocab *vocab, uint64_t id, gk_string text, gk_token_type type, float score, gk_error *err)
+{
+    if (id >= GK_MAX_TOKENS)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "token '%.*s': its id, %" PRIu64 ", is past the limit of %d tokens",
+                       GK_TOKEN_SHOWN(text), id, GK_MAX_TOKENS);
+    GK_TRY(extend(vocab, (size_t)id + 1, err));
     char *copy = malloc(text.length + 1);
     if (!copy)
         return gk_fail_memory(err);
@@ -48,7 +52,31 @@ gk_status gk_vocab_put(gk_vocab *vocab, uint64_t id, gk_string text, gk_token_ty
     copy[text.length] = 0;
     gk_names_free(&vocab->ids);
     free((void *)vocab->tokens[id].text.data);
-    vocab->tokens[id] = (gk_token){{copy, text.length}, score, type, NULL};
+    vocab->tokens[id] = (gk_token){{copy, text.length}, score, type, false, NULL};
+    return GK_OK;
+}
+
+void gk_vocab_drop(gk_vocab *vocab, size_t id)
+{
+    free((void *)vocab->tokens[id].text.data);
+    vocab->tokens[id] = (gk_token){0};
+}
+
+void gk_vocab_truncate(gk_vocab *vocab, size_t count)
+{
+    while (vocab->count > count)
+        gk_vocab_drop(vocab, --vocab->count);
+}
+
+gk_status gk_vocab_shift(gk_vocab *vocab, size_t distance, gk_error *err)
+{
+    const size_t count = vocab->count;
+    if (distance > GK_MAX_TOKENS - count)
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "the vocabulary is past the limit of %d tokens", GK_MAX_TOKENS);
+    GK_TRY(extend(vocab, count + distance, err));
+    gk_names_free(&vocab->ids);
+    memmove(vocab->tokens + distance, vocab->tokens, count * sizeof *vocab->tokens);
+    memset(vocab->tokens, 0, distance * sizeof *vocab->tokens);
     return GK_OK;
 }
 
@@ -87,54 +115,6 @@ gk_status gk_vocab_index(gk_vocab *vocab, const gk_folder *folder, const char *f
     return GK_OK;
 }
 
-/* Finds the token that a merge makes. `joined` is room to work in. */
-static gk_status find_result(const gk_vocab *vocab, gk_string merge, gk_buffer *joined, size_t *id, gk_error *err)
-{
-    const char *space = memchr(merge.data, ' ', merge.length);
-    const gk_string left = {merge.data, (size_t)(space - merge.data)};
-    const gk_string right = {space + 1, merge.length - left.length - 1};
-    joined->size = 0;
-    gk_put_bytes(joined, left.data, left.length);
-    gk_put_bytes(joined, right.data, right.length);
-    gk_put_bytes(joined, "", 1);
-    GK_TRY(gk_buffer_check(joined, err));
-    const gk_string needed[] = {left, right, {(const char *)joined->bytes, joined->size - 1}};
-    for (size_t i = 0; i < GK_COUNT_OF(needed); i++) {
-        *id = gk_vocab_find(vocab, needed[i]);
-        if (*id == GK_NOT_FOUND)
-            return gk_fail(err, GK_ERR_FORMAT, "merge '%.*s': the vocabulary has no token '%.*s'",
-                           GK_TOKEN_SHOWN(merge), GK_TOKEN_SHOWN(needed[i]));
-    }
-    return GK_OK;
-}
-
-gk_status gk_vocab_score_merges(gk_vocab *vocab, size_t *n_unmade, gk_error *err)
-{
-    GK_TRY(gk_buffer_check(&vocab->merges, err));
-    gk_cursor cursor = {.bytes = vocab->merges.bytes, .size = vocab->merges.size};
-    gk_buffer joined = {0};
-    gk_status status = GK_OK;
-    for (size_t i = 0, n_made = 0; status == GK_OK && i < vocab->n_merges; i++) {
-        size_t id = 0;
-        status = find_result(vocab, gk_cursor_string(&cursor), &joined, &id, err);
-        if (status == GK_OK && vocab->tokens[id].score == 0)
-            vocab->tokens[id].score = -(float)++n_made;
-    }
-    free(joined.bytes);
-
-    *n_unmade = 0;
-    for (size_t id = 0; id < vocab->count; id++) {
-        gk_token *token = &vocab->tokens[id];
-        uint32_t code;
-        if (token->type == GK_TOKEN_NORMAL && token->score == 0 && token->text.length > 0 &&
-            gk_utf8_decode(token->text.data, token->text.length, &code) < token->text.length) {
-            token->score = UNMADE_SCORE;
-            ++*n_unmade;
-        }
-    }
-    return status;
-}
-
 static gk_buffer new_array(gk_value_type type, size_t count)
 {
     gk_buffer array = {0};
@@ -163,7 +143,7 @@ gk_status gk_vocab_write(const gk_vocab *vocab, size_t n_rows, bool with_scores,
     static const gk_token hole = {.score = HOLE_SCORE, .type = GK_TOKEN_UNUSED};
     gk_buffer texts = new_array(GK_VALUE_STRING, n_rows);
     gk_buffer types = new_array(GK_VALUE_I32, n_rows);
-    gk_buffer order = with_scores ? new_array(GK_VALUE_F32, n_rows) : new_array(GK_VALUE_STRING, vocab->n_merges);
+    gk_buffer scores = new_array(GK_VALUE_F32, n_rows);
     for (size_t id = 0; id < n_rows; id++) {
         const gk_token *token = gk_vocab_at(vocab, id);
         if (token) {
@@ -173,19 +153,25 @@ gk_status gk_vocab_write(const gk_vocab *vocab, size_t n_rows, bool with_scores,
             token = &hole;
         }
         gk_put_u32(&types, token->type);
-        if (with_scores)
-            gk_put_bytes(&order, &token->score, sizeof token->score);
+        gk_put_bytes(&scores, &token->score, sizeof token->score);
     }
-    if (!with_scores)
-        gk_put_bytes(&order, vocab->merges.bytes, vocab->merges.size);
 
     gk_status status = set_array(writer, "tokenizer.ggml.tokens", &texts, err);
     if (status == GK_OK)
         status = set_array(writer, "tokenizer.ggml.token_type", &types, err);
-    if (status == GK_OK)
-        status = set_array(writer, with_scores ? "tokenizer.ggml.scores" : "tokenizer.ggml.merges", &order, err);
+    if (status == GK_OK && with_scores)
+        status = set_array(writer, "tokenizer.ggml.scores", &scores, err);
     free(texts.bytes);
     free(types.bytes);
-    free(order.bytes);
+    free(scores.bytes);
+    return status;
+}
+
+gk_status gk_vocab_write_merges(const gk_vocab *vocab, gk_writer *writer, gk_error *err)
+{
+    gk_buffer merges = new_array(GK_VALUE_STRING, vocab->n_merges);
+    gk_put_bytes(&merges, vocab->merges.bytes, vocab->merges.size);
+    const gk_status status = set_array(writer, "tokenizer.ggml.merges", &merges, err);
+    free(merges.bytes);
     return status;
 }

@@ -1,29 +1,38 @@
 """The tokenizers of `convert`. llama.cpp's ids for our output are held to those of the libraries that made them."""
 
-import ast
 import itertools
 import json
 import os
 import random
 import re
 import shutil
-import unicodedata
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 import sentencepiece
 from tokenizers import AddedToken, Tokenizer, normalizers, pre_tokenizers, processors
 
-from support.checkpoints import make_checkpoint, save
-from support.outputs import contents
-from support.programs import Peer, Program
+from support.programs import Program
+from support.tokenizer_cases import (
+    BYTE,
+    CONTROL,
+    NORMAL,
+    PROBE,
+    ROWS,
+    SIZE,
+    UNKNOWN,
+    UNUSED,
+    USER_DEFINED,
+    WITH_SPECIALS,
+    TokenizerCase,
+    without_marks,
+    write_weights,
+)
 from support.tokenizer_files import (
     CHAT_TEMPLATE,
     MARK,
     PRE_TOKENIZERS,
     SPACINGS,
-    TEXTS,
     byte_level,
     train_byte_level,
     train_sentencepiece,
@@ -33,96 +42,13 @@ from support.tokenizer_files import (
 )
 from support.trained import CHECKPOINTS
 
-NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
-SIZE = 900
-ROWS = 912
 LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 499723\n"
 PAGE = b"\n<!DOCTYPE html>\n<html><body>Sign in</body></html>\n"
 
 
-def probe_text():
-    """What the tokenizers learnt from, then slices of it in new company, and characters that they never saw."""
-    rng = random.Random(1)
-    learnt = "\n".join(TEXTS)
-    slices = [learnt[(at := rng.randrange(len(learnt))) : at + rng.randint(1, 14)] for _ in range(250)]
-    return unicodedata.normalize("NFC", learnt + "".join(slices) + " Ωμέγα 龘 🫠 end")
-
-
-def without_marks(text):
-    """llama.cpp approximates the patterns that go by letter case, and ends a word at a combining mark."""
-    return "".join(c for c in text if not unicodedata.category(c).startswith("M"))
-
-
-PROBE = probe_text()
-WITH_SPECIALS = PROBE + "</s><s>Hello<|endoftext|> world \n</s>\n"
-
-
-def write_weights(folder, rows, **config):
-    checkpoint = make_checkpoint(vocab_size=rows, num_hidden_layers=1, tie_word_embeddings=True, **config)
-    save(folder / "model.safetensors", checkpoint.tensors)
-    write_json(folder / "config.json", checkpoint.config)
-
-
-@dataclass
-class Case:
-    """A checkpoint to alter and convert."""
-
-    ggufkit: Program
-    peer: Peer
-    root: Path
-
-    def __post_init__(self):
-        self.folder, self.out = self.root / "model", self.root / "out.gguf"
-        self.folder.mkdir()
-
-    def make(self, kind, rows=ROWS, **config):
-        count = write_tokenizer(self.folder, kind, SIZE)
-        write_weights(self.folder, rows, **config)
-        return count
-
-    def read(self, name):
-        return json.loads((self.folder / name).read_text(encoding="utf-8"))
-
-    def update(self, name="tokenizer_config.json", **members):
-        write_json(self.folder / name, (self.read(name) if (self.folder / name).exists() else {}) | members)
-
-    def library(self):
-        return Tokenizer.from_file(str(self.folder / "tokenizer.json"))
-
-    def save(self, tokenizer):
-        tokenizer.save(str(self.folder / "tokenizer.json"))
-
-    def convert(self, *flags, warns=()):
-        """The tokenizer's keys, without their prefixes. There must be a warning with each of `warns`, or else none."""
-        said = self.ggufkit("convert", self.folder, self.out, "F16", "--force", *flags).stderr
-        assert all(words in said for words in warns), said
-        assert bool(warns) == ("warning" in said), said
-        keys = self.ggufkit.json("inspect", self.out)["metadata"]
-        return {re.sub(r"^tokenizer\.(ggml\.)?", "", key): keys[key] for key in keys if key.startswith("tokenizer.")}
-
-    def refuses(self, *words, flags=()):
-        before = contents(self.root)
-        message = self.ggufkit("convert", self.folder, self.out, "F16", *flags, status=2).stderr.splitlines()[-1]
-        assert all(word in message for word in words), message
-        assert contents(self.root) == before
-
-    def tokenize(self, text):
-        (self.root / "text").write_bytes(text.encode())
-        flags = ["--ids", "--no-escape", *["--verbose"] * self.peer.is_current]  # which build 9222 always is
-        return self.peer("llama-tokenize", "-m", self.out, "-f", self.root / "text", *flags)
-
-    def ids(self, text):
-        return ast.literal_eval(self.tokenize(text).stdout)
-
-    def stops(self):
-        """Current llama.cpp can exit before it has printed all of its log, so this asks until it does."""
-        log = next(log for log in (self.tokenize("a").stderr for _ in range(30)) if "max token length" in log)
-        return {int(found) for found in re.findall(r"EOG token += (\d+)", log)}
-
-
 @pytest.fixture
 def case(ggufkit, peer, tmp_path):
-    return Case(ggufkit, peer, tmp_path)
+    return TokenizerCase(ggufkit, peer, tmp_path)
 
 
 def pieces(**options):
@@ -358,7 +284,9 @@ def test_vocabulary_longer_than_the_embedding(case, kind):
         (lambda d: d["model"]["merges"].append("a b c"), ["'a b c' is not two tokens"]),
         (lambda d: d["model"]["merges"].append(["a"]), ["not two tokens"]),
         (lambda d: d["model"].pop("merges"), ["'merges'"]),
-        (lambda d: d["model"].update(type="Unigram", vocab=[["a", -1.0]]), ["Unigram"]),
+        (lambda d: d["model"].update(type="WordLevel"), ["WordLevel"]),
+        (lambda d: d["model"].update(type="Unigram", vocab=[["a", -1.0]]), ["unk_id"]),
+        (lambda d: d["model"].update(type="Unigram", vocab=[["a"]]), ["a text and a score"]),
         (lambda d: d["model"].update(end_of_word_suffix="</w>"), ["end_of_word_suffix"]),
         (lambda d: d.pop("model"), ["not a tokenizer"]),
         (lambda d: d["added_tokens"].append({"id": 300, "content": "<new>"}), ["'<new>'", "both have the id 300"]),

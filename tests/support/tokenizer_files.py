@@ -74,6 +74,7 @@ PRE_TOKENIZERS: dict[str, Callable[[], Any]] = {
 # SentencePiece's BPE in tokenizer.json: as Llama 2 has it, as Mistral has it, and as Gemma has it.
 SPACINGS = ("prepend", "metaspace", "gemma")
 KINDS = (*PRE_TOKENIZERS, *SPACINGS, "sentencepiece", "vocab-merges")
+ENCODER_KINDS = ("wordpiece", "unigram", "roberta")  # write_tokenizer() takes these too; each ends a text with </s>
 
 # llama.cpp needs all of these in a model that has Phi-3 in its name.
 SPECIALS = ["<unk>", "<s>", "</s>", "<|endoftext|>"]
@@ -149,6 +150,49 @@ def train_spaced(kind: str, size: int) -> str:
     return str(tokenizer.to_str(pretty=True))
 
 
+@cache
+def train_unigram_model(size: int) -> bytes:
+    """With T5's settings: NFKC, single spaces, and no bytes."""
+    rules = {"normalization_rule_name": "nmt_nfkc", "remove_extra_whitespaces": True, "byte_fallback": False}
+    ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
+    return train_sentencepiece(size, model_type="unigram", allow_whitespace_only_pieces=False, **rules, **ids)
+
+
+def character_map(model: bytes) -> bytes:
+    """Field 2 of a SentencePiece model's normalizer, which follows its name."""
+    at = model.index(b"nmt_nfkc\x12") + len(b"nmt_nfkc\x12")
+    length = sum((byte & 0x7F) << 7 * i for i, byte in enumerate(model[at : at + 3]))
+    return model[at + 3 : at + 3 + length]
+
+
+@cache
+def train_for_encoder(kind: str, size: int) -> str:
+    if kind == "roberta":
+        tokenizer = Tokenizer.from_str(train_byte_level("gpt-2", size))
+        tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 1), add_prefix_space=False)
+        return str(tokenizer.to_str(pretty=True))
+    if kind == "wordpiece":  # its trainer breaks ties at random, so the pieces are simply taken from the texts
+        normalizer, splitter = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+        words = [word for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(" ".join(TEXTS)))]
+        pieces = [piece for n in (1, 3, 2, 5) for word in words for piece in (word[:n], *(f"##{c}" for c in word[1:]))]
+        pieces = list(dict.fromkeys(SPECIALS + pieces + [f"##{word[3:]}" for word in words if word[3:]]))[:size]
+        tokenizer = Tokenizer(models.WordPiece({piece: i for i, piece in enumerate(pieces)}, unk_token="<unk>"))
+        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
+        tokenizer.decoder = decoders.WordPiece()
+    else:
+        trained = sentencepiece.SentencePieceProcessor(model_proto=train_unigram_model(size))
+        scored = [(trained.id_to_piece(i), trained.get_score(i)) for i in range(len(SPECIALS), len(trained))]
+        tokenizer = Tokenizer(models.Unigram([(text, 0.0) for text in SPECIALS] + scored, unk_id=0))
+        tokenizer.normalizer = normalizers.Precompiled(character_map(train_unigram_model(size)))
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+            [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
+        )
+    tokenizer.add_special_tokens(SPECIALS)
+    pair = "<s> $A </s> $B:1 </s>:1" if kind == "wordpiece" else "<s> $A </s> </s> $B </s>"
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A </s>", pair, [("<s>", 1), ("</s>", 2)])
+    return str(tokenizer.to_str(pretty=True))
+
+
 def write_json(path: Path, document: Any) -> None:
     path.write_text(json.dumps(document, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
@@ -177,7 +221,8 @@ def write_tokenizer(folder: Path, kind: str = "llama-bpe", size: int = 512) -> i
         count = tokenizer.get_vocab_size()
         settings["tokenizer_class"] = "GPT2Tokenizer"
     else:
-        text = (train_spaced if kind in SPACINGS else train_byte_level)(kind, size)
+        train = train_for_encoder if kind in ENCODER_KINDS else train_spaced if kind in SPACINGS else train_byte_level
+        text = train(kind, size)
         (folder / "tokenizer.json").write_text(text, encoding="utf-8")
         count = Tokenizer.from_str(text).get_vocab_size()
     write_json(folder / "tokenizer_config.json", settings)
