@@ -19,7 +19,7 @@ typedef enum gk_pooling {
 
 struct gk_import {
     gk_checkpoint *checkpoint;
-    const gk_family *family; /* these three are the checkpoint's */
+    const gk_family *family; /* these four are the checkpoint's */
     const gk_config *config;
     gk_folder *folder;
 
@@ -112,6 +112,11 @@ gk_status gk_metadata_hide_phi3(gk_import *job, gk_error *err);
 /* The kinds of rope scaling, for a family's `rope_scalings`. */
 gk_status gk_rope_linear(const gk_rope *r, gk_error *err);
 gk_status gk_rope_yarn(const gk_rope *r, gk_error *err);
+gk_status gk_rope_yarn_with_any_ramp(const gk_rope *r, gk_error *err); /* these three warn of an unusual ramp */
+gk_status gk_rope_yarn_without_magnitude(const gk_rope *r, gk_error *err);
+gk_status gk_rope_latent_yarn(const gk_rope *r, gk_error *err);
+gk_status gk_rope_deepseek2_yarn(const gk_rope *r, gk_error *err);
+gk_status gk_rope_proportional(const gk_rope *r, gk_error *err);
 gk_status gk_rope_llama3(const gk_rope *r, gk_error *err);
 gk_status gk_rope_longrope(const gk_rope *r, gk_error *err);
 

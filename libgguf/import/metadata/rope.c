@@ -19,6 +19,7 @@ struct gk_rope {
     const char *member; /* the name of the configuration's member that holds the parameters */
     const gk_config *parameters;
     double base;
+    double share; /* of a head that turns */
     uint32_t n_rotated;
     uint32_t original_context;
 };
@@ -56,17 +57,19 @@ static double yarn_magnitude(double factor, double weight)
     return factor <= 1 ? 1 : 0.1 * weight * log(factor) + 1;
 }
 
+static const struct {
+    const char *member, *key, *option;
+    double usual;
+} betas[] = {{"beta_fast", "rope.scaling.yarn_beta_fast", "--yarn-beta-fast", 32},
+             {"beta_slow", "rope.scaling.yarn_beta_slow", "--yarn-beta-slow", 1}};
+
 /* llama.cpp has keys for the parameters of YaRN's ramp, but does not read them. */
 static gk_status check_yarn_ramp(const gk_rope *r, gk_error *err)
 {
-    static const struct {
-        const char *key;
-        double value;
-    } fixed[] = {{"beta_fast", 32}, {"beta_slow", 1}};
-    for (size_t i = 0; i < GK_COUNT_OF(fixed); i++) {
-        const json_t *value = gk_config_get(r->parameters, fixed[i].key);
-        if (value && json_number_value(value) != fixed[i].value)
-            return gk_config_refuse(fixed[i].key, value, ", but llama.cpp's YaRN has 32 and 1 for its betas", err);
+    for (size_t i = 0; i < GK_COUNT_OF(betas); i++) {
+        const json_t *value = gk_config_get(r->parameters, betas[i].member);
+        if (value && json_number_value(value) != betas[i].usual)
+            return gk_config_refuse(betas[i].member, value, ", but llama.cpp's YaRN has 32 and 1 for its betas", err);
     }
     const json_t *truncate = gk_config_get(r->parameters, "truncate");
     return json_is_false(truncate)
@@ -74,22 +77,122 @@ static gk_status check_yarn_ramp(const gk_rope *r, gk_error *err)
                : GK_OK;
 }
 
+/* Writes the ramp's keys, for a family whose published models have another ramp than llama.cpp's. */
+static gk_status write_yarn_ramp(const gk_rope *r, gk_error *err)
+{
+    for (size_t i = 0; i < GK_COUNT_OF(betas); i++) {
+        double beta;
+        if (!gk_config_get(r->parameters, betas[i].member))
+            continue;
+        GK_TRY(gk_config_real(r->parameters, betas[i].member, GK_REQUIRED_NUMBER, &beta, err));
+        GK_TRY(gk_metadata_set_real(r->job, betas[i].key, beta, err));
+        if (beta != betas[i].usual)
+            gk_folder_warn(r->job->folder, "", "llama.cpp does not read '%s' from a model, so run it with %s %g",
+                           betas[i].member, betas[i].option, beta);
+    }
+    const json_t *truncate = gk_config_get(r->parameters, "truncate");
+    if (json_is_false(truncate))
+        gk_folder_warn(r->job->folder, "",
+                       "'truncate' is false, but llama.cpp rounds the ends of YaRN's ramp, so a few of rope's "
+                       "frequencies differ from the checkpoint's, as in any GGUF of this model");
+    return truncate ? gk_metadata_set(r->job, "rope.scaling.yarn_truncate", GK_VALUE_BOOL,
+                                      &(bool){!json_is_false(truncate)}, err)
+                    : GK_OK;
+}
+
+typedef struct yarn {
+    double factor;
+    double magnitude; /* what transformers multiplies the rotated values by */
+    double all_dims;  /* "mscale_all_dim", or 0 */
+} yarn;
+
+static gk_status write_yarn(const gk_rope *r, yarn *y, gk_error *err)
+{
+    GK_TRY(read_stretch(r, &y->factor, err));
+    const double above = json_number_value(gk_config_get(r->parameters, "mscale"));
+    y->all_dims = json_number_value(gk_config_get(r->parameters, "mscale_all_dim"));
+    y->magnitude = above != 0 && y->all_dims != 0
+                       ? yarn_magnitude(y->factor, above) / yarn_magnitude(y->factor, y->all_dims)
+                       : yarn_magnitude(y->factor, 1);
+    GK_TRY(gk_config_real(r->parameters, "attention_factor", y->magnitude, &y->magnitude, err));
+    GK_TRY(set_type(r, "yarn", err));
+    GK_TRY(gk_metadata_set_real(r->job, "rope.scaling.factor", y->factor, err));
+    return gk_metadata_set_count(r->job, "rope.scaling.original_context_length", r->original_context, err);
+}
+
+/* Makes up for a difference from the magnitude that llama.cpp applies by itself. */
+static gk_status correct_magnitude(const gk_rope *r, const yarn *y, double applied, gk_error *err)
+{
+    const double ratio = y->magnitude / applied;
+    return (float)ratio == 1 ? GK_OK : gk_metadata_set_real(r->job, "rope.scaling.attn_factor", ratio, err);
+}
+
 gk_status gk_rope_yarn(const gk_rope *r, gk_error *err)
 {
-    double factor;
-    GK_TRY(read_stretch(r, &factor, err));
+    yarn y;
     GK_TRY(check_yarn_ramp(r, err));
-    const double above = json_number_value(gk_config_get(r->parameters, "mscale"));
-    const double below = json_number_value(gk_config_get(r->parameters, "mscale_all_dim"));
-    const double usual = yarn_magnitude(factor, 1); /* llama.cpp applies this by itself */
-    double magnitude = above != 0 && below != 0 ? yarn_magnitude(factor, above) / yarn_magnitude(factor, below) : usual;
-    GK_TRY(gk_config_real(r->parameters, "attention_factor", magnitude, &magnitude, err));
+    GK_TRY(write_yarn(r, &y, err));
+    return correct_magnitude(r, &y, yarn_magnitude(y.factor, 1), err);
+}
 
-    GK_TRY(set_type(r, "yarn", err));
-    GK_TRY(gk_metadata_set_real(r->job, "rope.scaling.factor", factor, err));
-    GK_TRY(gk_metadata_set_count(r->job, "rope.scaling.original_context_length", r->original_context, err));
-    return magnitude == usual ? GK_OK
-                              : gk_metadata_set_real(r->job, "rope.scaling.attn_factor", magnitude / usual, err);
+gk_status gk_rope_yarn_with_any_ramp(const gk_rope *r, gk_error *err)
+{
+    yarn y;
+    GK_TRY(write_yarn_ramp(r, err));
+    GK_TRY(write_yarn(r, &y, err));
+    return correct_magnitude(r, &y, yarn_magnitude(y.factor, 1), err);
+}
+
+gk_status gk_rope_yarn_without_magnitude(const gk_rope *r, gk_error *err)
+{
+    yarn y;
+    GK_TRY(write_yarn_ramp(r, err));
+    GK_TRY(write_yarn(r, &y, err));
+    const json_t *magnitude = gk_config_get(r->parameters, "attention_factor");
+    if (magnitude && y.magnitude != 1)
+        return gk_config_refuse("attention_factor", magnitude, ", but llama.cpp computes as if it were 1", err);
+    return GK_OK;
+}
+
+/* With latent attention, transformers multiplies the scores by the square of the magnitude for "mscale_all_dim".
+ * llama.cpp multiplies them by the square of the rotated values' magnitude times that for a weight in a key. */
+static gk_status write_latent_yarn(const gk_rope *r, bool has_equal_mscales, gk_error *err)
+{
+    yarn y;
+    GK_TRY(write_yarn_ramp(r, err));
+    GK_TRY(write_yarn(r, &y, err));
+    if (y.factor <= 1)
+        return y.magnitude == 1 ? GK_OK : gk_fail(err, GK_ERR_UNSUPPORTED, "'factor' must be above 1");
+    const double tenth = (yarn_magnitude(y.factor, y.all_dims) / y.magnitude - 1) / log(y.factor);
+    if (tenth == 0)
+        return correct_magnitude(r, &y, yarn_magnitude(y.factor, 1), err);
+    GK_TRY(gk_metadata_set_real(r->job, "rope.scaling.yarn_log_multiplier", tenth, err));
+    const double ratio = yarn_magnitude(y.factor, 1) / yarn_magnitude(y.factor, 10 * tenth);
+    return correct_magnitude(r, &y, has_equal_mscales ? 1 : ratio, err);
+}
+
+/* llama.cpp assumes that "mscale" is 1. */
+gk_status gk_rope_latent_yarn(const gk_rope *r, gk_error *err)
+{
+    return write_latent_yarn(r, false, err);
+}
+
+/* In this one architecture it assumes that "mscale" equals "mscale_all_dim". */
+gk_status gk_rope_deepseek2_yarn(const gk_rope *r, gk_error *err)
+{
+    return write_latent_yarn(r, true, err);
+}
+
+/* Only the fastest pairs turn, at the frequencies of a whole head. A huge divisor stops the others. */
+gk_status gk_rope_proportional(const gk_rope *r, gk_error *err)
+{
+    double factor;
+    float *divisors;
+    GK_TRY(gk_config_real(r->parameters, "factor", 1, &factor, err));
+    GK_TRY(add_divisors(r, "rope_freqs.weight", &divisors, err));
+    for (uint32_t i = 0; i < r->n_rotated / 2; i++)
+        divisors[i] = i < (uint32_t)(r->share * r->n_rotated / 2) ? (float)factor : 1e30f;
+    return GK_OK;
 }
 
 /* A frequency that turns fewer than `low` times in the original context is divided by `factor`, one that turns more
@@ -217,6 +320,7 @@ static gk_status read_sizes(gk_rope *r, gk_error *err)
     double share;
     GK_TRY(read_base(r, r->parameters, "rope_theta", &r->base, err));
     GK_TRY(read_real(r, r->parameters, share_key, share_key, 1, &share, err));
+    r->share = share;
     if (share > 1 || (share < 1 && job->hparams.arch->traits & GK_ARCH_WHOLE_ROPE))
         return gk_fail(err, GK_ERR_UNSUPPORTED,
                        "'%s' is %g, but llama.cpp's %s turns %s (`settings` KEY=VALUE overrides it)", share_key, share,
