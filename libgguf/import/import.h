@@ -84,6 +84,15 @@ void gk_stored_name(gk_import *job, const char *gguf_name, size_t expert, char *
 
 /* mapping.c: whether a tensor that the user has not left out has such a name, where "*" stands for any text. */
 bool gk_has_stored(const gk_import *job, const char *pattern);
+const gk_stored *gk_find_stored(const gk_import *job, const char *pattern); /* the first such one, or NULL */
+
+/* mapping.c: leaves all such tensors out of the model, and returns how many they are. */
+size_t gk_leave_out(gk_import *job, const char *pattern);
+
+/* prediction.c: for a family's write_stored_keys(). The first adds the prediction layers that are stored after the
+ * last layer to the model. The second leaves them out, with any under "mtp.", and warns of that. */
+gk_status gk_keep_prediction_layers(gk_import *job, gk_error *err);
+gk_status gk_drop_prediction_layers(gk_import *job, gk_error *err);
 
 /* These write the key ARCHITECTURE.`suffix`. */
 gk_status gk_metadata_set(gk_import *job, const char *suffix, gk_value_type type, const void *value, gk_error *err);

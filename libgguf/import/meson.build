@@ -27,6 +27,7 @@ lib_sources += files(
   'tensors/hadamard.c',
   'tensors/mapping.c',
   'tensors/repack.c',
+  'tensors/prediction.c',
   'tensors/selection.c',
   'tensors/shapes.c',
   'tensors/transform.c',

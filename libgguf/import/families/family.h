@@ -132,6 +132,8 @@ extern const gk_key_map gk_size_keys[];            /* the numbers of layers and 
 extern const gk_key_map gk_decoder_keys[];         /* the feed-forward length and the epsilon of RMS norms */
 extern const gk_key_map gk_expert_keys[];          /* the numbers of experts, in all and in use */
 
+extern const gk_tensor_map gk_prediction_tensors[]; /* what a prediction layer has beyond the others */
+
 /* The rows for a block whose experts are stored as one tensor, with the gate's rows before the up projection's. */
 // clang-format off
 #define GK_STACKED_EXPERTS(block)                                                                            \
@@ -155,6 +157,9 @@ extern const gk_key_map gk_expert_keys[];          /* the numbers of experts, in
 /* For `choices`: llama.cpp's numbers for expert_gating_func, and the items of attention.sliding_window_pattern. */
 #define GK_GATING_FUNCTIONS GK_JSON("softmax" : 1, "sigmoid" : 2)
 #define GK_SLIDING_LAYERS GK_JSON("sliding_attention" : true, "full_attention" : false)
+
+/* For `ignored_keys`, where the stored tensors say how many prediction layers there are. */
+#define GK_PREDICTION_KEYS "num_nextn_predict_layers", "num_mtp_layers"
 
 /* For `fixed`, where llama.cpp's activation is SiLU. */
 #define GK_SILU "\"hidden_act\": [\"silu\", \"swish\"]"

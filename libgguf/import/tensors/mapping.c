@@ -125,7 +125,9 @@ void gk_stored_name(gk_import *job, const char *gguf_name, size_t expert, char *
     if (row && expert < row->n_parts)
         row += expert;
     const gk_string prefix = row && strstr(row->from, LAYER) ? layer_prefixes(job) : (gk_string){"", 0};
-    snprintf(name, size, "%.*s%s%s", (int)prefix.length, prefix.data, row ? row->from : gguf_name, row ? suffix : "");
+    const bool is_bare = !row || (row->default_suffix && strcmp(row->default_suffix, suffix) == 0);
+    snprintf(name, size, "%.*s%s%s", (int)prefix.length, prefix.data, row ? row->from : gguf_name,
+             is_bare ? "" : suffix);
     fill_in(name, size, LAYER, gk_layer_of(gguf_name));
     fill_in(name, size, EXPERT, (int64_t)expert);
 }
@@ -211,13 +213,35 @@ static gk_status check_name(const gk_stored *stored, gk_error *err)
     return GK_OK;
 }
 
-bool gk_has_stored(const gk_import *job, const char *pattern)
+static bool is_named(const gk_stored *stored, const char *pattern)
+{
+    return !stored->is_skipped && gk_key_is_among(without_prefixes(stored->name), GK_KEYS(pattern));
+}
+
+const gk_stored *gk_find_stored(const gk_import *job, const char *pattern)
 {
     for (const gk_stored *stored = job->store.tensors; stored < job->store.tensors + job->store.n_tensors; stored++) {
-        if (!stored->is_skipped && gk_key_is_among(without_prefixes(stored->name), GK_KEYS(pattern)))
-            return true;
+        if (is_named(stored, pattern))
+            return stored;
     }
-    return false;
+    return NULL;
+}
+
+bool gk_has_stored(const gk_import *job, const char *pattern)
+{
+    return gk_find_stored(job, pattern) != NULL;
+}
+
+size_t gk_leave_out(gk_import *job, const char *pattern)
+{
+    size_t count = 0;
+    for (gk_stored *stored = job->store.tensors; stored < job->store.tensors + job->store.n_tensors; stored++) {
+        if (is_named(stored, pattern)) {
+            stored->is_skipped = true;
+            count += !stored->is_scales;
+        }
+    }
+    return count;
 }
 
 /* Marks the tensors that a pattern matches. */
