@@ -286,3 +286,12 @@ def test_each_step_fails(trial):
     print(f"{len(trial.sound.steps)} steps")
     trial.check(range(1, len(trial.sound.steps) + 1))
     assert trial.n_errors > 0
+
+
+def test_a_checkpoint_whose_folder_cannot_be_listed_is_refused(injector, inputs, tmp_path):
+    """The listing tells which files no output may replace."""
+    args = ["convert", "gpt2", str(tmp_path / "out.gguf"), "--threads", "1", "--dry-run"]
+    steps = injector.run(inputs, args, {}).steps
+    last = max(number for number, step in enumerate(steps, 1) if step.startswith("readdir"))
+    result = injector.run(inputs, args, {}, at=last).result
+    assert (result.returncode, "gpt2: cannot list the folder" in result.stderr) == (2, True), result.stderr

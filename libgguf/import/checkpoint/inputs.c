@@ -1,6 +1,7 @@
 /* Checks that a checkpoint is a folder, and lists the files in it that no output may replace. */
 #include "libgguf/container/container.h"
 #include "libgguf/import/checkpoint/checkpoint.h"
+#include "libgguf/io/files.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -80,10 +81,11 @@ static bool is_unread_weights(const gk_store *store, const char *name, const cha
 static gk_status add_folder(gk_checkpoint *c, const gk_store *store, gk_error *err)
 {
     DIR *folder = opendir(c->folder.path);
+    int code = folder ? 0 : errno;
     gk_status status = GK_OK;
     size_t n_unread = 0;
     char first[NAME_MAX + 1] = "";
-    for (const struct dirent *entry; folder && status == GK_OK && (entry = readdir(folder));) {
+    for (const struct dirent *entry; status == GK_OK && (entry = gk_next_entry(folder, &code));) {
         char *path = gk_folder_path(&c->folder, entry->d_name);
         if (!path)
             status = gk_fail_memory(err);
@@ -94,6 +96,8 @@ static gk_status add_folder(gk_checkpoint *c, const gk_store *store, gk_error *e
             snprintf(first, sizeof first, "%s", entry->d_name);
         free(path);
     }
+    if (code)
+        status = gk_fail_system(err, code, "%s: cannot list the folder", c->folder.path);
     if (status == GK_OK && n_unread > 0)
         gk_folder_warn(&c->folder, "", "going on without the weights in %s%s, which transformers does not load either",
                        first, n_unread > 1 ? " and other files" : "");
