@@ -1,5 +1,8 @@
 #include "libgguf/base/text.h"
 
+#include "libgguf/base/checked.h"
+
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -72,4 +75,22 @@ char *gk_aprintf(const char *format, ...)
     const int length = vasprintf(&text, format, args);
     va_end(args);
     return length < 0 ? NULL : text;
+}
+
+size_t gk_edit_distance(gk_string a, gk_string b)
+{
+    size_t row[64 + 1];
+    const size_t n_a = gk_min(a.length, 64);
+    const size_t n_b = gk_min(b.length, 64);
+    for (size_t j = 0; j <= n_b; j++)
+        row[j] = j;
+    for (size_t i = 0; i < n_a; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 0; j < n_b; j++) {
+            const size_t replaced = diagonal + (tolower((unsigned char)a.data[i]) != tolower((unsigned char)b.data[j]));
+            diagonal = row[j + 1];
+            row[j + 1] = gk_min(replaced, gk_min(row[j], row[j + 1]) + 1);
+        }
+    }
+    return row[n_b];
 }

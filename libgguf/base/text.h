@@ -35,6 +35,10 @@ static inline bool gk_same_text(gk_string a, gk_string b)
     return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
 }
 
+/* Counts the characters to add, drop or replace to make one name from the other, in any letter case. It looks at the
+ * first 64 bytes of each. */
+size_t gk_edit_distance(gk_string a, gk_string b);
+
 static inline gk_string gk_text_of(const char *text)
 {
     return (gk_string){text, strlen(text)};

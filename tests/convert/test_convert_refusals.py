@@ -220,6 +220,23 @@ def test_a_quantized_checkpoint_is_named_before_its_files_are_sought(refused, tm
     refused(folder, f"'{key}'", f"quantized already, by {method}", "original model")
 
 
+@pytest.mark.parametrize(
+    ("keys", "nearest"),
+    [
+        (
+            {"architectures": ["Qwen9MoeForCausalLM"], "model_type": "qwen9_moe"},
+            "Qwen2MoeForCausalLM, Qwen3MoeForCausalLM",
+        ),
+        ({"architectures": ["MixtrelModel"], "model_type": "new"}, "MixtralForCausalLM"),
+        ({"model_type": "lama"}, "LlamaForCausalLM"),
+    ],
+)
+def test_an_unknown_class_is_refused_with_the_nearest_known_ones(refused, tmp_path, keys, nearest):
+    checkpoint = make_checkpoint()
+    checkpoint.config |= keys
+    refused(checkpoint.write(tmp_path / "model"), f"the nearest known ones are {nearest}", "--architecture")
+
+
 def test_an_unknown_pre_tokenizer_is_named_with_its_override(ggufkit, refused, folder, tmp_path):
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
     tokenizer["pre_tokenizer"]["pretokenizers"][0]["pattern"] = {"Regex": "x+y"}

@@ -24,8 +24,12 @@ static void print_details(void)
           "Without TYPE or a target, the weights keep their precision.\n"
           "--calibration takes only a saved file here, since a checkpoint cannot be run.\n\nArchitectures:\n ",
           stdout);
-    for (size_t i = 0; gk_family_at(i); i++)
-        printf(" %s", gk_family_at(i)->model_type);
+    for (size_t i = 0, column = 1; gk_family_at(i); i++) {
+        const char *name = gk_family_at(i)->model_type;
+        const bool wraps = column + 1 + strlen(name) > 100;
+        column = (wraps ? 1 : column) + 1 + strlen(name);
+        printf("%s %s", wraps ? "\n " : "", name);
+    }
     putchar('\n');
     cli_print_mixes();
     puts("\nExamples:\n  ggufkit convert hf://HuggingFaceTB/SmolLM2-135M-Instruct smollm2.gguf Q4_K_M\n"

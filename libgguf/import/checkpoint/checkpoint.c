@@ -2,18 +2,53 @@
 #include "libgguf/import/checkpoint/checkpoint.h"
 
 #include "libgguf/base/options.h"
+#include "libgguf/base/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+
+/* A class's name without its task, as "Qwen3" is of "Qwen3ForCausalLM". */
+static gk_string stem_of(const char *name)
+{
+    size_t length = strlen(name);
+    for (const char *const *task = GK_KEYS("For", "LMHead", "Model"); *task; task++) {
+        const char *found = *name ? strstr(name + 1, *task) : NULL;
+        length = found ? gk_min(length, (size_t)(found - name)) : length;
+    }
+    return (gk_string){name, length};
+}
+
+/* A later version mostly keeps the start of its name, so a common start counts for more than an edit. */
+static int64_t distance_to(const char *name, const char *known)
+{
+    const gk_string a = stem_of(name);
+    const gk_string b = stem_of(known);
+    size_t n_common = 0;
+    while (n_common < gk_min(a.length, b.length) && strncasecmp(name, known, n_common + 1) == 0)
+        n_common++;
+    return (int64_t)gk_edit_distance(a, b) - (n_common < 3 ? 0 : 2 * (int64_t)n_common);
+}
 
 static void say_unknown(const char *name, const char *hint, gk_error *err)
 {
-    char known[768] = "";
-    for (size_t i = 0; gk_family_at(i); i++)
-        snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", i ? ", " : "",
-                 gk_family_at(i)->model_type);
-    gk_fail(err, GK_ERR_UNSUPPORTED, "unknown architecture '%.100s'; %s %s", name, hint, known);
+    const gk_family_info *nearest[3] = {0};
+    for (size_t rank = 0; rank < GK_COUNT_OF(nearest); rank++) {
+        int64_t least = INT64_MAX;
+        const gk_family_info *family;
+        for (size_t i = 0; (family = gk_family_at(i)); i++) {
+            const int64_t by_class = distance_to(name, family->class_name);
+            const int64_t by_type = distance_to(name, family->model_type);
+            const int64_t distance = by_class < by_type ? by_class : by_type;
+            if (distance < least && (rank < 1 || family != nearest[0]) && (rank < 2 || family != nearest[1])) {
+                least = distance;
+                nearest[rank] = family;
+            }
+        }
+    }
+    gk_fail(err, GK_ERR_UNSUPPORTED, "unknown architecture '%.100s'%s; the nearest known ones are %s, %s and %s", name,
+            hint, nearest[0]->class_name, nearest[1]->class_name, nearest[2]->class_name);
 }
 
 static gk_status find_family(gk_checkpoint *c, gk_error *err)
@@ -21,7 +56,7 @@ static gk_status find_family(gk_checkpoint *c, gk_error *err)
     if (c->options.architecture) {
         c->family = gk_family_find(c->options.architecture);
         if (!c->family)
-            say_unknown(c->options.architecture, "`architecture` takes", err);
+            say_unknown(c->options.architecture, " for `architecture`", err);
         return c->family ? GK_OK : GK_ERR_UNSUPPORTED;
     }
     const char *class_name = json_string_value(json_array_get(json_object_get(c->document, "architectures"), 0));
@@ -36,7 +71,7 @@ static gk_status find_family(gk_checkpoint *c, gk_error *err)
                 "unknown architecture '%.100s'; if it computes just what %s does, give `architecture` %s", name,
                 similar->info.class_name, similar->info.model_type);
     else if (name)
-        say_unknown(name, "if it computes just what a known one does, name that with `architecture`:", err);
+        say_unknown(name, " (if it computes just what a known one does, name that with `architecture`)", err);
     else
         gk_fail(err, GK_ERR_UNSUPPORTED, "it has neither 'architectures' nor 'model_type'; `architecture` gives one");
     gk_folder_blame(&c->folder, GK_CONFIG_FILE, GK_ERR_UNSUPPORTED, err);
