@@ -66,17 +66,21 @@ def convert(case: Case, folder: Path) -> None:
     """Runs the converter's command line. It knows a tokenizer by its hash, so it cannot know a tiny one."""
     command, conversion = map(importlib.import_module, ["convert_hf_to_gguf", "conversion"])
 
-    def model_class(name: str, mmproj: bool = False) -> Any:
-        found = conversion.get_model_class(name, mmproj)
-        members = {"model_arch": found.model_arch, "get_vocab_base_pre": lambda *_: case.tokenizer}
-        if not case.compares_vocabulary:
-            members["set_vocab"] = lambda _: None
-        return type(found.__name__, (found,), members)
+    prepare = conversion.TextModel.prepare_metadata
 
+    def prepare_metadata(model: Any, vocab_only: bool) -> None:
+        model.get_vocab_base_pre = lambda _: case.tokenizer
+        if not case.compares_vocabulary:
+            model.set_vocab = lambda: None
+        prepare(model, vocab_only)
+
+    # If transformers cannot load config.json, the converter reads the file as it is.
+    loader = mock.Mock(side_effect=ValueError) if case.converter_reads_file else transformers.AutoConfig.from_pretrained
     arguments = [folder, "--outtype", "f32", "--no-lazy", "--outfile", folder.parent / "converter.gguf"]
     with (
         mock.patch.object(sys, "argv", ["converter", *map(str, arguments), *case.converter_options]),
-        mock.patch.object(command, "get_model_class", model_class),
+        mock.patch.object(conversion.TextModel, "prepare_metadata", prepare_metadata),
+        mock.patch.object(conversion.base, "AutoConfig", mock.Mock(from_pretrained=loader)),
     ):
         command.main()
 

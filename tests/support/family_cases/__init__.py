@@ -54,6 +54,7 @@ class Case:
     # Patterns of the tensors and keys (without "ARCHITECTURE.") in which we differ from the converter, and why.
     differs: Mapping[str, str] = field(default_factory=dict)
     compares_vocabulary: bool = False  # the converter's own vocabulary step runs, and tokenizer.* is compared too
+    converter_reads_file: bool = False  # for a converter that needs members which transformers 5 respells
     converter_options: Sequence[str] = ()
     options: Sequence[str] = ()  # for ggufkit convert
     warns: str = ""  # a part of what ggufkit must warn of; otherwise it must not warn
