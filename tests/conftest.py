@@ -9,6 +9,8 @@ import pytest
 from support.devices import REAL_GPUS, Device, double_folder, hide_gpus, lavapipe_env, real_devices
 from support.interruptions import Interrupter
 from support.programs import Peer, Program
+from upstream.judges import Upstream, judges_of
+from upstream.tiny import our_models, their_models
 
 
 def pytest_addoption(parser):
@@ -78,6 +80,24 @@ def peer():
 def current():
     """Current llama.cpp, with its source tree, for tests marked `full`."""
     return peer_at(Path(os.environ.get("GGUFKIT_CACHE", "")) / "current", "run ./dev setup --full")
+
+
+@pytest.fixture(scope="session")
+def upstream(current):
+    return Upstream(current.source, current.prefix / "build", current.prefix.parent)
+
+
+@pytest.fixture(scope="session")
+def judges(ggufkit, upstream):
+    """Current llama.cpp's loader and `check`, side by side."""
+    with judges_of(ggufkit, upstream) as both:
+        yield both
+
+
+@pytest.fixture(scope="session")
+def tiny_models(upstream, judges):
+    """The header of a model of each architecture, by its name."""
+    return their_models(upstream) | our_models(judges)
 
 
 @pytest.fixture(scope="session")

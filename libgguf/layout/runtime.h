@@ -5,7 +5,7 @@
 #include "libgguf/arch/hparams.h"
 #include "libgguf/layout/view.h"
 
-#define GK_MAX_GRAPH_VIEWS 3 /* of one tensor */
+#define GK_MAX_GRAPH_VIEWS 4 /* of one tensor */
 
 /* A gk_graph_view at one size of batch. */
 typedef struct gk_runtime_view {
