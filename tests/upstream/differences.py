@@ -1,4 +1,4 @@
-"""Where what ggufkit knows differs from a llama.cpp tree and its build. Each function yields a line for a difference."""
+"""Where what ggufkit knows differs from a llama.cpp tree and its build. Each difference is a line of text."""
 
 import re
 from collections.abc import Iterable, Iterator
