@@ -7,6 +7,7 @@ lib_sources += files(
   'foreign.c',
   'holes.c',
   'model_adapter.c',
+  'model_architecture.c',
   'model_hadamard.c',
   'model_hparams.c',
   'model_keys.c',

@@ -10,6 +10,9 @@ enum {
     N_ROPE_SECTIONS = 4,
 };
 
+PREDICATE(lacks_rope_factor, !gk_outline_arch_value(at->outline, "rope.scaling.factor"))
+PREDICATE(has_heads, at->sizes->n_heads > 0)
+
 /* llama.cpp reads these in the same way for every architecture, so their types are checked in an unknown one too. */
 static const gk_key_row core_keys[] = {
     NEEDS("block_count", U32),
@@ -36,15 +39,16 @@ static const gk_key_row common_keys[] = {
     TAKES("expert_group_count", U32),
     TAKES("expert_group_used_count", U32),
     TAKES("attention.causal", BOOL),
-    TAKES("attention.key_length", U32),
-    TAKES("attention.value_length", U32),
+    {"attention.key_length", GK_KIND_U32, .when = has_heads},
+    {"attention.value_length", GK_KIND_U32, .when = has_heads},
     TAKES("attention.key_length_swa", U32),
     TAKES("attention.value_length_swa", U32),
-    TAKES("rope.dimension_count", U32),
+    {"rope.dimension_count", GK_KIND_U32, .when = has_heads},
     TAKES("rope.dimension_count_swa", U32),
     TAKES("rope.freq_base", F32),
     TAKES("rope.scaling.alpha", F32),
     TAKES("rope.scaling.factor", F32),
+    {"rope.scale_linear", GK_KIND_F32, .when = lacks_rope_factor},
     TAKES("rope.scaling.attn_factor", F32),
     TAKES("rope.scaling.finetuned", BOOL),
     TAKES("rope.scaling.original_context_length", U32),

@@ -20,23 +20,6 @@ bool gk_model_is_for_llama_cpp(const gk_model *model)
     return is_for_llama_cpp(&(gk_outline){.model = model});
 }
 
-/* Other programs store tensors in GGUF with no keys, so only a file with a vocabulary must name an architecture. */
-static void check_architecture(gk_model_check *check, bool has_tokens)
-{
-    gk_string name;
-    if (!gk_value_string(gk_check_key(check, GK_KEY_ARCHITECTURE, GK_KIND_STRING, has_tokens), &name)) {
-        if (!has_tokens && !gk_outline_value(check->outline, GK_KEY_ARCHITECTURE))
-            GK_REPORT_KEY(check, GK_RULE_UNKNOWN_ARCHITECTURE, GK_KEY_ARCHITECTURE,
-                          "it is missing, so this is no model for llama.cpp, and only the general rules apply");
-    } else if (!check->hparams.arch->name && gk_arch_coverage(gk_arch_find_in_any_case(name)) >= GK_COVERAGE_LAYERS) {
-        GK_REPORT_KEY(check, GK_RULE_BAD_HYPERPARAMETER, GK_KEY_ARCHITECTURE, "llama.cpp knows it only as '%s'",
-                      gk_arch_find_in_any_case(name)->name);
-    } else if (!check->hparams.arch->layer) {
-        GK_REPORT_KEY(check, GK_RULE_UNKNOWN_ARCHITECTURE, GK_KEY_ARCHITECTURE,
-                      "the tensors of '%.*s' are not known, so only the general rules apply", GK_SHOWN(name));
-    }
-}
-
 static void report_mtp_layers(gk_model_check *check)
 {
     if (check->hparams.n_mtp_layers > 0)
@@ -65,7 +48,7 @@ static gk_status check_all(gk_model_check *check, gk_error *err)
                       "this is a vocabulary with no tensors, so only its tokenizer is checked");
         return gk_check_tokenizer(check, err);
     }
-    check_architecture(check, has_tokens);
+    gk_check_architecture(check, has_tokens);
     if (!is_for_llama_cpp(check->outline))
         return GK_OK;
     report_mtp_layers(check);

@@ -65,6 +65,7 @@ static const char *const switches[] = {
     KEY("add_sep_token"),
     KEY("add_space_prefix"),
     KEY("remove_extra_whitespaces"),
+    KEY("clean_spaces"),
     KEY("dna_auto_tags"),
     KEY("normalizer.nfc"),
     KEY("normalizer.lowercase"),

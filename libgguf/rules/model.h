@@ -68,9 +68,12 @@ RULE(SLIDING_PATTERN, "sliding-pattern", WARNING,
      "A model that mixes sliding and full attention has only sliding layers. Current llama.cpp runs it, but "
      "build 9222 aborts.",
      "Set attention.sliding_window_pattern to a period from 2 to the number of layers, or keep more layers.")
+RULE(MISSPELT_ARCHITECTURE, "misspelt-architecture", ERROR,
+     "llama.cpp has no such architecture, and the name is nearly that of one that it has, or the keys are that one's.",
+     "Set general.architecture, and the start of each of its keys, to the name in the message.")
 RULE(UNKNOWN_ARCHITECTURE, "unknown-architecture", NOTE,
      "ggufkit does not know this architecture's tensors, so only the general rules apply.",
-     "None is needed. Load the model in a runtime to check the rest.")
+     "If it is for a newer llama.cpp, check the rest with --load.")
 RULE(NOT_A_MODEL, "not-a-model", NOTE,
      "The file is a projector, an adapter, a control vector, an importance matrix or a bare vocabulary, so the rules "
      "for a model's tensors do not apply.",

@@ -79,9 +79,9 @@ def rotated(variant="llama", tied=False, **changes):
     return model
 
 
-def stranger(model):
-    keys = [replace(key, name=key.name.replace("llama.", "novel.")) for key in model.keys]
-    return Gguf(keys, model.tensors).set("general.architecture", Kind.STRING, "novel")
+def stranger(model, name="novel"):
+    keys = [replace(key, name=key.name.replace("llama.", f"{name}.")) for key in model.keys]
+    return Gguf(keys, model.tensors).set("general.architecture", Kind.STRING, name)
 
 
 @pytest.fixture
@@ -100,6 +100,10 @@ def found(ggufkit, tmp_path):
 # fmt: off
 ERRORS = [  # the rule, the tensor or key, words of the message, and a model with that one fault
     ("tensor-type", "output_norm.weight", "F32", lambda: plus(model_of(), "output_norm.weight", 128, type_id=F16)),
+    ("misspelt-architecture", "general.architecture", "is 'llama'", lambda: stranger(model_of(), "lamma")),
+    ("misspelt-architecture", "general.architecture", "is 'qwen3moe'", lambda: stranger(model_of(), "Qwen3_MoE")),
+    ("misspelt-architecture", "general.architecture", "those of 'llama'",
+     lambda: text(model_of(), "general.architecture", "llama3")),
     ("missing-key", "general.architecture", "string", lambda: without(model_of(), "general.architecture")),
     ("missing-key", "llama.embedding_length", "u32", lambda: without(model_of(), "llama.embedding_length")),
     ("missing-key", "llama.feed_forward_length", "u32", lambda: without(model_of(), "llama.feed_forward_length")),
@@ -224,6 +228,7 @@ DEPENDS_ON_THE_BUILD = [
      lambda: model_of().set("tokenizer.ggml.model", Kind.STRING, "novel")),
 ]
 NOTES = [
+    ("unknown-architecture", "general.architecture", "is 'qwen35moe'", lambda: stranger(model_of(), "qwen39moe")),
     ("unknown-architecture", "general.architecture", "'novel'", lambda: without(stranger(model_of()), "blk.1.ffn_up")),
     ("unknown-architecture", "general.architecture", "'novel'",
      lambda: model_of().set("general.architecture", Kind.STRING, "novel")),
