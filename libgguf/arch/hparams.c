@@ -67,14 +67,14 @@ static void read_sliding(const gk_outline *outline, gk_hparams *out)
 {
     const gk_sliding sliding = out->arch->sliding;
     per_layer pattern = open_per_layer(outline, PATTERN);
-    const bool by_list = pattern.is_array && sliding.period == 0;
+    const bool by_list = pattern.is_array;
     uint32_t window = gk_hparam_or(outline, "attention.sliding_window", sliding.window);
     if (window > 0 && sliding.fixed)
         window = sliding.fixed;
     if (window == 0 || (sliding.period == 0 && !by_list))
         return;
     const uint32_t period = gk_hparam_or(outline, PATTERN, sliding.period);
-    for (uint32_t i = 0; i < out->n_layers; i++) {
+    for (uint32_t i = 0; i < out->n_layers - (by_list ? 0 : out->n_mtp_layers); i++) {
         if (by_list ? next_or(&pattern, 0) != 0 : period == 0 || i % period != (sliding.full_first ? 0 : period - 1)) {
             out->layers[i].kind = GK_LAYER_SLIDING;
             out->window = window;
