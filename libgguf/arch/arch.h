@@ -121,6 +121,7 @@ typedef struct gk_arch {
     unsigned traits;
     gk_sliding sliding;
     uint32_t n_cached_layers; /* if not 0, only this many layers have a KV cache, and the later ones reuse those */
+    const struct gk_memory *memory; /* NULL if the layers have only K and V caches, and the usual graph */
     gk_quant_rules quant;
 
     /* If not NULL, this hook changes the hyperparameters after they have been read in the usual way. */

@@ -1,6 +1,6 @@
 #include "libgguf/arch/hparams.h"
 
-#include "libgguf/arch/arch.h"
+#include "libgguf/arch/memory.h"
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "libgguf/container/keys.h"
@@ -41,6 +41,14 @@ static uint32_t next_or(per_layer *key, uint32_t fallback)
     if (key->is_array)
         return gk_array_next(&key->rest, &item) ? u32_or(&item, fallback) : fallback;
     return u32_or(key->value, fallback);
+}
+
+uint32_t gk_layer_hparam_or(const gk_outline *outline, const char *suffix, uint32_t layer, uint32_t fallback)
+{
+    per_layer key = open_per_layer(outline, suffix);
+    for (uint32_t i = 0; key.is_array && i < layer; i++)
+        next_or(&key, 0);
+    return next_or(&key, fallback);
 }
 
 bool gk_has_mla_keys(const gk_outline *outline)
@@ -122,15 +130,15 @@ static void read_caches(const gk_outline *outline, gk_hparams *out)
     uint32_t n_cached = out->n_layers - gk_min(gk_hparam_or(outline, "attention.shared_kv_layers", 0), out->n_layers);
     if (out->arch->n_cached_layers)
         n_cached = out->arch->n_cached_layers;
-    if (traits & GK_ARCH_UNCACHED_MTP)
-        n_cached = n_main;
+    if (n_main > 0 && !gk_memory_has(out->arch, GK_MEMORY_CACHES_MTP))
+        n_cached = gk_min(n_cached, n_main);
     if (traits & GK_ARCH_NO_KV)
         n_cached = 0;
     for (uint32_t i = 0; i < out->n_layers; i++) {
         gk_layer_hparams *layer = &out->layers[i];
         if (i < n_cached && layer->n_kv_heads > 0)
             layer->cache = layer->kind == GK_LAYER_SLIDING ? GK_CACHE_WINDOW : GK_CACHE_CONTEXT;
-        else if (out->has_state)
+        else if (out->has_state && i < n_main)
             layer->kind = GK_LAYER_RECURRENT;
         if (i >= n_main && (traits & GK_ARCH_SKIPS_MTP))
             layer->kind = GK_LAYER_SKIPPED;

@@ -11,7 +11,7 @@
 typedef enum gk_layer_kind {
     GK_LAYER_ATTENTION,
     GK_LAYER_SLIDING,   /* it attends only to a window of tokens */
-    GK_LAYER_RECURRENT, /* it keeps a state, whose size is not described here */
+    GK_LAYER_RECURRENT, /* it keeps a state, which the architecture's `memory` describes */
     GK_LAYER_SKIPPED,   /* it is for multi-token prediction, and llama.cpp does not load its tensors */
 } gk_layer_kind;
 
@@ -74,6 +74,9 @@ void gk_hparams_of(const gk_outline *outline, gk_hparams *out);
 
 /* Returns the integer at ARCHITECTURE.`suffix`, or else `fallback`. */
 uint32_t gk_hparam_or(const gk_outline *outline, const char *suffix, uint32_t fallback);
+
+/* Does the same for a key that may hold an array, with an item for each layer. */
+uint32_t gk_layer_hparam_or(const gk_outline *outline, const char *suffix, uint32_t layer, uint32_t fallback);
 
 /* Whether the model has the keys that make latent attention cache its latent keys. */
 bool gk_has_mla_keys(const gk_outline *outline);

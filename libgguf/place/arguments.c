@@ -1,4 +1,5 @@
 /* The arguments that make llama.cpp repeat a placement. */
+#include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "libgguf/place/placement.h"
 
@@ -8,7 +9,7 @@
 #include <string.h>
 
 enum {
-    MAX_PLAIN_OPTIONS = 16, /* all but the overrides */
+    MAX_PLAIN_OPTIONS = 24, /* all but the overrides */
     NUMBER_BYTES = 24,
 };
 
@@ -18,6 +19,16 @@ static void add(gk_placement *p, const char *option, const char *value)
     p->arguments[p->n_arguments++] = strdup(option);
     if (value)
         p->arguments[p->n_arguments++] = strdup(value);
+}
+
+/* llama.cpp takes its words only in lower case. A NULL word adds nothing. */
+static void add_word(gk_placement *p, const char *option, const char *word)
+{
+    if (!word)
+        return;
+    add(p, option, word);
+    for (char *c = p->arguments[p->n_arguments - 1]; c && *c; c++)
+        *c = (char)(*c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c);
 }
 
 static void add_number(gk_placement *p, const char *option, uint64_t number)
@@ -58,11 +69,15 @@ static void add_devices(gk_placement *p)
 {
     char text[GK_MAX_GPUS * sizeof p->devices->name];
     size_t used = 0;
-    bool in_order = true;
+    bool in_order = !p->options.used_devices;
+    if (p->choice.leaves_gpus) {
+        add(p, "-dev", "none");
+        return;
+    }
     for (size_t i = 0; i < p->n_gpus; i++) {
         const gk_device *gpu = &p->devices[GK_ON_FIRST_GPU + i];
         const int number = gk_device_number(gpu);
-        if (number < 0)
+        if (number < 0 && !p->options.used_devices)
             return;
         in_order &= (size_t)number == i;
         used += (size_t)snprintf(text + used, sizeof text - used, "%s%s", i ? "," : "", gpu->name);
@@ -77,36 +92,43 @@ static void add_overrides(gk_placement *p, size_t count)
     for (size_t i = 0; i <= count; i++) {
         if (i == (is_given ? p->options.cpu_moe_after : count))
             add_unless_zero(p, "-ncmoe", p->choice.cpu_moe);
+        if (i == gk_min(p->options.cpu_ffn_after, count))
+            add_unless_zero(p, "-ncffn", p->options.cpu_ffn);
         if (i < count)
             add(p, "-ot", p->options.overrides[i]);
     }
 }
 
-static void add_cache_type(gk_placement *p, const char *option, gk_type type)
-{
-    char name[NUMBER_BYTES];
-    snprintf(name, sizeof name, "%s", gk_type_name(type));
-    for (char *c = name; *c; c++)
-        *c = (char)(*c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c);
-    if (type != GK_TYPE_F16)
-        add(p, option, name);
-}
-
-static void add_cache(gk_placement *p)
+static void add_context(gk_placement *p)
 {
     add_unless_zero(p, "-c", p->context);
-    /* By default llama-server takes four sequences, and a sliding layer would then cache four windows. */
-    add_unless_zero(p, "-np", p->options.sequences ? p->options.sequences : p->context && p->hparams.window);
+    /* By default llama-server takes four sequences, each with its own window and its own state. */
+    const bool depends_on_sequences = p->context && (p->hparams.window || p->hparams.has_state);
+    add_unless_zero(p, "-np", p->options.sequences ? p->options.sequences : depends_on_sequences);
     add_unless_zero(p, "-b", p->options.batch);
     add_unless_zero(p, "-ub", p->options.micro_batch);
-    add_cache_type(p, "-ctk", p->cache_types[0]);
-    add_cache_type(p, "-ctv", p->cache_types[1]);
-    if (p->options.flags & GK_PLACE_KV_ON_CPU)
-        add(p, "-nkvo", NULL);
-    if (p->options.flags & GK_PLACE_KV_UNIFIED)
-        add(p, "-kvu", NULL);
-    if (p->options.flags & GK_PLACE_SWA_FULL)
-        add(p, "--swa-full", NULL);
+    for (int side = 0; side < 2; side++)
+        if (p->cache_types[side] != GK_TYPE_F16)
+            add_word(p, side ? "-ctv" : "-ctk", gk_type_name(p->cache_types[side]));
+    add_word(p, "-fa", p->options.flash_attention);
+}
+
+static void add_switches(gk_placement *p)
+{
+    static const struct {
+        uint64_t flag;
+        const char *option;
+    } switches[] = {
+        {GK_PLACE_KV_ON_CPU, "-nkvo"},
+        {GK_PLACE_KV_UNIFIED, "-kvu"},
+        {GK_PLACE_SWA_FULL, "--swa-full"},
+        {GK_PLACE_NO_OP_OFFLOAD, "--no-op-offload"},
+        {GK_PLACE_PROJECTOR_ON_CPU, "--no-mmproj-offload"},
+        {GK_PLACE_EMBEDDINGS, "--embeddings"},
+    };
+    for (size_t i = 0; i < GK_COUNT_OF(switches); i++)
+        if (p->options.flags & switches[i].flag)
+            add(p, switches[i].option, NULL);
 }
 
 gk_status gk_write_arguments(gk_placement *p, gk_error *err)
@@ -125,7 +147,9 @@ gk_status gk_write_arguments(gk_placement *p, gk_error *err)
     add_unless_zero(p, "-mg", p->options.main_gpu);
     add_shares(p);
     add_overrides(p, n_overrides);
-    add_cache(p);
+    add_context(p);
+    add_switches(p);
+    add_word(p, "-lm", p->options.load_mode);
     for (size_t i = 0; i < p->n_arguments; i++)
         if (!p->arguments[i])
             return gk_fail_memory(err);

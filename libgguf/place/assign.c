@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-/* The rows that CUDA's kernels take at once, on Volta and later. */
+/* The rows that SYCL's kernels take at once, for most types. */
 #define ROW_UNIT 128
 
 static uint32_t slot_of(const gk_placement *p, const gk_load *load)
@@ -89,6 +89,8 @@ static bool is_cut_by_rows(const gk_placement *p, uint8_t device, const gk_load 
 
 static uint8_t device_of(gk_placement *p, const gk_load *load)
 {
+    if (load->pool == GK_POOL_PROJECTOR)
+        return gk_projector_device(p);
     if (load->use.op == GK_OP_NONE)
         return GK_ON_NONE;
     const bool is_cpu_expert = load->expert_layer >= 0 && load->expert_layer < p->choice.cpu_moe;
@@ -113,7 +115,7 @@ gk_status gk_assign(gk_placement *p, gk_error *err)
     p->caveats[GK_CAVEAT_CPU_TYPE] = false;
     for (gk_load *load = p->loads; load < p->loads + p->n_loads; load++) {
         load->device = device_of(p, load);
-        if (gk_is_cache(load->pool))
+        if (!gk_is_model_weight(load->pool))
             continue;
         uint32_t *holders = &held_by[load->tensor->index];
         const uint32_t bit = UINT32_C(1) << load->device;
@@ -123,5 +125,7 @@ gk_status gk_assign(gk_placement *p, gk_error *err)
         load->pool = load->device == GK_ON_ALL_GPUS ? GK_POOL_CUT_WEIGHTS : GK_POOL_WEIGHTS;
     }
     free(held_by);
-    return gk_pack(p, err);
+    GK_TRY(gk_pack(p, err));
+    gk_count_compute(p);
+    return GK_OK;
 }

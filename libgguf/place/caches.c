@@ -1,5 +1,4 @@
-/* The KV cache's tensors, as llama.cpp makes them with flash attention. */
-#include "libgguf/arch/arch.h"
+/* The tensors of a context's memory: K and V caches, indexers' keys and recurrent state. */
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "libgguf/place/placement.h"
@@ -11,11 +10,11 @@
 /* These values are llama.cpp's. */
 enum {
     CELL_STEP = 256,
-    DEFAULT_BATCH = 2048,
-    DEFAULT_MICRO_BATCH = 512,
+    ROTATION_STEP = 64,
 };
 
 typedef struct gk_cache_tensor {
+    struct gk_cache_tensor *next;
     gk_tensor tensor;
     char name[32];
 } gk_cache_tensor;
@@ -27,66 +26,130 @@ static uint64_t whole_steps(uint64_t n_cells)
     return n_cells;
 }
 
-static uint64_t count_cells(const gk_placement *p, bool slides)
+uint64_t gk_stream_cells(const gk_placement *p, gk_layer_cache cache)
 {
-    const gk_place_options *options = &p->options;
-    const uint64_t n_sequences = gk_max(options->sequences, 1);
-    const uint64_t n_streams = options->flags & GK_PLACE_KV_UNIFIED ? 1 : n_sequences;
-    uint64_t per_stream = whole_steps(whole_steps(p->context) / n_streams);
-    if (slides && !(options->flags & GK_PLACE_SWA_FULL)) {
-        const uint64_t batch = gk_min(p->context, options->batch ? options->batch : DEFAULT_BATCH);
-        const uint64_t micro_batch = gk_min(batch, options->micro_batch ? options->micro_batch : DEFAULT_MICRO_BATCH);
-        per_stream = whole_steps(gk_min(per_stream, p->hparams.window * (n_sequences / n_streams) + micro_batch));
-    }
-    return per_stream * n_streams;
+    const uint64_t n_cells =
+        whole_steps(whole_steps(p->context) / (p->options.flags & GK_PLACE_KV_UNIFIED ? 1 : p->n_sequences));
+    if (cache != GK_CACHE_WINDOW || (p->options.flags & GK_PLACE_SWA_FULL))
+        return n_cells;
+    return whole_steps(gk_min(n_cells, p->hparams.window * (p->n_sequences / p->n_streams) + p->micro_batch));
 }
 
-/* `side` is 0 for K and 1 for V. */
-static gk_status add_cache(gk_placement *p, uint32_t index, int side, gk_error *err)
+uint64_t gk_memory_length(const gk_placement *p, const gk_memory_row *row, uint32_t slot, uint64_t *ratio)
 {
-    const gk_layer_hparams *layer = gk_placed_layer(p, index);
-    const uint64_t head = side ? layer->value_length : layer->key_length;
-    const bool slides = layer->cache == GK_CACHE_WINDOW;
-    const gk_type type = p->cache_types[side];
-    const char *path = gk_model_shard_path(p->model, 0);
-    if (head % gk_type_block_weights(type) != 0)
-        return gk_fail(err, GK_ERR_ARGUMENT, "%s: -ct%c %s: its heads of %" PRIu64 " are no whole blocks of %" PRIu32,
-                       path, "kv"[side], gk_type_name(type), head, gk_type_block_weights(type));
+    const gk_scope at = {&(gk_outline){.model = p->model}, &p->hparams, gk_stored_layer(p, slot),
+                         gk_placed_layer(p, slot), ""};
+    *ratio = row->ratio ? gk_max(row->ratio(&at).value, 1) : 1;
+    return gk_layer_runs(p, slot) && (!row->when || row->when(&at)) ? row->length(&at).value : 0;
+}
 
-    gk_cache_tensor *cache = &p->caches[2 * (size_t)index + (size_t)side];
+static gk_status add_tensor(gk_placement *p, uint32_t slot, gk_pool pool, const char *stem, gk_type type,
+                            uint64_t row_length, uint64_t n_rows, gk_error *err)
+{
+    gk_cache_tensor *cache = calloc(1, sizeof *cache);
+    if (!cache)
+        return gk_fail_memory(err);
+    cache->next = p->caches;
+    p->caches = cache;
+
     gk_tensor *tensor = &cache->tensor;
-    snprintf(cache->name, sizeof cache->name, "cache_%c_l%" PRIu32, "kv"[side], index);
-    *tensor = (gk_tensor){cache->name, type, 2, .shape = {head * layer->n_kv_heads, count_cells(p, slides), 1, 1}};
-    if (!gk_mul(tensor->shape[0], tensor->shape[1], &tensor->n_weights) ||
-        !gk_type_size(type, tensor->n_weights, &tensor->n_bytes))
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: '%s': its size passes 64 bits", path, cache->name);
-
+    snprintf(cache->name, sizeof cache->name, "cache_%s_l%" PRIu32, stem, slot);
+    *tensor = (gk_tensor){cache->name, type, 2, .shape = {row_length, n_rows, 1, 1}};
+    if (!gk_mul(row_length, n_rows, &tensor->n_weights) || !gk_type_size(type, tensor->n_weights, &tensor->n_bytes))
+        return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: '%s': its size passes 64 bits", gk_model_shard_path(p->model, 0),
+                       cache->name);
     const gk_load load = {
         .tensor = tensor,
-        .use = {GK_CLASS_REPEATING, index, GK_OP_MUL_MAT, false},
-        .pool = slides ? GK_POOL_SLIDING_CACHE : GK_POOL_CACHE,
+        .use = {GK_CLASS_REPEATING, slot, GK_OP_MUL, false},
+        .pool = pool,
         .expert_layer = GK_NO_LAYER,
     };
     return gk_add_load(p, load, err);
+}
+
+/* `side` is 0 for K and 1 for V. */
+static gk_status check_head(const gk_placement *p, int side, uint64_t head, gk_error *err)
+{
+    const gk_type type = p->cache_types[side];
+    if (head % gk_type_block_weights(type) == 0)
+        return GK_OK;
+    return gk_fail(err, GK_ERR_ARGUMENT, "%s: -ct%c %s: its heads of %" PRIu64 " are no whole blocks of %" PRIu32,
+                   gk_model_shard_path(p->model, 0), "kv"[side], gk_type_name(type), head, gk_type_block_weights(type));
+}
+
+/* Without flash attention the V caches are transposed, and all are as wide as the widest. */
+static uint64_t least_value_row(const gk_placement *p)
+{
+    uint64_t widest = 0;
+    for (uint32_t i = 0; !p->has_flash && i < p->hparams.n_layers; i++)
+        widest = gk_max(widest, (uint64_t)p->hparams.layers[i].n_kv_heads * p->hparams.layers[i].value_length);
+    return widest;
+}
+
+/* llama.cpp rotates what it quantizes, by a matrix that each layer has. Keys get the largest that divides a head. */
+static gk_status add_rotation(gk_placement *p, uint32_t slot, int side, uint64_t head, gk_error *err)
+{
+    if (!gk_type_is_quantized(p->cache_types[side]) || head % ROTATION_STEP != 0)
+        return GK_OK;
+    const uint64_t size = side ? ROTATION_STEP : head & -head;
+    const bool slides = gk_placed_layer(p, slot)->cache == GK_CACHE_WINDOW;
+    return add_tensor(p, slot, slides ? GK_POOL_SLIDING_ROTATIONS : GK_POOL_CACHE_ROTATIONS, side ? "v_rot" : "k_rot",
+                      GK_TYPE_F32, size, size, err);
+}
+
+static gk_status add_kv(gk_placement *p, uint32_t slot, uint64_t value_row, gk_error *err)
+{
+    const gk_layer_hparams *layer = gk_placed_layer(p, slot);
+    const gk_pool pool = layer->cache == GK_CACHE_WINDOW ? GK_POOL_SLIDING_CACHE : GK_POOL_CACHE;
+    const uint64_t n_cells = gk_stream_cells(p, layer->cache) * p->n_streams;
+    if (layer->cache == GK_CACHE_NONE || layer->key_length == 0)
+        return GK_OK;
+    for (int side = 0; side <= gk_has_values(p); side++) {
+        const uint64_t head = side ? layer->value_length : layer->key_length;
+        const uint64_t row = gk_max(head * layer->n_kv_heads, side ? value_row : 0);
+        GK_TRY(check_head(p, side, head, err));
+        GK_TRY(add_tensor(p, slot, pool, side ? "v" : "k", p->cache_types[side], row, n_cells, err));
+        GK_TRY(add_rotation(p, slot, side, head, err));
+    }
+    return GK_OK;
+}
+
+static gk_status add_row(gk_placement *p, uint32_t slot, const gk_memory_row *row, gk_error *err)
+{
+    uint64_t ratio;
+    const uint64_t length = row->kind < GK_MEMORY_TOKEN_WORK ? gk_memory_length(p, row, slot, &ratio) : 0;
+    if (length == 0)
+        return GK_OK;
+    if (row->kind == GK_MEMORY_STATE)
+        return add_tensor(p, slot, GK_POOL_STATE, row->name, GK_TYPE_F32, length, p->n_sequences, err);
+    if (row->kind == GK_MEMORY_ROTATION)
+        return add_tensor(p, slot, GK_POOL_CACHE_ROTATIONS, row->name, GK_TYPE_F32, length, length, err);
+    const int side = row->kind == GK_MEMORY_VALUES;
+    const uint64_t n_cells = whole_steps((gk_stream_cells(p, GK_CACHE_CONTEXT) + ratio - 1) / ratio);
+    GK_TRY(check_head(p, side, length, err));
+    return add_tensor(p, slot, GK_POOL_INDEX, row->name, p->cache_types[side], length, n_cells * p->n_streams, err);
 }
 
 gk_status gk_add_caches(gk_placement *p, gk_error *err)
 {
     if (p->context == 0)
         return GK_OK;
-    p->caches = calloc(2 * (size_t)p->n_layers + 1, sizeof *p->caches);
-    if (!p->caches)
-        return gk_fail_memory(err);
-
-    const size_t n_weights = p->n_loads;
-    for (uint32_t i = 0; i < p->n_layers; i++) {
-        const gk_layer_hparams *layer = gk_placed_layer(p, i);
-        if (layer->cache == GK_CACHE_NONE || layer->key_length == 0)
-            continue;
-        GK_TRY(add_cache(p, i, 0, err));
-        if (!p->hparams.is_mla)
-            GK_TRY(add_cache(p, i, 1, err));
+    const gk_arch *arch = p->hparams.arch;
+    const uint64_t value_row = least_value_row(p);
+    for (uint32_t slot = 0; slot < p->n_layers; slot++) {
+        GK_TRY(add_kv(p, slot, value_row, err));
+        for (const gk_memory_row *row = arch->memory ? arch->memory->rows : NULL; row && row->length; row++)
+            GK_TRY(add_row(p, slot, row, err));
     }
-    p->caveats[GK_CAVEAT_NO_HEADS] = p->n_loads == n_weights && !(p->hparams.arch->traits & GK_ARCH_NO_KV);
+    p->caveats[GK_CAVEAT_NO_HEADS] = !p->caches && !(arch->traits & GK_ARCH_NO_KV);
     return GK_OK;
+}
+
+void gk_free_caches(gk_placement *p)
+{
+    while (p->caches) {
+        gk_cache_tensor *next = p->caches->next;
+        free(p->caches);
+        p->caches = next;
+    }
 }

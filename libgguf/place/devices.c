@@ -9,15 +9,17 @@
 #include <string.h>
 #include <strings.h>
 
+#define TERNARY GK_TYPE_TQ1_0, GK_TYPE_TQ2_0
+
 /* The values are from ggml's backends. The first row is for a name that matches no other. Vulkan's alignment depends on
  * the driver: 16 is that of Mesa's lavapipe, and a real GPU's may reach 256. */
 static const gk_device_kind kinds[] = {
     {"generic", {0}, .alignment = 32},
     {"cpu", {"CPU"}, .alignment = 32},
-    {"cuda", {"CUDA", "ROCm", "MUSA"}, .alignment = 128, .row_multiple = 512, .cuts_rows = true, .lacks_ternary = true},
-    {"metal", {"MTL", "Metal"}, .alignment = 32},
-    {"sycl", {"SYCL"}, .alignment = 128, .row_multiple = 512, .cuts_rows = true},
-    {"vulkan", {"Vulkan"}, .alignment = 16, .max_buffer = UINT64_C(1) << 30, .lacks_ternary = true},
+    {"cuda", {"CUDA", "ROCm", "MUSA"}, .alignment = 128, .row_multiple = 512, .widens_cache = true, .lacks = {TERNARY}},
+    {"metal", {"MTL", "Metal"}, .alignment = 32, .lacks = {GK_TYPE_TQ1_0}},
+    {"sycl", {"SYCL"}, .alignment = 128, .row_multiple = 512, .cuts_rows = true, .lacks = {TERNARY}},
+    {"vulkan", {"Vulkan"}, .alignment = 16, .max_buffer = UINT64_C(1) << 30},
 };
 
 static void set_kind(gk_device *device, const gk_device_kind *kind)
@@ -87,7 +89,7 @@ int gk_device_number(const gk_device *device)
 
 bool gk_device_multiplies(const gk_device *device, gk_type type)
 {
-    return !device->kind->lacks_ternary || (type != GK_TYPE_TQ1_0 && type != GK_TYPE_TQ2_0);
+    return type == GK_TYPE_F32 || (type != device->kind->lacks[0] && type != device->kind->lacks[1]);
 }
 
 static uint64_t pad_last_row(void *context, const gk_buffer_item *item)
@@ -113,5 +115,5 @@ gk_buffer_device gk_device_buffers(gk_device *device, uint64_t max_buffer)
 bool gk_device_overflows(const gk_device *device)
 {
     const gk_placed_device *shown = &device->shown;
-    return shown->size && shown->weight_bytes + shown->kv_bytes > shown->size - shown->margin;
+    return shown->size && shown->used_bytes > shown->size - shown->margin;
 }

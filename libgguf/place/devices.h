@@ -12,8 +12,9 @@ typedef struct gk_device_kind {
     uint64_t alignment;
     uint64_t max_buffer;   /* 0 for no limit */
     uint64_t row_multiple; /* a quantized tensor's last row is padded to a multiple of this many weights */
-    bool cuts_rows;        /* under -sm row */
-    bool lacks_ternary;
+    bool cuts_rows;        /* without that, llama.cpp refuses -sm row */
+    bool widens_cache;     /* flash attention works on an F16 copy of a layer's cache */
+    gk_type lacks[2];      /* types that it cannot multiply; F32 means none */
 } gk_device_kind;
 
 typedef struct gk_device {
@@ -39,7 +40,7 @@ bool gk_device_multiplies(const gk_device *device, gk_type type);
 /* Describes the device to the buffer planner. A `max_buffer` other than 0 replaces the kind's own. */
 gk_buffer_device gk_device_buffers(gk_device *device, uint64_t max_buffer);
 
-/* Whether the device's weights, caches and margin together exceed its size. */
+/* Whether the device's memory and margin together exceed its size. */
 bool gk_device_overflows(const gk_device *device);
 
 #endif

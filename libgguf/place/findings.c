@@ -6,9 +6,6 @@
 
 #include <inttypes.h>
 
-/* From this batch size on, ggml runs an operation on a GPU even if its weight is on the CPU. */
-#define OFFLOAD_BATCH 32
-
 static void report_overflows(const gk_placement *p, gk_findings *findings)
 {
     for (const gk_device *device = p->devices; device <= p->devices + p->n_gpus; device++) {
@@ -16,10 +13,10 @@ static void report_overflows(const gk_placement *p, gk_findings *findings)
         const uint64_t room = shown->size - shown->margin;
         if (gk_device_overflows(device))
             gk_report(findings, GK_RULE_DEVICE_OVERFLOW, gk_at_key(p->model, NULL),
-                      "%s is %" PRIu64 " bytes short: it has %" PRIu64 "%s, for %" PRIu64 " of weights and %" PRIu64
-                      " of KV cache",
-                      shown->name, shown->weight_bytes + shown->kv_bytes - room, room,
-                      shown->margin ? " beside its margin" : "", shown->weight_bytes, shown->kv_bytes);
+                      "%s is %" PRIu64 " bytes short: it has %" PRIu64 "%s, for %" PRIu64 " of weights, %" PRIu64
+                      " of KV cache and state, and about %" PRIu64 " of compute buffers",
+                      shown->name, shown->used_bytes - room, room, shown->margin ? " beside its margin" : "",
+                      shown->weight_bytes, shown->kv_bytes + shown->state_bytes, shown->compute_bytes);
     }
 }
 
@@ -30,9 +27,9 @@ static void report_refusal(const gk_placement *p, gk_findings *findings)
                   "llama.cpp has no tensor split for this architecture");
         return;
     }
-    if (gk_type_is_quantized(p->cache_types[0]) || gk_type_is_quantized(p->cache_types[1]))
+    if (!p->allows_flash)
         gk_report(findings, GK_RULE_TENSOR_SPLIT_REFUSED, gk_at_key(p->model, NULL),
-                  "llama.cpp has no tensor split for a quantized KV cache");
+                  "llama.cpp has no tensor split without flash attention");
     for (const gk_load *load = p->loads; load < p->loads + p->n_loads; load++) {
         if (load->device == GK_ON_ALL_GPUS && load->cut.fault) {
             gk_report(findings, GK_RULE_TENSOR_SPLIT_REFUSED, gk_at_tensor(p->model, load->tensor),
@@ -42,13 +39,30 @@ static void report_refusal(const gk_placement *p, gk_findings *findings)
     }
 }
 
+static void report_flags(const gk_placement *p, gk_findings *findings)
+{
+    const gk_where model = gk_at_key(p->model, NULL);
+    const gk_type *types = p->cache_types;
+    for (size_t i = GK_ON_FIRST_GPU; p->mode == GK_SPLIT_ROW && i <= p->n_gpus; i++)
+        if (!p->devices[i].kind->cuts_rows)
+            gk_report(findings, GK_RULE_FLAGS_REFUSED, model, "-sm row needs SYCL devices, and the kind of %s is %s",
+                      p->devices[i].name, p->devices[i].kind->name);
+    if (types[0] != types[1] && !gk_has_values(p))
+        gk_report(findings, GK_RULE_FLAGS_REFUSED, model, "the model caches only keys, so -ctv must equal -ctk");
+    if (gk_type_is_quantized(types[1]) && !p->has_flash)
+        gk_report(findings, GK_RULE_FLAGS_REFUSED, model, "a quantized -ctv needs flash attention");
+    if ((types[0] == GK_TYPE_F8_E4M3 || types[1] == GK_TYPE_F8_E4M3) &&
+        (p->hparams.is_mla || gk_memory_has(p->hparams.arch, GK_MEMORY_NO_FP8)))
+        gk_report(findings, GK_RULE_FLAGS_REFUSED, model, "the model's attention cannot read a cache of f8_e4m3");
+}
+
 static void report_input(gk_use use, gk_where where, gk_findings *findings)
 {
     if (use.tensor_class == GK_CLASS_INPUT && use.op != GK_OP_GET_ROWS)
         gk_report(findings, GK_RULE_INPUT_FEEDS_COMPUTE, where,
                   "as an input it stays on the CPU, but it feeds %s and not a row lookup: with a GPU, that "
                   "operation's backend flips at batch %d, and the graph is reallocated",
-                  gk_op_name(use.op), OFFLOAD_BATCH);
+                  gk_op_name(use.op), GK_OFFLOAD_BATCH);
 }
 
 static void report_inputs(const gk_placement *p, gk_findings *findings)
@@ -89,6 +103,7 @@ static void report_router(const gk_placement *p, gk_findings *findings)
 void gk_report_placement(const gk_placement *p, gk_findings *findings)
 {
     report_overflows(p, findings);
+    report_flags(p, findings);
     report_inputs(p, findings);
     if (p->mode == GK_SPLIT_TENSOR) {
         report_refusal(p, findings);

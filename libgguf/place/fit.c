@@ -4,6 +4,7 @@
 #include "libgguf/place/placement.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Shares by size are whole numbers, so that they print exactly. */
 #define SHARE_STEPS 1000
@@ -22,6 +23,9 @@ typedef struct search {
     /* These are set only if the search gives whole slots to several GPUs. */
     slot_cost *costs;            /* for each GPU, of each slot */
     uint64_t fixed[GK_MAX_GPUS]; /* what a GPU holds whichever slots it gets */
+
+    /* The compute buffer of each GPU under the current choice, without the output and with it, as far as known. */
+    uint64_t compute[GK_MAX_GPUS][2];
 } search;
 
 static uint64_t room_of(const gk_placement *p, size_t gpu)
@@ -63,7 +67,7 @@ static gk_status measure_slots(search *s)
             if (load->device != GK_ON_FIRST_GPU + gpu || load->n_parts == 0)
                 continue;
             const uint64_t room = p->parts[load->first_part].room;
-            if (load->forced != GK_ON_NONE || is_shared_by_layers(load))
+            if (load->forced != GK_ON_NONE || load->pool == GK_POOL_PROJECTOR || is_shared_by_layers(load))
                 s->fixed[gpu] += room;
             else if (load->expert_layer == load->slot)
                 s->costs[gpu * n_slots + load->slot].experts += room;
@@ -87,7 +91,7 @@ static bool fill_gpus(search *s)
         for (uint64_t used = s->fixed[gpu]; slot < n_slots; slot++) {
             const slot_cost *cost = &s->costs[gpu * n_slots + slot];
             used += cost->dense + (slot < p->choice.cpu_moe ? 0 : cost->experts);
-            if (used > room_of(p, gpu))
+            if (used + s->compute[gpu][slot == p->n_layers] > room_of(p, gpu))
                 break;
         }
         p->choice.shares[gpu] = (float)(slot - first);
@@ -107,15 +111,38 @@ static void share_by_room(gk_placement *p)
         p->choice.shares[i] = is_even ? 1 : (float)(int)(SHARE_STEPS * (double)room_of(p, i) / (double)largest);
 }
 
+/* Records the compute buffers of the latest assignment, and returns whether any is larger than was known. */
+static bool learn_compute(search *s)
+{
+    const gk_placement *p = s->p;
+    bool has_grown = false;
+    for (size_t gpu = 0; s->status == GK_OK && gpu < p->n_gpus; gpu++) {
+        const uint64_t n_bytes = p->devices[GK_ON_FIRST_GPU + gpu].shown.compute_bytes;
+        uint64_t *known = &s->compute[gpu][p->slots[p->n_layers] == GK_ON_FIRST_GPU + gpu];
+        has_grown |= n_bytes > *known;
+        *known = gk_max(*known, n_bytes);
+    }
+    return has_grown;
+}
+
 /* Tests whether the current choice can fit. It tries shares in proportion to the GPUs' room first, because they leave
- * the most room on the fullest GPU. */
+ * the most room on the fullest GPU. A compute buffer depends on the shares, so filling may take several rounds. */
 static bool attempt(search *s)
 {
+    memset(s->compute, 0, sizeof s->compute);
     if (s->costs && !fill_gpus(s))
         return false;
     if (s->chooses_shares)
         share_by_room(s->p);
-    return choice_fits(s) || (s->costs && fill_gpus(s) && choice_fits(s));
+    if (choice_fits(s))
+        return true;
+    while (s->costs && fill_gpus(s)) {
+        if (choice_fits(s))
+            return true;
+        if (!learn_compute(s))
+            break;
+    }
+    return false;
 }
 
 /* Sets *value to the value nearest to `bad` that still fits, given that `good` fits and `bad` does not. */
@@ -126,15 +153,6 @@ static void bisect(search *s, uint32_t *value, uint32_t good, uint32_t bad)
         *(attempt(s) ? &good : &bad) = *value;
     }
     *value = good;
-}
-
-/* A tensor split of only a few layers can leave a GPU with no slice of a cache, on which llama.cpp may abort. */
-static void choose_layers(search *s)
-{
-    uint32_t *gpu_layers = &s->p->choice.gpu_layers;
-    bisect(s, gpu_layers, 0, *gpu_layers);
-    while (*gpu_layers > 0 && (!attempt(s) || s->p->caveats[GK_CAVEAT_EMPTY_POOL]))
-        --*gpu_layers;
 }
 
 static bool has_experts(const gk_placement *p)
@@ -158,13 +176,17 @@ static void choose(search *s)
     if (moves_experts)
         choice->cpu_moe = p->n_layers;
     if (!(p->options.flags & GK_PLACE_SET_GPU_LAYERS) && !(moves_experts && attempt(s)))
-        choose_layers(s);
+        bisect(s, &choice->gpu_layers, 0, choice->gpu_layers);
     else if (moves_experts)
         bisect(s, &choice->cpu_moe, p->n_layers, 0);
     if (moves_experts && choice->gpu_layers <= 1) /* no layer is left on a GPU */
         choice->cpu_moe = 0;
-    if (!attempt(s) && s->chooses_shares)
+    if (attempt(s))
+        return;
+    if (s->chooses_shares)
         share_by_room(p);
+    /* A GPU that has no layer still computes prompts, unless llama.cpp is told not to use it. */
+    choice->leaves_gpus |= choice->gpu_layers == 0;
 }
 
 gk_status gk_fit(gk_placement *p, gk_error *err)

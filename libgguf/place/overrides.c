@@ -162,10 +162,26 @@ static gk_status apply_override(gk_placement *p, gk_name_search *names, const ch
     return o.matched ? GK_OK : fail_unmatched(p, err);
 }
 
+/* -ncffn counts as one more pattern. */
+static void move_dense_ffn(gk_placement *p)
+{
+    static const char *const stems[] = {"^ffn_up.", "^ffn_down.", "^ffn_gate.", NULL};
+    override o = {.placement = p, .device = GK_ON_CPU};
+    for (size_t i = 0; i < p->n_loads; i++) {
+        const char *name = p->loads[i].tensor->name;
+        if ((uint64_t)gk_layer_of(name) < p->options.cpu_ffn && gk_name_has_any(gk_name_in_layer(name), stems))
+            force(&o, i);
+    }
+    p->caveats[GK_CAVEAT_IDLE_CPU_FFN] = p->options.cpu_ffn > 0 && !o.applied;
+}
+
 static gk_status apply_overrides(gk_placement *p, gk_name_search *names, gk_error *err)
 {
     const gk_place_options *options = &p->options;
-    for (size_t i = 0; options->overrides && options->overrides[i]; i++) {
+    size_t i = 0;
+    for (; options->overrides && options->overrides[i]; i++) {
+        if (i == options->cpu_ffn_after)
+            move_dense_ffn(p);
         const bool first = !(options->flags & GK_PLACE_SET_CPU_MOE) || i < options->cpu_moe_after;
         for (const char *text = options->overrides[i]; text;) {
             const size_t length = strcspn(text, ",");
@@ -175,6 +191,8 @@ static gk_status apply_overrides(gk_placement *p, gk_name_search *names, gk_erro
             text = text[length] ? text + length + 1 : NULL;
         }
     }
+    if (i <= options->cpu_ffn_after)
+        move_dense_ffn(p);
     return GK_OK;
 }
 

@@ -44,8 +44,6 @@ static void add_parts(gk_placement *p, lists *all, const gk_load *load)
         add_part(p, all, load, load->device, whole);
         return;
     }
-    if (load->cut.axis == 0 && tensor->shape[0] == gk_type_block_weights(tensor->type) && tensor->shape[1] > 1)
-        p->caveats[GK_CAVEAT_ONE_BLOCK] |= p->n_gpus > 1;
     uint64_t lengths[GK_MAX_GPUS];
     gk_cut_lengths(&load->cut, p->choice.shares, p->n_gpus, lengths);
     for (size_t i = 0; i < p->n_gpus; i++) {
@@ -87,8 +85,8 @@ static gk_status pack_pool(gk_placement *p, const lists *all, size_t device, gk_
     gk_buffer_device rules = gk_device_buffers(&p->devices[device], p->options.max_buffer);
     if (pool == GK_POOL_CUT_WEIGHTS && p->mode == GK_SPLIT_ROW)
         rules.choose_buffer = always_a_new_buffer;
-    if (gk_is_cache(pool) && all->counts[list] == 0 && all->starts[list + 1] > all->starts[list])
-        p->caveats[GK_CAVEAT_EMPTY_POOL] |= p->mode == GK_SPLIT_TENSOR;
+    if (all->counts[list] == 0)
+        return GK_OK;
     gk_buffers plan;
     GK_TRY(gk_buffers_plan(&rules, items, all->counts[list], &plan, err));
 
@@ -99,13 +97,14 @@ static gk_status pack_pool(gk_placement *p, const lists *all, size_t device, gk_
         part->shown.offset = items[i].offset;
         part->room = items[i].room;
     }
-    for (size_t i = 0; i < plan.count; i++)
+    for (size_t i = 0; pool != GK_POOL_STATE && i < plan.count; i++, ++*n_buffers)
         *(*sizes)++ = plan.list[i].n_bytes;
-    *n_buffers += plan.count;
 
     /* Keep each device's total within 63 bits, so that any sum of its figures fits a JSON integer. */
-    const bool is_countable = gk_range_fits(shown->weight_bytes + shown->kv_bytes, plan.n_bytes, INT64_MAX);
-    *(gk_is_cache(pool) ? &shown->kv_bytes : &shown->weight_bytes) += plan.n_bytes;
+    const bool is_countable = gk_range_fits(shown->used_bytes, plan.n_bytes, INT64_MAX);
+    uint64_t *context_bytes = pool == GK_POOL_STATE ? &shown->state_bytes : &shown->kv_bytes;
+    *(gk_is_cache(pool) ? context_bytes : &shown->weight_bytes) += plan.n_bytes;
+    shown->used_bytes += plan.n_bytes;
     gk_buffers_free(NULL, &plan);
     if (!is_countable)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: from '%s' on, the size passes 63 bits", shown->name,
@@ -116,7 +115,6 @@ static gk_status pack_pool(gk_placement *p, const lists *all, size_t device, gk_
 static gk_status pack_all(gk_placement *p, lists *all, gk_error *err)
 {
     p->n_parts = 0;
-    p->caveats[GK_CAVEAT_EMPTY_POOL] = p->caveats[GK_CAVEAT_ONE_BLOCK] = false;
     for (gk_load *load = p->loads; load < p->loads + p->n_loads; load++) {
         load->first_part = p->n_parts;
         add_parts(p, all, load);

@@ -18,7 +18,7 @@ static gk_status list_tensors(gk_placement *p, gk_error *err)
         return gk_fail_memory(err);
     p->n_listed = gk_model_tensor_count(p->model);
     for (const gk_load *load = p->loads; load < p->loads + p->n_loads; load++) {
-        if (gk_is_cache(load->pool) || (load->is_copy && load->device == GK_ON_NONE))
+        if (!gk_is_model_weight(load->pool) || (load->is_copy && load->device == GK_ON_NONE))
             continue;
         const gk_placed_tensor shown = {
             .tensor = load->tensor,
@@ -36,12 +36,16 @@ static gk_status list_tensors(gk_placement *p, gk_error *err)
 static gk_status place(gk_placement *p, const gk_place_options *options, gk_findings *findings, gk_error *err)
 {
     GK_TRY(gk_copy_options(&p->options, sizeof p->options, options, err));
+    if (p->options.types)
+        GK_TRY(gk_retype(p, err));
     GK_TRY(gk_read_request(p, err));
     GK_TRY(gk_add_weights(p, err));
     GK_TRY(gk_apply_roles(p, err));
     GK_TRY(gk_apply_overrides(p, err));
     GK_TRY(gk_add_caches(p, err));
     GK_TRY(gk_prepare_loads(p, err));
+    GK_TRY(gk_prepare_compute(p, err));
+    GK_TRY(gk_add_projector(p, err));
     if (p->options.flags & GK_PLACE_FIT)
         GK_TRY(gk_fit(p, err));
     GK_TRY(gk_assign(p, err));
@@ -78,9 +82,11 @@ void gk_placement_free(gk_placement *placement)
     free(placement->buffer_sizes);
     free(placement->parts);
     free(placement->slots);
-    free(placement->caches);
+    free(placement->work);
+    gk_free_caches(placement);
     free(placement->absent);
     free(placement->loads);
+    free(placement->retyped);
     free(placement);
 }
 

@@ -4,11 +4,17 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "libgguf/base/grow.h"
+#include "libgguf/container/model.h"
 #include "libgguf/place/placement.h"
 
 #include <stdlib.h>
 
 static const gk_use tied_output = {GK_CLASS_OUTPUT, GK_NO_LAYER, GK_OP_MUL_MAT, false};
+
+/* What -ncmoe moves. */
+static const char *const moved_experts[] = {
+    "^ffn_up_exps",   "^ffn_down_exps",   "^ffn_gate_exps",   "^ffn_gate_up_exps",
+    "^ffn_up_chexps", "^ffn_down_chexps", "^ffn_gate_chexps", NULL};
 
 typedef struct listing {
     gk_placement *p;
@@ -27,6 +33,29 @@ gk_status gk_add_load(gk_placement *p, gk_load load, gk_error *err)
     return GK_OK;
 }
 
+gk_status gk_retype(gk_placement *p, gk_error *err)
+{
+    const size_t n_tensors = gk_model_tensor_count(p->model);
+    gk_model *copy = p->retyped = malloc(sizeof *copy + n_tensors * sizeof(gk_tensor));
+    if (!copy)
+        return gk_fail_memory(err);
+    *copy = *p->model;
+    copy->tensors = (gk_tensor *)(copy + 1);
+    for (size_t i = 0; i < n_tensors; i++) {
+        gk_tensor *tensor = &copy->tensors[i];
+        *tensor = p->model->tensors[i];
+        if (tensor->type == p->options.types[i])
+            continue;
+        tensor->type = p->options.types[i];
+        if (!gk_type_size(tensor->type, tensor->shape[0], &tensor->n_bytes) ||
+            !gk_type_size(tensor->type, tensor->n_weights, &tensor->n_bytes))
+            return gk_fail_in_tensor(err, gk_fail(err, GK_ERR_ARGUMENT, "it cannot have the type that is given for it"),
+                                     p->model, tensor);
+    }
+    p->model = copy;
+    return GK_OK;
+}
+
 static gk_use use_of(const gk_tensor *tensor)
 {
     return gk_use_of(tensor->name, tensor->n_weights > tensor->shape[0] ? 2 : 1);
@@ -41,7 +70,7 @@ static gk_status add_weight(const listing *list, const gk_tensor *tensor, gk_use
     }
     if (use.layer >= 0 && gk_placed_layer(p, (uint32_t)use.layer)->kind == GK_LAYER_SKIPPED)
         use.op = GK_OP_NONE;
-    const bool is_expert = use.op == GK_OP_MUL_MAT_ID || use.op == GK_OP_ADD_ID;
+    const bool is_expert = gk_name_has_any(gk_name_in_layer(tensor->name), moved_experts);
     const gk_load load = {
         .tensor = tensor,
         .use = use,
@@ -76,7 +105,7 @@ static gk_status add_by_name(const listing *list, const gk_tensor *tensor)
 static gk_status add_all(listing *list)
 {
     gk_placement *p = list->p;
-    const bool is_walked = p->hparams.arch->layer && p->hparams.n_layers == p->n_layers;
+    const bool is_walked = p->hparams.arch->layer && p->hparams.n_layers == p->n_stored_layers;
     if (is_walked)
         GK_TRY(gk_arch_walk(&(gk_outline){.model = p->model}, &p->hparams, add_wanted, list));
     p->caveats[GK_CAVEAT_ARCHITECTURE] = !p->hparams.arch->layer;

@@ -1,10 +1,13 @@
 /* Rules for placing a model on devices. */
-RULE(DEVICE_OVERFLOW, "device-overflow", ERROR, "The weights and KV cache placed on a device are larger than it is.",
+RULE(DEVICE_OVERFLOW, "device-overflow", ERROR,
+     "The weights and the context's memory on a device are larger than it is.",
      "Offload less, shorten the context or use a smaller quantization. `ggufkit place --fit` finds flags that fit.")
 RULE(TENSOR_SPLIT_REFUSED, "tensor-split-refused", ERROR,
-     "Under `-sm tensor`, llama.cpp refuses the architecture or a quantized KV cache, or aborts on a tensor that it "
-     "cannot cut.",
-     "Use `-sm layer`, or a KV cache of a float type if that is the cause.")
+     "Under `-sm tensor`, llama.cpp refuses the architecture or `-fa off`, or aborts on a tensor that it cannot cut.",
+     "Use `-sm layer`, or flash attention if that is the cause.")
+RULE(FLAGS_REFUSED, "flags-refused", ERROR,
+     "llama.cpp does not start with these flags, on this model and these devices.",
+     "Change the flag that the message names.")
 RULE(INPUT_FEEDS_COMPUTE, "input-feeds-compute", NOTE,
      "A tensor of the input class feeds a compute operation, and not a row lookup. The operation runs on the CPU below "
      "batch 32 and on a GPU from there, so the graph is reallocated. This is no fault of the file.",

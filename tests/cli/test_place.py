@@ -1,6 +1,7 @@
 """`ggufkit place`, without llama.cpp. test_place_oracle.py compares its bytes with llama.cpp's."""
 
 import itertools
+import json
 import resource
 import shlex
 import subprocess
@@ -8,12 +9,15 @@ import subprocess
 import numpy as np
 import pytest
 
-from support.container import F16, Gguf, Hole, Kind, Tensor, write_shards
+from support.checkpoints import make_checkpoint
+from support.container import F16, Array, Gguf, Hole, Kind, Tensor, write_shards
 from support.families import Family, make_family
 from support.models import Llama, make_model
-from support.placement import gpus
+from support.placement import gpus, uses_in
+from support.popular import POPULAR, PROJECTORS
+from support.server import Reply, serve
 
-Q8_0 = 8
+Q8_0, TQ2_0 = 8, 35
 TWO = gpus("1G", "1G")
 
 
@@ -25,6 +29,12 @@ def dense(tmp_path_factory):
 @pytest.fixture(scope="module")
 def experts(tmp_path_factory):
     return make_family(Family("qwen2moe", layers=6)).write(tmp_path_factory.mktemp("place") / "experts.gguf")
+
+
+@pytest.fixture(scope="module")
+def real(tmp_path_factory):
+    folder, names = tmp_path_factory.mktemp("place"), ("llama_3_1_8b", "qwen3_5_35b_a3b", "deepseek_v3_2")
+    return {name: POPULAR[name]().gguf().write(folder / f"{name}.gguf") for name in names}
 
 
 def with_tensor(tmp_path, name):
@@ -47,7 +57,7 @@ def rules(report):
 
 
 def used(report):
-    return [device["weight_bytes"] + device["kv_bytes"] for device in report["devices"]]
+    return [sum(use) for use in uses_in(report).values()]
 
 
 # ---- Classes and devices ----
@@ -89,10 +99,10 @@ def test_options_imply_gpus_if_none_is_given(ggufkit, dense, flags, names):
 
 
 def test_long_spellings_mean_the_same(ggufkit, experts):
-    short = "-ngl 5 -sm row -ts 1,2 -ncmoe 3 -ot attn_q=CPU -ot attn_k=CPU -c 900 -np 2 -ctk f32 -nkvo"
+    short = "-ngl 5 -sm tensor -ts 1,2 -ncmoe 3 -ot attn_q=CPU -ot attn_k=CPU -c 900 -np 2 -ctk f32 -nkvo"
     long = (
-        "--n-gpu-layers 5 --split-mode ROW --tensor-split=1,2 --n-cpu-moe 3 --override-tensor attn_q=CPU -ot attn_k=CPU"
-        " --ctx-size 900 --parallel 2 --cache-type-k F32 --no-kv-offload"
+        "--n-gpu-layers 5 --split-mode TENSOR --tensor-split=1,2 --n-cpu-moe 3 --override-tensor attn_q=CPU"
+        " -ot attn_k=CPU --ctx-size 900 --parallel 2 --cache-type-k F32 --no-kv-offload"
     )
     assert ggufkit.json("place", experts, *TWO, *long.split()) == ggufkit.json("place", experts, *TWO, *short.split())
 
@@ -109,6 +119,86 @@ def test_idle_prediction_layers_are_not_loaded(ggufkit, tmp_path):
     report = ggufkit.json("place", model.set("glm4.nextn_predict_layers", Kind.U32, 1).write(tmp_path / "m"), "-c", 256)
     assert entries(report, "blk.2.attn_q.weight") == [("repeating", 2, "none")]
     assert report["devices"][0]["kv_bytes"] == 2 * 2 * 256 * 128 * 2  # layers, K and V, cells, a row, F16
+
+
+# ---- The context's memory. The figures are current llama.cpp's, from tests/support/measure_memory.cpp. ----
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "kv_bytes", "state_bytes", "compute_mib"),
+    [
+        ("llama_3_1_8b", "-c 8192", 1 << 30, 0, 299),
+        ("llama_3_1_8b", "-c 8192 -fa off", 1 << 30, 0, 580),
+        ("llama_3_1_8b", "--server", 16 << 30, 0, 254),
+        ("qwen3_5_35b_a3b", "-c 8192 --server", 160 << 20, 4 * 65_863_680, 84),
+        ("deepseek_v3_2", "-c 131072", 11_261_509_632, 0, 790),
+    ],
+)
+def test_the_memory_of_real_models(ggufkit, real, name, flags, kv_bytes, state_bytes, compute_mib):
+    (cpu,) = ggufkit.json("place", real[name], *flags.split())["devices"]
+    assert (cpu["kv_bytes"], cpu["state_bytes"]) == (kv_bytes, state_bytes)
+    assert 0.95 * compute_mib < cpu["compute_bytes"] / (1 << 20) < 1.3 * compute_mib
+
+
+def test_a_list_of_sliding_layers_beats_the_period(ggufkit, tmp_path):
+    model = make_family(Family("gemma3", layers=6))
+    model.set("gemma3.attention.sliding_window_pattern", Kind.ARRAY, Array(Kind.BOOL, [True, False] * 3))
+    (cpu,) = ggufkit.json("place", model.write(tmp_path / "m.gguf"), "-c", 8192)["devices"]
+    assert cpu["kv_buffers"] == [3 * 2 * cells * 128 * 2 for cells in (8192, 768)]
+
+
+def test_a_projector_goes_to_the_first_gpu_whatever_is_offloaded(ggufkit, dense, tmp_path):
+    projector = PROJECTORS["gemma_3_projector"]()
+    size, path = sum(tensor.data.nbytes for tensor in projector.tensors), projector.write(tmp_path / "mmproj.gguf")
+    before = uses_in(ggufkit.json("place", dense, *TWO, "-ngl", 0))
+    for flags, holder in ([], "Vulkan0"), (["--no-mmproj-offload"], "CPU"):
+        after = uses_in(ggufkit.json("place", dense, *gpus("2G", "2G"), "-ngl", 0, "--mmproj", path, *flags))
+        assert {name for name in after if after[name] != before[name]} == {holder}
+        assert (after[holder].weights - before[holder].weights, after[holder].compute > 100 << 20) == (size, True)
+    assert "no projector" in ggufkit("place", dense, "--mmproj", dense, status=2).stderr
+
+
+# ---- Other inputs ----
+
+
+@pytest.mark.parametrize(("mix", "flags"), [([], "-c 512"), (["Q4_K_M"], "-c 512"), (["q8_0"], "-c 512 -sm tensor")])
+def test_a_checkpoint_is_placed_as_its_conversion_is(ggufkit, tmp_path, mix, flags):
+    folder = make_checkpoint(hidden_size=256, intermediate_size=512).write(tmp_path / "Tiny")
+    ggufkit("convert", folder, tmp_path / "m.gguf", *mix, "--effort", "fast")
+    converted = ggufkit.json("place", tmp_path / "m.gguf", *TWO, *flags.split())["devices"]
+    assert ggufkit.json("place", folder, *mix, *TWO, *flags.split())["devices"] == converted
+
+
+def test_a_checkpoint_on_the_hub_is_placed_without_its_weights(ggufkit, tmp_path):
+    folder = make_checkpoint(hidden_size=512, intermediate_size=4096).write(tmp_path / "Tiny")
+    with serve(tmp_path) as hub:
+        hub.script = lambda request: Reply(file=folder / request.path.rpartition("/")[2])
+        remote = ggufkit.json("place", "hf://owner/Tiny", "Q4_K_M", "-c", 512, env=hub.env())
+        assert hub.sent < (folder / "model.safetensors").stat().st_size / 10
+    assert remote == ggufkit.json("place", folder, "Q4_K_M", "-c", 512)
+
+
+def test_a_model_is_placed_as_its_quantization_is(ggufkit, dense, tmp_path):
+    ggufkit("quantize", dense, tmp_path / "m.gguf", "Q5_0", "--effort", "fast")
+    assert ggufkit.json("place", dense, "Q5_0")["devices"] == ggufkit.json("place", tmp_path / "m.gguf")["devices"]
+
+
+def test_a_pasted_command_line(ggufkit, dense):
+    line = f"./bin/llama-server --port 8080 -m {dense} --api-key secret -fa --jinja --fit on --temp -1 -ncffn 2 -np -1"
+    result = ggufkit("place", *TWO, "--json", *line.split(), "--device", "Vulkan1", "-lm", "mlock")
+    flags = "-dev Vulkan1 -ngl 7 -ncffn 2 -c 512 -np 4 -fa on -kvu -lm mlock"
+    assert result.stdout == ggufkit("place", dense, *TWO, "--json", "--server", *flags.split()).stdout
+    assert json.loads(result.stdout)["flags"] == flags.split()
+    assert result.stderr.endswith(": --port --api-key --jinja -fit --temp\n")
+
+
+@pytest.mark.parametrize(
+    ("devices", "picked", "names"),
+    [([], "CUDA1,CUDA0", ["CUDA1", "CUDA0"]), (TWO, "Vulkan1", ["Vulkan1"]), (TWO, "none", []), ([], "none", [])],
+)
+def test_dev_picks_the_gpus(ggufkit, dense, devices, picked, names):
+    report = ggufkit.json("place", dense, *devices, "-dev", picked, "-ngl", 99)
+    assert ([device["name"] for device in report["devices"][1:]], report["flags"][:2]) == (names, ["-dev", picked])
 
 
 # ---- Kinds of device, and buffers ----
@@ -132,6 +222,18 @@ def test_a_kind_aligns_and_pads(ggufkit, tmp_path, device, kind, size):
     assert (gpu["kind"], gpu["weight_bytes"]) == (kind, size)
 
 
+@pytest.mark.parametrize(("device", "holder"), [("CUDA0", "CPU"), ("SYCL0", "CPU"), ("Vulkan0", "Vulkan0")])
+def test_ternary_weights_stay_on_the_cpu_unless_the_gpu_takes_them(ggufkit, tmp_path, device, holder):
+    path = bare(tmp_path, Tensor("blk.0.attn_q.weight", TQ2_0, (256, 8), Hole(8 * 66)))
+    assert ggufkit.json("place", path, f"--device={device}=1G")["tensors"][0]["device"] == holder
+
+
+def test_cuda_needs_room_to_widen_a_quantized_cache(ggufkit, real):
+    flags = [real["llama_3_1_8b"], "--server", "-ctk", "q8_0", "-ctv", "q8_0", "-dev"]
+    cuda, vulkan = (uses_in(ggufkit.json("place", *flags, name))[name].compute for name in ("CUDA0", "Vulkan0"))
+    assert 400 << 20 < cuda - vulkan <= 512 << 20  # one layer's K and V as F16
+
+
 def test_an_oversized_tensor_stands_alone(ggufkit, tmp_path):
     sizes = [64, 64, 64, 1024, 32, 96, 0]
     path = bare(tmp_path, *(Tensor.of(f"blk.0.t{i}.weight", np.ones(size // 4)) for i, size in enumerate(sizes)))
@@ -144,11 +246,11 @@ def test_vulkan_buffers_stop_at_a_gibibyte(ggufkit, tmp_path):
     assert ggufkit.json("place", path, *gpus("8G", prefix="CUDA"))["devices"][1]["buffers"] == [3 << 29]
 
 
-def test_a_row_split_cuts_matrices_on_cuda(ggufkit, tmp_path):
+def test_a_row_split_cuts_matrices_on_sycl(ggufkit, tmp_path):
     shapes = {"ffn_up": (64, 640), "attn_k": (64, 64), "ffn_norm": (64,)}
     path = bare(tmp_path, *(Tensor.of(f"blk.0.{name}.weight", np.ones(shape[::-1])) for name, shape in shapes.items()))
-    report = ggufkit.json("place", path, *gpus("1G", "1G", prefix="CUDA"), "-sm", "row")
-    assert [row["device"] for row in report["tensors"]] == ["split", "CUDA0", "CUDA0"]
+    report = ggufkit.json("place", path, *gpus("1G", "1G", prefix="SYCL"), "-sm", "row")
+    assert [row["device"] for row in report["tensors"]] == ["split", "SYCL0", "SYCL0"]
     assert [device["buffers"] for device in report["devices"]] == [[], [65 * 256, 256 * 256], [384 * 256]]
     assert "estimate" in report["caveats"][-1]
 
@@ -171,7 +273,7 @@ def test_a_device_overflows_by_one_byte(ggufkit, dense):
     ("family", "flags", "words"),
     [
         (Family("deepseek2"), [], "architecture"),
-        (Family("llama"), ["-c", 256, "-ctv", "q8_0"], "quantized"),
+        (Family("llama"), ["-c", 256, "-fa", "off"], "flash attention"),
     ],
 )
 def test_a_tensor_split_that_llama_cpp_refuses(ggufkit, tmp_path, family, flags, words):
@@ -180,6 +282,22 @@ def test_a_tensor_split_that_llama_cpp_refuses(ggufkit, tmp_path, family, flags,
     (finding,) = ggufkit.json("place", path, *TWO, *flags, "-sm", "tensor", status=1)["findings"]
     assert finding["rule"] == "tensor-split-refused"
     assert words in finding["message"]
+
+
+@pytest.mark.parametrize(
+    ("family", "flags", "words"),
+    [
+        (Family("llama"), "-dev CUDA0 -sm row", "needs SYCL"),
+        (Family("llama"), "-c 256 -ctv q8_0 -fa off", "needs flash attention"),
+        (Family("deepseek2"), "-c 256 -ctk f32", "must equal -ctk"),
+        (Family("deepseek2"), "-c 256 -ctk f8_e4m3 -ctv f8_e4m3", "cannot read"),
+    ],
+)
+def test_flags_that_llama_cpp_refuses(ggufkit, tmp_path, family, flags, words):
+    path = make_family(family).write(tmp_path / "m.gguf")
+    (finding,) = ggufkit.json("place", path, *flags.split(), status=1)["findings"]
+    assert (finding["rule"], words in finding["message"]) == ("flags-refused", True)
+    assert ggufkit("place", path, "--device=CUDA0=1G", "--fit", *flags.split(), status=1).stdout == ""
 
 
 @pytest.mark.parametrize(
@@ -233,14 +351,15 @@ def test_no_router_note_if_every_expert_is_used(ggufkit, tmp_path):
 
 
 def fit(ggufkit, path, sizes, *options):
-    words = ggufkit("place", path, *gpus(*sizes), "--fit", "--margin", 0, *options).stdout.split()
+    """With a small micro-batch, whose compute buffers are in proportion to these models."""
+    words = ggufkit("place", path, *gpus(*sizes), "--fit", "--margin", 0, "-ub", 8, *options).stdout.split()
     assert not ggufkit.json("place", path, *gpus(*sizes), *words)["findings"]
     return dict(zip(words[::2], words[1::2], strict=True))
 
 
 def any_shares_fit(ggufkit, path, sizes, n_slots, *flags):
     shares = [counts for counts in itertools.product(range(n_slots + 1), repeat=len(sizes)) if sum(counts) == n_slots]
-    options = [*gpus(*sizes), "-c", 512, "-ngl", n_slots, *flags]
+    options = [*gpus(*sizes), "-c", 512, "-ub", 8, "-ngl", n_slots, *flags]
     return any(
         ggufkit("place", path, *options, "-ts", ",".join(map(str, counts)), status=None).returncode == 0
         for counts in shares
@@ -279,20 +398,30 @@ def test_a_fit_keeps_what_is_given(ggufkit, experts):
 
 
 def test_a_fit_with_room_to_spare_uses_every_gpu(ggufkit, dense):
-    assert fit(ggufkit, dense, ["1G", "1G"]) == {"-ngl": "7", "-ts": "4,3", "-c": "512"}
+    assert fit(ggufkit, dense, ["1G", "1G"]) == {"-ngl": "7", "-ts": "4,3", "-c": "512", "-ub": "8"}
 
 
-def test_a_fit_pins_the_sequences_of_a_sliding_model(ggufkit, tmp_path):
+def test_a_fit_pins_the_sequences_of_a_model_with_a_window_or_a_state(ggufkit, real, tmp_path):
     path = make_family(Family("gemma2")).write(tmp_path / "m.gguf")
     assert fit(ggufkit, path, ["1G"])["-np"] == "1"
+    assert fit(ggufkit, real["qwen3_5_35b_a3b"], ["24G"])["-np"] == "1"
     assert fit(ggufkit, path, ["1G"], "-np", 2)["-np"] == "2"
 
 
 def test_the_margin(ggufkit, dense):
-    report = ggufkit.json("place", dense, *gpus(1_600_000, "24GiB"), "--fit", "-sm", "none")
+    report = ggufkit.json("place", dense, *gpus(1_600_000, "24GiB"), "--fit", "-sm", "none", "-ub", 8)
     assert [device["margin"] for device in report["devices"]] == [0, 200_000, 1 << 30]
     assert 0 < used(report)[1] <= 1_400_000
-    assert used(ggufkit.json("place", dense, *gpus(1_600_000), "--fit", "--margin", "2M"))[1] == 0
+    report = ggufkit.json("place", dense, *gpus(1_600_000), "--fit", "--margin", "2M")
+    assert (used(report)[1], report["flags"][:2]) == (0, ["-dev", "none"])  # or it would still compute prompts
+    for targets, margins in ("3", [3 << 20] * 2), ("3,5", [3 << 20, 5 << 20]):
+        report = ggufkit.json("place", dense, *TWO, "--fit", "-fitt", targets)
+        assert [device["margin"] for device in report["devices"][1:]] == margins
+
+
+def test_a_fit_leaves_room_for_a_larger_micro_batch(ggufkit, real):
+    fits = [ggufkit.json("place", real["llama_3_1_8b"], *gpus("5GiB"), "--fit", "-ub", size) for size in (256, 2048)]
+    assert int(fits[0]["flags"][1]) > int(fits[1]["flags"][1]) > 0
 
 
 @pytest.mark.parametrize("options", [["--device", "CPU=1K"], ["-ngl", 7], ["-ot", "ffn=Vulkan0"]])
@@ -341,6 +470,9 @@ def test_names_stay_text(ggufkit, tmp_path):
         ("-ot ffn=CPU,ffn_up=Vulkan0", "another comes first"),
         ("-ctk q8_0", "without -c"),
         ("--margin 1G", "without --fit"),
+        ("-fitt 512", "without --fit"),
+        ("-ot ffn=CPU -ncffn 2", "-ncffn has no effect"),
+        ("--no-mmproj-offload", "without --mmproj"),
     ],
 )
 def test_an_option_with_no_effect_is_reported(ggufkit, dense, flags, words):
@@ -370,6 +502,18 @@ def test_what_is_guessed_is_reported(ggufkit, tmp_path):
         ("--device A=1G -sm none -mg 1", "from 0 to 0"),
         ("--max-buffer 0", "above 0"),
         ("-sm diagonal", "none, layer, row or tensor"),
+        ("-fa maybe", "on, off or auto"),
+        ("-lm slowly", "-lm takes"),
+        ("-fitt lots", "-fitt takes"),
+        ("-fitt 1 --margin 1", "only one"),
+        ("-dev A,,B", "different GPUs"),
+        ("-dev A,a", "different GPUs"),
+        ("--device A=1G -dev B", "no size for B"),
+        ("Q4_0,Q8_0", "only one type"),
+        ("Q9", "Q9"),
+        ("--draught", "unknown option"),
+        ("llama-server -md draft.gguf", "cannot count what '-md'"),
+        ("llama-server -hf owner/name", "hf://OWNER"),
         ("-ts 1,,2", "-ts takes"),
         ("-ts 1,-2", "-ts takes"),
         ("-ts nan", "-ts takes"),

@@ -14,6 +14,7 @@ import pytest
 from support.container import Gguf, Hole, Key, Kind, Tensor, write_shards
 from support.models import Llama, make_model
 from support.pages import AWKWARD, awkward_model, many_tensors, read_page
+from support.placement import uses_in
 from support.server import serve
 
 SAMPLE, RUNS = 1 << 19, 16
@@ -147,7 +148,7 @@ def test_histograms_agree_with_numpy(page, pair):
         assert cells["Read"].text == "all"
         assert_figures(cells, weights[name])
         assert_histogram(cells["Histogram"], weights[name])
-    assert len(page.all("figure")) == 12
+    assert len(page.section("weights").all("figure")) == 12
     assert "is sampled" not in page.text
 
 
@@ -155,7 +156,7 @@ def test_a_role_adds_up_layers_of_any_scale(report):
     rng = np.random.default_rng(0)
     layers = [rng.normal(mean, spread, (16, 64)) for mean, spread in ((0, 1e-9), (3, 1), (0, 0), (-20, 0.1), (0, 9))]
     model = Gguf(tensors=[Tensor.of(f"blk.{i}.w", layer) for i, layer in enumerate(layers)])
-    (figure,) = report(model).all("figure")
+    (figure,) = report(model).section("weights").all("figure")
     weights = np.concatenate(layers, dtype=np.float32).astype(np.float64).ravel()
     assert_histogram(figure, weights)
     assert f"mean\xa0{weights.mean():.3g}, SD\xa0{weights.std():.3g}" in figure.text
@@ -216,7 +217,7 @@ def test_like_layers_share_a_row_and_other_stacks_get_a_table(report):
 @pytest.mark.parametrize(
     "flags",
     [
-        "--device CUDA0=1MiB --device CUDA1=8MiB --gpu-layers 4 -c 256",
+        "--device CUDA0=8MiB --device CUDA1=64MiB --gpu-layers 4 -c 256",
         "--device CUDA0=2MiB --fit",
         "--device CUDA0=100K -c 512 -ot ffn_(up|down)=CPU",
     ],
@@ -224,16 +225,17 @@ def test_like_layers_share_a_row_and_other_stacks_get_a_table(report):
 def test_placement_is_that_of_place(ggufkit, report, pair, flags):
     placed = ggufkit.json("place", pair[0], *flags.split(), status=None)
     page = report(pair[0], *flags.split())
+    rows = page.rows("Memory on each device")
     shown = {
-        name: (row["Weights"].text, row["KV cache"].text) for name, row in page.rows("Memory on each device").items()
+        name: [row[title].text for title in ("Weights", "KV cache, state", "Compute")] for name, row in rows.items()
     }
-    assert shown == {d["name"]: (size(d["weight_bytes"]), size(d["kv_bytes"])) for d in placed["devices"]}
+    assert shown == {name: list(map(size, use)) for name, use in uses_in(placed).items()}
     assert page.section("placement").all("pre")[0].text.replace("'", "").split() == placed["flags"]
     assert rules(page.section("placement")) == [finding["rule"] for finding in placed["findings"]]
     assert ("cannot be placed as asked" in report.stderr) == ("100K" in flags)
 
 
-def test_with_no_options_it_tells_what_a_gpu_needs(report):
+def test_with_no_options_it_tells_what_a_gpu_needs(ggufkit, report, tmp_path):
     llama = Llama(width=128, ffn=128, layers=7)
     model = make_model(llama).set("llama.context_length", Kind.U32, 8192)
     page = report(model)
@@ -244,7 +246,28 @@ def test_with_no_options_it_tells_what_a_gpu_needs(report):
         layers = int(flag.split()[1]) - 1
         parts = ("output", *(f"blk.{layer}." for layer in range(7 - layers, 7)))
         weights = sum(tensor.data.nbytes for tensor in model.tensors if tensor.name.startswith(parts))
-        assert texts(cells) == {f"{n:,} tokens": size(weights + 2 * 2 * 128 * n * layers) for n in (4096, 8192)}
+        for n in 4096, 8192:
+            compute = uses_in(ggufkit.json("place", tmp_path / "model.gguf", *flag.split(), "-c", n))["GPU0"].compute
+            assert cells[f"{n:,} tokens"].text == size(weights + 2 * 2 * 128 * n * layers + compute)
+
+
+def test_each_devices_memory_is_drawn_against_the_context(ggufkit, report, tmp_path):
+    model = make_model(Llama(width=128, ffn=128, layers=7)).set("llama.context_length", Kind.U32, 32768)
+    devices = ["--device=CUDA0=40MiB", "--device=CUDA1=1GiB", "-ts", "1,1", "-ncffn", 1]
+    _, small, large = report(model, *devices).section("placement").all("figure")
+
+    def place(context, status=None):
+        return uses_in(ggufkit.json("place", tmp_path / "model.gguf", *devices, "-c", context, status=status))
+
+    longest = int(re.search(r"holds ([\d,]+) tokens", small.text)[1].replace(",", ""))
+    place(longest, status=0), place(longest + 256, status=1)
+    assert "holds every length" in large.text
+    middle, last = place(16384)["CUDA0"], place(32768)["CUDA0"]
+    assert f"to {size(sum(last))}." in small.text
+    *bands, limit = (path.attributes["d"] for path in small.all("path"))
+    heights = [1 - float(re.search(r"L500 ([\d.]+)", band)[1]) / 200 for band in bands]
+    assert heights == pytest.approx([sum(middle[:n]) / sum(last) for n in (3, 2, 1)], abs=1e-3)
+    assert 1 - float(limit[3:].split("H")[0]) / 200 == pytest.approx((40 << 20) / sum(last), abs=1e-3)
 
 
 # ---- Faulty and strange models ----

@@ -1,18 +1,19 @@
-"""`place` against llama.cpp: each device's buffers, and each weight's buffer, offset and size, to the byte."""
+"""`place` against llama.cpp: each device's buffers, and each weight's buffer, offset and size, to the byte.
+
+With --full the oracle is current llama.cpp. By default it is build 9222, and only cases on which the two agree run.
+"""
 
 import functools
 import itertools
 import os
 import random
 import shlex
-import signal
 from dataclasses import replace
 
 import pytest
 
-from support.container import Kind
 from support.families import VARIANTS, Family, make_family
-from support.placement import Oracle, find_lavapipe, gpus, predicted
+from support.placement import Oracle, gpus, predicted
 
 WIDE = {"width": 256, "ffn": 768, "expert_ffn": 512, "heads": 12, "kv_heads": 6, "vocab": 515}
 MODELS = {  # a family, and what to quantize it to
@@ -29,23 +30,30 @@ MODELS = {  # a family, and what to quantize it to
 SPLITS = [  # the number of GPUs, and how they share
     (1, ""),
     (2, "-ts 1,1"),
-    (2, "-ts 0.3/0.7 -sm row"),
+    (2, "-ts 0.3/0.7"),
     (3, "-ts 2,0,1"),
     (2, "-sm none -mg 1"),
     (2, "-sm tensor"),
     (3, "-sm tensor -ts 3,1,2"),
 ]
 LAYERS = ["-ngl 0", "-ngl 1", "-ngl 3", "-ngl 4", "-ngl 99"]
-OVERRIDES = ["", "-ncmoe 2", r"-ot blk\.[12]\.ffn_.*=Vulkan0,token_embd=Vulkan0 -cmoe", "-ncmoe 3 -ot ffn_up=Vulkan0"]
+OVERRIDES = [
+    "",
+    "-ncmoe 2",
+    r"-ot blk\.[12]\.ffn_.*=Vulkan0,token_embd=Vulkan0 -cmoe",
+    "-ncmoe 3 -ot ffn_up=Vulkan0",
+    r"-ot blk\.0\.ffn_up=Vulkan0 -ncffn 3 -ot ffn_gate=Vulkan0",
+]
 CACHES = [
     "-c 300",
     "-c 0 -nkvo",
     "-c 2100 -np 3 -ub 128 -ctk f32",
     "-c 3000 -np 2 -b 200",
     "-c 1500 --swa-full -ctk bf16 -ctv bf16",
+    "-c 600 -ctk f8_e4m3 -ctv f8_e4m3",
     "-c 1100 -ctk q8_0 -ctv q4_0",
 ]
-ABORTS = "llama.cpp aborts on these flags, as place says, so there are no bytes to compare"
+NEWER = ("tensor", "ternary", "q8_0", "f8_e4m3", "-ncffn")  # build 9222 treats cases with these words otherwise
 MAX_BUFFERS = [0, 70_000, 300_000]
 
 
@@ -57,23 +65,27 @@ def make_grid():
             continue
         # Under -sm none and -sm tensor, llama.cpp has no backend for Vulkan0 by itself.
         override = rng.choice(OVERRIDES[:2] if "none" in split or "tensor" in split else OVERRIDES)
-        cache = rng.choice(CACHES[:-1] if "tensor" in split or name == "latent" else CACHES)
+        cache = rng.choice([CACHES[i] for i in (0, 1, 3, 4)] if name == "latent" else CACHES)
         yield name, n_gpus, " ".join(filter(None, [split, layers, override, cache])), rng.choice(MAX_BUFFERS)
 
 
 def sampled(cases, count):
     """A seeded sample runs by default, and the rest with --full."""
     cases = list(cases)
-    chosen = set(random.Random(5).sample(range(len(cases)), count))
+    chosen = random.Random(5).sample(
+        [i for i, case in enumerate(cases) if not any(word in str(case) for word in NEWER)], count
+    )
     return [pytest.param(*case, marks=() if i in chosen else pytest.mark.full) for i, case in enumerate(cases)]
 
 
+def oracle_of(peer, folder):
+    lack = pytest.fail if os.environ.get("CI") else pytest.skip
+    return Oracle.build(peer, folder) or lack("Mesa's lavapipe is not installed: run ./dev setup")
+
+
 @pytest.fixture(scope="module")
-def oracle(packaged, tmp_path_factory):
-    driver = find_lavapipe()
-    if not driver:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Mesa's lavapipe is not installed: run ./dev setup")
-    return Oracle.build(packaged, driver, tmp_path_factory.mktemp("oracle"))
+def oracle(peer, tmp_path_factory):
+    return oracle_of(peer, tmp_path_factory.mktemp("oracle"))
 
 
 @pytest.fixture(scope="module")
@@ -92,21 +104,9 @@ def model(ggufkit, tmp_path_factory):
     return make
 
 
-def aborts_as_warned(oracle, path, n_gpus, flags, report):
-    """Whether the report warns of one of this build's own faults, which llama.cpp must then have."""
-    caveats = " ".join(report["caveats"])
-    if "9222 aborts" not in caveats:
-        return False
-    expected = "tensor write out of bounds" if "one block" in caveats else "GGML_ASSERT(buffer)"
-    assert expected in oracle.run(path, flags, n_gpus, status=-signal.SIGABRT).stderr
-    return True
-
-
 def assert_agrees(ggufkit, oracle, path, n_gpus, flags, max_buffer=0):
     options = [*gpus(*["1G"] * n_gpus), *flags.split()]
     report = ggufkit.json("place", path, *options, *(["--max-buffer", max_buffer] if max_buffer else []))
-    if aborts_as_warned(oracle, path, n_gpus, flags.split(), report):
-        pytest.skip(ABORTS)
     ours = predicted(report)
     if max_buffer:  # llama.cpp cannot be told to limit the CPU's buffers
         ours["CPU"] = predicted(ggufkit.json("place", path, *options)).get("CPU")
@@ -124,18 +124,18 @@ def test_grid(ggufkit, oracle, model, name, n_gpus, flags, max_buffer):
     ("name", "flags"),
     [
         ("tied", "-ngl 3 -ts 1,2 -c 256"),
-        ("ternary", "-ngl 99 -ts 1,1 -c 256"),
+        pytest.param("ternary", "-ngl 99 -ts 1,1 -c 256", marks=pytest.mark.full),
         ("latent", "-ngl 99 -ts 1,1 -ncmoe 2 -c 700"),
-        ("sliding", "-ngl 99 -sm tensor -ts 3,1 -c 4000 -np 2"),
+        pytest.param("sliding", "-ngl 99 -sm tensor -ts 3,1 -c 4000 -np 2", marks=pytest.mark.full),
         ("sliding", "-ngl 0 -c 3000 -np 3 -kvu -ub 100"),
-        ("quantized", "-ngl 99 -sm tensor -ts 3,2 -c 256"),
+        pytest.param("quantized", "-ngl 99 -sm tensor -ts 3,2 -c 256", marks=pytest.mark.full),
     ],
 )
 def test_what_the_sample_must_not_miss(ggufkit, oracle, model, name, flags):
     assert_agrees(ggufkit, oracle, model(name), 2, flags, 200_000)
 
 
-UNCUT = ("deepseek2", "mistral4", "llama-fused")
+UNCUT = ("deepseek2", "mistral4")
 FAMILIES = [
     (variant, flags)
     for variant in VARIANTS
@@ -150,46 +150,10 @@ def test_every_family(ggufkit, oracle, tmp_path, variant, flags):
     assert_agrees(ggufkit, oracle, make_family(family).write(tmp_path / "m.gguf"), 2, flags, 100_000)
 
 
-def test_an_architecture_outside_the_table_gets_the_right_totals(ggufkit, oracle, tmp_path):
-    gguf = make_family(Family("llama", layers=4, tied=True)).set("general.architecture", Kind.STRING, "smollm3")
-    for key in gguf.keys:
-        key.name = key.name.replace("llama.", "smollm3.")
-    path, flags = gguf.write(tmp_path / "m.gguf"), ["-ngl", 4, "-ts", "1,1", "-c", 300]
-    report = ggufkit.json("place", path, *gpus("1G", "1G"), *flags)
-    assert "file order" in report["caveats"][0]
-    totals = [
-        {name: (device.buffers, device.kv_buffers) for name, device in devices.items()}
-        for devices in (predicted(report), oracle.allocations(path, flags, 2))
-    ]
-    assert totals[0] == totals[1]
-
-
-@pytest.mark.parametrize(
-    ("family", "flags", "ours", "theirs"),
-    [
-        (Family("llama"), "-ctk q8_0", "quantized KV cache", "quantization not implemented"),
-        (Family("llama", fused=True), "", "cannot cut it", "GGML_ASSERT(tensor->ne[axis] == n_embd"),
-    ],
-)
-def test_llama_cpp_fails_where_a_tensor_split_is_refused(ggufkit, oracle, tmp_path, family, flags, ours, theirs):
-    path, flags = make_family(family).write(tmp_path / "m.gguf"), f"-ngl 99 -sm tensor -c 256 {flags}".split()
-    (finding,) = ggufkit.json("place", path, *gpus("1G", "1G"), *flags, status=1)["findings"]
-    assert finding["rule"] == "tensor-split-refused"
-    assert ours in finding["message"]
-    runs = (oracle.run(path, flags, 2, status=None) for _ in range(5))  # llama.cpp can exit before its log is printed
-    assert any(run.returncode != 0 and theirs in run.stderr for run in runs)
-
-
-@pytest.mark.parametrize(("mix", "shares"), [("Q4_K_M", "1,1"), ("F16", "1,0")])
-def test_this_builds_own_faults_are_foreseen(ggufkit, oracle, tmp_path, mix, shares):
-    path, flags = tmp_path / "m.gguf", ["-ngl", 99, "-sm", "tensor", "-ts", shares, "-c", 256]
-    ggufkit("quantize", make_family(Family("llama", width=256, ffn=512)).write(tmp_path / "in.gguf"), path, mix)
-    assert aborts_as_warned(oracle, path, 2, flags, ggufkit.json("place", path, *flags))
-
-
 @pytest.mark.full
 @pytest.mark.parametrize(("experts", "cpu_moe", "aborts"), [(4, 1, True), (4, 0, False), (2, 1, False)])
-def test_llama_cpp_aborts_just_where_the_router_note_says(ggufkit, oracle, tmp_path, experts, cpu_moe, aborts):
+def test_an_older_build_aborts_just_where_the_router_note_says(ggufkit, packaged, tmp_path, experts, cpu_moe, aborts):
+    oracle = oracle_of(packaged, tmp_path)
     path = make_family(Family("llama", experts=experts)).write(tmp_path / "m.gguf")
     flags = ["-ngl", 99, "-sm", "tensor", "-c", 256, "-ncmoe", cpu_moe]
     assert bool(ggufkit.json("place", path, *gpus("1G", "1G"), *flags)["findings"]) == aborts
@@ -209,11 +173,8 @@ FITS = [
 
 @pytest.mark.parametrize(("name", "sizes", "flags"), sampled(FITS, 6))
 def test_llama_cpp_stays_within_the_devices_of_a_fit(ggufkit, oracle, model, name, sizes, flags):
-    command = ["place", model(name), *gpus(*sizes), *flags.split(), "--fit", "--margin", 10_000]
+    command = ["place", model(name), *gpus(*sizes), *flags.split(), "--fit", "--margin", 10_000, "-ub", 8]
     report, fitted = ggufkit.json(*command), shlex.split(ggufkit(*command).stdout)
-    if aborts_as_warned(oracle, model(name), len(sizes), fitted, report):
-        assert int(fitted[1]) > MODELS[name][0].layers  # only a model that fits whole is left so
-        pytest.skip(ABORTS)
     theirs = oracle.allocations(model(name), fitted, len(sizes))
     assert theirs == predicted(report)
     for number, size in enumerate(sizes):

@@ -9,7 +9,10 @@ from support.models import Llama, make_model
 
 ROOT = Path(__file__).parents[2]
 TOKEN = re.compile(r"""/\*.*?\*/|'(?:\\.|[^'\\])'|"(?:\\.|[^"\\\n])*\"""", re.S)
-LLAMA_CPP_ARGUMENTS = {'"--swa-full"', '"--tensor-type"'}  # `place` prints the first, and a recipe may hold the second
+# A recipe may hold the first, and `place` prints the rest.
+LLAMA_CPP_ARGUMENTS = {
+    f'"--{name}"' for name in ("tensor-type", "swa-full", "no-op-offload", "no-mmproj-offload", "embeddings")
+}
 
 
 @pytest.fixture(scope="module")

@@ -33,6 +33,9 @@ typedef struct cli_command {
     const cli_option *options;        /* ended by a row of zeros; --help is implied */
     void (*print_details)(void);      /* prints the end of the help to stdout; may be NULL */
     int (*run)(const cli_args *args); /* returns the exit status */
+
+    /* If not NULL, this may replace or drop arguments before they are parsed. Returns an exit status. */
+    int (*translate)(const struct cli_command *command, int *argc, char **argv);
 } cli_command;
 
 /* Parses the arguments after the subcommand's name, and runs it or prints its help. Options may come

@@ -1,4 +1,4 @@
-/* Where llama.cpp puts a model's weights and KV cache, worked out from the header alone. */
+/* Where llama.cpp puts a model's weights and its context's memory, worked out from the header alone. */
 #ifndef GGUFKIT_PLACE_H
 #define GGUFKIT_PLACE_H
 
@@ -17,10 +17,17 @@ enum {
     GK_PLACE_SET_GPU_LAYERS = 1 << 0, /* a field that has a SET flag is read only if that flag is set */
     GK_PLACE_SET_CPU_MOE = 1 << 1,
     GK_PLACE_SET_MARGIN = 1 << 2,
-    GK_PLACE_FIT = 1 << 3,        /* choose whichever of gpu_layers, tensor_split and cpu_moe are not set */
-    GK_PLACE_KV_ON_CPU = 1 << 4,  /* -nkvo */
-    GK_PLACE_KV_UNIFIED = 1 << 5, /* -kvu */
-    GK_PLACE_SWA_FULL = 1 << 6,   /* --swa-full */
+    GK_PLACE_FIT = 1 << 3,              /* choose whichever of gpu_layers, tensor_split and cpu_moe are not set */
+    GK_PLACE_KV_ON_CPU = 1 << 4,        /* -nkvo */
+    GK_PLACE_KV_UNIFIED = 1 << 5,       /* -kvu */
+    GK_PLACE_SWA_FULL = 1 << 6,         /* --swa-full */
+    GK_PLACE_NO_OP_OFFLOAD = 1 << 7,    /* --no-op-offload */
+    GK_PLACE_PROJECTOR_ON_CPU = 1 << 8, /* --no-mmproj-offload */
+    GK_PLACE_EMBEDDINGS = 1 << 9,       /* --embeddings */
+
+    /* Follow llama-server, which computes logits for one token of each sequence. By default it has four sequences in a
+     * unified cache, and the context that the model was trained for. */
+    GK_PLACE_SERVER = 1 << 10,
 };
 
 /* Zero it, set `size`, and then set what is wanted. Texts are as `ggufkit place` takes them, and lists end in NULL. */
@@ -42,12 +49,24 @@ typedef struct gk_place_options {
     size_t cpu_moe_after;         /* how many of `overrides` come before it, and so take precedence */
     const char *const *roles;     /* "NAME=CLASS[:LAYER][:OP]" */
 
-    uint64_t context;         /* -c; with 0 no cache is counted, but a fit counts up to 4096 tokens */
+    uint64_t context;         /* -c; with 0 only weights are counted, but a fit counts up to 4096 tokens */
     uint64_t sequences;       /* -np; 0 for 1 */
     uint64_t batch;           /* -b; 0 for 2048 */
     uint64_t micro_batch;     /* -ub; 0 for 512 */
     const char *cache_type_k; /* -ctk; F16 by default */
     const char *cache_type_v; /* -ctv */
+
+    const char *flash_attention; /* -fa; "auto", the default, counts as "on" */
+    const char *used_devices;    /* -dev; it picks from `devices`, or else names unlimited GPUs */
+    const char *load_mode;       /* -lm, which changes no size */
+    const char *fit_target;      /* -fitt, in place of `margin` */
+    uint64_t cpu_ffn;            /* -ncffn */
+    size_t cpu_ffn_after;        /* as `cpu_moe_after` */
+    const gk_model *projector;   /* --mmproj */
+
+    /* If not NULL, a type for each of the model's tensors, such as a gk_plan gives it. The placement is then that of
+     * the model that would be written, and points to its own copies of the tensors. */
+    const gk_type *types;
 } gk_place_options;
 
 /* Only the library makes the next three, so later releases may add fields at the end. */
@@ -63,6 +82,9 @@ typedef struct gk_placed_device {
     size_t n_buffers;
     const uint64_t *kv_buffers;
     size_t n_kv_buffers;
+    uint64_t state_bytes;   /* of recurrent layers */
+    uint64_t compute_bytes; /* an estimate */
+    uint64_t used_bytes;    /* the sum of the four */
 } gk_placed_device;
 
 /* A tensor's bytes on one device. */

@@ -26,8 +26,10 @@ typedef struct cli_choices {
         return index < GK_COUNT_OF(words) ? words[index] : NULL;                                                       \
     }
 WORDS(backend_at, "auto", "cpu", "cuda", "vulkan")
-WORDS(cache_type_at, "f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl")
+WORDS(cache_type_at, "f32", "f16", "bf16", "f8_e4m3", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl")
 WORDS(effort_at, "fast", "default", "best")
+WORDS(flash_at, "on", "off", "auto")
+WORDS(load_mode_at, "auto", "none", "mmap", "mlock", "mmap+mlock", "dio")
 WORDS(format_at, "text", "json", "sarif", "junit")
 WORDS(split_mode_at, "none", "layer", "row", "tensor")
 
@@ -67,6 +69,8 @@ static const struct {
     {.option = "--effort", .choices = {.at = effort_at}},
     {.command = &cli_check, .option = "--format", .choices = {.at = format_at}},
     {.command = &cli_layout, .value = "TYPE", .choices = {.at = known_type_at}},
+    {.command = &cli_place, .value = "HOW", .choices = {.at = load_mode_at}},
+    {.command = &cli_place, .value = "STATE", .choices = {.at = flash_at}},
     {.command = &cli_place, .value = "MODE", .choices = {.at = split_mode_at}},
     {.command = &cli_place, .value = "TYPE", .choices = {.at = cache_type_at}},
     {.value = "TYPE", .choices = {.at = encoded_type_at}},

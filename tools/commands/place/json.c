@@ -28,12 +28,14 @@ static json_t *json_devices(const gk_placement *placement)
     json_t *array = json_array();
     const gk_placed_device *device;
     for (size_t i = 0; (device = gk_placement_device(placement, i)); i++)
-        cli_json_append(&array, json_pack("{so ss sI sI sI sI so so}", "name", cli_json_string(device->name), "kind",
-                                          device->kind, "size", (json_int_t)device->size, "margin",
-                                          (json_int_t)device->margin, "weight_bytes", (json_int_t)device->weight_bytes,
-                                          "kv_bytes", (json_int_t)device->kv_bytes, "buffers",
-                                          json_sizes(device->buffers, device->n_buffers), "kv_buffers",
-                                          json_sizes(device->kv_buffers, device->n_kv_buffers)));
+        cli_json_append(&array,
+                        json_pack("{so ss sI sI sI sI sI sI so so}", "name", cli_json_string(device->name), "kind",
+                                  device->kind, "size", (json_int_t)device->size, "margin", (json_int_t)device->margin,
+                                  "weight_bytes", (json_int_t)device->weight_bytes, "kv_bytes",
+                                  (json_int_t)device->kv_bytes, "state_bytes", (json_int_t)device->state_bytes,
+                                  "compute_bytes", (json_int_t)device->compute_bytes, "buffers",
+                                  json_sizes(device->buffers, device->n_buffers), "kv_buffers",
+                                  json_sizes(device->kv_buffers, device->n_kv_buffers)));
     return array;
 }
 

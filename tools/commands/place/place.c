@@ -7,6 +7,14 @@
 #include "tools/cli/print.h"
 #include "tools/commands/place/request.h"
 
+#include <ggufkit/convert.h>
+#include <ggufkit/quantize.h>
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
 static const cli_option options[] = {
     PLACE_OWN_OPTIONS,
     {"--tensors", NULL, "list every tensor", false},
@@ -18,9 +26,13 @@ static const cli_option options[] = {
 static void print_details(void)
 {
     puts(
+        "\nMODEL is a GGUF model or a checkpoint. With TYPE, such as Q4_K_M, the result is that of the file which\n"
+        "'convert' or 'quantize' would write. A command line of llama-server may take the place of MODEL.\n"
         "\nKinds: cuda, vulkan, metal, sycl, cpu, generic. Names such as CUDA0 and Vulkan1 imply theirs.\n"
         "Classes: input, repeating, output. Operations: get_rows, mul_mat, mul_mat_id, add, mul and others.\n"
         "\nExamples:\n  ggufkit place model.gguf --device CUDA0=24GiB --device CUDA1=12GiB -ngl 40 -c 8192\n"
+        "  ggufkit place hf://HuggingFaceTB/SmolLM3-3B Q4_K_M --device CUDA0=8GiB -c 65536\n"
+        "  ggufkit place --device CUDA0=24GiB llama-server -m model.gguf -c 32768 --port 8080\n"
         "  flags=$(ggufkit place model.gguf --device CUDA0=24GiB -c 32768 --fit) && llama-server -m model.gguf $flags");
 }
 
@@ -28,7 +40,7 @@ static void print_details(void)
 static void print_fit(const gk_placement *placement, const gk_findings *findings)
 {
     const gk_finding *finding;
-    place_print_devices(stderr, placement, true);
+    place_print_devices(stderr, placement);
     for (size_t i = 0; (finding = gk_findings_get(findings, i)); i++) {
         fprintf(stderr, "%s: ", gk_severity_name(finding->severity));
         if (finding->tensor) {
@@ -41,7 +53,7 @@ static void print_fit(const gk_placement *placement, const gk_findings *findings
         place_print_arguments(stdout, placement);
 }
 
-static int print(const cli_args *args, bool counts_cache, const gk_placement *placement, const gk_findings *findings)
+static int print(const cli_args *args, const gk_placement *placement, const gk_findings *findings)
 {
     const char *caveat;
     for (size_t i = 0; (caveat = gk_placement_caveat(placement, i)); i++)
@@ -53,10 +65,62 @@ static int print(const cli_args *args, bool counts_cache, const gk_placement *pl
     } else {
         place_print_tensors(placement, cli_flag(args, "--tensors"));
         putchar('\n');
-        place_print_devices(stdout, placement, counts_cache);
+        place_print_devices(stdout, placement);
         cli_print_findings(findings);
     }
     return cli_findings_status(findings);
+}
+
+static void warn(void *context, const char *message)
+{
+    (void)context;
+    cli_warning("%s", message);
+}
+
+/* A folder is a checkpoint. A name on the hub may be either, and a checkpoint comes first if it is to get a type. */
+static gk_status open_input(const char *name, bool has_type, gk_model **out, gk_error *err)
+{
+    const gk_checkpoint_options how = {.size = sizeof how, .transport = cli_transport(), .warn = warn};
+    struct stat facts;
+    if (stat(name, &facts) == 0)
+        return S_ISDIR(facts.st_mode) ? gk_checkpoint_open(name, &how, out, err) : cli_open_model(name, out, err);
+    const bool is_folder = strstr(name, "://") && fnmatch("*.gguf*", name, FNM_CASEFOLD) != 0;
+    return has_type && is_folder ? gk_checkpoint_open(name, &how, out, err) : cli_open_model(name, out, err);
+}
+
+/* Lists the type that a mix gives each tensor, in an array from malloc(). */
+static gk_status plan_types(const gk_model *model, const char *mix, gk_type **out, gk_error *err)
+{
+    if (strchr(mix, ','))
+        return gk_fail(err, GK_ERR_ARGUMENT, "'%s': only one type can be placed at a time", mix);
+    const gk_plan_options how = {.size = sizeof how, .flags = GK_PLAN_ALLOW_REQUANTIZE | GK_PLAN_NO_CHECK, .type = mix};
+    gk_plan *plan;
+    GK_TRY(gk_plan_create(model, NULL, &how, &plan, err));
+    gk_type *types = *out = calloc(gk_model_tensor_count(model) + 1, sizeof *types);
+    const gk_planned_tensor *tensor;
+    for (size_t i = 0; types && (tensor = gk_plan_tensor(plan, 0, i)); i++)
+        types[tensor->source->index] = tensor->type;
+    gk_plan_free(plan);
+    return types ? GK_OK : gk_fail_memory(err);
+}
+
+typedef struct job {
+    gk_model *model;
+    gk_type *types;
+    gk_findings *findings;
+    gk_placement *placement;
+} job;
+
+static gk_status place(const cli_args *args, gk_place_options how, job *out, gk_error *err)
+{
+    const char *mix = cli_operand(args, 1);
+    GK_TRY(open_input(cli_operand(args, 0), mix != NULL, &out->model, err));
+    mix = mix ? mix : gk_checkpoint_precision(out->model);
+    if (mix)
+        GK_TRY(plan_types(out->model, mix, &out->types, err));
+    how.types = out->types;
+    GK_TRY(gk_findings_new(&out->findings, err));
+    return gk_place(out->model, &how, out->findings, &out->placement, err);
 }
 
 static int run(const cli_args *args)
@@ -68,27 +132,25 @@ static int run(const cli_args *args)
         return CLI_EXIT_ERROR;
 
     gk_error err;
-    gk_model *model = NULL;
-    gk_findings *findings = NULL;
-    gk_placement *placement = NULL;
-    const bool is_placed = cli_open_model(cli_operand(args, 0), &model, &err) == GK_OK &&
-                           gk_findings_new(&findings, &err) == GK_OK &&
-                           gk_place(model, &request.options, findings, &placement, &err) == GK_OK;
-    const int status = is_placed ? print(args, request.options.context != 0, placement, findings) : cli_fail(&err);
-    gk_placement_free(placement);
-    gk_findings_free(findings);
-    gk_model_close(model);
+    job done = {0};
+    const bool is_placed = place(args, request.options, &done, &err) == GK_OK;
+    const int status = is_placed ? print(args, done.placement, done.findings) : cli_fail(&err);
+    gk_placement_free(done.placement);
+    gk_findings_free(done.findings);
+    free(done.types);
+    gk_model_close(done.model);
     place_free_request(&request);
     return status;
 }
 
 const cli_command cli_place = {
     .name = "place",
-    .operands = "FILE",
+    .operands = "MODEL [TYPE]",
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = 2,
     .summary = "Show where llama.cpp puts a model's tensors, or find flags that fit",
     .options = options,
     .print_details = print_details,
     .run = run,
+    .translate = place_translate,
 };

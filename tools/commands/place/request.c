@@ -1,6 +1,7 @@
 #include "tools/commands/place/request.h"
 
 #include "libgguf/base/checked.h"
+#include "tools/cli/input.h"
 #include "tools/cli/print.h"
 
 #include <stdlib.h>
@@ -71,9 +72,17 @@ static bool read_values(const cli_args *args, gk_place_options *out)
         const char *option;
         uint64_t flag;
     } flags[] = {
-        {"--fit", GK_PLACE_FIT},           {"--margin", GK_PLACE_SET_MARGIN}, {"-ncmoe", GK_PLACE_SET_CPU_MOE},
-        {"-cmoe", GK_PLACE_SET_CPU_MOE},   {"-nkvo", GK_PLACE_KV_ON_CPU},     {"-kvu", GK_PLACE_KV_UNIFIED},
+        {"--fit", GK_PLACE_FIT},
+        {"--margin", GK_PLACE_SET_MARGIN},
+        {"-ncmoe", GK_PLACE_SET_CPU_MOE},
+        {"-cmoe", GK_PLACE_SET_CPU_MOE},
+        {"-nkvo", GK_PLACE_KV_ON_CPU},
+        {"-kvu", GK_PLACE_KV_UNIFIED},
         {"--swa-full", GK_PLACE_SWA_FULL},
+        {"--server", GK_PLACE_SERVER},
+        {"--embeddings", GK_PLACE_EMBEDDINGS},
+        {"--no-op-offload", GK_PLACE_NO_OP_OFFLOAD},
+        {"--no-mmproj-offload", GK_PLACE_PROJECTOR_ON_CPU},
     };
     for (size_t i = 0; i < GK_COUNT_OF(flags); i++)
         out->flags |= value_of(args, flags[i].option) ? flags[i].flag : 0;
@@ -81,11 +90,17 @@ static bool read_values(const cli_args *args, gk_place_options *out)
     out->tensor_split = value_of(args, "-ts");
     out->cache_type_k = value_of(args, "-ctk");
     out->cache_type_v = value_of(args, "-ctv");
+    out->flash_attention = value_of(args, "-fa");
+    out->used_devices = value_of(args, "-dev");
+    out->load_mode = value_of(args, "-lm");
+    out->fit_target = value_of(args, "-fitt");
+    const bool has_auto_sequences = value_of(args, "-np") && strcmp(value_of(args, "-np"), "-1") == 0;
     if (!has_one_spelling_each(args) || !read_gpu_layers(args, out) || !read_number(args, "-mg", 0, &out->main_gpu) ||
         !read_number(args, "-ncmoe", 0, &out->cpu_moe) || !read_number(args, "-c", 0, &out->context) ||
-        !read_number(args, "-np", 1, &out->sequences) || !read_number(args, "-b", 1, &out->batch) ||
-        !read_number(args, "-ub", 1, &out->micro_batch) || !cli_bytes(args, "--margin", &out->margin) ||
-        !cli_bytes(args, "--max-buffer", &out->max_buffer))
+        !read_number(args, "-ncffn", 0, &out->cpu_ffn) ||
+        !(has_auto_sequences || read_number(args, "-np", 1, &out->sequences)) ||
+        !read_number(args, "-b", 1, &out->batch) || !read_number(args, "-ub", 1, &out->micro_batch) ||
+        !cli_bytes(args, "--margin", &out->margin) || !cli_bytes(args, "--max-buffer", &out->max_buffer))
         return false;
 
     if (cli_flag(args, "--max-buffer") && out->max_buffer == 0)
@@ -124,6 +139,8 @@ static const char **read_lists(const cli_args *args, gk_place_options *out)
             *override++ = value;
         else if (strcmp(name, "-ncmoe") == 0 || strcmp(name, "-cmoe") == 0)
             out->cpu_moe_after = (size_t)(override - out->overrides);
+        else if (strcmp(name, "-ncffn") == 0)
+            out->cpu_ffn_after = (size_t)(override - out->overrides);
     }
     return lists;
 }
@@ -136,11 +153,18 @@ bool place_read_request(const cli_args *args, place_request *out)
         out->is_given |= cli_flag(args, options[i].name);
     if (!read_values(args, &out->options))
         return false;
+    gk_error err;
+    if (value_of(args, "-mm") && cli_open_model(value_of(args, "-mm"), &out->projector, &err) != GK_OK)
+        return !cli_fail(&err);
+    out->options.projector = out->projector;
     out->lists = read_lists(args, &out->options);
+    if (!out->lists)
+        place_free_request(out);
     return out->lists || !cli_error("out of memory");
 }
 
 void place_free_request(place_request *request)
 {
     free(request->lists);
+    gk_model_close(request->projector);
 }

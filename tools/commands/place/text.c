@@ -17,30 +17,49 @@ static cli_text size_or_dash(bool is_known, uint64_t n_bytes)
     return is_known ? cli_size(n_bytes) : (cli_text){"-"};
 }
 
-void place_print_devices(FILE *stream, const gk_placement *placement, bool counts_cache)
+bool place_counts_context(const gk_placement *placement)
 {
+    const char *argument;
+    for (size_t i = 0; (argument = gk_placement_argument(placement, i)); i++)
+        if (strcmp(argument, "-c") == 0)
+            return true;
+    return false;
+}
+
+void place_print_devices(FILE *stream, const gk_placement *placement)
+{
+    const bool has_context = place_counts_context(placement);
     const gk_placed_device *device;
     size_t width = strlen("Device");
     uint64_t margins = 0;
+    uint64_t states = 0;
     for (size_t i = 0; (device = gk_placement_device(placement, i)); i++) {
         width = widen(width, device->name);
         margins |= device->margin;
+        states |= device->state_bytes;
     }
-    fprintf(stream, "%-*s  %-7s  %11s  %11s  %7s  %11s  %11s%s\n", (int)width, "Device", "Kind", "Weights", "KV cache",
-            "Buffers", "Size", "Free", margins ? "       Margin" : "");
+    fprintf(stream, "%-*s  %-7s  %11s  %11s%s  %11s  %7s  %11s  %11s%s\n", (int)width, "Device", "Kind", "Weights",
+            "KV cache", states ? "        State" : "", "Compute", "Buffers", "Size", "Free",
+            margins ? "       Margin" : "");
     for (size_t i = 0; (device = gk_placement_device(placement, i)); i++) {
-        const uint64_t used = device->weight_bytes + device->kv_bytes;
+        const uint64_t used = device->used_bytes;
         cli_print_padded(stream, device->name, width);
-        fprintf(stream, "  %-7s  %11s  %11s  %7zu  %11s  %11s", device->kind, cli_size(device->weight_bytes).text,
-                size_or_dash(counts_cache, device->kv_bytes).text, device->n_buffers + device->n_kv_buffers,
-                size_or_dash(device->size, device->size).text,
+        fprintf(stream, "  %-7s  %11s  %11s", device->kind, cli_size(device->weight_bytes).text,
+                size_or_dash(has_context, device->kv_bytes).text);
+        if (states)
+            fprintf(stream, "  %11s", cli_size(device->state_bytes).text);
+        fprintf(stream, "  %11s  %7zu  %11s  %11s",
+                size_or_dash(has_context || device->compute_bytes, device->compute_bytes).text,
+                device->n_buffers + device->n_kv_buffers, size_or_dash(device->size, device->size).text,
                 device->size && used > device->size ? "none" : size_or_dash(device->size, device->size - used).text);
         if (margins)
             fprintf(stream, "  %11s", size_or_dash(device->margin, device->margin).text);
         fputc('\n', stream);
     }
-    fprintf(stream, "Not counted: %scompute and output buffers, and the driver's own memory.\n",
-            counts_cache ? "" : "the KV cache (give -c), ");
+    fputs(has_context
+              ? "Compute buffers are estimates. Not counted: the driver's own memory.\n"
+              : "Not counted: the KV cache, state and compute buffers (give -c), and the driver's own memory.\n",
+          stream);
 }
 
 static void print_each_tensor(const gk_placement *placement)

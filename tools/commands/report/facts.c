@@ -59,19 +59,6 @@ static void choose_contexts(const gk_model *model, report_needs *needs)
         needs->contexts[needs->n_contexts++] = trained;
 }
 
-static gk_status measure_need(const gk_model *model, const gk_place_options *options, uint64_t *bytes, gk_error *err)
-{
-    gk_findings *findings;
-    gk_placement *placement = NULL;
-    GK_TRY(gk_findings_new(&findings, err));
-    const gk_status status = gk_place(model, options, findings, &placement, err);
-    const gk_placed_device *gpu = status == GK_OK ? gk_placement_device(placement, 1) : NULL;
-    *bytes = gpu ? gpu->weight_bytes + gpu->kv_bytes : 0;
-    gk_placement_free(placement);
-    gk_findings_free(findings);
-    return status;
-}
-
 static gk_status measure_needs(const gk_model *model, gk_place_options options, report_needs *needs, gk_error *err)
 {
     const uint64_t n_layers = gk_min(gk_value_uint_or(gk_model_arch_value(model, "block_count"), 0), INT32_MAX);
@@ -82,7 +69,9 @@ static gk_status measure_needs(const gk_model *model, gk_place_options options, 
             continue;
         for (size_t i = 0; i < needs->n_contexts; i++) {
             options.context = needs->contexts[i];
-            GK_TRY(measure_need(model, &options, &needs->bytes[needs->n_shares][i], err));
+            report_use uses[REPORT_DEVICES];
+            GK_TRY(report_measure_uses(model, &options, uses, err));
+            needs->bytes[needs->n_shares][i] = uses[1].total;
         }
         needs->gpu_layers[needs->n_shares++] = options.gpu_layers;
     }
@@ -103,7 +92,10 @@ static gk_status place(report_facts *f, gk_error *err)
     gk_status status = gk_place(f->model, options, f->placement_findings, &f->placement, &f->unplaced);
     if (status == GK_OK && !f->request.is_given)
         status = measure_needs(f->model, *options, &f->needs, &f->unplaced);
-    if (status == GK_OK || (status != GK_ERR_MEMORY && (status == GK_ERR_FORMAT || !f->request.is_given)))
+    if (status == GK_OK)
+        status = report_measure_memory(f->model, options, f->placement, &f->memory, &f->unplaced);
+    if (status == GK_OK || (f->placement && status != GK_ERR_MEMORY) ||
+        (status != GK_ERR_MEMORY && (status == GK_ERR_FORMAT || !f->request.is_given)))
         return GK_OK;
     *err = f->unplaced;
     return status;

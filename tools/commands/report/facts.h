@@ -3,6 +3,7 @@
 #define GK_TOOLS_COMMANDS_REPORT_FACTS_H
 
 #include "tools/commands/place/request.h"
+#include "tools/commands/report/memory.h"
 #include "tools/commands/report/roles.h"
 
 #include <ggufkit/deep.h>
@@ -38,7 +39,8 @@ typedef struct report_facts {
     gk_placement *placement; /* NULL if the model cannot be placed, and then `unplaced` says why */
     gk_error unplaced;
     gk_findings *placement_findings;
-    report_needs needs;                  /* if no placement was asked for */
+    report_needs needs; /* if no placement was asked for */
+    report_memory memory;
     gk_histogram *histograms;            /* one a tensor */
     bool is_intact;                      /* no damage keeps any weight from being read */
     gk_diff *diff;                       /* from the base to the model; NULL without a base, or unless `is_intact` */

@@ -30,14 +30,16 @@ static void write_devices(gk_buffer *page, const gk_placement *placement, bool c
         has_sizes |= device->size > 0;
     html(page, "<div>\n<h3>Memory</h3>\n");
     html_table(page, "", "Memory on each device",
-               has_sizes ? "Device|#Weights|#KV cache|#Total|#Size" : "Device|#Weights|#KV cache|#Total");
+               has_sizes ? "Device|#Weights|#KV cache, state|#Compute|#Total|#Size"
+                         : "Device|#Weights|#KV cache, state|#Compute|#Total");
     for (size_t i = 0; (device = gk_placement_device(placement, i)); i++) {
-        const uint64_t used = device->weight_bytes + device->kv_bytes;
+        const uint64_t used = device->used_bytes;
         html(page, "<tr><th scope=\"row\">");
         html_code(page, device->name);
-        html(page, "</th><td class=\"n\">%s</td><td class=\"n\">%s</td><td class=\"n\">%s",
-             cli_size(device->weight_bytes).text, counts_cache ? cli_size(device->kv_bytes).text : "–",
-             cli_size(used).text);
+        html(page, "</th><td class=\"n\">%s</td><td class=\"n\">%s</td><td class=\"n\">%s</td><td class=\"n\">%s",
+             cli_size(device->weight_bytes).text,
+             counts_cache ? cli_size(device->kv_bytes + device->state_bytes).text : "–",
+             counts_cache || device->compute_bytes ? cli_size(device->compute_bytes).text : "–", cli_size(used).text);
         if (device->size)
             chart_bar(page, (double)used, (double)device->size);
         if (has_sizes)
@@ -99,8 +101,7 @@ void report_write_placement(gk_buffer *page, const report_facts *facts)
         html(page, ".</p>\n");
         return;
     }
-    const gk_place_options *options = &facts->request.options;
-    const bool counts_cache = options->context || (options->flags & GK_PLACE_FIT);
+    const bool counts_cache = place_counts_context(placement);
     html(page, "<p>Where llama.cpp puts the model%s, given these flags:</p>\n",
          facts->request.is_given ? "" : " on a machine with one large enough GPU");
     write_arguments(page, placement);
@@ -109,11 +110,12 @@ void report_write_placement(gk_buffer *page, const report_facts *facts)
     write_runs(page, placement);
     write_devices(page, placement, counts_cache);
     html(page, "</div>\n");
+    report_write_memory(page, &facts->memory, placement);
     if (facts->needs.n_shares)
         write_needs(page, &facts->needs);
 
-    html(page, "<p class=\"aside\">Not counted: %scompute and output buffers, and the driver's own memory.",
-         counts_cache ? "" : "the KV cache (give <code>-c</code>), ");
+    html(page, "<p class=\"aside\">Compute buffers are estimates. Not counted: %sthe driver's own memory.",
+         counts_cache ? "" : "the context in the table (give <code>-c</code>), and ");
     for (size_t i = 0; gk_placement_caveat(placement, i); i++) {
         html(page, " ");
         html_sentence(page, cli_spell(gk_placement_caveat(placement, i)).message);
