@@ -1,1 +1,1 @@
-lib_sources += files('folder.c', 'json.c', 'load.c', 'textfile.c')
+lib_sources += files('folder.c', 'front_matter.c', 'json.c', 'load.c', 'textfile.c')

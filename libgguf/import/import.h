@@ -75,6 +75,10 @@ gk_status gk_metadata_summary(gk_import *job, gk_error *err);
 
 /* ---- For the stages and the families' hooks ---- */
 
+/* gk_metadata_general() calls these. `base` names the base model if the card does not, or is NULL. */
+gk_status gk_metadata_sampling(gk_import *job, gk_error *err);
+gk_status gk_metadata_provenance(gk_import *job, const json_t *base, gk_error *err);
+
 /* extras.c: calls `read` with a file's members, unless it is left out or absent, and refuses any that stay unread. */
 typedef gk_status gk_extra_reader(gk_import *job, const gk_config *config, gk_error *err);
 gk_status gk_checkpoint_extra(gk_import *job, const char *name, gk_need need, gk_extra_reader *read, gk_error *err);

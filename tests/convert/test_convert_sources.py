@@ -124,7 +124,7 @@ def test_offline_only_a_note_proves_that_a_file_does_not_exist(ggufkit, hub, sna
     settings.rename(snapshot / "tokenizer_config.json")
     notes = snapshot.parent.parent / ".no_exist" / COMMIT
     notes.mkdir(parents=True)
-    for name in re.findall(r"\w+\.j(?:son|inja)", warning):
+    for name in re.findall(r"\w+\.(?:json|jinja|md)", warning):
         (notes / name).touch()
     assert "looked for" not in convert()
 

@@ -66,39 +66,14 @@ gk_status gk_metadata_hide_phi3(gk_import *job, gk_error *err)
     return gk_writer_set_string(job->writer, "general.name", name, err);
 }
 
-/* ---- The author's advice on sampling, which llama.cpp takes for its defaults ---- */
-
-static gk_status set_sampling(gk_import *job, const json_t *generation, gk_error *err)
-{
-    static const char *const reals[][2] = {
-        {"temperature", "general.sampling.temp"},
-        {"top_p", "general.sampling.top_p"},
-        {"min_p", "general.sampling.min_p"},
-    };
-    const json_t *top_k = json_object_get(generation, "top_k");
-    const json_int_t count = json_integer_value(top_k);
-    if (json_is_integer(top_k) && count >= 0 && count <= INT32_MAX)
-        GK_TRY(gk_writer_set(job->writer, "general.sampling.top_k", GK_VALUE_I32, &(int32_t){(int32_t)count}, err));
-    for (size_t i = 0; i < GK_COUNT_OF(reals); i++) {
-        const json_t *value = json_object_get(generation, reals[i][0]);
-        const float real = (float)json_number_value(value);
-        if (json_is_number(value) && isfinite(real))
-            GK_TRY(gk_writer_set(job->writer, reals[i][1], GK_VALUE_F32, &real, err));
-    }
-    return GK_OK;
-}
-
 gk_status gk_metadata_general(gk_import *job, gk_error *err)
 {
     GK_TRY(gk_writer_set_string(job->writer, GK_KEY_ARCHITECTURE, job->family->info.architecture, err));
     GK_TRY(gk_writer_set_string(job->writer, "general.type", "model", err));
     GK_TRY(set_name(job, err));
     GK_TRY(gk_writer_set_string(job->writer, "general.size_label", "", err)); /* this reserves the key's place */
-    json_t *generation;
-    GK_TRY(gk_folder_json(job->folder, "generation_config.json", GK_OPTIONAL, &generation, err));
-    const gk_status status = set_sampling(job, generation, err);
-    json_decref(generation);
-    return status;
+    GK_TRY(gk_metadata_sampling(job, err));
+    return gk_metadata_provenance(job, NULL, err);
 }
 
 /* ---- What depends on the tensors and the tokenizer ---- */
