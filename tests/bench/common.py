@@ -42,6 +42,7 @@ class Bench:
     texts: Path  # holds calibration.txt and evaluation.txt
     chunks: int
     models: list[str]
+    gigabytes: float = 10  # of the checkpoint with many experts
     missed: list[str] = field(default_factory=list)
 
     def expect(self, met: bool, target: str) -> None:

@@ -1,6 +1,7 @@
 """The time and memory of `convert`, against a copy of the checkpoint's weights."""
 
 import shutil
+from pathlib import Path
 
 from support.checkpoints import config_of, shapes_of, write_large
 
@@ -15,6 +16,13 @@ JOBS = [  # a name, the configuration, the stored type, and the most time as a m
     ("Qwen3 experts, BF16", config_of("qwen3_moe", **DECODER, **EXPERTS), "BF16", 2),
     ("GPT-2, F32", config_of("gpt2", vocab_size=50257, n_embd=1024, n_layer=16, n_head=16), "F32", 2),
 ]
+MANY_EXPERTS = {"num_experts": 256, "num_experts_per_tok": 8, "num_hidden_layers": 6, "head_dim": 64}
+CONVERTER = """
+import sys
+sys.path[:0] = [sys.argv[1], sys.argv[1] + "/gguf-py", sys.argv[2]]
+from support.quantized_peers import run_converter
+run_converter("convert_hf_to_gguf", *sys.argv[3:])
+"""
 
 
 def measure_convert(bench: Bench) -> None:
@@ -45,3 +53,36 @@ def measure_convert(bench: Bench) -> None:
     print_table(f"Converting to F16: {bench.threads} threads", header, rows)
     for verdict in verdicts:
         bench.expect(*verdict)
+
+
+def measure_many_experts(bench: Bench) -> None:
+    """A checkpoint with a tensor for each matrix of each expert, as published ones have. Each time includes a sync."""
+    width = max(round(bench.gigabytes * 51.2 / 32), 1) * 32
+    config = config_of("qwen3_moe", **DECODER, **MANY_EXPERTS, moe_intermediate_size=width, rms_norm_eps=1e-6)
+    config["architectures"] = ["Qwen3MoeForCausalLM"]
+    folder = write_large(bench.scratch / "checkpoint", config, shapes_of(config), "BF16")
+    weights, out = folder / "model.safetensors", bench.scratch / "out.gguf"
+    options = ["--threads", bench.threads, "--backend", "cpu"]
+    commands: dict[str, list[object]] = {
+        "cp": ["cp", "--reflink=never", weights, out],
+        "convert": [bench.ggufkit, "convert", folder, out, *options],
+        "convert to F16": [bench.ggufkit, "convert", folder, out, "F16", *options],
+    }
+    turns = [[cost_of(bench, out, *command) for command in commands.values()] for _ in range(3)]
+    costs = {name: median(list(own)) for name, own in zip(commands, zip(*turns, strict=True), strict=True)}
+    python, source = bench.cache / "torch/bin/python", bench.cache / "current/source"
+    if python.is_file() and source.is_dir():
+        script = [python, "-c", CONVERTER, source, Path(__file__).parents[1], folder, "--outtype", "bf16"]
+        costs["llama.cpp's converter, once"] = cost_of(bench, out, *script, "--outfile", out)
+    else:
+        print("llama.cpp's converter is not measured: run ./dev setup --full")
+    copy = costs["cp"].synced
+    rows = [
+        [name, f"{c.synced:.1f} s", f"{c.synced / copy:.2f}", f"{c.memory / MIB:.0f} MiB"] for name, c in costs.items()
+    ]
+    title = f"Converting {weights.stat().st_size / 1e9:.1f} GB of BF16 with 256 experts: {bench.threads} threads"
+    print_table(title, ["Command", "Time", "Ratio", "Memory"], rows)
+    for name in "convert", "convert to F16":
+        bench.expect(costs[name].synced <= 1.5 * copy, f"{name} in at most 1.5 times the time of cp and a sync")
+        bench.expect(costs[name].memory < 128 * MIB, f"{name} in under 128 MiB")
+    shutil.rmtree(folder)
