@@ -2,7 +2,12 @@
 #include "libgguf/tokenizer/job.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
+
+enum {
+    MOST_SPARE_ROWS = 128 /* an embedding is often padded to a multiple of 64 or 128 */
+};
 
 static gk_status blame(const gk_tokenizer_job *job, gk_status status)
 {
@@ -203,6 +208,9 @@ static gk_status read_vocab_and_merges(gk_tokenizer_job *job, gk_string text)
 static gk_status read_vocab_txt(gk_tokenizer_job *job, gk_string text)
 {
     GK_TRY(blame(job, gk_parse_vocab_txt(text, &job->vocab, job->err)));
+    if (job->vocab.count + MOST_SPARE_ROWS < job->request->n_rows) /* nothing marks the file's end */
+        gk_folder_warn(job->folder, job->vocab_file, "it has %zu tokens for %" PRIu64 " rows: is it truncated?",
+                       job->vocab.count, job->request->n_rows);
     return imply_wordpiece(job);
 }
 

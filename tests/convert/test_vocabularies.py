@@ -53,13 +53,15 @@ def test_wordpiece_heeds_case_and_accents(case, lowers, strips):
 
 
 def test_vocab_txt_gives_the_same(case):
-    case.make("wordpiece")
+    case.make("wordpiece", rows=320)
     expected, tokens = case.convert(), list(case.read("tokenizer.json")["model"]["vocab"])
     (case.folder / "tokenizer.json").unlink()
     (case.folder / "vocab.txt").write_text("\n".join(tokens) + "\n", encoding="utf-8-sig", newline="\r\n")
     case.update(tokenizer_class="BertTokenizer", cls_token="<s>", sep_token="</s>", pad_token=None)
     case.update(additional_special_tokens=SPECIALS)
     assert case.convert() == expected
+    (case.folder / "vocab.txt").write_text("\n".join(tokens[:99]), encoding="utf-8")
+    case.convert(warns=["vocab.txt", "truncated"])
     case.out.unlink()
     case.update(cls_token=None)
     case.refuses("vocab.txt", "a token before each text")

@@ -44,6 +44,7 @@ bool fuzz_tokenizer(const uint8_t *data, size_t size)
     bool is_sound = succeeded(gk_folder_json(&folder, "config.json", GK_OPTIONAL, &config, &err), &err);
     const gk_tokenizer_request request = {.folder = &folder,
                                           .config = config,
+                                          .model_type = size % 7 ? "other" : "gemma4",
                                           .default_class = classes[size % GK_COUNT_OF(classes)],
                                           .strips_blanks = size % GK_COUNT_OF(classes) == 3,
                                           .n_rows = 400};

@@ -18,7 +18,7 @@ from .embedders import hadamard_manifest
 from .families import VARIANTS, make_family
 from .models import Llama, make_imatrix, make_model, pack_dat
 from .templates import SOUND_TEMPLATES, TEMPLATE_WORDS
-from .tokenizer_files import CHAT_TEMPLATE, KINDS, write_tokenizer
+from .tokenizer_files import CHAT_TEMPLATE, KINDS, TEKKEN, write_tokenizer
 
 ROOT = Path(__file__).parents[2]
 MODEL = Llama(width=32, ffn=32, head_size=16, vocab=260, experts=2)  # what recipes, policies and the like are about
@@ -138,6 +138,28 @@ def _tokenizer() -> Seeds:
         files["tokenizer_config.json"] |= {"added_tokens_decoder": added, "add_bos_token": number % 2 == 0}
         for more in extras if kind == "sentencepiece" else [extras[number % 3]]:
             yield b"".join(_file(name, content) for name, content in (files | more).items())
+    yield from _other_vocabularies()
+
+
+def _other_vocabularies() -> Seeds:
+    words = ["[UNK]", "[CLS]", "[SEP]", "a", "##b"]
+    frame = {"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]}
+    steps = {"normalizer": {"type": "BertNormalizer"}, "pre_tokenizer": {"type": "BertPreTokenizer"}}
+    model = {"type": "WordPiece", "unk_token": "[UNK]", "vocab": {word: i for i, word in enumerate(words)}}
+    yield _file("tokenizer.json", steps | {"post_processor": frame, "model": model})
+    named = _file("tokenizer_config.json", {"tokenizer_class": "BertTokenizer"})
+    yield named + _file("vocab.txt", "\n".join(words).encode())
+    mapped = {"type": "Precompiled", "precompiled_charsmap": "BAAAAAAAAAAA"}
+    steps = {"normalizer": mapped, "pre_tokenizer": {"type": "Metaspace", "replacement": "\u2581"}}
+    model = {"type": "Unigram", "unk_id": 0, "vocab": [[word, -1.5] for word in words]}
+    yield _file("tokenizer.json", steps | {"model": model})
+    ranked = ["IQ==", "YQ==", "IWE=", "IWFh"]
+    own = {"auto_map": {"AutoTokenizer": ["tokenization_kimi.TikTokenTokenizer"]}, "added_tokens_decoder": {"4": "<s>"}}
+    lines = "".join(f"{token} {rank}\n" for rank, token in enumerate(ranked))
+    yield _file("tokenizer_config.json", own) + _file("tiktoken.model", lines.encode())
+    config = {"pattern": TEKKEN, "default_vocab_size": 7, "default_num_special_tokens": 4}
+    vocab = [{"rank": rank, "token_bytes": token} for rank, token in enumerate(ranked)]
+    yield _file("tekken.json", {"config": config, "vocab": vocab, "special_tokens": [{"rank": 0, "token_str": "<s>"}]})
 
 
 def _saved(*texts: str) -> Seeds:
