@@ -56,5 +56,5 @@ bool gk_key_is(const gk_key *key, const char *name)
 
 bool gk_is_weight(const char *name)
 {
-    return gk_ends_with(name, "weight");
+    return gk_ends_with(name, "weight") && strcmp(name, "token_types.weight") != 0;
 }

@@ -25,7 +25,8 @@ bool gk_value_is_one_of(const gk_value *value, const char *const *texts, size_t 
 /* Returns whether `name` is the key's whole name. */
 bool gk_key_is(const gk_key *key, const char *name);
 
-/* Returns whether a tensor's name ends in "weight", as those of biases and scales do not. */
+/* Returns whether a tensor's name ends in "weight", as those of biases and scales do not. The token types
+ * count as a bias: they are only added, and RoBERTa's are all zeros. */
 bool gk_is_weight(const char *name);
 
 #endif

@@ -66,7 +66,8 @@ static gk_status read_entry(const json_t *entry, gk_stored *tensor, gk_error *er
             tensor->value_bytes = dtypes[i].n_bytes;
         }
     }
-    tensor->has_weights = tensor->type != GK_NO_TYPE && !strstr(tensor->name, "bias");
+    tensor->has_weights =
+        tensor->type != GK_NO_TYPE && !strstr(tensor->name, "bias") && !strstr(tensor->name, "token_type");
 
     uint64_t n_values;
     uint64_t n_bytes;
