@@ -12,7 +12,7 @@ typedef struct gk_scope {
     const gk_hparams *hparams;
     int64_t layer;                 /* -1 outside the layers */
     const gk_layer_hparams *sizes; /* the layer's own under GK_ARCH_LAYER_SIZES, and otherwise the first layer's */
-    char prefix[sizeof "blk.4294967295."]; /* it is empty outside the layers */
+    char prefix[sizeof "lilicorr.layers.4294967295."]; /* such as "blk.7."; it is empty outside the layers */
 } gk_scope;
 
 #define GK_MODEL_SCOPE(outline, hparams) ((gk_scope){outline, hparams, -1, (hparams)->layers, ""})
@@ -30,7 +30,7 @@ typedef struct gk_length {
 typedef gk_length gk_dim(const gk_scope *at);
 typedef bool gk_predicate(const gk_scope *at);
 
-/* A row is either one tensor or a group of rows with a condition. A row of zeros ends a list. */
+/* A row is either one tensor or a group of rows. A row of zeros ends a list. */
 typedef struct gk_tensor_row {
     const char *name;           /* without "blk.N." */
     gk_dim *shape[GK_MAX_DIMS]; /* the row length comes first, and NULL means 1 */
@@ -39,23 +39,31 @@ typedef struct gk_tensor_row {
     bool shared;     /* every layer loads the same tensor, whose name has no "blk.N." */
     bool in_layer_0; /* the name has no "blk.N.", but the tensor is placed with the first layer */
     bool needs_f32;  /* the loader refuses any other type */
+    bool any_shape;  /* only the number of weights must be right */
 
-    bool negated; /* the group applies where `when` is false */
-    gk_predicate *when;
+    bool negated;       /* the group applies where `when` is false */
+    gk_predicate *when; /* NULL means always. An optional group always applies, and this says where it is optional */
     const struct gk_tensor_row *group;
+    const char *stack; /* if not NULL, the group is repeated under STACK.N., for N from shape[0] to below shape[1] */
 } gk_tensor_row;
 
 /* What a key must hold. */
 typedef enum gk_key_kind {
     GK_KIND_U32,
+    GK_KIND_I32,
     GK_KIND_F32,
     GK_KIND_BOOL,
     GK_KIND_STRING,
-    GK_KIND_PER_LAYER, /* a u32, or an array with an integer for each layer */
-    GK_KIND_SECTIONS,  /* an array of four integers */
-    GK_KIND_PERIOD,    /* a u32, or an array that says which layers slide */
-    GK_KIND_LABELS,    /* an array of strings; anything but an array is ignored */
-    GK_KIND_STRINGS,   /* the rest are arrays */
+    GK_KIND_PER_LAYER,      /* a u32, or an array with an integer for each layer */
+    GK_KIND_PER_MAIN_LAYER, /* the same, without the multi-token-prediction layers */
+    GK_KIND_REALS,          /* an f32, or an array with one for each layer */
+    GK_KIND_ANY_LIST,       /* as GK_KIND_LIST, but anything but an array is ignored */
+    GK_KIND_SECTIONS,       /* an array of four integers */
+    GK_KIND_PERIOD,         /* a u32, or an array that says which layers slide */
+    GK_KIND_LABELS,         /* an array of strings; anything but an array is ignored */
+    GK_KIND_STRINGS,        /* the rest are arrays */
+    GK_KIND_LIST,           /* of integers or booleans, with no more items than a model can have layers */
+    GK_KIND_U64S,
     GK_KIND_SCORES,
     GK_KIND_I32S,
     GK_KIND_U32S,
@@ -69,8 +77,13 @@ typedef struct gk_key_row {
     const char *name; /* a model's keys leave out "ARCHITECTURE.", and a companion's are whole */
     gk_key_kind kind;
     bool required;
+    bool whole;          /* the name is whole, though it is a model's */
     const char *choices; /* if not NULL, the strings that the key may hold, separated by commas */
     gk_predicate *when;  /* if not NULL, llama.cpp reads the key only where this is true */
+
+    /* If not NULL, the row is only a condition that llama.cpp sets on the key's value, and `must` says it in words. */
+    gk_predicate *holds;
+    const char *must;
 } gk_key_row;
 
 /* If the window is not 0, every layer slides except one in each period. A model's keys override the window and the
@@ -78,8 +91,9 @@ typedef struct gk_key_row {
 typedef struct gk_sliding {
     uint32_t period;
     uint32_t window;
-    uint32_t fixed;  /* if not 0, it replaces any window other than 0 */
-    bool full_first; /* the layer with full attention is the first of its period, and not the last */
+    uint32_t fixed;    /* if not 0, it replaces any window other than 0 */
+    uint32_t n_layers; /* if not 0, only a model with this many layers slides */
+    bool full_first;   /* the layer with full attention is the first of its period, and not the last */
 } gk_sliding;
 
 /* Where llama-quantize treats an architecture differently. A list is as gk_name_has_any() takes it. */
@@ -110,6 +124,11 @@ enum {
     GK_ARCH_MROPE = 1 << 9,           /* a position has four parts */
     GK_ARCH_HADAMARD = 1 << 10,       /* llama.cpp can run weights that were stored rotated */
     GK_ARCH_MASK_TOKEN = 1 << 11,     /* the vocabulary's rules for a mask token replace those for a model's name */
+    GK_ARCH_NEEDS_MTP = 1 << 12,      /* a model that counts multi-token-prediction layers must have their tensors */
+    GK_ARCH_ONLY_MTP = 1 << 13,       /* all its layers are for multi-token prediction, and are loaded */
+    GK_ARCH_UNEQUAL_HEADS = 1 << 14,  /* a head's values need not be as long as its keys */
+    GK_ARCH_NO_HEADS = 1 << 15,       /* its layers have no heads of attention */
+    GK_ARCH_REUSES_LAYERS = 1 << 16,  /* later layers run the weights of earlier ones, and may have their own scales */
     GK_ARCH_MIRRORED = 1 << 28,       /* `-sm tensor` gives every device the whole model */
     GK_ARCH_SPLITS_LATENT = 1 << 29,  /* `-sm tensor` cuts the heads of its latent and its linear attention */
     GK_ARCH_DRAFT = 1 << 30,          /* it runs only beside the model that it drafts for */
@@ -127,10 +146,12 @@ typedef struct gk_arch {
     /* If not NULL, this hook changes the hyperparameters after they have been read in the usual way. */
     void (*adjust)(const gk_outline *outline, gk_hparams *hparams);
 
-    /* These lists are NULL unless the tensors are known. Tensors are in the order in which llama.cpp creates them. */
+    /* These lists are NULL for a name that llama.cpp cannot run. The order of the tensors is near to that in which
+     * llama.cpp creates them, which decides only where it cuts a buffer that is too large for a device. */
     const gk_key_row *keys;     /* beyond the keys that every architecture reads */
     const gk_tensor_row *model; /* outside the layers */
     const gk_tensor_row *layer;
+    const char *stack; /* what the names in a layer start with, if it is not "blk" */
 } gk_arch;
 
 /* These find an architecture by the value of general.architecture, which may be NULL. They never return NULL: an

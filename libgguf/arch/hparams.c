@@ -79,7 +79,8 @@ static void read_sliding(const gk_outline *outline, gk_hparams *out)
     uint32_t window = gk_hparam_or(outline, "attention.sliding_window", sliding.window);
     if (window > 0 && sliding.fixed)
         window = sliding.fixed;
-    if (window == 0 || (sliding.period == 0 && !by_list))
+    if (window == 0 || (sliding.period == 0 && !by_list) ||
+        (sliding.n_layers && sliding.n_layers != out->n_layers - out->n_mtp_layers))
         return;
     const uint32_t period = gk_hparam_or(outline, PATTERN, sliding.period);
     for (uint32_t i = 0; i < out->n_layers - (by_list ? 0 : out->n_mtp_layers); i++) {

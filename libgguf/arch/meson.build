@@ -1,7 +1,9 @@
 public_headers += files('../include/ggufkit/arch.h')
 lib_sources += files('arch.c', 'hparams.c', 'outline.c', 'roles.c', 'walk.c')
-lib_sources += files('models/memory.c')
 
-foreach name : ['bert', 'companions', 'deepseek', 'gemma', 'glm', 'gpt', 'llama', 'memory', 'others', 'phi', 'qwen', 'recurrent']
+foreach name : [
+  'bert', 'companions', 'deepseek', 'deepseek4', 'delta_net', 'dense', 'drafts', 'experts', 'gemma', 'glm', 'gpt',
+  'granite', 'inkling', 'kimi', 'lfm', 'llama', 'mamba', 'memory', 'parts', 'phi', 'qwen', 'rwkv', 'speech', 't5',
+]
   lib_sources += files('models' / name + '.c')
 endforeach

@@ -7,11 +7,14 @@
 
 enum {
     NAME_BYTES = 96, /* more than any row needs */
+    MAX_SHARED = 4,
 };
 
 typedef struct walk {
     gk_scope at;
-    bool has_output; /* the architecture has asked for an output matrix */
+    bool has_output;                /* the architecture has asked for an output matrix */
+    bool optional;                  /* every row is, for now */
+    const char *shared[MAX_SHARED]; /* the shared tensors that it has asked for */
     gk_wanted_fn *visit;
     void *context;
 } walk;
@@ -19,8 +22,13 @@ typedef struct walk {
 /* In any architecture, these weights may have a ".scale" and an ".input_scale", as NVFP4 needs. A stack of experts has
  * one of each for every expert. */
 static const char *const scaled[] = {
-    "attn_q", "attn_k",         "attn_v",         "attn_output",  "attn_qkv",      "ffn_gate",      "ffn_down",
-    "ffn_up", "ffn_gate_shexp", "ffn_down_shexp", "ffn_up_shexp", "ffn_gate_exps", "ffn_down_exps", "ffn_up_exps",
+    "attn_q",         "attn_k",        "attn_v",
+    "attn_output",    "attn_qkv",      "ffn_gate",
+    "ffn_down",       "ffn_up",        "ffn_gate_shexp",
+    "ffn_down_shexp", "ffn_up_shexp",  "ffn_gate_exps",
+    "ffn_down_exps",  "ffn_up_exps",   "attn_gate",
+    "ssm_in",         "ssm_out",       "ssm_alpha",
+    "ssm_beta",       "nextn.eh_proj", "nextn.shared_head_head",
 };
 static const char *const scale_suffixes[] = {".scale", ".input_scale"};
 
@@ -49,12 +57,22 @@ static bool has_weight(const walk *w, const char *stem)
     return find(w->at.outline, w->at.prefix, stem, ".weight", (char[NAME_BYTES]){0}) != NULL;
 }
 
-static gk_scope layer_scope(const gk_outline *outline, const gk_hparams *hparams, uint32_t layer)
+static void enter_layer(gk_scope *at, const char *stack, uint32_t layer)
 {
-    gk_scope at = {outline, hparams, layer, &hparams->layers[hparams->arch->traits & GK_ARCH_LAYER_SIZES ? layer : 0],
-                   ""};
-    snprintf(at.prefix, sizeof at.prefix, "blk.%" PRIu32 ".", layer);
-    return at;
+    const bool has_own_sizes = (at->hparams->arch->traits & GK_ARCH_LAYER_SIZES) && layer < at->hparams->n_layers;
+    at->layer = layer;
+    at->sizes = &at->hparams->layers[has_own_sizes ? layer : 0];
+    snprintf(at->prefix, sizeof at->prefix, "%s.%" PRIu32 ".", stack, layer);
+}
+
+static bool was_asked_for(walk *w, const char *name)
+{
+    size_t i = 0;
+    while (i < MAX_SHARED - 1 && w->shared[i] && strcmp(w->shared[i], name) != 0)
+        i++;
+    const bool was = w->shared[i] != NULL;
+    w->shared[i] = name;
+    return was;
 }
 
 static gk_status visit_row(walk *w, const gk_tensor_row *row, const char *suffix)
@@ -65,8 +83,8 @@ static gk_status visit_row(walk *w, const gk_tensor_row *row, const char *suffix
         .tensor = find(w->at.outline, row->shared ? "" : w->at.prefix, row->name, suffix, name),
         .layer = row->in_layer_0 ? 0 : w->at.layer,
         .row = row,
-        .optional = row->optional,
-        .duplicate = row->as_output || (row->shared && w->at.layer > 0),
+        .optional = row->optional || w->optional,
+        .duplicate = row->as_output || (row->shared && was_asked_for(w, row->name)),
     };
     for (size_t i = 0; i < GK_MAX_DIMS; i++) {
         wanted.lengths[i] = row->shape[i] ? row->shape[i](&w->at) : (gk_length){.value = 1};
@@ -76,14 +94,35 @@ static gk_status visit_row(walk *w, const gk_tensor_row *row, const char *suffix
     return w->visit(w->context, &wanted);
 }
 
+static gk_status visit_rows(walk *w, const gk_tensor_row *row);
+
+static gk_status visit_stack(walk *w, const gk_tensor_row *row)
+{
+    const gk_scope outside = w->at;
+    const uint64_t end = gk_min(row->shape[1](&outside).value, GK_MAX_LAYERS);
+    for (uint64_t layer = row->shape[0] ? row->shape[0](&outside).value : 0; layer < end; layer++) {
+        enter_layer(&w->at, row->stack, (uint32_t)layer);
+        GK_TRY(visit_rows(w, row->group));
+    }
+    w->at = outside;
+    return GK_OK;
+}
+
+static gk_status visit_group(walk *w, const gk_tensor_row *row)
+{
+    const bool applies = !row->when || row->when(&w->at) != row->negated, was_optional = w->optional;
+    if (!row->optional)
+        return applies ? visit_rows(w, row->group) : GK_OK;
+    w->optional |= applies;
+    const gk_status status = visit_rows(w, row->group);
+    w->optional = was_optional;
+    return status;
+}
+
 static gk_status visit_rows(walk *w, const gk_tensor_row *row)
 {
-    for (; row->name || row->group; row++) {
-        if (row->name)
-            GK_TRY(visit_row(w, row, ""));
-        else if (row->when(&w->at) != row->negated)
-            GK_TRY(visit_rows(w, row->group));
-    }
+    for (; row->name || row->group; row++)
+        GK_TRY(row->name ? visit_row(w, row, "") : row->stack ? visit_stack(w, row) : visit_group(w, row));
     return GK_OK;
 }
 
@@ -95,14 +134,16 @@ static gk_status visit_scale(walk *w, const char *stem, const char *suffix)
 static gk_status visit_layer_scales(walk *w)
 {
     GK_TRY(visit_rows(w, cache_scales));
+    const bool is_reused = (w->at.hparams->arch->traits & GK_ARCH_REUSES_LAYERS) && !has_weight(w, "attn_output") &&
+                           !has_weight(w, "ssm_out");
     bool has[GK_COUNT_OF(scaled)];
     for (size_t i = 0; i < GK_COUNT_OF(scaled); i++)
-        has[i] = has_weight(w, scaled[i]);
+        has[i] = is_reused || has_weight(w, scaled[i]);
     for (size_t kind = 0; kind < GK_COUNT_OF(scale_suffixes); kind++) {
         for (size_t i = 0; i < GK_COUNT_OF(scaled); i++)
             GK_TRY(has[i] ? visit_scale(w, scaled[i], scale_suffixes[kind]) : GK_OK);
     }
-    return has_weight(w, "ffn_gate_up_exps") ? visit_scale(w, "ffn_gate_up_exps", ".scale") : GK_OK;
+    return is_reused || has_weight(w, "ffn_gate_up_exps") ? visit_scale(w, "ffn_gate_up_exps", ".scale") : GK_OK;
 }
 
 gk_status gk_arch_walk(const gk_outline *outline, const gk_hparams *hparams, gk_wanted_fn *visit, void *context)
@@ -112,12 +153,16 @@ gk_status gk_arch_walk(const gk_outline *outline, const gk_hparams *hparams, gk_
         return GK_OK;
     walk w = {.at = GK_MODEL_SCOPE(outline, hparams), .visit = visit, .context = context};
     GK_TRY(visit_rows(&w, arch->model));
-    for (uint32_t layer = 0; layer < hparams->n_layers; layer++) {
-        w.at = layer_scope(outline, hparams, layer);
+    const uint32_t n_main = hparams->n_layers - hparams->n_mtp_layers;
+    const uint32_t n_layers = arch->traits & (GK_ARCH_SKIPS_MTP | GK_ARCH_ONLY_MTP) ? hparams->n_layers : n_main;
+    for (uint32_t layer = 0; layer < n_layers; layer++) {
+        enter_layer(&w.at, arch->stack ? arch->stack : "blk", layer);
+        if (layer == n_main && !(arch->traits & (GK_ARCH_NEEDS_MTP | GK_ARCH_ONLY_MTP)))
+            w.optional = !has_weight(&w, "nextn.eh_proj"); /* a file may leave out the layers that it counts */
         GK_TRY(visit_rows(&w, arch->layer));
     }
     for (uint32_t layer = 0; layer < hparams->n_layers; layer++) {
-        w.at = layer_scope(outline, hparams, layer);
+        enter_layer(&w.at, "blk", layer);
         GK_TRY(visit_layer_scales(&w));
     }
     w.at = GK_MODEL_SCOPE(outline, hparams);

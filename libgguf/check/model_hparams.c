@@ -50,10 +50,21 @@ static void check_experts(gk_model_check *check)
         check_size(check, "expert_group_used_count", n_groups_used, n_groups - 1);
 }
 
-static void check_heads(gk_model_check *check)
+/* Returns the first layer with attention, and with full attention if there is one. It is NULL if none needs heads. */
+static const gk_layer_hparams *find_attention(const gk_hparams *h)
+{
+    const gk_layer_hparams *found = NULL;
+    for (const gk_layer_hparams *layer = h->layers; layer < h->layers + h->n_layers; layer++) {
+        const bool attends = layer->kind != GK_LAYER_RECURRENT && layer->n_kv_heads > 0;
+        if (attends && (!found || (found->kind == GK_LAYER_SLIDING && layer->kind == GK_LAYER_ATTENTION)))
+            found = layer;
+    }
+    return h->arch->traits & GK_ARCH_NO_HEADS ? NULL : found ? found : h->layers;
+}
+
+static void check_heads(gk_model_check *check, const gk_layer_hparams *first)
 {
     const gk_hparams *h = &check->hparams;
-    const gk_layer_hparams *first = &h->layers[0];
     if (!check_size(check, "attention.head_count", first->n_heads, UINT32_MAX) ||
         !check_size(check, "attention.head_count_kv", first->n_kv_heads, first->n_heads))
         return;
@@ -62,25 +73,24 @@ static void check_heads(gk_model_check *check)
                first->n_kv_heads, first->n_heads);
 
     const unsigned traits = h->arch->traits;
-    if ((traits & GK_ARCH_WHOLE_ROPE) && h->rope_length != first->key_length)
-        REFUSE(check, "rope.dimension_count", "it is %" PRIu32 ", but a head's length is %" PRIu32, h->rope_length,
+    const uint32_t n_rotated = gk_hparam_or(check->outline, "rope.dimension_count", first->key_length);
+    if ((traits & GK_ARCH_WHOLE_ROPE) && n_rotated != first->key_length)
+        REFUSE(check, "rope.dimension_count", "it is %" PRIu32 ", but a head's length is %" PRIu32, n_rotated,
                first->key_length);
-    else if (!(traits & GK_ARCH_NO_ROPE) &&
-             (h->rope_length == 0 || h->rope_length > first->key_length || h->rope_length % 2 != 0))
+    else if (!(traits & GK_ARCH_NO_ROPE) && (n_rotated == 0 || n_rotated > first->key_length || n_rotated % 2 != 0))
         REFUSE(check, "rope.dimension_count",
-               "it is %" PRIu32 ", and must be even, and from 2 to a head's length, %" PRIu32, h->rope_length,
+               "it is %" PRIu32 ", and must be even, and from 2 to a head's length, %" PRIu32, n_rotated,
                first->key_length);
-    if (!h->has_latent_attention && first->key_length != first->value_length)
+    if (!h->has_latent_attention && !(traits & GK_ARCH_UNEQUAL_HEADS) && first->key_length != first->value_length)
         REFUSE(check, "attention.value_length", "a head's values have length %" PRIu32 ", but its keys %" PRIu32,
                first->value_length, first->key_length);
 }
 
-static void check_latent_attention(gk_model_check *check)
+static void check_latent_attention(gk_model_check *check, const gk_layer_hparams *first)
 {
     const gk_hparams *h = &check->hparams;
-    const gk_layer_hparams *first = &h->layers[0];
     const uint64_t cached_length = (uint64_t)h->latent.kv_rank + h->rope_length;
-    if (h->rope_length >= h->latent.key_length)
+    if (h->rope_length > h->latent.key_length || (h->rope_length == h->latent.key_length && h->n_experts > 0))
         REFUSE(check, "rope.dimension_count", "it is %" PRIu32 ", and must be less than a key's length, %" PRIu32,
                h->rope_length, h->latent.key_length);
     if (h->is_mla && first->key_length != cached_length)
@@ -123,7 +133,7 @@ static uint32_t count_sliding_layers(const gk_model_check *check)
 static void check_sliding(gk_model_check *check)
 {
     const gk_hparams *h = &check->hparams;
-    if (h->arch->sliding.period == 0 ||
+    if (h->arch->sliding.period == 0 || (h->arch->sliding.n_layers && h->window == 0) ||
         gk_hparam_or(check->outline, "attention.sliding_window", h->arch->sliding.window) == 0)
         return;
     const uint32_t n_sliding = count_sliding_layers(check);
@@ -158,9 +168,11 @@ void gk_check_hparams(gk_model_check *check)
         return;
     if (gk_hparam_or(check->outline, "nextn_predict_layers", 0) > h->n_layers)
         REFUSE(check, "nextn_predict_layers", "it is more than block_count, %" PRIu32, h->n_layers);
-    check_heads(check);
-    if (!check->shapes_unknown && h->has_latent_attention)
-        check_latent_attention(check);
+    const gk_layer_hparams *attention = find_attention(h);
+    if (attention)
+        check_heads(check, attention);
+    if (attention && !check->shapes_unknown && h->has_latent_attention)
+        check_latent_attention(check, attention);
     check_experts(check);
     check_sliding(check);
     if (h->arch->traits & GK_ARCH_NO_KV)

@@ -18,7 +18,7 @@ static const gk_key_row core_keys[] = {
     NEEDS("block_count", U32),
     NEEDS("context_length", U32),
     NEEDS("embedding_length", U32),
-    NEEDS("attention.head_count", PER_LAYER),
+    TAKES("attention.head_count", PER_LAYER),
     TAKES("attention.head_count_kv", PER_LAYER),
     TAKES("feed_forward_length", PER_LAYER),
     {"rope.scaling.type", GK_KIND_STRING, .choices = "none, linear, yarn, longrope"},
@@ -68,10 +68,16 @@ static const struct {
     const char *words;
 } kinds[] = {
     [GK_KIND_U32] = {BIT(U32), 0, "u32"},
+    [GK_KIND_I32] = {BIT(I32), 0, "i32"},
     [GK_KIND_F32] = {BIT(F32), 0, "f32"},
     [GK_KIND_BOOL] = {BIT(BOOL), 0, "bool"},
     [GK_KIND_STRING] = {BIT(STRING), 0, "string"},
     [GK_KIND_PER_LAYER] = {BIT(U32), INTEGERS, "u32, or an array of u32 or i32"},
+    [GK_KIND_PER_MAIN_LAYER] = {BIT(U32), INTEGERS, "u32, or an array of u32, i32 or bool"},
+    [GK_KIND_REALS] = {BIT(F32), BIT(F32), "f32, or an array of f32"},
+    [GK_KIND_ANY_LIST] = {ANY, INTEGERS, "an array of u32, i32 or bool"},
+    [GK_KIND_LIST] = {0, INTEGERS, "an array of u32, i32 or bool"},
+    [GK_KIND_U64S] = {0, BIT(U64), "an array of u64"},
     [GK_KIND_SECTIONS] = {BIT(I32), INTEGERS, "an array of i32"},
     [GK_KIND_PERIOD] = {BIT(U32), INTEGERS, "u32, or an array of bool"},
     [GK_KIND_LABELS] = {ANY, BIT(STRING), "an array of string"},
@@ -91,8 +97,10 @@ static bool has_length(gk_model_check *check, const char *key, gk_key_kind kind,
         GK_REPORT_KEY(check, GK_RULE_ARRAY_LENGTH, key, "its length is %zu, and not %d", count, N_ROPE_SECTIONS);
         return false;
     }
-    if ((kind == GK_KIND_PER_LAYER && n_layers > 0 && count != n_layers) ||
-        (kind == GK_KIND_PERIOD && count > GK_MAX_LAYERS)) {
+    const bool is_per_layer = kind == GK_KIND_PER_LAYER || kind == GK_KIND_PER_MAIN_LAYER || kind == GK_KIND_REALS;
+    const bool is_list = kind == GK_KIND_PERIOD || kind == GK_KIND_LIST || kind == GK_KIND_ANY_LIST;
+    const uint32_t n_left_out = kind == GK_KIND_PER_MAIN_LAYER ? check->hparams.n_mtp_layers : 0;
+    if ((is_per_layer && n_layers > 0 && count != n_layers - n_left_out) || (is_list && count > GK_MAX_LAYERS)) {
         GK_REPORT_KEY(check, GK_RULE_ARRAY_LENGTH, key, "its length is %zu, but block_count is %" PRIu32, count,
                       n_layers);
         return false;
@@ -123,7 +131,8 @@ const gk_value *gk_check_key(gk_model_check *check, const char *key, gk_key_kind
 /* Checks a key, and records whether its fault leaves the tensors' shapes unknown. */
 static void check_sizing_key(gk_model_check *check, const char *key, gk_key_kind kind, bool required)
 {
-    if (!gk_check_key(check, key, kind, required) && (kind == GK_KIND_U32 || kind == GK_KIND_PER_LAYER)) {
+    if (!gk_check_key(check, key, kind, required) &&
+        (kind == GK_KIND_U32 || kind == GK_KIND_PER_LAYER || kind == GK_KIND_LIST)) {
         const gk_value *wrong = gk_outline_value(check->outline, key);
         uint64_t number; /* an integer of the wrong type still gives the size */
         check->shapes_unknown |= wrong ? !gk_value_uint(wrong, &number) : required;
@@ -182,11 +191,14 @@ void gk_check_key_rows(gk_model_check *check, const gk_arch *arch, const gk_key_
 {
     const gk_scope at = GK_MODEL_SCOPE(check->outline, &check->hparams);
     for (const gk_key_row *row = rows; row->name; row++) {
-        const char *key = arch->companion ? row->name : GK_ARCH_KEY(check, row->name);
+        const char *key = arch->companion || row->whole ? row->name : GK_ARCH_KEY(check, row->name);
         const bool required = row->required && arch->keys; /* no key is required of an unknown architecture */
         if (!key || (row->when && !row->when(&at)))
             continue;
-        if (row->choices)
+        if (row->holds) {
+            if (!check->shapes_unknown && !row->holds(&at))
+                GK_REPORT_KEY(check, GK_RULE_BAD_HYPERPARAMETER, key, "it must %s", row->must);
+        } else if (row->choices)
             gk_check_choice(check, key, row->choices, required);
         else
             check_sizing_key(check, key, row->kind, required);

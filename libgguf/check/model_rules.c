@@ -22,7 +22,7 @@ bool gk_model_is_for_llama_cpp(const gk_model *model)
 
 static void report_mtp_layers(gk_model_check *check)
 {
-    if (check->hparams.n_mtp_layers > 0)
+    if (check->hparams.n_mtp_layers > 0 && !check->hparams.arch->layer)
         GK_REPORT_KEY(check, GK_RULE_UNCHECKED_LAYERS, GK_ARCH_KEY(check, "nextn_predict_layers"),
                       "it is %" PRIu32 ", and the tensors of that many layers at the end are not checked",
                       check->hparams.n_mtp_layers);

@@ -1,4 +1,5 @@
 /* Finds tensors that are missing, are extra, or have the wrong shape or type. */
+#include "libgguf/arch/models/dims.h"
 #include "libgguf/arch/roles.h"
 #include "libgguf/check/model.h"
 
@@ -12,7 +13,6 @@ enum {
 
 typedef struct tensor_check {
     gk_model_check *check;
-    uint32_t n_main;                 /* the layers before those for multi-token prediction */
     bool *used;                      /* by a tensor's index */
     bool has_tensors[GK_MAX_LAYERS]; /* by layer */
     int64_t reported_until;          /* the empty layers before this one need no further finding */
@@ -41,7 +41,10 @@ static void check_shape(gk_model_check *check, const gk_wanted *wanted)
     size_t axis = 0;
     while (axis < GK_MAX_DIMS && tensor->shape[axis] == wanted->shape[axis])
         axis++;
-    if (axis == GK_MAX_DIMS || check->shapes_unknown)
+    uint64_t n_weights = 1;
+    for (size_t i = 0; i < GK_MAX_DIMS; i++)
+        n_weights = times(n_weights, wanted->shape[i]);
+    if (axis == GK_MAX_DIMS || check->shapes_unknown || (wanted->row->any_shape && n_weights == tensor->n_weights))
         return;
     const gk_length *length = &wanted->lengths[axis];
     char actual[SHAPE_BYTES], expected[SHAPE_BYTES];
@@ -82,7 +85,8 @@ static void report_missing(tensor_check *t, const gk_wanted *wanted)
         gk_report(t->check->findings, GK_RULE_MISSING_TENSOR, where, "it is missing, and architecture '%s' needs it",
                   hparams->arch->name);
     } else if (layer >= t->reported_until) {
-        for (t->reported_until = layer; t->reported_until < t->n_main && !t->has_tensors[t->reported_until];)
+        for (t->reported_until = layer + 1;
+             t->reported_until < hparams->n_layers && !t->has_tensors[t->reported_until];)
             t->reported_until++;
         char layers[64];
         if (t->reported_until == layer + 1)
@@ -97,7 +101,7 @@ static void report_missing(tensor_check *t, const gk_wanted *wanted)
 static gk_status visit(void *context, const gk_wanted *wanted)
 {
     tensor_check *t = context;
-    if (wanted->duplicate || wanted->layer >= t->n_main)
+    if (wanted->duplicate)
         return GK_OK;
     if (wanted->tensor) {
         t->used[wanted->tensor->index] = true;
@@ -107,13 +111,6 @@ static gk_status visit(void *context, const gk_wanted *wanted)
         report_missing(t, wanted);
     }
     return GK_OK;
-}
-
-/* Some converters count the multi-token-prediction layers in block_count, and some put them after it. */
-static bool is_mtp(const tensor_check *t, int64_t layer)
-{
-    const gk_hparams *hparams = &t->check->hparams;
-    return layer >= t->n_main && layer < hparams->n_layers + hparams->n_mtp_layers;
 }
 
 static void report_extra(const tensor_check *t, const gk_tensor *tensor)
@@ -130,24 +127,24 @@ static void report_extra(const tensor_check *t, const gk_tensor *tensor)
 static gk_status check_against_schema(gk_model_check *check, gk_error *err)
 {
     const gk_hparams *hparams = &check->hparams;
-    tensor_check t = {.check = check,
-                      .n_main = hparams->n_layers - hparams->n_mtp_layers,
-                      .used = calloc(gk_model_tensor_count(check->outline->model) + 1, sizeof *t.used)};
+    const uint32_t n_main = hparams->n_layers - hparams->n_mtp_layers;
+    tensor_check t = {.check = check, .used = calloc(gk_model_tensor_count(check->outline->model) + 1, sizeof *t.used)};
     if (!t.used)
         return gk_fail_memory(err);
     const gk_tensor *tensor;
     bool has_main = false;
     for (size_t i = 0; (tensor = gk_outline_tensor(check->outline, i)); i++) {
         const int64_t layer = gk_layer_of(tensor->name);
-        if (layer >= 0 && layer < t.n_main)
-            has_main = t.has_tensors[layer] = true;
+        if (layer >= 0 && layer < GK_MAX_LAYERS)
+            t.has_tensors[layer] = true;
+        has_main |= layer >= 0 && layer < n_main;
     }
     if (hparams->n_mtp_layers > 0 && !has_main) /* the file holds only those layers, for speculative decoding */
-        t.reported_until = t.n_main;
+        t.reported_until = n_main;
 
     const gk_status status = gk_arch_walk(check->outline, hparams, visit, &t);
     for (size_t i = 0; (tensor = gk_outline_tensor(check->outline, i)); i++) {
-        if (!t.used[tensor->index] && !is_mtp(&t, gk_layer_of(tensor->name)))
+        if (!t.used[tensor->index])
             report_extra(&t, tensor);
     }
     free(t.used);

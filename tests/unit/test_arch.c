@@ -1,4 +1,4 @@
-/* The list of architectures, and what the schemas can say of hybrid models, which no command walks yet. */
+/* The list of architectures, and how the layers of hybrid models are walked. */
 #include "libgguf/arch/models/parts.h"
 #include "tests/unit/harness.h"
 
@@ -19,8 +19,8 @@ static void each_architecture_is_listed_once(void **state)
     }
     assert_int_equal(count, 180);
     assert_int_equal(gk_architecture_coverage("llama"), GK_COVERAGE_TENSORS);
-    assert_int_equal(gk_architecture_coverage("jamba"), GK_COVERAGE_LAYERS);
-    assert_int_equal(gk_architecture_coverage("falcon"), GK_COVERAGE_NAME);
+    assert_int_equal(gk_architecture_coverage("jamba"), GK_COVERAGE_TENSORS);
+    assert_int_equal(gk_architecture_coverage("gptj"), GK_COVERAGE_NAME);
     assert_int_equal(gk_architecture_coverage("Llama"), GK_COVERAGE_NONE);
     assert_int_equal(gk_architecture_coverage(""), GK_COVERAGE_NONE);
 }
@@ -52,7 +52,7 @@ static void layers_have_kinds(void **state)
     (void)state;
     static const char *const cases[][3] = {
         /* A letter for each layer's kind, and for its cache: none, context or window. */
-        {"llama", "AAAA", "cccc"}, {"gemma2", "WAWA", "wcwc"}, {"qwen3next", "RARA", "ncnc"},
+        {"llama", "AAAA", "cccc"}, {"gemma2", "WAWA", "wcwc"}, {"qwen3next", "RARS", "ncnn"},
         {"mamba", "RRRR", "nnnn"}, {"glm4", "AAAS", "cccn"},   {"exaone-moe", "WWWS", "wwwc"},
     };
     for (size_t i = 0; i < GK_COUNT_OF(cases); i++) {
@@ -74,8 +74,6 @@ static gk_status list_required(void *text, const gk_wanted *wanted)
     return GK_OK;
 }
 
-PREDICATE(is_recurrent, at->hparams->layers[at->layer].kind == GK_LAYER_RECURRENT)
-
 static void a_hybrid_is_walked_by_each_layers_kind_and_sizes(void **state)
 {
     (void)state;
@@ -90,6 +88,7 @@ static void a_hybrid_is_walked_by_each_layers_kind_and_sizes(void **state)
     const gk_outline outline = {.keys = writer, .tensors = &(gk_tensor){0}};
     hparams.arch = &hybrid;
     hparams.n_layers = 2;
+    hparams.n_mtp_layers = 0;
     hparams.layers[1].ffn_length = 128;
 
     char own[256] = "", first[256] = "";

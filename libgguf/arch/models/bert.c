@@ -17,12 +17,10 @@ static void adjust_nomic_moe(const gk_outline *outline, gk_hparams *hparams)
 }
 
 // clang-format off
-DIM(TOKEN_TYPES, gk_value_uint_or(gk_outline_value(at->outline, "tokenizer.ggml.token_type_count"), 0),
-    "token_type_count")
+DIM(ANY_UP, count_rows(at, "ffn_up.weight") == D(FFN_2) ? D(FFN_2) : D(FFN), "feed_forward_length")
 
 #define EMBEDDINGS EMBEDDING, WEIGHT("token_types", {WIDTH, TOKEN_TYPES}, OPTIONAL)
-#define EMBEDDING_NORM \
-    WEIGHT("token_embd_norm", {WIDTH}, .in_layer_0 = true), BIAS("token_embd_norm", {WIDTH}, .in_layer_0 = true)
+#define CLASSIFIER OPTIONALLY(LINEAR("cls", WIDTH, WIDTH), LINEAR("cls.output", WIDTH, LABELS))
 #define BERT_FFN \
     WEIGHT("ffn_up", {WIDTH, FFN}), BIAS("ffn_up", {FFN}, OPTIONAL), \
     WEIGHT("ffn_down", {FFN, WIDTH}), BIAS("ffn_down", {WIDTH}, OPTIONAL)
@@ -32,9 +30,7 @@ DIM(TOKEN_TYPES, gk_value_uint_or(gk_outline_value(at->outline, "tokenizer.ggml.
 
 const gk_arch gk_lineage_bert[] = {
     {"bert", .traits = GK_ARCH_NO_KV | GK_ARCH_NO_ROPE, .adjust = adjust_bert, .keys = KEYS(LAYER_NORM_KEYS),
-     .model = ROWS(EMBEDDINGS, POSITIONS, WEIGHT("cls", {WIDTH, WIDTH}, OPTIONAL), BIAS("cls", {WIDTH}, OPTIONAL),
-                   WEIGHT("cls.output", {WIDTH, LABELS}, OPTIONAL), BIAS("cls.output", {LABELS}, OPTIONAL),
-                   EMBEDDING_NORM),
+     .model = ROWS(EMBEDDINGS, POSITIONS, CLASSIFIER, EMBEDDING_NORM),
      .layer = BERT_LAYER(BERT_FFN)},
     {"jina-bert-v3", .traits = GK_ARCH_NO_KV | GK_ARCH_MASK_TOKEN, .adjust = adjust_bert, .keys = KEYS(LAYER_NORM_KEYS),
      .model = ROWS(EMBEDDINGS, EMBEDDING_NORM), .layer = BERT_LAYER(BERT_FFN)},
@@ -45,9 +41,23 @@ const gk_arch gk_lineage_bert[] = {
      .layer = BERT_LAYER(IF(has_experts, WEIGHT("ffn_up_exps", {WIDTH, FFN, EXPERTS}),
                             WEIGHT("ffn_down_exps", {FFN, WIDTH, EXPERTS}), ROUTER),
                          UNLESS(has_experts, BERT_FFN))},
-    {"eurobert", .traits = GK_ARCH_NO_KV},
-    {"jina-bert-v2", .traits = GK_ARCH_NO_KV},
-    {"modern-bert", .traits = GK_ARCH_NO_KV},
-    {"neo-bert", .traits = GK_ARCH_NO_KV},
+    {"eurobert", .traits = GK_ARCH_NO_KV, .keys = KEYS(RMS_KEYS), .model = ROWS(ENDS), .layer = ROWS(SQUARE_LAYER, DENSE_FFN)},
+    {"jina-bert-v2", .traits = GK_ARCH_NO_KV | GK_ARCH_NO_ROPE, .adjust = adjust_bert, .keys = KEYS(LAYER_NORM_KEYS),
+     .model = ROWS(EMBEDDING, WEIGHT("token_types", {WIDTH, TOKEN_TYPES}), EMBEDDING_NORM, OPTIONALLY(LINEAR("cls", WIDTH, ONE))),
+     .layer = ROWS(SQUARE_ATTENTION, BIAS("attn_output", {WIDTH}), BIASED_NORM("attn_output_norm"),
+                   OPTIONALLY(BIASED_NORM("attn_q_norm"), BIASED_NORM("attn_k_norm"), BIASED_NORM("attn_norm_2"),
+                              WEIGHT("ffn_gate", {WIDTH, FFN}), BIAS("ffn_up", {ANY_UP})),
+                   WEIGHT("ffn_up", {WIDTH, ANY_UP}), LINEAR("ffn_down", FFN, WIDTH), BIASED_NORM("layer_output_norm"))},
+    {"modern-bert", .traits = GK_ARCH_NO_KV | BY_LAYER, .sliding = {.period = 3, .full_first = true},
+     .keys = KEYS(LAYER_NORM_KEYS, ANY_WINDOW_KEYS, TAKES("hidden_activation", STRING), TAKES("decision.block_count", U32)),
+     .model = ROWS(ENDS, WEIGHT("token_embd_norm", {WIDTH}, IN_LAYER_0),
+                   OPTIONAL_UNLESS(makes_decisions, LINEAR("cls.output", WIDTH, LABELS), WEIGHT("cls", {WIDTH, WIDTH}),
+                                   NORM("cls.norm")),
+                   IF(makes_decisions, WEIGHT("token_types", {WIDTH, THREE}), BIAS("cls", {WIDTH}), BIAS("cls.norm", {WIDTH}))),
+     .layer = ROWS(DECISION_LAYER,
+                   UNLESS(is_decision_layer, OPTIONAL_IF(is_first, NORM("attn_norm")), UNBIASED_ATTENTION(WIDTH_3, WIDTH),
+                          FUSED_FFN, NORM("ffn_norm")))},
+    {"neo-bert", .traits = GK_ARCH_NO_KV, .keys = KEYS(RMS_KEYS), .model = ROWS(EMBEDDING, CLASSIFIER, NORM("enc.output_norm")),
+     .layer = ROWS(NORM("attn_norm"), UNBIASED_ATTENTION(WIDTH_KV, WIDTH), NORM("ffn_norm"), FUSED_FFN)},
     {0},
 };

@@ -1,90 +1,157 @@
-/* DeepSeek, and the architectures that share its layers. */
-#include "libgguf/arch/models/parts.h"
+/* DeepSeek up to V3.2, and the architectures that share its latent attention. */
+#include "libgguf/arch/models/latent.h"
 
-static void adjust_leading_layers(const gk_outline *outline, gk_hparams *hparams)
-{
-    const uint32_t n_dense = gk_hparam_or(outline, "leading_dense_block_count", 0);
-    for (uint32_t i = 0; i < gk_min(n_dense, hparams->n_layers); i++)
-        hparams->layers[i].has_experts = false;
-}
-
-/* The queries of the Lite models have full rank. llama.cpp knows those models by their numbers of layers and tokens. */
-static bool is_full_size(const gk_scope *at)
-{
-    const uint32_t n_layers = at->hparams->n_layers;
-    const uint32_t n_tokens = gk_hparam_or(at->outline, "vocab_size", at->hparams->n_tokens);
-    return n_layers != 26 && n_layers != 27 && !(n_layers == 48 && n_tokens == 128256);
-}
-
-static void adjust_latent(const gk_outline *outline, gk_hparams *hparams)
+void gk_adjust_latent(const gk_outline *outline, gk_hparams *hparams)
 {
     const gk_scope *at = &GK_MODEL_SCOPE(outline, hparams);
-    adjust_leading_layers(outline, hparams);
+    gk_adjust_leading_layers(outline, hparams);
     hparams->has_latent_attention = true;
     hparams->is_mla = gk_has_mla_keys(outline);
-    hparams->latent.q_rank = is_full_size(at) ? KEY("attention.q_lora_rank") : 0;
+    hparams->latent.q_rank = KEY(Q_RANK_KEY);
     hparams->latent.kv_rank = KEY("attention.kv_lora_rank");
     hparams->latent.key_length = hparams->is_mla ? KEY("attention.key_length_mla") : at->sizes->key_length;
     hparams->latent.value_length = hparams->is_mla ? KEY("attention.value_length_mla") : at->sizes->value_length;
 }
 
-// clang-format off
-DIM(Q_RANK, at->hparams->latent.q_rank, "q_lora_rank")
-DIM(KV_RANK, at->hparams->latent.kv_rank, "kv_lora_rank")
-DIM(LATENT_K, at->hparams->latent.key_length, "key_length_mla")
-DIM(LATENT_V, at->hparams->latent.value_length, "value_length_mla")
-DIM(UNROTATED, D(LATENT_K) - gk_min(D(ROPE), D(LATENT_K)), "key_length_mla - rope.dimension_count")
-DIM(LATENT_Q, D(HEADS) * D(LATENT_K), "head_count * the key's length")
-DIM(LATENT_OUT, D(HEADS) * D(LATENT_V), "head_count * the value's length")
-DIM(LATENT_DOWN, D(KV_RANK) + D(ROPE), "kv_lora_rank + rope.dimension_count")
-DIM(LATENT_UP, times(D(HEADS), D(UNROTATED) + D(LATENT_V)), "head_count * the unrotated key's and value's lengths")
-DIM(EXPERT_FFN_2, 2 * D(EXPERT_FFN), "2 * expert_feed_forward_length")
-DIM(SHARED_FFN, D(EXPERT_FFN) * KEY("expert_shared_count"), "expert_shared_count * expert_feed_forward_length")
-PREDICATE(has_low_rank_queries, D(Q_RANK) > 0)
-PREDICATE(is_mla, at->hparams->is_mla)
-PREDICATE(has_fused_gate, gk_scope_tensor(at, "ffn_gate_up_exps.weight"))
+/* The queries of the Lite models have full rank. llama.cpp knows those models by their numbers of layers and tokens. */
+static bool is_full_size(const gk_scope *at)
+{
+    const uint32_t n_tokens = gk_hparam_or(at->outline, "vocab_size", at->hparams->n_tokens);
+    return D(LAYERS) != 26 && D(LAYERS) != 27 && !(D(LAYERS) == 48 && n_tokens == 128256);
+}
 
-static const gk_tensor_row latent_layer[] = {
-    NORM("attn_norm"),
-    IF(has_low_rank_queries, WEIGHT("attn_q_a_norm", {Q_RANK})),
-    WEIGHT("attn_kv_a_norm", {KV_RANK}),
-    IF(has_low_rank_queries, WEIGHT("attn_q_a", {WIDTH, Q_RANK}), WEIGHT("attn_q_b", {Q_RANK, LATENT_Q})),
-    UNLESS(has_low_rank_queries, WEIGHT("attn_q", {WIDTH, LATENT_Q})),
-    WEIGHT("attn_kv_a_mqa", {WIDTH, LATENT_DOWN}),
-    IF(is_mla, WEIGHT("attn_k_b", {UNROTATED, KV_RANK, HEADS}), WEIGHT("attn_v_b", {KV_RANK, LATENT_V, HEADS})),
-    UNLESS(is_mla, WEIGHT("attn_kv_b", {KV_RANK, LATENT_UP})),
-    WEIGHT("attn_output", {LATENT_OUT, WIDTH}),
-    NORM("ffn_norm"),
-    UNLESS(has_experts, GATED_FFN("", FFN)),
-    IF(has_experts, ROUTER, BIAS("exp_probs_b", {EXPERTS}, OPTIONAL),
-       WEIGHT("ffn_down_exps", {EXPERT_FFN, WIDTH, EXPERTS}),
-       IF(has_fused_gate, WEIGHT("ffn_gate_up_exps", {WIDTH, EXPERT_FFN_2, EXPERTS})),
-       UNLESS(has_fused_gate, WEIGHT("ffn_gate_exps", {WIDTH, EXPERT_FFN, EXPERTS}),
-              WEIGHT("ffn_up_exps", {WIDTH, EXPERT_FFN, EXPERTS})),
-       GATED_FFN("_shexp", SHARED_FFN)),
+static void adjust_deepseek2(const gk_outline *outline, gk_hparams *hparams)
+{
+    gk_adjust_latent(outline, hparams);
+    if (!is_full_size(&GK_MODEL_SCOPE(outline, hparams)))
+        hparams->latent.q_rank = 0;
+}
+
+/* These architectures expand their keys and values before they cache them, whatever the model's keys say. */
+static void adjust_expanded(const gk_outline *outline, gk_hparams *hparams)
+{
+    gk_adjust_latent(outline, hparams);
+    hparams->is_mla = false;
+    hparams->latent.key_length = hparams->layers[0].key_length;
+    hparams->latent.value_length = hparams->layers[0].value_length;
+}
+
+// clang-format off
+const gk_tensor_row gk_latent_attention[] = {
+    IF(has_low_rank_queries, LOW_RANK_QUERIES), UNLESS(has_low_rank_queries, FULL_QUERIES), LATENT_KEYS,
+    IF(is_mla, SPLIT_EXPANSION), UNLESS(is_mla, JOINT_EXPANSION), LATENT_OUTPUT,
+    {0},
+};
+static const gk_tensor_row fusable_ffn[] = {
+    DENSE_OR(ROUTER, ANY_ROUTING_BIAS, FUSABLE_EXPERTS(EXPERT_FFN, EXPERT_FFN_2), SHARED_EXPERT(COUNTED_FFN)),
     {0},
 };
 
-#define EXPERT_KEYS \
-    NEEDS("expert_feed_forward_length", PER_LAYER), TAKES("leading_dense_block_count", U32), \
-    NEEDS("expert_shared_count", U32), TAKES("expert_weights_scale", F32)
+#define LATENT_LAYER NORM("attn_norm"), LATENT_ATTENTION, NORM("ffn_norm")
+#define SPLIT_FFN DENSE_OR(COUNTED_FFNS, ANY_ROUTING_BIAS)
+#define LATENT (MOE | WHOLE)
 #define DEEPSEEK2 \
-    .traits = GK_ARCH_EXPERTS | WHOLE, .adjust = adjust_latent, \
-    .model = ROWS(ENDS, ANY_OUTPUT), .layer = latent_layer, \
-    .keys = KEYS(RMS_KEYS, TAKES("vocab_size", U32), EXPERT_KEYS, NEEDS("attention.kv_lora_rank", U32), \
+    .traits = LATENT | IDLE_MTP, .adjust = adjust_deepseek2, ANY_ENDS, .layer = ROWS(LATENT_LAYER, PART(fusable_ffn), MTP), \
+    .keys = KEYS(SHARED_MOE_KEYS, TAKES("vocab_size", U32), NEEDS("attention.kv_lora_rank", U32), \
                  TAKES("attention.key_length_mla", U32), TAKES("attention.value_length_mla", U32), \
-                 TAKES("attention.temperature_length", U32), TAKES("expert_weights_norm", BOOL), \
-                 TAKES("expert_gating_func", U32), TEMPERATURE_KEYS, \
-                 {"attention.q_lora_rank", GK_KIND_U32, .required = true, .when = is_full_size})
+                 TAKES("attention.temperature_length", U32), TAKES(GATING, U32), TEMPERATURE_KEYS, \
+                 NEEDS_IF(is_full_size, Q_RANK_KEY, U32))
+#define SPARSE_KEYS SHARED_MOE_KEYS, TAKES(ROPE_SECTIONS, SECTIONS), NEEDS(Q_RANK_KEY, U32), MLA_KEYS, INDEXER_KEYS
+
+/* Without a list, GLM 5.2 has an indexer in its first two layers and then in every fourth. It has a longer context
+ * than the versions before it, which have one in each layer. */
+PREDICATE(has_glm_indexer,
+          !is_mtp(at) && LAYER_ITEM(INDEXER_TYPES, D(CONTEXT) < 1048576 || at->layer < 2 || at->layer % 4 == 2))
+
+/* ---- dots3note, whose sliding layers have latent sizes of their own ---- */
+
+#define BY_WINDOW(key) (slides(at) || is_mtp(at) ? KEY(key "_swa") : KEY(key))
+DIM(OWN_RANK, BY_WINDOW("attention.kv_lora_rank"), "the layer's kv_lora_rank")
+DIM(OWN_K, BY_WINDOW("attention.key_length_mla"), "the layer's key_length_mla")
+DIM(OWN_V, BY_WINDOW("attention.value_length_mla"), "the layer's value_length_mla")
+DIM(OWN_Q, D(HEADS) * D(OWN_K), "head_count * the layer's key_length_mla")
+DIM(OWN_OUT, D(HEADS) * D(OWN_V), "head_count * the layer's value_length_mla")
+DIM(OWN_DOWN, D(OWN_RANK) + D(ROPE), "the layer's kv_lora_rank + rope.dimension_count")
+DIM(OWN_UNROTATED, D(OWN_K) - gk_min(D(ROPE), D(OWN_K)), "the layer's key_length_mla - rope.dimension_count")
+PREDICATE(has_listed_indexer, !is_mtp(at) && LAYER_ITEM(INDEXER_TYPES, 0))
+PREDICATE(has_main_experts, has_experts(at) && !is_mtp(at))
+
+static const gk_tensor_row dots_layer[] = {
+    NORM("attn_norm"), WEIGHT("attn_q_a_norm", {Q_RANK}), WEIGHT("attn_kv_a_norm", {OWN_RANK}), WEIGHT("attn_k_norm", {ROPE}),
+    WEIGHT("attn_q_a", {WIDTH, Q_RANK}), WEIGHT("attn_q_b", {Q_RANK, OWN_Q}), WEIGHT("attn_kv_a_mqa", {WIDTH, OWN_DOWN}),
+    WEIGHT("attn_k_b", {OWN_UNROTATED, OWN_RANK, HEADS}), WEIGHT("attn_v_b", {OWN_RANK, OWN_V, HEADS}),
+    WEIGHT("attn_output", {OWN_OUT, WIDTH}), GATE(HEADS), NORM("ffn_norm"), IF(has_listed_indexer, LATENT_INDEXER),
+    UNLESS(has_main_experts, DENSE_FFN), IF(has_main_experts, COUNTED_FFNS, ROUTING_BIAS),
+    IF(is_mtp, MTP_INPUTS, WEIGHT("nextn.embed_tokens", {WIDTH, VOCAB}), NORM("nextn.shared_head_norm")),
+    {0},
+};
+
+/* ---- Mistral Large 4, where some layers are not rotated and some read another's cache ---- */
+
+DIM(LAYER_ROPE, LAYER_ITEM(ROPE_PATTERN, 1) ? D(ROPE) : 0, NULL)
+DIM(LAYER_DOWN, D(KV_RANK) + D(LAYER_ROPE), "kv_lora_rank + the layer's rotated length")
+DIM(LAYER_UNROTATED, D(LATENT_K) - gk_min(D(LAYER_ROPE), D(LATENT_K)), "key_length_mla - the layer's rotated length")
+PREDICATE(has_own_cache, LAYER_ITEM("attention.kv_source_map", at->layer) == at->layer)
+
+static const gk_tensor_row mistral_layer[] = {
+    WEIGHT("rope_freqs", {HALF_ROPE}, .shared = true), NORM("attn_norm"), FULL_QUERIES,
+    IF(has_own_cache, WEIGHT("attn_kv_a_mqa", {WIDTH, LAYER_DOWN}), WEIGHT("attn_kv_a_norm", {KV_RANK})),
+    WEIGHT("attn_k_b", {LAYER_UNROTATED, KV_RANK, HEADS}), WEIGHT("attn_v_b", {KV_RANK, LATENT_V, HEADS}), LATENT_OUTPUT,
+    WEIGHT("attn_ssmax", {HEADS}), BIAS("attn_ssmax", {HEADS}),
+    IF(has_own_indexer, BIASED_NORM("indexer.q_norm"), INDEXER_OF(WIDTH), WEIGHT("indexer.ssmax", {INDEX_HEADS}),
+       BIAS("indexer.ssmax", {INDEX_HEADS})),
+    NORM("ffn_norm"), DENSE_OR(COUNTED_FFNS),
+    {0},
+};
+
+DIM(STREAMS_2, 2 * D(STREAMS), "2 * hyper_connection.count")
+PREDICATE(is_sparse, KEY("attention.indexer.top_k") > 0)
+#define HUNYUAN_MIXER(stem) \
+    WEIGHT(stem "_fn", {STREAMS_WIDTH, STREAMS_2}), WEIGHT(stem "_base", {STREAMS_2}), WEIGHT(stem "_scale", {TWO})
 
 const gk_arch gk_lineage_deepseek[] = {
-    {"deepseek", .traits = GK_ARCH_WHOLE_ROPE | GK_ARCH_EXPERTS, .adjust = adjust_leading_layers,
-     .keys = KEYS(RMS_KEYS, EXPERT_KEYS), .model = ROWS(ENDS, ANY_OUTPUT),
-     .layer = ROWS(NORM("attn_norm"), SQUARE_ATTENTION, NORM("ffn_norm"), UNLESS(has_experts, GATED_FFN("", FFN)),
-                   IF(has_experts, ROUTED_FFN(EXPERT_FFN), GATED_FFN("_shexp", SHARED_FFN)))},
+    {"deepseek", .traits = ROTATED | MOE, .adjust = gk_adjust_leading_layers,
+     .keys = KEYS(MOE_KEYS, TAKES(LEADING, U32), NEEDS(SHARED_COUNT, U32), TAKES(ROUTING_SCALE, F32)), ANY_ENDS,
+     .layer = ROWS(SQUARE_LAYER, DENSE_OR(COUNTED_FFNS))},
     {"deepseek2", DEEPSEEK2},
     {"mistral4", DEEPSEEK2},
-    {"deepseek32", .traits = IDLE_MTP | WHOLE},
-    {.name = "deepseek2-ocr"}, {.name = "deepseek4"}, {.name = "deepseek41"},
+    {"deepseek2-ocr", .traits = MOE, .adjust = gk_adjust_leading_layers, .keys = KEYS(SHARED_MOE_KEYS, TAKES(GATING, U32)),
+     ANY_ENDS,
+     .layer = ROWS(ATTENTION_OF(WIDTH, WIDTH, WIDTH, WIDTH_3), NORM("ffn_norm"), NORM("attn_norm"), PART(fusable_ffn))},
+    {"deepseek32", .traits = LATENT | IDLE_MTP, .adjust = gk_adjust_latent,
+     .keys = KEYS(SPARSE_KEYS, NEEDS(GATING, U32), LOG_MULTIPLIER_KEYS), ANY_ENDS,
+     .layer = ROWS(LATENT_LAYER, LATENT_INDEXER, SPLIT_FFN, MTP)},
+    {"glm-dsa", .traits = LATENT | IDLE_MTP, .adjust = gk_adjust_latent,
+     .keys = KEYS(SPARSE_KEYS, TAKES(GATING, U32), TAKES(INDEXER_TYPES, PER_MAIN_LAYER)), ANY_ENDS,
+     .layer = ROWS(LATENT_LAYER, OPTIONAL_UNLESS(has_glm_indexer, LATENT_INDEXER), SPLIT_FFN, MTP)},
+    {"dots3note", .traits = LATENT | IDLE_MTP | BY_LAYER, .adjust = gk_adjust_latent,
+     .keys = KEYS(MOE_KEYS, NEEDS(SHARED_COUNT, U32), NEEDS(LEADING, U32), ROUTING_KEYS, NEEDS(GATING, U32),
+                  NEEDS(Q_RANK_KEY, U32), MLA_KEYS, NEEDS("attention.kv_lora_rank_swa", U32),
+                  NEEDS("attention.key_length_mla_swa", U32), NEEDS("attention.value_length_mla_swa", U32),
+                  LISTED_WINDOW_KEYS, NEEDS(SLIDING_BASE, F32), INDEXER_KEYS, NEEDS(INDEXER_TYPES, LIST)),
+     ANY_ENDS, .layer = dots_layer},
+    {"hy_v4", .traits = LATENT, .adjust = gk_adjust_latent,
+     .keys = KEYS(SHARED_MOE_KEYS, NEEDS(Q_RANK_KEY, U32), MLA_KEYS, TAKES(GATING, U32), TAKES("swiglu_clamp_exp", REALS),
+                  NEEDS("hyper_connection.count", U32), NEEDS("hyper_connection.epsilon", F32),
+                  NEEDS("hyper_connection.magnitude", F32), TAKES("attention.indexer.top_k", U32),
+                  NEEDS_IF(is_sparse, "attention.indexer.head_count", U32), NEEDS_IF(is_sparse, "attention.indexer.key_length", U32),
+                  NEEDS_IF(is_sparse, INDEXER_TYPES, PER_MAIN_LAYER)),
+     .model = ROWS(ENDS, OWN_OUTPUT, STREAM_OUTPUT),
+     .layer = ROWS(LATENT_LAYER, SINKS, GATE(LATENT_OUT), IF(is_sparse, IF(has_own_indexer, LATENT_INDEXER)),
+                   HUNYUAN_MIXER("hc_attn"), HUNYUAN_MIXER("hc_ffn"), SPLIT_FFN)},
+    {"mistral-large4", .traits = LATENT, .adjust = gk_adjust_latent,
+     .keys = KEYS(SHARED_MOE_KEYS, LAYER_NORM_KEYS, NEEDS(GATING, U32), TAKES(Q_RANK_KEY, U32), MLA_KEYS, INDEXER_KEYS,
+                  TAKES(INDEXER_TYPES, PER_MAIN_LAYER), TAKES(ROPE_PATTERN, PER_MAIN_LAYER),
+                  TAKES("attention.kv_source_map", PER_MAIN_LAYER), TAKES(FINAL_CAP, F32), LOG_MULTIPLIER_KEYS),
+     UNTIED_ENDS, .layer = mistral_layer},
+    {"xing4_0", .traits = LATENT | IDLE_MTP, .quant.kept = NAMES("hc_"), .adjust = gk_adjust_latent,
+     .keys = KEYS(SHARED_MOE_KEYS, TAKES("vocab_size", U32), NEEDS(Q_RANK_KEY, U32), MLA_KEYS, TAKES(GATING, U32),
+                  STREAM_KEYS, LOG_MULTIPLIER_KEYS, MUST("hyper_connection.count", has_four_streams, "be 4")),
+     ANY_ENDS, .layer = ROWS(LATENT_LAYER, UNLESS(is_mtp, STREAM_MIXERS), PART(fusable_ffn), MTP)},
+    {"minicpm3", .traits = WHOLE, .adjust = adjust_expanded,
+     .keys = KEYS(RMS_KEYS, NEEDS(Q_RANK_KEY, U32), NEEDS("attention.kv_lora_rank", U32)), ANY_ENDS,
+     .layer = ROWS(LATENT_LAYER, DENSE_FFN, ROPE_FACTORS(HALF_ROPE))},
+    {"plm", .adjust = adjust_expanded, .keys = KEYS(RMS_KEYS, NEEDS("attention.kv_lora_rank", U32)), TIED_ENDS,
+     .layer = ROWS(NORM("attn_norm"), FULL_QUERIES, LATENT_KEYS, JOINT_EXPANSION, LATENT_OUTPUT, NORM("ffn_norm"), UNGATED_FFN)},
     {0},
 };

@@ -1,60 +1,44 @@
-/* Qwen, from its first version to the hybrids. */
+/* Qwen, up to the hybrids, which are in delta_net.c. */
 #include "libgguf/arch/models/parts.h"
 
-/* Only the last layer of each interval has attention. */
-static void adjust_hybrid(const gk_outline *outline, gk_hparams *hparams)
-{
-    const uint32_t interval = gk_hparam_or(outline, "full_attention_interval", 4);
-    hparams->has_gated_queries = true;
-    for (uint32_t i = 0; i < hparams->n_layers; i++) {
-        if (interval == 0 || (i + 1) % interval != 0) {
-            hparams->layers[i].kind = GK_LAYER_RECURRENT;
-            hparams->layers[i].cache = GK_CACHE_NONE;
-        }
-    }
-}
-
 // clang-format off
-DIM(WIDTH_3, 3 * D(WIDTH), "3 * embedding_length")
-DIM(WIDTH_OUT, either(KEY("embedding_length_out"), D(WIDTH)), "embedding_length_out")
-DIM(SOME_TOKENS, gk_min(either(count_rows(at, "output.weight"), D(VOCAB)), D(VOCAB)), NULL, .counts_tokens = true)
 DIM(HALF_FFN, D(FFN) / 2, "feed_forward_length / 2", .key = "feed_forward_length")
-DIM(SHARED_FFN, either(KEY("expert_shared_feed_forward_length"), D(FFN)), "expert_shared_feed_forward_length")
-DIM(DIVIDED_FFN, either(D(EXPERT_FFN), over(D(FFN), at->sizes->n_experts_used)), "expert_feed_forward_length")
+DIM(DECISION, count_rows(at, "decision.key.weight"), "the rows of decision.key")
 
-#define DENSE GK_ARCH_WHOLE_ROPE
-#define MOE (GK_ARCH_WHOLE_ROPE | GK_ARCH_EXPERTS)
-#define HYBRID (GK_ARCH_STATE | GK_ARCH_HADAMARD)
-#define MOE_KEYS RMS_KEYS, TAKES("expert_feed_forward_length", PER_LAYER)
-#define SECTION_KEYS NEEDS("rope.dimension_sections", SECTIONS)
-#define VISION_KEYS SECTION_KEYS, TAKES("n_deepstack_layers", U32)
+#define VISION_KEYS NEEDS(ROPE_SECTIONS, SECTIONS), TAKES("n_deepstack_layers", U32)
 #define RERANKER WEIGHT("cls.output", {WIDTH, LABELS}, OPTIONAL)
-#define QWEN2_LAYER NORM("attn_norm"), SQUARE_ATTENTION, NORM("ffn_norm")
-#define QWEN3_LAYER NORM("attn_norm"), ATTENTION, HEAD_NORMS, NORM("ffn_norm")
-#define QWEN2 .model = ROWS(ENDS, BIASED_OUTPUT), .layer = ROWS(QWEN2_LAYER, GATED_FFN("", FFN))
-#define QWEN3_MOE .model = ROWS(ENDS, ANY_OUTPUT), .layer = ROWS(QWEN3_LAYER, ROUTED_FFN(DIVIDED_FFN))
+#define QWEN2 .model = ROWS(ENDS, BIASED_OUTPUT), .layer = ROWS(SQUARE_LAYER, DENSE_FFN)
+#define QWEN3_ENDS ENDS, ANY_OUTPUT, RERANKER, SENTENCE_HEAD
+#define QWEN3_VL \
+    .keys = KEYS(RMS_KEYS, VISION_KEYS), .layer = qwen3_layer, \
+    .model = ROWS(ENDS, WEIGHT("output", {WIDTH, SOME_TOKENS}, OPTIONAL), IF(is_tied, TIED_OUTPUT), RERANKER)
+
+static const gk_tensor_row qwen3_layer[] = {NORMED_LAYER, DENSE_FFN, {0}};
+static const gk_tensor_row moe_layer[] = {NORMED_LAYER, ROUTED_FFN(DIVIDED_FFN), {0}};
 
 const gk_arch gk_lineage_qwen[] = {
-    {"qwen", .keys = KEYS(RMS_KEYS), .model = ROWS(ENDS, OWN_OUTPUT),
+    {"qwen", .keys = KEYS(RMS_KEYS), UNTIED_ENDS,
      .layer = ROWS(NORM("attn_norm"), FUSED_ATTENTION(WIDTH_3), NORM("ffn_norm"), GATED_FFN("", HALF_FFN))},
-    {"qwen2", .traits = DENSE, .quant.layers_of_70b = 80, .keys = KEYS(RMS_KEYS), QWEN2},
-    {"qwen2vl", .traits = DENSE | GK_ARCH_MROPE, .keys = KEYS(SECTION_KEYS), QWEN2},
-    {"qwen2moe", .traits = MOE, .keys = KEYS(MOE_KEYS, TAKES("expert_shared_feed_forward_length", U32)),
-     .model = ROWS(ENDS, OWN_OUTPUT),
-     .layer = ROWS(QWEN2_LAYER, ROUTED_FFN(DIVIDED_FFN), WEIGHT("ffn_gate_inp_shexp", {WIDTH}),
-                   GATED_FFN("_shexp", SHARED_FFN))},
-    {"qwen3", .traits = DENSE | GK_ARCH_HADAMARD, .keys = KEYS(RMS_KEYS),
-     .model = ROWS(ENDS, ANY_OUTPUT, RERANKER, WEIGHT("dense_2", {WIDTH, WIDTH_OUT}, OPTIONAL),
-                   BIAS("dense_2", {WIDTH_OUT}, OPTIONAL)),
-     .layer = ROWS(QWEN3_LAYER, GATED_FFN("", FFN))},
-    {"qwen3vl", .traits = DENSE | GK_ARCH_MROPE, .keys = KEYS(RMS_KEYS, VISION_KEYS),
-     .model = ROWS(ENDS, WEIGHT("output", {WIDTH, SOME_TOKENS}, OPTIONAL), IF(is_tied, TIED_OUTPUT), RERANKER),
-     .layer = ROWS(QWEN3_LAYER, GATED_FFN("", FFN))},
-    {"qwen3moe", .traits = MOE | GK_ARCH_HADAMARD, .keys = KEYS(MOE_KEYS), QWEN3_MOE},
-    {"qwen3vlmoe", .traits = MOE | GK_ARCH_MROPE, .keys = KEYS(MOE_KEYS, VISION_KEYS), QWEN3_MOE},
-    {"qwen3next", .traits = HYBRID, .adjust = adjust_hybrid},
-    {"qwen35", .traits = HYBRID | GK_ARCH_UNCACHED_MTP, .adjust = adjust_hybrid},
-    {"qwen35moe", .traits = HYBRID | GK_ARCH_UNCACHED_MTP, .adjust = adjust_hybrid},
-    {.name = "qwen3tts"}, {.name = "qwen4exp"},
+    {"qwen2", .traits = ROTATED, .quant.layers_of_70b = 80, .keys = KEYS(RMS_KEYS), QWEN2},
+    {"qwen2vl", .traits = ROTATED | GK_ARCH_MROPE, .keys = KEYS(NEEDS(ROPE_SECTIONS, SECTIONS)), QWEN2},
+    {"dream", .traits = ROTATED | GK_ARCH_NO_KV, .keys = KEYS(RMS_KEYS), QWEN2},
+    {"qwen2moe", .traits = ROTATED | MOE, .keys = KEYS(ANY_MOE_KEYS, TAKES(SHARED_LENGTH, U32)), UNTIED_ENDS,
+     .layer = ROWS(SQUARE_LAYER, ROUTED_FFN(DIVIDED_FFN), NORM("ffn_gate_inp_shexp"), SHARED_EXPERT(SHARED_OR_FFN))},
+    {"qwen3", .traits = ROTATED | GK_ARCH_HADAMARD, .keys = KEYS(RMS_KEYS), .model = ROWS(QWEN3_ENDS), .layer = qwen3_layer},
+    {"qwen3vl", .traits = ROTATED | GK_ARCH_MROPE, QWEN3_VL},
+    {"qwen3tts", .traits = ROTATED | GK_ARCH_MROPE | WHOLE, QWEN3_VL},
+    {"qwen3moe", .traits = ROTATED | MOE | GK_ARCH_HADAMARD, .keys = KEYS(ANY_MOE_KEYS), ANY_ENDS, .layer = moe_layer},
+    {"qwen3vlmoe", .traits = ROTATED | MOE | GK_ARCH_MROPE, .keys = KEYS(ANY_MOE_KEYS, VISION_KEYS), ANY_ENDS,
+     .layer = moe_layer},
+    {"rnd1", .traits = ROTATED | MOE | GK_ARCH_NO_KV, .keys = KEYS(ANY_MOE_KEYS), ANY_ENDS, .layer = moe_layer},
+    {"sensenova_u1", .traits = GK_ARCH_MROPE, .keys = KEYS(RMS_KEYS, NEEDS("rope.freq_base_spatial", F32)), ANY_ENDS,
+     .layer = qwen3_layer},
+    {"vllm-decision2", .traits = ROTATED, .quant.kept = NAMES("^decision."),
+     .keys = KEYS(RMS_KEYS, LAYER_NORM_KEYS),
+     .model = ROWS(QWEN3_ENDS, BIASED_NORM("decision.option_norm"), BIASED_NORM("decision.query_norm"),
+                   WEIGHT("decision.key", {WIDTH, DECISION}), WEIGHT("decision.query", {WIDTH, DECISION}),
+                   LINEAR("decision.option_mlp", WIDTH, DECISION), WEIGHT("decision.query_mlp", {WIDTH, DECISION}),
+                   WEIGHT("decision.scorer_out", {DECISION})),
+     .layer = qwen3_layer},
     {0},
 };
