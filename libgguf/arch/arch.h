@@ -116,7 +116,6 @@ enum {
     GK_ARCH_NO_TENSOR_SPLIT = 1 << 1, /* llama.cpp refuses `-sm tensor` */
     GK_ARCH_STATE = 1 << 2,           /* the layers that have no KV cache are recurrent */
     GK_ARCH_SKIPS_MTP = 1 << 3,       /* the multi-token-prediction layers are not loaded */
-    GK_ARCH_UNCACHED_MTP = 1 << 4,    /* the multi-token-prediction layers have no KV cache */
     GK_ARCH_EXPERTS = 1 << 5,         /* a model must have experts */
     GK_ARCH_LAYER_SIZES = 1 << 6,     /* a layer's tensors are sized by its own items of the per-layer keys */
     GK_ARCH_NO_ROPE = 1 << 7,         /* the heads are not rotated */

@@ -5,7 +5,10 @@
 #include "libgguf/base/error.h"
 #include "libgguf/container/keys.h"
 
+#include <string.h>
+
 #define PATTERN "attention.sliding_window_pattern"
+#define SHARED_CACHES "attention.shared_kv_layers"
 
 static uint32_t u32_or(const gk_value *value, uint32_t fallback)
 {
@@ -43,14 +46,6 @@ static uint32_t next_or(per_layer *key, uint32_t fallback)
     return u32_or(key->value, fallback);
 }
 
-uint32_t gk_layer_hparam_or(const gk_outline *outline, const char *suffix, uint32_t layer, uint32_t fallback)
-{
-    per_layer key = open_per_layer(outline, suffix);
-    for (uint32_t i = 0; key.is_array && i < layer; i++)
-        next_or(&key, 0);
-    return next_or(&key, fallback);
-}
-
 bool gk_has_mla_keys(const gk_outline *outline)
 {
     return gk_hparam_or(outline, "attention.key_length_mla", 0) > 0 &&
@@ -71,11 +66,20 @@ static uint32_t count_tokens(const gk_outline *outline)
     return listed ? (uint32_t)gk_min(tokens.count, UINT32_MAX) : 0;
 }
 
+/* llama.cpp ignores a key that the architecture does not read. An unknown architecture may read any. */
+static bool reads_key(const gk_arch *arch, const char *suffix)
+{
+    const gk_key_row *row = arch->keys;
+    while (row && row->name && strcmp(row->name, suffix) != 0)
+        row++;
+    return !row || row->name;
+}
+
 static void read_sliding(const gk_outline *outline, gk_hparams *out)
 {
     const gk_sliding sliding = out->arch->sliding;
     per_layer pattern = open_per_layer(outline, PATTERN);
-    const bool by_list = pattern.is_array;
+    const bool by_list = pattern.is_array && reads_key(out->arch, PATTERN);
     uint32_t window = gk_hparam_or(outline, "attention.sliding_window", sliding.window);
     if (window > 0 && sliding.fixed)
         window = sliding.fixed;
@@ -128,7 +132,9 @@ static void read_caches(const gk_outline *outline, gk_hparams *out)
 {
     const unsigned traits = out->arch->traits;
     const uint32_t n_main = out->n_layers - out->n_mtp_layers;
-    uint32_t n_cached = out->n_layers - gk_min(gk_hparam_or(outline, "attention.shared_kv_layers", 0), out->n_layers);
+    uint32_t n_cached = out->n_layers;
+    if (reads_key(out->arch, SHARED_CACHES))
+        n_cached -= gk_min(gk_hparam_or(outline, SHARED_CACHES, 0), out->n_layers);
     if (out->arch->n_cached_layers)
         n_cached = out->arch->n_cached_layers;
     if (n_main > 0 && !gk_memory_has(out->arch, GK_MEMORY_CACHES_MTP))

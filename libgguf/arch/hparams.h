@@ -75,9 +75,6 @@ void gk_hparams_of(const gk_outline *outline, gk_hparams *out);
 /* Returns the integer at ARCHITECTURE.`suffix`, or else `fallback`. */
 uint32_t gk_hparam_or(const gk_outline *outline, const char *suffix, uint32_t fallback);
 
-/* Does the same for a key that may hold an array, with an item for each layer. */
-uint32_t gk_layer_hparam_or(const gk_outline *outline, const char *suffix, uint32_t layer, uint32_t fallback);
-
 /* Whether the model has the keys that make latent attention cache its latent keys. */
 bool gk_has_mla_keys(const gk_outline *outline);
 

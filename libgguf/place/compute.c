@@ -107,16 +107,17 @@ static double cells_of(const gk_placement *p, const gk_layer_hparams *layer)
 }
 
 /* Returns the bytes for each token that the architecture's rows of one kind give a slot. */
-static double sum_rows(const gk_placement *p, uint32_t slot, gk_memory_kind for_tokens, gk_memory_kind for_pairs)
+static double sum_rows(const gk_placement *p, uint32_t slot, gk_memory_kind kind)
 {
     const gk_memory *memory = p->hparams.arch->memory;
+    const bool is_for_pairs = kind == GK_MEMORY_PAIR_WORK || kind == GK_MEMORY_PAIR_INPUT;
     double sum = 0;
     for (const gk_memory_row *row = memory ? memory->rows : NULL; row && row->length; row++) {
-        if (row->kind != for_tokens && row->kind != for_pairs)
+        if (row->kind != kind)
             continue;
         uint64_t ratio;
         const double length = (double)gk_memory_length(p, row, slot, &ratio);
-        sum += length * (row->kind == for_tokens ? 1 : (double)gk_stream_cells(p, GK_CACHE_CONTEXT) / (double)ratio);
+        sum += length * (is_for_pairs ? (double)gk_stream_cells(p, GK_CACHE_CONTEXT) / (double)ratio : 1);
     }
     return sum;
 }
@@ -132,15 +133,14 @@ static void measure_layer(gk_placement *p, uint32_t index, double n_streams)
     slot_work *slot = &p->work->slots[index];
     const double n_tokens = (double)p->micro_batch;
 
-    double mixer = slot->projected * (slot->state > 0 ? RECURRENT_COPIES : 1);
-    if (attends(layer)) {
-        const double heads = (double)layer->key_length + (gk_has_values(p) ? layer->value_length : 0);
-        mixer += layer->n_heads * (heads + (p->has_flash ? 0 : cells_of(p, layer)));
-    }
+    /* An indexer has finished before the heads attend, but its choice remains. */
+    const double head = (double)layer->key_length + (gk_has_values(p) ? layer->value_length : 0);
+    const double heads = attends(layer) ? layer->n_heads * (head + (p->has_flash ? 0 : cells_of(p, layer))) : 0;
+    const double mixer = FLOAT_BYTES * slot->projected * (slot->state > 0 ? RECURRENT_COPIES : 1) +
+                         fmax(FLOAT_BYTES * heads, sum_rows(p, index, GK_MEMORY_TOKEN_WORK)) +
+                         sum_rows(p, index, GK_MEMORY_PAIR_WORK);
     const double streams = STREAM_COPIES * n_streams * p->work->embeddings;
-    slot->mixer.n_bytes =
-        streams + n_tokens * (FLOAT_BYTES * mixer + sum_rows(p, index, GK_MEMORY_TOKEN_WORK, GK_MEMORY_PAIR_WORK)) +
-        2 * slot->state;
+    slot->mixer.n_bytes = streams + n_tokens * mixer + 2 * slot->state;
 
     /* The experts' results take the place of their up and gate projections, if they fit there. */
     const double *routed = slot->routed;
@@ -160,7 +160,7 @@ static double measure_inputs(const gk_placement *p)
             masks[layer->kind == GK_LAYER_SLIDING] = cells_of(p, layer);
         if (gk_has_values(p) && layer->cache != GK_CACHE_NONE)
             value_row = fmax(value_row, (double)layer->n_kv_heads * layer->value_length);
-        others = fmax(others, sum_rows(p, i, GK_MEMORY_TOKEN_INPUT, GK_MEMORY_PAIR_INPUT));
+        others = fmax(others, sum_rows(p, i, GK_MEMORY_TOKEN_INPUT) + sum_rows(p, i, GK_MEMORY_PAIR_INPUT));
     }
     /* Without flash attention, each value has its own index into the transposed cache. */
     const double indices = p->has_flash ? 0 : INDEX_BYTES * value_row * ((masks[0] > 0) + (masks[1] > 0));

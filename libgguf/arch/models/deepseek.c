@@ -93,6 +93,15 @@ DIM(LAYER_DOWN, D(KV_RANK) + D(LAYER_ROPE), "kv_lora_rank + the layer's rotated 
 DIM(LAYER_UNROTATED, D(LATENT_K) - gk_min(D(LAYER_ROPE), D(LATENT_K)), "key_length_mla - the layer's rotated length")
 PREDICATE(has_own_cache, LAYER_ITEM("attention.kv_source_map", at->layer) == at->layer)
 
+static void adjust_shared_caches(const gk_outline *outline, gk_hparams *hparams)
+{
+    gk_adjust_latent(outline, hparams);
+    for (gk_scope at = GK_MODEL_SCOPE(outline, hparams); ++at.layer < hparams->n_layers;) {
+        if (!has_own_cache(&at))
+            hparams->layers[at.layer].cache = GK_CACHE_NONE;
+    }
+}
+
 static const gk_tensor_row mistral_layer[] = {
     WEIGHT("rope_freqs", {HALF_ROPE}, .shared = true), NORM("attn_norm"), FULL_QUERIES,
     IF(has_own_cache, WEIGHT("attn_kv_a_mqa", {WIDTH, LAYER_DOWN}), WEIGHT("attn_kv_a_norm", {KV_RANK})),
@@ -118,19 +127,19 @@ const gk_arch gk_lineage_deepseek[] = {
     {"deepseek2-ocr", .traits = MOE, .adjust = gk_adjust_leading_layers, .keys = KEYS(SHARED_MOE_KEYS, TAKES(GATING, U32)),
      ANY_ENDS,
      .layer = ROWS(ATTENTION_OF(WIDTH, WIDTH, WIDTH, WIDTH_3), NORM("ffn_norm"), NORM("attn_norm"), PART(fusable_ffn))},
-    {"deepseek32", .traits = LATENT | IDLE_MTP, .adjust = gk_adjust_latent,
+    {"deepseek32", .memory = &gk_memory_deepseek32, .traits = LATENT | IDLE_MTP, .adjust = gk_adjust_latent,
      .keys = KEYS(SPARSE_KEYS, NEEDS(GATING, U32), LOG_MULTIPLIER_KEYS), ANY_ENDS,
      .layer = ROWS(LATENT_LAYER, LATENT_INDEXER, SPLIT_FFN, MTP)},
-    {"glm-dsa", .traits = LATENT | IDLE_MTP, .adjust = gk_adjust_latent,
+    {"glm-dsa", .memory = &gk_memory_glm_dsa, .traits = LATENT | IDLE_MTP, .adjust = gk_adjust_latent,
      .keys = KEYS(SPARSE_KEYS, TAKES(GATING, U32), TAKES(INDEXER_TYPES, PER_MAIN_LAYER)), ANY_ENDS,
      .layer = ROWS(LATENT_LAYER, OPTIONAL_UNLESS(has_glm_indexer, LATENT_INDEXER), SPLIT_FFN, MTP)},
-    {"dots3note", .traits = LATENT | IDLE_MTP | BY_LAYER, .adjust = gk_adjust_latent,
+    {"dots3note", .memory = &gk_memory_dots3note, .traits = LATENT | IDLE_MTP | BY_LAYER, .adjust = gk_adjust_latent,
      .keys = KEYS(MOE_KEYS, NEEDS(SHARED_COUNT, U32), NEEDS(LEADING, U32), ROUTING_KEYS, NEEDS(GATING, U32),
                   NEEDS(Q_RANK_KEY, U32), MLA_KEYS, NEEDS("attention.kv_lora_rank_swa", U32),
                   NEEDS("attention.key_length_mla_swa", U32), NEEDS("attention.value_length_mla_swa", U32),
                   LISTED_WINDOW_KEYS, NEEDS(SLIDING_BASE, F32), INDEXER_KEYS, NEEDS(INDEXER_TYPES, LIST)),
      ANY_ENDS, .layer = dots_layer},
-    {"hy_v4", .traits = LATENT, .adjust = gk_adjust_latent,
+    {"hy_v4", .memory = &gk_memory_hy_v4, .traits = LATENT, .adjust = gk_adjust_latent,
      .keys = KEYS(SHARED_MOE_KEYS, NEEDS(Q_RANK_KEY, U32), MLA_KEYS, TAKES(GATING, U32), TAKES("swiglu_clamp_exp", REALS),
                   NEEDS("hyper_connection.count", U32), NEEDS("hyper_connection.epsilon", F32),
                   NEEDS("hyper_connection.magnitude", F32), TAKES("attention.indexer.top_k", U32),
@@ -139,7 +148,7 @@ const gk_arch gk_lineage_deepseek[] = {
      .model = ROWS(ENDS, OWN_OUTPUT, STREAM_OUTPUT),
      .layer = ROWS(LATENT_LAYER, SINKS, GATE(LATENT_OUT), IF(is_sparse, IF(has_own_indexer, LATENT_INDEXER)),
                    HUNYUAN_MIXER("hc_attn"), HUNYUAN_MIXER("hc_ffn"), SPLIT_FFN)},
-    {"mistral-large4", .traits = LATENT, .adjust = gk_adjust_latent,
+    {"mistral-large4", .memory = &gk_memory_mistral_large4, .traits = LATENT, .adjust = adjust_shared_caches,
      .keys = KEYS(SHARED_MOE_KEYS, LAYER_NORM_KEYS, NEEDS(GATING, U32), TAKES(Q_RANK_KEY, U32), MLA_KEYS, INDEXER_KEYS,
                   TAKES(INDEXER_TYPES, PER_MAIN_LAYER), TAKES(ROPE_PATTERN, PER_MAIN_LAYER),
                   TAKES("attention.kv_source_map", PER_MAIN_LAYER), TAKES(FINAL_CAP, F32), LOG_MULTIPLIER_KEYS),

@@ -1,6 +1,16 @@
 /* DeepSeek V4 and later, whose layers attend to a window and to compressed tokens. */
 #include "libgguf/arch/models/latent.h"
 
+/* Every layer caches only a window. */
+static void adjust_windows(const gk_outline *outline, gk_hparams *hparams)
+{
+    hparams->window = gk_hparam_or(outline, WINDOW, 0);
+    for (gk_layer_hparams *layer = hparams->layers; layer < hparams->layers + hparams->n_layers; layer++) {
+        layer->kind = layer->kind == GK_LAYER_SKIPPED ? GK_LAYER_SKIPPED : GK_LAYER_SLIDING;
+        layer->cache = GK_CACHE_WINDOW;
+    }
+}
+
 // clang-format off
 KEY_DIM(QUERY_RANK, Q_RANK_KEY)
 KEY_DIM(OUTPUT_GROUPS, "attention.output_group_count")
@@ -42,13 +52,14 @@ const gk_tensor_row gk_deepseek4_layer[] = {
     MUST("attention.compress_ratios", has_each_ratio, "have an item for each layer")
 
 const gk_arch gk_lineage_deepseek4[] = {
-    {"deepseek4", .traits = MOE | IDLE_MTP | GK_ARCH_UNEQUAL_HEADS, .keys = KEYS(V4_KEYS),
+    {"deepseek4", .memory = &gk_memory_deepseek4, .traits = MOE | IDLE_MTP | GK_ARCH_UNEQUAL_HEADS,
+     .adjust = adjust_windows, .keys = KEYS(V4_KEYS),
      .model = ROWS(ENDS, OWN_OUTPUT, STREAM_OUTPUT),
      .layer = ROWS(PART(gk_deepseek4_layer), IF(compresses, COMPRESSOR("attn_compressor", COMPRESSED, HEAD)),
                    IF(has_indexer, INDEX_QUERIES, COMPRESSOR("indexer_compressor", INDEX_HEAD_2, INDEX_HEAD)),
                    IF(routes_by_hash, WEIGHT("ffn_gate_tid2eid", {USED, VOCAB})), UNLESS(routes_by_hash, ROUTING_BIAS),
                    IMAGE_BIAS, MTP)},
-    {"deepseek41", .traits = MOE | GK_ARCH_UNEQUAL_HEADS,
+    {"deepseek41", .memory = &gk_memory_deepseek41, .traits = MOE | GK_ARCH_UNEQUAL_HEADS, .adjust = adjust_windows,
      .keys = KEYS(V4_KEYS, NEEDS("attention.kv_source_layers", INTEGERS), NEEDS("attention.indexer.source_layers", INTEGERS),
                   TAKES("attention.indexer.candidate_source_layer", I32),
                   NEEDS_IF(has_candidates, "attention.indexer.candidate_top_k_blocks", U32),

@@ -1,6 +1,17 @@
 /* Granite, which is Llama with four multipliers. */
 #include "libgguf/arch/models/parts.h"
 
+/* The router of graniteswitch is one more layer, with no tensors and a cache of one head. */
+static void adjust_router(const gk_outline *outline, gk_hparams *hparams)
+{
+    (void)outline;
+    if (hparams->n_layers < GK_MAX_LAYERS) {
+        gk_layer_hparams *router = &hparams->layers[hparams->n_layers];
+        *router = hparams->layers[0];
+        router->n_heads = router->n_kv_heads = 1;
+    }
+}
+
 // clang-format off
 DIM(SHARED_FFN_2, 2 * D(SHARED_FFN), "2 * expert_shared_feed_forward_length")
 DIM(SLOTS, (uint64_t)KEY("adapters.count") + 1, "adapters.count + 1")
@@ -27,11 +38,11 @@ const gk_arch gk_lineage_granite[] = {
                    IF(has_experts, ROUTER, FUSABLE_EXPERTS(FFN, FFN_2),
                       IF(has_shared_length, WEIGHT("ffn_up_shexp", {WIDTH, SHARED_FFN_2}),
                          WEIGHT("ffn_down_shexp", {SHARED_FFN, WIDTH}))))},
-    {"granitehybrid", .traits = HYBRID | WHOLE,
+    {"granitehybrid", .memory = &gk_memory_ssm, .traits = HYBRID | WHOLE,
      .keys = KEYS(MULTIPLIER_KEYS, TAKES("logit_scale", F32), SSM_KEYS, TWICE_AS_WIDE), ANY_ENDS,
      .layer = ROWS(NORM("attn_norm"), IF(is_recurrent, MAMBA2), UNLESS(is_recurrent, ATTENTION, OUTPUT_BIAS),
                    NORM("ffn_norm"), ROPE_FREQUENCIES, GRANITE_FFN)},
-    {"graniteswitch", .traits = ROTATED, .quant.extra_layers = 1, /* its router */
+    {"graniteswitch", .traits = ROTATED, .quant.extra_layers = 1, .adjust = adjust_router,
      .keys = KEYS(GRANITE_KEYS, NEEDS("adapters.count", U32), NEEDS("adapters.lora_rank", U32),
                   TAKES("adapters.router_gain", F32), NEEDS("adapters.token_ids_activate", INTEGERS),
                   NEEDS("adapters.token_ids_substitute", INTEGERS),

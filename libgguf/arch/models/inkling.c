@@ -47,8 +47,8 @@ static const gk_tensor_row layer[] = {
 };
 
 const gk_arch gk_lineage_inkling[] = {
-    {"inkling2", INKLING, .quant.kept = KEPT, .keys = KEYS(INKLING_KEYS), .layer = layer},
-    {"inkling2_loop", INKLING, .quant = {.kept = KEPT, .loop_count = "loop.count", .loop_start = "loop.start", .loop_end = "loop.end"},
+    {"inkling2", .memory = &gk_memory_inkling, INKLING, .quant.kept = KEPT, .keys = KEYS(INKLING_KEYS), .layer = layer},
+    {"inkling2_loop", .memory = &gk_memory_inkling, INKLING, .quant = {.kept = KEPT, .loop_count = "loop.count", .loop_start = "loop.start", .loop_end = "loop.end"},
      .keys = KEYS(INKLING_KEYS, NEEDS("loop.start", U32), NEEDS("loop.end", U32), NEEDS("loop.count", U32),
                   NEEDS("loop.gate_rank", U32), TAKES("loop.varying", BOOL)),
      .layer = ROWS(PART(layer), IF(is_looped, WEIGHT("loop_msg_query", {WIDTH, FOUR}), CONTROLLER("q"), CONTROLLER("k"),

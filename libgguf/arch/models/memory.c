@@ -8,21 +8,8 @@
 #define MEMORY(...) .rows = (const gk_memory_row[]){__VA_ARGS__, {0}}
 #define ROW(kind, name, ...) {GK_MEMORY_##kind, name, .length = __VA_ARGS__}
 #define WORK(kind, ...) ROW(kind, NULL, __VA_ARGS__)
-#define SIZE(name, formula) DIM(name, ((void)at, formula), NULL)
-#define LAYER_KEY(suffix, fallback) gk_layer_hparam_or(at->outline, suffix, (uint32_t)at->layer, fallback)
+#define SIZE(name, formula) DIM(name, formula, NULL)
 // clang-format on
-
-/* Whether a key lists the number of the scope's layer. */
-static bool is_listed_in(const gk_scope *at, const char *suffix)
-{
-    gk_array layers;
-    gk_value item;
-    const bool is_array = gk_value_array(gk_outline_arch_value(at->outline, suffix), &layers);
-    for (size_t i = 0; is_array && i < GK_MAX_LAYERS && gk_array_next(&layers, &item); i++)
-        if (gk_value_uint_or(&item, UINT64_MAX) == (uint64_t)at->layer)
-            return true;
-    return false;
-}
 
 /* A convolution remembers all but one of the tokens that its kernel spans. */
 static uint64_t history(uint64_t kernel)
@@ -42,16 +29,14 @@ static uint64_t widest_key_row(const gk_hparams *hparams)
 
 /* ---- Recurrent state ---- */
 
-PREDICATE(keeps_state, at->sizes->kind == GK_LAYER_RECURRENT)
-PREDICATE(keeps_only_state, keeps_state(at) && at->sizes->ffn_length == 0)
-PREDICATE(has_ngram_history, keeps_state(at) && is_listed_in(at, "ple.layers"))
+PREDICATE(has_ngram_history, is_recurrent(at) && gk_scope_is_listed(at, "ple.layers"))
 SIZE(FIRST_HEADS, at->hparams->layers[0].n_heads)
-SIZE(CONV_HISTORY, history(KEY("ssm.conv_kernel")))
+SIZE(CONV_HISTORY, history(D(KERNEL)))
 SIZE(SSM_CONV_STATE,
-     times(D(CONV_HISTORY), plus(KEY("ssm.inner_size"), times(2ULL * KEY("ssm.group_count"), KEY("ssm.state_size")))))
-SIZE(SSM_SCAN_STATE, times(KEY("ssm.state_size"), KEY("ssm.inner_size")))
+     times(D(CONV_HISTORY), plus(D(INNER), times(2 * D(GROUPS), D(STATE)))))
+SIZE(SSM_SCAN_STATE, times(D(STATE), D(INNER)))
 SIZE(KDA_CHANNELS, D(FIRST_HEADS) * KEY("kda.head_dim"))
-SIZE(KDA_CONV_STATE, times(3 * history(either(KEY("ssm.conv_kernel"), 4)), D(KDA_CHANNELS)))
+SIZE(KDA_CONV_STATE, times(3 * history(either(D(KERNEL), 4)), D(KDA_CHANNELS)))
 SIZE(KDA_SCAN_STATE, times(D(KDA_CHANNELS), KEY("kda.head_dim")))
 SIZE(SHORT_CONV_STATE, history(KEY("shortconv.l_cache")) * D(WIDTH))
 SIZE(LINEAR_STATE, times(D(FIRST_HEADS), D(HEAD) * D(HEAD)))
@@ -61,23 +46,22 @@ SIZE(INKLING_STATE, times(2 * history(KEY("shortconv.l_cache")), plus(widest_key
 SIZE(ZAYA_CONV_STATE, times(2 * D(CONV_HISTORY), plus(D(Q), D(K))))
 SIZE(ZAYA_VALUE_STATE, D(V) / 2)
 SIZE(NGRAM_STATE,
-     times(history(KEY("ple.conv_kernel")) * KEY("ple.ngram_size"), KEY("hyper_connection.count") * D(WIDTH)))
+     times(history(KEY("ple.conv_kernel")) * KEY("ple.ngram_size"), D(STREAMS_WIDTH)))
 
 /* Inkling adds a bias to each score, which it looks up by a position and then transposes. */
-SIZE(ONE_FLOAT, sizeof(float))
+CONSTANT(ONE_FLOAT, sizeof(float))
 SIZE(TWO_FLOATS_A_HEAD, 2 * sizeof(float) * D(HEADS))
-PREDICATE(sees_context, at->sizes->kind != GK_LAYER_SLIDING)
+PREDICATE(sees_context, !slides(at))
 
 #define SSM_STATES(where) ROW(STATE, "r", SSM_CONV_STATE, .when = (where)), ROW(STATE, "s", SSM_SCAN_STATE, .when = (where))
-#define KDA_STATES ROW(STATE, "r", KDA_CONV_STATE, .when = keeps_state), ROW(STATE, "s", KDA_SCAN_STATE, .when = keeps_state)
+#define KDA_STATES ROW(STATE, "r", KDA_CONV_STATE, .when = is_recurrent), ROW(STATE, "s", KDA_SCAN_STATE, .when = is_recurrent)
 
-const gk_memory gk_memory_ssm = {MEMORY(SSM_STATES(keeps_state))};
+const gk_memory gk_memory_ssm = {MEMORY(SSM_STATES(is_recurrent))};
 const gk_memory gk_memory_ssm_beside = {MEMORY(SSM_STATES(NULL))};
-const gk_memory gk_memory_ssm_or_ffn = {MEMORY(SSM_STATES(keeps_only_state))};
 const gk_memory gk_memory_kda = {MEMORY(KDA_STATES)};
 const gk_memory gk_memory_kda_with_mtp = {GK_MEMORY_CACHES_MTP, MEMORY(KDA_STATES)};
-const gk_memory gk_memory_short_conv = {MEMORY(ROW(STATE, "r", SHORT_CONV_STATE, .when = keeps_state))};
-const gk_memory gk_memory_linear = {MEMORY(ROW(STATE, "s", LINEAR_STATE, .when = keeps_state))};
+const gk_memory gk_memory_short_conv = {MEMORY(ROW(STATE, "r", SHORT_CONV_STATE, .when = is_recurrent))};
+const gk_memory gk_memory_linear = {MEMORY(ROW(STATE, "s", LINEAR_STATE, .when = is_recurrent))};
 const gk_memory gk_memory_rwkv = {MEMORY(ROW(STATE, "r", SHIFT_STATE), ROW(STATE, "s", WKV_STATE))};
 const gk_memory gk_memory_zaya = {MEMORY(ROW(STATE, "r", ZAYA_CONV_STATE), ROW(STATE, "s", ZAYA_VALUE_STATE))};
 const gk_memory gk_memory_inkling = {
@@ -86,46 +70,44 @@ const gk_memory gk_memory_inkling = {
 
 /* ---- Sparse attention. A layer without an indexer of its own reuses an earlier one's choice of tokens. ---- */
 
-#define TYPES "attention.indexer.types"
-SIZE(INDEX_KEY, KEY("attention.indexer.key_length"))
-SIZE(INDEX_QUERIES, times(sizeof(float) * KEY("attention.indexer.head_count"), D(INDEX_KEY)))
-SIZE(RATIO, LAYER_KEY("attention.compress_ratios", 0))
+SIZE(INDEX_QUERIES, times(sizeof(float), D(INDEX_Q)))
+SIZE(RATIO, (uint32_t)LAYER_ITEM("attention.compress_ratios", 0))
 SIZE(VALUE_HEAD, at->sizes->value_length)
-PREDICATE(lists_indexer, LAYER_KEY(TYPES, 0))
-PREDICATE(indexes, !keeps_state(at) && LAYER_KEY(TYPES, 1))
-PREDICATE(attends, !keeps_state(at))
+PREDICATE(lists_indexer, LAYER_ITEM(INDEXER_TYPES, 0))
+PREDICATE(indexes, !is_recurrent(at) && LAYER_ITEM(INDEXER_TYPES, 1))
+PREDICATE(attends, !is_recurrent(at))
 PREDICATE(dots_indexes, sees_context(at) && lists_indexer(at))
 PREDICATE(hunyuan_indexes, KEY("attention.indexer.top_k") > 0 && lists_indexer(at))
-PREDICATE(minimax_indexes, LAYER_KEY(TYPES, at->layer >= KEY("leading_dense_block_count")))
+PREDICATE(minimax_indexes, LAYER_ITEM(INDEXER_TYPES, at->layer >= KEY("leading_dense_block_count")))
 
 /* Without a list, GLM 5.2 is known by its context, and after its first two layers has an indexer in every fourth. */
-PREDICATE(glm_indexes, LAYER_KEY(TYPES, D(CONTEXT) < 1 << 20 || at->layer < 2 || at->layer % 4 == 2))
+PREDICATE(glm_indexes, LAYER_ITEM(INDEXER_TYPES, D(CONTEXT) < 1 << 20 || at->layer < 2 || at->layer % 4 == 2))
 
 /* A pooling indexer keeps the pooled key, and in GLM a gate, beside each key. */
-SIZE(GLM_INDEX_ROW, D(INDEX_KEY) * (KEY("attention.indexer.kpool") > 0 ? 3 : 1))
-SIZE(QWEN_INDEX_ROW, D(INDEX_KEY) * (D(RATIO) > 0 ? 2 : 1))
+SIZE(GLM_INDEX_ROW, D(INDEX_HEAD) * (KEY("attention.indexer.kpool") > 0 ? 3 : 1))
+SIZE(QWEN_INDEX_ROW, D(INDEX_HEAD) * (D(RATIO) > 0 ? 2 : 1))
 
 /* The queries are rotated into a copy, and then each token gets a score for each cell. */
 #define SCORES(where, ...) WORK(TOKEN_WORK, INDEX_QUERIES, .when = (where)), WORK(PAIR_WORK, ONE_FLOAT, .when = (where), __VA_ARGS__)
 #define INDEX(length, where) ROW(KEYS, "idx_k", length, .when = (where)), SCORES(where, .ratio = NULL)
-#define ROTATED_INDEX(where) INDEX(INDEX_KEY, where), ROW(ROTATION, "idx_k_rot", INDEX_KEY, .when = (where))
+#define ROTATED_INDEX(where) INDEX(INDEX_HEAD, where), ROW(ROTATION, "idx_k_rot", INDEX_HEAD, .when = (where))
 
 const gk_memory gk_memory_deepseek32 = {MEMORY(ROTATED_INDEX(NULL))};
 const gk_memory gk_memory_dots3note = {MEMORY(ROTATED_INDEX(dots_indexes))};
 const gk_memory gk_memory_glm_dsa = {MEMORY(ROTATED_INDEX(glm_indexes))};
 const gk_memory gk_memory_mistral_large4 = {MEMORY(ROTATED_INDEX(indexes))};
-const gk_memory gk_memory_hy_v4 = {MEMORY(INDEX(INDEX_KEY, hunyuan_indexes))};
-const gk_memory gk_memory_kimi_k31 = {MEMORY(KDA_STATES, INDEX(INDEX_KEY, indexes))};
+const gk_memory gk_memory_hy_v4 = {MEMORY(INDEX(INDEX_HEAD, hunyuan_indexes))};
+const gk_memory gk_memory_kimi_k31 = {MEMORY(KDA_STATES, INDEX(INDEX_HEAD, indexes))};
 const gk_memory gk_memory_glm5_next = {MEMORY(KDA_STATES, INDEX(GLM_INDEX_ROW, indexes))};
 const gk_memory gk_memory_qwen4exp = {
-    GK_MEMORY_NO_FP8, MEMORY(SSM_STATES(keeps_state), ROW(STATE, "ple_r", NGRAM_STATE, .when = has_ngram_history),
+    GK_MEMORY_NO_FP8, MEMORY(SSM_STATES(is_recurrent), ROW(STATE, "ple_r", NGRAM_STATE, .when = has_ngram_history),
                              INDEX(QWEN_INDEX_ROW, attends))};
 
 /* MiniMax expands its choice of blocks to a mask for each KV head. Its indexer has a V cache, which nothing reads. */
 SIZE(TWO_FLOATS_A_KV_HEAD, 2 * sizeof(float) * D(KV_HEADS))
 const gk_memory gk_memory_minimax_m3 = {
     GK_MEMORY_NO_FP8,
-    MEMORY(ROW(KEYS, "idx_k", INDEX_KEY, .when = minimax_indexes), ROW(VALUES, "idx_v", VALUE_HEAD, .when = minimax_indexes),
+    MEMORY(ROW(KEYS, "idx_k", INDEX_HEAD, .when = minimax_indexes), ROW(VALUES, "idx_v", VALUE_HEAD, .when = minimax_indexes),
            WORK(PAIR_WORK, TWO_FLOATS_A_KV_HEAD, .when = minimax_indexes))};
 
 /* ---- DeepSeek V4. Each layer caches a window, and some also a key for each `ratio` tokens. The state holds the keys
@@ -135,11 +117,11 @@ const gk_memory gk_memory_minimax_m3 = {
 #define COMPRESSED (GK_MEMORY_KEYS_ONLY | GK_MEMORY_OWN_STREAMS | GK_MEMORY_CACHES_MTP | GK_MEMORY_NO_FP8)
 PREDICATE(compresses, D(RATIO) > 0)
 PREDICATE(overlaps, D(RATIO) == 4)
-PREDICATE(is_source, is_listed_in(at, "attention.kv_source_layers"))
+PREDICATE(is_source, gk_scope_is_listed(at, "attention.kv_source_layers"))
 SIZE(PENDING_KEYS, times(D(RATIO) * (overlaps(at) ? 8 : 2), D(HEAD)))
-SIZE(PENDING_INDEX, times(D(RATIO) * 8, D(INDEX_KEY)))
-SIZE(KEY_AND_INDEX, D(HEAD) + D(INDEX_KEY))
-SIZE(FOUR_MASKS, 4 * sizeof(uint16_t))
+SIZE(PENDING_INDEX, times(D(RATIO) * 8, D(INDEX_HEAD)))
+SIZE(KEY_AND_INDEX, D(HEAD) + D(INDEX_HEAD))
+CONSTANT(FOUR_MASKS, 4 * sizeof(uint16_t))
 
 #define COMPRESSED_WORK \
     SCORES(compresses, .ratio = RATIO), \
@@ -148,8 +130,8 @@ SIZE(FOUR_MASKS, 4 * sizeof(uint16_t))
 const gk_memory gk_memory_deepseek4 = {
     COMPRESSED,
     MEMORY(ROW(KEYS, "compressed_k", K, .when = compresses, .ratio = RATIO), ROW(STATE, "pending", PENDING_KEYS),
-           ROW(KEYS, "idx_k", INDEX_KEY, .when = overlaps, .ratio = RATIO),
-           ROW(ROTATION, "idx_k_rot", INDEX_KEY, .when = overlaps),
+           ROW(KEYS, "idx_k", INDEX_HEAD, .when = overlaps, .ratio = RATIO),
+           ROW(ROTATION, "idx_k_rot", INDEX_HEAD, .when = overlaps),
            ROW(STATE, "idx_pending", PENDING_INDEX, .when = overlaps), COMPRESSED_WORK)};
 const gk_memory gk_memory_deepseek41 = {
     COMPRESSED,
@@ -162,9 +144,9 @@ const gk_memory gk_memory_deepseek41 = {
 SIZE(STACKED_INPUTS, times(5 * sizeof(float) * KEY("n_deepstack_layers"), D(WIDTH)))
 
 /* Gemma has an embedding for each layer, which it looks up, projects and normalizes before the first. */
-SIZE(LAYER_EMBEDDINGS, 3 * sizeof(float) * at->hparams->n_layers * KEY("embedding_length_per_layer_input"))
-SIZE(ALTUP_STREAMS, times(4 * 4 * sizeof(float), D(WIDTH)))
-SIZE(ONE_MASK, sizeof(uint16_t))
+SIZE(LAYER_EMBEDDINGS, 3 * sizeof(float) * at->hparams->n_layers * D(LAYER_INPUT))
+SIZE(ALTUP_STREAMS, times(4 * sizeof(float) * 4, D(WIDTH)))
+CONSTANT(ONE_MASK, sizeof(uint16_t))
 
 const gk_memory gk_memory_deepstack = {MEMORY(WORK(TOKEN_INPUT, STACKED_INPUTS))};
 const gk_memory gk_memory_gemma3n = {MEMORY(WORK(TOKEN_INPUT, LAYER_EMBEDDINGS), WORK(TOKEN_INPUT, ALTUP_STREAMS))};

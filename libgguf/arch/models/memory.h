@@ -5,9 +5,8 @@
 #include "libgguf/arch/memory.h"
 
 /* Recurrent state */
-extern const gk_memory gk_memory_ssm;          /* Mamba and gated delta nets, in the layers that have no cache */
+extern const gk_memory gk_memory_ssm;          /* Mamba and gated delta nets, in the recurrent layers */
 extern const gk_memory gk_memory_ssm_beside;   /* the same, in every layer */
-extern const gk_memory gk_memory_ssm_or_ffn;   /* the same, in the layers that have neither a cache nor an FFN */
 extern const gk_memory gk_memory_kda;          /* Kimi's delta attention */
 extern const gk_memory gk_memory_kda_with_mtp; /* the same, where the prediction layers have a cache */
 extern const gk_memory gk_memory_short_conv;

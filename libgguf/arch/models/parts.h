@@ -4,6 +4,7 @@
 #define GK_LIBGGUF_ARCH_MODELS_PARTS_H
 
 #include "libgguf/arch/models/dims.h"
+#include "libgguf/arch/models/memory.h"
 #include "libgguf/container/keys.h"
 
 // clang-format off
@@ -61,7 +62,7 @@ PREDICATE(has_four_streams, D(STREAMS) == 4)
 #define MOE GK_ARCH_EXPERTS
 #define BY_LAYER GK_ARCH_LAYER_SIZES
 #define HYBRID (GK_ARCH_STATE | BY_LAYER)
-#define IDLE_MTP (GK_ARCH_SKIPS_MTP | GK_ARCH_UNCACHED_MTP)
+#define IDLE_MTP GK_ARCH_SKIPS_MTP
 #define INDEXER "indexer.attn_q_b", "indexer.attn_k", "indexer.proj"
 
 /* Hooks. The first leading_dense_block_count layers have no experts; or only the last of each
