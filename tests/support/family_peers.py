@@ -64,6 +64,8 @@ def save(case: Case, folder: Path, tokens: list[int]) -> None:
 
 def convert(case: Case, folder: Path) -> None:
     """Runs the converter's command line. It knows a tokenizer by its hash, so it cannot know a tiny one."""
+    for name in [name for name in sys.modules if name.split(".")[0] in ("convert_hf_to_gguf", "conversion", "gguf")]:
+        del sys.modules[name]  # a run leaves its options and its tensors' names in the classes
     command, conversion = map(importlib.import_module, ["convert_hf_to_gguf", "conversion"])
 
     prepare = conversion.TextModel.prepare_metadata
