@@ -48,6 +48,20 @@ static gk_status read_band(const gk_chain *input, const gk_transform_step *step,
     return read_changed(input, &(gk_transform_step){.kind = GK_STEP_SCALE, .number = band->factor}, first, n, out, err);
 }
 
+static gk_status read_product(const gk_chain *input, const gk_transform_step *step, uint64_t first, size_t *n,
+                              char *out, gk_error *err)
+{
+    const uint64_t length = step->shape.row_length * step->shape.n_rows;
+    const uint64_t start = first + first / length * length;
+    float factors[1024];
+    *n = gk_min(gk_min(*n, GK_COUNT_OF(factors)), length - first % length);
+    GK_TRY(gk_chain_read(input, start, *n, out, err));
+    GK_TRY(gk_chain_read(input, start + length, *n, (char *)factors, err));
+    for (size_t i = 0; i < *n; i++)
+        ((gk_unaligned_float *)out)[i] *= factors[i];
+    return GK_OK;
+}
+
 /* Working in doubles gives the same floats with every C library. */
 static gk_status read_negated_exp(const gk_chain *input, const gk_transform_step *step, uint64_t first, size_t *n,
                                   char *out, gk_error *err)
@@ -74,10 +88,15 @@ static gk_status read_cache_scale(const gk_chain *input, const gk_transform_step
 }
 
 static gk_step_reader *const readers[] = {
-    [GK_STEP_SELECT_ROWS] = gk_read_selected, [GK_STEP_SELECT_COLUMNS] = gk_read_selected,
-    [GK_STEP_TRANSPOSE] = gk_read_transposed, [GK_STEP_ADD] = read_changed,
-    [GK_STEP_SCALE] = read_changed,           [GK_STEP_SCALE_ROWS] = read_band,
-    [GK_STEP_NEGATED_EXP] = read_negated_exp, [GK_STEP_CHECK_CACHE_SCALE] = read_cache_scale,
+    [GK_STEP_SELECT_ROWS] = gk_read_selected,
+    [GK_STEP_SELECT_COLUMNS] = gk_read_selected,
+    [GK_STEP_TRANSPOSE] = gk_read_transposed,
+    [GK_STEP_ADD] = read_changed,
+    [GK_STEP_SCALE] = read_changed,
+    [GK_STEP_SCALE_ROWS] = read_band,
+    [GK_STEP_MULTIPLY_HALVES] = read_product,
+    [GK_STEP_NEGATED_EXP] = read_negated_exp,
+    [GK_STEP_CHECK_CACHE_SCALE] = read_cache_scale,
 };
 
 gk_status gk_chain_read(const gk_chain *chain, uint64_t first, size_t n, char *out, gk_error *err)

@@ -7,9 +7,17 @@ families = [
   'gemma',
   'phi3',
   'gpt2',
+  'qwen_next',
+  'qwen4_exp',
+  'mamba',
+  'granite_hybrid',
+  'falcon_h1',
+  'nemotron_h',
+  'lfm2',
+  'minimax_01',
 ]
 
-lib_sources += files('family.c')
+lib_sources += files('family.c', 'recurrent.c')
 foreach name : families
   lib_sources += files(name + '.c')
 endforeach

@@ -130,6 +130,9 @@ static gk_status visit(void *context, const gk_wanted *wanted)
         t->parts[0] = embedding->parts[0];
         memcpy(t->steps, embedding->steps, sizeof t->steps);
     }
+    const gk_stored *stored = t && t->n_parts == 1 ? t->parts[0].stored : NULL;
+    if (stored && stored->n_dims == 1 && wanted->row->any_shape) /* as a vector it is safe from llama-quantize too */
+        return give_shape(w->job, t, (uint64_t[GK_MAX_DIMS]){gk_count_values(wanted->shape), 1, 1, 1}, w->err);
     if (t)
         return give_shape(w->job, t, wanted->shape, w->err);
 

@@ -51,9 +51,10 @@ static bool has_step(const gk_transform *t, gk_step_kind least, gk_step_kind mos
 static gk_type type_of(const gk_transform *t)
 {
     const gk_type stored = t->parts[0].stored->type;
-    bool keeps = t->tensor.n_dims > 1 && strstr(t->tensor.name, "weight") &&
-                 gk_role_of(t->tensor.name) != GK_ROLE_DELICATE && stored != GK_TYPE_F8_E4M3 &&
-                 !t->parts[0].stored->packing && !has_step(t, GK_STEP_ADD, GK_STEP_CHECK_CACHE_SCALE);
+    const gk_role role = gk_role_of(t->tensor.name);
+    bool keeps = t->tensor.n_dims > 1 && strstr(t->tensor.name, "weight") && role != GK_ROLE_DELICATE &&
+                 role != GK_ROLE_NORM && stored != GK_TYPE_F8_E4M3 && !t->parts[0].stored->packing &&
+                 !has_step(t, GK_STEP_ADD, GK_STEP_CHECK_CACHE_SCALE);
     for (size_t i = 1; i < t->n_parts; i++)
         keeps &= t->parts[i].stored->type == stored;
     return keeps ? stored : GK_TYPE_F32;
@@ -102,6 +103,8 @@ gk_status gk_transform_chain(gk_transform *t, const gk_import *job, uint64_t sto
             t->steps[i].bands_of(job, t->bands);
         else if (t->steps[i].selector)
             GK_TRY(select_from(t, job, i, &shape, err));
+        else if (t->steps[i].kind == GK_STEP_MULTIPLY_HALVES)
+            shape.n_rows = gk_mul_saturating(shape.n_rows, 2);
         else if (t->steps[i].kind == GK_STEP_TRANSPOSE)
             shape = (gk_matrices){shape.n_rows, shape.row_length, shape.count};
     }

@@ -71,6 +71,7 @@ typedef enum gk_step_kind {
     GK_STEP_ADD, /* this step and those below work on F32 values */
     GK_STEP_SCALE,
     GK_STEP_SCALE_ROWS,
+    GK_STEP_MULTIPLY_HALVES,
     GK_STEP_NEGATED_EXP,
     GK_STEP_CHECK_CACHE_SCALE,
 } gk_step_kind;
@@ -109,6 +110,8 @@ struct gk_transform_step {
 #define GK_ADD(constant) {.kind = GK_STEP_ADD, .number = (constant)}
 #define GK_SCALE(function) {.kind = GK_STEP_SCALE, .number_of = (function)}
 #define GK_SCALE_ROWS(function) {.kind = GK_STEP_SCALE_ROWS, .bands_of = (function)}
+/* Multiplies the first half of each matrix by the second, value by value. */
+#define GK_MULTIPLY_HALVES {.kind = GK_STEP_MULTIPLY_HALVES}
 /* Gives -exp(x) for each value. */
 #define GK_NEGATED_EXP {.kind = GK_STEP_NEGATED_EXP}
 /* Fails unless llama.cpp can divide by the value. */

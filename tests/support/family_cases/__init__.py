@@ -121,7 +121,8 @@ def seeded(shapes: Shapes) -> Tensors:
         sizes, kind = (shape[:-1], shape[-1]) if shape and isinstance(shape[-1], str) else (shape, "float32")
         for name in unfold(pattern):
             values = np.asarray(np.random.default_rng(zlib.crc32(name.encode())).random(tuple(sizes), np.float32))
-            tensors[name] = np.asarray((values - 0.5) / 2 if "float" in kind else values * 2, kind)
+            least = name.endswith("_sizes")  # a size cannot be 0
+            tensors[name] = np.asarray((values - 0.5) / 2 if "float" in kind else values * 2 + least, kind)
     return tensors
 
 
