@@ -19,7 +19,7 @@ typedef enum gk_pooling {
 
 struct gk_import {
     gk_checkpoint *checkpoint;
-    const gk_family *family; /* these four are the checkpoint's */
+    const gk_family *family; /* these five are the checkpoint's */
     const gk_config *config;
     gk_folder *folder;
 
@@ -88,7 +88,7 @@ void gk_stored_name(gk_import *job, const char *gguf_name, size_t expert, char *
 
 /* mapping.c: whether a tensor that the user has not left out has such a name, where "*" stands for any text. */
 bool gk_has_stored(const gk_import *job, const char *pattern);
-const gk_stored *gk_find_stored(const gk_import *job, const char *pattern); /* the first such one, or NULL */
+gk_stored *gk_find_stored(const gk_import *job, const char *pattern); /* the first such one, or NULL */
 
 /* mapping.c: leaves all such tensors out of the model, and returns how many they are. */
 size_t gk_leave_out(gk_import *job, const char *pattern);
@@ -129,6 +129,7 @@ gk_status gk_rope_yarn_with_any_ramp(const gk_rope *r, gk_error *err); /* these 
 gk_status gk_rope_yarn_without_magnitude(const gk_rope *r, gk_error *err);
 gk_status gk_rope_latent_yarn(const gk_rope *r, gk_error *err);
 gk_status gk_rope_deepseek2_yarn(const gk_rope *r, gk_error *err);
+gk_status gk_rope_mistral4_yarn(const gk_rope *r, gk_error *err);
 gk_status gk_rope_proportional(const gk_rope *r, gk_error *err);
 gk_status gk_rope_llama3(const gk_rope *r, gk_error *err);
 gk_status gk_rope_longrope(const gk_rope *r, gk_error *err);

@@ -22,6 +22,7 @@ lib_sources += files(
   'storage/fp4.c',
   'storage/fp8.c',
   'storage/integer_layouts.c',
+  'storage/indices.c',
   'storage/integers.c',
   'storage/packing.c',
   'storage/safetensors.c',

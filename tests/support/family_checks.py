@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gguf import GGMLQuantizationType, dequantize
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
@@ -21,8 +22,10 @@ from .checkpoints import save, store
 from .container import NUMBER_CODES, Kind
 from .family_cases import Case, Tensors, all_cases, seeded
 from .programs import Peer, Program
+from .quantized import saved_as
 from .tokenizer_files import TEXTS, write_json, write_tokenizer
 
+MXFP4 = GGMLQuantizationType.MXFP4
 PROMPT = TEXTS[0] + " " + TEXTS[5]  # of 65 to 255 tokens, so that it is longer than windows and original contexts
 
 # With these values a key does in llama.cpp what its absence does, in every architecture.
@@ -55,6 +58,7 @@ def write_recorded(name: str, record: dict[str, Any], folder: Path) -> Path:
     write_small_files(all_cases()[name], folder)
     write_json(folder / "config.json", record["config"])
     tensors = seeded(record["shapes"])
+    tensors |= {name: saved_as(array, "uint8") for name, array in tensors.items() if array.dtype == np.uint8}
     save(
         folder / "model.safetensors", {n: store(a, "BF16") if a.dtype == np.float32 else a for n, a in tensors.items()}
     )
@@ -96,7 +100,7 @@ def kept_results(names: Iterable[str], torch_python: Program, current: Peer) -> 
 
 
 def read_gguf(path: Path) -> tuple[dict[str, tuple[str, Any]], Tensors]:
-    """Each key's type and value, and each tensor of a plain type. gguf.GGUFReader is too slow for so many files."""
+    """Each key's type and value, and each plain or MXFP4 tensor. gguf.GGUFReader is too slow for so many files."""
     raw, at = path.read_bytes(), 8
 
     def numbers(codes: str) -> tuple[Any, ...]:
@@ -121,6 +125,10 @@ def read_gguf(path: Path) -> tuple[dict[str, tuple[str, Any]], Tensors]:
     tensors = {}
     for name, shape, kind, offset in table:
         sizes = np.trim_zeros(np.array(shape[::-1]) - 1, "f") + 1  # llama.cpp sees no outer dimension of 1
+        if kind == MXFP4:
+            blocks = np.frombuffer(raw, np.uint8, int(np.prod(shape)) // 32 * 17, start + offset)
+            tensors[name] = dequantize(blocks, MXFP4).reshape(sizes)
+            continue
         tensors[name] = np.frombuffer(raw, types[kind], int(np.prod(shape)), start + offset).reshape(sizes)
     return keys, tensors
 
@@ -191,10 +199,27 @@ def differences(case: Case, ours: Path, theirs: Path) -> list[str]:
     return lines + [f"{it}: no difference" for it in case.differs if not any(fnmatch(name, it) for name in found)]
 
 
-def run_prompt(peer: Peer, model: Path, prompt: str = PROMPT) -> tuple[list[int], NDArray[np.float32]]:
+def run_prompt(
+    peer: Peer, model: Path, prompt: str = PROMPT, flash: bool = False
+) -> tuple[list[int], NDArray[np.float32]]:
     """The prompt's tokens, and llama.cpp's logits after each, computed in F32."""
     results = model.with_suffix(".results.gguf")
-    exact = ["-ctk", "f32", "-ctv", "f32", "-fa", "off", "-ngl", 0, "-fit", "off", "-c", 256, "-t", 1]
+    exact = [
+        "-ctk",
+        "f32",
+        "-ctv",
+        "f32",
+        "-fa",
+        "on" if flash else "off",
+        "-ngl",
+        0,
+        "-fit",
+        "off",
+        "-c",
+        256,
+        "-t",
+        1,
+    ]
     peer("llama-results", "-m", model, "-o", results, "-p", prompt, *exact, env={"GGML_NO_BACKTRACE": "1"})
     found = read_gguf(results)[1]
     return found["tokens"].ravel().tolist(), found["logits"].reshape(found["tokens"].size, -1)

@@ -183,6 +183,18 @@ gk_status gk_rope_deepseek2_yarn(const gk_rope *r, gk_error *err)
     return write_latent_yarn(r, true, err);
 }
 
+/* Mistral 4's queries also grow with the number of original contexts that lie before them. */
+gk_status gk_rope_mistral4_yarn(const gk_rope *r, gk_error *err)
+{
+    GK_TRY(gk_rope_latent_yarn(r, err));
+    gk_config_get(r->parameters, "max_position_embeddings"); /* which repeats the context length */
+    const double growth = json_number_value(gk_config_get(r->parameters, "llama_4_scaling_beta"));
+    if (growth == 0)
+        return GK_OK;
+    GK_TRY(gk_metadata_set_real(r->job, "attention.temperature_scale", growth, err));
+    return gk_metadata_set_count(r->job, "attention.temperature_length", r->original_context, err);
+}
+
 /* Only the fastest pairs turn, at the frequencies of a whole head. A huge divisor stops the others. */
 gk_status gk_rope_proportional(const gk_rope *r, gk_error *err)
 {

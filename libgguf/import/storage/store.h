@@ -33,6 +33,8 @@ typedef struct gk_stored {
     bool is_scales;               /* it is a part of another tensor, and no weight of its own */
     bool has_weights;             /* a long run of zeros in it is suspicious */
 
+    uint32_t n_choices; /* if not 0, it holds whole numbers below this, which become I32 */
+
     bool is_skipped; /* the user has left it out */
     bool is_rotated; /* by a Hadamard matrix */
 } gk_stored;
@@ -72,6 +74,9 @@ gk_status gk_store_read(const gk_store *store, const gk_stored *tensor, uint64_t
 
 /* Puts a tensor's file and name before the cause that `err` holds, and returns `status`. Does nothing for GK_OK. */
 gk_status gk_store_blame(const gk_store *store, const gk_stored *tensor, gk_status status, gk_error *err);
+
+/* indices.c: lets a tensor of whole numbers be read, each of which must be below `n_choices`. */
+gk_status gk_store_take_indices(const gk_store *store, gk_stored *tensor, uint32_t n_choices, gk_error *err);
 
 /* safetensors.c: adds the tensors of the last file. A message leaves the path to the caller. */
 gk_status gk_safetensors_read(gk_store *store, gk_error *err);

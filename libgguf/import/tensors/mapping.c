@@ -219,9 +219,9 @@ static bool is_named(const gk_stored *stored, const char *pattern)
     return !stored->is_skipped && gk_key_is_among(without_prefixes(stored->name), GK_KEYS(pattern));
 }
 
-const gk_stored *gk_find_stored(const gk_import *job, const char *pattern)
+gk_stored *gk_find_stored(const gk_import *job, const char *pattern)
 {
-    for (const gk_stored *stored = job->store.tensors; stored < job->store.tensors + job->store.n_tensors; stored++) {
+    for (gk_stored *stored = job->store.tensors; stored < job->store.tensors + job->store.n_tensors; stored++) {
         if (is_named(stored, pattern))
             return stored;
     }

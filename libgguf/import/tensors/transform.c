@@ -57,7 +57,7 @@ static gk_type type_of(const gk_transform *t)
                  !has_step(t, GK_STEP_ADD, GK_STEP_CHECK_CACHE_SCALE);
     for (size_t i = 1; i < t->n_parts; i++)
         keeps &= t->parts[i].stored->type == stored;
-    return keeps ? stored : GK_TYPE_F32;
+    return keeps || t->parts[0].stored->n_choices ? stored : GK_TYPE_F32;
 }
 
 /* Completes a step that selects, and changes `shape` from that of its result to that of its input. */

@@ -59,6 +59,7 @@ class Case:
     options: Sequence[str] = ()  # for ggufkit convert
     warns: str = ""  # a part of what ggufkit must warn of; otherwise it must not warn
     tolerance: float = 1e-3  # of the logits' range
+    needs_flash_attention: bool = False  # without it, llama.cpp computes something else
 
     # Why a peer cannot judge. The reference page prints these, so each is a whole sentence.
     no_converter: str = ""

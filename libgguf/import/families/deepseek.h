@@ -1,0 +1,39 @@
+/* What other families took over from DeepSeek: its router, its shared experts and its latent attention. */
+#ifndef GK_LIBGGUF_IMPORT_FAMILIES_DEEPSEEK_H
+#define GK_LIBGGUF_IMPORT_FAMILIES_DEEPSEEK_H
+
+#include "libgguf/import/import.h"
+
+extern const gk_tensor_map gk_routed_tensors[]; /* the router's bias and the shared experts; add gk_expert_tensors */
+extern const gk_tensor_map gk_latent_tensors[]; /* with the indexer of sparse attention */
+extern const gk_key_map gk_router_keys[];       /* the experts' numbers and length, and how their weights are scaled */
+extern const gk_key_map gk_routed_keys[];       /* those, "scoring_func", and the number of dense layers */
+extern const gk_key_map gk_sigmoid_keys[];      /* in place of "scoring_func" */
+extern const gk_key_map gk_stream_keys[];       /* hyper-connections */
+extern const gk_key_map gk_latent_keys[];
+extern const gk_key_map gk_indexer_keys[];
+
+/* For write_keys(). The first writes the groups of experts, and the second also the lengths of latent heads. */
+gk_status gk_write_expert_groups(gk_import *job, gk_error *err);
+gk_status gk_write_latent_keys(gk_import *job, gk_error *err);
+
+/* Writes "swiglu_limit" for each layer's experts. */
+gk_status gk_write_swiglu_limits(gk_import *job, gk_error *err);
+
+/* For needs(): the bias with which a router chooses its experts. */
+bool gk_needs_router_bias(const gk_import *job, const char *gguf_name);
+
+// clang-format off
+/* For `ignored_keys`: members for training, and those that repeat others. */
+#define GK_ROUTED_IGNORED GK_PREDICTION_KEYS, "aux_loss_alpha", "seq_aux", "ep_size"
+#define GK_LATENT_IGNORED GK_ROUTED_IGNORED, "head_dim", "qk_head_dim", "num_key_value_heads"
+
+/* For `fixed`: the router of DeepSeek V3. */
+#define GK_SIGMOID_ROUTER \
+    GK_SILU GK_JSON(, "scoring_func": "sigmoid", "topk_method": "noaux_tc", "moe_layer_freq": 1)
+
+#define GK_LATENT_TENSORS \
+    GK_TENSOR_TABLES(gk_latent_tensors, gk_decoder_tensors, gk_expert_tensors, gk_routed_tensors, gk_prediction_tensors)
+// clang-format on
+
+#endif
