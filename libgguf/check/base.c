@@ -17,8 +17,10 @@ static gk_status check_pair(gk_model_check *check, const gk_model_check *base, g
     if (!base->hparams.width)
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: `base` needs a model, and this file has no embedding_length",
                        path_of(base));
-    if (gk_is_lora(check->outline))
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: an adapter cannot be checked against its base", path_of(check));
+    if (gk_is_lora(check->outline)) {
+        gk_check_adapter_base(check, base);
+        return GK_OK;
+    }
     kind = gk_companion_of(check->outline);
     return gk_fail(err, GK_ERR_ARGUMENT, "%s: `base` is for a projector or an adapter, and this is %s", path_of(check),
                    kind ? kind->companion : "a model");

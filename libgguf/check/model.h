@@ -67,6 +67,7 @@ bool gk_is_lora(const gk_outline *outline);
 /* Each of these is in the model_*.c file of its name. */
 void gk_check_adapter(gk_model_check *check);
 void gk_check_architecture(gk_model_check *check, bool has_tokens);
+void gk_check_adapter_base(gk_model_check *check, const gk_model_check *base);
 void gk_check_hparams(gk_model_check *check);
 void gk_check_keys(gk_model_check *check);
 void gk_check_templates(gk_model_check *check);

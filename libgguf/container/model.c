@@ -25,7 +25,8 @@ void gk_model_close(gk_model *model)
 {
     if (!model)
         return;
-    for (size_t i = 0; i < model->n_shards; i++) {
+    gk_model *base = model->backing.n_sources ? model->backing.sources[0] : NULL;
+    for (size_t i = 0; !base && i < model->n_shards; i++) {
         if (model->backing.close)
             gk_header_free(&model->shards[i].header);
         else
@@ -35,8 +36,20 @@ void gk_model_close(gk_model *model)
         model->backing.close(model->backing.context);
     gk_names_free(&model->tensor_index);
     free(model->tensors);
-    free(model->shards);
+    if (!base)
+        free(model->shards);
     free(model);
+    gk_model_close(base);
+}
+
+const gk_model *gk_model_unmerged(const gk_model *model)
+{
+    return model->backing.n_sources ? model->backing.sources[0] : model;
+}
+
+const gk_tensor *gk_tensor_unmerged(const gk_model *model, const gk_tensor *tensor)
+{
+    return model->backing.origin ? model->backing.origin(model->backing.context, tensor) : tensor;
 }
 
 uint32_t gk_model_version(const gk_model *model)
@@ -86,6 +99,9 @@ bool gk_next_shard(const gk_model *model, gk_span *shard)
 
 bool gk_model_has_file(const gk_model *model, const struct stat *file)
 {
+    for (size_t i = 0; i < model->backing.n_sources; i++)
+        if (gk_model_has_file(model->backing.sources[i], file))
+            return true;
     for (size_t i = 0; i < model->n_shards; i++)
         if (gk_source_is(&model->shards[i].source, file))
             return true;
@@ -107,6 +123,8 @@ bool gk_model_has_shard(const gk_model *model, const char *name)
 
 gk_status gk_model_check_files(const gk_model *model, gk_error *err)
 {
+    for (size_t i = 0; i < model->backing.n_sources; i++)
+        GK_TRY(gk_model_check_files(model->backing.sources[i], err));
     const size_t n_files = model->n_shards + model->backing.n_documents;
     for (size_t i = 0; i < n_files; i++) {
         const gk_source *source =
@@ -118,6 +136,8 @@ gk_status gk_model_check_files(const gk_model *model, gk_error *err)
 
 gk_status gk_model_check_unchanged(const gk_model *model, gk_error *err)
 {
+    for (size_t i = 1; i < model->backing.n_sources; i++)
+        GK_TRY(gk_model_check_unchanged(model->backing.sources[i], err));
     for (size_t i = 0; i < model->n_shards; i++) {
         GK_TRY(
             gk_fail_in(err, gk_source_check_remote(&model->shards[i].source, err), "%s", model->shards[i].source.path));

@@ -27,6 +27,10 @@ gk_status gk_model_check_unchanged(const gk_model *model, gk_error *err);
 gk_status gk_model_read_checked(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer,
                                 size_t n_bytes, gk_zeros *zeros, gk_error *err);
 
+/* These give the model, or the tensor, as it was before any adapter was merged into it. */
+const gk_model *gk_model_unmerged(const gk_model *model);
+const gk_tensor *gk_tensor_unmerged(const gk_model *model, const gk_tensor *tensor);
+
 /* The tensors of one shard, which are consecutive in the model. */
 typedef struct gk_span {
     size_t first, end;
@@ -77,6 +81,12 @@ typedef struct gk_backing {
 
     const gk_source *documents; /* the local files, other than the shards, that the model was made from */
     size_t n_documents;
+
+    /* A model with adapters merged into it owns these: the base, whose shards it borrows, and then the adapters. */
+    gk_model **sources;
+    const double *scales; /* of each of those */
+    size_t n_sources;
+    const gk_tensor *(*origin)(void *context, const gk_tensor *tensor);
 } gk_backing;
 
 struct gk_model {

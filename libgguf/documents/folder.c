@@ -31,6 +31,16 @@ char *gk_folder_path(const gk_folder *folder, const char *name)
     return path;
 }
 
+bool gk_folder_has(const gk_folder *folder, const char *name)
+{
+    char *path = gk_folder_path(folder, name);
+    gk_source file = {0};
+    const bool found = path && gk_source_open(&file, path, folder->transport, NULL) == GK_OK;
+    gk_source_close(&file);
+    free(path);
+    return found;
+}
+
 gk_status gk_folder_blame(const gk_folder *folder, const char *name, gk_status status, gk_error *err)
 {
     if (status == GK_OK)

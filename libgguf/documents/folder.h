@@ -28,6 +28,9 @@ void gk_folder_close(gk_folder *folder);
 /* The path of a file in the folder, from malloc(), or NULL if memory runs out. */
 char *gk_folder_path(const gk_folder *folder, const char *name);
 
+/* Whether a file can be opened. */
+bool gk_folder_has(const gk_folder *folder, const char *name);
+
 /* Puts that path, or the folder's own if `name` is empty, before the cause that `err` holds, and returns `status`. Does
  * nothing for GK_OK. */
 gk_status gk_folder_blame(const gk_folder *folder, const char *name, gk_status status, gk_error *err);

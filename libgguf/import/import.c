@@ -3,6 +3,7 @@
 
 #include "libgguf/container/container.h"
 #include "libgguf/container/writer.h"
+#include "libgguf/import/adapter/adapter.h"
 #include "libgguf/tokenizer/tokenizer.h"
 
 #include <stdlib.h>
@@ -12,7 +13,8 @@ static gk_status refuse_adapter(gk_import *job, const gk_config *config, gk_erro
 {
     (void)job, (void)config;
     return gk_fail(err, GK_ERR_UNSUPPORTED,
-                   "the folder holds an adapter, which the output would lack; " GK_MERGE_ADVICE);
+                   "the folder holds an adapter, which the output would lack; `base` converts the adapter, and "
+                   "`adapters` merges it once it is left out");
 }
 
 static gk_status read_config(gk_import *job, gk_error *err)
@@ -83,6 +85,7 @@ gk_status gk_import_text(gk_import *job, const char *source, const gk_checkpoint
 void gk_import_close(gk_import *job)
 {
     gk_transforms_free(&job->transforms);
+    gk_adapter_free(job->adapter);
     gk_writer_free(job->writer);
     gk_store_close(&job->store);
     gk_checkpoint_free(job->checkpoint);

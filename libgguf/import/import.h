@@ -17,12 +17,15 @@ typedef enum gk_pooling {
     GK_POOLING_RANK = 4,
 } gk_pooling;
 
+typedef struct gk_adapter gk_adapter;
+
 struct gk_import {
     gk_checkpoint *checkpoint;
     const gk_family *family; /* these five are the checkpoint's */
     const gk_config *config;
     gk_folder *folder;
 
+    gk_adapter *adapter; /* NULL unless the store has an adapter's tensors; see adapter/adapter.h */
     gk_store store;
     gk_writer *writer; /* has the keys */
     gk_transforms transforms;
@@ -74,6 +77,16 @@ gk_status gk_tensors_finish(gk_import *job, gk_error *err);
 gk_status gk_metadata_summary(gk_import *job, gk_error *err);
 
 /* ---- For the stages and the families' hooks ---- */
+
+/* mapping.c: for an adapter. The first marks the tensors that the user leaves out. The second makes one tensor a part
+ * of a transform as if it had this name, or else counts it as the projector's. */
+gk_status gk_tensors_skip(gk_import *job, gk_error *err);
+gk_status gk_tensors_place(gk_import *job, const gk_stored *stored, const char *name, size_t *n_vision, gk_error *err);
+
+/* shapes.c: gives one transform a shape, and checks its parts against that. */
+gk_status gk_tensor_give_shape(gk_import *job, gk_transform *t, const uint64_t *shape, gk_error *err);
+
+gk_status gk_metadata_name(gk_import *job, gk_error *err);
 
 /* gk_metadata_general() calls these. `base` names the base model if the card does not, or is NULL. */
 gk_status gk_metadata_sampling(gk_import *job, gk_error *err);

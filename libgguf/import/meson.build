@@ -1,6 +1,11 @@
 public_headers += files('../include/ggufkit/checkpoint.h')
 
 lib_sources += files(
+  'adapter/adapter.c',
+  'adapter/base.c',
+  'adapter/factors.c',
+  'adapter/pairs.c',
+  'adapter/settings.c',
   'checkpoint/checkpoint.c',
   'checkpoint/config.c',
   'checkpoint/extras.c',

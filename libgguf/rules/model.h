@@ -24,6 +24,10 @@ RULE(BASE_MISMATCH, "base-mismatch", ERROR,
      "A projector or an adapter was made for another model than the one given with --base, so llama.cpp refuses the "
      "pair or misreads it.",
      "Use the file that was converted from the same checkpoint as the model, or from a fine-tune of it.")
+RULE(UNAPPLIED_PAIR, "unapplied-pair", WARNING,
+     "An adapter changes a matrix to which llama.cpp applies no adapter, in the model given with --base. It loads, and "
+     "computes without that change.",
+     "Merge the adapter into the model, with --lora.")
 RULE(VOCABULARY_SIZE, "vocabulary-size", ERROR, "The embedding or the output does not have one row for each token.",
      "Resize the embedding after adding tokens, or pad the token list to its length, and convert again.")
 RULE(SPECIAL_TOKEN, "special-token", ERROR,

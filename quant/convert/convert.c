@@ -1,12 +1,14 @@
 /* Opens a component of a checkpoint as a model, whose reads run the transforms. */
 #include <ggufkit/convert.h>
 
-#include "libgguf/import/import.h"
+#include "libgguf/base/options.h"
 #include "quant/convert/chain.h"
+#include "quant/convert/conversion.h"
 #include "quant/kernels/formats.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum {
     N_STORED_SETS = 3 /* of stripes: for codes, scales and zero points */
@@ -16,6 +18,7 @@ typedef struct conversion {
     gk_import import;
     gk_stripes stripes[GK_MAX_STEPS + N_STORED_SETS];
     gk_transform_step *transposes; /* for each stored tensor; NULL unless one is stored transposed */
+    gk_model *base;                /* the GGUF that an adapter is converted for, or NULL */
 } conversion;
 
 static void widen(gk_type type, const void *stored, float *values, size_t n)
@@ -87,7 +90,8 @@ static gk_status read_bytes(void *context, const gk_tensor *tensor, uint64_t off
 
 static bool has_file(void *context, const struct stat *file)
 {
-    return gk_checkpoint_has_file(((const conversion *)context)->import.checkpoint, file);
+    const conversion *c = context;
+    return gk_checkpoint_has_file(c->import.checkpoint, file) || (c->base && gk_model_has_file(c->base, file));
 }
 
 static void close_conversion(void *context)
@@ -96,19 +100,22 @@ static void close_conversion(void *context)
     gk_import_close(&c->import);
     for (size_t i = 0; i < GK_COUNT_OF(c->stripes); i++)
         gk_stripes_free(&c->stripes[i]);
+    gk_model_close(c->base);
     free(c->transposes);
     free(c);
 }
 
-gk_status gk_checkpoint_open(const char *folder, const gk_checkpoint_options *options, gk_model **out, gk_error *err)
+static conversion *new_conversion(void)
 {
-    *out = NULL;
     conversion *c = calloc(1, sizeof *c);
-    if (!c)
-        return gk_fail_memory(err);
-    for (size_t i = 0; i < GK_COUNT_OF(c->stripes); i++)
+    for (size_t i = 0; c && i < GK_COUNT_OF(c->stripes); i++)
         c->stripes[i] = GK_NO_STRIPES;
-    gk_status status = gk_import_text(&c->import, folder, options, err);
+    return c;
+}
+
+/* Takes the conversion over. `status` is that of its import. */
+static gk_status make_model(conversion *c, gk_status status, gk_model **out, gk_error *err)
+{
     if (status == GK_OK)
         status = list_transposes(c, err);
     if (status != GK_OK) {
@@ -124,21 +131,82 @@ gk_status gk_checkpoint_open(const char *folder, const gk_checkpoint_options *op
     return gk_import_assemble(&c->import, &backing, out, err);
 }
 
+typedef gk_status importer(gk_import *job, const char *source, const gk_checkpoint_options *options, gk_error *err);
+
+static gk_status open_with(importer *import, const char *folder, const gk_checkpoint_options *options, gk_model **out,
+                           gk_error *err)
+{
+    *out = NULL;
+    conversion *c = new_conversion();
+    return c ? make_model(c, import(&c->import, folder, options, err), out, err) : gk_fail_memory(err);
+}
+
+gk_status gk_adapter_open(const char *folder, const gk_checkpoint_options *options, const gk_adapter_base *base,
+                          gk_model **out, gk_error *err)
+{
+    *out = NULL;
+    conversion *c = new_conversion();
+    if (!c)
+        return gk_fail_memory(err);
+    gk_adapter_base known = *base;
+    gk_status status = GK_OK;
+    if (known.source && !known.model && gk_names_gguf(known.source)) {
+        status = gk_model_open_with(known.source, options->transport, &c->base, err);
+        known = (gk_adapter_base){.model = c->base};
+    }
+    if (status == GK_OK)
+        status = gk_import_adapter(&c->import, folder, options, &known, err);
+    return make_model(c, status, out, err);
+}
+
+bool gk_names_gguf(const char *name)
+{
+    struct stat facts;
+    const size_t length = gk_name_path_length(name);
+    if (!gk_name_is_url(name) && stat(name, &facts) == 0)
+        return !S_ISDIR(facts.st_mode);
+    return length > strlen(".gguf") && strncasecmp(name + length - strlen(".gguf"), ".gguf", strlen(".gguf")) == 0;
+}
+
+/* Looking for an adapter costs requests, so that waits until the folder has proved to hold no model. */
+gk_status gk_checkpoint_open(const char *folder, const gk_checkpoint_options *options, gk_model **out, gk_error *err)
+{
+    *out = NULL;
+    gk_checkpoint_options ours;
+    GK_TRY(gk_copy_options(&ours, sizeof ours, options, err));
+    ours.size = sizeof ours;
+    const gk_status status = ours.base ? GK_OK : open_with(gk_import_text, folder, &ours, out, err);
+    if (!ours.base && (status == GK_OK || status == GK_ERR_MEMORY || !gk_is_adapter_folder(folder, &ours)))
+        return status;
+    return gk_adapter_open(folder, &ours, &(gk_adapter_base){.source = ours.base}, out, err);
+}
+
 /* Each model reads the configuration again, since it keeps its own record of the members and files that it used. */
 gk_status gk_checkpoint_model(const gk_checkpoint *checkpoint, gk_component component, gk_model **out, gk_error *err)
 {
+    const char *folder = checkpoint->folder.path;
+    const gk_checkpoint_options *options = &checkpoint->options;
     *out = NULL;
+    if (component == GK_COMPONENT_ADAPTER)
+        return gk_adapter_open(folder, options, &(gk_adapter_base){.source = options->base ? options->base : folder},
+                               out, err);
+    if (options->base)
+        return GK_FOLDER_FAIL(&checkpoint->folder, "", err, GK_ERR_ARGUMENT, "`base` is only for an adapter");
     if (component == GK_COMPONENT_TEXT)
-        return gk_checkpoint_open(checkpoint->folder.path, &checkpoint->options, out, err);
-    if (component != GK_COMPONENT_PROJECTOR && component != GK_COMPONENT_ADAPTER)
-        return gk_fail(err, GK_ERR_ARGUMENT, "unknown component %d", (int)component);
-    return GK_FOLDER_FAIL(&checkpoint->folder, "", err, GK_ERR_UNSUPPORTED,
-                          "only the text model can be converted, and not %s",
-                          component == GK_COMPONENT_PROJECTOR ? "a projector" : "an adapter");
+        return open_with(gk_import_text, folder, options, out, err);
+    if (component == GK_COMPONENT_PROJECTOR)
+        return GK_FOLDER_FAIL(&checkpoint->folder, "", err, GK_ERR_UNSUPPORTED,
+                              "only a model or an adapter can be converted, and not a projector");
+    return gk_fail(err, GK_ERR_ARGUMENT, "unknown component %d", (int)component);
+}
+
+const gk_import *gk_model_import(const gk_model *model)
+{
+    return model->backing.read == read_bytes ? &((const conversion *)model->backing.context)->import : NULL;
 }
 
 const char *gk_checkpoint_precision(const gk_model *model)
 {
-    const conversion *c = model->backing.context;
-    return model->backing.read == read_bytes ? c->import.precision : NULL;
+    const gk_import *import = gk_model_import(gk_model_unmerged(model));
+    return import ? import->precision : NULL;
 }

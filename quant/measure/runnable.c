@@ -34,6 +34,10 @@ static gk_status apply_rules(const char *path, gk_error *err)
 
 gk_status gk_runnable_path(const gk_model *model, const char **path, gk_error *err)
 {
+    if (model->backing.n_sources)
+        return gk_fail(err, GK_ERR_UNSUPPORTED,
+                       "%s: llama.cpp cannot run it with `adapters`; write the merged model as F16 or BF16 first",
+                       gk_model_shard_path(model, 0));
     if (model->backing.read)
         return gk_fail(err, GK_ERR_UNSUPPORTED, ONLY_FILES, gk_model_shard_path(model, 0), "convert");
     for (size_t i = 0; i < model->n_shards; i++) {

@@ -128,7 +128,8 @@ static gk_status apply(gk_plan *plan, check_pass pass, gk_error *err)
 {
     gk_findings *findings;
     GK_TRY(gk_findings_new(&findings, err));
-    gk_status status = pass.check ? pass.check(plan->model, findings, err) : check_result(plan, findings, err);
+    gk_status status =
+        pass.check ? pass.check(gk_model_unmerged(plan->model), findings, err) : check_result(plan, findings, err);
     if (status == GK_OK)
         status = apply_findings(plan, &pass, findings, err);
     gk_findings_free(findings);

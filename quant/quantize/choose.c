@@ -7,6 +7,15 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* A matrix that is F32 only because an adapter is merged into it goes back to its floats, or else becomes F16. */
+gk_type gk_kept_type(const gk_plan *plan, const gk_step *step)
+{
+    const gk_type before = gk_tensor_unmerged(plan->model, step->source)->type;
+    if (!step->eligible || before == step->source->type)
+        return step->source->type;
+    return before == GK_TYPE_BF16 ? before : GK_TYPE_F16;
+}
+
 /* `asked` has each step's override. */
 static void apply_mix(const gk_plan *plan, const gk_output *output, const gk_type *asked)
 {
@@ -17,7 +26,7 @@ static void apply_mix(const gk_plan *plan, const gk_output *output, const gk_typ
 
     for (size_t i = 0; i < plan->n_steps; i++) {
         const gk_step *step = &plan->steps[i];
-        gk_type wanted = step->source->type;
+        gk_type wanted = gk_kept_type(plan, step);
         if (asked[i] != GK_NO_OVERRIDE) /* as in llama-quantize, the mix does not count such a tensor */
             wanted = asked[i];
         else if (step->eligible && !mix->copies)
@@ -116,11 +125,13 @@ static gk_status check_type(const gk_plan *plan, const gk_planned_tensor *tensor
         return gk_fail(err, GK_ERR_UNSUPPORTED, "this release cannot decode %s", gk_type_name(from));
     if (!gk_format_of(tensor->type))
         return gk_fail(err, GK_ERR_UNSUPPORTED, "this release cannot encode %s", gk_type_name(tensor->type));
-    if (gk_type_is_quantized(from) && !(plan->flags & GK_PLAN_ALLOW_REQUANTIZE))
+    const gk_type before = gk_tensor_unmerged(plan->model, tensor->source)->type;
+    const bool is_requantized = gk_type_is_quantized(before) && (before == from || gk_type_is_quantized(tensor->type));
+    if (is_requantized && !(plan->flags & GK_PLAN_ALLOW_REQUANTIZE))
         return gk_fail(err, GK_ERR_ARGUMENT,
                        "it is already quantized to %s; start from the original model for the best quality, or pass "
                        "`allow_requantize` to make it %s",
-                       gk_type_name(from), gk_type_name(tensor->type));
+                       gk_type_name(before), gk_type_name(tensor->type));
     return GK_OK;
 }
 

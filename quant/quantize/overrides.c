@@ -99,7 +99,7 @@ static gk_status leave_output(const search *s, gk_error *err)
     gk_plan *plan = s->plan;
     for (size_t i = 0; i < plan->n_steps; i++) {
         if (gk_role_of(plan->steps[i].name) == GK_ROLE_OUTPUT) {
-            give(s, i, plan->steps[i].source->type);
+            give(s, i, gk_kept_type(plan, &plan->steps[i]));
             return GK_OK;
         }
     }

@@ -1,6 +1,7 @@
 /* Plans a quantization: decides everything about the outputs before any weight is encoded. */
 #include "libgguf/base/checked.h"
 #include "libgguf/base/options.h"
+#include "libgguf/check/model.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/io/files.h"
 #include "quant/budget/budget.h"
@@ -89,6 +90,8 @@ static gk_status list_steps(gk_plan *plan, gk_error *err)
 {
     const bool keep_split = plan->flags & GK_PLAN_KEEP_SPLIT;
     const gk_quant_rules *exceptions = &gk_arch_of(plan->model)->quant;
+    const bool is_new_adapter = plan->model->backing.read && gk_is_lora(&(gk_outline){.model = plan->model});
+    plan->flags |= is_new_adapter ? GK_PLAN_PURE : 0; /* a mix's rules are for a model's matrices */
     plan->steps = calloc(gk_model_tensor_count(plan->model) + 1, sizeof *plan->steps);
     if (!plan->steps)
         return gk_fail_memory(err);
@@ -106,8 +109,10 @@ static gk_status list_steps(gk_plan *plan, gk_error *err)
         /* A shard with no tensors is dropped, unless it is the first, which has the keys. */
         plan->n_shards += keep_split && source->shard != source_shard;
         source_shard = source->shard;
-        plan->steps[plan->n_steps++] = (gk_step){
-            .source = source, .name = name, .shard = plan->n_shards - 1, .eligible = is_eligible(source, exceptions)};
+        plan->steps[plan->n_steps++] = (gk_step){.source = source,
+                                                 .name = name,
+                                                 .shard = plan->n_shards - 1,
+                                                 .eligible = is_new_adapter || is_eligible(source, exceptions)};
     }
     if (!keep_split)
         qsort(plan->steps, plan->n_steps, sizeof *plan->steps, compare_steps);

@@ -10,6 +10,9 @@ gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options,
 /* choose.c: false for a file whose tensors all keep their types whatever is asked, such as a LoRA adapter. */
 bool gk_plan_has_matrices(const gk_plan *plan);
 
+/* choose.c: the type of a tensor that nothing changes. */
+gk_type gk_kept_type(const gk_plan *plan, const gk_step *step);
+
 /* choose.c: gives each tensor the type of its override or its mix, or one that fits its rows in place of that. */
 gk_status gk_plan_choose_types(gk_plan *plan, const gk_plan_options *options, gk_error *err);
 

@@ -57,10 +57,33 @@ static uint64_t digest_request(const gk_plan *plan)
     return digest;
 }
 
+/* An adapter is small beside its model, so all of it counts. */
+static gk_status digest_adapter(const gk_model *adapter, double scale, uint64_t *digest, gk_error *err)
+{
+    char piece[GK_DIGEST_PIECE_BYTES];
+    const gk_value *alpha = gk_model_find_value(adapter, "adapter.lora.alpha");
+    add_bytes(digest, &scale, sizeof scale);
+    if (alpha)
+        add_bytes(digest, alpha->bytes, alpha->n_bytes);
+    for (size_t i = 0; i < gk_model_tensor_count(adapter); i++) {
+        const gk_tensor *tensor = gk_model_tensor(adapter, i);
+        add_bytes(digest, tensor->name, strlen(tensor->name));
+        for (uint64_t at = 0; at < tensor->n_bytes; at += sizeof piece) {
+            const size_t n_bytes = gk_min(sizeof piece, tensor->n_bytes - at);
+            GK_TRY(gk_model_read(adapter, tensor, at, piece, n_bytes, err));
+            add_bytes(digest, piece, n_bytes);
+        }
+    }
+    return GK_OK;
+}
+
 gk_status gk_fingerprint_of(const gk_plan *plan, gk_fingerprint *print, gk_error *err)
 {
     *print = (gk_fingerprint){.model = digest_model(plan->model), .request = digest_request(plan)};
     add_bytes(&print->release, GGUFKIT_VERSION, strlen(GGUFKIT_VERSION));
+    const gk_backing *merged = &plan->model->backing;
+    for (size_t i = 1; i < merged->n_sources; i++)
+        GK_TRY(digest_adapter(merged->sources[i], merged->scales[i], &print->model, err));
     const gk_source *file = plan->imatrix ? &plan->imatrix->file : NULL;
     return file ? gk_fail_in(err, gk_digest_range(file, 0, file->size, &print->imatrix, err), "%s", file->path) : GK_OK;
 }

@@ -7,7 +7,7 @@
 /* The input's weights are not here: they are hashed tile by tile, as they are read. */
 typedef struct gk_fingerprint {
     uint64_t release;
-    uint64_t model;   /* its keys and its table of tensors */
+    uint64_t model;   /* its keys, its table of tensors, and any adapters that are merged into it */
     uint64_t imatrix; /* the whole file */
     uint64_t request; /* the effect of the options, however they were written */
 } gk_fingerprint;

@@ -62,3 +62,44 @@ def test_verdict_is_llama_cpps(ggufkit, peer, tmp_path, name):
 def test_alpha_must_be_finite(ggufkit, tmp_path):
     path = write_adapter(tmp_path / "adapter.gguf", {ALPHA: (Kind.F32, float("nan"))}, {})
     assert f"key '{ALPHA}': it is nan" in ggufkit("check", path, status=1).stdout
+
+
+OUTPUT = {"output.weight.lora_a": (128, 4), "output.weight.lora_b": (4, 320)}
+NO_EMBEDDING = {f"{EMBEDDING}.lora_a": None, f"{EMBEDDING}.lora_b": None}
+PAIRS = {  # whether the base is tied, keys and shapes to change, and where the mismatch is
+    "sound": (False, {}, OUTPUT, None),
+    "architecture": (False, {"general.architecture": (Kind.STRING, "qwen2")}, {}, "general.architecture"),
+    "layer": (False, {}, {"blk.9.attn_q.weight.lora_a": (128, 4), "blk.9.attn_q.weight.lora_b": (4, 256)}, "blk.9"),
+    "columns": (False, {}, {f"{Q}.lora_a": (64, 4)}, Q),
+    "rows": (False, {}, {f"{Q}.lora_b": (4, 128)}, Q),
+    "experts": (False, {}, {f"{Q}.lora_a": (128, 4, 3), f"{Q}.lora_b": (4, 256, 3)}, Q),
+    "tokens": (False, {}, {f"{EMBEDDING}.lora_a": (8, 300)}, EMBEDDING),
+    "tied": (True, {}, NO_EMBEDDING, None),
+    "tied-embedding": (True, {}, {}, EMBEDDING),
+    "tied-output": (True, {}, NO_EMBEDDING | OUTPUT, "output.weight"),
+}
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_verdict_with_a_base_is_llama_cpps(ggufkit, peer, tmp_path, name):
+    is_tied, keys, shapes, where = PAIRS[name]
+    model = make_family(VARIANTS["llama"])
+    model.tensors = [tensor for tensor in model.tensors if not is_tied or tensor.name != "output.weight"]
+    base, path = model.write(tmp_path / "base.gguf"), write_adapter(tmp_path / "adapter.gguf", keys, shapes)
+    findings = ggufkit.json("check", path, "--base", base, "--strict", status=int(bool(where)))["findings"]
+    found = [(f["rule"], (f["tensor"] or f["key"])[: len(where)]) for f in findings if f["rule"] != "not-a-model"]
+    assert found == [("base-mismatch", where)] * bool(where)
+
+    flags = ["-m", base, "--lora", path, "-fit", "off", "-c", 256, "-t", 1, "-p", "a a", "-n", 2, "-no-cnv"]
+    assert (peer("llama-completion", *flags, status=None, env={"GGML_NO_BACKTRACE": "1"}).returncode != 0) == bool(
+        where
+    )
+
+
+def test_a_pair_that_llama_cpp_would_not_apply_gets_a_warning(ggufkit, tmp_path):
+    model, name = make_family(VARIANTS["deepseek2"]), "blk.0.attn_kv_a_mqa.weight"
+    columns, rows = model.tensor(name).shape
+    shapes = dict.fromkeys(SHAPES) | {f"{name}.lora_a": (columns, 4), f"{name}.lora_b": (4, rows)}
+    path = write_adapter(tmp_path / "adapter.gguf", {"general.architecture": (Kind.STRING, "deepseek2")}, shapes)
+    findings = ggufkit.json("check", path, "--base", model.write(tmp_path / "base.gguf"))["findings"]
+    assert [f["rule"] for f in findings if f["severity"] != "note"] == ["unapplied-pair"]

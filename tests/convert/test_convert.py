@@ -183,7 +183,7 @@ def test_a_checkpoint_gives_its_text_model_and_refuses_the_other_components(gguf
         b"Qwen2MoeForCausalLM",
         b"qwen2moe",
     ]
-    for component, words in (1, b"not a projector"), (2, b"not an adapter"), (3, b"unknown component 3"):
+    for component, words in (1, b"not a projector"), (2, b"adapter_config.json"), (3, b"unknown component 3"):
         assert library.gk_checkpoint_model(checkpoint, component, ctypes.byref(model), error) != 0
         assert not model
         assert words in error.raw

@@ -128,7 +128,7 @@ def test_an_adapter_beside_the_weights_is_named(ggufkit, refused, folder, tmp_pa
     said = ggufkit("convert", folder, tmp_path / "out.gguf", "--skip-file", "adapter_config.json").stderr
     assert "without the weights in adapter_model.safetensors," in said
     (folder / INDEX).unlink()
-    refused(folder, "holds an adapter", "merge", out="other.gguf")
+    refused(folder, "adapter_model.safetensors: tensor 'lora'", out="other.gguf")  # it is taken for an adapter
 
 
 @pytest.mark.parametrize("name", [SECOND, INDEX, "config.json", "tokenizer.json", "README.md"])

@@ -10,9 +10,10 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 
-from support.container import Kind, write_shards
+from support.container import Gguf, Kind, Tensor, write_shards
 from support.models import Llama, make_imatrix, make_model
 from support.outputs import contents, refuses
 
@@ -107,6 +108,24 @@ def test_run_that_was_not_started_with_resume(job):
     report = job.resume()
     assert (0 < report["resumed"] < 1, report["warnings"]) == (True, [])
     assert contents(job.outputs) == job.unbroken()
+
+
+def test_the_work_is_of_one_adapter_at_one_scale(job):
+    def write_adapter(value):
+        name = "blk.0.attn_q.weight"
+        columns, rows = job.source.tensor(name).shape
+        halves = {"a": np.full((2, columns), 0.1), "b": np.full((rows, 2), value)}
+        adapter = Gguf(tensors=[Tensor.of(f"{name}.lora_{half}", values) for half, values in halves.items()])
+        for key, text in {"general.architecture": "llama", "general.type": "adapter", "adapter.type": "lora"}.items():
+            adapter.set(key, Kind.STRING, text)
+        return adapter.write(job.folder / "adapter.gguf")
+
+    job.kill("--lora", write_adapter(0.1))
+    job.refuses(["--resume"], "another input")
+    job.refuses(["--resume", "--lora", f"{write_adapter(0.1)}:2"], "another input")
+    job.refuses(["--resume", "--lora", write_adapter(0.2)], "another input")
+    assert job.resume("--lora", write_adapter(0.1))["resumed"] > 0
+    assert contents(job.outputs) == job.unbroken("--lora", write_adapter(0.1))
 
 
 def test_with_nothing_to_resume_it_starts_afresh(job):

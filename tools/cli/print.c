@@ -14,6 +14,7 @@
 
 /* Every other id is its flag's name, with underscores for dashes. */
 static const char *const spellings[][2] = {
+    {"adapters", "--lora"},
     {"calibration_text", "--calibration"},
     {"chunk_tokens", "--context"},
     {"devices", "--device"},

@@ -21,6 +21,7 @@ static const cli_option options[] = {
 static void print_details(void)
 {
     fputs("\nSOURCE is a folder with config.json, safetensors files and a tokenizer, or hf://OWNER/NAME.\n"
+          "A folder with a LoRA from PEFT becomes a GGUF adapter.\n"
           "Without TYPE or a target, the weights keep their precision.\n"
           "--calibration takes only a saved file here, since a checkpoint cannot be run.\n\nArchitectures:\n ",
           stdout);
@@ -67,6 +68,7 @@ static gk_status open_checkpoint(cli_job *job, gk_model **out, gk_error *err)
                                        .skipped_tensors = skipped,
                                        .skipped_files = files,
                                        .types = cli_has_target(job->args) ? "" : job->plan.type,
+                                       .base = cli_flag(job->args, "--lora") ? NULL : cli_value(job->args, "--base"),
                                        .warn = warn};
     const gk_status status =
         settings && skipped && files ? gk_checkpoint_open(job->input, &how, out, err) : gk_fail_memory(err);

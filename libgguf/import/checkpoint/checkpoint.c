@@ -199,8 +199,8 @@ static gk_status fail_no_config(gk_checkpoint *c, gk_error *err)
         return GK_FOLDER_FAIL(&c->folder, GK_CONFIG_FILE, err, obstacle->status, "%s", obstacle->message);
     json_t *adapter = NULL;
     gk_folder_json(&c->folder, GK_ADAPTER_FILE, GK_OPTIONAL, &adapter, NULL);
-    const char *why =
-        adapter ? "this is an adapter; " GK_MERGE_ADVICE : "the name is wrong, or this is no Hugging Face checkpoint";
+    const char *why = adapter ? "this is an adapter, and not a whole model"
+                              : "the name is wrong, or this is no Hugging Face checkpoint";
     json_decref(adapter);
     return GK_FOLDER_FAIL(&c->folder, "", err, GK_ERR_FORMAT, GK_CONFIG_FILE " is missing: %s", why);
 }
@@ -230,19 +230,27 @@ static bool copy_list(gk_checkpoint *c, const char *const **list, const char ***
     return is_copied;
 }
 
-static gk_status load(gk_checkpoint *c, const char *source, const gk_checkpoint_options *options, gk_error *err)
+gk_status gk_checkpoint_start(const char *source, const gk_checkpoint_options *options, gk_checkpoint **out,
+                              gk_error *err)
 {
+    gk_checkpoint *c = *out = calloc(1, sizeof *c);
+    if (!c)
+        return gk_fail_memory(err);
     gk_checkpoint_options *own = &c->options;
     GK_TRY(gk_copy_options(own, sizeof *own, options, err));
     own->size = sizeof *own; /* gk_checkpoint_model() passes them on */
     if (!(c->settings = json_object()) || !(c->strings = json_array()) || !copy_string(c, &source) ||
         !copy_string(c, &own->architecture) || !copy_string(c, &own->pre_tokenizer) || !copy_string(c, &own->types) ||
-        !copy_list(c, &own->settings, &c->lists[0]) || !copy_list(c, &own->skipped_tensors, &c->lists[1]) ||
-        !copy_list(c, &own->skipped_files, &c->lists[2]))
+        !copy_string(c, &own->base) || !copy_list(c, &own->settings, &c->lists[0]) ||
+        !copy_list(c, &own->skipped_tensors, &c->lists[1]) || !copy_list(c, &own->skipped_files, &c->lists[2]))
         return gk_fail_memory(err);
     c->folder = (gk_folder){.path = source, .transport = own->transport, .warn = own->warn, .context = own->context};
     GK_TRY(gk_checkpoint_check_source(source, err));
-    GK_TRY(gk_checkpoint_check_skipped_files(c, err));
+    return gk_checkpoint_check_skipped_files(c, err);
+}
+
+static gk_status load(gk_checkpoint *c, gk_error *err)
+{
     GK_TRY(gk_folder_json(&c->folder, GK_CONFIG_FILE, GK_OPTIONAL, &c->document, err));
     if (!c->document)
         return fail_no_config(c, err);
@@ -260,8 +268,9 @@ static gk_status load(gk_checkpoint *c, const char *source, const gk_checkpoint_
 gk_status gk_checkpoint_load(const char *folder, const gk_checkpoint_options *options, gk_checkpoint **out,
                              gk_error *err)
 {
-    *out = calloc(1, sizeof **out);
-    const gk_status status = *out ? load(*out, folder, options, err) : gk_fail_memory(err);
+    gk_status status = gk_checkpoint_start(folder, options, out, err);
+    if (status == GK_OK)
+        status = load(*out, err);
     if (status != GK_OK) {
         gk_checkpoint_free(*out);
         *out = NULL;

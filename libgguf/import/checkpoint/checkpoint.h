@@ -28,6 +28,10 @@ struct gk_checkpoint {
     gk_buffer inputs; /* identifies the local files that no output may replace */
 };
 
+/* Makes a checkpoint of a folder and the options, and reads no file. Free *out even if this fails. */
+gk_status gk_checkpoint_start(const char *source, const gk_checkpoint_options *options, gk_checkpoint **out,
+                              gk_error *err);
+
 /* Checks the members of config.json that nothing has read. Call it once the model is described. */
 gk_status gk_checkpoint_check_config(gk_checkpoint *c, gk_error *err);
 
@@ -72,6 +76,7 @@ bool gk_is_encoder_tensor(const char *name);
 /* Fails, with advice, unless `source` is a folder or a URL. */
 gk_status gk_checkpoint_check_source(const char *source, gk_error *err);
 
+/* Warns of weights that are not in `store`, unless that is NULL. */
 gk_status gk_checkpoint_list_inputs(gk_checkpoint *c, const gk_store *store, gk_error *err);
 bool gk_checkpoint_has_file(const gk_checkpoint *c, const struct stat *file);
 

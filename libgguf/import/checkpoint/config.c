@@ -36,6 +36,8 @@ void gk_config_free(gk_config *config)
 
 json_t *gk_config_get_or_null(const gk_config *config, const char *key)
 {
+    if (config->was_asked)
+        *config->was_asked = true;
     json_object_del(config->unread, key);
     return json_object_get(config->members, key);
 }

@@ -11,7 +11,8 @@
 /* All zeros is an empty configuration. */
 typedef struct gk_config {
     json_t *members;
-    json_t *unread; /* a member of a nested object is here as "OUTER.INNER" */
+    json_t *unread;  /* a member of a nested object is here as "OUTER.INNER" */
+    bool *was_asked; /* if not NULL, looking for any member sets it */
 } gk_config;
 
 /* Parses the members of an object without its braces, as a family's GK_JSON() has them. NULL gives an empty object. */

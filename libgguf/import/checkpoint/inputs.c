@@ -91,7 +91,7 @@ static gk_status add_folder(gk_checkpoint *c, const gk_store *store, gk_error *e
             status = gk_fail_memory(err);
         else if (!strstr(entry->d_name, ".ggufkit-") && !is_gguf(path))
             add_input(c, path);
-        if (path && is_unread_weights(store, entry->d_name, path) &&
+        if (path && store && is_unread_weights(store, entry->d_name, path) &&
             (n_unread++ == 0 || strcmp(entry->d_name, first) < 0))
             snprintf(first, sizeof first, "%s", entry->d_name);
         free(path);

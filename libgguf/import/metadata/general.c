@@ -37,7 +37,7 @@ static const char *name_in(char *path, bool is_local)
     return dashes ? dashes + 2 : name;
 }
 
-static gk_status set_name(gk_import *job, gk_error *err)
+gk_status gk_metadata_name(gk_import *job, gk_error *err)
 {
     const bool is_local = !gk_name_is_url(job->folder->path);
     char *path = is_local ? realpath(job->folder->path, NULL) : NULL;
@@ -70,7 +70,7 @@ gk_status gk_metadata_general(gk_import *job, gk_error *err)
 {
     GK_TRY(gk_writer_set_string(job->writer, GK_KEY_ARCHITECTURE, job->family->info.architecture, err));
     GK_TRY(gk_writer_set_string(job->writer, "general.type", "model", err));
-    GK_TRY(set_name(job, err));
+    GK_TRY(gk_metadata_name(job, err));
     GK_TRY(gk_writer_set_string(job->writer, "general.size_label", "", err)); /* this reserves the key's place */
     GK_TRY(gk_metadata_sampling(job, err));
     return gk_metadata_provenance(job, NULL, err);

@@ -144,10 +144,7 @@ static gk_status add_listed(gk_store *store, const gk_folder *folder, json_t *ma
 static gk_status fail_no_weights(const gk_folder *folder, gk_error *err)
 {
     for (size_t i = 0; i < GK_COUNT_OF(lookalikes); i++) {
-        gk_source file;
-        const bool found = open_if_there(folder, lookalikes[i].name, &file, NULL) == GK_OK && file.path;
-        gk_source_close(&file);
-        if (found)
+        if (gk_folder_has(folder, lookalikes[i].name))
             return GK_FOLDER_FAIL(folder, lookalikes[i].name, err, GK_ERR_UNSUPPORTED, "%s", lookalikes[i].advice);
     }
     return GK_FOLDER_FAIL(folder, "", err, GK_ERR_FORMAT,
@@ -180,6 +177,18 @@ gk_status gk_store_open(gk_store *store, gk_folder *folder, gk_error *err)
     free(names);
     json_decref(index);
     return status;
+}
+
+gk_status gk_store_open_one(gk_store *store, const gk_folder *folder, const char *name, const char *pickle,
+                            gk_error *err)
+{
+    if (!(store->files = calloc(1, sizeof *store->files)))
+        return gk_fail_memory(err);
+    bool found;
+    GK_TRY(add_file(store, folder, name, &found, err));
+    if (!found && gk_folder_has(folder, pickle))
+        return GK_FOLDER_FAIL(folder, pickle, err, GK_ERR_UNSUPPORTED, GK_PICKLE_ADVICE);
+    return found ? GK_OK : GK_FOLDER_FAIL(folder, name, err, GK_ERR_FORMAT, "the file is missing");
 }
 
 gk_status gk_store_add_folder(gk_store *store, const gk_folder *folder, const char *path, gk_error *err)

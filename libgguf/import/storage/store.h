@@ -59,6 +59,10 @@ struct gk_store {
 gk_status gk_store_open(gk_store *store, gk_folder *folder, gk_error *err);
 void gk_store_close(gk_store *store);
 
+/* The same for one file of another name. `pickle` is its name where torch.save() wrote it. */
+gk_status gk_store_open_one(gk_store *store, const gk_folder *folder, const char *name, const char *pickle,
+                            gk_error *err);
+
 /* Adds the model.safetensors of the folder `path`, which is inside the checkpoint's. It may be called once. */
 gk_status gk_store_add_folder(gk_store *store, const gk_folder *folder, const char *path, gk_error *err);
 

@@ -173,7 +173,7 @@ static gk_status put(gk_import *job, const gk_stored *stored, const place *at, g
 /* safetensors saves only one of two tied tensors. If that is the output matrix, it serves as the embedding. */
 static void use_as_embedding(gk_import *job, place *at)
 {
-    if (strcmp(at->row->to, "output") != 0 || strcmp(at->suffix, WEIGHT) != 0 ||
+    if (job->adapter || strcmp(at->row->to, "output") != 0 || strcmp(at->suffix, WEIGHT) != 0 ||
         !json_is_true(gk_config_get(job->config, "tie_word_embeddings")))
         return;
     const gk_tensor_map *embedding = gk_family_map_to(job->family, "token_embd");
@@ -185,9 +185,9 @@ static void use_as_embedding(gk_import *job, place *at)
         at->row = embedding;
 }
 
-static gk_status place_tensor(gk_import *job, const gk_stored *stored, size_t *n_vision, gk_error *err)
+gk_status gk_tensors_place(gk_import *job, const gk_stored *stored, const char *name, size_t *n_vision, gk_error *err)
 {
-    const char *name = without_prefixes(stored->name);
+    name = without_prefixes(name);
     place at = {0};
     if (stored->is_skipped || stored->is_scales || gk_key_is_among(name, buffers))
         return GK_OK;
@@ -263,11 +263,17 @@ static gk_status skip(const gk_store *store, const char *text, gk_error *err)
     return status == GK_OK ? GK_OK : gk_fail_in(err, status, "`skipped_tensors` '%s'", text);
 }
 
+gk_status gk_tensors_skip(gk_import *job, gk_error *err)
+{
+    for (const char *const *text = job->checkpoint->options.skipped_tensors; *text; text++)
+        GK_TRY(skip(&job->store, *text, err));
+    return GK_OK;
+}
+
 gk_status gk_tensors_map(gk_import *job, gk_error *err)
 {
     const gk_store *store = &job->store;
-    for (const char *const *text = job->checkpoint->options.skipped_tensors; *text; text++)
-        GK_TRY(skip(store, *text, err));
+    GK_TRY(gk_tensors_skip(job, err));
     for (const gk_stored *stored = store->tensors; stored < store->tensors + store->n_tensors; stored++)
         GK_TRY(gk_store_blame(store, stored, check_name(stored, err), err));
     if (job->family->write_stored_keys) {
@@ -276,7 +282,7 @@ gk_status gk_tensors_map(gk_import *job, gk_error *err)
     }
     size_t n_vision = 0;
     for (const gk_stored *stored = store->tensors; stored < store->tensors + store->n_tensors; stored++)
-        GK_TRY(gk_store_blame(store, stored, place_tensor(job, stored, &n_vision, err), err));
+        GK_TRY(gk_store_blame(store, stored, gk_tensors_place(job, stored, stored->name, &n_vision, err), err));
     if (n_vision > 0)
         gk_folder_warn(job->folder, "",
                        "the output is the language model alone, without the %zu tensors of the checkpoint's projector",

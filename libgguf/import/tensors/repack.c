@@ -1,5 +1,6 @@
 /* Lets the quantized matrices of a checkpoint keep their bits, where a GGUF type holds exactly the same values. Such a
  * transform's parts and steps count in blocks of that type. */
+#include "libgguf/arch/products.h"
 #include "libgguf/arch/roles.h"
 #include "libgguf/container/types.h"
 #include "libgguf/import/import.h"
@@ -22,21 +23,30 @@ static bool is_wanted(const char *types, gk_type type)
     return !types;
 }
 
-/* Whether llama.cpp multiplies by NAME.scale. With latent attention it skips that for some matrices, and where there
- * are recurrent layers too, for most. */
+/* Whether llama.cpp loads NAME.scale, and multiplies by it. */
 static bool takes_scale(const gk_import *job, const char *name)
 {
-    const char *own = gk_name_in_layer(name);
-    const bool is_latent =
-        gk_metadata_has(job, "attention.kv_lora_rank") || gk_metadata_has(job, "attention.q_lora_rank");
-    if (gk_key_is_among(own, GK_KEYS("ffn_gate_exps.*", "ffn_up_exps.*", "ffn_down_exps.*")))
-        return true;
-    if (is_latent && gk_metadata_has(job, "ssm.conv_kernel"))
-        return false;
-    return gk_key_is_among(own, GK_KEYS("attn_output.*", "ffn_gate.*", "ffn_up.*", "ffn_down.*", "ffn_gate_shexp.*",
-                                        "ffn_up_shexp.*", "ffn_down_shexp.*")) ||
-           (!is_latent && gk_key_is_among(own, GK_KEYS("attn_q.*", "attn_k.*", "attn_v.*", "attn_qkv.*", "attn_gate.*",
-                                                       "ssm_in.*", "ssm_out.*", "output.*")));
+    static const char *const scaled[] = {"attn_q.*",
+                                         "attn_k.*",
+                                         "attn_v.*",
+                                         "attn_qkv.*",
+                                         "attn_gate.*",
+                                         "attn_output.*",
+                                         "ssm_in.*",
+                                         "ssm_out.*",
+                                         "ffn_gate.*",
+                                         "ffn_up.*",
+                                         "ffn_down.*",
+                                         "ffn_gate_exps.*",
+                                         "ffn_up_exps.*",
+                                         "ffn_down_exps.*",
+                                         "ffn_gate_shexp.*",
+                                         "ffn_up_shexp.*",
+                                         "ffn_down_shexp.*",
+                                         "output.*",
+                                         NULL};
+    return gk_key_is_among(gk_name_in_layer(name), scaled) &&
+           !gk_is_used_bare(&(gk_outline){.keys = job->writer}, name);
 }
 
 static bool only_moves(const gk_transform *t)

@@ -94,7 +94,7 @@ static gk_status check_joined(gk_import *job, const gk_transform *t, const uint6
     return gk_store_blame(&job->store, first, GK_ERR_FORMAT, err);
 }
 
-static gk_status give_shape(gk_import *job, gk_transform *t, const uint64_t *shape, gk_error *err)
+gk_status gk_tensor_give_shape(gk_import *job, gk_transform *t, const uint64_t *shape, gk_error *err)
 {
     memcpy(t->tensor.shape, shape, sizeof t->tensor.shape);
     t->tensor.n_dims = shape[3] > 1 ? 4 : shape[2] > 1 ? 3 : shape[1] > 1 ? 2 : 1;
@@ -132,9 +132,10 @@ static gk_status visit(void *context, const gk_wanted *wanted)
     }
     const gk_stored *stored = t && t->n_parts == 1 ? t->parts[0].stored : NULL;
     if (stored && stored->n_dims == 1 && wanted->row->any_shape) /* as a vector it is safe from llama-quantize too */
-        return give_shape(w->job, t, (uint64_t[GK_MAX_DIMS]){gk_count_values(wanted->shape), 1, 1, 1}, w->err);
+        return gk_tensor_give_shape(w->job, t, (uint64_t[GK_MAX_DIMS]){gk_count_values(wanted->shape), 1, 1, 1},
+                                    w->err);
     if (t)
-        return give_shape(w->job, t, wanted->shape, w->err);
+        return gk_tensor_give_shape(w->job, t, wanted->shape, w->err);
 
     /* llama.cpp would load the model without these, and compute something else. */
     const bool is_needed = (is_output && !w->is_tied) || strstr(wanted->name, "ffn_gate_exps.weight") ||

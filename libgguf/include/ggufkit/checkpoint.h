@@ -41,6 +41,10 @@ typedef struct gk_checkpoint_options {
     /* The mixes that the model will be written as, such as "Q4_K_M,Q8_0". A quantized matrix is decoded unless one is
      * COPY or is named for the type that holds it exactly. "" decodes them all, and NULL as few as it can. */
     const char *types;
+
+    /* For an adapter, the model that it was trained on: a checkpoint, of which only the configuration is read, or a
+     * GGUF. NULL takes the folder or the name on the hub that adapter_config.json gives. */
+    const char *base;
 } gk_checkpoint_options;
 
 /* A checkpoint may hold several models, which gk_checkpoint_model() opens. Any number of threads may share one. */

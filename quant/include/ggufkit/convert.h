@@ -35,7 +35,8 @@ typedef enum gk_component {
 GK_API gk_status gk_checkpoint_model(const gk_checkpoint *checkpoint, gk_component component, gk_model **out,
                                      gk_error *err);
 
-/* Loads a checkpoint and opens its text model, in one call. `options` may be NULL. Their transport must
+/* Loads a checkpoint and opens its text model, in one call. If the options have a `base`, or the folder holds only an
+ * adapter, it opens that adapter. `options` may be NULL. Their transport must
  * last until the model is closed, and the model keeps no other pointer into them. */
 GK_API gk_status gk_checkpoint_open(const char *folder, const gk_checkpoint_options *options, gk_model **out,
                                     gk_error *err);

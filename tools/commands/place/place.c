@@ -78,14 +78,14 @@ static void warn(void *context, const char *message)
 }
 
 /* A folder is a checkpoint. A name on the hub may be either, and a checkpoint comes first if it is to get a type. */
-static gk_status open_input(const char *name, bool has_type, gk_model **out, gk_error *err)
+static gk_status open_input(const char *name, const char *type, gk_model **out, gk_error *err)
 {
-    const gk_checkpoint_options how = {.size = sizeof how, .transport = cli_transport(), .warn = warn};
+    const gk_checkpoint_options how = {.size = sizeof how, .transport = cli_transport(), .warn = warn, .types = type};
     struct stat facts;
     if (stat(name, &facts) == 0)
         return S_ISDIR(facts.st_mode) ? gk_checkpoint_open(name, &how, out, err) : cli_open_model(name, out, err);
     const bool is_folder = strstr(name, "://") && fnmatch("*.gguf*", name, FNM_CASEFOLD) != 0;
-    return has_type && is_folder ? gk_checkpoint_open(name, &how, out, err) : cli_open_model(name, out, err);
+    return type && is_folder ? gk_checkpoint_open(name, &how, out, err) : cli_open_model(name, out, err);
 }
 
 /* Lists the type that a mix gives each tensor, in an array from malloc(). */
@@ -114,7 +114,7 @@ typedef struct job {
 static gk_status place(const cli_args *args, gk_place_options how, job *out, gk_error *err)
 {
     const char *mix = cli_operand(args, 1);
-    GK_TRY(open_input(cli_operand(args, 0), mix != NULL, &out->model, err));
+    GK_TRY(open_input(cli_operand(args, 0), mix, &out->model, err));
     mix = mix ? mix : gk_checkpoint_precision(out->model);
     if (mix)
         GK_TRY(plan_types(out->model, mix, &out->types, err));

@@ -156,10 +156,12 @@ static gk_status prepare(cli_job *job, gk_model **model, gk_plan **plan, gk_back
     job->backend.size = sizeof job->backend;
     if (job->plan.calibration_text) {
         GK_TRY(cli_open_to_run(job->input, model, err));
+        GK_TRY(cli_merge_adapters(job, model, err));
         GK_TRY(gk_backend_open_with(&job->backend, backend, err));
         return make_plan(job, *model, plan, err);
     }
     GK_TRY(job->open_input ? job->open_input(job, model, err) : cli_open_model(job->input, model, err));
+    GK_TRY(cli_merge_adapters(job, model, err));
     GK_TRY(make_plan(job, *model, plan, err));
     return gk_backend_open_with(&job->backend, backend, err);
 }

@@ -52,6 +52,9 @@ struct cli_job {
 /* Adds CLI_JOB_OPTIONS to `plan`, except --tensor-type, whose order among recipes depends on the command. */
 cli_job cli_job_from(const cli_args *args, gk_plan_options plan);
 
+/* adapters.c: merges those of --lora into *model. */
+gk_status cli_merge_adapters(const cli_job *job, gk_model **model, gk_error *err);
+
 void cli_job_add_pattern(cli_job *job, const char *rule);
 void cli_job_add_recipe(cli_job *job, const char *path);
 

@@ -1,1 +1,1 @@
-tool_sources += files('job.c', 'json.c', 'llama_quantize.c', 'outcome.c', 'quantize.c', 'text.c')
+tool_sources += files('adapters.c', 'job.c', 'json.c', 'llama_quantize.c', 'outcome.c', 'quantize.c', 'text.c')

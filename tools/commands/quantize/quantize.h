@@ -13,6 +13,8 @@
 #define CLI_QUANTIZE_OPTIONS \
     CLI_JOB_OPTIONS, \
     CLI_SHARD_OPTIONS("--split-"), \
+    {"--lora", "FILE[:SCALE]", "merge this adapter, a GGUF or a folder of PEFT's, into the weights", true}, \
+    {"--base", "SOURCE", "the checkpoint that a PEFT adapter was trained on, in place of the one it names", false}, \
     {"--target-size", "SIZE", "in place of TYPE, choose the best types that fit this size", false}, \
     {"--target-bpw", "X", "the same, in bits per weight", false}, \
     {"--calibration", "TEXT", "round with error feedback, from a text or a file of 'calibrate --covariance'", false}, \

@@ -1,0 +1,3 @@
+public_headers += files('../include/ggufkit/merge.h')
+
+lib_sources += files('merge.c', 'weights.c')
