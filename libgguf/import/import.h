@@ -111,6 +111,11 @@ size_t gk_leave_out(gk_import *job, const char *pattern);
 gk_status gk_keep_prediction_layers(gk_import *job, gk_error *err);
 gk_status gk_drop_prediction_layers(gk_import *job, gk_error *err);
 
+/* encoder.c: for an encoder's write_stored_keys(). The first sets rank pooling and the labels if the checkpoint
+ * classifies texts. The second leaves out the tensors of heads that llama.cpp cannot run, and warns of that. */
+gk_status gk_metadata_classifier(gk_import *job, gk_error *err);
+void gk_leave_out_heads(gk_import *job, const char *const *patterns);
+
 /* These write the key ARCHITECTURE.`suffix`. */
 gk_status gk_metadata_set(gk_import *job, const char *suffix, gk_value_type type, const void *value, gk_error *err);
 gk_status gk_metadata_set_count(gk_import *job, const char *suffix, uint32_t count, gk_error *err);

@@ -17,6 +17,7 @@ lib_sources += files(
   'metadata/attention.c',
   'metadata/copy.c',
   'metadata/embedder.c',
+  'metadata/encoder.c',
   'metadata/general.c',
   'metadata/provenance.c',
   'metadata/rope.c',

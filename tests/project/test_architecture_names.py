@@ -19,9 +19,12 @@ FILES_OF_OTHER_NAMES = (
     "libgguf/check/model_tokenizer.c",
     "libgguf/container/privacy.c",
     "libgguf/tokenizer/pretokenizers.c",
+    "libgguf/tokenizer/spacing.c",
     "quant/rewrite/template.c",
 )
-LINES_OF_OTHER_NAMES = re.compile(r'tokenizer\.ggml\.model|strncasecmp\(name .*"phi3"|"runs models')
+LINES_OF_OTHER_NAMES = re.compile(
+    r'tokenizer\.ggml\.model|gk_tokenizer_write_names|strncasecmp\(name .*"phi3"|"runs models'
+)
 COMPARISON = re.compile(
     r"\b(str\w*cmp|str\w*str|gk_value_is\w*|key_contains)\([^;]*(GK_KEY_ARCHITECTURE|architecture\b|\barch->name)"
 )

@@ -20,7 +20,7 @@ typedef struct gk_rope gk_rope;
  * one row serves both. The first row that matches applies, and so do the rows just after it with the same `from`. */
 typedef struct gk_tensor_map {
     const char *from;
-    const char *to;
+    const char *to;                 /* if it holds "{layer}" too, it gets no "blk.N." */
     const gk_transform_step *steps; /* GK_STEPS(...), or NULL to copy the tensor */
     const char *default_suffix;     /* if not NULL, the stored name may have no suffix, and `to` then gets this one */
     uint8_t part, n_parts; /* `n_parts` consecutive rows, numbered by `part`, join their tensors before the steps */
@@ -160,6 +160,11 @@ extern const gk_tensor_map gk_prediction_tensors[]; /* what a prediction layer h
 
 /* For `ignored_keys`, where the stored tensors say how many prediction layers there are. */
 #define GK_PREDICTION_KEYS "num_nextn_predict_layers", "num_mtp_layers"
+
+/* For the `keys`, `fixed` and `ignored_keys` of an encoder. The last concern the caller, who applies the activation. */
+extern const gk_key_map gk_encoder_keys[];
+#define GK_ENCODER "\"is_causal\": false, \"is_decoder\": false"
+#define GK_ENCODER_IGNORED "sentence_transformers", "sbert_ce_default_activation_function"
 
 /* For `fixed`, where llama.cpp's activation is SiLU. */
 #define GK_SILU "\"hidden_act\": [\"silu\", \"swish\"]"

@@ -21,7 +21,7 @@ static double gemma2_factor(const gk_import *job)
 
 static double gemma3_factor(const gk_import *job)
 {
-    return query_factor(job, 62);
+    return query_factor(job, job->hparams.arch->traits & GK_ARCH_NO_KV ? 0 : 62);
 }
 
 static gk_status check_query_scalar(gk_import *job, gk_error *err)
@@ -50,6 +50,27 @@ static gk_status check_whole_rope(gk_import *job, gk_error *err)
         "'partial_rotary_factor' is below 1, but Gemma turns whole heads (`settings` KEY=VALUE overrides it)");
 }
 
+/* llama.cpp checks the shapes of EmbeddingGemma's two Dense modules against these keys. */
+static gk_status write_dense_keys(gk_import *job, gk_error *err)
+{
+    static const char *const modules[][3] = {{"linear.weight", "dense_2_feat_in", "dense_2_feat_out"},
+                                             {"second.linear.weight", "dense_3_feat_in", "dense_3_feat_out"}};
+    for (size_t i = 0; i < GK_COUNT_OF(modules); i++) {
+        const gk_stored *matrix = gk_find_stored(job, modules[i][0]);
+        for (size_t k = 0; matrix && k < 2; k++)
+            GK_TRY(gk_metadata_set_count(job, modules[i][k + 1], (uint32_t)gk_min(matrix->shape[k], INT32_MAX), err));
+    }
+    return GK_OK;
+}
+
+/* The class of EmbeddingGemma also serves embedders whose attention is causal. */
+static const gk_family *embedder_variant(const gk_checkpoint *checkpoint, const json_t *config)
+{
+    (void)checkpoint;
+    const bool is_bidirectional = json_is_true(json_object_get(config, "use_bidirectional_attention"));
+    return is_bidirectional ? NULL : gk_family_find("Gemma3ForCausalLM");
+}
+
 // clang-format off
 /* Gemma adds 1 to a norm's weights when it uses them, and llama.cpp does not. */
 static const gk_tensor_map norms[] = {
@@ -69,6 +90,7 @@ static const gk_tensor_map gemma3[] = {
     {.from = "layers.{layer}.self_attn.k_norm", .to = "attn_k_norm", GK_STEPS(GK_ADD(1))},
     {0},
 };
+static const gk_tensor_map dense[] = {{.from = "linear", .to = "dense_2"}, {.from = "second.linear", .to = "dense_3"}, {0}};
 static const gk_key_map gemma3_keys[] = {
     {.from = "final_logit_softcapping", .to = "final_logit_softcapping", .kind = GK_COPY_REAL, .is_optional = true},
     {0},
@@ -80,12 +102,14 @@ static const gk_key_map gemma3_keys[] = {
     GK_JSON("hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26, "num_attention_heads": 8, \
             "num_key_value_heads": 4, "head_dim": 256, "query_pre_attn_scalar": 256, "sliding_window": 4096,   \
             "rms_norm_eps": 1e-6, "tie_word_embeddings": true)
-#define GEMMA3                                                                                                     \
+#define GEMMA3_SHARED                                                                                              \
     .defaults = DEFAULTS GK_JSON(, "max_position_embeddings": 131072, "rope_theta": 1e6, "rope_local_base_freq": 1e4), \
     .fixed = GELU GK_JSON(, "attn_logit_softcapping": null),                                                     \
-    .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gemma3_keys), .write_keys = check_query_scalar,           \
-    .tensors = GK_TENSOR_TABLES(gemma3, norms, gk_decoder_tensors),                                                \
+    .write_keys = check_query_scalar,                                                                              \
     .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear}), .has_sliding_rope = true, .finish = check_whole_rope
+#define GEMMA3                                                                            \
+    GEMMA3_SHARED, .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gemma3_keys),     \
+    .tensors = GK_TENSOR_TABLES(gemma3, norms, gk_decoder_tensors)
 
 const gk_family gk_gemma_families[] = {
     {.info = {"gemma2", "Gemma2ForCausalLM", "gemma2"},
@@ -97,6 +121,9 @@ const gk_family gk_gemma_families[] = {
      .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear}), .finish = check_whole_rope},
     {.info = {"gemma3_text", "Gemma3ForCausalLM", "gemma3"}, GEMMA3},
     {.info = {"gemma3", "Gemma3ForConditionalGeneration", "gemma3"}, GEMMA3},
+    {.info = {"embedding_gemma", "Gemma3TextModel", "gemma-embedding"}, GEMMA3_SHARED, .variant = embedder_variant,
+     .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_encoder_keys), .write_stored_keys = write_dense_keys,
+     .tensors = GK_TENSOR_TABLES(gemma3, norms, gk_decoder_tensors, dense), .ignored_keys = GK_KEYS("final_logit_*")},
     {0},
 };
 // clang-format on

@@ -22,6 +22,9 @@ families = [
   'nemotron_h',
   'lfm2',
   'minimax_01',
+  'bert',
+  'modernbert',
+  't5',
 ]
 
 lib_sources += files('family.c', 'recurrent.c')

@@ -111,7 +111,8 @@ static gk_status set_causality(gk_import *job, gk_error *err)
         job->states_causality |= value != NULL;
         if (!value || json_is_true(value) == switches[i].if_causal)
             continue;
-        if (job->hparams.arch->sliding.period || job->family->sliding_list.is_written)
+        if ((job->hparams.arch->sliding.period || job->family->sliding_list.is_written) &&
+            !gk_metadata_has(job, "attention.causal"))
             return gk_config_refuse(switches[i].key, value,
                                     ", but llama.cpp's window for this architecture only limits earlier tokens", err);
         GK_TRY(gk_metadata_set(job, "attention.causal", GK_VALUE_BOOL, &(bool){false}, err));

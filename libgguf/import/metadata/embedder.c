@@ -1,6 +1,6 @@
 /* Reads how an embedding model makes one vector or score of a text: its sentence-transformers modules, or
- * embedding_config.json. llama.cpp runs the transformer, pools its output and, for Qwen3, applies one linear layer. Its
- * programs then normalize the vector, unless they are told not to. */
+ * embedding_config.json. llama.cpp runs the transformer, pools its output and, for Qwen3 and EmbeddingGemma, applies
+ * linear layers. Its programs then normalize the vector, unless they are told not to. */
 #include "libgguf/import/import.h"
 
 #include <stdio.h>
@@ -126,6 +126,7 @@ typedef enum module {
     TRANSFORMER,
     POOLING,
     DENSE,
+    SECOND_DENSE,
     NORMALIZE,
     SCORE,
     DROPOUT,
@@ -140,7 +141,8 @@ static const struct {
     [TRANSFORMER] = {"Transformer", 1 << START, NULL},
     [POOLING] = {"Pooling", 1 << TRANSFORMER, read_pooling},
     [DENSE] = {"Dense", 1 << POOLING, read_dense},
-    [NORMALIZE] = {"Normalize", 1 << POOLING | 1 << DENSE, NULL},
+    [SECOND_DENSE] = {"Dense", 1 << DENSE, read_dense},
+    [NORMALIZE] = {"Normalize", 1 << POOLING | 1 << DENSE | 1 << SECOND_DENSE, NULL},
     [SCORE] = {"LogitScore", 1 << TRANSFORMER, read_score},
     [DROPOUT] = {"Dropout", ~0U, NULL}, /* it acts only in training */
 };
@@ -155,13 +157,15 @@ static module find_module(const char *type)
     return START;
 }
 
-static gk_status identify_module(const json_t *entry, module last, module *which, gk_error *err)
+static gk_status identify_module(const gk_import *job, const json_t *entry, module last, module *which, gk_error *err)
 {
     const char *type = json_string_value(json_object_get(entry, "type"));
     const gk_string path = gk_json_text(json_object_get(entry, "path"));
     if (!type || !path.data)
         return gk_fail(err, GK_ERR_FORMAT, "a module lacks its 'type' or its 'path'");
     *which = find_module(type);
+    if (*which == DENSE && last == DENSE && gk_family_map_to(job->family, "dense_3"))
+        *which = SECOND_DENSE;
     if (*which == START)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "llama.cpp has nothing like the module '%.200s'", type);
     if (!(modules[*which].follows & 1U << last))
@@ -180,8 +184,8 @@ static gk_status read_modules(gk_import *job, const json_t *list, gk_error *err)
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *entry = json_array_get(list, i);
         module which = START;
-        GK_TRY(gk_checkpoint_blame_extra(job->checkpoint, GK_MODULES_FILE, identify_module(entry, last, &which, err),
-                                         err));
+        GK_TRY(gk_checkpoint_blame_extra(job->checkpoint, GK_MODULES_FILE,
+                                         identify_module(job, entry, last, &which, err), err));
         last = which == DROPOUT ? last : which;
         if (!modules[which].read)
             continue;
@@ -189,8 +193,8 @@ static gk_status read_modules(gk_import *job, const json_t *list, gk_error *err)
         char name[MAX_PATH_BYTES + sizeof "/" GK_CONFIG_FILE];
         snprintf(name, sizeof name, "%s/" GK_CONFIG_FILE, path);
         GK_TRY(gk_checkpoint_extra(job, name, GK_REQUIRED, modules[which].read, err));
-        if (which == DENSE)
-            GK_TRY(gk_store_add_folder(&job->store, job->folder, path, err));
+        if (modules[which].read == read_dense)
+            GK_TRY(gk_store_add_folder(&job->store, job->folder, path, which == DENSE ? "" : "second.", err));
     }
     GK_TRY(gk_checkpoint_extra(job, GK_TRANSFORMER_FILE, GK_OPTIONAL, read_transformer, err));
     return gk_checkpoint_extra(job, GK_SENTENCE_FILE, GK_OPTIONAL, read_sentence_config, err);
@@ -222,7 +226,7 @@ gk_status gk_metadata_embedder(gk_import *job, gk_error *err)
     if (status != GK_OK || !job->pooling)
         return status;
     /* Embedding models often bring their own code just to drop the causal mask. */
-    if (job->checkpoint->has_own_code && !job->states_causality)
+    if (job->checkpoint->has_own_code && !job->states_causality && !gk_metadata_has(job, "attention.causal"))
         return GK_FOLDER_FAIL(job->folder, GK_CONFIG_FILE, err, GK_ERR_UNSUPPORTED,
                               "'auto_map' names the embedding model's own code, whose attention may not be "
                               "causal (`settings` is_causal=true or is_causal=false says which it is)");

@@ -41,10 +41,17 @@ static gk_status open_if_there(const gk_folder *folder, const char *name, gk_sou
     return GK_FOLDER_FAIL(folder, name, err, status, "%s", cause.message);
 }
 
-static gk_status index_tensors(gk_store *store, size_t first, gk_error *err)
+static gk_status index_tensors(gk_store *store, size_t first, const char *prefix, gk_error *err)
 {
     for (size_t i = first; i < store->n_tensors; i++) {
-        const gk_stored *tensor = &store->tensors[i];
+        gk_stored *tensor = &store->tensors[i];
+        if (*prefix) {
+            char *name = gk_aprintf("%s%s", prefix, tensor->name);
+            if (!name)
+                return gk_fail_memory(err);
+            free(tensor->name);
+            tensor->name = name;
+        }
         const gk_stored *earlier = gk_store_find(store, tensor->name);
         if (earlier)
             return gk_fail(err, GK_ERR_FORMAT,
@@ -56,7 +63,8 @@ static gk_status index_tensors(gk_store *store, size_t first, gk_error *err)
 }
 
 /* Adds a file and its tensors, if it exists, and says so in *found. `store->files` must have room for it. */
-static gk_status add_file(gk_store *store, const gk_folder *folder, const char *name, bool *found, gk_error *err)
+static gk_status add_file(gk_store *store, const gk_folder *folder, const char *name, const char *prefix, bool *found,
+                          gk_error *err)
 {
     gk_source *file = &store->files[store->n_files];
     GK_TRY(open_if_there(folder, name, file, err));
@@ -67,7 +75,7 @@ static gk_status add_file(gk_store *store, const gk_folder *folder, const char *
     store->n_files++;
     gk_status status = gk_safetensors_read(store, err);
     if (status == GK_OK)
-        status = index_tensors(store, first, err);
+        status = index_tensors(store, first, prefix, err);
     if (store->n_files > MAX_OPEN_FILES)
         gk_source_park(file);
     return gk_folder_blame(folder, name, status, err);
@@ -122,7 +130,7 @@ static gk_status add_listed(gk_store *store, const gk_folder *folder, json_t *ma
     GK_TRY(gk_folder_blame(folder, INDEX, list_files(map, names, &count, err), err));
     for (size_t i = 0; i < count; i++) {
         bool found;
-        GK_TRY(add_file(store, folder, names[i], &found, err));
+        GK_TRY(add_file(store, folder, names[i], "", &found, err));
         if (!found)
             return GK_FOLDER_FAIL(folder, names[i], err, GK_ERR_FORMAT, "shard %zu of %zu: the file is missing", i + 1,
                                   count);
@@ -153,11 +161,11 @@ static gk_status fail_no_weights(const gk_folder *folder, gk_error *err)
 
 gk_status gk_store_open(gk_store *store, gk_folder *folder, gk_error *err)
 {
-    if (!(store->files = calloc(MAX_FILES + 1, sizeof *store->files)))
+    if (!(store->files = calloc(MAX_FILES + 2, sizeof *store->files)))
         return gk_fail_memory(err);
     bool found = false;
     gk_error cause = {0};
-    const gk_status single = add_file(store, folder, SINGLE, &found, &cause); /* transformers prefers it too */
+    const gk_status single = add_file(store, folder, SINGLE, "", &found, &cause); /* transformers prefers it too */
     if (single != GK_OK && !store->files[0].may_be_missing)
         return gk_fail(err, single, "%s", cause.message);
     if (found)
@@ -185,18 +193,19 @@ gk_status gk_store_open_one(gk_store *store, const gk_folder *folder, const char
     if (!(store->files = calloc(1, sizeof *store->files)))
         return gk_fail_memory(err);
     bool found;
-    GK_TRY(add_file(store, folder, name, &found, err));
+    GK_TRY(add_file(store, folder, name, "", &found, err));
     if (!found && gk_folder_has(folder, pickle))
         return GK_FOLDER_FAIL(folder, pickle, err, GK_ERR_UNSUPPORTED, GK_PICKLE_ADVICE);
     return found ? GK_OK : GK_FOLDER_FAIL(folder, name, err, GK_ERR_FORMAT, "the file is missing");
 }
 
-gk_status gk_store_add_folder(gk_store *store, const gk_folder *folder, const char *path, gk_error *err)
+gk_status gk_store_add_folder(gk_store *store, const gk_folder *folder, const char *path, const char *prefix,
+                              gk_error *err)
 {
     char name[256];
     snprintf(name, sizeof name, "%s/" SINGLE, path);
     bool found;
-    GK_TRY(add_file(store, folder, name, &found, err));
+    GK_TRY(add_file(store, folder, name, prefix, &found, err));
     if (found)
         return GK_OK;
     return GK_FOLDER_FAIL(folder, name, err, GK_ERR_FORMAT,

@@ -63,8 +63,10 @@ void gk_store_close(gk_store *store);
 gk_status gk_store_open_one(gk_store *store, const gk_folder *folder, const char *name, const char *pickle,
                             gk_error *err);
 
-/* Adds the model.safetensors of the folder `path`, which is inside the checkpoint's. It may be called once. */
-gk_status gk_store_add_folder(gk_store *store, const gk_folder *folder, const char *path, gk_error *err);
+/* Adds the model.safetensors of the folder `path`, which is inside the checkpoint's. Its tensors' names get
+ * `prefix`. It may be called twice. */
+gk_status gk_store_add_folder(gk_store *store, const gk_folder *folder, const char *path, const char *prefix,
+                              gk_error *err);
 
 /* Whether a relative path, which one of the checkpoint's files gave, stays inside the checkpoint's folder. */
 bool gk_path_stays_inside(gk_string name);

@@ -118,10 +118,13 @@ static void fill_in(char *name, size_t size, const char *placeholder, int64_t nu
 
 void gk_stored_name(gk_import *job, const char *gguf_name, size_t expert, char *name, size_t size)
 {
-    const char *rest = gk_name_in_layer(gguf_name);
+    const char *block = strstr(gguf_name, ".blk."); /* as in "enc.blk.0" */
+    const char *in_stack = block ? block + 1 : gguf_name;
+    const char *rest = gk_name_in_layer(in_stack);
     const char *suffix = strrchr(rest, '.') ? strrchr(rest, '.') : "";
     char stem[64];
-    snprintf(stem, sizeof stem, "%.*s", (int)(strlen(rest) - strlen(suffix)), rest);
+    snprintf(stem, sizeof stem, "%.*s%s%.*s", (int)(in_stack - gguf_name), gguf_name, block ? "blk." LAYER "." : "",
+             (int)(strlen(rest) - strlen(suffix)), rest);
     const gk_tensor_map *row = gk_family_map_to(job->family, stem);
     if (row && expert < row->n_parts)
         row += expert;
@@ -129,7 +132,7 @@ void gk_stored_name(gk_import *job, const char *gguf_name, size_t expert, char *
     const bool is_bare = !row || (row->default_suffix && strcmp(row->default_suffix, suffix) == 0);
     snprintf(name, size, "%.*s%s%s", (int)prefix.length, prefix.data, row ? row->from : gguf_name,
              is_bare ? "" : suffix);
-    fill_in(name, size, LAYER, gk_layer_of(gguf_name));
+    fill_in(name, size, LAYER, gk_layer_of(in_stack));
     fill_in(name, size, EXPERT, (int64_t)expert);
 }
 
@@ -151,10 +154,11 @@ static gk_status put(gk_import *job, const gk_stored *stored, const place *at, g
                        stored->dtype);
 
     char name[64];
-    if (strstr(at->row->from, LAYER))
+    if (strstr(at->row->from, LAYER) && !strstr(at->row->to, LAYER))
         snprintf(name, sizeof name, "blk.%u.%s%s", at->layer, at->row->to, at->suffix);
     else
         snprintf(name, sizeof name, "%s%s", at->row->to, at->suffix);
+    fill_in(name, sizeof name, LAYER, at->layer);
     gk_transform *t = gk_transform_find(&job->transforms, name);
     if (!t) {
         GK_TRY(gk_transform_add(&job->transforms, name, n_parts, &t, err));
@@ -205,8 +209,10 @@ gk_status gk_tensors_place(gk_import *job, const gk_stored *stored, const char *
     return GK_OK;
 }
 
-static gk_status check_name(const gk_stored *stored, gk_error *err)
+static gk_status check_name(const gk_import *job, const gk_stored *stored, gk_error *err)
 {
+    if (gk_starts_with(stored->name, "classifier.") && gk_family_map_to(job->family, "cls.output"))
+        return GK_OK;
     for (size_t i = 0; !stored->is_skipped && i < GK_COUNT_OF(refusals); i++) {
         if (gk_key_is_among(stored->name, refusals[i].names))
             return gk_fail(err, GK_ERR_UNSUPPORTED, "%s", refusals[i].cause);
@@ -275,7 +281,7 @@ gk_status gk_tensors_map(gk_import *job, gk_error *err)
     const gk_store *store = &job->store;
     GK_TRY(gk_tensors_skip(job, err));
     for (const gk_stored *stored = store->tensors; stored < store->tensors + store->n_tensors; stored++)
-        GK_TRY(gk_store_blame(store, stored, check_name(stored, err), err));
+        GK_TRY(gk_store_blame(store, stored, check_name(job, stored, err), err));
     if (job->family->write_stored_keys) {
         GK_TRY(gk_folder_blame(job->folder, GK_CONFIG_FILE, job->family->write_stored_keys(job, err), err));
         gk_hparams_of(&(gk_outline){.keys = job->writer}, &job->hparams);

@@ -166,6 +166,8 @@ static gk_status count_outputs(gk_import *job, gk_error *err)
     const gk_transform *dense = gk_transform_find(&job->transforms, DENSE);
     if (!dense)
         return gk_transform_find(&job->transforms, "dense_2.bias") ? fail_missing(job, DENSE, 0, err) : GK_OK;
+    if (gk_transform_find(&job->transforms, "dense_3.weight")) /* which gives the width back */
+        return GK_OK;
     return gk_metadata_set_count(job, "embedding_length_out", count_rows(dense), err);
 }
 
