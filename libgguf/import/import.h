@@ -107,7 +107,7 @@ gk_stored *gk_find_stored(const gk_import *job, const char *pattern); /* the fir
 size_t gk_leave_out(gk_import *job, const char *pattern);
 
 /* prediction.c: for a family's write_stored_keys(). The first adds the prediction layers that are stored after the
- * last layer to the model. The second leaves them out, with any under "mtp.", and warns of that. */
+ * last layer to the model. The second leaves them out, with any named "mtp*", and warns of that. */
 gk_status gk_keep_prediction_layers(gk_import *job, gk_error *err);
 gk_status gk_drop_prediction_layers(gk_import *job, gk_error *err);
 
@@ -149,6 +149,9 @@ gk_status gk_rope_latent_yarn(const gk_rope *r, gk_error *err);
 gk_status gk_rope_deepseek2_yarn(const gk_rope *r, gk_error *err);
 gk_status gk_rope_mistral4_yarn(const gk_rope *r, gk_error *err);
 gk_status gk_rope_proportional(const gk_rope *r, gk_error *err);
+gk_status gk_rope_yarn_with_betas(const gk_rope *r, gk_error *err); /* where llama.cpp reads YaRN's betas */
+gk_status gk_rope_mistral_yarn(const gk_rope *r, gk_error *err);    /* the same, and queries grow with the position */
+gk_status gk_rope_alpha(const gk_rope *r, gk_error *err); /* "dynamic", where "alpha" raises the base for good */
 gk_status gk_rope_llama3(const gk_rope *r, gk_error *err);
 gk_status gk_rope_longrope(const gk_rope *r, gk_error *err);
 

@@ -60,7 +60,8 @@ def write_recorded(name: str, record: dict[str, Any], folder: Path) -> Path:
     tensors = seeded(record["shapes"])
     tensors |= {name: saved_as(array, "uint8") for name, array in tensors.items() if array.dtype == np.uint8}
     save(
-        folder / "model.safetensors", {n: store(a, "BF16") if a.dtype == np.float32 else a for n, a in tensors.items()}
+        folder / "model.safetensors",
+        {n: store(np.atleast_1d(a), "BF16") if a.dtype == np.float32 else a for n, a in tensors.items()},
     )
     return folder
 

@@ -83,14 +83,19 @@ static const json_t *first_of(const json_t *allowed)
     return json_array_size(allowed) > 0 ? json_array_get(allowed, 0) : allowed;
 }
 
+static bool is_same(const json_t *a, const json_t *b)
+{
+    return json_is_number(a) && json_is_number(b) ? json_number_value(a) == json_number_value(b) : json_equal(a, b);
+}
+
 /* `allowed` is one value, or a list of them. */
 static bool is_among(const json_t *value, const json_t *allowed)
 {
     for (size_t i = 0; i < json_array_size(allowed); i++) {
-        if (json_equal(value, json_array_get(allowed, i)))
+        if (is_same(value, json_array_get(allowed, i)))
             return true;
     }
-    return json_equal(value, first_of(allowed));
+    return is_same(value, first_of(allowed));
 }
 
 static gk_status check_fixed(const gk_checkpoint *c, gk_error *err)
@@ -136,6 +141,8 @@ static gk_status open_sections(gk_checkpoint *c, gk_error *err)
             snprintf(path, sizeof path, "%s.%s", *name, key);
             if (!add_member(&c->config, path, value))
                 return gk_fail_memory(err);
+            if (gk_member_is_harmless(key, value) || strcmp(key, "model_type") == 0)
+                gk_config_get(&c->config, path);
         }
     }
     return GK_OK;
@@ -313,7 +320,7 @@ gk_status gk_checkpoint_check_config(gk_checkpoint *c, gk_error *err)
     /* An unknown member can matter only if some other code than the family's runs the model. */
     const char *type = json_string_value(json_object_get(c->document, "model_type"));
     const bool is_unknown = type && !gk_family_find(type) && !gk_wrapper_text_type(c->document, type);
-    const bool is_strict = c->options.architecture || c->has_own_code || is_unknown;
+    const bool is_strict = c->options.architecture || c->has_own_code || c->family->is_foreign || is_unknown;
     const gk_status status = gk_advise(gk_checkpoint_check_unread(c, GK_CONFIG_FILE, &c->config, is_strict, err),
                                        "`settings` KEY=null leaves out a key that this model does not need", err);
     if (status == GK_OK && c->has_own_code && !c->options.architecture)

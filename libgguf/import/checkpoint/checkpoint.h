@@ -39,6 +39,7 @@ gk_status gk_checkpoint_check_config(gk_checkpoint *c, gk_error *err);
  * known to be harmless either, it fails if `is_strict`, and warns if not. An error leaves the file to the caller. */
 gk_status gk_checkpoint_check_unread(const gk_checkpoint *c, const char *file, const gk_config *config, bool is_strict,
                                      gk_error *err);
+bool gk_member_is_harmless(const char *key, const json_t *value);
 
 /* ---- overrides.c: the user's changes to the configuration, each of the form KEY=VALUE ---- */
 

@@ -93,6 +93,11 @@ static effect effect_of(const char *key, const json_t *value)
                                                                                                       : UNKNOWN;
 }
 
+bool gk_member_is_harmless(const char *key, const json_t *value)
+{
+    return effect_of(key, value) == HARMLESS;
+}
+
 /* The keys with one effect, as a list for a message. */
 typedef struct key_list {
     char text[480];

@@ -91,6 +91,12 @@ const gk_tensor_map gk_interleaved_heads[] = {
     {0},
 };
 
+const gk_tensor_map gk_post_norms[] = {
+    {.from = "layers.{layer}.post_attention_layernorm", .to = "post_attention_norm"},
+    {.from = "layers.{layer}.post_feedforward_layernorm", .to = "post_ffw_norm"},
+    {0},
+};
+
 const gk_tensor_map gk_expert_tensors[] = {
     {.from = "layers.{layer}.mlp.gate", .to = "ffn_gate_inp"},
     {.from = "layers.{layer}.mlp.experts.{expert}.gate_proj", .to = "ffn_gate_exps"},
@@ -98,9 +104,10 @@ const gk_tensor_map gk_expert_tensors[] = {
     {.from = "layers.{layer}.mlp.experts.{expert}.down_proj", .to = "ffn_down_exps"},
     GK_STACKED_EXPERTS("layers.{layer}.mlp"),
     {.from = "layers.{layer}.mlp.shared_expert_gate", .to = "ffn_gate_inp_shexp"},
-    {.from = "layers.{layer}.mlp.shared_expert.gate_proj", .to = "ffn_gate_shexp"},
-    {.from = "layers.{layer}.mlp.shared_expert.up_proj", .to = "ffn_up_shexp"},
-    {.from = "layers.{layer}.mlp.shared_expert.down_proj", .to = "ffn_down_shexp"},
+    GK_SHARED_EXPERT("layers.{layer}.mlp.shared_expert"),
+    GK_SHARED_EXPERT("layers.{layer}.mlp.shared_experts"),
+    {.from = "layers.{layer}.mlp.e_score_correction_bias", .to = "exp_probs_b", .default_suffix = ".bias"},
+    {.from = "layers.{layer}.mlp.gate.e_score_correction_bias", .to = "exp_probs_b", .default_suffix = ".bias"},
     {0},
 };
 
@@ -123,3 +130,41 @@ const gk_key_map gk_expert_keys[] = {
     {.from = "num_experts_per_tok", .to = "expert_used_count"},
     {0},
 };
+
+const gk_key_map gk_layer_norm_keys[] = {
+    {.from = "intermediate_size", .to = "feed_forward_length"},
+    {.from = "layer_norm_eps", .to = "attention.layer_norm_epsilon", .kind = GK_COPY_REAL},
+    {0},
+};
+
+const gk_key_map gk_sigmoid_router_keys[] = {
+    GK_DENSE_LAYER_KEYS,
+    {.from = "n_group", .to = "expert_group_count", .is_optional = true},
+    {.from = "topk_group", .to = "expert_group_used_count", .is_optional = true},
+    {.from = "norm_topk_prob", .to = "expert_weights_norm", .kind = GK_COPY_BOOL},
+    {.from = "routed_scaling_factor", .to = "expert_weights_scale", .kind = GK_COPY_REAL},
+    {.to = "expert_gating_func", .constant = "2"},
+    {0},
+};
+
+const gk_key_map gk_shared_expert_keys[] = {
+    {.from = "moe_intermediate_size", .to = "expert_feed_forward_length"},
+    {.from = "num_shared_experts", .to = "expert_shared_count", .kind = GK_COPY_COUNT_OR_ZERO},
+    {.from = "moe_intermediate_size",
+     .times = "num_shared_experts",
+     .to = "expert_shared_feed_forward_length",
+     .kind = GK_COPY_COUNT_OR_ZERO},
+    {0},
+};
+
+gk_selection gk_select_ungrouped(const gk_import *job, const gk_transform *t, const gk_transform_step *step)
+{
+    (void)t, (void)step;
+    const gk_layer_hparams *layer = job->hparams.layers;
+    const uint64_t head = layer->key_length;
+    const uint64_t queries = head * (layer->n_heads / layer->n_kv_heads);
+    const gk_repeat groups = {layer->n_kv_heads, queries + 2 * head};
+    return (gk_selection){
+        .group = groups.count * groups.stride,
+        .runs = {{0, queries, {groups}}, {queries, head, {groups}}, {queries + head, head, {groups}}}};
+}

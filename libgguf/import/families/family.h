@@ -88,15 +88,17 @@ typedef struct gk_family {
     const char *const *sections;     /* GK_KEYS(): objects whose members are read, and named above, as "OUTER.INNER" */
     const char *tokenizer_class;     /* the class that transformers uses if the tokenizer's files name none */
     const char *adopted_code;        /* a class in "auto_map" that is known to compute what transformers' own does */
+    bool is_foreign; /* transformers lacks the class, so any member that nothing reads is refused */
 
     /* What llama.cpp can do for this architecture. */
     const gk_rope_scaling *rope_scalings; /* NULL means linear and YaRN */
     gk_sliding_list sliding_list;
-    bool has_sliding_rope; /* sliding layers have a base of their own, and no scaling */
-    bool window_is_opt_in; /* "sliding_window" counts only if "use_sliding_window" is true */
-    bool has_own_layers;   /* the family's rows or write_keys() deal with "layer_types" and "sliding_window" */
-    bool has_own_rope;     /* they deal with all of rope, or these checkpoints have none though the architecture may */
-    bool strips_blanks;    /* llama.cpp strips the blanks after the added tokens of a SentencePiece vocabulary */
+    bool has_sliding_rope;        /* sliding layers have a base of their own, and no scaling */
+    bool has_sliding_rope_length; /* they also have their own "partial_rotary_factor" */
+    bool window_is_opt_in;        /* "sliding_window" counts only if "use_sliding_window" is true */
+    bool has_own_layers;          /* the family's rows or write_keys() deal with "layer_types" and "sliding_window" */
+    bool has_own_rope;  /* they deal with all of rope, or these checkpoints have none though the architecture may */
+    bool strips_blanks; /* llama.cpp strips the blanks after the added tokens of a SentencePiece vocabulary */
 
     /* Where one class needs several architectures or tables, this returns the family that suits the language model's
      * part of config.json, which need not be in any array, or NULL for this one. */
@@ -123,14 +125,21 @@ const gk_family *gk_family_find(const char *name);
 /* Returns the row that makes the GGUF tensor `to`, or NULL. */
 const gk_tensor_map *gk_family_map_to(const gk_family *family, const char *to);
 
+/* Gives all of Q, then of K and then of V, from rows that have each KV head's queries, key and value together. */
+gk_selector gk_select_ungrouped;
+
 /* Tables that many families share. */
 extern const gk_tensor_map gk_decoder_tensors[];   /* Llama's names, without any steps */
 extern const gk_tensor_map gk_expert_tensors[];    /* the router, the experts and the shared expert, under "mlp." */
 extern const gk_tensor_map gk_interleaved_heads[]; /* Llama's Q and K, where llama.cpp's rope pairs neighbours */
 extern const gk_tensor_map gk_mixtral_tensors[];   /* the router and the experts, under "block_sparse_moe." */
+extern const gk_tensor_map gk_post_norms[];        /* the norms of what attention and the feed-forward block give */
 extern const gk_key_map gk_size_keys[];            /* the numbers of layers and heads, the context and the width */
 extern const gk_key_map gk_decoder_keys[];         /* the feed-forward length and the epsilon of RMS norms */
 extern const gk_key_map gk_expert_keys[];          /* the numbers of experts, in all and in use */
+extern const gk_key_map gk_layer_norm_keys[];      /* as gk_decoder_keys, for layer norms */
+extern const gk_key_map gk_sigmoid_router_keys[];  /* dense layers, groups of experts, and how weights are scaled */
+extern const gk_key_map gk_shared_expert_keys[];   /* the lengths of experts, and the number of shared ones */
 
 extern const gk_tensor_map gk_prediction_tensors[]; /* what a prediction layer has beyond the others */
 
@@ -140,6 +149,15 @@ extern const gk_tensor_map gk_prediction_tensors[]; /* what a prediction layer h
     {.from = block ".experts.gate_up_proj", .to = "ffn_gate_exps", GK_STEPS(GK_SLICE_ROWS(0, 2)), ".weight"}, \
     {.from = block ".experts.gate_up_proj", .to = "ffn_up_exps", GK_STEPS(GK_SLICE_ROWS(1, 2)), ".weight"},   \
     {.from = block ".experts.down_proj", .to = "ffn_down_exps", .default_suffix = ".weight"}
+
+#define GK_SHARED_EXPERT(block)                           \
+    {.from = block ".gate_proj", .to = "ffn_gate_shexp"}, \
+    {.from = block ".up_proj", .to = "ffn_up_shexp"},     \
+    {.from = block ".down_proj", .to = "ffn_down_shexp"}
+
+#define GK_DENSE_LAYER_KEYS                                                                                            \
+    {.from = "mlp_layer_types", .to = "leading_dense_block_count", .kind = GK_COPY_DENSE_LAYERS, .is_optional = true}, \
+    {.from = "first_k_dense_replace", .to = "leading_dense_block_count", .kind = GK_COPY_COUNT_OR_ZERO}
 // clang-format on
 
 /* For `rope_scalings`, where the architecture has the tensors that the last two kinds need. */
@@ -168,5 +186,7 @@ extern const gk_key_map gk_encoder_keys[];
 
 /* For `fixed`, where llama.cpp's activation is SiLU. */
 #define GK_SILU "\"hidden_act\": [\"silu\", \"swish\"]"
+/* Where it is GELU. llama.cpp's, which uses tanh, is within 0.0005 of the exact one. */
+#define GK_GELU(member) "\"" member "\": [\"gelu_pytorch_tanh\", \"gelu_new\", \"gelu_fast\", \"gelu\"]"
 
 #endif

@@ -1,4 +1,4 @@
-/* Gemma 2, and the language model of Gemma 3. */
+/* Gemma 1 and 2, and the language model of Gemma 3. */
 #include "libgguf/import/import.h"
 
 #include <math.h>
@@ -81,6 +81,10 @@ static const gk_tensor_map norms[] = {
     {.from = "layers.{layer}.post_feedforward_layernorm", .to = "post_ffw_norm", .steps = GK_STEPS(GK_ADD(1))},
     {0},
 };
+static const gk_tensor_map gemma1[] = {
+    {.from = "layers.{layer}.post_attention_layernorm", .to = "ffn_norm", .steps = GK_STEPS(GK_ADD(1))},
+    {0},
+};
 static const gk_tensor_map gemma2[] = {
     {.from = "layers.{layer}.self_attn.q_proj", .to = "attn_q", .steps = GK_STEPS(GK_SCALE(gemma2_factor))},
     {0},
@@ -112,6 +116,11 @@ static const gk_key_map gemma3_keys[] = {
     .tensors = GK_TENSOR_TABLES(gemma3, norms, gk_decoder_tensors)
 
 const gk_family gk_gemma_families[] = {
+    {.info = {"gemma", "GemmaForCausalLM", "gemma"},
+     .defaults = GK_JSON("max_position_embeddings": 8192, "rms_norm_eps": 1e-6, "num_key_value_heads": 16,
+                         "head_dim": 256, "tie_word_embeddings": true),
+     .fixed = GELU GK_JSON(, "tie_word_embeddings": true), .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys),
+     .tensors = GK_TENSOR_TABLES(gemma1, norms, gk_decoder_tensors), .finish = check_whole_rope},
     {.info = {"gemma2", "Gemma2ForCausalLM", "gemma2"},
      .defaults = DEFAULTS GK_JSON(, "max_position_embeddings": 8192, "attn_logit_softcapping": 50,
                                   "final_logit_softcapping": 30),

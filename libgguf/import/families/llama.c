@@ -1,4 +1,4 @@
-/* Llama, Mistral and Mixtral. */
+/* Llama, Mistral, Mixtral, and the classes that compute just what Llama does. */
 #include "libgguf/import/import.h"
 
 const gk_tensor_map gk_mixtral_tensors[] = {
@@ -20,6 +20,13 @@ const gk_family gk_llama_families[] = {
      .defaults = GK_JSON("max_position_embeddings": 2048, "rms_norm_eps": 1e-6)},
     {.info = {"mistral", "MistralForCausalLM", "llama"}, DENSE,
      .defaults = GK_JSON("max_position_embeddings": 131072, "rms_norm_eps": 1e-6, "sliding_window": 4096)},
+    {.info = {"ministral", "MinistralForCausalLM", "llama"}, DENSE,
+     .defaults = GK_JSON("max_position_embeddings": 131072, "rms_norm_eps": 1e-6, "sliding_window": 4096)},
+    {.info = {"internlm3", "InternLM3ForCausalLM", "llama"}, DENSE, .adopted_code = "modeling_internlm3.",
+     .defaults = GK_JSON("max_position_embeddings": 32768, "rms_norm_eps": 1e-5, "head_dim": 128),
+     .ignored_keys = GK_KEYS("bias")},
+    {.info = {"iquestcoder", "IQuestCoderForCausalLM", "llama"}, DENSE, .adopted_code = "modeling_iquestcoder.",
+     .defaults = GK_JSON("max_position_embeddings": 131072, "rms_norm_eps": 1e-5, "head_dim": 128)},
     {.info = {"mixtral", "MixtralForCausalLM", "llama"}, LLAMA,
      .defaults = GK_JSON("max_position_embeddings": 131072, "rms_norm_eps": 1e-5, "rope_theta": 1e6,
                          "num_experts_per_tok": 2),

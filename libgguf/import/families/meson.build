@@ -25,6 +25,16 @@ families = [
   'bert',
   'modernbert',
   't5',
+  'neox',
+  'llama_like',
+  'granite',
+  'olmo',
+  'cohere',
+  'exaone',
+  'hunyuan',
+  'ernie',
+  'routed',
+  'own_code',
 ]
 
 lib_sources += files('family.c', 'recurrent.c')

@@ -1,4 +1,4 @@
-/* Phi-3, and the later Phi models that use its class. */
+/* Phi-2, Phi-3, and the later Phi models that use its class. */
 #include "libgguf/container/keys.h"
 #include "libgguf/container/writer.h"
 #include "libgguf/import/import.h"
@@ -35,8 +35,19 @@ static const gk_tensor_map fused[] = {
     {0},
 };
 
+static const gk_tensor_map phi2[] = {
+    {.from = "final_layernorm", .to = "output_norm"},
+    {.from = "layers.{layer}.self_attn.dense", .to = "attn_output"},
+    {.from = "layers.{layer}.mlp.fc1", .to = "ffn_up"},
+    {.from = "layers.{layer}.mlp.fc2", .to = "ffn_down"},
+    {0},
+};
+
 // clang-format off
 const gk_family gk_phi3_families[] = {
+    {.info = {"phi", "PhiForCausalLM", "phi2"}, .fixed = GK_GELU("hidden_act"), .adopted_code = "modeling_phi.Phi",
+     .defaults = GK_JSON("max_position_embeddings": 2048, "layer_norm_eps": 1e-5, "partial_rotary_factor": 0.5),
+     .keys = GK_KEY_TABLES(gk_size_keys, gk_layer_norm_keys), .tensors = GK_TENSOR_TABLES(phi2, gk_decoder_tensors)},
     {.info = {"phi3", "Phi3ForCausalLM", "phi3"},
      .defaults = GK_JSON("max_position_embeddings": 4096, "rms_norm_eps": 1e-5),
      .fixed = GK_SILU,

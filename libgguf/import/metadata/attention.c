@@ -124,14 +124,16 @@ static gk_status set_causality(gk_import *job, gk_error *err)
 static gk_status check_full_attention(gk_import *job, gk_error *err)
 {
     const json_t *layer_types = gk_config_get(job->config, "layer_types");
+    bool may_slide = json_array_size(layer_types) == 0;
     for (size_t i = 0; i < json_array_size(layer_types); i++) {
         const json_t *type = json_array_get(layer_types, i);
+        may_slide |= gk_json_is(type, "sliding_attention");
         if (!gk_json_is(type, "full_attention") && !gk_json_is(type, "attention") &&
             !gk_json_is(type, "sliding_attention"))
             return gk_config_refuse("layer_types", type, " for a layer, but llama.cpp gives each full attention", err);
     }
     const bool opts_in = json_is_true(gk_config_get(job->config, "use_sliding_window"));
-    if (opts_in || !job->family->window_is_opt_in)
+    if (may_slide && (opts_in || !job->family->window_is_opt_in))
         return limit_context(job, "has no sliding window", err);
     return GK_OK;
 }

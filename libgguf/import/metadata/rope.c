@@ -2,6 +2,7 @@
  * modeling_rope_utils.py. */
 #include "libgguf/import/import.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -63,7 +64,15 @@ static const struct {
 } betas[] = {{"beta_fast", "rope.scaling.yarn_beta_fast", "--yarn-beta-fast", 32},
              {"beta_slow", "rope.scaling.yarn_beta_slow", "--yarn-beta-slow", 1}};
 
-/* llama.cpp has keys for the parameters of YaRN's ramp, but does not read them. */
+static gk_status check_truncation(const gk_rope *r, gk_error *err)
+{
+    const json_t *truncate = gk_config_get(r->parameters, "truncate");
+    return json_is_false(truncate)
+               ? gk_config_refuse("truncate", truncate, ", but llama.cpp's YaRN always truncates", err)
+               : GK_OK;
+}
+
+/* llama.cpp has keys for the parameters of YaRN's ramp, but in most architectures does not read them. */
 static gk_status check_yarn_ramp(const gk_rope *r, gk_error *err)
 {
     for (size_t i = 0; i < GK_COUNT_OF(betas); i++) {
@@ -71,10 +80,7 @@ static gk_status check_yarn_ramp(const gk_rope *r, gk_error *err)
         if (value && json_number_value(value) != betas[i].usual)
             return gk_config_refuse(betas[i].member, value, ", but llama.cpp's YaRN has 32 and 1 for its betas", err);
     }
-    const json_t *truncate = gk_config_get(r->parameters, "truncate");
-    return json_is_false(truncate)
-               ? gk_config_refuse("truncate", truncate, ", but llama.cpp's YaRN always truncates", err)
-               : GK_OK;
+    return check_truncation(r, err);
 }
 
 /* Writes the ramp's keys, for a family whose published models have another ramp than llama.cpp's. */
@@ -133,6 +139,37 @@ gk_status gk_rope_yarn(const gk_rope *r, gk_error *err)
     GK_TRY(check_yarn_ramp(r, err));
     GK_TRY(write_yarn(r, &y, err));
     return correct_magnitude(r, &y, yarn_magnitude(y.factor, 1), err);
+}
+
+static gk_status write_yarn_and_betas(const gk_rope *r, yarn *y, gk_error *err)
+{
+    GK_TRY(check_truncation(r, err));
+    for (size_t i = 0; i < GK_COUNT_OF(betas); i++) {
+        double beta;
+        GK_TRY(gk_config_real(r->parameters, betas[i].member, betas[i].usual, &beta, err));
+        GK_TRY(gk_metadata_set_real(r->job, betas[i].key, beta, err));
+    }
+    return write_yarn(r, y, err);
+}
+
+gk_status gk_rope_yarn_with_betas(const gk_rope *r, gk_error *err)
+{
+    yarn y;
+    GK_TRY(write_yarn_and_betas(r, &y, err));
+    return correct_magnitude(r, &y, yarn_magnitude(y.factor, 1), err);
+}
+
+gk_status gk_rope_mistral_yarn(const gk_rope *r, gk_error *err)
+{
+    static const char key[] = "llama_4_scaling_beta";
+    const json_t *growth = gk_config_get(r->parameters, key);
+    if (growth && !(json_is_number(growth) && fabs(json_number_value(growth)) <= FLT_MAX))
+        return gk_config_refuse(key, growth, ", and must be a finite number", err);
+    GK_TRY(gk_metadata_set_real(r->job, "attention.temperature_scale", json_number_value(growth), err));
+    yarn y;
+    GK_TRY(write_yarn_and_betas(r, &y, err));
+    GK_TRY(gk_metadata_set_real(r->job, "rope.scaling.yarn_log_multiplier", y.all_dims, err));
+    return correct_magnitude(r, &y, yarn_magnitude(y.factor, 1) / yarn_magnitude(y.factor, y.all_dims), err);
 }
 
 gk_status gk_rope_yarn_with_any_ramp(const gk_rope *r, gk_error *err)
@@ -255,6 +292,27 @@ gk_status gk_rope_longrope(const gk_rope *r, gk_error *err)
     return gk_metadata_set_real(r->job, "rope.scaling.attn_factor", magnitude, err);
 }
 
+/* Dynamic scaling changes nothing within the context length. */
+static gk_status warn_of_dynamic(const gk_rope *r)
+{
+    gk_folder_warn(r->job->folder, "",
+                   "llama.cpp has no dynamic rope scaling, so past %u tokens it differs from the checkpoint",
+                   r->job->hparams.context);
+    return GK_OK;
+}
+
+gk_status gk_rope_alpha(const gk_rope *r, gk_error *err)
+{
+    if (json_number_value(gk_config_get(r->parameters, "alpha")) == 0)
+        return warn_of_dynamic(r);
+    double alpha;
+    GK_TRY(gk_config_real(r->parameters, "alpha", GK_REQUIRED_NUMBER, &alpha, err));
+    const double base = r->base * pow(alpha, r->n_rotated / (r->n_rotated - 2.0));
+    if (!(base >= FLT_MIN && base <= FLT_MAX))
+        return gk_config_refuse("alpha", gk_config_get(r->parameters, "alpha"), ", which gives no usable base", err);
+    return gk_metadata_set_real(r->job, "rope.freq_base", base, err);
+}
+
 static const json_t *type_of(const gk_config *parameters)
 {
     const json_t *type = gk_config_get(parameters, "rope_type");
@@ -287,12 +345,8 @@ static gk_status scale(const gk_rope *r, gk_error *err)
             return status == GK_OK ? GK_OK : gk_fail_in(err, status, "in '%s'", r->member);
         }
     }
-    if (gk_json_is(type, "dynamic")) { /* which changes nothing within the context length */
-        gk_folder_warn(r->job->folder, "",
-                       "llama.cpp has no dynamic rope scaling, so past %u tokens it differs from the checkpoint",
-                       r->job->hparams.context);
-        return GK_OK;
-    }
+    if (gk_json_is(type, "dynamic"))
+        return warn_of_dynamic(r);
     if (gk_config_get(r->parameters, "factor") && !type_of(r->parameters))
         return gk_config_refuse(r->member, r->parameters->members, ", and has a factor but no 'rope_type'", err);
     return type ? fail_scaling(r, r->member, type, err) : GK_OK;
@@ -316,11 +370,24 @@ static gk_status read_base(const gk_rope *r, const gk_config *parameters, const 
     return read_real(r, parameters, "rope_theta", old_key, DEFAULT_BASE, out, err);
 }
 
+static gk_status set_local_length(const gk_rope *r, const gk_config *local, gk_error *err)
+{
+    double share;
+    GK_TRY(gk_config_real(local, "partial_rotary_factor", 1, &share, err));
+    const uint32_t n_rotated = share <= 1 ? (uint32_t)(r->job->hparams.layers[0].key_length * share) : 0;
+    if (n_rotated == 0 || n_rotated % 2 != 0)
+        return gk_config_refuse("rope_parameters.sliding_attention", local->members,
+                                ", and must turn an even number of a head's values", err);
+    return gk_metadata_set_count(r->job, "rope.dimension_count_swa", n_rotated, err);
+}
+
 static gk_status set_local_base(const gk_rope *r, const gk_config *local, gk_error *err)
 {
     double base = 0;
     if (scaling_of(local))
         return fail_scaling(r, "rope_parameters.sliding_attention", scaling_of(local), err);
+    if (r->job->family->has_sliding_rope_length)
+        GK_TRY(set_local_length(r, local, err));
     GK_TRY(read_base(r, local, "rope_local_base_freq", &base, err));
     return gk_metadata_set_real(r->job, r->job->all_layers_slide ? "rope.freq_base" : "rope.freq_base_swa", base, err);
 }

@@ -97,7 +97,8 @@ gk_status gk_metadata_sizes(gk_import *job, gk_error *err)
         GK_TRY(job->family->write_keys(job, err));
     GK_TRY(check_limit(job, "block_count", "layers", GK_MAX_LAYERS, err));
     GK_TRY(check_limit(job, "expert_count", "experts", GK_MAX_EXPERTS, err));
-    const uint32_t n_heads = gk_metadata_count(job, "attention.head_count");
+    gk_hparams_of(&(gk_outline){.keys = job->writer}, &job->hparams);
+    const uint32_t n_heads = job->hparams.layers[0].n_heads;
     if (n_heads > 0)
         GK_TRY(write_heads(job, n_heads, err));
     gk_hparams_of(&(gk_outline){.keys = job->writer}, &job->hparams);

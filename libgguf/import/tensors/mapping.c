@@ -18,9 +18,13 @@ static const char *const prefixes[] = {"model.",       "backbone.",   "language_
 
 /* These are not weights: they are caches, masks, and the scales of FP8 activations. */
 static const char *const buffers[] = {
-    "*rotary_emb.inv_freq", "*.attn.bias",          "*.attn.masked_bias", "*.input_scale",
-    "*activation_scale",    "*.input_global_scale", "*.input_zero_point", "*.slope_rate",
-    "*.query_decay",        "*.key_decay",          "*.diagonal_decay",   NULL,
+    "*rotary_emb.inv_freq",    "*.attn.bias",
+    "*.attn.masked_bias",      "*.attention.bias",
+    "*.attention.masked_bias", "*.input_scale",
+    "*activation_scale",       "*.input_global_scale",
+    "*.input_zero_point",      "*.slope_rate",
+    "*.query_decay",           "*.key_decay",
+    "*.diagonal_decay",        NULL,
 };
 
 #define QUANTIZED(method) "the checkpoint is quantized already, by " method "; " GK_ORIGINAL_ADVICE

@@ -39,7 +39,7 @@ gk_status gk_keep_prediction_layers(gk_import *job, gk_error *err)
 gk_status gk_drop_prediction_layers(gk_import *job, gk_error *err)
 {
     (void)err;
-    size_t count = gk_leave_out(job, "mtp.*");
+    size_t count = gk_leave_out(job, "mtp*");
     for (uint32_t layer = job->hparams.n_layers, end = find_end(job); layer < end; layer++) {
         char pattern[64];
         snprintf(pattern, sizeof pattern, "layers.%u.*", layer);

@@ -118,6 +118,14 @@ gk_status gk_tensor_give_shape(gk_import *job, gk_transform *t, const uint64_t *
     return GK_OK;
 }
 
+/* Whether a tensor that is not there is the gate of experts that are. */
+static bool lacks_gate(const gk_transforms *all, const gk_wanted *wanted)
+{
+    char up[64];
+    snprintf(up, sizeof up, "blk.%" PRId64 ".ffn_up_exps.weight", wanted->layer);
+    return strstr(wanted->name, "ffn_gate_exps.weight") && gk_transform_find(all, up);
+}
+
 static gk_status visit(void *context, const gk_wanted *wanted)
 {
     const walk *w = context;
@@ -138,7 +146,7 @@ static gk_status visit(void *context, const gk_wanted *wanted)
         return gk_tensor_give_shape(w->job, t, wanted->shape, w->err);
 
     /* llama.cpp would load the model without these, and compute something else. */
-    const bool is_needed = (is_output && !w->is_tied) || strstr(wanted->name, "ffn_gate_exps.weight") ||
+    const bool is_needed = (is_output && !w->is_tied) || lacks_gate(all, wanted) ||
                            (w->job->family->needs && w->job->family->needs(w->job, wanted->name));
     return wanted->optional && !is_needed ? GK_OK : fail_missing(w->job, wanted->name, 0, w->err);
 }

@@ -34,6 +34,11 @@ SIZES = {
     "max_position_embeddings": 256,
 }
 
+SCALED = {"rope_theta": 500.0, "factor": 8.0, "original_max_position_embeddings": 32}
+YARN = SCALED | {"rope_type": "yarn"}
+LLAMA3 = SCALED | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+USUAL_PATTERN = {"attention.sliding_window_pattern": "the converter takes every fourth layer for a full one"}
+
 
 @dataclass(frozen=True)
 class Case:
@@ -77,6 +82,14 @@ class Case:
 def decoder(model_type: str, **changes: Any) -> Config:
     """The usual sizes under their usual names."""
     return {"model_type": model_type, **SIZES, **changes}
+
+
+def own_code(name: str, model_type: str, like: Config, /, **members: Any) -> Case:
+    """A class that transformers lacks, whose checkpoint is made by one that computes the same."""
+    code = {"AutoModelForCausalLM": f"modeling_{model_type}.{name}"}
+    members = {"architectures": [name], "model_type": model_type, "auto_map": code, **members}
+    why = f"transformers lacks the class, so its `{like['model_type']}` stood in for the logits."
+    return Case(like, members=members, no_transformers=why, stands_in=True)
 
 
 @cache
