@@ -5,6 +5,7 @@ With GGUFKIT_WRITE_DIGESTS=1 and -n0, the full tests record the selected cases f
 
 import json
 import os
+import re
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from safetensors.numpy import load_file
 
 from support.family_cases import all_cases, fold, record_of, write_record
 from support.family_checks import differences, digest_of, kept_results, run_prompt, tokens_of, write_recorded
+from support.reference import Build, families
 
 CASES = all_cases()
 
@@ -77,3 +79,14 @@ def test_the_record_is_what_transformers_saves(made, convert, tmp_path, name):
 def test_the_digest_is_pinned(convert, tmp_path, name):
     record = record_of(name)
     assert digest_of(convert(write_recorded(name, record, tmp_path / "model"))) == record["digest"]
+
+
+@pytest.mark.full
+def test_the_reference_page_lists_120_of_the_converters_text_classes(ggufkit, current):
+    source = (current.source / "conversion" / "__init__.py").read_text()
+    theirs = set(
+        re.findall(r'(?m)^    "(.+?)":', source[source.index("TEXT_MODEL_MAP") : source.index("MMPROJ_MODEL_MAP:")])
+    )
+    ours = set(re.findall(r"(?m)^\| `(\S+)` \|", list(families(Build(ggufkit.path.parents[1])))[2]))
+    print(f"{len(ours & theirs)} of {len(theirs)}")
+    assert len(ours & theirs) >= 120
