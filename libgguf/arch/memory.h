@@ -11,11 +11,13 @@ typedef enum gk_memory_kind {
     GK_MEMORY_ROTATION, /* a square matrix of floats */
 
     /* The rest are bytes of a compute buffer: for each token of the micro-batch, or for each pair of such a token and
-     * `ratio` tokens of the context. Work lasts while the layer attends. The largest layer's inputs last throughout. */
+     * `ratio` tokens of the context. Work for tokens comes before the layer attends, and work for pairs while it does.
+     * The largest layer's inputs last throughout. */
     GK_MEMORY_TOKEN_WORK,
     GK_MEMORY_PAIR_WORK,
     GK_MEMORY_TOKEN_INPUT,
     GK_MEMORY_PAIR_INPUT,
+    GK_MEMORY_BATCH_WORK, /* for each pair of tokens of the micro-batch */
 } gk_memory_kind;
 
 /* A row applies to each layer that runs, where `when` is NULL or true. A row of zeros ends a list. */
@@ -25,6 +27,7 @@ typedef struct gk_memory_row {
     gk_dim *length;
     gk_predicate *when;
     gk_dim *ratio; /* NULL means 1 */
+    gk_dim *most;  /* if not NULL, a token has at most this many pairs */
 } gk_memory_row;
 
 enum {

@@ -35,11 +35,13 @@ uint64_t gk_stream_cells(const gk_placement *p, gk_layer_cache cache)
     return whole_steps(gk_min(n_cells, p->hparams.window * (p->n_sequences / p->n_streams) + p->micro_batch));
 }
 
-uint64_t gk_memory_length(const gk_placement *p, const gk_memory_row *row, uint32_t slot, uint64_t *ratio)
+uint64_t gk_memory_length(const gk_placement *p, const gk_memory_row *row, uint32_t slot, uint64_t *n_cells)
 {
     const gk_scope at = {&(gk_outline){.model = p->model}, &p->hparams, gk_stored_layer(p, slot),
                          gk_placed_layer(p, slot), ""};
-    *ratio = row->ratio ? gk_max(row->ratio(&at).value, 1) : 1;
+    const uint64_t ratio = row->ratio ? gk_max(row->ratio(&at).value, 1) : 1;
+    *n_cells = (gk_stream_cells(p, GK_CACHE_CONTEXT) + ratio - 1) / ratio;
+    *n_cells = row->most ? gk_min(*n_cells, row->most(&at).value) : *n_cells;
     return gk_layer_runs(p, slot) && (!row->when || row->when(&at)) ? row->length(&at).value : 0;
 }
 
@@ -116,8 +118,8 @@ static gk_status add_kv(gk_placement *p, uint32_t slot, uint64_t value_row, gk_e
 
 static gk_status add_row(gk_placement *p, uint32_t slot, const gk_memory_row *row, gk_error *err)
 {
-    uint64_t ratio;
-    const uint64_t length = row->kind < GK_MEMORY_TOKEN_WORK ? gk_memory_length(p, row, slot, &ratio) : 0;
+    uint64_t n_cells;
+    const uint64_t length = row->kind < GK_MEMORY_TOKEN_WORK ? gk_memory_length(p, row, slot, &n_cells) : 0;
     if (length == 0)
         return GK_OK;
     if (row->kind == GK_MEMORY_STATE)
@@ -125,9 +127,8 @@ static gk_status add_row(gk_placement *p, uint32_t slot, const gk_memory_row *ro
     if (row->kind == GK_MEMORY_ROTATION)
         return add_tensor(p, slot, GK_POOL_CACHE_ROTATIONS, row->name, GK_TYPE_F32, length, length, err);
     const int side = row->kind == GK_MEMORY_VALUES;
-    const uint64_t n_cells = whole_steps((gk_stream_cells(p, GK_CACHE_CONTEXT) + ratio - 1) / ratio);
     GK_TRY(check_head(p, side, length, err));
-    return add_tensor(p, slot, GK_POOL_INDEX, row->name, p->cache_types[side], length, n_cells * p->n_streams, err);
+    return add_tensor(p, slot, GK_POOL_INDEX, row->name, p->cache_types[side], length, whole_steps(n_cells) * p->n_streams, err);
 }
 
 gk_status gk_add_caches(gk_placement *p, gk_error *err)

@@ -115,9 +115,9 @@ static double sum_rows(const gk_placement *p, uint32_t slot, gk_memory_kind kind
     for (const gk_memory_row *row = memory ? memory->rows : NULL; row && row->length; row++) {
         if (row->kind != kind)
             continue;
-        uint64_t ratio;
-        const double length = (double)gk_memory_length(p, row, slot, &ratio);
-        sum += length * (is_for_pairs ? (double)gk_stream_cells(p, GK_CACHE_CONTEXT) / (double)ratio : 1);
+        uint64_t n_cells;
+        const double length = (double)gk_memory_length(p, row, slot, &n_cells);
+        sum += length * (is_for_pairs ? (double)n_cells : 1);
     }
     return sum;
 }
@@ -133,12 +133,11 @@ static void measure_layer(gk_placement *p, uint32_t index, double n_streams)
     slot_work *slot = &p->work->slots[index];
     const double n_tokens = (double)p->micro_batch;
 
-    /* An indexer has finished before the heads attend, but its choice remains. */
     const double head = (double)layer->key_length + (gk_has_values(p) ? layer->value_length : 0);
     const double heads = attends(layer) ? layer->n_heads * (head + (p->has_flash ? 0 : cells_of(p, layer))) : 0;
+    const double pairs = sum_rows(p, index, GK_MEMORY_PAIR_WORK) + n_tokens * sum_rows(p, index, GK_MEMORY_BATCH_WORK);
     const double mixer = FLOAT_BYTES * slot->projected * (slot->state > 0 ? RECURRENT_COPIES : 1) +
-                         fmax(FLOAT_BYTES * heads, sum_rows(p, index, GK_MEMORY_TOKEN_WORK)) +
-                         sum_rows(p, index, GK_MEMORY_PAIR_WORK);
+                         fmax(FLOAT_BYTES * heads + pairs, sum_rows(p, index, GK_MEMORY_TOKEN_WORK));
     const double streams = STREAM_COPIES * n_streams * p->work->embeddings;
     slot->mixer.n_bytes = streams + n_tokens * mixer + 2 * slot->state;
 

@@ -211,8 +211,8 @@ static inline bool gk_layer_runs(const gk_placement *p, uint32_t slot)
     return n_main == 0 || gk_stored_layer(p, slot) < n_main;
 }
 
-/* Returns the length of one of the architecture's memory rows in a slot, or 0. It also sets *ratio, to at least 1. */
-uint64_t gk_memory_length(const gk_placement *p, const gk_memory_row *row, uint32_t slot, uint64_t *ratio);
+/* Returns the length of one of the architecture's memory rows in a slot, or 0. It also counts the row's cells. */
+uint64_t gk_memory_length(const gk_placement *p, const gk_memory_row *row, uint32_t slot, uint64_t *n_cells);
 
 static inline uint8_t gk_projector_device(const gk_placement *p)
 {

@@ -89,6 +89,8 @@ static gk_status add_wanted(void *context, const gk_wanted *wanted)
     gk_use use = wanted->row->as_output ? tied_output : use_of(wanted->tensor);
     if (wanted->layer >= 0)
         use = (gk_use){GK_CLASS_REPEATING, wanted->layer, use.op, false};
+    else if (use.tensor_class == GK_CLASS_REPEATING) /* the architecture uses the name for something else */
+        use = (gk_use){GK_CLASS_OUTPUT, GK_NO_LAYER, use.op, false};
     return add_weight(context, wanted->tensor, use);
 }
 

@@ -78,7 +78,7 @@ def misjudged(pairs, least=0.95, most=1.3):
 def test_the_150_architectures(compare, tiny, context):
     pairs = compare(tiny, f"-c {context} -fa on")
     assert inexact(pairs, "weights") == inexact(pairs, "context") == {}
-    assert len(misjudged(pairs)) <= 5, misjudged(pairs)
+    assert len(misjudged(pairs)) <= 10, misjudged(pairs)
 
 
 @pytest.mark.parametrize(

@@ -48,8 +48,8 @@ SIZE(ZAYA_VALUE_STATE, D(V) / 2)
 SIZE(NGRAM_STATE,
      times(history(KEY("ple.conv_kernel")) * KEY("ple.ngram_size"), D(STREAMS_WIDTH)))
 
-/* Inkling adds a bias to each score, which it looks up by a position and then transposes. */
 CONSTANT(ONE_FLOAT, sizeof(float))
+CONSTANT(ONE_MASK, sizeof(uint16_t))
 SIZE(TWO_FLOATS_A_HEAD, 2 * sizeof(float) * D(HEADS))
 PREDICATE(sees_context, !slides(at))
 
@@ -61,9 +61,12 @@ const gk_memory gk_memory_ssm_beside = {MEMORY(SSM_STATES(NULL))};
 const gk_memory gk_memory_kda = {MEMORY(KDA_STATES)};
 const gk_memory gk_memory_kda_with_mtp = {GK_MEMORY_CACHES_MTP, MEMORY(KDA_STATES)};
 const gk_memory gk_memory_short_conv = {MEMORY(ROW(STATE, "r", SHORT_CONV_STATE, .when = is_recurrent))};
-const gk_memory gk_memory_linear = {MEMORY(ROW(STATE, "s", LINEAR_STATE, .when = is_recurrent))};
+const gk_memory gk_memory_linear = {
+    MEMORY(ROW(STATE, "s", LINEAR_STATE, .when = is_recurrent), WORK(BATCH_WORK, TWO_FLOATS_A_HEAD, .when = is_recurrent))};
 const gk_memory gk_memory_rwkv = {MEMORY(ROW(STATE, "r", SHIFT_STATE), ROW(STATE, "s", WKV_STATE))};
 const gk_memory gk_memory_zaya = {MEMORY(ROW(STATE, "r", ZAYA_CONV_STATE), ROW(STATE, "s", ZAYA_VALUE_STATE))};
+
+/* Inkling adds a bias to each score, which it looks up by a position and then transposes. */
 const gk_memory gk_memory_inkling = {
     MEMORY(ROW(STATE, "r", INKLING_STATE), WORK(PAIR_INPUT, ONE_FLOAT),
            WORK(PAIR_WORK, TWO_FLOATS_A_HEAD, .when = sees_context))};
@@ -87,9 +90,15 @@ PREDICATE(glm_indexes, LAYER_ITEM(INDEXER_TYPES, D(CONTEXT) < 1 << 20 || at->lay
 SIZE(GLM_INDEX_ROW, D(INDEX_HEAD) * (KEY("attention.indexer.kpool") > 0 ? 3 : 1))
 SIZE(QWEN_INDEX_ROW, D(INDEX_HEAD) * (D(RATIO) > 0 ? 2 : 1))
 
-/* The queries are rotated into a copy, and then each token gets a score for each cell. */
-#define SCORES(where, ...) WORK(TOKEN_WORK, INDEX_QUERIES, .when = (where)), WORK(PAIR_WORK, ONE_FLOAT, .when = (where), __VA_ARGS__)
-#define INDEX(length, where) ROW(KEYS, "idx_k", length, .when = (where)), SCORES(where, .ratio = NULL)
+/* The queries are rotated into a copy. Each token then gets a score for each cell or pool, and a list of the best. */
+KEY_DIM(CHOSEN, "attention.indexer.top_k")
+KEY_DIM(POOL, "attention.indexer.kpool")
+#define SCORES(where, pool) \
+    WORK(TOKEN_WORK, INDEX_QUERIES, .when = (where)), WORK(PAIR_WORK, ONE_FLOAT, .when = (where), .ratio = (pool)), \
+    WORK(PAIR_WORK, ONE_FLOAT, .when = (where), .ratio = (pool), .most = CHOSEN)
+#define INDEX(length, where) ROW(KEYS, "idx_k", length, .when = (where)), SCORES(where, NULL)
+#define POOLED_INDEX(length, where, pool) \
+    ROW(KEYS, "idx_k", length, .when = (where)), SCORES(where, pool), WORK(PAIR_WORK, ONE_MASK, .when = (where))
 #define ROTATED_INDEX(where) INDEX(INDEX_HEAD, where), ROW(ROTATION, "idx_k_rot", INDEX_HEAD, .when = (where))
 
 const gk_memory gk_memory_deepseek32 = {MEMORY(ROTATED_INDEX(NULL))};
@@ -98,10 +107,10 @@ const gk_memory gk_memory_glm_dsa = {MEMORY(ROTATED_INDEX(glm_indexes))};
 const gk_memory gk_memory_mistral_large4 = {MEMORY(ROTATED_INDEX(indexes))};
 const gk_memory gk_memory_hy_v4 = {MEMORY(INDEX(INDEX_HEAD, hunyuan_indexes))};
 const gk_memory gk_memory_kimi_k31 = {MEMORY(KDA_STATES, INDEX(INDEX_HEAD, indexes))};
-const gk_memory gk_memory_glm5_next = {MEMORY(KDA_STATES, INDEX(GLM_INDEX_ROW, indexes))};
+const gk_memory gk_memory_glm5_next = {MEMORY(KDA_STATES, POOLED_INDEX(GLM_INDEX_ROW, indexes, POOL))};
 const gk_memory gk_memory_qwen4exp = {
     GK_MEMORY_NO_FP8, MEMORY(SSM_STATES(is_recurrent), ROW(STATE, "ple_r", NGRAM_STATE, .when = has_ngram_history),
-                             INDEX(QWEN_INDEX_ROW, attends))};
+                             POOLED_INDEX(QWEN_INDEX_ROW, attends, RATIO))};
 
 /* MiniMax expands its choice of blocks to a mask for each KV head. Its indexer has a V cache, which nothing reads. */
 SIZE(TWO_FLOATS_A_KV_HEAD, 2 * sizeof(float) * D(KV_HEADS))
@@ -124,7 +133,7 @@ SIZE(KEY_AND_INDEX, D(HEAD) + D(INDEX_HEAD))
 CONSTANT(FOUR_MASKS, 4 * sizeof(uint16_t))
 
 #define COMPRESSED_WORK \
-    SCORES(compresses, .ratio = RATIO), \
+    SCORES(compresses, RATIO), \
     WORK(PAIR_INPUT, ONE_FLOAT, .when = compresses, .ratio = RATIO)
 
 const gk_memory gk_memory_deepseek4 = {
@@ -146,7 +155,6 @@ SIZE(STACKED_INPUTS, times(5 * sizeof(float) * KEY("n_deepstack_layers"), D(WIDT
 /* Gemma has an embedding for each layer, which it looks up, projects and normalizes before the first. */
 SIZE(LAYER_EMBEDDINGS, 3 * sizeof(float) * at->hparams->n_layers * D(LAYER_INPUT))
 SIZE(ALTUP_STREAMS, times(4 * sizeof(float) * 4, D(WIDTH)))
-CONSTANT(ONE_MASK, sizeof(uint16_t))
 
 const gk_memory gk_memory_deepstack = {MEMORY(WORK(TOKEN_INPUT, STACKED_INPUTS))};
 const gk_memory gk_memory_gemma3n = {MEMORY(WORK(TOKEN_INPUT, LAYER_EMBEDDINGS), WORK(TOKEN_INPUT, ALTUP_STREAMS))};
