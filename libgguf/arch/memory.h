@@ -26,6 +26,11 @@ typedef struct gk_memory_row {
     const char *name; /* a tensor is "cache_NAME_lN" */
     gk_dim *length;
     gk_predicate *when;
+
+    /* Where this is true, the layer reads the tensor of the last one before it, and has a copy only on another device.
+     */
+    gk_predicate *reuses;
+
     gk_dim *ratio; /* NULL means 1 */
     gk_dim *most;  /* if not NULL, a token has at most this many pairs */
 } gk_memory_row;

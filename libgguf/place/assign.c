@@ -93,6 +93,9 @@ static uint8_t device_of(gk_placement *p, const gk_load *load)
         return gk_projector_device(p);
     if (load->use.op == GK_OP_NONE)
         return GK_ON_NONE;
+    if (gk_is_cache(load->pool) && load->is_copy &&
+        (load->slot == GK_CPU_SLOT || p->slots[load->slot] == p->slots[load->copied_slot]))
+        return GK_ON_NONE;
     const bool is_cpu_expert = load->expert_layer >= 0 && load->expert_layer < p->choice.cpu_moe;
     if (load->forced != GK_ON_NONE && (load->forced_first || !is_cpu_expert))
         return load->forced;

@@ -35,10 +35,15 @@ uint64_t gk_stream_cells(const gk_placement *p, gk_layer_cache cache)
     return whole_steps(gk_min(n_cells, p->hparams.window * (p->n_sequences / p->n_streams) + p->micro_batch));
 }
 
+static gk_scope scope_of(const gk_placement *p, const gk_outline *outline, uint32_t slot)
+{
+    return (gk_scope){outline, &p->hparams, gk_stored_layer(p, slot), gk_placed_layer(p, slot), ""};
+}
+
 uint64_t gk_memory_length(const gk_placement *p, const gk_memory_row *row, uint32_t slot, uint64_t *n_cells)
 {
-    const gk_scope at = {&(gk_outline){.model = p->model}, &p->hparams, gk_stored_layer(p, slot),
-                         gk_placed_layer(p, slot), ""};
+    const gk_outline outline = {.model = p->model};
+    const gk_scope at = scope_of(p, &outline, slot);
     const uint64_t ratio = row->ratio ? gk_max(row->ratio(&at).value, 1) : 1;
     *n_cells = (gk_stream_cells(p, GK_CACHE_CONTEXT) + ratio - 1) / ratio;
     *n_cells = row->most ? gk_min(*n_cells, row->most(&at).value) : *n_cells;
@@ -116,6 +121,18 @@ static gk_status add_kv(gk_placement *p, uint32_t slot, uint64_t value_row, gk_e
     return GK_OK;
 }
 
+/* Makes the latest load a copy of the row's tensor in an earlier layer, if the architecture says so. */
+static void link_copy(gk_placement *p, uint32_t slot, const gk_memory_row *row)
+{
+    const gk_outline outline = {.model = p->model};
+    const gk_scope at = scope_of(p, &outline, slot);
+    gk_load *load = &p->loads[p->n_loads - 1];
+    for (uint32_t earlier = slot; row->reuses && row->reuses(&at) && !load->is_copy && earlier-- > 0;) {
+        load->is_copy = gk_memory_length(p, row, earlier, &(uint64_t){0}) > 0;
+        load->copied_slot = earlier;
+    }
+}
+
 static gk_status add_row(gk_placement *p, uint32_t slot, const gk_memory_row *row, gk_error *err)
 {
     uint64_t n_cells;
@@ -128,7 +145,10 @@ static gk_status add_row(gk_placement *p, uint32_t slot, const gk_memory_row *ro
         return add_tensor(p, slot, GK_POOL_CACHE_ROTATIONS, row->name, GK_TYPE_F32, length, length, err);
     const int side = row->kind == GK_MEMORY_VALUES;
     GK_TRY(check_head(p, side, length, err));
-    return add_tensor(p, slot, GK_POOL_INDEX, row->name, p->cache_types[side], length, whole_steps(n_cells) * p->n_streams, err);
+    GK_TRY(add_tensor(p, slot, GK_POOL_INDEX, row->name, p->cache_types[side], length,
+                      whole_steps(n_cells) * p->n_streams, err));
+    link_copy(p, slot, row);
+    return GK_OK;
 }
 
 gk_status gk_add_caches(gk_placement *p, gk_error *err)

@@ -58,10 +58,11 @@ typedef struct gk_load {
     uint8_t forced;       /* the device of the first override that matches, or GK_ON_NONE */
     bool forced_first;    /* that override takes precedence over -ncmoe */
     int64_t expert_layer; /* a larger -ncmoe moves the tensor to the CPU; GK_NO_LAYER if it is no expert */
+    bool is_copy;
+    uint32_t copied_slot; /* for a copy of a cache, which is needed only on another device than that slot's */
 
     /* Set by gk_assign() */
     uint8_t device;
-    bool is_copy;
     size_t first_part;
     size_t n_parts;
 } gk_load;

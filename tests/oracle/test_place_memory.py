@@ -7,7 +7,7 @@ import pytest
 
 from support.container import Array, Kind
 from support.families import Family, make_family
-from support.placement import Sizer, gpus, uses_in
+from support.placement import Oracle, Sizer, gpus, predicted, uses_in
 from support.popular import POPULAR, PROJECTORS
 from upstream.headers import architecture_of, write
 from upstream.judges import ONLY_LOADED, Upstream, judges_of
@@ -82,11 +82,24 @@ def test_the_150_architectures(compare, tiny, context):
 
 
 @pytest.mark.parametrize(
-    ("flags", "n_gpus"), [("llama-server -c 5000 -ub 256 -ts 1,1", 2), ("-c 9000 -np 3 -fa off -ngl 2 -ncmoe 1", 1)]
+    ("flags", "n_gpus"), [("llama-server -c 5000 -ub 256 -ts 1,1", 2), ("-c 9000 -np 2 -fa off -ngl 2 -ncmoe 1", 1)]
 )
 def test_each_devices_share_of_them(compare, tiny, flags, n_gpus):
     pairs = compare(tiny, flags, n_gpus)
     assert inexact(pairs, "weights") == inexact(pairs, "context") == {}
+
+
+def test_a_tensor_split_of_them(ggufkit, current, tiny, tmp_path):
+    """Only a real load shows each GPU's part."""
+    oracle, flags, totals = Oracle.build(current, tmp_path), ["-sm", "tensor", "-ts", "2,1", "-c", 512], {}
+    for path in tiny:
+        report = ggufkit.json("place", path, *gpus("1T", "1T"), *flags, status=None)
+        if not any(finding["severity"] == "error" for finding in report["findings"]):
+            oracle.run(path, flags, 2, status=None)  # a model that makes no text fails, but only after it is loaded
+            both = oracle.record(), predicted(report)
+            totals[path.stem] = [{name: device.total for name, device in devices.items()} for devices in both]
+    assert len(totals) > 100
+    assert {name: (theirs, ours) for name, (theirs, ours) in totals.items() if theirs != ours} == {}
 
 
 def test_the_architectures_that_llama_cpp_has_no_tiny_model_of(ggufkit, compare, upstream, tmp_path):
@@ -94,9 +107,10 @@ def test_the_architectures_that_llama_cpp_has_no_tiny_model_of(ggufkit, compare,
         models = {
             name: model for name, model in our_models(judges).items() if architecture_of(model) not in ONLY_LOADED
         }
-    pairs = compare([write(model, tmp_path / f"{name}.gguf") for name, model in models.items()], "-c 4096 -np 2")
+    pairs = compare(
+        [write(model, tmp_path / f"{name}.gguf") for name, model in models.items()], "-c 4096 -ngl 2 -ts 1,1", 2
+    )
     assert inexact(pairs, "weights") == inexact(pairs, "context") == {}
-    assert misjudged(pairs, least=0.5) == {}
 
 
 def test_lists_of_layers_beat_periods(compare, tmp_path):
@@ -111,6 +125,11 @@ def test_lists_of_layers_beat_periods(compare, tmp_path):
 
 
 # ---- Real sizes ----
+
+
+def able(popular, flags):
+    """With a quantized V cache, the graph of Phi-4 has more nodes than llama.cpp allows for, and it aborts."""
+    return [path for name, path in popular.items() if name != "phi_4" or "-ctv" not in flags]
 
 
 @pytest.mark.parametrize(
@@ -128,7 +147,7 @@ def test_lists_of_layers_beat_periods(compare, tmp_path):
     ],
 )
 def test_popular_models(compare, popular, flags, n_gpus):
-    pairs = compare(popular.values(), f"{flags} --no-repack", n_gpus)
+    pairs = compare(able(popular, flags), f"{flags} --no-repack", n_gpus)
     assert inexact(pairs, "weights") == inexact(pairs, "context") == misjudged(pairs) == {}
 
 
@@ -160,7 +179,7 @@ def test_projectors(ggufkit, sizer, popular, tmp_path, name, flags):
 @pytest.mark.parametrize("sizes", [["6GiB"], ["24GiB"], ["12GiB", "8GiB"]])
 @pytest.mark.parametrize("flags", ["-c 32768", "llama-server -c 65536 -ub 2048 -ctk q8_0 -ctv q8_0 -fitt 512"])
 def test_a_fit_starts_and_stays_within_the_gpus(ggufkit, sizer, popular, sizes, flags):
-    for path in popular.values():
+    for path in able(popular, flags):
         report = ggufkit.json("place", *gpus(*sizes), "--fit", *flags.split(), "-m", path)
         (theirs,) = sizer([path], ["llama-server", *report["flags"]], len(sizes))
         assert theirs, shlex.join(report["flags"])

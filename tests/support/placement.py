@@ -163,4 +163,8 @@ class Oracle:
 
     def allocations(self, model: Path, flags: Sequence[object], n_gpus: int, max_buffer: int = 0) -> dict[str, Device]:
         self.run(model, flags, n_gpus, max_buffer)
+        return self.record()
+
+    def record(self) -> dict[str, Device]:
+        """What the latest run allocated."""
         return _read_record(self.wrapper.with_suffix(".txt").read_text())

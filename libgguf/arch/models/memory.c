@@ -66,10 +66,9 @@ const gk_memory gk_memory_linear = {
 const gk_memory gk_memory_rwkv = {MEMORY(ROW(STATE, "r", SHIFT_STATE), ROW(STATE, "s", WKV_STATE))};
 const gk_memory gk_memory_zaya = {MEMORY(ROW(STATE, "r", ZAYA_CONV_STATE), ROW(STATE, "s", ZAYA_VALUE_STATE))};
 
-/* Inkling adds a bias to each score, which it looks up by a position and then transposes. */
-const gk_memory gk_memory_inkling = {
-    MEMORY(ROW(STATE, "r", INKLING_STATE), WORK(PAIR_INPUT, ONE_FLOAT),
-           WORK(PAIR_WORK, TWO_FLOATS_A_HEAD, .when = sees_context))};
+/* Inkling and T5 add a bias to each score, which they look up by a position and then transpose. */
+#define RELATIVE_BIAS WORK(PAIR_INPUT, ONE_FLOAT), WORK(PAIR_WORK, TWO_FLOATS_A_HEAD, .when = sees_context)
+const gk_memory gk_memory_inkling = {MEMORY(ROW(STATE, "r", INKLING_STATE), RELATIVE_BIAS)};
 
 /* ---- Sparse attention. A layer without an indexer of its own reuses an earlier one's choice of tokens. ---- */
 
@@ -127,6 +126,7 @@ const gk_memory gk_memory_minimax_m3 = {
 PREDICATE(compresses, D(RATIO) > 0)
 PREDICATE(overlaps, D(RATIO) == 4)
 PREDICATE(is_source, gk_scope_is_listed(at, "attention.kv_source_layers"))
+PREDICATE(is_no_source, !is_source(at))
 SIZE(PENDING_KEYS, times(D(RATIO) * (overlaps(at) ? 8 : 2), D(HEAD)))
 SIZE(PENDING_INDEX, times(D(RATIO) * 8, D(INDEX_HEAD)))
 SIZE(KEY_AND_INDEX, D(HEAD) + D(INDEX_HEAD))
@@ -144,7 +144,7 @@ const gk_memory gk_memory_deepseek4 = {
            ROW(STATE, "idx_pending", PENDING_INDEX, .when = overlaps), COMPRESSED_WORK)};
 const gk_memory gk_memory_deepseek41 = {
     COMPRESSED,
-    MEMORY(ROW(KEYS, "compressed_k", KEY_AND_INDEX, .when = is_source, .ratio = RATIO),
+    MEMORY(ROW(KEYS, "compressed_k", KEY_AND_INDEX, .when = compresses, .reuses = is_no_source, .ratio = RATIO),
            ROW(STATE, "pending", PENDING_KEYS, .when = is_source), COMPRESSED_WORK, WORK(PAIR_INPUT, FOUR_MASKS))};
 
 /* ---- Other graphs ---- */
@@ -154,11 +154,12 @@ SIZE(STACKED_INPUTS, times(5 * sizeof(float) * KEY("n_deepstack_layers"), D(WIDT
 
 /* Gemma has an embedding for each layer, which it looks up, projects and normalizes before the first. */
 SIZE(LAYER_EMBEDDINGS, 3 * sizeof(float) * at->hparams->n_layers * D(LAYER_INPUT))
-SIZE(ALTUP_STREAMS, times(4 * sizeof(float) * 4, D(WIDTH)))
+SIZE(ALTUP_INPUTS, sizeof(float) * (D(LAYERS) * 3 * 256 + D(WIDTH) * 4 * 4)) /* and four copies of four streams */
 
 const gk_memory gk_memory_deepstack = {MEMORY(WORK(TOKEN_INPUT, STACKED_INPUTS))};
-const gk_memory gk_memory_gemma3n = {MEMORY(WORK(TOKEN_INPUT, LAYER_EMBEDDINGS), WORK(TOKEN_INPUT, ALTUP_STREAMS))};
+const gk_memory gk_memory_gemma3n = {MEMORY(WORK(TOKEN_INPUT, ALTUP_INPUTS))};
 const gk_memory gk_memory_gemma4 = {MEMORY(WORK(TOKEN_INPUT, LAYER_EMBEDDINGS), WORK(PAIR_INPUT, ONE_MASK))};
+const gk_memory gk_memory_t5 = {GK_MEMORY_NO_FLASH, MEMORY(RELATIVE_BIAS)};
 const gk_memory gk_memory_no_flash = {.traits = GK_MEMORY_NO_FLASH};
 
 /* ---- Projectors ---- */

@@ -33,5 +33,6 @@ extern const gk_memory gk_memory_deepstack;
 extern const gk_memory gk_memory_gemma3n;
 extern const gk_memory gk_memory_gemma4;
 extern const gk_memory gk_memory_no_flash;
+extern const gk_memory gk_memory_t5;
 
 #endif
