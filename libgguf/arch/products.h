@@ -4,7 +4,7 @@
 
 #include "libgguf/arch/outline.h"
 
-/* Whether the graph of a model with these keys uses a matrix in some other way, and so applies neither. */
+/* Whether the graph of a model with these keys uses a matrix in some other way, so that it can take neither. */
 bool gk_is_used_bare(const gk_outline *outline, const char *name);
 
 #endif

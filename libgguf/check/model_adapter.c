@@ -143,7 +143,7 @@ static void check_target(gk_model_check *check, const gk_model_check *base, cons
     else if (is_embedding)
         check_embedding(check, base, a);
     else if (gk_is_used_bare(base->outline, name))
-        GK_REPORT_TENSOR(check, GK_RULE_UNAPPLIED_PAIR, a, "llama.cpp applies no adapter to '%s' in such a model",
+        GK_REPORT_TENSOR(check, GK_RULE_UNAPPLIED_PAIR, a, "llama.cpp cannot apply an adapter to '%s' in such a model",
                          name);
 }
 

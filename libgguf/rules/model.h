@@ -25,8 +25,8 @@ RULE(BASE_MISMATCH, "base-mismatch", ERROR,
      "pair or misreads it.",
      "Use the file that was converted from the same checkpoint as the model, or from a fine-tune of it.")
 RULE(UNAPPLIED_PAIR, "unapplied-pair", WARNING,
-     "An adapter changes a matrix to which llama.cpp applies no adapter, in the model given with --base. It loads, and "
-     "computes without that change.",
+     "An adapter changes a matrix that llama.cpp cannot adapt, in the model given with --base. It loads, and "
+     "computes something else.",
      "Merge the adapter into the model, with --lora.")
 RULE(VOCABULARY_SIZE, "vocabulary-size", ERROR, "The embedding or the output does not have one row for each token.",
      "Resize the embedding after adding tokens, or pad the token list to its length, and convert again.")

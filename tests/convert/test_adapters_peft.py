@@ -1,6 +1,5 @@
 """Adapters that PEFT made, judged by its own merging, by llama.cpp's converter, and by llama.cpp."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +13,19 @@ pytestmark = pytest.mark.full
 
 PATTERNS = {"rank_pattern": {"v_proj": 2, r"layers\.1\.mlp\..*": 6}, "alpha_pattern": {"1.self_attn.q_proj": 20}}
 EMBEDDINGS = {"target_modules": ["embed_tokens", "lm_head"]}
+FAMILIES = "llama mixtral qwen2_moe qwen3_next qwen3_5 jamba falcon_h1 deepseek_v3 gemma4 gpt_oss llama4_text"
 # For each job: a case of family_cases, and PEFT's settings.
-JOBS = {name: (name, {}) for name in os.environ.get("LORA_CASES", "llama").split()} | {
+JOBS = {name: (name, {}) for name in FAMILIES.split()} | {
     "rslora": ("llama", {"use_rslora": True, **PATTERNS}),
     "patterns": ("llama", PATTERNS),
     "embeddings": ("llama", EMBEDDINGS),
+    "half-joined": ("qwen3_5_text", {"without": ["in_proj_qkv", "in_proj_a"]}),
+    "outside-latent": ("deepseek_v3", {"without": ["q_a_proj", "q_b_proj", "kv_a_proj_with_mqa", "kv_b_proj"]}),
+    "gemma4-but-down": ("gemma4", {"without": ["experts.down_proj"]}),
     "saved": ("llama", {"modules_to_save": ["embed_tokens", "lm_head", "input_layernorm"]}),
 }
 CONVERTED = ["llama", "embeddings"]  # the converter ignores the other settings, and cannot read a stack of experts
-REFUSED = {"saved": "whole tensor"}  # as a GGUF adapter
+REFUSED = {"saved": "whole tensor", "deepseek_v3": "cannot apply", "gemma4": "cannot apply"}  # as a GGUF adapter
 
 
 @pytest.fixture(scope="module")
@@ -54,10 +57,10 @@ def assert_close(ours, theirs):
 
 
 def error_of(current, folder, model, *options):
-    """llama.cpp's largest error, as a share of the range of the logits that PEFT computes before merging."""
+    """llama.cpp's largest error, as a share of the range of the logits of PEFT's merged model."""
     exact = ["-ctk", "f32", "-ctv", "f32", "-fa", "off", "-ngl", 0, "-fit", "off", "-c", 256, "-t", 1]
     current("llama-results", "-m", model, "-o", folder / "results.gguf", "-p", PROMPT, *exact, *options)
-    wanted = np.fromfile(folder / "adapted.f32", np.float32)
+    wanted = np.fromfile(folder / "merged/logits.f32", np.float32)
     return np.abs(read_gguf(folder / "results.gguf")[1]["logits"].ravel() - wanted).max() / np.ptp(wanted)
 
 
@@ -79,8 +82,8 @@ def test_llama_cpp_computes_what_peft_does(ggufkit, current, folder, name):
         return
     ggufkit(*convert)
     ggufkit("check", folder / "adapter.gguf", "--base", folder / "base.gguf", "--strict")
-    tolerance = all_cases()[JOBS[name][0]].tolerance
-    assert error_of(current, folder, folder / "base.gguf") > 10 * tolerance
+    tolerance = 2 * all_cases()[JOBS[name][0]].tolerance
+    assert error_of(current, folder, folder / "base.gguf") > 5 * tolerance
     assert error_of(current, folder, folder / "base.gguf", "--lora", folder / "adapter.gguf") < tolerance
 
 

@@ -1,6 +1,6 @@
 """Has PEFT make an adapter for cases of family_cases, and merge it. It runs under PyTorch's Python, as
 `python -m support.adapter_peers JOBS.json LLAMA_CPP`. A job's folder gets the checkpoints "base/model" and
-"merged/model", "adapter", the logits of the unmerged pair in adapted.f32, and perhaps converter.gguf."""
+"merged/model", "adapter", the merged model's logits in merged/logits.f32, and perhaps converter.gguf."""
 
 import importlib
 import json
@@ -21,12 +21,13 @@ torch, peft = map(importlib.import_module, ["torch", "peft"])
 
 
 def linear_modules(model: Any) -> list[str]:
-    """Those of the language model's layers."""
+    """Those of the language model's layers, except one of Mamba's that PEFT refuses."""
+    is_mamba = model.config.model_type in ("mamba", "mamba2", "falcon_mamba", "falcon_h1", "nemotron_h")
     return [
         name
         for name, module in model.named_modules()
         if type(module).__name__ in ("Linear", "Conv1D") and any(it in name for it in ("layers.", ".h."))
-        if not any(it in name for it in ("vis", "audio"))
+        if not any(it in name for it in ("vis", "audio")) and not (is_mamba and name.endswith("out_proj"))
     ]
 
 
@@ -35,15 +36,16 @@ def make(job: dict[str, Any]) -> None:
     family_peers.save(case, folder / "base/model", job["tokens"])
     model = family_peers.random_model(case)
     settings = {"r": 4, "lora_alpha": 6, **job["settings"]}
-    settings["target_modules"] = linear_modules(model) + settings.get("target_modules", [])
+    left_out = tuple(settings.pop("without", []))
+    modules = [name for name in linear_modules(model) if not name.endswith(left_out)]
+    settings["target_modules"] = modules + settings.get("target_modules", [])
     stacks = [name for name, it in model.named_parameters() if ".experts." in name and it.dim() == 3]
+    stacks = [name for name in stacks if not name.endswith(left_out)]
     adapted = peft.get_peft_model(model, peft.LoraConfig(**settings, target_parameters=stacks or None)).eval()
     for name, weights in adapted.named_parameters():
         if weights.requires_grad:
             weights.copy_(torch.randn_like(weights) / 12 + (0 if ".lora_" in name else weights))
     adapted.save_pretrained(folder / "adapter")
-    logits = adapted(input_ids=torch.tensor([job["tokens"]]), use_cache=False).logits[0]
-    (folder / "adapted.f32").write_bytes(logits.numpy().tobytes())
     with mock.patch.object(family_peers, "random_model", return_value=adapted.merge_and_unload()):
         family_peers.save(case, folder / "merged/model", job["tokens"])
     if job["converts"]:

@@ -2,6 +2,7 @@
 #include "libgguf/import/adapter/adapter.h"
 
 #include "libgguf/arch/products.h"
+#include "libgguf/arch/roles.h"
 #include "libgguf/container/keys.h"
 
 #include <stdio.h>
@@ -39,11 +40,13 @@ static gk_status place(mapping *m, size_t kind, const gk_stored *stored, const c
     return status;
 }
 
-static gk_status map_names(mapping *m, const gk_import *job, const gk_import *base, gk_error *err)
+static gk_status map_with(mapping *m, const gk_import *job, const gk_import *base, const gk_family *family,
+                          gk_error *err)
 {
     const gk_store *store = &job->store;
     clear(m);
     m->job = *base;
+    m->job.family = family;
     m->job.store = *store;
     m->job.adapter = job->adapter;
     m->job.folder = job->folder;
@@ -53,6 +56,19 @@ static gk_status map_names(mapping *m, const gk_import *job, const gk_import *ba
         char name[GK_NAME_BYTES];
         const size_t kind = gk_adapter_replaced_name(job->adapter, stored, name) ? TRAINED : FROZEN;
         GK_TRY(gk_store_blame(store, stored, place(m, kind, stored, name, err), err));
+    }
+    return GK_OK;
+}
+
+/* A model may have been converted with its matrices apart, where the family joins them. `model` may be NULL. */
+static gk_status map_names(mapping *m, const gk_import *job, const gk_import *base, const gk_model *model,
+                           gk_error *err)
+{
+    GK_TRY(map_with(m, job, base, base->family, err));
+    for (size_t i = 0; model && base->family->unjoined && i < m->sets[PAIRS].count; i++) {
+        const gk_transform *t = &m->sets[PAIRS].items[i];
+        if (t->is_joined && !gk_model_find_tensor(model, t->tensor.name))
+            return map_with(m, job, base, base->family->unjoined, err);
     }
     return GK_OK;
 }
@@ -81,7 +97,8 @@ static bool is_same_mapping(const mapping *a, const mapping *b)
 
 /* A GGUF does not say which family it came from. This maps the names if all the families of its architecture that know
  * them agree, and otherwise leaves `m` empty. `other` is room to work in. */
-static gk_status map_by_architecture(mapping *m, mapping *other, const gk_import *job, gk_import *base, gk_error *err)
+static gk_status map_by_architecture(mapping *m, mapping *other, const gk_import *job, gk_import *base,
+                                     const gk_model *model, gk_error *err)
 {
     gk_error first = {0};
     for (size_t i = 0; gk_family_at(i); i++) {
@@ -90,7 +107,7 @@ static gk_status map_by_architecture(mapping *m, mapping *other, const gk_import
         base->family = (const gk_family *)((const char *)gk_family_at(i) - offsetof(gk_family, info));
         mapping *trial = m->job.family ? other : m;
         gk_error cause;
-        const gk_status status = map_names(trial, job, base, &cause);
+        const gk_status status = map_names(trial, job, base, model, &cause);
         if (status != GK_OK) {
             first = first.status == GK_OK ? cause : first;
             clear(trial);
@@ -124,18 +141,30 @@ static gk_status visit(void *m, const gk_wanted *wanted)
     return GK_OK;
 }
 
-/* Without a model the architecture gives the shapes, as for a model that has the tensors that the adapter names. */
+/* Without a model the architecture gives the shapes, as for a model that has the tensors that the adapter names. In
+ * some architectures it is the router that says whether a layer has experts. */
 static gk_status walk_shapes(mapping *m, gk_error *err)
 {
     const gk_transforms *all = &m->sets[PAIRS];
-    gk_tensor *tensors = calloc(all->count + 1, sizeof *tensors);
-    if (!tensors)
-        return gk_fail_memory(err);
-    for (size_t i = 0; i < all->count; i++)
-        tensors[i] = all->items[i].tensor;
-    const gk_outline outline = {
-        .keys = m->job.writer, .tensors = tensors, .n_tensors = all->count, .positions = all->positions};
-    const gk_status status = gk_arch_walk(&outline, &m->job.hparams, visit, m);
+    struct {
+        char text[48];
+    } *routers = calloc(all->count + 1, sizeof *routers);
+    gk_tensor *tensors = calloc(2 * all->count + 1, sizeof *tensors);
+    gk_outline outline = {.keys = m->job.writer, .tensors = tensors};
+    gk_status status = routers && tensors ? GK_OK : gk_fail_memory(err);
+    for (size_t i = 0; routers && tensors && i < all->count; i++) {
+        const char *name = all->items[i].tensor.name;
+        tensors[outline.n_tensors++].name = name;
+        snprintf(routers[i].text, sizeof routers[i].text, "blk.%d.ffn_gate_inp.weight", (int)gk_layer_of(name));
+        if (gk_key_is_among(name, GK_KEYS("*_exps.*", "*_shexp.*")))
+            tensors[outline.n_tensors++].name = routers[i].text;
+    }
+    for (size_t i = 0; status == GK_OK && i < outline.n_tensors; i++)
+        status = gk_names_put(&outline.positions, tensors[i].name, strlen(tensors[i].name), i, err);
+    if (status == GK_OK)
+        status = gk_arch_walk(&outline, &m->job.hparams, visit, m);
+    gk_names_free(&outline.positions);
+    free(routers);
     free(tensors);
     return status;
 }
@@ -185,9 +214,13 @@ static gk_status fit(mapping *m, const gk_model *model, gk_error *err)
     m->sets[PAIRS] = (gk_transforms){0};
     if (!(adapter->targets = calloc(adapter->matrices.count + 1, sizeof *adapter->targets)))
         return gk_fail_memory(err);
-    for (size_t i = 0; i < adapter->matrices.count; i++) {
-        adapter->targets[i].transform = &adapter->matrices.items[i];
-        GK_TRY(gk_lora_target_start(&m->job, &adapter->targets[i], err));
+    for (int takes_squares = 0; takes_squares < 2; takes_squares++) {
+        for (size_t i = 0; i < adapter->matrices.count; i++) {
+            gk_transform *t = adapter->targets[i].transform = &adapter->matrices.items[i];
+            if (!adapter->targets[i].slots &&
+                gk_is_square((const gk_lora_pair *)gk_transform_any_stored(t)) == takes_squares)
+                GK_TRY(gk_lora_target_start(&m->job, &adapter->targets[i], err));
+        }
     }
     return GK_OK;
 }
@@ -213,7 +246,7 @@ static gk_status check_runnable(const mapping *m, const gk_model *model, gk_erro
         if (is_shared || gk_is_used_bare(&(gk_outline){.keys = m->job.writer}, name))
             t = &all->items[i];
         cause = is_shared ? "the base's embedding is its output too, and llama.cpp cannot adapt such a matrix"
-                          : "llama.cpp applies no adapter to this matrix of such a model";
+                          : "llama.cpp cannot apply an adapter to this matrix of such a model";
     }
     if (t) {
         gk_fail(err, GK_ERR_UNSUPPORTED, "%s; `adapters` merges it into the base", cause);
@@ -287,7 +320,7 @@ static gk_status map_for_base(gk_import *job, work *w, const gk_adapter_base *ba
         needs_config = false;
         GK_TRY(gk_describe_model(&w->from_model, base->model, err));
         w->from_model.config = &nothing;
-        gk_status status = map_by_architecture(m, m + 1, job, &w->from_model, err);
+        gk_status status = map_by_architecture(m, m + 1, job, &w->from_model, base->model, err);
         if (status == GK_OK && m->job.family)
             status = fit(m, base->model, err);
         if (!needs_config && (status != GK_OK || m->job.family))
@@ -295,7 +328,7 @@ static gk_status map_for_base(gk_import *job, work *w, const gk_adapter_base *ba
     }
     if (!base->import)
         GK_TRY(gk_describe_checkpoint(&w->from_checkpoint, base->source, job, err));
-    GK_TRY(map_names(m, job, base->import ? base->import : &w->from_checkpoint, err));
+    GK_TRY(map_names(m, job, base->import ? base->import : &w->from_checkpoint, base->model, err));
     GK_TRY(fit(m, base->model, err));
     return finish(job, m, base, err);
 }

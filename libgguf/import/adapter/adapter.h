@@ -23,6 +23,11 @@ typedef struct gk_lora_pair {
     bool is_embedding; /* A has a column for each token */
 } gk_lora_pair;
 
+static inline bool gk_is_square(const gk_lora_pair *pair)
+{
+    return pair->a->shape[0] == pair->b->shape[1];
+}
+
 /* One of the stored matrices that make a GGUF tensor. */
 typedef struct gk_lora_slot {
     const gk_lora_pair *pair; /* NULL if the adapter leaves it alone */
@@ -58,6 +63,7 @@ struct gk_adapter {
     gk_transforms matrices; /* their parts are the pairs */
     gk_lora_target *targets;
     gk_lora_factor *factors;
+    bool knows_stacks, has_flipped_stacks;
 };
 
 /* What is known of the model that an adapter is for. Any of these may be NULL. */

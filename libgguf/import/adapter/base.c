@@ -49,6 +49,10 @@ static gk_status read_config(gk_import *base, gk_error *err)
     GK_TRY(gk_metadata_sizes(base, err));
     GK_TRY(gk_metadata_attention(base, err));
     GK_TRY(gk_metadata_rope(base, err));
+    /* No tensor is stored, so this may well fail for want of one, once it has written the keys. */
+    if (base->family->write_stored_keys && base->family->write_stored_keys(base, err) == GK_ERR_MEMORY)
+        return GK_ERR_MEMORY;
+    gk_hparams_of(&(gk_outline){.keys = base->writer}, &base->hparams);
     GK_TRY(gk_config_count(base->config, "vocab_size", 1, &base->hparams.n_tokens, err));
     base->hparams.rope_length = gk_metadata_count(base, "rope.dimension_count");
     return GK_OK;
@@ -61,7 +65,16 @@ gk_status gk_describe_checkpoint(gk_import *base, const char *source, gk_import 
         GK_TRY(follow_note(adapter, &noted, err));
     gk_checkpoint_options options = adapter->checkpoint->options;
     options.warn = NULL; /* what the base's conversion would leave out is no concern here */
-    const gk_status status = gk_checkpoint_load(source ? source : noted, &options, &base->checkpoint, err);
+    gk_status status = gk_checkpoint_load(source ? source : noted, &options, &base->checkpoint, err);
+    /* QLoRA trains on a quantized copy that cannot be converted, so the adapter will be used with the original. */
+    const gk_checkpoint *c = base->checkpoint;
+    if (status == GK_OK && !*options.settings && json_object_get(c->document, GK_QUANTIZATION) &&
+        gk_codecs_check_config(&c->config, NULL) != GK_OK) {
+        static const char *const unquantized[] = {GK_QUANTIZATION "=null", NULL};
+        options.settings = unquantized;
+        gk_checkpoint_free(base->checkpoint);
+        status = gk_checkpoint_load(source ? source : noted, &options, &base->checkpoint, err);
+    }
     free(noted);
     GK_TRY(source ? status : gk_advise(status, BASE_HINT, err));
     base->family = base->checkpoint->family;

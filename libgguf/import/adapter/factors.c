@@ -45,7 +45,7 @@ static gk_status fail_misfit(const gk_lora_target *target, const gk_lora_pair *p
 static gk_status review_steps(gk_lora_target *target, bool *is_transposed, gk_error *err)
 {
     const gk_transform *t = target->transform;
-    bool is_linear = !t->is_reshaped || t->n_steps == 0;
+    bool is_linear = true;
     for (size_t i = 0; i < t->n_steps; i++) {
         const gk_transform_step *step = &t->steps[i];
         *is_transposed ^= step->kind == GK_STEP_TRANSPOSE;
@@ -86,12 +86,23 @@ static gk_status place_joined(gk_lora_target *target, uint64_t n_rows, bool *fit
     return GK_OK;
 }
 
-/* Before 0.19, PEFT took every stack of experts to be stored transposed, which only its shape can show. */
-static bool may_be_flipped(const gk_adapter *adapter, const gk_lora_target *target, const gk_lora_pair *pair)
+/* Whether A goes with the rows of a stack of experts depends on the model's class and on PEFT's version. The shape
+ * shows it, and square stacks, which come last, follow the others. Before 0.19 it always did. */
+static gk_status orient_stack(gk_adapter *adapter, gk_lora_target *target, const gk_lora_pair *pair, uint64_t n_columns,
+                              gk_error *err)
 {
+    if (!gk_is_square(pair)) {
+        adapter->knows_stacks = true;
+        adapter->has_flipped_stacks = pair->b->shape[1] == n_columns;
+    }
     const char *version = json_string_value(gk_config_get(&adapter->settings, "peft_version"));
     const bool is_old = !version || (gk_skip_prefix(&version, "0.") && strtoul(version, NULL, 10) < 19);
-    return is_old && pair->n_experts > 1 && !target->is_flipped && pair->a->shape[0] == pair->b->shape[1];
+    if (adapter->knows_stacks)
+        target->is_flipped = adapter->has_flipped_stacks;
+    else if (is_old && !target->is_flipped)
+        return gk_fail(err, GK_ERR_UNSUPPORTED,
+                       "an old PEFT made it, and may have transposed the experts; " GK_PEFT_ADVICE);
+    return GK_OK;
 }
 
 static gk_status place_pairs(const gk_import *job, gk_lora_target *target, const gk_lora_pair *any, gk_error *err)
@@ -105,9 +116,8 @@ static gk_status place_pairs(const gk_import *job, gk_lora_target *target, const
     /* A step that transposes each head is llama.cpp's choice. Any other undoes how the checkpoint is stored. */
     const uint64_t n_stored = (t->is_joined ? 1 : t->n_parts) * any->n_experts;
     target->is_flipped = any->is_embedding || (is_transposed && made[2] == n_stored);
-    if (may_be_flipped(job->adapter, target, any))
-        return gk_fail(err, GK_ERR_UNSUPPORTED,
-                       "an old PEFT made it, whose square experts may be transposed; " GK_PEFT_ADVICE);
+    if (any->n_experts > 1)
+        GK_TRY(orient_stack(job->adapter, target, any, stored[0], err));
 
     const uint64_t n_rows = stored[1] * stored[2];
     bool fits = any->is_embedding == is_embedding(target) && (n_stored == 1 || n_stored == made[2]);

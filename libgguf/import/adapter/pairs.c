@@ -60,7 +60,9 @@ static bool is_target_parameter(const gk_adapter *adapter, const char *name)
 static bool name_parameter(const gk_adapter *adapter, char name[GK_NAME_BYTES], size_t depth)
 {
     const size_t length = strlen(name);
-    for (const char *const *each = GK_KEYS("down_proj", "gate_up_proj", "up_proj", "weight"); *each; each++) {
+    const char *const *stacks = GK_KEYS("down_proj", "gate_up_proj", "up_proj");
+    const char *const *plain = GK_KEYS("weight");
+    for (const char *const *each = gk_ends_with(name, "experts") ? stacks : plain; *each; each++) {
         snprintf(name + length, GK_NAME_BYTES - length, ".%s", *each);
         if (is_target_parameter(adapter, name) && depth-- == 0)
             return true;

@@ -103,6 +103,7 @@ typedef struct gk_family {
     /* Where one class needs several architectures or tables, this returns the family that suits the language model's
      * part of config.json, which need not be in any array, or NULL for this one. */
     const struct gk_family *(*variant)(const gk_checkpoint *checkpoint, const json_t *config);
+    const struct gk_family *unjoined; /* the variant that joins no matrices, for adapting a model that has them apart */
     /* Writes the keys that no table can. It is called just after the tables' keys are copied. What either has written
      * of the heads' sizes and rope.dimension_count stays, and only the rest comes from the usual members. */
     gk_status (*write_keys)(gk_import *job, gk_error *err);

@@ -223,6 +223,7 @@ static const gk_family *variant(const gk_checkpoint *checkpoint, const json_t *c
 }
 
 const gk_family gk_qwen4_exp_families[] = {
-    {QWEN4_EXP, .tensors = GK_TENSOR_TABLES(joined, gk_qwen_joined_net, APART), .variant = variant},
+    {QWEN4_EXP, .tensors = GK_TENSOR_TABLES(joined, gk_qwen_joined_net, APART), .variant = variant,
+     .unjoined = &unjoined},
     {0},
 };

@@ -230,7 +230,8 @@ static const gk_family *dense_variant(const gk_checkpoint *checkpoint, const jso
 const gk_family gk_qwen_next_families[] = {
     {.info = {"qwen3_next", "Qwen3NextForCausalLM", "qwen3next"}, EXPERTS(grouped_net),
      .defaults = DEFAULTS GK_JSON(, "num_key_value_heads": 2, "num_experts_per_tok": 10)},
-    {DENSE, .tensors = GK_TENSOR_TABLES(gk_qwen_joined_net, gk_qwen_tiled_net, gk_qwen_norms, gk_decoder_tensors), .variant = dense_variant},
+    {DENSE, .tensors = GK_TENSOR_TABLES(gk_qwen_joined_net, gk_qwen_tiled_net, gk_qwen_norms, gk_decoder_tensors), .variant = dense_variant,
+     .unjoined = &unjoined},
     {.info = {"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", "qwen35moe"}, EXPERTS(gk_qwen_tiled_net),
      .other_classes = GK_KEYS("Qwen3_5MoeForCausalLM", "qwen3_5_moe_text"),
      .defaults = DEFAULTS GK_QWEN_SECTIONS GK_JSON(, "num_key_value_heads": 2, "num_experts_per_tok": 8)},
