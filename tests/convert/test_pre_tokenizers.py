@@ -18,6 +18,8 @@ from tokenizers.pre_tokenizers import (
     WhitespaceSplit,
 )
 
+from support.checkpoints import save
+from support.family_cases import record_of, seeded
 from support.tokenizer_cases import CONTROL, NORMAL, PROBE, ROWS, SIZE, USER_DEFINED, TokenizerCase, write_weights
 from support.tokenizer_files import (
     CL100K,
@@ -32,6 +34,8 @@ from support.tokenizer_files import (
     TEXTS,
     add_bos,
     byte_level,
+    write_json,
+    write_tokenizer,
 )
 
 GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -203,6 +207,26 @@ def test_ignore_merges_that_no_name_has_gets_a_warning(case):
     case.make("qwen2")
     add_unreached_token(case, ignore_merges=True)
     case.convert(warns=["ignore_merges is true", "'zqzq'"])
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "key", "value"),
+    [
+        ("glm4", "llama-bpe", "pre", "glm4"),
+        ("glm4", "qwen2", "pre", "qwen2"),
+        ("roberta", "roberta", "pre", "roberta-bpe"),
+        ("gemma4_text", "gemma", "model", "gemma4"),
+    ],
+)
+def test_a_family_gets_its_own_name_for_the_same_steps(case, name, kind, key, value):
+    record = record_of(name)
+    config = record["config"] | {"vocab_size": ROWS}
+    write_json(case.folder / "config.json", config)
+    rows = record["config"]["vocab_size"]
+    shapes = {it: [ROWS, *shape[1:]] if shape[:1] == [rows] else shape for it, shape in record["shapes"].items()}
+    save(case.folder / "model.safetensors", seeded(shapes))
+    write_tokenizer(case.folder, kind, SIZE)
+    assert case.convert()[key] == value
 
 
 def test_tekkens_vocabulary_gets_tekkens_pattern(case):

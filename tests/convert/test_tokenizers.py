@@ -500,15 +500,23 @@ def test_a_vocabulary_of_gemmas_size_takes_little_memory(case):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("name", "pre"), [("gpt2", "gpt-2"), ("smollm2", "smollm")])
+@pytest.mark.parametrize(
+    ("name", "pre"),
+    [
+        (CHECKPOINTS["gpt2"], "gpt-2"),
+        (CHECKPOINTS["smollm2"], "smollm"),
+        ("HuggingFaceTB/SmolLM3-3B", "llama-bpe"),
+        ("ibm-granite/granite-3.1-1b-a400m-instruct", "gpt-2"),
+    ],
+)
 def test_published_tokenizers(case, name, pre):
     hub = pytest.importorskip("huggingface_hub")
     try:
-        shutil.copy(hub.hf_hub_download(CHECKPOINTS[name], "tokenizer.json"), case.folder)
+        shutil.copy(hub.hf_hub_download(name, "tokenizer.json"), case.folder)
     except OSError as error:
-        pytest.skip(f"{CHECKPOINTS[name]} cannot be had: {error}")
+        pytest.skip(f"{name} cannot be had: {error}")
     tokenizer = case.library()
-    write_weights(case.folder, tokenizer.get_vocab_size(), eos_token_id=tokenizer.token_to_id("<|endoftext|>"))
+    write_weights(case.folder, tokenizer.get_vocab_size(), eos_token_id=tokenizer.token_to_id("<|im_end|>") or 0)
     assert case.convert(warns=["tokenizer_config.json"])["pre"] == pre
     text = PROBE + "<|endoftext|><|im_start|>user\n" + Path(__file__).read_text(encoding="utf-8")
     assert case.ids(text) == tokenizer.encode(text).ids

@@ -300,6 +300,24 @@ static const gk_key_map gemma4_keys[] = {
     {0},
 };
 
+/* EmbeddingGemma 2 projects every token's state, where a language model has its output matrix. */
+static const gk_tensor_map embedder_tensors[] = {
+    {.from = "embedding_projection", .to = "output"},
+    {.from = "ple.per_layer_model_projection", .to = "per_layer_model_proj"},
+    {.from = "ple.per_layer_projection_norm", .to = "per_layer_proj_norm"},
+    {.from = "layers.{layer}.ple_block.per_layer_input_gate", .to = "inp_gate"},
+    {.from = "layers.{layer}.ple_block.per_layer_projection", .to = "proj"},
+    {.from = "layers.{layer}.ple_block.post_per_layer_input_norm", .to = "post_norm"},
+    {0},
+};
+
+static const gk_key_map embedder_keys[] = {
+    {.from = "sliding_window", .to = "attention.sliding_window", .factor = 2}, /* it reaches so far on each side */
+    {.from = "hidden_size_per_layer_input", .to = "embedding_length_per_layer_input"},
+    {.from = "embedding_dim", .to = "embedding_length_out"},
+    {0},
+};
+
 #define GELU GK_JSON("hidden_activation": ["gelu_pytorch_tanh", "gelu_new"], )
 #define DEFAULTS GK_JSON("rms_norm_eps": 1e-6, "tie_word_embeddings": true, "num_attention_heads": 8, "head_dim": 256, )
 #define GEMMA3N \
@@ -330,6 +348,15 @@ static const gk_key_map gemma4_keys[] = {
 #define WITH_ENCODERS \
     GEMMA4(GK_JSON("max_position_embeddings": 131072, "sliding_window": 512, "hidden_size_per_layer_input": 256))
 #define UNIFIED GEMMA4(GK_JSON("max_position_embeddings": 262144, "sliding_window": 1024))
+/* Its full layers always have their own number of KV heads, which in Gemma 4 "attention_k_eq_v" turns on. */
+#define EMBEDDER \
+    .tensors = GK_TENSOR_TABLES(embedder_tensors, gemma4_tensors, shared_tensors, gk_decoder_tensors), \
+    .keys = GK_KEY_TABLES(gk_size_keys, embedder_keys, gemma4_keys, gk_decoder_keys, gk_encoder_keys), \
+    .write_keys = write_gemma4_keys, .sliding_list.period = 6, .has_own_layers = true, .has_sliding_rope = true, \
+    .rope_scalings = GK_ROPE_SCALINGS({0}), .fixed = GELU GK_ENCODER, \
+    .defaults = GK_JSON("rms_norm_eps": 1e-6, "max_position_embeddings": 262144, "head_dim": 256, \
+                        "num_key_value_heads": 2, "global_head_dim": 512, "num_global_key_value_heads": 1, \
+                        "attention_k_eq_v": true, "sliding_window": 512, "rope_theta": 1e6, "rope_local_base_freq": 1e4)
 
 const gk_family gk_gemma4_families[] = {
     {.info = {"gemma3n_text", "Gemma3nForCausalLM", "gemma3n"}, GEMMA3N},
@@ -338,6 +365,8 @@ const gk_family gk_gemma4_families[] = {
     {.info = {"gemma4", "Gemma4ForConditionalGeneration", "gemma4"}, WITH_ENCODERS},
     {.info = {"gemma4_unified_text", "Gemma4UnifiedForCausalLM", "gemma4"}, UNIFIED},
     {.info = {"gemma4_unified", "Gemma4UnifiedForConditionalGeneration", "gemma4"}, UNIFIED},
+    {.info = {"embedding_gemma2_text", "EmbeddingGemma2TextModel", "gemma-embedding2"}, EMBEDDER},
+    {.info = {"embedding_gemma2", "EmbeddingGemma2Model", "gemma-embedding2"}, EMBEDDER},
     {0},
 };
 // clang-format on

@@ -152,6 +152,8 @@ MODERNBERT = sized("modernbert", num_hidden_layers=4, local_attention=16, cls_to
 GEMMA = decoder(
     "gemma3_text", num_hidden_layers=7, vocab_size=290, head_dim=32, query_pre_attn_scalar=32, sliding_window=16
 )
+GEMMA2_SIZES = {"num_hidden_layers": 7, "global_head_dim": 32, "hidden_size_per_layer_input": 24, "embedding_dim": 48}
+GEMMA2 = decoder("embedding_gemma2_text", vocab_size=290, head_dim=16, sliding_window=8, **GEMMA2_SIZES)
 T5_KEYS = {"attention.layer_norm_epsilon": "llama.cpp's T5 reads only the epsilon of RMS norms."}
 T5_SCALE = {"dec.output_norm.weight": "The converter leaves out T5's scaling of the decoder's output."}
 
@@ -250,6 +252,12 @@ CASES = {
         "Gemma3TextModel",
         files=two_dense_modules,
         converter_options=["--sentence-transformers-dense-modules"],
+    ),
+    "embedding_gemma2": encoder(
+        {"model_type": "embedding_gemma2", "text_config": GEMMA2},
+        "EmbeddingGemma2Model",
+        files=mean_pooling,
+        differs={"attention.shared_kv_layers": "llama.cpp does not read it here."},
     ),
     "t5": encoder(t5("t5"), "T5ForConditionalGeneration", "unigram", differs=T5_KEYS | T5_SCALE),
     "t5_gated": encoder(
