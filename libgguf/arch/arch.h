@@ -65,6 +65,7 @@ typedef enum gk_key_kind {
     GK_KIND_LIST,           /* of integers or booleans, with no more items than a model can have layers */
     GK_KIND_U64S,
     GK_KIND_SCORES,
+    GK_KIND_F32S,
     GK_KIND_I32S,
     GK_KIND_U32S,
     GK_KIND_INTEGERS,

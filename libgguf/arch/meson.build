@@ -1,5 +1,6 @@
 public_headers += files('../include/ggufkit/arch.h')
 lib_sources += files('arch.c', 'hparams.c', 'outline.c', 'products.c', 'roles.c', 'walk.c')
+subdir('projectors')
 
 foreach name : [
   'bert', 'companions', 'deepseek', 'deepseek4', 'delta_net', 'dense', 'drafts', 'experts', 'gemma', 'glm', 'gpt',

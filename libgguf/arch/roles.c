@@ -54,6 +54,7 @@ static const struct {
     {".position_embd", GK_ROLE_DELICATE},
     {".patch_embd", GK_ROLE_DELICATE},
     {".patch_merger", GK_ROLE_DELICATE},
+    {"^mm.input_projection.", GK_ROLE_DELICATE}, /* llama-quantize quantizes it, and Gemma 3's graph then aborts */
     {".rel_pos", GK_ROLE_DELICATE},
     {"sam.pos_embd", GK_ROLE_DELICATE},
     {"sam.neck.", GK_ROLE_DELICATE},

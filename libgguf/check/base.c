@@ -22,6 +22,12 @@ static gk_status check_pair(gk_model_check *check, const gk_model_check *base, g
         return GK_OK;
     }
     kind = gk_companion_of(check->outline);
+    if (gk_is_projector(check->outline)) {
+        gk_check_projector_base(check, base);
+        return GK_OK;
+    }
+    if (kind && kind->name)
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s: it has none of the keys of llama.cpp's projectors", path_of(check));
     return gk_fail(err, GK_ERR_ARGUMENT, "%s: `base` is for a projector or an adapter, and this is %s", path_of(check),
                    kind ? kind->companion : "a model");
 }

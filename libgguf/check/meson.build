@@ -11,6 +11,7 @@ lib_sources += files(
   'model_hadamard.c',
   'model_hparams.c',
   'model_keys.c',
+  'model_projector.c',
   'model_rules.c',
   'model_templates.c',
   'model_tensors.c',

@@ -64,6 +64,10 @@ gk_status gk_check_markers(gk_model_check *check, const gk_vocabulary *vocabular
 /* Whether a file is meant as an adapter for llama.cpp. Other runtimes name an adapter's tensors differently. */
 bool gk_is_lora(const gk_outline *outline);
 
+/* model_projector.c: whether a file is meant as a projector for llama.cpp, and whether one fits a model. */
+bool gk_is_projector(const gk_outline *outline);
+void gk_check_projector_base(gk_model_check *check, const gk_model_check *base);
+
 /* Each of these is in the model_*.c file of its name. */
 void gk_check_adapter(gk_model_check *check);
 void gk_check_architecture(gk_model_check *check, bool has_tokens);
@@ -72,6 +76,7 @@ void gk_check_hparams(gk_model_check *check);
 void gk_check_keys(gk_model_check *check);
 void gk_check_templates(gk_model_check *check);
 gk_status gk_check_hadamard(gk_model_check *check, gk_error *err);
+gk_status gk_check_projector(gk_model_check *check, gk_error *err);
 gk_status gk_check_tensors(gk_model_check *check, gk_error *err);
 gk_status gk_check_tokenizer(gk_model_check *check, gk_error *err);
 

@@ -83,6 +83,7 @@ static const struct {
     [GK_KIND_LABELS] = {ANY, BIT(STRING), "an array of string"},
     [GK_KIND_STRINGS] = {0, BIT(STRING), "an array of string"},
     [GK_KIND_SCORES] = {0, BIT(F32) | BIT(I32), "an array of f32 or i32"},
+    [GK_KIND_F32S] = {0, BIT(F32), "an array of f32"},
     [GK_KIND_I32S] = {0, BIT(I32), "an array of i32"},
     [GK_KIND_U32S] = {0, BIT(U32), "an array of u32"},
     [GK_KIND_INTEGERS] = {0, BIT(I32) | BIT(U32), "an array of i32"},

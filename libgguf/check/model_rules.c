@@ -38,6 +38,10 @@ static gk_status check_all(gk_model_check *check, gk_error *err)
         gk_check_adapter(check);
         return GK_OK;
     }
+    if (gk_is_projector(check->outline)) {
+        GK_REPORT_KEY(check, GK_RULE_NOT_A_MODEL, NULL, "this is a projector, so the rules for projectors apply");
+        return gk_check_projector(check, err);
+    }
     if (companion) {
         GK_REPORT_KEY(check, GK_RULE_NOT_A_MODEL, NULL, "this is %s, so the rules for models do not apply",
                       companion->companion);

@@ -63,6 +63,14 @@ RULE(STRAY_MERGE, "stray-merge", WARNING,
 RULE(UNKNOWN_TOKENIZER, "unknown-tokenizer", WARNING,
      "The tokenizer or pre-tokenizer is not one of those in llama.cpp at commit f5e6915, which refuses the model.",
      "Use a llama.cpp as new as the converter, or mend the name.")
+RULE(UNKNOWN_PROJECTOR, "unknown-projector", WARNING,
+     "A projector's type is not one of those in llama.cpp at commit f5e6915, which refuses the file. Its tensors are "
+     "not checked.",
+     "Use a llama.cpp as new as the converter, or mend the name.")
+RULE(IMAGE_MARKER, "image-marker", WARNING,
+     "The model given with --base lacks the token that marks an image for this type of projector. llama.cpp loads the "
+     "pair, but they are probably of different families.",
+     "Use the projector that was converted from the same checkpoint as the model.")
 RULE(MISSING_PRE_TOKENIZER, "missing-pre-tokenizer", WARNING,
      "A BPE vocabulary does not say how text is split first. llama.cpp guesses, which may give the wrong tokens.",
      "Convert the model again with a current converter, or set tokenizer.ggml.pre.")
@@ -82,7 +90,8 @@ RULE(NOT_A_MODEL, "not-a-model", NOTE,
      "The file is a projector, an adapter, a control vector, an importance matrix or a bare vocabulary, so the rules "
      "for a model's tensors do not apply.",
      "None is needed, unless it was meant to be a whole model.")
-RULE(IGNORED_TENSOR, "ignored-tensor", NOTE, "An adapter holds a norm, which llama.cpp does not apply.",
+RULE(IGNORED_TENSOR, "ignored-tensor", NOTE,
+     "An adapter holds a norm, or a projector holds a tensor that its type has no use for. llama.cpp passes over it.",
      "If training changed the norms, merge the adapter into its base model before converting.")
 RULE(UNCHECKED_LAYERS, "unchecked-layers", NOTE,
      "The model has multi-token-prediction layers, whose tensors differ between runtimes and are not checked.",

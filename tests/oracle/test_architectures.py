@@ -84,7 +84,9 @@ def test_every_tensors_name(ggufkit, current, tmp_path, architecture, counts):
     stems = {re.sub(r"%d|\{\w+\}", "1", stem) for stem in stems}
     assert len(stems) > 500
     source = outline(Llama(layers=8), architecture, **counts)
-    names = {f"{stem}.weight" for stem in stems if "ple_norm_" not in stem} - {t.name for t in source.tensors}
+    names = {f"{stem}.weight" for stem in stems if not re.search(r"ple_norm_|^mm\.input_projection", stem)} - {
+        t.name for t in source.tensors
+    }
     source.tensors += [blank(name, 256, 4) for name in sorted(names)]
     model = source.write(tmp_path / "model.gguf")
     for mix in MIXES:

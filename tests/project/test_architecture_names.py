@@ -12,7 +12,7 @@ from support.families import RECIPES
 
 ROOT = Path(__file__).parents[2]
 COVERAGE_TENSORS = 3
-HOMES = ("libgguf/arch/models/", "libgguf/import/families/")
+HOMES = ("libgguf/arch/models/", "libgguf/arch/projectors/", "libgguf/import/projectors/", "libgguf/import/families/")
 
 # llama.cpp gives some tokenizers, pre-tokenizers and chat templates the same name as an architecture.
 FILES_OF_OTHER_NAMES = (

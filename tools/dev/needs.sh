@@ -19,7 +19,8 @@ sysroot_packages=(libcmocka{0,-dev} libcurl4-openssl-dev libjansson{4,-dev} libp
 lint_packages=(clang-format clang-tidy shellcheck libc6-dev-arm64-cross)
 test_wheels=(gguf==0.19.0 numpy==2.4.6 pytest==9.2.0 pytest_xdist==3.9.0 pycparser==3.0 huggingface_hub==2.8.0 tokenizers==0.23.3
     sentencepiece==0.2.3 safetensors==0.8.0)
-torch_wheels=(transformers==5.27.1 sentencepiece==0.2.3 protobuf==7.37.1 peft==0.21.2 compressed_tensors==0.20.0)
+torch_wheels=(transformers==5.27.1 sentencepiece==0.2.3 protobuf==7.37.1 peft==0.21.2 compressed_tensors==0.20.0
+    pillow==13.0.0)
 lint_wheels=(ruff==0.17.8 mypy==2.5.0)
 cuda_wheels=(nvidia_cuda_nvcc==13.0.88 nvidia_cuda_crt==13.0.88 nvidia_nvvm==13.0.88 nvidia_cuda_runtime==13.0.96)
 peer_package=llama.cpp=9222
@@ -27,7 +28,7 @@ peer_package=llama.cpp=9222
 current_package=llama_cpp_python-0.3.38
 current_sha256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
 current_programs=(llama-{batched-bench,completion,embedding,fit-params,gguf-hash,gguf-split,imatrix,perplexity,quantize}
-    llama-{results,tokenize} test-llama-archs)
+    llama-{mtmd-cli,results,tokenize} test-llama-archs)
 rattler_package=rattler-build=0.63
 
 need_packages() {
