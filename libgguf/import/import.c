@@ -25,18 +25,24 @@ static gk_status read_config(gk_import *job, gk_error *err)
     return gk_metadata_rope(job, err);
 }
 
-/* Reads the last of the small files. */
-static gk_status read_tokenizer_and_finish(gk_import *job, gk_error *err)
+gk_status gk_import_tokenizer(gk_import *job, const gk_family *family, uint64_t n_rows, gk_error *err)
 {
     gk_checkpoint *c = job->checkpoint;
     const gk_tokenizer_request request = {.folder = &c->folder,
                                           .config = c->document,
-                                          .model_type = c->family->info.model_type,
-                                          .default_class = c->family->tokenizer_class,
-                                          .strips_blanks = c->family->strips_blanks,
-                                          .n_rows = job->hparams.n_tokens,
+                                          .model_type = family->info.model_type,
+                                          .default_class = family->tokenizer_class,
+                                          .strips_blanks = family->strips_blanks,
+                                          .n_rows = n_rows,
                                           .pre_tokenizer = c->options.pre_tokenizer};
-    gk_status status = gk_tokenizer_import(&request, job->writer, err);
+    return gk_tokenizer_import(&request, job->writer, err);
+}
+
+/* Reads the last of the small files. */
+static gk_status read_tokenizer_and_finish(gk_import *job, gk_error *err)
+{
+    gk_checkpoint *c = job->checkpoint;
+    gk_status status = gk_import_tokenizer(job, c->family, job->hparams.n_tokens, err);
     if (status == GK_OK && c->family->finish)
         status = c->family->finish(job, err);
     if (c->folder.unsought[0]) /* this may explain a failure too */
@@ -51,7 +57,7 @@ static gk_status read_tokenizer_and_finish(gk_import *job, gk_error *err)
     return gk_checkpoint_blame_extra(c, GK_MODULES_FILE, GK_ERR_UNSUPPORTED, err);
 }
 
-gk_status gk_import_text(gk_import *job, const char *source, const gk_checkpoint_options *options, gk_error *err)
+gk_status gk_import_start(gk_import *job, const char *source, const gk_checkpoint_options *options, gk_error *err)
 {
     GK_TRY(gk_checkpoint_load(source, options, &job->checkpoint, err));
     gk_checkpoint *c = job->checkpoint;
@@ -59,8 +65,13 @@ gk_status gk_import_text(gk_import *job, const char *source, const gk_checkpoint
     job->config = &c->config;
     job->folder = &c->folder;
     GK_TRY(gk_checkpoint_extra(job, GK_ADAPTER_FILE, GK_OPTIONAL, refuse_adapter, err));
+    return gk_writer_new(&job->writer, err);
+}
 
-    GK_TRY(gk_writer_new(&job->writer, err));
+gk_status gk_import_text(gk_import *job, const char *source, const gk_checkpoint_options *options, gk_error *err)
+{
+    GK_TRY(gk_import_start(job, source, options, err));
+    gk_checkpoint *c = job->checkpoint;
     GK_TRY(gk_metadata_general(job, err));
     GK_TRY(gk_folder_blame(&c->folder, GK_CONFIG_FILE, read_config(job, err), err));
 

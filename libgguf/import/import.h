@@ -44,6 +44,7 @@ struct gk_import {
 
 /* `job` must be all zeros. Close it even if this fails. */
 gk_status gk_import_text(gk_import *job, const char *source, const gk_checkpoint_options *options, gk_error *err);
+gk_status gk_import_projector(gk_import *job, const char *source, const gk_checkpoint_options *options, gk_error *err);
 void gk_import_close(gk_import *job);
 
 /* Makes a model whose shards are the files of weights. The model borrows the keys, the tensors' names and the files, so
@@ -52,6 +53,10 @@ gk_status gk_import_assemble(const gk_import *job, const gk_backing *backing, gk
 
 /* ---- The stages, in their order. An error from sizes, attention or rope leaves config.json to the caller. ---- */
 
+/* import.c: loads the checkpoint, and makes the writer. */
+gk_status gk_import_start(gk_import *job, const char *source, const gk_checkpoint_options *options, gk_error *err);
+
+gk_status gk_metadata_identity(gk_import *job, const char *type, gk_error *err); /* the first part of the next */
 gk_status gk_metadata_general(gk_import *job, gk_error *err);
 gk_status gk_metadata_sizes(gk_import *job, gk_error *err);
 gk_status gk_metadata_attention(gk_import *job, gk_error *err);
@@ -95,6 +100,17 @@ gk_status gk_metadata_provenance(gk_import *job, const json_t *base, gk_error *e
 /* extras.c: calls `read` with a file's members, unless it is left out or absent, and refuses any that stay unread. */
 typedef gk_status gk_extra_reader(gk_import *job, const gk_config *config, gk_error *err);
 gk_status gk_checkpoint_extra(gk_import *job, const char *name, gk_need need, gk_extra_reader *read, gk_error *err);
+
+/* mapping.c: a stored name without such as "model.", and whether a tensor is a cache or the like, and no weight. */
+const char *gk_without_prefixes(const char *name);
+bool gk_is_buffer(const char *name);
+
+/* import.c: writes the tokenizer's keys, for a language model of `family` whose embedding has `n_rows`. */
+gk_status gk_import_tokenizer(gk_import *job, const gk_family *family, uint64_t n_rows, gk_error *err);
+
+/* shapes.c: describes the keys and the transforms so far. Free the outline even if this fails. */
+gk_status gk_import_outline(const gk_import *job, gk_outline *out, gk_error *err);
+void gk_import_outline_free(gk_outline *outline);
 
 /* mapping.c: says what the checkpoint would call a GGUF tensor, or one expert of it. */
 void gk_stored_name(gk_import *job, const char *gguf_name, size_t expert, char *name, size_t size);

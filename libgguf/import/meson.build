@@ -43,3 +43,4 @@ lib_sources += files(
 )
 
 subdir('families')
+subdir('projectors')

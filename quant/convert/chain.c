@@ -63,14 +63,15 @@ static gk_status read_product(const gk_chain *input, const gk_transform_step *st
 }
 
 /* Working in doubles gives the same floats with every C library. */
-static gk_status read_negated_exp(const gk_chain *input, const gk_transform_step *step, uint64_t first, size_t *n,
+static gk_status read_exponential(const gk_chain *input, const gk_transform_step *step, uint64_t first, size_t *n,
                                   char *out, gk_error *err)
 {
-    (void)step;
     GK_TRY(gk_chain_read(input, first, *n, out, err));
     gk_unaligned_float *values = (gk_unaligned_float *)out;
-    for (size_t i = 0; i < *n; i++)
-        values[i] = (float)-exp((double)values[i]);
+    for (size_t i = 0; i < *n; i++) {
+        const double x = values[i];
+        values[i] = (float)(step->kind == GK_STEP_SOFTPLUS ? fmax(x, 0) + log1p(exp(-fabs(x))) : -exp(x));
+    }
     return GK_OK;
 }
 
@@ -88,15 +89,11 @@ static gk_status read_cache_scale(const gk_chain *input, const gk_transform_step
 }
 
 static gk_step_reader *const readers[] = {
-    [GK_STEP_SELECT_ROWS] = gk_read_selected,
-    [GK_STEP_SELECT_COLUMNS] = gk_read_selected,
-    [GK_STEP_TRANSPOSE] = gk_read_transposed,
-    [GK_STEP_ADD] = read_changed,
-    [GK_STEP_SCALE] = read_changed,
-    [GK_STEP_SCALE_ROWS] = read_band,
-    [GK_STEP_MULTIPLY_HALVES] = read_product,
-    [GK_STEP_NEGATED_EXP] = read_negated_exp,
-    [GK_STEP_CHECK_CACHE_SCALE] = read_cache_scale,
+    [GK_STEP_SELECT_ROWS] = gk_read_selected, [GK_STEP_SELECT_COLUMNS] = gk_read_selected,
+    [GK_STEP_TRANSPOSE] = gk_read_transposed, [GK_STEP_ADD] = read_changed,
+    [GK_STEP_SCALE] = read_changed,           [GK_STEP_SCALE_ROWS] = read_band,
+    [GK_STEP_MULTIPLY_HALVES] = read_product, [GK_STEP_NEGATED_EXP] = read_exponential,
+    [GK_STEP_SOFTPLUS] = read_exponential,    [GK_STEP_CHECK_CACHE_SCALE] = read_cache_scale,
 };
 
 gk_status gk_chain_read(const gk_chain *chain, uint64_t first, size_t n, char *out, gk_error *err)

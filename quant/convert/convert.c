@@ -195,8 +195,7 @@ gk_status gk_checkpoint_model(const gk_checkpoint *checkpoint, gk_component comp
     if (component == GK_COMPONENT_TEXT)
         return open_with(gk_import_text, folder, options, out, err);
     if (component == GK_COMPONENT_PROJECTOR)
-        return GK_FOLDER_FAIL(&checkpoint->folder, "", err, GK_ERR_UNSUPPORTED,
-                              "only a model or an adapter can be converted, and not a projector");
+        return open_with(gk_import_projector, folder, options, out, err);
     return gk_fail(err, GK_ERR_ARGUMENT, "unknown component %d", (int)component);
 }
 

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 static const cli_option options[] = {
+    {"--mmproj", NULL, "convert the encoders of images and sound, and not the language model", false},
     {"--architecture", "NAME", "take the checkpoint for one of the architectures below", false},
     {"--pre-tokenizer", "NAME", "llama.cpp's name for how the tokenizer splits text", false},
     {"--set-config", "KEY=VALUE", "read config.json as if it had this JSON value; KEY may hold dots", true},
@@ -31,6 +32,9 @@ static void print_details(void)
         column = (wraps ? 1 : column) + 1 + strlen(name);
         printf("%s %s", wraps ? "\n " : "", name);
     }
+    fputs("\n\nProjectors:\n ", stdout);
+    for (size_t i = 0; gk_projector_family_at(i); i++)
+        printf(" %s", gk_projector_family_at(i)->model_type);
     putchar('\n');
     cli_print_mixes();
     puts("\nExamples:\n  ggufkit convert hf://HuggingFaceTB/SmolLM2-135M-Instruct smollm2.gguf Q4_K_M\n"
@@ -55,6 +59,17 @@ static const char **list_values(const cli_args *args, const char *name)
     return values;
 }
 
+static gk_status open_component(const cli_job *job, const gk_checkpoint_options *how, gk_model **out, gk_error *err)
+{
+    if (!cli_flag(job->args, "--mmproj"))
+        return gk_checkpoint_open(job->input, how, out, err);
+    gk_checkpoint *checkpoint;
+    GK_TRY(gk_checkpoint_load(job->input, how, &checkpoint, err));
+    const gk_status status = gk_checkpoint_model(checkpoint, GK_COMPONENT_PROJECTOR, out, err);
+    gk_checkpoint_free(checkpoint);
+    return status;
+}
+
 static gk_status open_checkpoint(cli_job *job, gk_model **out, gk_error *err)
 {
     const char **settings = list_values(job->args, "--set-config");
@@ -70,8 +85,7 @@ static gk_status open_checkpoint(cli_job *job, gk_model **out, gk_error *err)
                                        .types = cli_has_target(job->args) ? "" : job->plan.type,
                                        .base = cli_flag(job->args, "--lora") ? NULL : cli_value(job->args, "--base"),
                                        .warn = warn};
-    const gk_status status =
-        settings && skipped && files ? gk_checkpoint_open(job->input, &how, out, err) : gk_fail_memory(err);
+    const gk_status status = settings && skipped && files ? open_component(job, &how, out, err) : gk_fail_memory(err);
     job->plan.flags |= GK_PLAN_ALLOW_REQUANTIZE; /* a repacked matrix is the original */
     free(settings);
     free(skipped);

@@ -184,6 +184,16 @@ static gk_status merge_config(gk_checkpoint *c, gk_error *err)
     return check_fixed(c, err);
 }
 
+gk_status gk_checkpoint_take_family(gk_checkpoint *c, const gk_family *family, gk_error *err)
+{
+    gk_config_free(&c->config);
+    json_decref(c->defaults);
+    json_decref(c->fixed);
+    c->defaults = c->fixed = NULL;
+    c->family = family;
+    return merge_config(c, err);
+}
+
 static bool has_own_code(const gk_checkpoint *c)
 {
     const char *loader;
@@ -315,6 +325,7 @@ gk_status gk_checkpoint_check_config(gk_checkpoint *c, gk_error *err)
                                          "eot_token_id", "eom_token_id"));
     if (c->family->ignored_keys)
         gk_config_ignore(&c->config, c->family->ignored_keys);
+    gk_wrapper_ignore_encoders(c);
     GK_TRY(gk_override_check(c->settings, c->config.unread, c->family->info.model_type, err));
 
     /* An unknown member can matter only if some other code than the family's runs the model. */

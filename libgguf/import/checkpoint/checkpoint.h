@@ -32,6 +32,9 @@ struct gk_checkpoint {
 gk_status gk_checkpoint_start(const char *source, const gk_checkpoint_options *options, gk_checkpoint **out,
                               gk_error *err);
 
+/* Reads the configuration again, as another family describes it. */
+gk_status gk_checkpoint_take_family(gk_checkpoint *c, const gk_family *family, gk_error *err);
+
 /* Checks the members of config.json that nothing has read. Call it once the model is described. */
 gk_status gk_checkpoint_check_config(gk_checkpoint *c, gk_error *err);
 
@@ -66,8 +69,11 @@ gk_status gk_checkpoint_blame_extra(const gk_checkpoint *c, const char *name, gk
  * name for gk_family_find() of the one in `document`. Otherwise it returns NULL. */
 const char *gk_wrapper_text_type(const json_t *document, const char *name);
 
-/* Leaves the encoders' members out of the language model's configuration. */
+/* Gives the language model's configuration what the wrapper decides for it. */
 gk_status gk_wrapper_adjust_config(gk_checkpoint *c, gk_error *err);
+
+/* Marks the encoders' members as read, since they change nothing in the language model. */
+void gk_wrapper_ignore_encoders(const gk_checkpoint *c);
 
 /* Whether a tensor belongs to the projector. `name` has no prefix such as "model.". */
 bool gk_is_encoder_tensor(const char *name);

@@ -45,12 +45,22 @@ const char *gk_wrapper_text_type(const json_t *document, const char *name)
     return NULL;
 }
 
+static bool is_wrapper(const gk_checkpoint *c)
+{
+    return json_object_get(c->document, "vision_config") || json_object_get(c->document, "audio_config");
+}
+
+void gk_wrapper_ignore_encoders(const gk_checkpoint *c)
+{
+    if (is_wrapper(c))
+        gk_config_ignore(&c->config, encoder_keys);
+}
+
 gk_status gk_wrapper_adjust_config(gk_checkpoint *c, gk_error *err)
 {
     static const char tied[] = "tie_word_embeddings";
-    if (!json_object_get(c->document, "vision_config") && !json_object_get(c->document, "audio_config"))
+    if (!is_wrapper(c))
         return GK_OK;
-    gk_config_ignore(&c->config, encoder_keys);
     /* transformers ties the two matrices if the wrapper says so, whatever "text_config" says. */
     if (json_is_true(json_object_get(c->document, tied)) && json_object_set(c->config.members, tied, json_true()) != 0)
         return gk_fail_memory(err);

@@ -66,12 +66,17 @@ gk_status gk_metadata_hide_phi3(gk_import *job, gk_error *err)
     return gk_writer_set_string(job->writer, "general.name", name, err);
 }
 
-gk_status gk_metadata_general(gk_import *job, gk_error *err)
+gk_status gk_metadata_identity(gk_import *job, const char *type, gk_error *err)
 {
     GK_TRY(gk_writer_set_string(job->writer, GK_KEY_ARCHITECTURE, job->family->info.architecture, err));
-    GK_TRY(gk_writer_set_string(job->writer, "general.type", "model", err));
+    GK_TRY(gk_writer_set_string(job->writer, "general.type", type, err));
     GK_TRY(gk_metadata_name(job, err));
-    GK_TRY(gk_writer_set_string(job->writer, "general.size_label", "", err)); /* this reserves the key's place */
+    return gk_writer_set_string(job->writer, "general.size_label", "", err); /* this reserves the key's place */
+}
+
+gk_status gk_metadata_general(gk_import *job, gk_error *err)
+{
+    GK_TRY(gk_metadata_identity(job, "model", err));
     GK_TRY(gk_metadata_sampling(job, err));
     return gk_metadata_provenance(job, NULL, err);
 }

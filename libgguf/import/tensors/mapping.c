@@ -60,11 +60,16 @@ static bool take_number(const char **wanted, const char *placeholder, const char
     return true;
 }
 
-static const char *without_prefixes(const char *name)
+const char *gk_without_prefixes(const char *name)
 {
     for (size_t i = 0; i < GK_COUNT_OF(prefixes);)
         i = gk_skip_prefix(&name, prefixes[i]) ? 0 : i + 1;
     return name;
+}
+
+bool gk_is_buffer(const char *name)
+{
+    return gk_key_is_among(name, buffers);
 }
 
 /* Where a stored tensor goes. */
@@ -104,8 +109,8 @@ static gk_string layer_prefixes(gk_import *job)
     for (size_t i = 0; i < job->store.n_tensors; i++) {
         const char *name = job->store.tensors[i].name;
         place at;
-        if (find_place(job->family, without_prefixes(name), &at) && strstr(at.row->from, LAYER))
-            return (gk_string){name, (size_t)(without_prefixes(name) - name)};
+        if (find_place(job->family, gk_without_prefixes(name), &at) && strstr(at.row->from, LAYER))
+            return (gk_string){name, (size_t)(gk_without_prefixes(name) - name)};
     }
     return (gk_string){"", 0};
 }
@@ -186,7 +191,7 @@ static void use_as_embedding(gk_import *job, place *at)
         return;
     const gk_tensor_map *embedding = gk_family_map_to(job->family, "token_embd");
     for (size_t i = 0; embedding && i < job->store.n_tensors; i++) {
-        if (matches(embedding, without_prefixes(job->store.tensors[i].name), &(place){0}))
+        if (matches(embedding, gk_without_prefixes(job->store.tensors[i].name), &(place){0}))
             return;
     }
     if (embedding)
@@ -195,9 +200,9 @@ static void use_as_embedding(gk_import *job, place *at)
 
 gk_status gk_tensors_place(gk_import *job, const gk_stored *stored, const char *name, size_t *n_vision, gk_error *err)
 {
-    name = without_prefixes(name);
+    name = gk_without_prefixes(name);
     place at = {0};
-    if (stored->is_skipped || stored->is_scales || gk_key_is_among(name, buffers))
+    if (stored->is_skipped || stored->is_scales || gk_is_buffer(name))
         return GK_OK;
     if (gk_is_encoder_tensor(name)) {
         ++*n_vision;
@@ -226,7 +231,7 @@ static gk_status check_name(const gk_import *job, const gk_stored *stored, gk_er
 
 static bool is_named(const gk_stored *stored, const char *pattern)
 {
-    return !stored->is_skipped && gk_key_is_among(without_prefixes(stored->name), GK_KEYS(pattern));
+    return !stored->is_skipped && gk_key_is_among(gk_without_prefixes(stored->name), GK_KEYS(pattern));
 }
 
 gk_stored *gk_find_stored(const gk_import *job, const char *pattern)
@@ -294,8 +299,9 @@ gk_status gk_tensors_map(gk_import *job, gk_error *err)
     for (const gk_stored *stored = store->tensors; stored < store->tensors + store->n_tensors; stored++)
         GK_TRY(gk_store_blame(store, stored, gk_tensors_place(job, stored, stored->name, &n_vision, err), err));
     if (n_vision > 0)
-        gk_folder_warn(job->folder, "",
-                       "the output is the language model alone, without the %zu tensors of the checkpoint's projector",
-                       n_vision);
+        gk_folder_warn(
+            job->folder, "",
+            "the output is the language model alone; the checkpoint also has a projector, of %zu tensors, %s", n_vision,
+            gk_checkpoint_has_projector(job->checkpoint) ? "which `mmproj` converts" : "which cannot be converted");
     return GK_OK;
 }

@@ -179,21 +179,32 @@ static gk_status count_outputs(gk_import *job, gk_error *err)
     return gk_metadata_set_count(job, "embedding_length_out", count_rows(dense), err);
 }
 
-static gk_status walk_tensors(gk_import *job, bool is_tied, gk_error *err)
+gk_status gk_import_outline(const gk_import *job, gk_outline *out, gk_error *err)
 {
-    gk_tensor *tensors = calloc(job->transforms.count, sizeof *tensors);
+    gk_tensor *tensors = calloc(job->transforms.count + 1, sizeof *tensors);
+    *out = (gk_outline){.keys = job->writer, .tensors = tensors, .n_tensors = job->transforms.count};
     if (!tensors)
         return gk_fail_memory(err);
-    gk_outline outline = {.keys = job->writer, .tensors = tensors, .n_tensors = job->transforms.count};
-    gk_status status = GK_OK;
-    for (size_t i = 0; status == GK_OK && i < job->transforms.count; i++) {
+    for (size_t i = 0; i < job->transforms.count; i++) {
         tensors[i] = job->transforms.items[i].tensor;
-        status = gk_names_put(&outline.positions, tensors[i].name, strlen(tensors[i].name), i, err);
+        GK_TRY(gk_names_put(&out->positions, tensors[i].name, strlen(tensors[i].name), i, err));
     }
+    return GK_OK;
+}
+
+void gk_import_outline_free(gk_outline *outline)
+{
+    gk_names_free(&outline->positions);
+    free((gk_tensor *)outline->tensors);
+}
+
+static gk_status walk_tensors(gk_import *job, bool is_tied, gk_error *err)
+{
+    gk_outline outline;
+    gk_status status = gk_import_outline(job, &outline, err);
     if (status == GK_OK)
         status = gk_arch_walk(&outline, &job->hparams, visit, &(walk){job, is_tied, err});
-    gk_names_free(&outline.positions);
-    free(tensors);
+    gk_import_outline_free(&outline);
     return status;
 }
 

@@ -73,6 +73,7 @@ typedef enum gk_step_kind {
     GK_STEP_SCALE_ROWS,
     GK_STEP_MULTIPLY_HALVES,
     GK_STEP_NEGATED_EXP,
+    GK_STEP_SOFTPLUS,
     GK_STEP_CHECK_CACHE_SCALE,
 } gk_step_kind;
 
@@ -114,6 +115,8 @@ struct gk_transform_step {
 #define GK_MULTIPLY_HALVES {.kind = GK_STEP_MULTIPLY_HALVES}
 /* Gives -exp(x) for each value. */
 #define GK_NEGATED_EXP {.kind = GK_STEP_NEGATED_EXP}
+/* Gives log(1 + exp(x)) for each value. */
+#define GK_SOFTPLUS {.kind = GK_STEP_SOFTPLUS}
 /* Fails unless llama.cpp can divide by the value. */
 #define GK_CHECK_CACHE_SCALE {.kind = GK_STEP_CHECK_CACHE_SCALE}
 // clang-format on

@@ -5,6 +5,7 @@
 #include <ggufkit/base.h>
 #include <ggufkit/transport.h>
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #ifdef __cplusplus
@@ -20,6 +21,9 @@ typedef struct gk_family_info {
 
 /* Lists the families that can be converted, and returns NULL past the last. The result is constant. */
 GK_API const gk_family_info *gk_family_at(size_t index);
+
+/* The same for the classes whose encoders of images and sound can be converted to a projector. */
+GK_API const gk_family_info *gk_projector_family_at(size_t index);
 
 /* Zero it, set `size`, and then set what is wanted. A list ends with NULL, or is NULL. */
 typedef struct gk_checkpoint_options {
@@ -59,6 +63,9 @@ GK_API gk_status gk_checkpoint_load(const char *folder, const gk_checkpoint_opti
 
 /* The result is constant, and outlives the checkpoint. */
 GK_API const gk_family_info *gk_checkpoint_family(const gk_checkpoint *checkpoint);
+
+/* Whether the checkpoint has encoders, and is of a class that gk_projector_family_at() lists. */
+GK_API bool gk_checkpoint_has_projector(const gk_checkpoint *checkpoint);
 
 /* Accepts NULL. The models that were opened from the checkpoint stay usable. */
 GK_API void gk_checkpoint_free(gk_checkpoint *checkpoint);

@@ -24,8 +24,8 @@ typedef enum gk_component {
 } gk_component;
 
 /* Opens one of a checkpoint's models, which the caller closes with gk_model_close(). It reads and checks the
- * configuration, the tokenizer and the tables of tensors, but no weight. This release converts only the text model, and
- * fails with GK_ERR_UNSUPPORTED for the other components. On failure *out is NULL.
+ * configuration, the tokenizer and the tables of tensors, but no weight. It fails with GK_ERR_UNSUPPORTED for a
+ * component that the checkpoint lacks, or that cannot be converted. On failure *out is NULL.
  *
  * The model has the keys and tensors that llama.cpp expects, and gk_model_read() gives their weights, rearranged as
  * need be. A matrix has its stored type, or a type that holds its quantized values exactly, perhaps with a factor in
