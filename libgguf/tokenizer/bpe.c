@@ -137,6 +137,11 @@ gk_status gk_parse_vocab_json(gk_string text, gk_vocab *vocab, gk_error *err)
     return gk_document_each(text, take_token, vocab, err);
 }
 
+static bool is_blank(char c)
+{
+    return c == ' ' || c == '\t' || c == '\r';
+}
+
 bool gk_take_line(gk_string *text, gk_string *line)
 {
     if (text->length == 0)
@@ -145,7 +150,7 @@ bool gk_take_line(gk_string *text, gk_string *line)
     *line = (gk_string){text->data, end ? (size_t)(end - text->data) : text->length};
     const size_t n_taken = line->length + (end != NULL);
     *text = (gk_string){text->data + n_taken, text->length - n_taken};
-    while (line->length > 0 && memchr(" \t\r", line->data[line->length - 1], 3))
+    while (line->length > 0 && is_blank(line->data[line->length - 1]))
         line->length--;
     return true;
 }

@@ -140,7 +140,8 @@ static const method methods[] = {
     {"chameleon", .steps = "<sentinel:[0-9]+>" THEN "(IMGIMG)((A|B|C|D|E|F|G|H|I){1,4})Z" THEN
                   "([\\t\\n]|    |  )" THEN DIGIT THEN GK_PUNCTUATION THEN GK_GPT2},
 
-    {"soprano", .steps = "lowercase" THEN "replace matches of \\s+ with  " THEN DIGIT THEN "\\s+|\\w+|[^\\w\\s]+", PLAIN},
+    {"soprano", .steps = "lowercase" THEN "replace matches of \\s+ with  " THEN DIGIT THEN "\\s+|\\w+|[^\\w\\s]+",
+     PLAIN},
     {"whitespace", .steps = "keep \\S+", PLAIN},
     {"whitespace", .steps = "lowercase" THEN "keep \\S+", PLAIN},
     {"whitespace", .steps = "keep \\w+|[^\\w\\s]+", PLAIN | LOOSE},
@@ -166,7 +167,7 @@ static const struct {
 static const method *find_method(const gk_tokenizer_job *job, const gk_splitting *wanted, unsigned traits,
                                  unsigned wanted_traits)
 {
-    const char *steps = (const char *)wanted->lines.bytes;
+    const char *steps = gk_splitting_text(wanted);
     const bool matches_everything = !strchr(steps, '\n') && gk_ends_with(steps, "|\\s+");
     if (wanted->is_unknown || (wanted->drops_misses && !matches_everything))
         return NULL;
@@ -219,7 +220,7 @@ static gk_status describe(const gk_tokenizer_job *job, gk_splitting *out)
     }
     if (job->pipeline) {
         GK_TRY(gk_splitting_of_steps(job->pipeline, out, job->err));
-        if (strcmp((const char *)out->lines.bytes, CL100K(TRIPLES)) != 0 || !has_tekkens_vocabulary(&job->vocab))
+        if (strcmp(gk_splitting_text(out), CL100K(TRIPLES)) != 0 || !has_tekkens_vocabulary(&job->vocab))
             return GK_OK;
         gk_folder_warn(job->folder, GK_TOKENIZER_JSON,
                        "its pattern is not used, since Mistral trained this vocabulary with that of tekken.json");
@@ -245,7 +246,7 @@ static gk_status refuse(const gk_tokenizer_job *job, const gk_splitting *wanted)
     if (job->pipeline)
         return gk_step_refuse(job, "pre-tokenizer", json_object_get(job->pipeline, "pre_tokenizer"), ADVICE);
     return GK_TOKENIZER_FAIL(job, GK_ERR_UNSUPPORTED, job->vocab_file,
-                             "unknown pre-tokenizer, with the pattern %s" ADVICE, (const char *)wanted->lines.bytes);
+                             "unknown pre-tokenizer, with the pattern %s" ADVICE, gk_splitting_text(wanted));
 }
 
 static gk_status recognize(const gk_tokenizer_job *job, gk_splitting *wanted, const char **name)

@@ -19,6 +19,11 @@ typedef struct gk_splitting {
     const json_t *normalizer; /* the first that changes the text, or NULL */
 } gk_splitting;
 
+static inline const char *gk_splitting_text(const gk_splitting *splitting)
+{
+    return splitting->lines.bytes ? (const char *)splitting->lines.bytes : "";
+}
+
 gk_status gk_splitting_of_steps(const json_t *pipeline, gk_splitting *out, gk_error *err);
 
 /* For a tiktoken vocabulary, or a class of transformers. */

@@ -38,7 +38,7 @@ static const struct {
     [GK_VOCAB_MARKED] = {gk_tokenizer_write_spacing, .has_merges = true},
     [GK_VOCAB_BYTES] = {gk_tokenizer_write_splitting, .has_merges = true},
     [GK_VOCAB_PLAIN] = {gk_tokenizer_write_splitting, .has_merges = true},
-    [GK_VOCAB_WORDPIECE] = {gk_tokenizer_write_wordpiece},
+    [GK_VOCAB_WORDPIECE] = {gk_tokenizer_write_wordpiece, .has_scores = false},
     [GK_VOCAB_UNIGRAM] = {gk_tokenizer_write_unigram, .has_scores = true},
 };
 

@@ -85,11 +85,14 @@ def test_embedding_config_gives_the_pooling_too(keys_of, refused, write):
     refused(folder, "embedding_config.json", "'pooling'", "max")
 
 
-def test_an_embedding_model_needs_no_output_matrix(keys_of, tmp_path):
-    checkpoint = make_checkpoint("qwen3", architectures=["Qwen3Model"])
+@pytest.mark.parametrize(
+    ("kind", "prefix"), [("qwen3", "qwen3"), ("qwen2", "qwen2"), ("llama", "llama"), ("mistral", "llama")]
+)
+def test_an_embedding_model_needs_no_output_matrix(keys_of, tmp_path, kind, prefix):
+    checkpoint = make_checkpoint(kind, architectures=[f"{kind.title()}Model"])
     checkpoint.tensors = {n.removeprefix("model."): t for n, t in checkpoint.tensors.items() if "lm_head" not in n}
     write_modules(checkpoint.write(tmp_path / "model"), LAST)
-    assert keys_of(tmp_path / "model", "--architecture=qwen3")["qwen3.pooling_type"] == PoolingType.LAST
+    assert keys_of(tmp_path / "model")[f"{prefix}.pooling_type"] == PoolingType.LAST
 
 
 @pytest.mark.parametrize(

@@ -173,7 +173,7 @@ def test_an_earlier_output_in_the_folder_may_be_replaced(ggufkit, refused, folde
         ("qwen2_moe", {"mlp_only_layers": [0]}, ["as if it were []"], "--set-config=mlp_only_layers=[]"),
         ("qwen3_moe", {"norm_topk_prob": False}, ["norm_topk_prob"], "--set-config=norm_topk_prob=true"),
         ("gemma2", {"attn_logit_softcapping": None}, ["always caps"], "--set-config=attn_logit_softcapping=10000"),
-        ("llama", {"architectures": ["LlamaModel"]}, ["give --architecture llama"], "--architecture=llama"),
+        ("llama", {"architectures": ["NovelLlamaModel"]}, ["give --architecture llama"], "--architecture=llama"),
         ("llama", {"vocab_size": 300}, ["resized", "vocab_size=320"], "--set-config=vocab_size=320"),
         ("gemma2", {"layer_types": ["full_attention", "x"]}, ["layer_types"], "--set-config=layer_types=null"),
     ],

@@ -145,6 +145,7 @@ def _other_vocabularies() -> Seeds:
     words = ["[UNK]", "[CLS]", "[SEP]", "a", "##b"]
     frame = {"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]}
     steps = {"normalizer": {"type": "BertNormalizer"}, "pre_tokenizer": {"type": "BertPreTokenizer"}}
+    model: dict[str, Any]
     model = {"type": "WordPiece", "unk_token": "[UNK]", "vocab": {word: i for i, word in enumerate(words)}}
     yield _file("tokenizer.json", steps | {"post_processor": frame, "model": model})
     named = _file("tokenizer_config.json", {"tokenizer_class": "BertTokenizer"})

@@ -241,17 +241,18 @@ static const gk_key_map nomic_experts[] = {
 /* llama.cpp has only the approximation by tanh, which is within 0.0005 of the exact GELU. */
 #define GELU GK_JSON("hidden_act": ["gelu", "gelu_new", "gelu_pytorch_tanh", "gelu_fast", "gelu_python"], ) GK_ENCODER
 #define ABSOLUTE GELU GK_JSON(, "position_embedding_type": "absolute")
-#define DEFAULTS(n_types, more) \
-    GK_JSON("layer_norm_eps": 1e-12, "max_position_embeddings": 512, "type_vocab_size": n_types) more
+#define DEFAULTS GK_JSON("layer_norm_eps": 1e-12, "max_position_embeddings": 512, )
+#define TWO_TYPES DEFAULTS GK_JSON("type_vocab_size": 2)
 #define SHARED .rename = usual_name, .keys = GK_KEY_TABLES(gk_size_keys, keys, gk_encoder_keys), .needs = needs_biases
 #define ROBERTA                                                                                   \
-    SHARED, .defaults = DEFAULTS(2, GK_JSON(, "pad_token_id": 1)), .fixed = ABSOLUTE,             \
+    SHARED, .defaults = TWO_TYPES GK_JSON(, "pad_token_id": 1), .fixed = ABSOLUTE,             \
     .tensors = GK_TENSOR_TABLES(roberta, embeddings, token_types, bert), .write_keys = write_roberta_keys, \
     .write_stored_keys = settle_heads, .ignored_keys = GK_KEYS(GK_ENCODER_IGNORED)
 #define NOMIC_FIXED                                                                                                 \
     GK_ENCODER GK_JSON(, "causal": false, "prenorm": false, "parallel_block": false, "use_rms_norm": false,         \
-                       "rotary_emb_fraction": [1.0, 1], "rotary_emb_interleaved": false, "rotary_emb_scale_base": null, \
-                       "scale_attn_weights": true, "scale_attn_by_inverse_layer_idx": false, )
+                       "rotary_emb_fraction": [1.0, 1], "rotary_emb_interleaved": false,                            \
+                       "rotary_emb_scale_base": null, "scale_attn_weights": true,                                   \
+                       "scale_attn_by_inverse_layer_idx": false, )
 #define NOMIC                                                                                                       \
     .rename = usual_name, .tensors = GK_TENSOR_TABLES(embeddings, token_types, rotary, gk_decoder_tensors),         \
     .write_keys = write_token_types, .needs = needs_nomic, .tokenizer_class = "BertTokenizer",                      \
@@ -274,13 +275,13 @@ static const gk_family nomic_with_experts = {
 const gk_family gk_bert_families[] = {
     {.info = {"bert", "BertModel", "bert"}, SHARED, .tokenizer_class = "BertTokenizer",
      .other_classes = GK_KEYS("BertForMaskedLM", "BertForPreTraining", "BertForSequenceClassification"),
-     .defaults = DEFAULTS(2, ""), .fixed = ABSOLUTE,
+     .defaults = TWO_TYPES, .fixed = ABSOLUTE,
      .ignored_keys = GK_KEYS(GK_ENCODER_IGNORED, "directionality", "pooler_*"),
      .tensors = GK_TENSOR_TABLES(embeddings, token_types, bert, bert_head), .write_keys = write_token_types,
      .write_stored_keys = settle_heads, .finish = warn_of_token_types},
     {.info = {"distilbert", "DistilBertModel", "bert"}, SHARED, .tokenizer_class = "DistilBertTokenizer",
      .other_classes = GK_KEYS("DistilBertForMaskedLM", "DistilBertForSequenceClassification"),
-     .defaults = DEFAULTS(1, ""), .fixed = GELU,
+     .defaults = DEFAULTS GK_JSON("type_vocab_size": 1), .fixed = GELU,
      .spellings = GK_JSON("dim": "hidden_size", "hidden_dim": "intermediate_size", "n_heads": "num_attention_heads",
                           "n_layers": "num_hidden_layers", "activation": "hidden_act"),
      .ignored_keys = GK_KEYS(GK_ENCODER_IGNORED, "sinusoidal_pos_embds", "tie_weights_"),
@@ -294,11 +295,12 @@ const gk_family gk_bert_families[] = {
      .other_classes = GK_KEYS("CamembertForMaskedLM", "CamembertForSequenceClassification")},
     {.info = {"nomic_bert", "NomicBertModel", "nomic-bert"}, NOMIC, .variant = nomic_variant,
      .other_classes = GK_KEYS("NomicBertForMaskedLM"), .write_stored_keys = settle_heads,
-     .fixed = NOMIC_FIXED GK_JSON("activation_function": "swiglu", "mlp_fc1_bias": false, "mlp_fc2_bias": false, ) GK_SILU,
+     .fixed = NOMIC_FIXED GK_JSON("activation_function": "swiglu", "mlp_fc1_bias": false, "mlp_fc2_bias": false, )
+              GK_SILU,
      .keys = GK_KEY_TABLES(nomic_context, gk_size_keys, keys, gk_encoder_keys)},
     {.info = {"jina_bert", "JinaBertModel", "jina-bert-v2"}, .rename = usual_name, .has_own_rope = true,
      .other_classes = GK_KEYS("JinaBertForMaskedLM"), .tokenizer_class = "BertTokenizer",
-     .adopted_code = "modeling_bert.JinaBertModel", .defaults = DEFAULTS(2, ""),
+     .adopted_code = "modeling_bert.JinaBertModel", .defaults = TWO_TYPES,
      .fixed = GELU GK_JSON(, "position_embedding_type": "alibi", "feed_forward_type": "geglu"),
      .ignored_keys = GK_KEYS(GK_ENCODER_IGNORED, "emb_pooler", "model_max_length"),
      .keys = GK_KEY_TABLES(gk_size_keys, keys, gk_encoder_keys), .write_keys = write_token_types,

@@ -94,7 +94,11 @@ static const gk_tensor_map gemma3[] = {
     {.from = "layers.{layer}.self_attn.k_norm", .to = "attn_k_norm", GK_STEPS(GK_ADD(1))},
     {0},
 };
-static const gk_tensor_map dense[] = {{.from = "linear", .to = "dense_2"}, {.from = "second.linear", .to = "dense_3"}, {0}};
+static const gk_tensor_map dense[] = {
+    {.from = "linear", .to = "dense_2"},
+    {.from = "second.linear", .to = "dense_3"},
+    {0},
+};
 static const gk_key_map gemma3_keys[] = {
     {.from = "final_logit_softcapping", .to = "final_logit_softcapping", .kind = GK_COPY_REAL, .is_optional = true},
     {0},

@@ -16,9 +16,9 @@ const gk_tensor_map gk_mixtral_tensors[] = {
     .tensors = GK_TENSOR_TABLES(gk_interleaved_heads, gk_decoder_tensors)
 
 const gk_family gk_llama_families[] = {
-    {.info = {"llama", "LlamaForCausalLM", "llama"}, DENSE,
+    {.info = {"llama", "LlamaForCausalLM", "llama"}, DENSE, .other_classes = GK_KEYS("LlamaModel"),
      .defaults = GK_JSON("max_position_embeddings": 2048, "rms_norm_eps": 1e-6)},
-    {.info = {"mistral", "MistralForCausalLM", "llama"}, DENSE,
+    {.info = {"mistral", "MistralForCausalLM", "llama"}, DENSE, .other_classes = GK_KEYS("MistralModel"),
      .defaults = GK_JSON("max_position_embeddings": 131072, "rms_norm_eps": 1e-6, "sliding_window": 4096)},
     {.info = {"ministral", "MinistralForCausalLM", "llama"}, DENSE,
      .defaults = GK_JSON("max_position_embeddings": 131072, "rms_norm_eps": 1e-6, "sliding_window": 4096)},

@@ -11,7 +11,7 @@ static const gk_key_map expert_lengths[] = {
 #define QWEN2 .window_is_opt_in = true, .tokenizer_class = "Qwen2Tokenizer"
 
 const gk_family gk_qwen2_families[] = {
-    {.info = {"qwen2", "Qwen2ForCausalLM", "qwen2"}, QWEN2,
+    {.info = {"qwen2", "Qwen2ForCausalLM", "qwen2"}, QWEN2, .other_classes = GK_KEYS("Qwen2Model"),
      .defaults = GK_JSON("max_position_embeddings": 32768, "rms_norm_eps": 1e-6),
      .fixed = GK_SILU,
      .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys),

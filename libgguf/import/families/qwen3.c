@@ -104,7 +104,7 @@ static const gk_key_map expert_length[] = {{.from = "moe_intermediate_size", .to
 #define QWEN3 .window_is_opt_in = true, .tokenizer_class = "Qwen2Tokenizer"
 
 const gk_family gk_qwen3_families[] = {
-    {.info = {"qwen3", "Qwen3ForCausalLM", "qwen3"}, QWEN3,
+    {.info = {"qwen3", "Qwen3ForCausalLM", "qwen3"}, QWEN3, .other_classes = GK_KEYS("Qwen3Model"),
      .defaults = GK_JSON("max_position_embeddings": 32768, "rms_norm_eps": 1e-6, "head_dim": 128),
      .fixed = GK_SILU GK_JSON(, "use_qk_norm": true),
      .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys),
