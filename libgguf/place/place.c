@@ -36,8 +36,7 @@ static gk_status list_tensors(gk_placement *p, gk_error *err)
 static gk_status place(gk_placement *p, const gk_place_options *options, gk_findings *findings, gk_error *err)
 {
     GK_TRY(gk_copy_options(&p->options, sizeof p->options, options, err));
-    if (p->options.types)
-        GK_TRY(gk_retype(p, err));
+    GK_TRY(gk_retype(&p->model, p->options.types, &p->retyped, err));
     GK_TRY(gk_read_request(p, err));
     GK_TRY(gk_add_weights(p, err));
     GK_TRY(gk_apply_roles(p, err));
@@ -87,6 +86,7 @@ void gk_placement_free(gk_placement *placement)
     free(placement->absent);
     free(placement->loads);
     free(placement->retyped);
+    free(placement->retyped_projector);
     free(placement);
 }
 

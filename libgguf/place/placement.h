@@ -100,7 +100,7 @@ typedef enum gk_caveat {
 
 struct gk_placement {
     const gk_model *model; /* the caller's, or `retyped` */
-    gk_model *retyped;
+    gk_model *retyped, *retyped_projector;
     gk_place_options options; /* its pointers are the caller's, and last only for gk_place() */
     bool caveats[GK_CAVEAT_COUNT];
 
@@ -155,8 +155,8 @@ const char *gk_split_mode_name(gk_split_mode mode);
 gk_status gk_add_weights(gk_placement *p, gk_error *err);
 gk_status gk_add_load(gk_placement *p, gk_load load, gk_error *err);
 
-/* Replaces p->model by a copy of its header that has the types of p->options. */
-gk_status gk_retype(gk_placement *p, gk_error *err);
+/* Unless `types` is NULL, replaces *model by a copy of its header that has those types. *owned is then for free(). */
+gk_status gk_retype(const gk_model **model, const gk_type *types, gk_model **owned, gk_error *err);
 
 /* overrides.c: applies the user's roles and -ot patterns to the loads. */
 gk_status gk_apply_roles(gk_placement *p, gk_error *err);

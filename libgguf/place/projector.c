@@ -44,6 +44,7 @@ gk_status gk_add_projector(gk_placement *p, gk_error *err)
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: it is no projector, so `mmproj` cannot take it",
                        gk_model_shard_path(projector, 0));
 
+    GK_TRY(gk_retype(&projector, p->options.projector_types, &p->retyped_projector, err));
     const gk_tensor *tensor;
     for (size_t i = 0; (tensor = gk_model_tensor(projector, i)); i++) {
         const gk_load load = {.tensor = tensor,

@@ -33,26 +33,28 @@ gk_status gk_add_load(gk_placement *p, gk_load load, gk_error *err)
     return GK_OK;
 }
 
-gk_status gk_retype(gk_placement *p, gk_error *err)
+gk_status gk_retype(const gk_model **model, const gk_type *types, gk_model **owned, gk_error *err)
 {
-    const size_t n_tensors = gk_model_tensor_count(p->model);
-    gk_model *copy = p->retyped = malloc(sizeof *copy + n_tensors * sizeof(gk_tensor));
+    if (!types)
+        return GK_OK;
+    const size_t n_tensors = gk_model_tensor_count(*model);
+    gk_model *copy = *owned = malloc(sizeof *copy + n_tensors * sizeof(gk_tensor));
     if (!copy)
         return gk_fail_memory(err);
-    *copy = *p->model;
+    *copy = **model;
     copy->tensors = (gk_tensor *)(copy + 1);
     for (size_t i = 0; i < n_tensors; i++) {
         gk_tensor *tensor = &copy->tensors[i];
-        *tensor = p->model->tensors[i];
-        if (tensor->type == p->options.types[i])
+        *tensor = (*model)->tensors[i];
+        if (tensor->type == types[i])
             continue;
-        tensor->type = p->options.types[i];
+        tensor->type = types[i];
         if (!gk_type_size(tensor->type, tensor->shape[0], &tensor->n_bytes) ||
             !gk_type_size(tensor->type, tensor->n_weights, &tensor->n_bytes))
             return gk_fail_in_tensor(err, gk_fail(err, GK_ERR_ARGUMENT, "it cannot have the type that is given for it"),
-                                     p->model, tensor);
+                                     *model, tensor);
     }
-    p->model = copy;
+    *model = copy;
     return GK_OK;
 }
 

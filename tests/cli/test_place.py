@@ -175,7 +175,14 @@ def test_a_checkpoint_on_the_hub_is_placed_without_its_weights(ggufkit, tmp_path
         hub.script = lambda request: Reply(file=folder / request.path.rpartition("/")[2])
         remote = ggufkit.json("place", "hf://owner/Tiny", "Q4_K_M", "-c", 512, env=hub.env())
         assert hub.sent < (folder / "model.safetensors").stat().st_size / 10
+        assert ggufkit.json("place", "hf://owner/Tiny", env=hub.env()) == ggufkit.json("place", folder)
     assert remote == ggufkit.json("place", folder, "Q4_K_M", "-c", 512)
+
+
+def test_a_checkpoint_is_read_with_the_options_of_convert(ggufkit, tmp_path):
+    folder = make_checkpoint().write(tmp_path / "Tiny")
+    report = ggufkit.json("place", folder, "-c", 0, "--set-config", "max_position_embeddings=777")
+    assert report["flags"][-2:] == ["-c", "777"]
 
 
 def test_a_model_is_placed_as_its_quantization_is(ggufkit, dense, tmp_path):
@@ -511,6 +518,7 @@ def test_what_is_guessed_is_reported(ggufkit, tmp_path):
         ("--device A=1G -dev B", "no size for B"),
         ("Q4_0,Q8_0", "only one type"),
         ("Q9", "Q9"),
+        ("--architecture llama", "no checkpoint"),
         ("--draught", "unknown option"),
         ("llama-server -md draft.gguf", "cannot count what '-md'"),
         ("llama-server -hf owner/name", "hf://OWNER"),

@@ -1,2 +1,2 @@
-tool_sources += files('findings.c', 'input.c', 'json.c', 'options.c', 'print.c', 'watcher.c')
+tool_sources += files('checkpoint.c', 'findings.c', 'input.c', 'json.c', 'options.c', 'print.c', 'watcher.c')
 subdir('completion')

@@ -1,20 +1,14 @@
 /* ggufkit convert */
+#include "tools/cli/checkpoint.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/input.h"
 #include "tools/cli/print.h"
 #include "tools/commands/quantize/quantize.h"
 
-#include <ggufkit/convert.h>
-
-#include <stdlib.h>
+#include <string.h>
 
 static const cli_option options[] = {
     {"--mmproj", NULL, "convert the encoders of images and sound, and not the language model", false},
-    {"--architecture", "NAME", "take the checkpoint for one of the architectures below", false},
-    {"--pre-tokenizer", "NAME", "llama.cpp's name for how the tokenizer splits text", false},
-    {"--set-config", "KEY=VALUE", "read config.json as if it had this JSON value; KEY may hold dots", true},
-    {"--skip-tensor", "REGEX", "leave out the checkpoint's tensors that match", true},
-    {"--skip-file", "NAME", "do without a file such as adapter_config.json or modules.json", true},
+    CLI_CHECKPOINT_OPTIONS,
     CLI_QUANTIZE_OPTIONS,
     {0},
 };
@@ -41,58 +35,17 @@ static void print_details(void)
          "  ggufkit convert my-model 'my-model-{type}.gguf' BF16,Q8_0,Q4_K_M");
 }
 
-static void warn(void *context, const char *message)
-{
-    (void)context;
-    cli_warning("%s", message);
-}
-
-/* An option's values, ended by NULL, in an array from calloc(). */
-static const char **list_values(const cli_args *args, const char *name)
-{
-    size_t count = 0;
-    while (cli_nth_value(args, name, count))
-        count++;
-    const char **values = calloc(count + 1, sizeof *values);
-    for (size_t i = 0; values && i < count; i++)
-        values[i] = cli_nth_value(args, name, i);
-    return values;
-}
-
-static gk_status open_component(const cli_job *job, const gk_checkpoint_options *how, gk_model **out, gk_error *err)
-{
-    if (!cli_flag(job->args, "--mmproj"))
-        return gk_checkpoint_open(job->input, how, out, err);
-    gk_checkpoint *checkpoint;
-    GK_TRY(gk_checkpoint_load(job->input, how, &checkpoint, err));
-    const gk_status status = gk_checkpoint_model(checkpoint, GK_COMPONENT_PROJECTOR, out, err);
-    gk_checkpoint_free(checkpoint);
-    return status;
-}
-
 static gk_status open_checkpoint(cli_job *job, gk_model **out, gk_error *err)
 {
-    const char **settings = list_values(job->args, "--set-config");
-    const char **skipped = list_values(job->args, "--skip-tensor");
-    const char **files = list_values(job->args, "--skip-file");
-    const gk_checkpoint_options how = {.size = sizeof how,
-                                       .transport = cli_transport(),
-                                       .architecture = cli_value(job->args, "--architecture"),
-                                       .pre_tokenizer = cli_value(job->args, "--pre-tokenizer"),
-                                       .settings = settings,
-                                       .skipped_tensors = skipped,
-                                       .skipped_files = files,
-                                       .types = cli_has_target(job->args) ? "" : job->plan.type,
-                                       .base = cli_flag(job->args, "--lora") ? NULL : cli_value(job->args, "--base"),
-                                       .warn = warn};
-    const gk_status status = settings && skipped && files ? open_component(job, &how, out, err) : gk_fail_memory(err);
+    const cli_args *args = job->args;
+    GK_TRY(cli_open_checkpoint(args, job->input,
+                               cli_flag(args, "--mmproj") ? GK_COMPONENT_PROJECTOR : GK_COMPONENT_TEXT,
+                               cli_has_target(args) ? "" : job->plan.type,
+                               cli_flag(args, "--lora") ? NULL : cli_value(args, "--base"), out, err));
     job->plan.flags |= GK_PLAN_ALLOW_REQUANTIZE; /* a repacked matrix is the original */
-    free(settings);
-    free(skipped);
-    free(files);
-    if (status == GK_OK && !job->plan.type && !cli_has_target(job->args))
+    if (!job->plan.type && !cli_has_target(args))
         job->plan.type = gk_checkpoint_precision(*out);
-    return status;
+    return GK_OK;
 }
 
 static int run(const cli_args *args)

@@ -67,6 +67,7 @@ typedef struct gk_place_options {
     /* If not NULL, a type for each of the model's tensors, such as a gk_plan gives it. The placement is then that of
      * the model that would be written, and points to its own copies of the tensors. */
     const gk_type *types;
+    const gk_type *projector_types; /* likewise */
 } gk_place_options;
 
 /* Only the library makes the next three, so later releases may add fields at the end. */

@@ -1,24 +1,17 @@
 /* ggufkit place: where llama.cpp puts a model's tensors, and which flags make the model fit. */
 #include "tools/commands/place/place.h"
 
+#include "tools/cli/checkpoint.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/findings.h"
-#include "tools/cli/input.h"
 #include "tools/cli/print.h"
 #include "tools/commands/place/request.h"
-
-#include <ggufkit/convert.h>
-#include <ggufkit/quantize.h>
-
-#include <fnmatch.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 
 static const cli_option options[] = {
     PLACE_OWN_OPTIONS,
     {"--tensors", NULL, "list every tensor", false},
     {"--json", NULL, "print the result as JSON", false},
+    CLI_CHECKPOINT_OPTIONS,
     PLACE_LLAMA_OPTIONS,
     {0},
 };
@@ -71,56 +64,23 @@ static int print(const cli_args *args, const gk_placement *placement, const gk_f
     return cli_findings_status(findings);
 }
 
-static void warn(void *context, const char *message)
-{
-    (void)context;
-    cli_warning("%s", message);
-}
-
-/* A folder is a checkpoint. A name on the hub may be either, and a checkpoint comes first if it is to get a type. */
-static gk_status open_input(const char *name, const char *type, gk_model **out, gk_error *err)
-{
-    const gk_checkpoint_options how = {.size = sizeof how, .transport = cli_transport(), .warn = warn, .types = type};
-    struct stat facts;
-    if (stat(name, &facts) == 0)
-        return S_ISDIR(facts.st_mode) ? gk_checkpoint_open(name, &how, out, err) : cli_open_model(name, out, err);
-    const bool is_folder = strstr(name, "://") && fnmatch("*.gguf*", name, FNM_CASEFOLD) != 0;
-    return type && is_folder ? gk_checkpoint_open(name, &how, out, err) : cli_open_model(name, out, err);
-}
-
-/* Lists the type that a mix gives each tensor, in an array from malloc(). */
-static gk_status plan_types(const gk_model *model, const char *mix, gk_type **out, gk_error *err)
-{
-    if (strchr(mix, ','))
-        return gk_fail(err, GK_ERR_ARGUMENT, "'%s': only one type can be placed at a time", mix);
-    const gk_plan_options how = {.size = sizeof how, .flags = GK_PLAN_ALLOW_REQUANTIZE | GK_PLAN_NO_CHECK, .type = mix};
-    gk_plan *plan;
-    GK_TRY(gk_plan_create(model, NULL, &how, &plan, err));
-    gk_type *types = *out = calloc(gk_model_tensor_count(model) + 1, sizeof *types);
-    const gk_planned_tensor *tensor;
-    for (size_t i = 0; types && (tensor = gk_plan_tensor(plan, 0, i)); i++)
-        types[tensor->source->index] = tensor->type;
-    gk_plan_free(plan);
-    return types ? GK_OK : gk_fail_memory(err);
-}
-
 typedef struct job {
-    gk_model *model;
-    gk_type *types;
+    place_input input, projector;
     gk_findings *findings;
     gk_placement *placement;
 } job;
 
-static gk_status place(const cli_args *args, gk_place_options how, job *out, gk_error *err)
+static gk_status place(const cli_args *args, const place_request *request, job *out, gk_error *err)
 {
-    const char *mix = cli_operand(args, 1);
-    GK_TRY(open_input(cli_operand(args, 0), mix, &out->model, err));
-    mix = mix ? mix : gk_checkpoint_precision(out->model);
-    if (mix)
-        GK_TRY(plan_types(out->model, mix, &out->types, err));
-    how.types = out->types;
+    GK_TRY(place_open(args, cli_operand(args, 0), GK_COMPONENT_TEXT, cli_operand(args, 1), &out->input, err));
+    if (request->projector)
+        GK_TRY(place_open(args, request->projector, GK_COMPONENT_PROJECTOR, NULL, &out->projector, err));
+    gk_place_options how = request->options;
+    how.types = out->input.types;
+    how.projector = out->projector.model;
+    how.projector_types = out->projector.types;
     GK_TRY(gk_findings_new(&out->findings, err));
-    return gk_place(out->model, &how, out->findings, &out->placement, err);
+    return gk_place(out->input.model, &how, out->findings, &out->placement, err);
 }
 
 static int run(const cli_args *args)
@@ -133,12 +93,12 @@ static int run(const cli_args *args)
 
     gk_error err;
     job done = {0};
-    const bool is_placed = place(args, request.options, &done, &err) == GK_OK;
+    const bool is_placed = place(args, &request, &done, &err) == GK_OK;
     const int status = is_placed ? print(args, done.placement, done.findings) : cli_fail(&err);
     gk_placement_free(done.placement);
     gk_findings_free(done.findings);
-    free(done.types);
-    gk_model_close(done.model);
+    place_close(&done.projector);
+    place_close(&done.input);
     place_free_request(&request);
     return status;
 }

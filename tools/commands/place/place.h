@@ -4,9 +4,21 @@
 
 #include "tools/cli/options.h"
 
+#include <ggufkit/convert.h>
 #include <ggufkit/place.h>
 
 #include <stdio.h>
+
+typedef struct place_input {
+    gk_model *model;
+    gk_type *types; /* for each tensor, or NULL if they keep theirs */
+} place_input;
+
+/* Opens a GGUF file, or a component of a checkpoint. `mix` may be NULL. Close *out, which starts as zeros, even after a
+ * failure. */
+gk_status place_open(const cli_args *args, const char *name, gk_component component, const char *mix, place_input *out,
+                     gk_error *err);
+void place_close(place_input *input);
 
 /* The input, the output, or a run of layers that lie on the same devices. */
 typedef struct place_run {

@@ -1,7 +1,6 @@
 #include "tools/commands/place/request.h"
 
 #include "libgguf/base/checked.h"
-#include "tools/cli/input.h"
 #include "tools/cli/print.h"
 
 #include <stdlib.h>
@@ -153,18 +152,12 @@ bool place_read_request(const cli_args *args, place_request *out)
         out->is_given |= cli_flag(args, options[i].name);
     if (!read_values(args, &out->options))
         return false;
-    gk_error err;
-    if (value_of(args, "-mm") && cli_open_model(value_of(args, "-mm"), &out->projector, &err) != GK_OK)
-        return !cli_fail(&err);
-    out->options.projector = out->projector;
+    out->projector = value_of(args, "-mm");
     out->lists = read_lists(args, &out->options);
-    if (!out->lists)
-        place_free_request(out);
     return out->lists || !cli_error("out of memory");
 }
 
 void place_free_request(place_request *request)
 {
     free(request->lists);
-    gk_model_close(request->projector);
 }

@@ -53,12 +53,12 @@
 
 typedef struct place_request {
     gk_place_options options;
-    bool is_given;      /* at least one of these options was given */
-    const char **lists; /* what the lists of `options` point into */
-    gk_model *projector;
+    bool is_given;         /* at least one of these options was given */
+    const char **lists;    /* what the lists of `options` point into */
+    const char *projector; /* its name; the command opens it */
 } place_request;
 
-/* Also opens the projector. Prints an error and returns false, with nothing to free, if an option is wrong. */
+/* Prints an error and returns false, with nothing to free, if an option is wrong. */
 bool place_read_request(const cli_args *args, place_request *out);
 void place_free_request(place_request *request);
 

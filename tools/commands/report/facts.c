@@ -37,6 +37,9 @@ gk_status report_open(report_facts *facts, const char *model, const char *base, 
     GK_TRY(gk_model_open_checked(model, cli_transport(), facts->findings, &facts->model, err));
     if (gk_model_condition(facts->model) == GK_CONDITION_BROKEN)
         return refuse_broken(facts, err);
+    if (facts->request.projector)
+        GK_TRY(cli_open_model(facts->request.projector, &facts->projector, err));
+    facts->request.options.projector = facts->projector;
     if (!base)
         return GK_OK;
     GK_TRY(cli_open_model(base, &facts->base, err));
@@ -150,6 +153,7 @@ void report_free_facts(report_facts *facts)
     report_free_roles(&facts->roles);
     free(facts->summary.types);
     gk_findings_free(facts->findings);
+    gk_model_close(facts->projector);
     gk_model_close(facts->base);
     gk_model_close(facts->model);
     place_free_request(&facts->request);

@@ -30,7 +30,8 @@ typedef struct report_facts {
 
     /* report_open() */
     gk_model *model;
-    gk_model *base; /* or NULL */
+    gk_model *base;      /* or NULL */
+    gk_model *projector; /* or NULL */
     gk_findings *findings;
 
     /* report_gather() */

@@ -4,11 +4,13 @@
 
 #include <stdlib.h>
 
-/* The output must be no file of the model or of the base. Output options name only one model, so this checks twice. */
+/* The output must be no file of any input. Output options name only one model, so this checks for each. */
 static gk_status check_output(const report_facts *facts, const char *path, gk_output_options output, gk_error *err)
 {
-    const gk_output_options against_base = {.size = sizeof against_base, .force = true, .source = facts->base};
-    GK_TRY(gk_output_check(path, &against_base, err));
+    gk_output_options against = {.size = sizeof against, .force = true, .source = facts->base};
+    GK_TRY(gk_output_check(path, &against, err));
+    against.source = facts->projector;
+    GK_TRY(gk_output_check(path, &against, err));
     return gk_output_check(path, &output, err);
 }
 
