@@ -57,6 +57,8 @@ static void adjust_nemotron(const gk_outline *outline, gk_hparams *hparams)
     for (uint32_t i = 0; i < hparams->n_layers - hparams->n_mtp_layers; i++) {
         gk_layer_hparams *layer = &hparams->layers[i];
         layer->has_experts &= layer->ffn_length > 0;
+        if (layer->n_experts_used > hparams->n_experts_used) /* here each layer selects as many as its own item */
+            hparams->n_experts_used = layer->n_experts_used;
         if (layer->ffn_length > 0) { /* it has neither a cache nor a state */
             layer->kind = GK_LAYER_ATTENTION;
             layer->cache = GK_CACHE_NONE;

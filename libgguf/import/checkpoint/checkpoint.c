@@ -266,6 +266,25 @@ gk_status gk_checkpoint_start(const char *source, const gk_checkpoint_options *o
     return gk_checkpoint_check_skipped_files(c, err);
 }
 
+/* A joined matrix could not keep its parts' scales, and llama.cpp cannot undo a rotation of one. */
+static gk_status choose_variant(gk_checkpoint *c, gk_error *err)
+{
+    const json_t *nested = json_object_get(c->document, "text_config");
+    const gk_family *variant = c->family->variant ? c->family->variant(c, nested ? nested : c->document) : NULL;
+    c->family = variant ? variant : c->family;
+    if (!c->family->unjoined)
+        return GK_OK;
+    bool stays_apart = json_is_object(json_object_get(c->document, GK_QUANTIZATION)) ||
+                       json_is_object(json_object_get(nested, GK_QUANTIZATION));
+    for (const char *const *name = GK_KEYS(GK_ROTATIONS_FILE, "hf_quant_config.json"); !stays_apart && *name; name++) {
+        gk_string file;
+        GK_TRY(gk_folder_bytes(&c->folder, *name, GK_OPTIONAL, &file, err));
+        stays_apart = file.data != NULL;
+    }
+    c->family = stays_apart ? c->family->unjoined : c->family;
+    return GK_OK;
+}
+
 static gk_status load(gk_checkpoint *c, gk_error *err)
 {
     GK_TRY(gk_folder_json(&c->folder, GK_CONFIG_FILE, GK_OPTIONAL, &c->document, err));
@@ -274,9 +293,7 @@ static gk_status load(gk_checkpoint *c, gk_error *err)
     for (const char *const *setting = c->options.settings; *setting; setting++)
         GK_TRY(gk_override_apply(c->document, *setting, c->settings, err));
     GK_TRY(find_family(c, err));
-    const json_t *nested = json_object_get(c->document, "text_config");
-    const gk_family *variant = c->family->variant ? c->family->variant(c, nested ? nested : c->document) : NULL;
-    c->family = variant ? variant : c->family;
+    GK_TRY(choose_variant(c, err));
     GK_TRY(merge_config(c, err));
     c->has_own_code = has_own_code(c);
     return GK_OK;

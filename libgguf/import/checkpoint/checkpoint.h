@@ -9,6 +9,7 @@
 #define GK_TRANSFORMER_FILE "sentence_bert_config.json"
 #define GK_SENTENCE_FILE "config_sentence_transformers.json"
 #define GK_EMBEDDING_FILE "embedding_config.json"
+#define GK_ROTATIONS_FILE "hadamard_packing.json"
 #define GK_CARD_FILE "README.md"
 #define GK_MERGE_ADVICE "merge it into its base model first, with PEFT's merge_and_unload()"
 

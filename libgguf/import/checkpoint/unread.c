@@ -13,7 +13,7 @@ static const char *const harmless[] = {
     "dtype", "torch_dtype", "use_bfloat16", "torchscript", "attn_implementation", "experts_implementation",
     "use_cache", "cache_implementation", "pretraining_tp", "chunk_size_feed_forward",
     "return_dict", "output_attentions", "output_hidden_states", "output_past", "is_decoder", "tie_encoder_decoder",
-    "tokenizer_class", "*_token_id", "*_token_ids",
+    "language_model_only", "tokenizer_class", "*_token_id", "*_token_ids",
     /* Training */
     "*dropout*", "*_pdrop", "initializer_range", "gradient_checkpointing", "tf_legacy_loss", "output_router_logits",
     "router_aux_loss_coef", "router_jitter_noise", "finetuning_task",

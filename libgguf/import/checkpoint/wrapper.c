@@ -14,6 +14,7 @@ static const struct {
     {"llava", "LlavaForConditionalGeneration", "llama"},
     {"mistral3", "Mistral3ForConditionalGeneration", "mistral"},
     {"lfm2_vl", "Lfm2VlForConditionalGeneration", "lfm2"},
+    {"lfm3_vl", "Lfm3VlForConditionalGeneration", "lfm3"},
 };
 
 // clang-format off

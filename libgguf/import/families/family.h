@@ -88,7 +88,7 @@ typedef struct gk_family {
     const char *const *sections;     /* GK_KEYS(): objects whose members are read, and named above, as "OUTER.INNER" */
     const char *tokenizer_class;     /* the class that transformers uses if the tokenizer's files name none */
     const char *adopted_code;        /* a class in "auto_map" that is known to compute what transformers' own does */
-    bool is_foreign; /* transformers lacks the class, so any member that nothing reads is refused */
+    bool is_foreign;                 /* transformers lacks the class, so any member that nothing reads is refused */
 
     /* What llama.cpp can do for this architecture. */
     const gk_rope_scaling *rope_scalings; /* NULL means linear and YaRN */
@@ -103,7 +103,8 @@ typedef struct gk_family {
     /* Where one class needs several architectures or tables, this returns the family that suits the language model's
      * part of config.json, which need not be in any array, or NULL for this one. */
     const struct gk_family *(*variant)(const gk_checkpoint *checkpoint, const json_t *config);
-    const struct gk_family *unjoined; /* the variant that joins no matrices, for adapting a model that has them apart */
+    /* The variant that joins no matrices, for quantized or rotated ones, and to adapt a model that has them apart. */
+    const struct gk_family *unjoined;
     /* Writes the keys that no table can. It is called just after the tables' keys are copied. What either has written
      * of the heads' sizes and rope.dimension_count stays, and only the rest comes from the usual members. */
     gk_status (*write_keys)(gk_import *job, gk_error *err);

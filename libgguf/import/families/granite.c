@@ -1,5 +1,5 @@
 /* Granite: dense, with experts, and with sliding layers. */
-#include "libgguf/import/import.h"
+#include "libgguf/import/families/granite.h"
 
 #include <string.h>
 
@@ -29,7 +29,7 @@ static gk_status write_rope_layers(gk_import *job, gk_error *err)
 // clang-format off
 #define MOE "layers.{layer}.block_sparse_moe"
 #define SHARED "layers.{layer}.shared_mlp"
-static const gk_tensor_map experts[] = {
+const gk_tensor_map gk_granite_experts[] = {
     {.from = MOE ".router", .to = "ffn_gate_inp"},
     {.from = MOE ".router.layer", .to = "ffn_gate_inp"},
     {.from = MOE ".input_linear", .to = "ffn_gate_exps", .steps = GK_STEPS(GK_SLICE_ROWS(0, 2))},
@@ -51,7 +51,7 @@ static const gk_tensor_map sliding[] = {
     {0},
 };
 
-static const gk_key_map multipliers[] = {
+const gk_key_map gk_granite_multipliers[] = {
     {.from = "attention_multiplier", .to = "attention.scale", .kind = GK_COPY_REAL},
     {.from = "embedding_multiplier", .to = "embedding_scale", .kind = GK_COPY_REAL},
     {.from = "residual_multiplier", .to = "residual_scale", .kind = GK_COPY_REAL},
@@ -70,13 +70,14 @@ static const gk_key_map shared_length[] = {
     GK_JSON("attention_multiplier": 1, "embedding_multiplier": 1, "residual_multiplier": 1, "logits_scaling": 1, \
             "rope_theta": 1e4)
 #define DEFAULTS ONES GK_JSON(, "max_position_embeddings": 2048, "rms_norm_eps": 1e-6, "num_experts_per_tok": 2)
-#define DENSE_KEYS .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, multipliers)
-#define EXPERT_KEYS .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, multipliers, gk_expert_keys, shared_length)
+#define DENSE_KEYS .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_granite_multipliers)
+#define EXPERT_KEYS \
+    .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_granite_multipliers, gk_expert_keys, shared_length)
 #define EXPERTS GRANITE, EXPERT_KEYS, .defaults = DEFAULTS, \
-    .tensors = GK_TENSOR_TABLES(gk_interleaved_heads, gk_decoder_tensors, experts)
+    .tensors = GK_TENSOR_TABLES(gk_interleaved_heads, gk_decoder_tensors, gk_granite_experts)
 #define SLIDING GRANITE, .write_keys = write_rope_layers, \
     .sliding_list = {.is_written = true, .is_needed = true, .full_first = true, .period = 4}, \
-    .tensors = GK_TENSOR_TABLES(gk_interleaved_heads, gk_decoder_tensors, sliding, experts)
+    .tensors = GK_TENSOR_TABLES(gk_interleaved_heads, gk_decoder_tensors, sliding, gk_granite_experts)
 
 const gk_family gk_granite_families[] = {
     {.info = {"granite", "GraniteForCausalLM", "granite"}, GRANITE, DENSE_KEYS, .defaults = DEFAULTS,

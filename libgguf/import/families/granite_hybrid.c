@@ -1,4 +1,5 @@
 /* Granite 4 and Bamba, in which each layer has either Mamba 2 or attention. */
+#include "libgguf/import/families/granite.h"
 #include "libgguf/import/families/recurrent.h"
 
 /* Interleaves the halves of the part of each head that rope turns, which in Bamba is not all of it. */
@@ -47,29 +48,13 @@ static const gk_tensor_map heads[] = {
     {0},
 };
 /* Without experts, the shared one is the whole network. */
-#define SHARED(suffix)                                                                                      \
-    {.from = LAYER "shared_mlp.input_linear", .to = "ffn_gate" suffix, GK_STEPS(GK_SLICE_ROWS(0, 2))}, \
-    {.from = LAYER "shared_mlp.input_linear", .to = "ffn_up" suffix, GK_STEPS(GK_SLICE_ROWS(1, 2))},   \
-    {.from = LAYER "shared_mlp.output_linear", .to = "ffn_down" suffix}
-static const gk_tensor_map dense[] = {SHARED(""), {0}};
-static const gk_tensor_map experts[] = {
-    SHARED("_shexp"),
-    {.from = LAYER "block_sparse_moe.router.layer", .to = "ffn_gate_inp"},
-    {.from = LAYER "block_sparse_moe.router", .to = "ffn_gate_inp"},
-    {.from = LAYER "block_sparse_moe.input_linear", .to = "ffn_gate_exps", GK_STEPS(GK_SLICE_ROWS(0, 2))},
-    {.from = LAYER "block_sparse_moe.input_linear", .to = "ffn_up_exps", GK_STEPS(GK_SLICE_ROWS(1, 2))},
-    {.from = LAYER "block_sparse_moe.output_linear", .to = "ffn_down_exps"},
-    GK_STACKED_EXPERTS(LAYER "block_sparse_moe"),
+static const gk_tensor_map dense[] = {
+    {.from = LAYER "shared_mlp.input_linear", .to = "ffn_gate", GK_STEPS(GK_SLICE_ROWS(0, 2))},
+    {.from = LAYER "shared_mlp.input_linear", .to = "ffn_up", GK_STEPS(GK_SLICE_ROWS(1, 2))},
+    {.from = LAYER "shared_mlp.output_linear", .to = "ffn_down"},
     {0},
 };
 
-static const gk_key_map multipliers[] = {
-    {.from = "attention_multiplier", .to = "attention.scale", .kind = GK_COPY_REAL},
-    {.from = "embedding_multiplier", .to = "embedding_scale", .kind = GK_COPY_REAL},
-    {.from = "residual_multiplier", .to = "residual_scale", .kind = GK_COPY_REAL},
-    {.from = "logits_scaling", .to = "logit_scale", .kind = GK_COPY_REAL},
-    {0},
-};
 static const gk_key_map dense_keys[] = {{.from = "shared_intermediate_size", .to = "feed_forward_length"}, {0}};
 static const gk_key_map expert_keys[] = {
     {.from = "shared_intermediate_size", .to = "expert_shared_feed_forward_length"},
@@ -89,12 +74,13 @@ static const gk_key_map expert_keys[] = {
     .fixed = FIXED GK_JSON(, "normalization_function": "rmsnorm", "position_embedding_type": ["rope", "nope"]),   \
     .ignored_keys = GK_KEYS(GK_MAMBA_IGNORED, "mamba_d_*", "mamba_n_*", "time_step_limit", "init_method",         \
                             "intermediate_size", "num_local_experts", "num_experts_per_tok"),                     \
-    .keys = GK_KEY_TABLES(gk_size_keys, multipliers, __VA_ARGS__), .write_keys = write_granite_keys,              \
-    .tensors = GK_TENSOR_TABLES(heads, network, gk_jamba_tensors, gk_decoder_tensors), .needs = gk_recurrent_needs
+    .keys = GK_KEY_TABLES(gk_size_keys, gk_granite_multipliers, __VA_ARGS__), .write_keys = write_granite_keys,   \
+    .tensors = GK_TENSOR_TABLES(heads, network, gk_decoder_tensors, gk_jamba_tensors), .needs = gk_recurrent_needs
 
-static const gk_family dense_hybrid = {GRANITE("granitehybrid", dense, dense_keys, gk_decoder_keys, gk_mamba_keys, gk_mamba2_keys)};
+static const gk_family dense_hybrid = {
+    GRANITE("granitehybrid", dense, dense_keys, gk_decoder_keys, gk_mamba_keys, gk_mamba2_keys)};
 static const gk_family dense_attention = {GRANITE("granite", dense, dense_keys, gk_decoder_keys)};
-static const gk_family experts_attention = {GRANITE("granitemoe", experts, expert_keys, gk_decoder_keys)};
+static const gk_family experts_attention = {GRANITE("granitemoe", gk_granite_experts, expert_keys, gk_decoder_keys)};
 // clang-format on
 
 /* The class also serves models without experts, and models in which every layer attends. */
@@ -114,13 +100,14 @@ static const gk_family *granite_variant(const gk_checkpoint *checkpoint, const j
 
 // clang-format off
 const gk_family gk_granite_hybrid_families[] = {
-    {GRANITE("granitehybrid", experts, expert_keys, gk_decoder_keys, gk_mamba_keys, gk_mamba2_keys),
+    {GRANITE("granitehybrid", gk_granite_experts, expert_keys, gk_decoder_keys, gk_mamba_keys, gk_mamba2_keys),
      .variant = granite_variant},
     {.info = {"bamba", "BambaForCausalLM", "granitehybrid"}, .has_own_layers = true, .fixed = FIXED,
      .defaults = MAMBA_DEFAULTS GK_JSON(, "rms_norm_eps": 1e-5, "max_position_embeddings": 262144,
                                         "num_key_value_heads": 8, "partial_rotary_factor": 0.5),
      .ignored_keys = GK_KEYS(GK_MAMBA_IGNORED, "attn_rotary_emb", "z_loss_coefficient"),
-     .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_mamba_keys, gk_mamba2_keys), .write_keys = write_bamba_keys,
+     .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_mamba_keys, gk_mamba2_keys),
+     .write_keys = write_bamba_keys,
      .tensors = GK_TENSOR_TABLES(heads, gk_jamba_tensors, gk_decoder_tensors), .needs = gk_recurrent_needs},
     {0},
 };

@@ -125,6 +125,7 @@ static const gk_key_map lfm3_keys[] = {
 
 const gk_family gk_lfm2_families[] = {
     {.info = {"lfm2", "Lfm2ForCausalLM", "lfm2"}, LFM2, .fixed = FIXED, .adopted_code = "modeling_lfm2.LFM2",
+     .other_classes = GK_KEYS("Lfm2Model"),
      .defaults = DEFAULTS GK_JSON(, "intermediate_size": 12288, "block_multiple_of": 256, "block_ffn_dim_multiplier": 1,
                                   "block_auto_adjust_ff_dim": true),
      .keys = GK_KEY_TABLES(gk_size_keys, keys), .write_keys = write_dense_keys},

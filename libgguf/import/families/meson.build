@@ -22,6 +22,7 @@ families = [
   'nemotron_h',
   'lfm2',
   'minimax_01',
+  'kimi_linear',
   'bert',
   'modernbert',
   't5',

@@ -40,6 +40,7 @@ static const gk_tensor_map tensors[] = {
     {0},
 };
 
+/* The published weights turn only a part of each head, though transformers ignores the members that say so. */
 static const gk_key_map keys[] = {
     {.from = "mlp_alpha_factor", .to = "residual_scale", .kind = GK_COPY_REAL},
     {.from = "rotary_dim", .to = "rope.dimension_count", .is_optional = true},
@@ -60,7 +61,8 @@ const gk_family gk_minimax_01_families[] = {
                           "layernorm_full_attention_beta": "full_attn_beta_factor",
                           "layernorm_linear_attention_alpha": "linear_attn_alpha_factor",
                           "layernorm_linear_attention_beta": "linear_attn_beta_factor"),
-     .ignored_keys = GK_KEYS("block_size", "shared_moe_mode"), .has_own_layers = true, .tokenizer_class = "GPT2Tokenizer",
+     .ignored_keys = GK_KEYS("block_size", "shared_moe_mode"), .has_own_layers = true,
+     .tokenizer_class = "GPT2Tokenizer",
      .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_expert_keys, keys), .write_keys = write_keys,
      .tensors = GK_TENSOR_TABLES(tensors, gk_decoder_tensors, gk_mixtral_tensors, gk_expert_tensors)},
     {0},

@@ -126,6 +126,9 @@ static gk_status write_keys(gk_import *job, gk_error *err)
 
 static gk_status write_stored_keys(gk_import *job, gk_error *err)
 {
+    if (gk_metadata_count(job, "rope.dimension_count") > gk_metadata_count(job, "attention.indexer.key_length"))
+        return gk_config_refuse("indexer_head_dim", gk_config_get(job->config, "indexer_head_dim"),
+                                ", and must hold the part of a head that rope turns", err);
     gk_layers layers;
     uint32_t ratio;
     GK_TRY(gk_qwen_write_layers(job, &layers, err));
@@ -209,21 +212,16 @@ static const gk_key_map keys[] = {
     .defaults = GK_QWEN_DEFAULTS GK_QWEN_SECTIONS GK_JSON(, "num_key_value_heads": 2, "num_experts_per_tok": 10,    \
         "hc_count": 4, "hc_lowrank": 320, "ngram_size": 3, "heads_per_ngram": 8, "ple_conv_kernel_size": 4),        \
     .fixed = GK_QWEN_FIXED GK_JSON(, "indexer_kv_heads": 1),                                                        \
-    .ignored_keys = GK_KEYS("mamba_ssm_dtype", "mtp", "mtp_num_hidden_layers", "*ngram*", "ple_*", "seed",          \
-                            "number_of_conv_states"),                                                               \
+    .ignored_keys = GK_KEYS("mamba_ssm_dtype", "mtp", "mtp_num_hidden_layers", "seed", "number_of_conv_states",     \
+                            "ngram_size", "heads_per_ngram", "*ngram_vocab_size_*", "split_ngram_parts",            \
+                            "ple_embed_dim", "ple_conv_kernel_size"),                                               \
     .keys = GK_KEY_TABLES(gk_size_keys, gk_qwen_net_keys, gk_expert_keys, gk_qwen_expert_keys, keys),               \
     .write_keys = write_keys, .write_stored_keys = write_stored_keys
 
 static const gk_family unjoined = {QWEN4_EXP, .tensors = GK_TENSOR_TABLES(APART)};
 // clang-format on
 
-static const gk_family *variant(const gk_checkpoint *checkpoint, const json_t *config)
-{
-    return gk_qwen_stays_apart(checkpoint, config) ? &unjoined : NULL;
-}
-
 const gk_family gk_qwen4_exp_families[] = {
-    {QWEN4_EXP, .tensors = GK_TENSOR_TABLES(joined, gk_qwen_joined_net, APART), .variant = variant,
-     .unjoined = &unjoined},
+    {QWEN4_EXP, .tensors = GK_TENSOR_TABLES(joined, gk_qwen_joined_net, APART), .unjoined = &unjoined},
     {0},
 };

@@ -125,13 +125,14 @@ static gk_selection select_after_keys(const gk_import *job, const gk_transform *
                                    tiled(&h, 2 * h.keys + h.values, t->is_joined ? h.length : 0)}};
 }
 
-/* llama.cpp would load a delta net without its input projections. */
-static bool needs_separate(const gk_import *job, const char *gguf_name)
+/* llama.cpp would load a delta net without its input projections, and a prediction layer without its last norm. */
+static bool needs(const gk_import *job, const char *gguf_name)
 {
     char norm[GK_NAME_BYTES];
     snprintf(norm, sizeof norm, "blk.%d.ssm_norm.weight", (int)gk_layer_of(gguf_name));
-    return gk_key_is_among(gguf_name, GK_KEYS("*.attn_qkv.weight", "*.attn_gate.weight")) &&
-           gk_transform_find(&job->transforms, norm);
+    if (gk_key_is_among(gguf_name, GK_KEYS("*.attn_qkv.weight", "*.attn_gate.weight")))
+        return gk_transform_find(&job->transforms, norm) != NULL;
+    return strstr(gguf_name, "nextn.shared_head_norm.weight") != NULL;
 }
 
 // clang-format off
@@ -177,7 +178,8 @@ const gk_tensor_map gk_qwen_tiled_net[] = {
 /* These take the same input, so llama.cpp multiplies by two of them at once. */
 const gk_tensor_map gk_qwen_joined_net[] = {
     {.from = NET "in_proj_qkv", .to = "attn_qkv_gate", GK_STEPS(GK_SELECT_ROWS(select_after_keys)), .n_parts = 2},
-    {.from = NET "in_proj_z", .to = "attn_qkv_gate", GK_STEPS(GK_SELECT_ROWS(select_after_keys)), .part = 1, .n_parts = 2},
+    {.from = NET "in_proj_z", .to = "attn_qkv_gate", GK_STEPS(GK_SELECT_ROWS(select_after_keys)),
+     .part = 1, .n_parts = 2},
     {.from = NET "in_proj_b", .to = "ssm_beta_alpha", GK_STEPS(GK_SELECT_ROWS(select_heads)), .n_parts = 2},
     {.from = NET "in_proj_a", .to = "ssm_beta_alpha", GK_STEPS(GK_SELECT_ROWS(select_heads)), .part = 1, .n_parts = 2},
     {0},
@@ -203,34 +205,23 @@ const gk_key_map gk_qwen_expert_keys[] = {
 #define DEFAULTS GK_QWEN_DEFAULTS GK_JSON(, "partial_rotary_factor": 0.25)
 #define QWEN GK_QWEN_NET, .fixed = GK_QWEN_FIXED GK_JSON(, "output_gate_type": ["swish", "silu"]),                \
     .ignored_keys = GK_KEYS("mamba_ssm_dtype", "mtp_num_hidden_layers"), .write_keys = gk_qwen_write_net,          \
-    .write_stored_keys = write_layers
+    .write_stored_keys = write_layers, .needs = needs
 #define DENSE QWEN,                                                                                                \
     .info = {"qwen3_5", "Qwen3_5ForConditionalGeneration", "qwen35"},                                              \
-    .other_classes = GK_KEYS("Qwen3_5ForCausalLM", "qwen3_5_text"),                                                \
-    .defaults = DEFAULTS GK_QWEN_SECTIONS GK_JSON(, "num_key_value_heads": 4),                                             \
+    .other_classes = GK_KEYS("Qwen3_5ForCausalLM", "Qwen3_5TextModel", "qwen3_5_text"),                            \
+    .defaults = DEFAULTS GK_QWEN_SECTIONS GK_JSON(, "num_key_value_heads": 4),                                     \
     .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_qwen_net_keys)
-#define EXPERTS(net) QWEN, .needs = needs_separate, .keys = GK_KEY_TABLES(gk_size_keys, gk_qwen_net_keys, gk_expert_keys, gk_qwen_expert_keys), \
+#define EXPERTS(net) QWEN, \
+    .keys = GK_KEY_TABLES(gk_size_keys, gk_qwen_net_keys, gk_expert_keys, gk_qwen_expert_keys), \
     .tensors = GK_TENSOR_TABLES(net, gk_qwen_norms, gk_decoder_tensors, gk_expert_tensors)
 
-static const gk_family unjoined = {DENSE, .tensors = GK_TENSOR_TABLES(gk_qwen_tiled_net, gk_qwen_norms, gk_decoder_tensors)};
-// clang-format on
+static const gk_family unjoined = {
+    DENSE, .tensors = GK_TENSOR_TABLES(gk_qwen_tiled_net, gk_qwen_norms, gk_decoder_tensors)};
 
-bool gk_qwen_stays_apart(const gk_checkpoint *checkpoint, const json_t *config)
-{
-    return json_is_object(json_object_get(checkpoint->document, GK_QUANTIZATION)) ||
-           json_is_object(json_object_get(config, GK_QUANTIZATION));
-}
-
-static const gk_family *dense_variant(const gk_checkpoint *checkpoint, const json_t *config)
-{
-    return gk_qwen_stays_apart(checkpoint, config) ? &unjoined : NULL;
-}
-
-// clang-format off
 const gk_family gk_qwen_next_families[] = {
     {.info = {"qwen3_next", "Qwen3NextForCausalLM", "qwen3next"}, EXPERTS(grouped_net),
      .defaults = DEFAULTS GK_JSON(, "num_key_value_heads": 2, "num_experts_per_tok": 10)},
-    {DENSE, .tensors = GK_TENSOR_TABLES(gk_qwen_joined_net, gk_qwen_tiled_net, gk_qwen_norms, gk_decoder_tensors), .variant = dense_variant,
+    {DENSE, .tensors = GK_TENSOR_TABLES(gk_qwen_joined_net, gk_qwen_tiled_net, gk_qwen_norms, gk_decoder_tensors),
      .unjoined = &unjoined},
     {.info = {"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", "qwen35moe"}, EXPERTS(gk_qwen_tiled_net),
      .other_classes = GK_KEYS("Qwen3_5MoeForCausalLM", "qwen3_5_moe_text"),

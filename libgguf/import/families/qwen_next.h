@@ -9,9 +9,6 @@ gk_status gk_qwen_write_net(gk_import *job, gk_error *err);
 gk_status gk_qwen_write_layers(gk_import *job, gk_layers *layers, gk_error *err);
 const char *gk_qwen_rename(const gk_import *job, const char *name, char buffer[GK_NAME_BYTES]);
 
-/* Whether tensors that take the same input stay apart. Quantized ones do, since each may have its own scales. */
-bool gk_qwen_stays_apart(const gk_checkpoint *checkpoint, const json_t *config);
-
 extern const gk_tensor_map gk_qwen_norms[];      /* and the tensors that only a prediction layer has */
 extern const gk_tensor_map gk_qwen_tiled_net[];  /* the delta net, from Qwen3.5 on */
 extern const gk_tensor_map gk_qwen_joined_net[]; /* its input projections, joined in pairs */

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 /* ---- The kinds of layers ---- */
 
@@ -71,16 +72,29 @@ gk_status gk_layers_write(gk_import *job, const gk_layers *layers, char kind, co
     return gk_metadata_set(job, suffix, GK_VALUE_ARRAY, &(gk_list){GK_VALUE_I32, layers->count, counts}, err);
 }
 
+static gk_status check_kinds(const gk_import *job, const gk_layers *layers, gk_error *err)
+{
+    const size_t count = layers->count - gk_metadata_count(job, "nextn_predict_layers");
+    const bool attends = memchr(layers->kinds, GK_ATTENDS, count) != NULL;
+    if (attends && memchr(layers->kinds, GK_RECURS, count))
+        return GK_OK;
+    return gk_fail(err, GK_ERR_UNSUPPORTED, "it gives no layer %s, and llama.cpp's %s needs both kinds",
+                   attends ? "that is recurrent" : "with attention", job->family->info.architecture);
+}
+
 gk_status gk_layers_write_kv_heads(gk_import *job, const gk_layers *layers, gk_error *err)
 {
     uint32_t count = gk_metadata_count(job, "attention.head_count");
+    GK_TRY(check_kinds(job, layers, err));
     GK_TRY(gk_config_count(job->config, "num_key_value_heads", count, &count, err));
+    count = gk_metadata_has(job, "attention.kv_lora_rank") ? 1 : count;
     return gk_layers_write(job, layers, GK_ATTENDS, "attention.head_count_kv", count, err);
 }
 
 gk_status gk_layers_write_recurrent(gk_import *job, const gk_layers *layers, gk_error *err)
 {
     bool recurs[GK_MAX_LAYERS];
+    GK_TRY(check_kinds(job, layers, err));
     for (uint32_t i = 0; i < layers->count; i++)
         recurs[i] = layers->kinds[i] == GK_RECURS;
     const gk_list list = {GK_VALUE_BOOL, layers->count, recurs};

@@ -32,7 +32,8 @@ gk_status gk_layers_named(const gk_import *job, const char *key, gk_layers *laye
 gk_status gk_layers_write(gk_import *job, const gk_layers *layers, char kind, const char *suffix, uint32_t count,
                           gk_error *err);
 
-/* Each architecture knows its recurrent layers by one of these two keys. */
+/* Each architecture knows its recurrent layers by one of these two keys. Both refuse a model in which no layer recurs
+ * or none attends, on which llama.cpp aborts. If attention.kv_lora_rank is written, a layer has one KV head. */
 gk_status gk_layers_write_kv_heads(gk_import *job, const gk_layers *layers, gk_error *err);
 gk_status gk_layers_write_recurrent(gk_import *job, const gk_layers *layers, gk_error *err);
 

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MANIFEST "hadamard_packing.json"
 #define KEY "prism.hadamard."
 
 typedef struct rotation {
@@ -73,14 +72,10 @@ static const json_t *signs_for(const rotation *r, uint64_t width)
 static gk_status check_rotated(const rotation *r, const gk_transform *t, gk_error *err)
 {
     const gk_role role = gk_role_of(t->tensor.name);
+    const bool is_of_delta_net = gk_key_is_among(t->tensor.name, GK_KEYS("*.attn_gate.weight", "*.ssm_out.weight"));
     const uint64_t width = t->tensor.shape[0];
-    if (t->tensor.n_dims < 2 || role == GK_ROLE_DELICATE || role == GK_ROLE_OTHER)
+    if (t->tensor.n_dims < 2 || role == GK_ROLE_DELICATE || (role == GK_ROLE_OTHER && !is_of_delta_net))
         return gk_fail(err, GK_ERR_UNSUPPORTED, "llama.cpp cannot undo a rotation of it");
-    for (size_t i = 0; i < t->n_steps; i++) {
-        if (t->steps[i].kind == GK_STEP_SELECT_COLUMNS)
-            return gk_fail(err, GK_ERR_UNSUPPORTED,
-                           "llama.cpp needs its columns in another order, which a rotation prevents");
-    }
     if (width % r->block != 0)
         return gk_fail(err, GK_ERR_FORMAT, "its rows of %" PRIu64 " are not whole blocks of %u", width, r->block);
     if (r->signs && !signs_for(r, width))
@@ -88,11 +83,21 @@ static gk_status check_rotated(const rotation *r, const gk_transform *t, gk_erro
     return GK_OK;
 }
 
+/* A rotation mixes the columns, so those of a delta net's output cannot be reordered. With this key, llama.cpp reorders
+ * the matrix's input in their place. */
+static gk_status keep_columns(const rotation *r, gk_transform *t, gk_error *err)
+{
+    if (t->steps[0].kind != GK_STEP_SELECT_COLUMNS)
+        return GK_OK;
+    t->n_steps = 0;
+    return gk_writer_set(r->job->writer, KEY "gdn_v_grouped", GK_VALUE_BOOL, &(bool){true}, err);
+}
+
 /* Sets `names` to the rotated tensors other than the embedding. */
 static gk_status list_rotated(rotation *r, gk_string *names, size_t *count, gk_error *err)
 {
     gk_import *job = r->job;
-    for (const gk_transform *t = job->transforms.items; t < job->transforms.items + job->transforms.count; t++) {
+    for (gk_transform *t = job->transforms.items; t < job->transforms.items + job->transforms.count; t++) {
         for (size_t i = 1; i < t->n_parts; i++) {
             if (t->parts[i].stored->is_rotated != t->parts[0].stored->is_rotated)
                 return gk_fail(err, GK_ERR_UNSUPPORTED,
@@ -104,6 +109,7 @@ static gk_status list_rotated(rotation *r, gk_string *names, size_t *count, gk_e
         const gk_status status = check_rotated(r, t, err);
         if (status != GK_OK)
             return gk_fail_in(err, status, "tensor '%.200s'", t->parts[0].stored->name);
+        GK_TRY(keep_columns(r, t, err));
         if (strcmp(t->tensor.name, GK_EMBEDDING_TENSOR) == 0)
             r->has_embedding = true;
         else
@@ -205,8 +211,8 @@ static gk_status describe(gk_import *job, const json_t *manifest, gk_error *err)
 gk_status gk_tensors_rotations(gk_import *job, gk_error *err)
 {
     json_t *manifest;
-    GK_TRY(gk_folder_json(job->folder, MANIFEST, GK_OPTIONAL, &manifest, err));
+    GK_TRY(gk_folder_json(job->folder, GK_ROTATIONS_FILE, GK_OPTIONAL, &manifest, err));
     const gk_status status = manifest ? describe(job, manifest, err) : GK_OK;
     json_decref(manifest);
-    return gk_folder_blame(job->folder, MANIFEST, status, err);
+    return gk_folder_blame(job->folder, GK_ROTATIONS_FILE, status, err);
 }

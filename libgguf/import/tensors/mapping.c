@@ -125,6 +125,19 @@ static void fill_in(char *name, size_t size, const char *placeholder, int64_t nu
     snprintf(at, size - (size_t)(at - name), "%" PRId64 "%s", number, rest);
 }
 
+/* Of the rows that make `stem`, returns the first by which the checkpoint names any tensor, or else the first of all.
+ */
+static const gk_tensor_map *row_in_use(const gk_import *job, const char *stem)
+{
+    for (size_t i = 0; i < job->store.n_tensors; i++) {
+        place at;
+        if (find_place(job->family, gk_without_prefixes(job->store.tensors[i].name), &at) &&
+            strcmp(at.row->to, stem) == 0)
+            return at.row - at.row->part;
+    }
+    return gk_family_map_to(job->family, stem);
+}
+
 void gk_stored_name(gk_import *job, const char *gguf_name, size_t expert, char *name, size_t size)
 {
     const char *block = strstr(gguf_name, ".blk."); /* as in "enc.blk.0" */
@@ -134,7 +147,7 @@ void gk_stored_name(gk_import *job, const char *gguf_name, size_t expert, char *
     char stem[64];
     snprintf(stem, sizeof stem, "%.*s%s%.*s", (int)(in_stack - gguf_name), gguf_name, block ? "blk." LAYER "." : "",
              (int)(strlen(rest) - strlen(suffix)), rest);
-    const gk_tensor_map *row = gk_family_map_to(job->family, stem);
+    const gk_tensor_map *row = row_in_use(job, stem);
     if (row && expert < row->n_parts)
         row += expert;
     const gk_string prefix = row && strstr(row->from, LAYER) ? layer_prefixes(job) : (gk_string){"", 0};

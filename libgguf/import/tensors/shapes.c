@@ -147,6 +147,7 @@ static gk_status visit(void *context, const gk_wanted *wanted)
 
     /* llama.cpp would load the model without these, and compute something else. */
     const bool is_needed = (is_output && !w->is_tied) || lacks_gate(all, wanted) ||
+                           strstr(wanted->name, ".nextn.eh_proj.weight") ||
                            (w->job->family->needs && w->job->family->needs(w->job, wanted->name));
     return wanted->optional && !is_needed ? GK_OK : fail_missing(w->job, wanted->name, 0, w->err);
 }

@@ -77,6 +77,11 @@ CASES = {
         decoder("qwen3_5_text", **NET, **PUBLISHED, layer_types=UNEVEN, tie_word_embeddings=True),
         converter_options=NO_MTP,
     ),
+    "qwen3_5_trunk": Case(
+        decoder("qwen3_5_text", **NET, **PUBLISHED, tie_word_embeddings=True),
+        members={"architectures": ["Qwen3_5TextModel"]},
+        renames={r"^model\.(language_model\.)?": ""},
+    ),
     "qwen3_5_moe": Case(
         wrapped("qwen3_5_moe", **EXPERTS),
         WRAPPER,

@@ -1,9 +1,12 @@
 """Mamba, and the families that mix it or a convolution with attention."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
-from . import Case, Config, Tensors, decoder, seeded, unfold
+import numpy as np
+
+from . import Case, Config, Tensors, decoder, own_code, seeded, unfold
 
 MAMBA = {"hidden_size": 64, "num_hidden_layers": 2, "state_size": 8}
 MAMBA2 = {"mamba_n_heads": 8, "mamba_n_groups": 2, "mamba_d_state": 16, "mamba_chunk_size": 16}
@@ -72,10 +75,23 @@ def add_nemotron_head(config: Config, tensors: Tensors) -> None:
     tensors |= seeded({"mtp.layers.0.eh_proj.weight": (64, 128)})
 
 
+def publish_puzzle(config: Config, tensors: Tensors) -> None:
+    """Gives the sizes layer by layer. One layer's experts are widened with zeros, which changes no logit."""
+    experts = {"block_type": "moe", "num_experts_per_tok": config.pop("num_experts_per_tok")}
+    first, last = (experts | {"moe_intermediate_size": length} for length in (config.pop("moe_intermediate_size"), 40))
+    config["block_configs"] = [{"block_type": "mamba"}, first, {"block_type": "attention"}, last]
+    config["architectures"] = ["NemotronHPuzzleForCausalLM"]
+    for name in [name for name in tensors if "layers.3.mixer.experts." in name]:
+        tensors[name] = np.pad(tensors[name], [(0, 8), (0, 0)] if "up_proj" in name else [(0, 0), (0, 8)])
+    tensors |= seeded({"mtp.layers.0.eh_proj.weight": (64, 128)})
+
+
 NEMOTRON_EXPERTS = {"n_routed_experts": 4, "moe_intermediate_size": 32, "moe_shared_expert_intermediate_size": 48}
 NEMOTRON_EXPERTS |= {"routed_scaling_factor": 2, "rope_theta": 10000, "partial_rotary_factor": 1, "norm_eps": 1e-5}
 
 LFM2 = {"num_hidden_layers": 3, "layer_types": ["conv", "full_attention", "conv"]}
+LFM3 = decoder("lfm3", num_hidden_layers=5, head_dim=32, sliding_window=16)
+TOWER = {"num_hidden_layers": 1, "hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
 
 
 def publish_lfm2(config: Config, tensors: Tensors) -> None:
@@ -95,7 +111,6 @@ def publish_minimax(config: Config, tensors: Tensors) -> None:
         config |= {f"layernorm_{theirs}_{it}": config.pop(f"{ours}_{it}_factor") for it in ("alpha", "beta")}
     config["attn_type_list"] = [int(kind == "full_attention") for kind in config.pop("layer_types")]
     config |= {"rotary_dim": 32, "postnorm": True, "shared_intermediate_size": 0, "shared_moe_mode": "sigmoid"}
-    config["architectures"] = ["MiniMaxText01ForCausalLM"]
     for name in [name for name in tensors if name.endswith(("_decay", "slope_rate"))]:
         del tensors[name]
 
@@ -110,6 +125,20 @@ def write_minimax_index(folder: Path) -> None:
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": files}), encoding="utf-8")
 
 
+def minimax(name: str) -> Case:
+    return replace(
+        own_code(
+            f"MiniMax{name}ForCausalLM",
+            "minimax_text_01" if name == "Text01" else "minimax_m1",
+            decoder("minimax", **MINIMAX),
+        ),
+        files=write_minimax_index,
+        edit=publish_minimax,
+        converter_reads_file=True,
+        differs={"attention.recurrent_layers": "The converter assumes that every eighth layer attends."},
+    )
+
+
 UNREAD = "llama.cpp does not read it for this model."
 NO_EXPERTS = {"expert_*": UNREAD}
 NO_MAMBA = {"ssm.*": UNREAD, "attention.head_count_kv": "The converter repeats the count for each layer."}
@@ -120,6 +149,9 @@ CASES = {
     "falcon_mamba": Case({"model_type": "falcon_mamba", **MAMBA, "tie_word_embeddings": False}),
     "mamba2": Case({"model_type": "mamba2", **MAMBA, "num_heads": 8, "head_dim": 16, "n_groups": 2, "chunk_size": 16}),
     "jamba": Case(decoder("jamba", num_hidden_layers=4, attn_layer_period=3, attn_layer_offset=1, num_experts=4)),
+    "jamba_dense": Case(
+        decoder("jamba", attn_layer_period=2, attn_layer_offset=1, num_experts=1, num_experts_per_tok=1)
+    ),
     "bamba": Case(
         decoder("bamba", **MAMBA2, num_hidden_layers=3, attn_layer_indices=[1], attn_rotary_emb=8),
         differs={
@@ -147,16 +179,27 @@ CASES = {
     "nemotron_h_latent": Case(
         nemotron("ME*E", **NEMOTRON_EXPERTS, moe_latent_size=32), edit=add_nemotron_head, differs=NO_ROPE
     ),
-    "lfm2": Case(decoder("lfm2", **LFM2, block_multiple_of=32, block_ffn_dim_multiplier=1.25), edit=publish_lfm2),
+    "nemotron_h_puzzle": Case(
+        nemotron("ME*E", **NEMOTRON_EXPERTS, moe_latent_size=32),
+        edit=publish_puzzle,
+        converter_reads_file=True,
+        differs=NO_ROPE,
+        warns="prediction layers",
+        no_transformers="transformers lacks the class, so its `nemotron_h` stood in for the logits.",
+        stands_in=True,
+    ),
+    "lfm2": Case(decoder("lfm2", **LFM2, block_multiple_of=32, block_ffn_dim_multiplier=1.6), edit=publish_lfm2),
+    "lfm2_trunk": Case(decoder("lfm2", **LFM2), members={"architectures": ["Lfm2Model"]}, renames={r"^model\.": ""}),
     "lfm2_moe": Case(
         decoder("lfm2_moe", **LFM2, num_dense_layers=1, num_experts=4, num_experts_per_tok=2, moe_intermediate_size=32)
     ),
-    "lfm3": Case(decoder("lfm3", num_hidden_layers=5, head_dim=32, sliding_window=16)),
-    "minimax": Case(decoder("minimax", **MINIMAX), no_converter="llama.cpp's converter lacks this class."),
-    "minimax_text_01": Case(
-        decoder("minimax", **MINIMAX),
-        files=write_minimax_index,
-        edit=publish_minimax,
-        differs={"attention.recurrent_layers": "The converter assumes that every eighth layer attends."},
+    "lfm3": Case(LFM3),
+    "lfm3_vl": Case(
+        {"model_type": "lfm3_vl", "text_config": LFM3, "vision_config": TOWER, "projector_hidden_size": 16},
+        "AutoModelForImageTextToText",
+        warns="language model alone",
     ),
+    "minimax": Case(decoder("minimax", **MINIMAX), no_converter="llama.cpp's converter lacks this class."),
+    "minimax_text_01": minimax("Text01"),
+    "minimax_m1": minimax("M1"),
 }
