@@ -19,7 +19,13 @@ static gk_status read_part(const gk_chain *chain, uint64_t first, size_t *n, cha
     *n = gk_min(*n, gk_part_length(t, index) - within);
     if (t->tensor.type == GK_NO_TYPE)
         return gk_store_read(chain->store, part->stored, within, *n, out, err);
-    return part->stored->codec->read(chain->store, part->stored, part->first + within, *n, t->tensor.type, out, err);
+    GK_TRY(part->stored->codec->read(chain->store, part->stored, part->first + within, *n, t->tensor.type, out, err));
+    if (!t->times)
+        return GK_OK;
+    float factor;
+    GK_TRY(t->times->codec->read(chain->store, t->times, first, 1, GK_TYPE_F32, (char *)&factor, err));
+    *(gk_unaligned_float *)out *= factor;
+    return GK_OK;
 }
 
 /* Adds or scales. Scaling adds 0 first, so a negative zero becomes a positive one. */

@@ -63,7 +63,8 @@ static gk_status find_factors(const gk_model *base, gk_change *change, gk_error 
     if (!strstr(name, ".ffn_down_exps.") || !gk_find_in_layer(base, gk_layer_of(name), "ffn_gate_inp.scale"))
         change->factors = factors;
     else if (change->source->type == GK_TYPE_NVFP4 || change->source->type == GK_TYPE_F8_E4M3)
-        return gk_fail(err, GK_ERR_UNSUPPORTED, "the model's '%s' mixes two factors; start from its checkpoint", stem);
+        return gk_fail(err, GK_ERR_UNSUPPORTED,
+                       "the model's '%s' mixes two factors; convert its checkpoint to another type", stem);
     return GK_OK;
 }
 
@@ -266,6 +267,11 @@ static gk_status fill(gk_model *model, gk_merged *m, gk_model *base, const gk_me
         m->changes[base->n_tensors].source = gk_model_find_tensor(base, GK_EMBEDDING_TENSOR);
     for (const gk_merge_adapter *adapter = options->adapters; adapter->name; adapter++)
         GK_TRY(add_adapter(m, adapter, options, err));
+    bool has_folder = false;
+    for (size_t i = 1; i < m->n_sources; i++)
+        has_folder |= gk_model_import(m->sources[i]) != NULL;
+    if (options->base && !has_folder)
+        return gk_fail(err, GK_ERR_ARGUMENT, "`base` has no effect on an adapter that is GGUF already");
     bool unties;
     GK_TRY(decide_untying(m, options, &unties, err));
     return list_tensors(model, m, unties, err);

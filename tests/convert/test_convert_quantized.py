@@ -1,5 +1,7 @@
 """Quantized checkpoints keep their values: exactly in the type that holds them, and as floats in any other."""
 
+import copy
+import itertools
 import struct
 from pathlib import Path
 
@@ -8,9 +10,10 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from support.checkpoints import store, widen
+from support.checkpoints import save, store, widen
 from support.container import NUMBER_CODES, Kind
-from support.family_checks import run_prompt
+from support.family_cases import record_of, seeded
+from support.family_checks import run_prompt, write_recorded
 from support.quantized import FORMATS, Format, Integers, integers, make_quantized, saved_as
 from support.refusals import Refusal
 from support.tokenizer_files import write_json
@@ -51,6 +54,7 @@ def weights_in(path):
     """What llama.cpp multiplies by."""
     values = read(path)[2]
     scales = {name: values.get(name.replace(".weight", ".scale"), np.float32(1)) for name in values}
+    scales |= {name: np.float32(1) for name in values if "gate_inp" in name}  # Gemma 4's is for the router's input
     return {
         name: (found.T * scales[name]).T if name.endswith(".weight") else found
         for name, found in values.items()
@@ -118,6 +122,26 @@ def test_stacked_experts_are_sliced_as_blocks(convert):
     kept = convert(checkpoint)
     assert read(kept)[1]["blk.0.ffn_up_exps.weight"] == "MXFP4"
     assert_same(weights_in(kept), weights_in(convert(plain, "F32")))
+
+
+def test_a_trained_factor_for_each_expert_joins_that_of_nvfp4(ggufkit, tmp_path):
+    record, random = copy.deepcopy(record_of("gemma4")), np.random.default_rng(0)
+    record["config"]["text_config"]["moe_intermediate_size"] = 64
+    tensors = seeded(record["shapes"])
+    for name in [name for name in tensors if name.endswith("experts.down_proj")]:
+        n_experts, width, _ = tensors.pop(name).shape
+        del tensors[name.replace("down", "gate_up")]
+        for expert, part in itertools.product(range(n_experts), ["gate", "up", "down"]):
+            stem = name.replace("down_proj", f"{expert}.{part}_proj.")
+            stored, _ = FORMATS["nvfp4-modelopt"].write(random, 64, width)
+            tensors |= {stem + suffix: array for suffix, array in stored.items()}
+    folder = write_recorded("gemma4", record, tmp_path / "model")
+    save(folder / "model.safetensors", tensors)
+    for kind in "COPY", "F32":
+        ggufkit("convert", folder, tmp_path / f"{kind}.gguf", kind)
+    name = "blk.0.ffn_down_exps.weight"
+    assert read(tmp_path / "COPY.gguf")[1][name] == "NVFP4"
+    np.testing.assert_allclose(*(weights_in(tmp_path / f"{kind}.gguf")[name] for kind in ["COPY", "F32"]), rtol=3e-7)
 
 
 def test_a_type_decodes_the_matrices_unless_it_holds_them(convert):

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import pytest
 
+from support.adapters import make_adapter
 from support.checkpoints import make_checkpoint
 from support.container import Array, Kind, write_shards
 from support.embedders import write_examples
@@ -17,6 +18,7 @@ from support.faults import ALLOCATIONS, CAUSES, Injector
 from support.measuring import random_text
 from support.models import Llama, make_imatrix, make_model, pack_dat
 from support.outputs import contents
+from support.quantized import FORMATS, make_quantized
 from support.seeds import with_covariance
 from support.server import Reply, serve
 from support.tokenizer_files import write_json, write_tokenizer
@@ -99,6 +101,10 @@ CASES = {
     "hub-cache": Case("inspect hf://owner/cached", is_offline=True, own_calls=True),
     "convert": Case("convert llama out.gguf Q8_0 --threads 1 --set-config rope_theta=9 --skip-tensor extra"),
     "convert-pieces": Case("convert pieces out.gguf --threads 1"),
+    "convert-gptq": Case("convert gptq out.gguf --threads 1"),
+    "convert-nvfp4": Case("convert nvfp4 out.gguf --threads 1"),
+    "convert-adapter": Case("convert lora out.gguf --base gpt2 --threads 1"),
+    "convert-merged": Case("convert gpt2 out.gguf --lora lora --threads 1"),
     "convert-gpt2": Case("convert gpt2 out.gguf --threads 1"),
     "convert-embedder": Case("convert embedder out.gguf --threads 1 --set-config novel=null"),
     "convert-reranker": Case("convert Qwen3-Reranker out.gguf --threads 1"),
@@ -138,6 +144,12 @@ def inputs(tmp_path_factory):
     write_json(folder / "llama" / "generation_config.json", {"eos_token_id": [2, 3], "top_k": 20})
     make_checkpoint("mixtral", vocab_size=384, num_local_experts=2, **sizes).write(folder / "pieces")
     make_checkpoint("gpt2", n_embd=32, n_layer=1).write(folder / "gpt2")
+    make_adapter(make_checkpoint("gpt2", n_embd=32, n_layer=1), "c_attn", rank_pattern={"c_attn": 2}).write(
+        folder / "lora"
+    )
+    (folder / "lora/README.md").write_text("---\nlicense: mit\ntags: [a]\n---\n")
+    for name, form in ("gptq", "gptq-v2-zeros"), ("nvfp4", "nvfp4-weights-only"):
+        make_quantized(FORMATS[form])[0].write(folder / name)
     for name, kind, size in ("pieces", "sentencepiece", 384), ("gpt2", "vocab-merges", 264):
         (folder / name / "tokenizer.json").unlink()
         write_tokenizer(folder / name, kind, size)

@@ -54,7 +54,7 @@ def make_adapter(base: Checkpoint, targets: str = LINEAR, seed: int = 1, **setti
             for table, usual in [("rank_pattern", "r"), ("alpha_pattern", "lora_alpha")]
         )
         is_embedding = module.endswith("embed_tokens")
-        is_flipped = is_embedding or ".c_" in module
+        is_flipped = is_embedding or base.config.get("model_type") == "gpt2"
         outputs, inputs = weights.shape[::-1] if is_flipped else weights.shape
         a, b = (random.standard_normal(shape, np.float32) / 8 for shape in [(rank, inputs), (outputs, rank)])
         stem = PREFIX + module + (".lora_embedding_{}" if is_embedding else ".lora_{}.weight")

@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from .checkpoints import CONFIGS, DTYPES, INDEX, config_of, shapes_of
+from .adapters import make_adapter
+from .checkpoints import CONFIGS, DTYPES, INDEX, config_of, make_checkpoint, shapes_of
 from .container import Array, Gguf, Kind, Tensor
 from .embedders import hadamard_manifest
 from .families import VARIANTS, make_family
 from .models import Llama, make_imatrix, make_model, pack_dat
+from .quantized import FORMATS, make_quantized
 from .templates import SOUND_TEMPLATES, TEMPLATE_WORDS
 from .tokenizer_files import CHAT_TEMPLATE, KINDS, TEKKEN, write_tokenizer
 
@@ -96,6 +98,17 @@ def _checkpoint(config: dict[str, Any], dtype: str = "BF16", shards: int = 1, ou
     return seed + (_file(INDEX, {"weight_map": files}) if shards > 1 else b"")
 
 
+def _table(file: str, tensors: dict[str, Any]) -> bytes:
+    names = {"f4": "F32", "f2": "F16", "u2": "BF16", "u1": "F8_E4M3", "i1": "I8", "i4": "I32", "i8": "I64"}
+    names |= {"uint8": "U8", "int8": "I8", "float8_e8m0fnu": "F8_E8M0"}
+    table, end = {}, 0
+    for name, array in tensors.items():
+        start, end = end, end + array.nbytes
+        kind = names[(array.dtype.metadata or {}).get("saved_as", array.dtype.str[1:])]
+        table[name] = {"dtype": kind, "shape": array.shape, "data_offsets": [start, end]}
+    return _file(file, table, end)
+
+
 def _safetensors() -> Seeds:
     def small(kind: str, **changes: Any) -> dict[str, Any]:
         fewer = {"num_hidden_layers": 1, "n_layer": 1, "num_experts": 2, "num_local_experts": 2, "vocab_size": 8}
@@ -114,6 +127,14 @@ def _safetensors() -> Seeds:
     yield _checkpoint(small("phi3", rope_scaling=factors, **original))
     yield _checkpoint(small("gemma3_text", layer_types=["sliding_attention"]), outer="gemma3")
     yield _checkpoint(small("llama", quantization_config={"quant_method": "fp8", "weight_block_size": [16, 16]}))
+    for name in "awq", "gptq-reordered", "packed-5-zeros", "bytes-zeros", "nvfp4-compressed", "mxfp4-deepseek":
+        quantized = make_quantized(FORMATS[name], vocab_size=8)[0]
+        yield _table("model.safetensors", quantized.tensors) + _checkpoint(quantized.config)
+    card = b"---\nlicense: &a mit\ntags: [*a, b]\nbase_model:\n- a/b-v1\n- {name: c}\n---\n"
+    yield _checkpoint(small("llama")) + _file("README.md", card)
+    adapter = make_adapter(make_checkpoint("qwen2_moe", num_hidden_layers=1, num_experts=2), rank_pattern={"v_proj": 2})
+    seed = _file("adapter_config.json", adapter.config) + _table("adapter_model.safetensors", adapter.tensors)
+    yield seed + _file("config.json", small("qwen2_moe"))
     kinds = ("Transformer", ""), ("Pooling", "p"), ("Normalize", "n")
     modules = [{"type": f"sentence_transformers.models.{kind}", "path": path} for kind, path in kinds]
     embedder = _file("modules.json", modules) + _file("p/config.json", {"pooling_mode": "mean"})

@@ -308,29 +308,44 @@ static gk_status finish(gk_import *job, mapping *m, const gk_adapter_base *base,
 typedef struct work {
     mapping mappings[2];
     gk_import from_model, from_checkpoint;
+    gk_config no_config; /* which a model has */
+    bool needs_config;
 } work;
 
-/* A model's keys are enough unless its family is in doubt, or a step asks for something in the configuration. */
-static gk_status map_for_base(gk_import *job, work *w, const gk_adapter_base *base, gk_error *err)
+/* Sets *is_done unless the model's keys leave its family in doubt, or a step asks for something in the configuration.
+ */
+static gk_status map_for_model(gk_import *job, work *w, const gk_model *model, bool *is_done, gk_error *err)
 {
     mapping *m = w->mappings;
-    bool needs_config = !base->import;
-    if (base->model && !base->import && !base->source) {
-        const gk_config nothing = {.was_asked = &needs_config};
-        needs_config = false;
-        GK_TRY(gk_describe_model(&w->from_model, base->model, err));
-        w->from_model.config = &nothing;
-        gk_status status = map_by_architecture(m, m + 1, job, &w->from_model, base->model, err);
-        if (status == GK_OK && m->job.family)
-            status = fit(m, base->model, err);
-        if (!needs_config && (status != GK_OK || m->job.family))
-            return status == GK_OK ? finish(job, m, base, err) : status;
+    GK_TRY(gk_describe_model(&w->from_model, model, err));
+    w->no_config.was_asked = &w->needs_config;
+    w->from_model.config = &w->no_config;
+    GK_TRY(map_by_architecture(m, m + 1, job, &w->from_model, model, err));
+    if (m->job.family)
+        GK_TRY(fit(m, model, err));
+    *is_done = m->job.family && !w->needs_config;
+    return GK_OK;
+}
+
+/* A family's variant may know names that the family does not, so a failure is final only without a configuration. */
+static gk_status map_for_base(gk_import *job, work *w, const gk_adapter_base *base, gk_error *err)
+{
+    const gk_checkpoint_options *options = &job->checkpoint->options;
+    bool is_done = false;
+    gk_error first = {0};
+    if (base->model && !base->import && !base->source && !options->architecture && !*options->settings &&
+        (first.status = map_for_model(job, w, base->model, &is_done, &first)) == GK_ERR_MEMORY)
+        return gk_fail_memory(err);
+    const gk_status status =
+        is_done || base->import ? GK_OK : gk_describe_checkpoint(&w->from_checkpoint, base->source, job, err);
+    if (status != GK_OK && status != GK_ERR_MEMORY && first.status != GK_OK && !w->needs_config)
+        return gk_advise(gk_fail(err, first.status, "%s", first.message), GK_BASE_HINT, err);
+    GK_TRY(status);
+    if (!is_done) {
+        GK_TRY(map_names(w->mappings, job, base->import ? base->import : &w->from_checkpoint, base->model, err));
+        GK_TRY(fit(w->mappings, base->model, err));
     }
-    if (!base->import)
-        GK_TRY(gk_describe_checkpoint(&w->from_checkpoint, base->source, job, err));
-    GK_TRY(map_names(m, job, base->import ? base->import : &w->from_checkpoint, base->model, err));
-    GK_TRY(fit(m, base->model, err));
-    return finish(job, m, base, err);
+    return finish(job, w->mappings, base, err);
 }
 
 /* No output may replace one of the base's files either. */
@@ -347,6 +362,8 @@ gk_status gk_import_adapter(gk_import *job, const char *source, const gk_checkpo
 {
     GK_TRY(gk_checkpoint_start(source, options, &job->checkpoint, err));
     job->folder = &job->checkpoint->folder;
+    if (job->checkpoint->options.pre_tokenizer)
+        return GK_FOLDER_FAIL(job->folder, "", err, GK_ERR_ARGUMENT, "`pre_tokenizer` has no effect on an adapter");
     if (!(job->adapter = calloc(1, sizeof *job->adapter)))
         return gk_fail_memory(err);
     GK_TRY(gk_writer_new(&job->writer, err));

@@ -9,6 +9,7 @@
 #define GK_ADAPTER_WEIGHTS "adapter_model.safetensors"
 #define GK_KEY_LORA_ALPHA "adapter.lora.alpha"
 #define GK_KEY_INVOCATION "adapter.alora.invocation_tokens"
+#define GK_BASE_HINT "`base` names the checkpoint that the adapter was trained on"
 #define GK_PEFT_ADVICE "merge it with PEFT's merge_and_unload(), and convert the result"
 
 /* Ends the name of a tensor that an adapter repeats from its base, untrained. */

@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-#define BASE_HINT "`base` names the checkpoint that the adapter was trained on"
-
 static bool has_config(const char *path)
 {
     char *file = gk_aprintf("%s/" GK_CONFIG_FILE, path);
@@ -34,7 +32,7 @@ static gk_status follow_note(gk_import *adapter, char **source, gk_error *err)
     json_decref(own);
     if (!own && !is_on_hub) {
         gk_member_refuse("base_model_name_or_path", note,
-                         ", which is no folder here and no name on the hub; " BASE_HINT, err);
+                         ", which is no folder here and no name on the hub; " GK_BASE_HINT, err);
         return gk_folder_blame(adapter->folder, GK_ADAPTER_FILE, GK_ERR_ARGUMENT, err);
     }
     *source = own ? strdup(adapter->folder->path)
@@ -76,7 +74,7 @@ gk_status gk_describe_checkpoint(gk_import *base, const char *source, gk_import 
         status = gk_checkpoint_load(source ? source : noted, &options, &base->checkpoint, err);
     }
     free(noted);
-    GK_TRY(source ? status : gk_advise(status, BASE_HINT, err));
+    GK_TRY(source ? status : gk_advise(status, GK_BASE_HINT, err));
     base->family = base->checkpoint->family;
     base->config = &base->checkpoint->config;
     base->folder = &base->checkpoint->folder;

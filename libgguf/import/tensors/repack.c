@@ -98,12 +98,15 @@ static void name_scale(const gk_transform *t, const char *suffix, char name[96])
     snprintf(name, 96, "%.*s%s", (int)(strlen(t->tensor.name) - strlen(WEIGHT)), t->tensor.name, suffix);
 }
 
-/* Each matrix of the result must have one factor, and the name for those must be free. */
+/* Each matrix of the result must have one factor. The model may have one of its own, if that is stored as it is. */
 static bool can_keep_factors(const gk_import *job, const gk_transform *t)
 {
     char name[96];
     name_scale(t, ".scale", name);
-    return takes_scale(job, t->tensor.name) && !t->is_joined && !gk_transform_find(&job->transforms, name) &&
+    const gk_transform *own = gk_transform_find(&job->transforms, name);
+    if (own && (own->values || own->n_parts != 1 || own->n_steps > 0 || own->part_length != t->tensor.shape[2]))
+        return false;
+    return (own || takes_scale(job, t->tensor.name)) && !t->is_joined &&
            t->tensor.shape[2] == t->n_parts * t->parts[0].stored->shape[2];
 }
 
@@ -132,7 +135,8 @@ static gk_status find_exact_type(const gk_import *job, const gk_transform *t, gk
     return GK_OK;
 }
 
-/* Adds a tensor with a number for each matrix of transform `index`, if they all have one. */
+/* Adds to the model, or multiplies into its own, a tensor with a number for each matrix of transform `index`, if they
+ * all have one. */
 static gk_status add_factors(gk_import *job, size_t index, bool is_input, gk_error *err)
 {
     const gk_transform from = job->transforms.items[index];
@@ -144,8 +148,15 @@ static gk_status add_factors(gk_import *job, size_t index, bool is_input, gk_err
     }
     char name[96];
     name_scale(&from, is_input ? ".input_scale" : ".scale", name);
-    gk_transform *t;
-    GK_TRY(gk_transform_add(&job->transforms, name, n_matrices, &t, err));
+    gk_transform *t = gk_transform_find(&job->transforms, name);
+    const gk_stored *own = t ? t->parts[0].stored : NULL;
+    if (!t)
+        GK_TRY(gk_transform_add(&job->transforms, name, 0, &t, err));
+    free(t->parts);
+    if (!(t->parts = calloc(n_matrices, sizeof *t->parts)))
+        return gk_fail_memory(err);
+    t->n_parts = n_matrices;
+    t->times = own;
     for (size_t i = 0; i < n_matrices; i++) {
         const gk_packing *p = from.parts[i * from.n_parts / n_matrices].stored->packing;
         const gk_stored *numbers = is_input ? p->input_factor : p->factor;

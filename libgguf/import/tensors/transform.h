@@ -139,6 +139,7 @@ struct gk_transform {
     gk_selection selections[GK_MAX_STEPS]; /* of the steps that select */
     gk_band bands[GK_MAX_BANDS];           /* of the one step that scales rows */
     size_t n_steps;
+    const gk_stored *times; /* if not NULL, each part is one value, which this vector's item multiplies */
 };
 
 static inline uint64_t gk_count_values(const uint64_t shape[GK_MAX_DIMS])
