@@ -39,6 +39,7 @@ if have_llama
   llama_module = shared_module(
     'llama-module',
     'module.c',
+    'parts.c',
     'products.c',
     c_args: '-DGK_LLAMA_HAS_BATCH_EXT=@0@'.format(has_batch_ext.to_int()),
     name_prefix: '',

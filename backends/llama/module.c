@@ -1,7 +1,7 @@
 /* Runs models in libllama, on the CPU, with the settings that llama.cpp's own tools default to. */
 #include "backends/llama/module.h"
 
-#include "backends/llama/products.h"
+#include "backends/llama/parts.h"
 
 #include <llama.h>
 
@@ -16,12 +16,13 @@
 #define NOT_CAUSAL "it is an encoder or a diffusion model, which does not predict the next token"
 
 enum {
-    DECODE_ABORTED = 2, /* from llama_process() and llama_decode() */
     DECODE_BAD_BATCH = -1,
 };
 
 struct gk_running {
-    gk_products products;
+    gk_stepper stepper;
+    gk_graph *graphs; /* one for each batch of a chunk */
+    size_t chunk_tokens, batch_tokens, n_batches;
     struct llama_model *model;
     struct llama_context *context;
     bool encodes; /* batches go to the encoder */
@@ -150,8 +151,8 @@ static bool goes_on_loading(float fraction, void *context)
 
 static bool should_abort(void *context)
 {
-    const gk_products *products = context;
-    return !products->hooks.goes_on(products->hooks.context) || products->has_ended;
+    const gk_runner_hooks *hooks = context;
+    return !hooks->goes_on(hooks->context);
 }
 
 static struct llama_model_params on_the_cpu(void)
@@ -168,11 +169,12 @@ static const char *open_model(const char *path, const gk_runner_hooks *hooks, gk
     gk_running *running = *out = calloc(1, sizeof *running);
     if (!running)
         return NO_MEMORY;
-    running->products.hooks = *hooks;
+    running->stepper.products.hooks = *hooks;
 
     struct llama_model_params params = on_the_cpu();
     params.progress_callback = goes_on_loading;
-    params.progress_callback_user_data = &running->products.hooks;
+    params.progress_callback_user_data = &running->stepper.products.hooks;
+    params.use_extra_bufts = !hooks->wants; /* repacking would copy every weight into memory */
     *first_error = '\0';
     const struct llama_model *model = running->model = llama_model_load_from_file(path, params);
     if (!model)
@@ -199,7 +201,10 @@ static void close_model(gk_running *running)
     free_batch(running);
     llama_free(running->context);
     llama_model_free(running->model);
-    gk_products_free(&running->products);
+    gk_stepper_free(&running->stepper);
+    for (size_t i = 0; running->graphs && i < running->n_batches; i++)
+        free(running->graphs[i].nodes);
+    free(running->graphs);
     free(running);
 }
 
@@ -225,9 +230,13 @@ static const char *prepare(gk_running *running, size_t chunk_tokens, size_t batc
     params.n_ctx = (uint32_t)chunk_tokens;
     params.n_batch = params.n_ubatch = (uint32_t)batch_tokens;
     params.n_threads = params.n_threads_batch = (int32_t)threads;
-    params.cb_eval = running->products.hooks.interest ? gk_products_visit : NULL;
+    params.cb_eval = running->stepper.products.hooks.wants ? gk_stepper_visit : NULL;
+    params.cb_eval_user_data = &running->stepper;
     params.abort_callback = should_abort;
-    params.cb_eval_user_data = params.abort_callback_data = &running->products;
+    params.abort_callback_data = &running->stepper.products.hooks;
+    running->chunk_tokens = chunk_tokens;
+    running->batch_tokens = batch_tokens;
+    running->n_batches = (chunk_tokens + batch_tokens - 1) / batch_tokens;
     *first_error = '\0';
     running->context = llama_init_from_model(running->model, params);
     if (!running->context)
@@ -237,21 +246,56 @@ static const char *prepare(gk_running *running, size_t chunk_tokens, size_t batc
     return make_batch(running, batch_tokens) ? NULL : NO_MEMORY;
 }
 
-static const char *run(gk_running *running, const int32_t *tokens, size_t n_tokens, size_t position, size_t n_outputs,
-                       const float **logits)
+static const char *run_batch(gk_running *running, const int32_t *tokens, size_t n_tokens, size_t position,
+                             size_t n_outputs)
 {
     if (position == 0)
         llama_memory_clear(llama_get_memory(running->context), true);
     *first_error = '\0';
-    running->products.has_ended = false;
-    const int32_t code = decode(running, tokens, n_tokens, position, n_outputs);
-    if (running->products.lacks_memory)
+    return decode(running, tokens, n_tokens, position, n_outputs) ? cause_or("libllama cannot run a batch") : NULL;
+}
+
+static const char *run(gk_running *running, const int32_t *tokens, size_t n_tokens, size_t position, size_t n_outputs,
+                       const float **logits)
+{
+    const char *cause = run_batch(running, tokens, n_tokens, position, n_outputs);
+    return cause || !logits || (*logits = llama_get_logits(running->context)) ? cause : NOT_CAUSAL;
+}
+
+/* ---- Some layers at a time ---- */
+
+/* Copying the logits of every token would cost more than a small layer does, so only the parts that need to get all the
+ * tokens as outputs. */
+static const char *step(gk_running *running, gk_parts_task task, const int32_t *tokens, size_t n_tokens,
+                        size_t position, gk_parts *parts)
+{
+    gk_graph *graph = &running->graphs[position / running->batch_tokens];
+    const bool outputs_all = task == GK_PARTS_SURVEY || (parts && parts->end > graph->first_output);
+    graph->is_first = position == 0;
+    gk_stepper_begin(&running->stepper, task, graph, parts);
+    const char *cause = run_batch(running, tokens, n_tokens, position, outputs_all ? n_tokens : 1);
+    const char *fault = gk_stepper_end(&running->stepper);
+    return cause ? cause : fault;
+}
+
+static const char *survey(gk_running *running, const int32_t *tokens)
+{
+    if (!(running->graphs = calloc(running->n_batches, sizeof *running->graphs)))
         return NO_MEMORY;
-    if (code != 0 && !(code == DECODE_ABORTED && running->products.has_ended))
-        return cause_or("libllama cannot run a batch");
-    if (logits && !(*logits = llama_get_logits(running->context)))
-        return NOT_CAUSAL;
-    return NULL;
+    const char *cause = NULL;
+    for (size_t i = 0; i < 2 * running->n_batches && !cause; i++) {
+        const size_t position = i % running->n_batches * running->batch_tokens;
+        const size_t left = running->chunk_tokens - position;
+        cause = step(running, i < running->n_batches ? GK_PARTS_SURVEY : GK_PARTS_COMPARE, tokens + position,
+                     left < running->batch_tokens ? left : running->batch_tokens, position, NULL);
+    }
+    return cause;
+}
+
+static const char *run_parts(gk_running *running, const int32_t *tokens, size_t n_tokens, size_t position,
+                             gk_parts *parts)
+{
+    return step(running, GK_PARTS_RUN, tokens, n_tokens, position, parts);
 }
 
 /* ---- A trial, of any kind of model ---- */
@@ -351,5 +395,7 @@ const gk_runner gk_llama_runner = {
     .tokenize = tokenize,
     .prepare = prepare,
     .run = run,
+    .survey = survey,
+    .run_parts = run_parts,
     .try_model = try_model,
 };

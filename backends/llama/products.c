@@ -3,12 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_product(const struct ggml_tensor *node)
+bool gk_products_wants(const gk_products *products, const struct ggml_tensor *node)
 {
     if (node->op != GGML_OP_MUL_MAT && node->op != GGML_OP_MUL_MAT_ID)
         return false;
     const struct ggml_tensor *input = node->src[1];
-    return input->type == GGML_TYPE_F32 && input->nb[0] == sizeof(float) && (node->flags & GGML_TENSOR_FLAG_COMPUTE);
+    return input->type == GGML_TYPE_F32 && input->nb[0] == sizeof(float) && (node->flags & GGML_TENSOR_FLAG_COMPUTE) &&
+           products->hooks.wants(products->hooks.context, node->src[0]->name);
 }
 
 static bool reserve(gk_products *products, size_t n_rows)
@@ -61,51 +62,36 @@ static void list_dense(gk_products *products, const struct ggml_tensor *input, c
     }
 }
 
-static void report_product(gk_products *products, const struct ggml_tensor *node)
+static gk_product describe(const struct ggml_tensor *node)
 {
-    const struct ggml_tensor *input = node->src[1];
-    const struct ggml_tensor *routing = node->op == GGML_OP_MUL_MAT_ID ? node->src[2] : NULL;
-    const size_t n_rows = (size_t)(routing ? ggml_nelements(routing) : ggml_nrows(input));
-    if (!reserve(products, n_rows)) {
-        products->lacks_memory = products->has_ended = true;
-        return;
-    }
-    if (routing)
-        list_routed(products, input, routing);
-    else
-        list_dense(products, input, node->src[0]);
-    const gk_product product = {.weight = node->src[0]->name,
-                                .input = input,
-                                .routing = routing,
-                                .length = (size_t)input->ne[0],
-                                .n_rows = n_rows,
-                                .rows = products->rows,
-                                .matrices = products->matrices,
-                                .tokens = products->tokens};
+    return (gk_product){.weight = node->src[0]->name,
+                        .input = node->src[1],
+                        .routing = node->op == GGML_OP_MUL_MAT_ID ? node->src[2] : NULL,
+                        .length = (size_t)node->src[1]->ne[0]};
+}
+
+void gk_products_announce(const gk_products *products, const struct ggml_tensor *node, size_t part)
+{
+    gk_product product = describe(node);
+    product.part = part;
     products->hooks.take(products->hooks.context, &product);
 }
 
-bool gk_products_visit(struct ggml_tensor *node, bool asks, void *context)
+bool gk_products_report(gk_products *products, const struct ggml_tensor *node)
 {
-    gk_products *products = context;
-    if (!asks) {
-        if (products->skipped) /* the graph may be used again */
-            products->skipped->flags |= GGML_TENSOR_FLAG_COMPUTE;
-        products->skipped = NULL;
-        products->has_ended = products->interest == GK_INTEREST_LAST;
-        report_product(products, node);
-        return true;
-    }
-    if (products->has_ended || !is_product(node))
+    gk_product product = describe(node);
+    product.n_rows = (size_t)(product.routing ? ggml_nelements(product.routing) : ggml_nrows(product.input));
+    if (!reserve(products, product.n_rows))
         return false;
-    products->interest = products->hooks.interest(products->hooks.context, node->src[0]->name);
-
-    /* Skip computing the logits. They are by far the largest product, and the batch ends here anyway. */
-    if (products->interest == GK_INTEREST_LAST && strncmp(node->src[0]->name, "blk.", strlen("blk.")) != 0) {
-        node->flags &= ~GGML_TENSOR_FLAG_COMPUTE;
-        products->skipped = node;
-    }
-    return products->interest != GK_INTEREST_NONE;
+    if (product.routing)
+        list_routed(products, product.input, product.routing);
+    else
+        list_dense(products, product.input, node->src[0]);
+    product.rows = products->rows;
+    product.matrices = products->matrices;
+    product.tokens = products->tokens;
+    products->hooks.take(products->hooks.context, &product);
+    return true;
 }
 
 void gk_products_free(gk_products *products)

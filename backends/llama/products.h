@@ -1,4 +1,4 @@
-/* Finds the matrix products with weights in a graph as it is computed, and passes their inputs to the hooks. */
+/* Passes the matrix products with weights in a graph, and their inputs, to the hooks. */
 #ifndef GK_BACKENDS_LLAMA_PRODUCTS_H
 #define GK_BACKENDS_LLAMA_PRODUCTS_H
 
@@ -9,18 +9,19 @@
 /* Set `hooks`, and zero the rest. */
 typedef struct gk_products {
     gk_runner_hooks hooks;
-    gk_interest interest;        /* the hooks' interest in the node that is being computed */
-    struct ggml_tensor *skipped; /* a node that is marked as not to be computed, or NULL */
-    bool has_ended;              /* the hooks want no more of this batch */
-    bool lacks_memory;
+    bool is_wanted; /* the node that is being computed */
     const float **rows;
     uint32_t *matrices, *tokens;
     size_t capacity;
 } gk_products;
 
-/* The callback for ggml's scheduler. With `asks` it says whether to stop at a node. It is then called again, without
- * `asks`, once that node is computed. */
-bool gk_products_visit(struct ggml_tensor *node, bool asks, void *context);
+/* Whether the node is a product that the hooks want. */
+bool gk_products_wants(const gk_products *products, const struct ggml_tensor *node);
+
+/* The first shows the hooks such a node without its rows. The second gives them its rows, and returns false if memory
+ * runs out. */
+void gk_products_announce(const gk_products *products, const struct ggml_tensor *node, size_t part);
+bool gk_products_report(gk_products *products, const struct ggml_tensor *node);
 
 void gk_products_free(gk_products *products);
 

@@ -75,6 +75,13 @@ void gk_sink_close(gk_sink *sink);
 /* Names the file PATH with `suffix`, so that it outlives the process. Other threads may write meanwhile. */
 gk_status gk_sink_keep(gk_sink *sink, const char *suffix, gk_error *err);
 
+/* Whether a later run might succeed, and so has a use for the file. A bad weight or request would only fail again. */
+static inline bool gk_may_pass(gk_status status)
+{
+    return status == GK_ERR_CANCELLED || status == GK_ERR_IO || status == GK_ERR_MEMORY || status == GK_ERR_EXISTS ||
+           status == GK_ERR_DEVICE || status == GK_ERR_BUSY;
+}
+
 /* Closes a file that was kept or reopened, and does not remove it. Accepts NULL. */
 void gk_sink_leave(gk_sink *sink);
 

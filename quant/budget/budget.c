@@ -22,6 +22,7 @@ typedef struct budget {
     int64_t n_layers;
     gk_option_set *sets; /* one for each free step */
     size_t n_sets;
+    size_t stage; /* whose steps are being measured; SIZE_MAX for those that need no run of the model */
 } budget;
 
 /* ---- The request ---- */
@@ -107,11 +108,23 @@ static gk_status measure_options(void *context, uint64_t index, size_t thread, g
     (void)thread;
     const budget *b = context;
     gk_option_set *set = &b->sets[index];
-    const gk_sensitivity sensitivity = gk_sensitivity_of(b->plan, &b->plan->steps[set->step], b->n_layers);
+    const gk_step *step = &b->plan->steps[set->step];
+    if (b->stage != (b->plan->gatherer && step->is_calibrated ? step->stage : SIZE_MAX))
+        return GK_OK;
+    const gk_sensitivity sensitivity = gk_sensitivity_of(b->plan, step, b->n_layers);
     if (set->count > 1)
         GK_TRY(gk_measure_damage(b->plan, b->options->backend, sensitivity, set, err));
     gk_option_set_prune(set);
     return GK_OK;
+}
+
+static gk_status measure_stage(void *context, size_t stage, gk_error *err)
+{
+    budget *b = context;
+    b->stage = stage;
+    size_t threads = gk_thread_count(b->options->threads);
+    GK_TRY(gk_feedback_share_threads(b->plan, &threads, err));
+    return gk_run_tasks(b->n_sets, threads, measure_options, b, err);
 }
 
 /* ---- Choosing ---- */
@@ -187,9 +200,8 @@ static gk_status meet(budget *b, gk_error *err)
         return gk_warn(&plan->warnings, err, "%s: it meets the target %s, at %" PRIu64 " bytes, so no type was chosen",
                        path, b->n_sets ? "as it is" : "with every type overridden", bytes);
 
-    size_t threads = gk_thread_count(b->options->threads);
-    GK_TRY(gk_feedback_share_threads(plan, &threads, err));
-    GK_TRY(gk_run_tasks(b->n_sets, threads, measure_options, b, err));
+    GK_TRY(measure_stage(b, SIZE_MAX, err));
+    GK_TRY(plan->gatherer ? gk_sample_stages(plan, measure_stage, b, err) : GK_OK);
     GK_TRY(choose(b, least, &bytes, err));
     if (b->target - bytes <= b->target / 100)
         return GK_OK;

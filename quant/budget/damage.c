@@ -61,14 +61,12 @@ static gk_status read_rows(sample *s, uint64_t expert, gk_error *err)
 static gk_status read_importance(sample *s, uint64_t expert, gk_error *err)
 {
     const gk_step *step = s->step;
-    s->is_weighted = step->importance && step->reached[expert];
     s->has_feedback = false;
-    for (size_t i = 0; i < s->n_columns; i++)
+    GK_TRY(gk_read_importance(s->plan, step, expert, s->n_columns, s->importance, &s->is_weighted, err));
+    for (size_t i = 0; i < s->n_columns && !s->is_weighted; i++)
         s->importance[i] = 1;
     if (!s->is_weighted)
         return GK_OK;
-    GK_TRY(gk_imatrix_read(s->plan->imatrix, step->importance, expert * step->source->shape[0], s->n_columns,
-                           s->importance, err));
     if (step->covariance && s->n_columns == step->source->shape[0])
         GK_TRY(gk_feedback_importance(s->plan, (size_t)(step - s->plan->steps), expert, s->with_feedback,
                                       &s->has_feedback, err));
@@ -200,12 +198,12 @@ gk_status gk_measure_damage(const gk_plan *plan, const gk_backend *backend, gk_s
     s.n_rows = gk_min(s.n_rows, step->source->shape[1]);
 
     const size_t n_weights = s.n_rows * s.n_columns;
-    if (!(s.weights = calloc(3 * n_weights + 4 * s.n_columns, sizeof *s.weights)))
+    if (!(s.weights = calloc(3 * n_weights + 3 * s.n_columns + step->source->shape[0], sizeof *s.weights)))
         return gk_fail_memory(err);
     s.decoded = s.weights + n_weights;
     s.encoded = s.decoded + n_weights;
     s.importance = s.decoded + 2 * n_weights;
-    s.with_feedback = s.importance + s.n_columns;
+    s.with_feedback = s.importance + step->source->shape[0];
     s.squares = s.with_feedback + s.n_columns;
     s.errors = s.squares + s.n_columns;
     const gk_status status = measure(&s, backend, sensitivity, set, err);

@@ -244,15 +244,8 @@ gk_status gk_imatrix_open(const char *path, const gk_transport *transport, gk_im
     return status;
 }
 
-gk_status gk_imatrix_rename(gk_imatrix *imatrix, const char *text_path, gk_error *err)
-{
-    set_label(imatrix->file_name, (gk_string){text_path, strlen(text_path)});
-    free(imatrix->file.path);
-    return (imatrix->file.path = strdup(text_path)) ? GK_OK : gk_fail_memory(err);
-}
-
-gk_status gk_imatrix_of_ones(const gk_model *model, bool (*has_entry)(const gk_model *, const gk_tensor *),
-                             const char *text_path, gk_imatrix **out, gk_error *err)
+gk_status gk_imatrix_of_ones(const gk_model *model, gk_has_entry *has_entry, const void *context, const char *text_path,
+                             gk_imatrix **out, gk_error *err)
 {
     gk_imatrix *imatrix = *out = calloc(1, sizeof *imatrix);
     if (!imatrix)
@@ -261,13 +254,16 @@ gk_status gk_imatrix_of_ones(const gk_model *model, bool (*has_entry)(const gk_m
     const gk_tensor *tensor;
     for (size_t i = 0; (tensor = gk_model_tensor(model, i)); i++) {
         const gk_imatrix_entry entry = {.n_values = tensor->shape[0] * tensor->shape[2], .is_ones = true};
-        if (has_entry(model, tensor))
+        if (has_entry(context, tensor))
             GK_TRY(add_entry(imatrix, tensor->name, strlen(tensor->name), entry, err));
     }
     qsort(imatrix->entries, imatrix->n_entries, sizeof *imatrix->entries, compare_entries);
     imatrix->n_chunks = 1;
     set_label(imatrix->dataset, (gk_string){text_path, strlen(text_path)});
-    return imatrix->n_entries ? gk_imatrix_rename(imatrix, text_path, err)
+    set_label(imatrix->file_name, (gk_string){text_path, strlen(text_path)});
+    if (!(imatrix->file.path = strdup(text_path)))
+        return gk_fail_memory(err);
+    return imatrix->n_entries ? GK_OK
                               : gk_fail(err, GK_ERR_ARGUMENT, "%s: it has no weight matrix to calibrate",
                                         gk_model_shard_path(model, 0));
 }

@@ -38,13 +38,11 @@ typedef struct gk_imatrix {
 /* Reads the index, and checks that every value is finite and not negative. */
 gk_status gk_imatrix_open(const char *path, const gk_transport *transport, gk_imatrix **out, gk_error *err);
 
-/* Makes a matrix of ones with the entries and labels that calibrating on that text would give, so that a request can be
- * checked before the model is run. Close *out even if this fails. */
-gk_status gk_imatrix_of_ones(const gk_model *model, bool (*has_entry)(const gk_model *, const gk_tensor *),
-                             const char *text_path, gk_imatrix **out, gk_error *err);
-
-/* Has messages and quantized models name the text that the matrix was made from, in place of the matrix's file. */
-gk_status gk_imatrix_rename(gk_imatrix *imatrix, const char *text_path, gk_error *err);
+/* Makes a matrix of ones with the entries and labels that calibrating on that text would give, so that a plan can be
+ * made before the model is run. Close *out even if this fails. */
+typedef bool gk_has_entry(const void *context, const gk_tensor *tensor);
+gk_status gk_imatrix_of_ones(const gk_model *model, gk_has_entry *has_entry, const void *context, const char *text_path,
+                             gk_imatrix **out, gk_error *err);
 
 /* Accepts NULL. */
 void gk_imatrix_close(gk_imatrix *imatrix);

@@ -1,5 +1,5 @@
 /* How much memory there is. */
-#include "quant/measure/calibrate.h"
+#include "quant/measure/gather.h"
 
 #include "libgguf/base/checked.h"
 

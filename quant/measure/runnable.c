@@ -54,7 +54,8 @@ gk_status gk_runnable_path(const gk_model *model, const char **path, gk_error *e
 gk_status gk_check_runnable(const gk_model *model, bool applies_rules, const char **path, gk_error *err)
 {
     const char *shown = gk_model_shard_path(model, 0);
-    GK_TRY(gk_runnable_path(model, path, err));
+    const bool has_copy = *path != NULL;
+    GK_TRY(has_copy ? GK_OK : gk_runnable_path(model, path, err));
 
     if (gk_value_is(gk_model_find_value(model, "general.type"), "imatrix"))
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: this is an importance matrix, not a model", shown);
@@ -62,7 +63,7 @@ gk_status gk_check_runnable(const gk_model *model, bool applies_rules, const cha
     gk_value_bool(gk_model_arch_value(model, "attention.causal"), &is_causal);
     if (!is_causal)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: it is an encoder, which does not predict the next token", shown);
-    if (!applies_rules)
+    if (!applies_rules || has_copy)
         return GK_OK;
     GK_TRY(apply_rules(*path, err));
     return gk_refuse_any_hole(model, err);

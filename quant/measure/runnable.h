@@ -6,7 +6,8 @@
 
 #define GK_KEY_TOKENS "tokenizer.ggml.tokens"
 
-/* Sets *path to the file to give the runner. The second also requires a model that predicts the next token. */
+/* Sets *path to the file to give the runner. The second also requires a model that predicts the next token. It
+ * keeps a *path that is not NULL, which is that of a copy, and leaves the rules to whoever made that. */
 gk_status gk_runnable_path(const gk_model *model, const char **path, gk_error *err);
 gk_status gk_check_runnable(const gk_model *model, bool applies_rules, const char **path, gk_error *err);
 

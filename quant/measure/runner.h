@@ -6,7 +6,7 @@
 #include <ggufkit/measure.h>
 
 /* Raise it with any change to this file. */
-#define GK_RUNNER_VERSION 3
+#define GK_RUNNER_VERSION 4
 
 typedef struct gk_running gk_running; /* a model that has been loaded */
 
@@ -15,17 +15,21 @@ typedef struct gk_product {
     const char *weight;
     const void *input, *routing; /* within a batch, products that agree in both have the same rows */
     size_t length;               /* of a row */
-    size_t n_rows;
+    size_t part;                 /* of the graph; only a survey sets it */
+    size_t n_rows;               /* 0 in a survey */
     const float *const *rows;
     const uint32_t *matrices; /* for each row, its expert, or other index in the weight's third dimension */
     const uint32_t *tokens;   /* for each row, its token's place in the batch */
 } gk_product;
 
-typedef enum gk_interest {
-    GK_INTEREST_NONE,
-    GK_INTEREST_ROWS,
-    GK_INTEREST_LAST, /* the rows, and nothing after them: the batch ends there, and so does its chunk */
-} gk_interest;
+/* Consecutive parts of a model's graph, which is cut at the end of each layer. */
+typedef struct gk_parts {
+    size_t first, end;
+    const void *before; /* what a run of the same batch that ended at `first` left in `after` */
+    size_t before_bytes;
+    const void *after; /* the runner sets it, and it lasts until the next batch */
+    size_t after_bytes;
+} gk_parts;
 
 /* All are called on the thread that called the runner. */
 typedef struct gk_runner_hooks {
@@ -33,7 +37,7 @@ typedef struct gk_runner_hooks {
     bool (*goes_on)(void *context); /* called often; false makes the runner's call fail soon */
 
     /* NULL, or asked of each product in turn, and answered by a call of `take` before the next. */
-    gk_interest (*interest)(void *context, const char *weight);
+    bool (*wants)(void *context, const char *weight);
     void (*take)(void *context, const gk_product *product);
 } gk_runner_hooks;
 
@@ -75,10 +79,19 @@ struct gk_runner {
     /* Once, before the first batch. */
     const char *(*prepare)(gk_running *model, size_t chunk_tokens, size_t batch_tokens, size_t threads);
 
-    /* Runs the batch of a chunk that starts at `position`. Only its last `n_outputs` tokens pass through the whole
-     * model. Unless `logits` is NULL, it gets a row for each of those, which lasts until the next batch. */
+    /* Runs the batch of a chunk that starts at `position`, in a model with no hook for products. Only its last
+     * `n_outputs` tokens pass through the whole model. Unless `logits` is NULL, it gets a row for each, which lasts
+     * until the next batch.
+     */
     const char *(*run)(gk_running *model, const int32_t *tokens, size_t n_tokens, size_t position, size_t n_outputs,
                        const float **logits);
+
+    /* These serve a model with hooks for its products. The first goes once through a chunk of those tokens, and
+     * computes nothing. The hooks see the products of its first batch. The second runs some parts of the model on a
+     * batch, after it has run them on the chunk's earlier batches. */
+    const char *(*survey)(gk_running *model, const int32_t *tokens);
+    const char *(*run_parts)(gk_running *model, const int32_t *tokens, size_t n_tokens, size_t position,
+                             gk_parts *parts);
 
     /* Loads a model of any kind, and runs a few tokens on one thread. It frees nothing: the process is to end. */
     const char *(*try_model)(const char *path, gk_trial *trial);

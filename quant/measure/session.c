@@ -49,11 +49,10 @@ static bool goes_on(void *context)
     return session->failure.status == GK_OK;
 }
 
-static gk_interest interest(void *context, const char *weight)
+static bool wants(void *context, const char *weight)
 {
     const gk_session *session = context;
-    return session->interest && session->failure.status == GK_OK ? session->interest(session->hook_context, weight)
-                                                                 : GK_INTEREST_NONE;
+    return session->wants && session->failure.status == GK_OK && session->wants(session->hook_context, weight);
 }
 
 static void take(void *context, const gk_product *product)
@@ -85,7 +84,7 @@ static size_t count_models(const gk_session *session)
 
 static gk_status load(gk_session *session, gk_loaded_model *loaded, const char *path, bool is_watched, gk_error *err)
 {
-    const gk_runner_hooks hooks = {session, goes_on, is_watched ? interest : NULL, take};
+    const gk_runner_hooks hooks = {session, goes_on, is_watched ? wants : NULL, take};
     GK_TRY(outcome(session, loaded, session->runner->open(path, &hooks, &loaded->running, &loaded->facts), err));
 
     const uint64_t trained = loaded->facts.trained_context;
@@ -155,8 +154,10 @@ gk_status gk_session_open(gk_session *session, bool is_watched, gk_error *err)
     const gk_measure_options *options = &session->options;
     const size_t n_models = count_models(session);
     const char *paths[GK_MOST_MODELS];
-    for (size_t i = 0; i < n_models; i++)
+    for (size_t i = 0; i < n_models; i++) {
+        paths[i] = session->loaded[i].copy;
         GK_TRY(gk_check_runnable(session->loaded[i].model, !(options->flags & GK_MEASURE_NO_CHECK), &paths[i], err));
+    }
 
     GK_TRY(watch_text(session, err));
     char *text;
@@ -204,6 +205,19 @@ gk_status gk_session_run(gk_session *session, size_t which, const gk_batch *batc
     const char *cause =
         session->runner->run(s->running, tokens, batch->n_tokens, batch->position, batch->n_outputs, logits);
     return outcome(session, s, cause, err);
+}
+
+gk_status gk_session_survey(gk_session *session, gk_error *err)
+{
+    return outcome(session, session->loaded, session->runner->survey(session->loaded->running, session->tokens), err);
+}
+
+gk_status gk_session_run_parts(gk_session *session, const gk_batch *batch, gk_parts *parts, gk_error *err)
+{
+    const int32_t *tokens = gk_session_chunk(session, batch->chunk) + batch->position;
+    const char *cause =
+        session->runner->run_parts(session->loaded->running, tokens, batch->n_tokens, batch->position, parts);
+    return outcome(session, session->loaded, cause, err);
 }
 
 gk_status gk_session_report(gk_session *session, gk_error *err)

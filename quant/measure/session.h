@@ -12,6 +12,7 @@ enum {
 
 typedef struct gk_loaded_model {
     const gk_model *model;
+    const char *copy; /* the path of a file to run in its place, or NULL */
     gk_running *running;
     gk_model_facts facts;
 } gk_loaded_model;
@@ -19,7 +20,7 @@ typedef struct gk_loaded_model {
 /* Set the first four fields, and zero the rest. It must then stay where it is. */
 typedef struct gk_session {
     const gk_runner *runner;
-    gk_loaded_model loaded[GK_MOST_MODELS]; /* set only `model`, which is NULL past the last */
+    gk_loaded_model loaded[GK_MOST_MODELS]; /* set only `model`, which is NULL past the last, and `copy` */
     const char *text_path;
     size_t batch_tokens; /* the most to run at once */
 
@@ -29,7 +30,7 @@ typedef struct gk_session {
     size_t n_chunks;
 
     /* The runner's hooks of the same names call these, which may change between batches. */
-    gk_interest (*interest)(void *hook_context, const char *weight);
+    bool (*wants)(void *hook_context, const char *weight);
     gk_status (*take)(void *hook_context, const gk_product *product, gk_error *err);
     void *hook_context;
 
@@ -63,6 +64,10 @@ bool gk_session_next_batch(const gk_session *session, gk_batch *batch);
 
 /* Runs a batch on one of the models, as the runner's `run` does. */
 gk_status gk_session_run(gk_session *session, size_t which, const gk_batch *batch, const float **logits, gk_error *err);
+
+/* These do to the first model what the runner's `survey` and `run_parts` do. */
+gk_status gk_session_survey(gk_session *session, gk_error *err);
+gk_status gk_session_run_parts(gk_session *session, const gk_batch *batch, gk_parts *parts, gk_error *err);
 
 /* Tells the caller how far the work is. Call it once `total` is set, and before any file is made. */
 gk_status gk_session_report(gk_session *session, gk_error *err);

@@ -43,8 +43,7 @@ void gk_plan_free(gk_plan *plan)
     gk_imatrix_close(plan->imatrix);
     free(plan->estimate.values);
     gk_model_close(plan->calibration);
-    if (plan->scratch)
-        fclose(plan->scratch);
+    gk_gatherer_free(plan->gatherer);
     gk_edits_clear(&plan->edits);
     gk_string_list_free(&plan->inputs);
     gk_string_list_free(&(gk_string_list){plan->paths, plan->paths ? plan->n_files : 0});

@@ -6,6 +6,7 @@
 #include "libgguf/container/model.h"
 #include "quant/importance/imatrix.h"
 #include "quant/kernels/backend.h"
+#include "quant/measure/gather.h"
 #include "quant/plan/edits.h"
 #include "quant/plan/mixes.h"
 #include "quant/plan/prune.h"
@@ -25,8 +26,10 @@ typedef struct gk_step {
     bool is_free;                       /* a target chooses its type */
     const gk_imatrix_entry *importance; /* NULL unless some output may be weighted by it */
     bool *reached;                      /* for each expert, whether calibration gave it any importance */
-    const gk_tensor *covariance;        /* in the plan's calibration file; NULL if that has none for it */
-    atomic_bool has_zero_rows;          /* set by the worker that finds them; see gk_zeros */
+    bool is_calibrated;                 /* it has a covariance, from the stage below */
+    size_t stage;
+    const gk_tensor *covariance; /* in the plan's calibration file; with a text, only during its stage */
+    atomic_bool has_zero_rows;   /* set by the worker that finds them; see gk_zeros */
 } gk_step;
 
 typedef struct gk_output {
@@ -64,8 +67,8 @@ struct gk_plan {
     bool has_target;
     bool estimates_importance; /* of the matrix that makes the logits, if the importance matrix lacks it */
     gk_imatrix_entry estimate;
-    gk_model *calibration;  /* or NULL */
-    FILE *scratch;          /* the nameless file that holds the plan's own calibration, or NULL */
+    gk_gatherer *gatherer;  /* runs the model on a text, or is NULL */
+    gk_model *calibration;  /* the file that was given, or that of the gatherer's present stage, or NULL */
     uint32_t part, n_parts; /* 0 and 0 for the whole */
     gk_pruning pruning;
     gk_edits edits;
@@ -151,6 +154,12 @@ gk_status gk_plan_check_recipe(const gk_plan *plan, const char *pattern, gk_erro
 
 /* Whether importance would change the tensor's bytes. */
 bool gk_uses_importance(const gk_planned_tensor *tensor);
+
+/* Whether the tensor is encoded only once its covariance, or its importance from a text, is at hand. */
+static inline bool gk_is_deferred(const gk_step *step, const gk_planned_tensor *tensor)
+{
+    return tensor->feedback || (step->is_calibrated && tensor->weighted && step->importance->is_ones);
+}
 
 /* Adds to the files that no output may replace. */
 gk_status gk_plan_add_input(gk_plan *plan, const char *path, gk_error *err);

@@ -65,11 +65,14 @@ static gk_status narrow(gk_plan *plan, const char *option, const char *const *pa
     return GK_OK;
 }
 
-/* Whether running the model would give the tensor an entry. */
-static bool is_multiplied(const gk_model *model, const gk_tensor *tensor)
+/* Whether running the model gives the tensor an entry. Until the model is loaded, this is a guess. */
+static bool is_multiplied(const void *context, const gk_tensor *tensor)
 {
+    const gk_plan *plan = context;
+    if (plan->gatherer)
+        return plan->gatherer->inputs.positions[tensor->index] > 0;
     if (strcmp(tensor->name, "token_embd.weight") == 0)
-        return gk_is_tied(model);
+        return gk_is_tied(plan->model);
     return gk_is_weight(tensor->name) && tensor->n_weights > tensor->shape[0] &&
            gk_use_of(tensor->name, tensor->n_dims).op != GK_OP_GET_ROWS;
 }
@@ -83,9 +86,10 @@ gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options,
     const char *path = options->imatrix ? options->imatrix : options->calibration;
     if (path)
         GK_TRY(gk_imatrix_open(path, options->transport, &plan->imatrix, err));
-    if (options->calibration_text && !options->imatrix)
-        GK_TRY(path ? gk_imatrix_rename(plan->imatrix, options->calibration_text, err)
-                    : gk_imatrix_of_ones(plan->model, is_multiplied, options->calibration_text, &plan->imatrix, err));
+    else if (options->calibration_text)
+        GK_TRY(gk_imatrix_of_ones(plan->model, is_multiplied, plan, options->calibration_text, &plan->imatrix, err));
+    if (!path && plan->gatherer)
+        plan->imatrix->n_chunks = (uint32_t)plan->gatherer->n_chunks;
     if (path && gk_name_is_url(path) && plan->imatrix->file.local_path)
         GK_TRY(gk_plan_add_input(plan, plan->imatrix->file.local_path, err));
     if (includes)
@@ -256,7 +260,7 @@ static gk_status match_all(gk_plan *plan, gk_error *err)
         weigh(plan, step);
     }
     GK_TRY(check_names(plan, err));
-    if (!any_wanted && plan->calibration) /* error feedback may still use it, and says so if not */
+    if (!any_wanted && (plan->calibration || plan->gatherer)) /* error feedback may still use it, and says so if not */
         return GK_OK;
     if (!any_wanted)
         return gk_warn(&plan->warnings, err,
@@ -309,10 +313,12 @@ gk_status gk_plan_match_importance(gk_plan *plan, const gk_plan_options *options
     const gk_tensor *matrix = plan->estimates_importance ? gk_logits_matrix(plan->model) : NULL;
     for (size_t i = 0; i < plan->n_steps && status == GK_OK; i++) {
         gk_step *step = &plan->steps[i];
-        if (left_out[i])
+        if (left_out[i]) {
+            step->is_calibrated = false;
             step->covariance = NULL;
-        else if (step->source == matrix && step->eligible && !step->importance)
+        } else if (step->source == matrix && step->eligible && !step->importance) {
             status = attach_estimate(plan, i, err);
+        }
     }
     free(left_out);
     return status;

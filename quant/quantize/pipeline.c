@@ -141,14 +141,13 @@ static gk_status feed_back(run *r, const gk_backend *backend, gk_error *err)
     if (backend->cpu && !backend->is_auto && gk_feedback_work(r->plan) > 0)
         GK_TRY(gk_warn(&r->plan->warnings, err, "error feedback runs on the CPU, so %s encodes only the other tensors",
                        backend->name));
-    return gk_feedback_run(r->plan, &r->state.partials, backend->cpu ? backend->cpu : backend, r->options.threads,
-                           while_feeding, r, err);
+    return gk_feedback_run(&r->state, backend->cpu ? backend->cpu : backend, r->options.threads, while_feeding, r, err);
 }
 
 static gk_status carry_out(run *r, const gk_backend *backend, gk_error *err)
 {
     gk_state *state = &r->state;
-    GK_TRY(gk_state_begin(state, r->plan, !backend->may_differ && !r->plan->calibration, err));
+    GK_TRY(gk_state_begin(state, r->plan, !backend->may_differ, err));
     GK_TRY(report(r, state->done.n_weights, err));
     const gk_work work = {.partials = &state->partials,
                           .backend = backend,

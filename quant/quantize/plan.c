@@ -6,8 +6,6 @@
 #include "libgguf/io/files.h"
 #include "quant/budget/budget.h"
 #include "quant/feedback/feedback.h"
-#include "quant/measure/calibrate.h"
-#include "quant/measure/runnable.h"
 #include "quant/parts/parts.h"
 #include "quant/quantize/stages.h"
 #include "quant/run/publish.h"
@@ -146,14 +144,17 @@ static gk_status fill(gk_plan *plan, const char *output, const gk_plan_options *
     return gk_plan_lay_out(plan, err);
 }
 
-/* Free *out even if this fails. */
-static gk_status create(const gk_model *model, const char *output, const gk_plan_options *options, gk_plan **out,
-                        gk_error *err)
+/* The plan takes `gatherer`, which may be NULL. Free *out even if this fails. */
+static gk_status create(const gk_model *model, const char *output, const gk_plan_options *options,
+                        gk_gatherer *gatherer, gk_plan **out, gk_error *err)
 {
     static const gk_plan_kind kind = {.declare_keys = gk_quantize_declare_keys, .run = gk_quantize_run};
-    if (!(*out = malloc(sizeof **out)))
+    if (!(*out = malloc(sizeof **out))) {
+        gk_gatherer_free(gatherer);
         return gk_fail_memory(err);
-    **out = (gk_plan){.kind = &kind, .model = model, .flags = options->flags, .can_run = output != NULL};
+    }
+    **out = (gk_plan){
+        .kind = &kind, .model = model, .flags = options->flags, .can_run = output != NULL, .gatherer = gatherer};
     GK_TRY(fill(*out, output, options, err));
     return options->recipe_path ? gk_plan_check_recipe(*out, options->recipe_path, err) : GK_OK;
 }
@@ -171,10 +172,10 @@ static bool would_use_calibration(const gk_plan *plan)
     return any;
 }
 
-/* The scratch file goes beside the output, where there must be room for large files, and above any folder that depends
+/* Scratch files go beside the output, where there must be room for large files, and above any folder that depends
  * on the type. */
-static gk_status calibrate(const gk_model *model, const char *output, const gk_plan_options *options, FILE **scratch,
-                           gk_calibration **result, gk_error *err)
+static gk_status open_gatherer(const gk_model *model, const char *output, const gk_plan_options *options,
+                               gk_gatherer **out, gk_error *err)
 {
     gk_measure_options how;
     GK_TRY(gk_copy_options(&how, sizeof how, options->measuring, err));
@@ -186,54 +187,47 @@ static gk_status calibrate(const gk_model *model, const char *output, const gk_p
     const char *field = strstr(output, "{type}");
     char *fixed = strndup(output, field ? (size_t)(field - output) : SIZE_MAX);
     char *folder = fixed ? gk_path_folder(fixed) : NULL;
-    const gk_status status = folder ? gk_calibrate_to_scratch(options->runner, model, options->calibration_text, folder,
-                                                              &how, scratch, result, err)
-                                    : gk_fail_memory(err);
+    const gk_status status =
+        folder ? gk_gatherer_open(options->runner, model, options->calibration_text, folder, &how, true, out, err)
+               : gk_fail_memory(err);
     free(fixed);
     free(folder);
     return status;
 }
 
-/* Running the model takes long, so a first plan, with even importance, finds whatever is wrong with the request. */
+/* A first plan finds whatever is wrong with the request, and whether the model need be loaded at all. */
 static gk_status create_from_text(const gk_model *model, const char *output, gk_plan_options options, gk_plan **out,
                                   gk_error *err)
 {
     if (options.calibration)
         return gk_fail(err, GK_ERR_ARGUMENT, "give `calibration` or `calibration_text`, not both");
-    const char *unused;
-    GK_TRY(gk_check_runnable(model, false, &unused, err));
-    GK_TRY(create(model, output, &options, out, err));
+    GK_TRY(create(model, output, &options, NULL, out, err));
     const bool is_needed = would_use_calibration(*out);
     gk_plan_free(*out);
     *out = NULL;
     if (!is_needed) {
         const char *text = options.calibration_text;
         options.calibration_text = NULL;
-        GK_TRY(create(model, output, &options, out, err));
+        GK_TRY(create(model, output, &options, NULL, out, err));
         GK_TRY(gk_plan_add_input(*out, text, err));
         return gk_warn(
             &(*out)->warnings, err,
             "`calibration_text` has no effect, and the model is not run: no tensor becomes a type that uses it");
     }
 
-    FILE *scratch = NULL;
-    gk_calibration *result = NULL;
-    gk_status status = calibrate(model, output ? output : "", &options, &scratch, &result, err);
-    char path[32];
-    snprintf(path, sizeof path, "/dev/fd/%d", scratch ? fileno(scratch) : -1);
-    options.calibration = path;
-    if (status == GK_OK)
-        status = create(model, output, &options, out, err);
-    if (*out)
-        (*out)->scratch = scratch;
-    else if (scratch)
-        fclose(scratch);
-    if (status == GK_OK && result && result->n_groups > 1)
-        status =
-            gk_warn(&(*out)->warnings, err,
-                    "the covariances took %zu passes over the text; more `memory` would take fewer", result->n_groups);
-    gk_calibration_free(result);
-    return status;
+    gk_gatherer *gatherer = NULL;
+    const gk_status status = open_gatherer(model, output ? output : "", &options, &gatherer, err);
+    if (status != GK_OK) {
+        gk_gatherer_free(gatherer);
+        return status;
+    }
+    GK_TRY(create(model, output, &options, gatherer, out, err));
+    gatherer->session.options.progress = NULL;
+    if (gatherer->n_groups == 1)
+        return GK_OK;
+    return gk_warn(&(*out)->warnings, err,
+                   "a layer's covariances take %zu passes over the text; more `memory` would take fewer",
+                   gatherer->n_groups);
 }
 
 gk_status gk_plan_create(const gk_model *model, const char *output, const gk_plan_options *options, gk_plan **out,
@@ -243,7 +237,7 @@ gk_status gk_plan_create(const gk_model *model, const char *output, const gk_pla
     gk_plan_options ours;
     GK_TRY(gk_copy_options(&ours, sizeof ours, options, err));
     const gk_status status = ours.calibration_text ? create_from_text(model, output, ours, out, err)
-                                                   : create(model, output, &ours, out, err);
+                                                   : create(model, output, &ours, NULL, out, err);
     if (status != GK_OK) {
         gk_plan_free(*out);
         *out = NULL;

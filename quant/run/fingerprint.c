@@ -34,17 +34,6 @@ static uint64_t digest_model(const gk_model *model)
     return digest;
 }
 
-gk_status gk_digest_range(const gk_source *file, uint64_t at, uint64_t end, uint64_t *digest, gk_error *err)
-{
-    char piece[GK_DIGEST_PIECE_BYTES];
-    for (; at < end; at += sizeof piece) {
-        const size_t n_bytes = gk_min(sizeof piece, end - at);
-        GK_TRY(gk_source_read(file, at, piece, n_bytes, err));
-        add_bytes(digest, piece, n_bytes);
-    }
-    return GK_OK;
-}
-
 /* The headers' digest already covers every name, type and key. */
 static uint64_t digest_request(const gk_plan *plan)
 {
@@ -53,6 +42,8 @@ static uint64_t digest_request(const gk_plan *plan)
     for (size_t i = 0; i < plan->n_steps; i++) {
         add_number(&digest, plan->steps[i].source->index);
         add_number(&digest, plan->steps[i].importance != NULL);
+        if (plan->steps[i].is_calibrated)
+            add_number(&digest, plan->steps[i].stage);
     }
     return digest;
 }
@@ -84,8 +75,17 @@ gk_status gk_fingerprint_of(const gk_plan *plan, gk_fingerprint *print, gk_error
     const gk_backing *merged = &plan->model->backing;
     for (size_t i = 1; i < merged->n_sources; i++)
         GK_TRY(digest_adapter(merged->sources[i], merged->scales[i], &print->model, err));
-    const gk_source *file = plan->imatrix ? &plan->imatrix->file : NULL;
-    return file ? gk_fail_in(err, gk_digest_range(file, 0, file->size, &print->imatrix, err), "%s", file->path) : GK_OK;
+    const gk_source *matrix = plan->imatrix ? &plan->imatrix->file : NULL;
+    const gk_source *saved = plan->calibration && !plan->gatherer ? &plan->calibration->shards->source : NULL;
+    const gk_source *const files[] = {matrix, saved && matrix && strcmp(saved->path, matrix->path) == 0 ? NULL : saved};
+    for (size_t i = 0; i < GK_COUNT_OF(files); i++) {
+        if (files[i])
+            GK_TRY(gk_fail_in(err, gk_digest_range(files[i], 0, files[i]->size, &print->imatrix, err), "%s",
+                              files[i]->path));
+    }
+    if (plan->gatherer)
+        add_number(&print->imatrix, gk_gatherer_digest(plan->gatherer));
+    return GK_OK;
 }
 
 /* Samples from all over a model would cost a pass over one that is compressed. */
@@ -107,7 +107,7 @@ const char *gk_fingerprint_difference(const gk_fingerprint *a, const gk_fingerpr
     if (a->model != b->model)
         return "another input";
     if (a->imatrix != b->imatrix)
-        return "another importance matrix";
+        return "another importance matrix or calibration";
     return a->request != b->request ? "other types or options" : NULL;
 }
 

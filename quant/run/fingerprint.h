@@ -2,22 +2,19 @@
 #ifndef GK_QUANT_RUN_FINGERPRINT_H
 #define GK_QUANT_RUN_FINGERPRINT_H
 
+#include "libgguf/io/digest.h"
 #include "quant/plan/plan.h"
 
 /* The input's weights are not here: they are hashed tile by tile, as they are read. */
 typedef struct gk_fingerprint {
     uint64_t release;
     uint64_t model;   /* its keys, its table of tensors, and any adapters that are merged into it */
-    uint64_t imatrix; /* the whole file */
+    uint64_t imatrix; /* the whole file, and that of the calibration or its text */
     uint64_t request; /* the effect of the options, however they were written */
 } gk_fingerprint;
 
 #define GK_OTHER_RELEASE_WARNING                                                                                       \
     "another release of ggufkit began this work, so the bytes may differ from those of an unbroken run"
-
-/* Adds a range of a file to *digest, a piece at a time. Every recovery format stores such digests. */
-#define GK_DIGEST_PIECE_BYTES (1 << 15)
-gk_status gk_digest_range(const gk_source *file, uint64_t at, uint64_t end, uint64_t *digest, gk_error *err);
 
 gk_status gk_fingerprint_of(const gk_plan *plan, gk_fingerprint *print, gk_error *err);
 

@@ -37,6 +37,14 @@ static const char *how_to_continue(const gk_state *state)
                                                                                                 : "`resume`";
 }
 
+/* The files in which error feedback keeps its place belong to the journal. */
+static void remove_journal(const gk_plan *plan, gk_journal *journal)
+{
+    if (journal->fd >= 0)
+        gk_handover_remove(plan->paths[0]);
+    gk_journal_remove(journal);
+}
+
 /* ---- Saving ---- */
 
 /* Returns a tag that no other run is likely to have. Its first byte is not ASCII, so it is no file's magic. */
@@ -91,6 +99,12 @@ gk_status gk_state_tick(gk_state *state, gk_error *err)
     const gk_status status = save(state, false, err);
     state->next_save = gk_now() + fmin(LONGEST_INTERVAL, INTERVAL_SHARE * (gk_now() - state->started));
     return status;
+}
+
+gk_status gk_state_save(gk_state *state, gk_error *err)
+{
+    const bool is_current = state->record.done.n_tiles == state->done.n_tiles;
+    return state->keeping == GK_KEEPING && !is_current ? save(state, false, err) : gk_state_tick(state, err);
 }
 
 /* Naming several files is not atomic, so even a short run first records that it has started to publish. */
@@ -168,7 +182,7 @@ static gk_status start_afresh(gk_state *state, const char *reason, gk_error *err
     state->record = (gk_record){.stamp = state->record.stamp};
     memset(state->peaks, 0, plan->n_steps * sizeof *state->peaks);
     gk_partial_files_close(&state->partials, false);
-    gk_journal_remove(&state->journal);
+    remove_journal(plan, &state->journal);
     GK_TRY(gk_partial_files_create(&state->partials, err));
     return was_asked(state) ? save(state, false, err) : GK_OK;
 }
@@ -259,18 +273,11 @@ gk_status gk_state_confirm_outputs(gk_state *state, uint64_t digest, gk_error *e
 
 /* ---- Ending ---- */
 
-/* Whether a later run might succeed. A bad weight or a bad request would only fail again. */
-static bool may_pass(gk_status status)
-{
-    return status == GK_ERR_CANCELLED || status == GK_ERR_IO || status == GK_ERR_MEMORY || status == GK_ERR_EXISTS ||
-           status == GK_ERR_DEVICE || status == GK_ERR_BUSY;
-}
-
 void gk_state_end(gk_state *state, gk_status status, gk_error *err)
 {
     if (status == GK_ERR_CANCELLED && state->keeping == GK_KEEPING && !state->is_foreign)
         save(state, state->record.publishing, NULL); /* if this fails, the record before still holds */
-    const bool resumable = may_pass(status) && state->worth_leaving && state->record.done.n_tiles > 0;
+    const bool resumable = gk_may_pass(status) && state->worth_leaving && state->record.done.n_tiles > 0;
     if (resumable && !state->is_foreign && err)
         gk_fail(err, status, "%s; its work is kept, and %s continues it", err->message, how_to_continue(state));
 
@@ -278,7 +285,7 @@ void gk_state_end(gk_state *state, gk_status status, gk_error *err)
     if (state->partials.sinks)
         gk_partial_files_close(&state->partials, leave);
     if (!leave)
-        gk_journal_remove(&state->journal);
+        remove_journal(state->plan, &state->journal);
     gk_journal_close(&state->journal);
     free(state->partials.sinks);
     free(state->peaks);
@@ -296,7 +303,7 @@ gk_status gk_state_discard(const gk_plan *plan, gk_error *err)
         status = gk_partial_files_reopen(&partials, &found, err);
     gk_partial_files_close(&partials, status != GK_OK);
     if (status == GK_OK)
-        gk_journal_remove(&journal);
+        remove_journal(plan, &journal);
     gk_journal_close(&journal);
     free(partials.sinks);
     return status;

@@ -39,6 +39,9 @@ gk_status gk_state_confirm_outputs(gk_state *state, uint64_t digest, gk_error *e
 /* Call it often: it saves the progress when that is due. */
 gk_status gk_state_tick(gk_state *state, gk_error *err);
 
+/* Does the same, but a run that keeps its work saves every tile that is done. */
+gk_status gk_state_save(gk_state *state, gk_error *err);
+
 /* Gives the finished files their names. */
 gk_status gk_state_publish(gk_state *state, gk_error *err);
 

@@ -243,6 +243,8 @@ gk_status gk_tile_read_back(const gk_plan *plan, const gk_source *files, const g
         const gk_planned_tensor *tensor = &plan->outputs[output].tensors[range->step];
         const gk_source *file = &files[plan->outputs[output].first_file + tensor->file];
         const runs out = runs_of(range, tensor->type, source->shape[0]);
+        if (gk_is_deferred(&plan->steps[range->step], tensor))
+            continue;
         for (size_t i = 0; i < out.count; i++)
             GK_TRY(gk_fail_in(err,
                               gk_source_read(file, tensor->offset + out.first + i * out.stride,
@@ -301,11 +303,11 @@ gk_status gk_tile_write(const gk_partial_files *partials, const gk_tile_range *r
         if (!gk_is_first_of_its_type(plan, output, range->step))
             continue;
         const gk_planned_tensor *tensor = &plan->outputs[output].tensors[range->step];
+        const bool is_deferred = gk_is_deferred(step, tensor);
         const gk_tile tile = {.source_type = source->type,
                               .target_type = tensor->type,
                               .source = memory,
-                              .target =
-                                  tensor->type == source->type || tensor->feedback ? NULL : (char *)memory + at.target,
+                              .target = tensor->type == source->type || is_deferred ? NULL : (char *)memory + at.target,
                               .n_rows = range->n_rows,
                               .row_length = range->n_columns,
                               .importance = tensor->weighted ? importance : NULL,
@@ -316,7 +318,7 @@ gk_status gk_tile_write(const gk_partial_files *partials, const gk_tile_range *r
             return gk_fail_in_tensor(err, status, plan->model, source);
         if (!(*peak <= largest_allowed(tensor)))
             return find_bad_weight(plan, tensor, range, err);
-        if (tensor->feedback)
+        if (is_deferred)
             continue;
         const void *bytes = tile.target ? tile.target : memory;
         GK_TRY(gk_tile_deliver(partials, range, tensor->type, bytes, err));

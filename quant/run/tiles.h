@@ -29,7 +29,7 @@ gk_status gk_tile_read(const gk_plan *plan, const gk_tile_range *range, void *me
 
 /* Encodes the batch that was read once for each type that it gets, and writes it to every output. It sets *peak to the
  * largest magnitude, and *digest to that of all that it wrote. It fails on a weight that an output cannot hold. A
- * tensor that gets error feedback is only checked. */
+ * tensor that is deferred is only checked. */
 gk_status gk_tile_write(const gk_partial_files *partials, const gk_tile_range *range, gk_queue *queue,
                         uint64_t first_tile, float *peak, uint64_t *digest, gk_error *err);
 

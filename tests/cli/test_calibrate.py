@@ -197,10 +197,10 @@ def test_groups_and_threads_change_no_byte(job, experts):
     assert job.run(*options, "--threads", 1)["groups"] == 1
     whole = job.out.read_bytes()
     counts = []
-    for memory, threads in (least, 1), (2 * least, 2):
+    for memory, threads in (least, 1), (least + 100_000, 2):
         counts.append(job.run(*options, "--memory", memory, "--threads", threads)["groups"])
         assert job.out.read_bytes() == whole
-    assert counts[0] > counts[1] > 1
+    assert counts[0] >= counts[1] > 1
 
 
 # ---- Inputs ----

@@ -219,6 +219,5 @@ def test_files_that_cannot_serve_are_refused(job):
 
 def test_requests_that_cannot_be_met_are_refused(job):
     job.refuses("OpenBLAS", env={"GGUFKIT_BLAS": str(job.folder / "none.so")})
-    job.refuses("--resume", options=["--resume"])
     job.refuses("--part", options=["--part", "1/2"])
     refuses(job.ggufkit, job.folder, [job.source, job.file, "Q4_0", "--calibration", job.file, "--force"], "same file")

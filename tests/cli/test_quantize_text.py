@@ -76,17 +76,41 @@ def test_a_bad_request_fails_before_the_model_is_run(ggufkit, job, tmp_path):
     refused([*job.args, "--tensor-type", "nothing=Q8_0"], "nothing")
     refused([*job.args, "--include-weights", "nothing"], "nothing")
     refused([*job.args, "--backend", "abacus"], "abacus")
-    refused([*job.args, "--resume"], "--resume")
     refused([*job.args, "--part", "1/2"], "--part")
     refused([*job.args, "--dry-run", "--save-recipe", job.text, "--force"], "same file")
     refused([job.model, job.text, *job.args[2:], "--force"], "same file")
     refused([job.model, tmp_path / "absent" / "out.gguf", *job.args[2:]], "absent", "cannot create")
-    refused([tmp_path, *job.args[1:]], "convert to F16", command="convert")
-    refused(["other://model.gguf", *job.args[1:]], "download it first")
     job.out.write_text("precious")
     refused(job.args, "--force")
-    job.model.write_bytes(gzip.compress(job.model.read_bytes(), 1))
-    refused([*job.args, "--force"], "unpack it first")
+
+
+def test_a_model_that_libllama_cannot_open_is_run_from_a_copy_of_each_layer(ggufkit, job, tmp_path):
+    make_model(Llama(ffn=256, layers=3)).write(job.model)
+    packed, second = tmp_path / "in.gguf.gz", tmp_path / "second.gguf"
+    packed.write_bytes(gzip.compress(job.model.read_bytes(), 1))
+    ggufkit("quantize", *job.args, *SMALL)
+    ggufkit("quantize", packed, second, *job.args[2:], *SMALL)
+    assert second.read_bytes() == job.out.read_bytes()
+
+
+def test_a_list_of_types_gives_what_each_gives_alone(ggufkit, job, tmp_path):
+    """MXFP4 takes importance but no feedback, so it too must wait for its layer."""
+    options = ["--calibration", job.text, *SMALL, "--tensor-type", "attn_v=MXFP4"]
+    saved = tmp_path / "saved.gguf"
+    ggufkit("calibrate", job.model, job.text, saved, "--covariance", *SMALL)
+    ggufkit("quantize", job.model, tmp_path / "{type}.gguf", "Q4_K_M,IQ3_XXS", *options)
+    for mix in "Q4_K_M", "IQ3_XXS":
+        ggufkit("quantize", job.model, job.out, mix, "--calibration", saved, *options[-4:], "--force")
+        assert bytes_in(tmp_path / f"{mix}.gguf") == bytes_in(job.out)
+
+
+def test_a_target_chooses_from_a_text_as_from_its_file(ggufkit, job, tmp_path):
+    make_model(Llama(ffn=256, layers=2)).write(job.model)
+    saved, second = tmp_path / "saved.gguf", tmp_path / "second.gguf"
+    ggufkit("calibrate", job.model, job.text, saved, "--covariance", *SMALL)
+    ggufkit("quantize", job.model, job.out, "--target-bpw", 4, "--calibration", job.text, *SMALL)
+    ggufkit("quantize", job.model, second, "--target-bpw", 4, "--calibration", saved, "--threads", 1)
+    assert bytes_in(second) == bytes_in(job.out)
 
 
 @pytest.mark.parametrize("option", [["--chunks", 2], ["--context", 64], ["--parse-special"], ["--memory", "1G"]])

@@ -12,7 +12,7 @@ import pytest
 from test_mixes import blank, ours, outline, projector, theirs
 
 from support.container import Kind
-from support.measuring import tensors_in
+from support.measuring import random_text, tensors_in
 from support.models import Llama
 
 pytestmark = pytest.mark.full
@@ -40,6 +40,29 @@ def runs(current, model):
     flags = ["-m", model, "-p", "one two three", "-o", results, "-c", 256, "-t", 1, "-fit", "off"]
     done = current("llama-results", *flags, status=None, env={"GGML_NO_BACKTRACE": "1"})
     return done.returncode == 0 and np.isfinite(tensors_in(results)["logits"]).all()
+
+
+def test_a_layer_at_a_time_gathers_what_llama_imatrix_does(ggufkit, current, models, tmp_path):
+    text = random_text(tmp_path / "text.txt", 400)
+
+    def differences(model):
+        ours, theirs = tmp_path / f"ours-{model.name}", tmp_path / f"theirs-{model.name}"
+        flags = ["-c", 32, "-b", 32, "--chunks", 2, "-t", 1, "--no-ppl", "-fit", "off", "--no-repack"]
+        peer = current("llama-imatrix", "-m", model, "-f", text, "-o", theirs, *flags, status=None)
+        done = ggufkit("calibrate", model, text, ours, "--context", 32, "--chunks", 2, "--threads", 1, status=None)
+        if peer.returncode != 0 or done.returncode != 0:
+            return peer.returncode == 0 and "does not predict the next token" not in done.stderr and done.stderr
+        found, wanted = tensors_in(ours), tensors_in(theirs)
+        compared.append(model)
+        return [
+            name
+            for name in found.keys() & wanted.keys()
+            if name.endswith(".in_sum2") and not np.allclose(found[name].ravel(), wanted[name].ravel(), rtol=0.01)
+        ]
+
+    compared = []
+    assert faults_of(models, differences) == {}
+    assert len(compared) >= 140
 
 
 def test_types_are_those_of_llama_quantize(ggufkit, current, models, tmp_path):

@@ -17,8 +17,7 @@ static void print_details(void)
 {
     fputs("\nSOURCE is a folder with config.json, safetensors files and a tokenizer, or hf://OWNER/NAME.\n"
           "A folder with a LoRA from PEFT becomes a GGUF adapter.\n"
-          "Without TYPE or a target, the weights keep their precision.\n"
-          "--calibration takes only a saved file here, since a checkpoint cannot be run.\n\nArchitectures:\n ",
+          "Without TYPE or a target, the weights keep their precision.\n\nArchitectures:\n ",
           stdout);
     for (size_t i = 0, column = 1; gk_family_at(i); i++) {
         const char *name = gk_family_at(i)->model_type;

@@ -34,6 +34,7 @@ enum {
     /* Only for gk_calibrate(). */
     GK_MEASURE_COVARIANCE = 1 << 2, /* add what gk_plan_options.calibration needs; this sets OpenBLAS to one thread */
     GK_MEASURE_REPLACE = 1 << 3,    /* replace an output that is no input */
+    GK_MEASURE_RESUME = 1 << 4,     /* go on from the last layer that an earlier run finished, if there is one */
 };
 
 /* Zero it, set `size`, and then set what is wanted. */
@@ -61,13 +62,15 @@ typedef struct gk_calibration {
     uint64_t chunk_tokens;
     uint64_t bytes;   /* of the file */
     size_t n_tensors; /* that have an entry */
-    size_t n_groups;  /* each took a pass over the text */
+    size_t n_groups;  /* the most passes over the text that a layer's covariances took */
     size_t n_unreached;
     const gk_unreached_expert *unreached; /* a tensor's are together, in rising order */
+    size_t n_resumed_layers;              /* that an earlier run had finished */
 } gk_calibration;
 
 /* Writes an importance matrix, which appears whole or not at all. `options` and `out` may be NULL. On failure *out is
- * NULL. */
+ * NULL. The text passes through one layer at a time, and its activations lie in files in the output's folder. Under
+ * GK_MEASURE_RESUME, or once it has lasted ten seconds, a run keeps its work there if it is stopped. */
 GK_API gk_status gk_calibrate(const gk_runner *runner, const gk_model *model, const char *text_path, const char *output,
                               const gk_measure_options *options, gk_calibration **out, gk_error *err);
 

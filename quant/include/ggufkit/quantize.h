@@ -96,8 +96,8 @@ typedef struct gk_plan_options {
     const gk_transport *transport; /* for an importance matrix or a model of types that is a URL */
 
     /* The path of a file that gk_calibrate() wrote with covariances. Weights are then rounded with error feedback, on
-     * the CPU and through OpenBLAS, so the bytes may differ from machine to machine, and the run can be neither resumed
-     * nor split into parts. It also serves as the importance matrix, if none is given. Planning and running set
+     * the CPU and through OpenBLAS, so the bytes may differ from machine to machine, and the run cannot be
+     * split into parts. It also serves as the importance matrix, if none is given. Planning and running set
      * OpenBLAS's thread count, for the whole process. */
     const char *calibration;
 
@@ -112,10 +112,11 @@ typedef struct gk_plan_options {
     uint32_t part, n_parts;
 
     /* The path of a text, in place of `calibration`. Planning checks the whole request first. If any tensor would gain,
-     * it then runs the model on the text, as gk_calibrate() does, which needs `runner` and may take hours. The result
-     * goes to a file with no name in the output's folder (or the working one), which lasts as long as the plan.
-     * `measuring` may be NULL. Its `progress` follows that run, and can cancel the planning.
-     * The model must be uncompressed GGUF files on this machine, and not a checkpoint. */
+     * it then loads the model, which needs `runner`. Running the plan passes the text through one layer at a time, and
+     * rounds that layer, which may take hours. Files in the output's folder (or the working one) hold one layer's
+     * covariances, the text's activations and, unless the model is uncompressed GGUF files on this machine, a copy of
+     * one layer. `measuring` may be NULL. With a target, planning itself runs the model on a sample of the text; its
+     * `progress` follows that run, and can cancel the planning. */
     const char *calibration_text;
     const gk_runner *runner;
     const gk_measure_options *measuring;

@@ -15,6 +15,7 @@ static const cli_option options[] = {
     CLI_MEASURING_OPTIONS,
     {"--covariance", NULL, "add the covariances that 'quantize --calibration' needs", false},
     {"--memory", "SIZE", "hold at most this much covariance at a time (default: half of memory)", false},
+    {"--resume", NULL, "continue a run that was stopped, if there is one", false},
     {"--force", NULL, "replace OUT if it exists", false},
     {0},
 };
@@ -51,11 +52,11 @@ static int print_json(const gk_calibration *result, const char *output, bool has
         cli_json_append(&unreached,
                         json_pack("{so so}", "tensor", cli_json_string(list->tensor->name), "experts", experts));
     }
-    return cli_json_print_document(json_pack("{so sI sI sI sI sb sI so}", "output", cli_json_string(output), "bytes",
-                                             (json_int_t)result->bytes, "chunks", (json_int_t)result->n_chunks,
-                                             "context", (json_int_t)result->chunk_tokens, "tensors",
-                                             (json_int_t)result->n_tensors, "covariance", has_covariance, "groups",
-                                             (json_int_t)result->n_groups, "unreached", unreached));
+    return cli_json_print_document(
+        json_pack("{so sI sI sI sI sb sI so sI}", "output", cli_json_string(output), "bytes", (json_int_t)result->bytes,
+                  "chunks", (json_int_t)result->n_chunks, "context", (json_int_t)result->chunk_tokens, "tensors",
+                  (json_int_t)result->n_tensors, "covariance", has_covariance, "groups", (json_int_t)result->n_groups,
+                  "unreached", unreached, "resumed_layers", (json_int_t)result->n_resumed_layers));
 }
 
 static int report(const cli_args *args, const gk_calibration *result)
@@ -71,6 +72,8 @@ static int report(const cli_args *args, const gk_calibration *result)
            result->chunk_tokens);
     if (has_covariance)
         printf(", with covariances gathered in %zu group%s", result->n_groups, result->n_groups == 1 ? "" : "s");
+    if (result->n_resumed_layers > 0)
+        printf(", resumed after layer %zu", result->n_resumed_layers);
     putchar('\n');
     return CLI_EXIT_OK;
 }
@@ -82,6 +85,7 @@ static int run(const cli_args *args)
         return CLI_EXIT_ERROR;
     measuring.options.flags |= cli_flag(args, "--covariance") ? GK_MEASURE_COVARIANCE : 0;
     measuring.options.flags |= cli_flag(args, "--force") ? GK_MEASURE_REPLACE : 0;
+    measuring.options.flags |= cli_flag(args, "--resume") ? GK_MEASURE_RESUME : 0;
 
     gk_model *model;
     const gk_runner *runner = NULL;

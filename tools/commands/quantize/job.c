@@ -109,10 +109,6 @@ static int read_calibration(cli_job *job, cli_measuring *measuring)
                 return cli_error("%s has no effect unless --calibration names a text", for_text[i]);
         return CLI_EXIT_OK;
     }
-    if (job->open_input)
-        return cli_error(
-            "--calibration TEXT runs the model, which needs a GGUF file: convert to F16 or BF16 first, and "
-            "quantize that");
     if (!cli_measuring_read(measuring, job->args, "Calibrating") || !cli_measuring_read_memory(measuring, job->args))
         return CLI_EXIT_ERROR;
     measuring->is_for_plan = true;
@@ -154,16 +150,11 @@ static gk_status make_plan(const cli_job *job, const gk_model *model, gk_plan **
 static gk_status prepare(cli_job *job, gk_model **model, gk_plan **plan, gk_backend **backend, gk_error *err)
 {
     job->backend.size = sizeof job->backend;
-    if (job->plan.calibration_text) {
-        GK_TRY(cli_open_to_run(job->input, model, err));
-        GK_TRY(cli_merge_adapters(job, model, err));
-        GK_TRY(gk_backend_open_with(&job->backend, backend, err));
-        return make_plan(job, *model, plan, err);
-    }
     GK_TRY(job->open_input ? job->open_input(job, model, err) : cli_open_model(job->input, model, err));
     GK_TRY(cli_merge_adapters(job, model, err));
+    GK_TRY(job->plan.calibration_text ? gk_backend_open_with(&job->backend, backend, err) : GK_OK);
     GK_TRY(make_plan(job, *model, plan, err));
-    return gk_backend_open_with(&job->backend, backend, err);
+    return *backend ? GK_OK : gk_backend_open_with(&job->backend, backend, err);
 }
 
 static int carry_out(const cli_job *job, const gk_model *model, gk_plan *plan, const gk_backend *backend)
