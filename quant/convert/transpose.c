@@ -6,20 +6,28 @@
 
 enum {
     STRIPE_BYTES = 16 << 20, /* three fit beside the workers' 160 MiB, and one holds any matrix of GPT-2 medium */
-    PASS_BYTES = 2 << 20,    /* read at a time, to pick a stripe from a larger matrix */
-    BLOCK = 16,              /* rows and columns copied together, so that both sides stay in the cache */
+    REMOTE_STRIPE_BYTES = 80 << 20, /* a matrix is fetched for each stripe, and this holds one of Llama 4's experts */
+    GAP_BYTES = 8 << 10,            /* reading this much of a local file in vain costs more than another read */
+    PASS_BYTES = 2 << 20,           /* read at a time, to pick a stripe from a larger matrix */
+    BLOCK = 16,                     /* rows and columns copied together, so that both sides stay in the cache */
 };
 
 /* ---- Loading ---- */
 
+static size_t stripe_bytes(const gk_chain *input)
+{
+    return input->store->files[0].is_remote ? REMOTE_STRIPE_BYTES : STRIPE_BYTES;
+}
+
 /* Copies a stripe out of a wider matrix. It also reads the columns that lie between one row's part and the next row's,
- * since a few large reads are faster than many small ones. */
+ * unless they are many, since a few large reads are faster than many small ones. */
 static gk_status pick_columns(const gk_chain *input, const gk_stripe *stripe, uint64_t start, gk_error *err)
 {
     const size_t size = input->value_bytes;
     const uint64_t input_rows = stripe->step->shape.row_length;
     const uint64_t stride = stripe->step->shape.n_rows;
-    const uint64_t pass_rows = gk_max(PASS_BYTES / size / stride, 1);
+    const bool skips = !input->store->files[0].is_remote && (stride - stripe->n_columns) * size >= GAP_BYTES;
+    const uint64_t pass_rows = skips ? 1 : gk_max(PASS_BYTES / size / stride, 1);
     char *pass = malloc(((pass_rows - 1) * stride + stripe->n_columns) * size);
     gk_status status = pass ? GK_OK : gk_fail_memory(err);
     for (uint64_t row = 0; status == GK_OK && row < input_rows; row += pass_rows) {
@@ -38,7 +46,7 @@ static gk_status load(const gk_chain *input, gk_stripe *stripe, gk_error *err)
     const gk_matrices *shape = &stripe->step->shape;
     const uint64_t column = stripe->first_column % shape->n_rows;
     const uint64_t start = (stripe->first_column - column) * shape->row_length + column;
-    if (!stripe->values && !(stripe->values = malloc(STRIPE_BYTES)))
+    if (!stripe->values && !(stripe->values = malloc(stripe_bytes(input))))
         return gk_fail_memory(err);
     if (stripe->n_columns == shape->n_rows)
         return gk_chain_read(input, start, shape->n_rows * shape->row_length, stripe->values, err);
@@ -73,7 +81,7 @@ static void release(gk_stripes *stripes, gk_stripe *stripe)
 static gk_status acquire(gk_stripes *stripes, const gk_chain *input, const gk_transform_step *step, uint64_t column,
                          gk_stripe **out, gk_error *err)
 {
-    const uint64_t width = STRIPE_BYTES / input->value_bytes / step->shape.row_length;
+    const uint64_t width = stripe_bytes(input) / input->value_bytes / step->shape.row_length;
     const uint64_t n_columns = step->shape.n_rows;
     const uint64_t first_column = column - column % n_columns % width;
     gk_stripe *stripe;
