@@ -52,9 +52,9 @@ def test_tensors_and_keys_are_the_converters(made, convert, name):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not case.outputs_test])
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.runs_alone and not case.outputs_test])
 def test_logits_are_right(made, convert, current, name):
-    tokens, logits = run_prompt(current, convert(made / "model", "F32"), flash=CASES[name].needs_flash_attention)
+    tokens, logits = run_prompt(current, convert(made / "model", "F32"), options=CASES[name].llama_options)
     assert tokens == tokens_of(made / "model")
     assert 0 < np.ptp(logits) < np.inf
     if CASES[name].stands_in or not CASES[name].no_transformers:

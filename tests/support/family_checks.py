@@ -201,26 +201,11 @@ def differences(case: Case, ours: Path, theirs: Path) -> list[str]:
 
 
 def run_prompt(
-    peer: Peer, model: Path, prompt: str = PROMPT, flash: bool = False
+    peer: Peer, model: Path, prompt: str = PROMPT, options: Iterable[str] = ()
 ) -> tuple[list[int], NDArray[np.float32]]:
     """The prompt's tokens, and llama.cpp's logits after each, computed in F32."""
     results = model.with_suffix(".results.gguf")
-    exact = [
-        "-ctk",
-        "f32",
-        "-ctv",
-        "f32",
-        "-fa",
-        "on" if flash else "off",
-        "-ngl",
-        0,
-        "-fit",
-        "off",
-        "-c",
-        256,
-        "-t",
-        1,
-    ]
+    exact = ["-ctk", "f32", "-ctv", "f32", "-fa", "off", "-ngl", 0, "-fit", "off", "-c", 256, "-t", 1, *options]
     peer("llama-results", "-m", model, "-o", results, "-p", prompt, *exact, env={"GGML_NO_BACKTRACE": "1"})
     found = read_gguf(results)[1]
     return found["tokens"].ravel().tolist(), found["logits"].reshape(found["tokens"].size, -1)

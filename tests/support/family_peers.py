@@ -45,7 +45,7 @@ def save(case: Case, folder: Path, tokens: list[int]) -> None:
     if case.shapes is None:
         model = random_model(case)
         model.save_pretrained(folder, save_original_format=case.original_format)
-        if not case.outputs_test:
+        if case.runs_alone and not case.outputs_test:
             results = model(torch.tensor([tokens]), use_cache=False)
             (folder.parent / "logits.f32").write_bytes(results.logits[0].numpy().tobytes())
         if not (case.edit or case.members or case.renames):

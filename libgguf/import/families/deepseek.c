@@ -1,6 +1,9 @@
 /* DeepSeek up to V3.2, and the models that llama.cpp runs in the same way: Kimi K2, Mistral 4 and Youtu. */
 #include "libgguf/import/families/deepseek.h"
 
+#include "libgguf/arch/roles.h"
+
+#include <float.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -73,6 +76,21 @@ gk_status gk_write_swiglu_limits(gk_import *job, gk_error *err)
     return gk_metadata_set(job, "swiglu_clamp_shexp", GK_VALUE_ARRAY, &list, err);
 }
 
+gk_status gk_write_limit_list(gk_import *job, const char *key, const char *suffix, gk_error *err)
+{
+    const json_t *given = gk_config_get(job->config, key);
+    float limits[GK_MAX_LAYERS];
+    const gk_list list = {GK_VALUE_F32, gk_min(gk_metadata_count(job, "block_count"), GK_MAX_LAYERS), limits};
+    for (size_t i = 0; given && i < list.count; i++) {
+        const json_t *item = json_array_get(given, i);
+        const double limit = !item || json_is_null(item) || json_is_number(item) ? json_number_value(item) : -1;
+        if (!json_is_array(given) || limit < 0 || limit > FLT_MAX)
+            return gk_config_refuse(key, given, ", and must be a list of numbers from 0 up", err);
+        limits[i] = (float)limit;
+    }
+    return given ? gk_metadata_set(job, suffix, GK_VALUE_ARRAY, &list, err) : GK_OK;
+}
+
 bool gk_needs_router_bias(const gk_import *job, const char *gguf_name)
 {
     (void)job;
@@ -83,18 +101,19 @@ bool gk_needs_router_bias(const gk_import *job, const char *gguf_name)
 
 /* Each head has the rows that expand the latent vector to the part of a key that rope leaves alone, and then those that
  * expand it to a value. */
-static gk_selection select_keys(const gk_import *job, const gk_transform *t, const gk_transform_step *step)
+gk_selection gk_select_latent_keys(const gk_import *job, const gk_transform *t, const gk_transform_step *step)
 {
     (void)t;
     const uint64_t n_rows = step->shape.n_rows;
     return (gk_selection){.group = n_rows + job->hparams.latent.value_length, .runs = {{.length = n_rows}}};
 }
 
-static gk_selection select_values(const gk_import *job, const gk_transform *t, const gk_transform_step *step)
+/* The keys' matrix shows whether the stored one has the right number of rows. */
+gk_selection gk_select_latent_values(const gk_import *job, const gk_transform *t, const gk_transform_step *step)
 {
-    (void)t;
-    const uint64_t first = job->hparams.latent.key_length - job->hparams.rope_length;
-    return (gk_selection){.group = first + step->shape.n_rows, .runs = {{first, step->shape.n_rows}}};
+    (void)job;
+    const uint64_t group = gk_max(t->parts[0].stored->shape[1] / gk_max(step->shape.count, 1), step->shape.n_rows);
+    return (gk_selection){.group = group, .runs = {{group - step->shape.n_rows, step->shape.n_rows}}};
 }
 
 const gk_tensor_map gk_latent_tensors[] = {
@@ -103,12 +122,7 @@ const gk_tensor_map gk_latent_tensors[] = {
     {.from = "layers.{layer}.self_attn.q_b_proj", .to = "attn_q_b"},
     {.from = "layers.{layer}.self_attn.kv_a_proj_with_mqa", .to = "attn_kv_a_mqa"},
     {.from = "layers.{layer}.self_attn.kv_a_layernorm", .to = "attn_kv_a_norm"},
-    {.from = "layers.{layer}.self_attn.kv_b_proj",
-     .to = "attn_k_b",
-     .steps = GK_STEPS(GK_RESHAPE, GK_SELECT_ROWS(select_keys), GK_TRANSPOSE)},
-    {.from = "layers.{layer}.self_attn.kv_b_proj",
-     .to = "attn_v_b",
-     .steps = GK_STEPS(GK_RESHAPE, GK_SELECT_ROWS(select_values))},
+    GK_LATENT_EXPANSION("layers.{layer}.self_attn.kv_b_proj"),
     {.from = "layers.{layer}.self_attn.indexer.wq_b", .to = "indexer.attn_q_b"},
     {.from = "layers.{layer}.self_attn.indexer.wk", .to = "indexer.attn_k"},
     {.from = "layers.{layer}.self_attn.indexer.k_norm", .to = "indexer.k_norm"},
@@ -151,6 +165,51 @@ gk_status gk_write_latent_keys(gk_import *job, gk_error *err)
     GK_TRY(gk_metadata_set_count(job, "attention.key_length", rank + n_rotated, err));
     GK_TRY(gk_metadata_set_count(job, "attention.key_length_mla", n_unrotated + n_rotated, err));
     return gk_write_expert_groups(job, err);
+}
+
+/* ---- Sparse attention: a layer has an indexer, or attends to the tokens that the last indexer chose. ---- */
+
+static gk_status find_indexers(const gk_import *job, uint32_t n_layers, bool has_indexer[GK_MAX_LAYERS], gk_error *err)
+{
+    const char *key = gk_config_get(job->config, "indexer_types") ? "indexer_types" : "index_topk_pattern";
+    const json_t *types = gk_config_get(job->config, key);
+    const gk_string letters = gk_json_text(types);
+    const json_int_t period = json_integer_value(gk_config_get(job->config, "index_topk_freq"));
+    const json_int_t offset = json_integer_value(gk_config_get(job->config, "index_skip_topk_offset"));
+    bool is_sound = !types || letters.length + json_array_size(types) == n_layers;
+    for (uint32_t i = 0; is_sound && i < n_layers; i++) {
+        if (letters.data) {
+            has_indexer[i] = letters.data[i] == 'F';
+            is_sound = has_indexer[i] || letters.data[i] == 'S';
+        } else if (types) {
+            has_indexer[i] = gk_json_is(json_array_get(types, i), "full");
+            is_sound = has_indexer[i] || gk_json_is(json_array_get(types, i), "shared");
+        } else {
+            has_indexer[i] = period < 2 || i < offset || ((uint64_t)i + 1 - (uint64_t)offset) % (uint64_t)period == 0;
+        }
+    }
+    if (is_sound && has_indexer[0])
+        return GK_OK;
+    return gk_config_refuse(key, types, ", and must call the first layer full, and each other full or shared", err);
+}
+
+gk_status gk_write_indexed_keys(gk_import *job, gk_error *err)
+{
+    const uint32_t n_layers = gk_min(gk_metadata_count(job, "block_count"), GK_MAX_LAYERS);
+    bool has_indexer[GK_MAX_LAYERS] = {0};
+    GK_TRY(find_indexers(job, n_layers, has_indexer, err));
+    const gk_list list = {GK_VALUE_BOOL, n_layers, has_indexer};
+    GK_TRY(gk_metadata_set(job, "attention.indexer.types", GK_VALUE_ARRAY, &list, err));
+    return gk_write_latent_keys(job, err);
+}
+
+bool gk_needs_indexer(const gk_import *job, const char *gguf_name)
+{
+    if (!strstr(gguf_name, ".indexer.") || !gk_key_is_among(gguf_name, GK_KEYS("*.weight", "*.k_norm.bias")))
+        return gk_needs_router_bias(job, gguf_name);
+    bool has_indexer[GK_MAX_LAYERS] = {0};
+    find_indexers(job, job->hparams.n_layers - job->hparams.n_mtp_layers, has_indexer, NULL);
+    return has_indexer[gk_layer_of(gguf_name)];
 }
 
 /* ---- The families ---- */

@@ -17,8 +17,17 @@ extern const gk_key_map gk_indexer_keys[];
 gk_status gk_write_expert_groups(gk_import *job, gk_error *err);
 gk_status gk_write_latent_keys(gk_import *job, gk_error *err);
 
+/* For write_keys() and needs(), where only some layers have an indexer. They include the latent heads and the bias. */
+gk_status gk_write_indexed_keys(gk_import *job, gk_error *err);
+bool gk_needs_indexer(const gk_import *job, const char *gguf_name);
+
+gk_selector gk_select_latent_keys, gk_select_latent_values;
+
 /* Writes "swiglu_limit" for each layer's experts. */
 gk_status gk_write_swiglu_limits(gk_import *job, gk_error *err);
+
+/* Copies a list of such limits, if there is one. An item that is 0, null or missing means none. */
+gk_status gk_write_limit_list(gk_import *job, const char *key, const char *suffix, gk_error *err);
 
 /* For needs(): the bias with which a router chooses its experts. */
 bool gk_needs_router_bias(const gk_import *job, const char *gguf_name);
@@ -31,6 +40,16 @@ bool gk_needs_router_bias(const gk_import *job, const char *gguf_name);
 /* For `fixed`: the router of DeepSeek V3. */
 #define GK_SIGMOID_ROUTER \
     GK_SILU GK_JSON(, "scoring_func": "sigmoid", "topk_method": "noaux_tc", "moe_layer_freq": 1)
+
+/* The rows for the matrix that expands a latent vector, which llama.cpp takes in two parts. */
+#define GK_LATENT_EXPANSION(name) \
+    {.from = (name), .to = "attn_k_b", GK_STEPS(GK_RESHAPE, GK_SELECT_ROWS(gk_select_latent_keys), GK_TRANSPOSE)}, \
+    {.from = (name), .to = "attn_v_b", GK_STEPS(GK_RESHAPE, GK_SELECT_ROWS(gk_select_latent_values))}
+
+/* The rows for a gated network whose matrices are w1, w2 and w3. */
+#define GK_NUMBERED_MATRICES(own, gguf) \
+    {.from = own ".w1", .to = "ffn_gate" gguf}, {.from = own ".w2", .to = "ffn_down" gguf}, \
+    {.from = own ".w3", .to = "ffn_up" gguf}
 
 #define GK_LATENT_TENSORS \
     GK_TENSOR_TABLES(gk_latent_tensors, gk_decoder_tensors, gk_expert_tensors, gk_routed_tensors, gk_prediction_tensors)

@@ -119,9 +119,6 @@ static gk_status join_groups(gk_import *job, gk_error *err)
 #define COMPRESSOR(own, gguf) \
     BARE(own ".ape", gguf "_ape"), {.from = own ".wkv", .to = gguf "_kv"}, {.from = own ".wgate", .to = gguf "_gate"}, \
     {.from = own ".norm", .to = gguf "_norm"}
-#define EXPERTS(own, gguf) \
-    {.from = own ".w1", .to = "ffn_gate" gguf}, {.from = own ".w2", .to = "ffn_down" gguf}, \
-    {.from = own ".w3", .to = "ffn_up" gguf}
 
 static const gk_tensor_map tensors[] = {
     {.from = "embed", .to = "token_embd"},
@@ -151,8 +148,8 @@ static const gk_tensor_map tensors[] = {
     {.from = LAYER "ffn.gate.bias_vl", .to = "exp_probs_b_vl", .default_suffix = ".bias"},
     BARE(LAYER "ffn.gate.tid2eid", "ffn_gate_tid2eid"),
     {.from = LAYER "ffn.gate", .to = "ffn_gate_inp"},
-    EXPERTS(LAYER "ffn.experts.{expert}", "_exps"),
-    EXPERTS(LAYER "ffn.shared_experts", "_shexp"),
+    GK_NUMBERED_MATRICES(LAYER "ffn.experts.{expert}", "_exps"),
+    GK_NUMBERED_MATRICES(LAYER "ffn.shared_experts", "_shexp"),
     {0},
 };
 

@@ -1,5 +1,6 @@
-/* The language models of Gemma 3n and Gemma 4. Unlike those of earlier Gemmas, their norms' weights are used as they
- * are. Each may give every layer an embedding of its own, and let its last layers use the cache of earlier ones. */
+/* The language models of Gemma 3n and Gemma 4, and the assistants that draft for the latter. Unlike those of earlier
+ * Gemmas, their norms' weights are used as they are. Each may give every layer an embedding of its own, and let its
+ * last layers use the cache of earlier ones. */
 #include "libgguf/arch/roles.h"
 #include "libgguf/container/writer.h"
 #include "libgguf/import/import.h"
@@ -190,7 +191,8 @@ static gk_status write_gemma4_keys(gk_import *job, gk_error *err)
     GK_TRY(gk_sliding_layers(job, slides, err));
     slides[job->hparams.n_layers - 1] = false; /* transformers sees to that too */
     GK_TRY(set_list(job, "attention.sliding_window_pattern", GK_VALUE_BOOL, slides, err));
-    GK_TRY(check_sharing(job, slides, err));
+    if (!(job->hparams.arch->traits & GK_ARCH_DRAFT)) /* an assistant uses only the main model's cache */
+        GK_TRY(check_sharing(job, slides, err));
     GK_TRY(write_heads(job, slides, err));
     /* `fixed` lets this be only "vision", which the program that runs the projector sees to. */
     json_object_del(job->config->members, "use_bidirectional_attention");
@@ -214,6 +216,15 @@ static gk_status leave_out_values(gk_import *job, gk_error *err)
             gk_folder_warn(job->folder, "", "'%s' is left out, since by 'attention_k_eq_v' nothing uses it", pattern);
     }
     return GK_OK;
+}
+
+/* An assistant is all prediction layers. Its clusters of tokens only speed up transformers' search for the best. */
+static gk_status write_assistant_keys(gk_import *job, gk_error *err)
+{
+    gk_leave_out(job, "masked_embedding.*");
+    GK_TRY(gk_metadata_set_count(job, SHARED_LAYERS, job->hparams.n_layers, err));
+    GK_TRY(gk_metadata_set_count(job, "nextn_predict_layers", job->hparams.n_layers, err));
+    return gk_metadata_copy(job, &(gk_key_map){.from = "backbone_hidden_size", .to = "embedding_length_out"}, err);
 }
 
 static bool gemma4_needs(const gk_import *job, const char *gguf_name)
@@ -259,6 +270,8 @@ static const gk_tensor_map gemma3n_tensors[] = {
 };
 
 static const gk_tensor_map gemma4_tensors[] = {
+    {.from = "pre_projection", .to = "nextn.pre_projection"},
+    {.from = "post_projection", .to = "nextn.post_projection"},
     {.from = "layers.{layer}.layer_scalar", .to = "layer_output_scale", .default_suffix = ".weight"},
     {.from = "layers.{layer}.router.proj", .to = "ffn_gate_inp"},
     {.from = "layers.{layer}.router.scale", .to = "ffn_gate_inp", .default_suffix = ".scale"},
@@ -333,10 +346,10 @@ static const gk_key_map embedder_keys[] = {
                           "altup_active_idx": 0, "altup_num_inputs": 4, "altup_correct_scale": true), \
     .ignored_keys = GK_KEYS("vocab_size_per_layer_input", "altup_coef_clip", "altup_lr_multiplier", \
                             "query_pre_attn_scalar")
-#define GEMMA4(own_defaults) \
+#define GEMMA4(hook, own_defaults) \
     .tensors = GK_TENSOR_TABLES(gemma4_tensors, shared_tensors, gk_decoder_tensors), \
     .keys = GK_KEY_TABLES(gk_size_keys, gemma4_keys, shared_keys, gk_decoder_keys), \
-    .write_keys = write_gemma4_keys, .write_stored_keys = leave_out_values, .needs = gemma4_needs, \
+    .write_keys = write_gemma4_keys, .write_stored_keys = (hook), .needs = gemma4_needs, \
     .sliding_list.period = 6, .has_own_layers = true, .has_sliding_rope = true, \
     .rope_scalings = GK_ROPE_SCALINGS({"proportional", gk_rope_proportional}), \
     .defaults = DEFAULTS GK_JSON("num_key_value_heads": 4, "global_head_dim": 512, "num_kv_shared_layers": 0, \
@@ -344,10 +357,11 @@ static const gk_key_map embedder_keys[] = {
                             {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6}}, ) \
         own_defaults, \
     .fixed = GELU GK_JSON("use_bidirectional_attention": "vision"), \
-    .ignored_keys = GK_KEYS("vocab_size_per_layer_input", "num_experts", "top_k_experts", "*_intermediate_size")
+    .ignored_keys = GK_KEYS("vocab_size_per_layer_input", "num_experts", "top_k_experts", "*_intermediate_size", \
+                            "use_ordered_embeddings", "num_centroids", "centroid_intermediate_top_k")
 #define WITH_ENCODERS \
-    GEMMA4(GK_JSON("max_position_embeddings": 131072, "sliding_window": 512, "hidden_size_per_layer_input": 256))
-#define UNIFIED GEMMA4(GK_JSON("max_position_embeddings": 262144, "sliding_window": 1024))
+    GEMMA4(leave_out_values, \
+           GK_JSON("max_position_embeddings": 131072, "sliding_window": 512, "hidden_size_per_layer_input": 256))
 /* Its full layers always have their own number of KV heads, which in Gemma 4 "attention_k_eq_v" turns on. */
 #define EMBEDDER \
     .tensors = GK_TENSOR_TABLES(embedder_tensors, gemma4_tensors, shared_tensors, gk_decoder_tensors), \
@@ -357,6 +371,8 @@ static const gk_key_map embedder_keys[] = {
     .defaults = GK_JSON("rms_norm_eps": 1e-6, "max_position_embeddings": 262144, "head_dim": 256, \
                         "num_key_value_heads": 2, "global_head_dim": 512, "num_global_key_value_heads": 1, \
                         "attention_k_eq_v": true, "sliding_window": 512, "rope_theta": 1e6, "rope_local_base_freq": 1e4)
+#define ASSISTANT GEMMA4(write_assistant_keys, GK_JSON("max_position_embeddings": 131072, "sliding_window": 512))
+#define UNIFIED GEMMA4(leave_out_values, GK_JSON("max_position_embeddings": 262144, "sliding_window": 1024))
 
 const gk_family gk_gemma4_families[] = {
     {.info = {"gemma3n_text", "Gemma3nForCausalLM", "gemma3n"}, GEMMA3N},
@@ -367,6 +383,8 @@ const gk_family gk_gemma4_families[] = {
     {.info = {"gemma4_unified", "Gemma4UnifiedForConditionalGeneration", "gemma4"}, UNIFIED},
     {.info = {"embedding_gemma2_text", "EmbeddingGemma2TextModel", "gemma-embedding2"}, EMBEDDER},
     {.info = {"embedding_gemma2", "EmbeddingGemma2Model", "gemma-embedding2"}, EMBEDDER},
+    {.info = {"gemma4_assistant", "Gemma4AssistantForCausalLM", "gemma4-assistant"}, ASSISTANT},
+    {.info = {"gemma4_unified_assistant", "Gemma4UnifiedAssistantForCausalLM", "gemma4-assistant"}, ASSISTANT},
     {0},
 };
 // clang-format on

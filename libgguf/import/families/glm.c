@@ -1,8 +1,5 @@
 /* GLM 4 and 5, with the language models of GLM-4V and GLM-OCR, and Solar Open, which llama.cpp runs as GLM 4.5. */
-#include "libgguf/arch/roles.h"
 #include "libgguf/import/families/deepseek.h"
-
-#include <string.h>
 
 static const gk_tensor_map dense[] = {
     {.from = "layers.{layer}.post_self_attn_layernorm", .to = "post_attention_norm"},
@@ -47,51 +44,6 @@ static bool needs_head_norms(const gk_import *job, const char *gguf_name)
 {
     return json_is_true(gk_config_get(job->config, "use_qk_norm")) &&
            gk_key_is_among(gguf_name, GK_KEYS("*.attn_q_norm.weight", "*.attn_k_norm.weight"));
-}
-
-/* ---- GLM 5: a layer has an indexer, or attends to the tokens that the last indexer chose. ---- */
-
-static gk_status find_indexers(const gk_import *job, uint32_t n_layers, bool has_indexer[GK_MAX_LAYERS], gk_error *err)
-{
-    const char *key = gk_config_get(job->config, "indexer_types") ? "indexer_types" : "index_topk_pattern";
-    const json_t *types = gk_config_get(job->config, key);
-    const gk_string letters = gk_json_text(types);
-    const json_int_t period = json_integer_value(gk_config_get(job->config, "index_topk_freq"));
-    const json_int_t offset = json_integer_value(gk_config_get(job->config, "index_skip_topk_offset"));
-    bool is_sound = !types || letters.length + json_array_size(types) == n_layers;
-    for (uint32_t i = 0; is_sound && i < n_layers; i++) {
-        if (letters.data) {
-            has_indexer[i] = letters.data[i] == 'F';
-            is_sound = has_indexer[i] || letters.data[i] == 'S';
-        } else if (types) {
-            has_indexer[i] = gk_json_is(json_array_get(types, i), "full");
-            is_sound = has_indexer[i] || gk_json_is(json_array_get(types, i), "shared");
-        } else {
-            has_indexer[i] = period < 2 || i < offset || ((uint64_t)i + 1 - (uint64_t)offset) % (uint64_t)period == 0;
-        }
-    }
-    if (is_sound && has_indexer[0])
-        return GK_OK;
-    return gk_config_refuse(key, types, ", and must call the first layer full, and each other full or shared", err);
-}
-
-static gk_status write_indexed_keys(gk_import *job, gk_error *err)
-{
-    const uint32_t n_layers = gk_min(gk_metadata_count(job, "block_count"), GK_MAX_LAYERS);
-    bool has_indexer[GK_MAX_LAYERS] = {0};
-    GK_TRY(find_indexers(job, n_layers, has_indexer, err));
-    const gk_list list = {GK_VALUE_BOOL, n_layers, has_indexer};
-    GK_TRY(gk_metadata_set(job, "attention.indexer.types", GK_VALUE_ARRAY, &list, err));
-    return gk_write_latent_keys(job, err);
-}
-
-static bool needs_indexer(const gk_import *job, const char *gguf_name)
-{
-    if (!strstr(gguf_name, ".indexer.") || !gk_key_is_among(gguf_name, GK_KEYS("*.weight", "*.k_norm.bias")))
-        return gk_needs_router_bias(job, gguf_name);
-    bool has_indexer[GK_MAX_LAYERS] = {0};
-    find_indexers(job, job->hparams.n_layers - job->hparams.n_mtp_layers, has_indexer, NULL);
-    return has_indexer[gk_layer_of(gguf_name)];
 }
 
 // clang-format off
@@ -141,7 +93,7 @@ const gk_family gk_glm_families[] = {
      .fixed = GK_SIGMOID_ROUTER GK_JSON(, "rope_interleave": true), .ignored_keys = GK_KEYS(GK_LATENT_IGNORED)},
     {.info = {"glm_moe_dsa", "GlmMoeDsaForCausalLM", "glm-dsa"}, LATENT, .has_own_layers = true,
      .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_latent_keys, gk_routed_keys, gk_indexer_keys),
-     .write_keys = write_indexed_keys, .needs = needs_indexer,
+     .write_keys = gk_write_indexed_keys, .needs = gk_needs_indexer,
      .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear}),
      .defaults = LATENT_DEFAULTS GK_JSON("q_lora_rank": 2048, "n_routed_experts": 256, "num_experts_per_tok": 8,
                                          "routed_scaling_factor": 2.5, "first_k_dense_replace": 3, "index_n_heads": 32,

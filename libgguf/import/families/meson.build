@@ -12,6 +12,8 @@ families = [
   'deepseek4',
   'glm',
   'minimax',
+  'step',
+  'mistral_large',
   'phi3',
   'gpt2',
   'qwen_next',

@@ -66,8 +66,7 @@ static gk_status write_m3_keys(gk_import *job, gk_error *err)
         n_dense++;
     if (memchr(is_sparse + n_dense, false, n_layers - n_dense))
         return gk_fail(err, GK_ERR_UNSUPPORTED, "a dense layer follows one with experts, which llama.cpp cannot run");
-    GK_TRY(gk_metadata_set_count(job, "leading_dense_block_count", n_dense, err));
-    return write_rope_length(job, err);
+    return gk_metadata_set_count(job, "leading_dense_block_count", n_dense, err);
 }
 
 // clang-format off
@@ -139,7 +138,7 @@ static const gk_key_map m3_keys[] = {
                            "sparse_attention_config.use_sparse_attention": true, \
                            "sparse_attention_config.sparse_score_type": "max", \
                            "sparse_attention_config.sparse_init_block": 0), \
-    .ignored_keys = GK_KEYS(PREDICTION, "shared_intermediate_size", SPARSE "sparse_disable_index_value", \
+    .ignored_keys = GK_KEYS(PREDICTION, "rotary_dim", "shared_intermediate_size", SPARSE "sparse_disable_index_value", \
                             "img_token_compression_config", "process_image_mode", "num_reward_heads", \
                             "merged_hidden_size")
 

@@ -21,6 +21,9 @@ static uint32_t find_end(const gk_import *job)
     uint32_t layer = job->hparams.n_layers;
     for (char pattern[64]; layer < GK_MAX_LAYERS; layer++) {
         snprintf(pattern, sizeof pattern, "layers.%u.eh_proj.*", layer);
+        if (gk_has_stored(job, pattern))
+            continue;
+        snprintf(pattern, sizeof pattern, "mtp.layers.%u.eh_proj.*", layer - job->hparams.n_layers);
         if (!gk_has_stored(job, pattern))
             break;
     }

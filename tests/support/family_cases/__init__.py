@@ -64,12 +64,13 @@ class Case:
     options: Sequence[str] = ()  # for ggufkit convert
     warns: str = ""  # a part of what ggufkit must warn of; otherwise it must not warn
     tolerance: float = 1e-3  # of the logits' range
-    needs_flash_attention: bool = False  # without it, llama.cpp computes something else
+    llama_options: Sequence[str] = ()  # without which llama.cpp computes something else
 
     # Why a peer cannot judge. The reference page prints these, so each is a whole sentence.
     no_converter: str = ""
     no_transformers: str = ""  # llama.cpp then only has to give finite logits
     stands_in: bool = False  # with no_transformers: `config` names a class that computes the same, to compare with
+    runs_alone: bool = True  # if False, with no_transformers: it is a draft model, so there are no logits at all
     shapes: Shapes | None = None  # with no_transformers: `config` is the whole file, and these are the tensors
     outputs_test: str = ""  # for a model without logits, the test file that compares its outputs with transformers'
 

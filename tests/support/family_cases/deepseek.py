@@ -117,6 +117,9 @@ V4_PUBLISHED = {
     **dict.fromkeys(["layer_types", "mlp_layer_types", "rope_parameters", "compress_rates", "partial_rotary_factor"]),
 }
 MISTRAL4 = decoder("mistral4", **EXPERTS, **LATENT, rope_parameters=EQUAL_MSCALES | {"llama_4_scaling_beta": 0.5})
+LARGE4 = decoder("mistral_large4_text", **EXPERTS, **LATENT, **INDEXER, num_hidden_layers=4, index_topk_pattern="FFSF")
+LARGE4 |= {"no_rope_layers": [1, 0, 1, 1], "kv_source_layers": [0, 1, 0, 3], "q_lora_rank": None}
+LARGE4 |= {"rope_parameters": YARN | {"attention_factor": 1.0}}
 PIXTRAL = {"model_type": "pixtral", "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "head_dim": 8}
 KIMI_ENCODER = {"num_attention_heads": 2, "num_hidden_layers": 1, "hidden_size": 16, "intermediate_size": 16}
 KIMI_K25 = {"model_type": "kimi_k25", "text_config": V3 | PUBLISHED, "vision_config": KIMI_ENCODER}
@@ -146,11 +149,10 @@ CASES = {
         no_converter="The converter cannot read stacked experts here.",
     ),
     "kimi_k2": Case(
-        V3 | {"n_group": 1, "topk_group": 1, "rope_parameters": YARN},
+        V3 | {"n_group": 1, "topk_group": 1, "rope_parameters": EQUAL_MSCALES | {"beta_fast": 1.0}},
         members=PUBLISHED | OWN_CODE | {"model_type": "kimi_k2"},
-        differs=dict.fromkeys(
-            ["*.attn_factor", "*.yarn_log_multiplier"], "Without mscale, the converter's scores are too large."
-        ),
+        warns="run it with --yarn-beta-fast 1",
+        llama_options=("--yarn-beta-fast", "1"),
     ),
     "kimi_k25": Case(
         KIMI_K25,
@@ -184,7 +186,12 @@ CASES = {
     "deepseek_v4_floats": Case(
         V4, adjust=fill_routing_tables, no_converter="The converter reads only the published MXFP4 experts."
     ),
-    "youtu": Case(decoder("youtu", **LATENT)),
+    "youtu": Case(
+        decoder("youtu", **LATENT, rope_parameters=YARN),
+        differs=dict.fromkeys(
+            ["*.attn_factor", "*.yarn_log_multiplier"], "Without mscale, the converter's scores are too large."
+        ),
+    ),
     "mistral4": Case(
         {"model_type": "mistral3", "text_config": MISTRAL4, "vision_config": PIXTRAL, "tie_word_embeddings": False},
         model_class="Mistral3ForConditionalGeneration",
@@ -195,5 +202,11 @@ CASES = {
         MISTRAL4 | {"rope_parameters": YARN | {"mscale": 0.5, "mscale_all_dim": 0.8, "llama_4_scaling_beta": 0.1}},
         model_class="Mistral4ForCausalLM",
         no_converter="The converter reads this model only inside Mistral3ForConditionalGeneration.",
+    ),
+    "mistral_large4": Case(
+        {"model_type": "mistral_large4", "text_config": LARGE4, "vision_config": PIXTRAL | {"num_attention_heads": 2}},
+        model_class="MistralLarge4ForConditionalGeneration",
+        warns=ALONE,
+        no_converter="The converter reads this model only in Mistral's own format.",
     ),
 }

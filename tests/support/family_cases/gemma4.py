@@ -12,6 +12,8 @@ SMALL = decoder("gemma4_text", **LAYERS, **HEADS, hidden_size_per_layer_input=8,
 LARGE = decoder("gemma4_text", **LAYERS, **HEADS, attention_k_eq_v=True, num_global_key_value_heads=1)
 EXPERTS = {"enable_moe_block": True, "num_experts": 4, "top_k_experts": 2, "moe_intermediate_size": 32}
 UNIFIED = LARGE | {"model_type": "gemma4_unified_text"}
+NO_LAYER_INPUTS = {"hidden_size_per_layer_input": 0, "vocab_size_per_layer_input": 0}
+DRAFTS = "It runs only beside the model that it drafts for, so its logits were not compared."
 GEMMA3N = decoder("gemma3n_text", num_hidden_layers=25, num_kv_shared_layers=5, head_dim=16, sliding_window=16)
 GEMMA3N |= {"hidden_size": 32, "intermediate_size": 32, "vocab_size_per_layer_input": 304}
 
@@ -71,5 +73,22 @@ CASES = {
         {"model_type": "gemma4_unified", "text_config": UNIFIED},
         adjust=temper,
         model_class="Gemma4UnifiedForConditionalGeneration",
+    ),
+    "gemma4_assistant": Case(
+        {"model_type": "gemma4_assistant", "text_config": LARGE | NO_LAYER_INPUTS, "backbone_hidden_size": 96}
+        | {"use_ordered_embeddings": True, "num_centroids": 16, "centroid_intermediate_top_k": 2},
+        model_class="Gemma4AssistantForCausalLM",
+        no_transformers=DRAFTS,
+        runs_alone=False,
+    ),
+    "gemma4_unified_assistant": Case(
+        {
+            "model_type": "gemma4_unified_assistant",
+            "text_config": UNIFIED | NO_LAYER_INPUTS,
+            "backbone_hidden_size": 96,
+        },
+        model_class="Gemma4UnifiedAssistantForCausalLM",
+        no_transformers=DRAFTS,
+        runs_alone=False,
     ),
 }

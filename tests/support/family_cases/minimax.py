@@ -57,7 +57,7 @@ CASES = {
     "minimax_m3": Case(
         {"model_type": "minimax_m3_vl", "text_config": M3, "vision_config": ENCODER, "projector_hidden_size": 16},
         adjust=soften_attention,
-        needs_flash_attention=True,
+        llama_options=("-fa", "on"),
         model_class="MiniMaxM3SparseForConditionalGeneration",
         edit=as_published_m3,
         warns=ALONE,
