@@ -11,7 +11,8 @@ from support.tokenizer_files import write_json
 
 pytestmark = pytest.mark.full
 
-TEXT = "In 1969, Neil Armstrong's crew flew 384,400 km.\n\ndef area(r):\n    return 3.14 * r**2"
+# llama-results does not pad its buffer, so with Granite's odd vocabulary the number of tokens must be a multiple of 4.
+TEXT = "In 1969, Neil Armstrong's crew flew 384,400 km.\n\ndef area(r):\n    return 3.14 * r**2 + 1"
 QUESTION = "What is the capital of France?"
 LENGTH = 8  # tokens of the reply
 
