@@ -33,6 +33,8 @@ def write(tmp_path):
         ("granite_swa", {"layer_types": [FULL] * 3}, "needs a sliding layer"),
         ("granite_swa", {"layer_types": [FULL, SLIDING]}, "one item for each layer"),
         ("granite_swa", {"layer_types": [FULL, SLIDING, "linear_attention"]}, "linear_attention"),
+        ("granite_swa", {"layer_rope_theta": [0, 0, 0]}, "a layer with rope"),
+        ("dots1", {"num_key_value_heads": 1}, "one for each head"),
         ("olmo3", {"rope_parameters": ROPES}, "one base"),
         ("olmo3", {"is_causal": False}, "only limits earlier tokens"),
         ("olmoe", {"clip_qkv": 8}, "'clip_qkv'"),

@@ -20,6 +20,8 @@ static gk_status write_rope_layers(gk_import *job, gk_error *err)
         if (json_array_size(bases) != count || (has_rope[i] && own != json_number_value(base)))
             return gk_config_refuse(key, bases, ", but llama.cpp needs 0 or 'rope_theta' for each layer", err);
     }
+    if (!memchr(has_rope, true, count))
+        return gk_config_refuse(key, bases, ", but llama.cpp needs a layer with rope", err);
     if (!memchr(has_rope, false, count))
         return GK_OK;
     return gk_metadata_set(job, "attention.rope_pattern", GK_VALUE_ARRAY, &(gk_list){GK_VALUE_BOOL, count, has_rope},

@@ -80,6 +80,8 @@ static const gk_tensor_map seed_oss[] = {
     {0},
 };
 
+static const gk_tensor_map glm[] = {{.from = "layers.{layer}.mlp.gate_up_proj", .to = "ffn_up"}, {0}};
+
 /* Nemotron adds 1 to a norm's weights when it uses them, but not to its biases. */
 static const gk_tensor_map nemotron[] = {
     {.from = "norm.weight", .to = "output_norm", GK_STEPS(GK_ADD(1)), ".weight"},
@@ -119,6 +121,10 @@ const gk_family gk_llama_like_families[] = {
      .defaults = GK_JSON("max_position_embeddings": 524288, "rms_norm_eps": 1e-6, "head_dim": 128,
                          "num_key_value_heads": 8),
      .ignored_keys = GK_KEYS("attention_out_bias"), .tensors = GK_TENSOR_TABLES(seed_oss, gk_decoder_tensors)},
+    {.info = {"glm", "GlmForCausalLM", "chatglm"}, RMS_KEYS, .fixed = GK_SILU,
+     .defaults = GK_JSON("max_position_embeddings": 131072, "rms_norm_eps": 1.5625e-7, "head_dim": 128,
+                         "num_key_value_heads": 2, "partial_rotary_factor": 0.5),
+     .tensors = GK_TENSOR_TABLES(glm, gk_decoder_tensors)},
     {.info = {"nemotron", "NemotronForCausalLM", "nemotron"}, LAYER_NORM_KEYS, SQUARED_RELU,
      .defaults = GK_JSON("max_position_embeddings": 4096, "layer_norm_eps": 1e-5, "partial_rotary_factor": 0.5),
      .spellings = GK_JSON("norm_eps": "layer_norm_eps", "kv_channels": "head_dim"),

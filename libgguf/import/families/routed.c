@@ -1,6 +1,14 @@
 /* Models with Qwen3's attention and routed experts, of which most have sliding layers and a shared expert. */
 #include "libgguf/import/import.h"
 
+static gk_status check_dots1_heads(gk_import *job, gk_error *err)
+{
+    if (job->hparams.layers[0].n_kv_heads == job->hparams.layers[0].n_heads)
+        return GK_OK;
+    return gk_config_refuse("num_key_value_heads", gk_config_get(job->config, "num_key_value_heads"),
+                            ", but llama.cpp's dots1 needs one for each head", err);
+}
+
 /* Only AFMoE's sliding layers have rope, but llama.cpp leaves it out of every fourth layer. */
 static gk_status check_afmoe_layers(gk_import *job, gk_error *err)
 {
@@ -122,7 +130,7 @@ const gk_family gk_routed_families[] = {
                          "norm_topk_prob": false, "routed_scaling_factor": 1),
      .spellings = GK_JSON("n_routed_experts": "num_local_experts"),
      .fixed = GK_SILU GK_JSON(, "scoring_func": ["sigmoid", "noaux_tc"], "topk_method": "noaux_tc", "moe_layer_freq": 1),
-     .keys = GK_KEY_TABLES(KEYS, dots1, gk_sigmoid_router_keys)},
+     .keys = GK_KEY_TABLES(KEYS, dots1, gk_sigmoid_router_keys), .write_stored_keys = check_dots1_heads},
     {.info = {"afmoe", "AfmoeForCausalLM", "afmoe"}, FOUR_NORMS, .adopted_code = "modeling_afmoe.",
      .defaults = GK_JSON("max_position_embeddings": 16384, "rms_norm_eps": 1e-5, "head_dim": 128, "mup_enabled": false,
                          "num_experts_per_tok": 6, "num_shared_experts": 2, "first_k_dense_replace": 1,

@@ -46,6 +46,13 @@ CASES = {
         decoder("nemotron", mlp_bias=True),
         differs={"attention.layer_norm_rms_epsilon": "llama.cpp never reads it for this architecture"},
     ),
+    "glm": Case(
+        decoder("glm", head_dim=16),
+        differs={
+            "*context_length": "the converter takes the width for the context's length",
+            "attention.layer_norm_rms_epsilon": "the converter overlooks rms_norm_eps",
+        },
+    ),
     "jais2": Case(decoder("jais2")),
     "stablelm": STABLELM,
     "stablelm-parallel": dataclasses.replace(STABLELM, config=decoder("stablelm", use_parallel_residual=True)),
