@@ -38,7 +38,7 @@ typedef struct gk_tensor_row {
     bool as_output;  /* the token embedding is loaded again, as the output */
     bool shared;     /* every layer loads the same tensor, whose name has no "blk.N." */
     bool in_layer_0; /* the name has no "blk.N.", but the tensor is placed with the first layer */
-    bool needs_f32;  /* the loader refuses any other type */
+    bool needs_f32;  /* llama.cpp takes no other type, whatever its name suggests */
     bool any_shape;  /* only the number of weights must be right */
 
     bool negated;       /* the group applies where `when` is false */
@@ -58,6 +58,7 @@ typedef enum gk_key_kind {
     GK_KIND_PER_MAIN_LAYER, /* the same, without the multi-token-prediction layers */
     GK_KIND_REALS,          /* an f32, or an array with one for each layer */
     GK_KIND_ANY_LIST,       /* as GK_KIND_LIST, but anything but an array is ignored */
+    GK_KIND_ANY_REALS,      /* an array of f32; anything but an array is ignored */
     GK_KIND_SECTIONS,       /* an array of four integers */
     GK_KIND_PERIOD,         /* a u32, or an array that says which layers slide */
     GK_KIND_LABELS,         /* an array of strings; anything but an array is ignored */
@@ -128,7 +129,7 @@ enum {
     GK_ARCH_ONLY_MTP = 1 << 13,       /* all its layers are for multi-token prediction, and are loaded */
     GK_ARCH_UNEQUAL_HEADS = 1 << 14,  /* a head's values need not be as long as its keys */
     GK_ARCH_NO_HEADS = 1 << 15,       /* its layers have no heads of attention */
-    GK_ARCH_REUSES_LAYERS = 1 << 16,  /* later layers run the weights of earlier ones, and may have their own scales */
+    GK_ARCH_REUSES_LAYERS = 1 << 16,  /* a layer may have scales for weights that have the names of other layers */
     GK_ARCH_MIRRORED = 1 << 28,       /* `-sm tensor` gives every device the whole model */
     GK_ARCH_SPLITS_LATENT = 1 << 29,  /* `-sm tensor` cuts the heads of its latent and its linear attention */
     GK_ARCH_DRAFT = 1 << 30,          /* it runs only beside the model that it drafts for */

@@ -134,8 +134,9 @@ static gk_status visit_scale(walk *w, const char *stem, const char *suffix)
 static gk_status visit_layer_scales(walk *w)
 {
     GK_TRY(visit_rows(w, cache_scales));
-    const bool is_reused = (w->at.hparams->arch->traits & GK_ARCH_REUSES_LAYERS) && !has_weight(w, "attn_output") &&
-                           !has_weight(w, "ssm_out");
+    const gk_arch *arch = w->at.hparams->arch;
+    const bool is_elsewhere = (arch->traits & GK_ARCH_REUSES_LAYERS) || w->at.layer >= w->at.hparams->n_layers;
+    const bool is_reused = is_elsewhere && !has_weight(w, "attn_output") && !has_weight(w, "ssm_out");
     bool has[GK_COUNT_OF(scaled)];
     for (size_t i = 0; i < GK_COUNT_OF(scaled); i++)
         has[i] = is_reused || has_weight(w, scaled[i]);
@@ -144,6 +145,17 @@ static gk_status visit_layer_scales(walk *w)
             GK_TRY(has[i] ? visit_scale(w, scaled[i], scale_suffixes[kind]) : GK_OK);
     }
     return is_reused || has_weight(w, "ffn_gate_up_exps") ? visit_scale(w, "ffn_gate_up_exps", ".scale") : GK_OK;
+}
+
+/* llama.cpp counts a layer each time that it runs, and each run may have scales of its own. */
+static uint32_t count_runs(const gk_outline *outline, const gk_hparams *hparams)
+{
+    const gk_quant_rules *rules = &hparams->arch->quant;
+    const uint64_t n_passes = rules->loop_count ? gk_hparam_or(outline, rules->loop_count, 1) : 1;
+    const uint32_t start = rules->loop_start ? gk_hparam_or(outline, rules->loop_start, 0) : 0;
+    const uint32_t end = rules->loop_end ? gk_hparam_or(outline, rules->loop_end, 0) : hparams->n_layers;
+    const uint64_t n_repeats = n_passes > 1 && start < end ? (n_passes - 1) * (end - start) : 0;
+    return (uint32_t)gk_min(hparams->n_layers + rules->extra_layers + n_repeats, GK_MAX_LAYERS);
 }
 
 gk_status gk_arch_walk(const gk_outline *outline, const gk_hparams *hparams, gk_wanted_fn *visit, void *context)
@@ -161,7 +173,7 @@ gk_status gk_arch_walk(const gk_outline *outline, const gk_hparams *hparams, gk_
             w.optional = !has_weight(&w, "nextn.eh_proj"); /* a file may leave out the layers that it counts */
         GK_TRY(visit_rows(&w, arch->layer));
     }
-    for (uint32_t layer = 0; layer < hparams->n_layers; layer++) {
+    for (uint32_t layer = 0, n_runs = count_runs(outline, hparams); layer < n_runs; layer++) {
         enter_layer(&w.at, "blk", layer);
         GK_TRY(visit_layer_scales(&w));
     }

@@ -16,6 +16,7 @@ lib_sources += files(
   'model_templates.c',
   'model_tensors.c',
   'model_tokenizer.c',
+  'model_types.c',
   'model_vocabulary.c',
   'policy.c',
   'vocabulary.c',

@@ -61,6 +61,9 @@ void gk_check_vocabulary(gk_model_check *check, const gk_vocabulary *vocabulary,
 /* Checks that the chat template's markers stay whole. It is for a tokenizer that builds tokens by merging. */
 gk_status gk_check_markers(gk_model_check *check, const gk_vocabulary *vocabulary, gk_error *err);
 
+/* Reports a tensor of a type that llama.cpp cannot compute with. The model must have the tensor. */
+void gk_check_type(gk_model_check *check, const gk_wanted *wanted);
+
 /* Whether a file is meant as an adapter for llama.cpp. Other runtimes name an adapter's tensors differently. */
 bool gk_is_lora(const gk_outline *outline);
 

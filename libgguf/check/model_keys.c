@@ -76,6 +76,7 @@ static const struct {
     [GK_KIND_PER_MAIN_LAYER] = {BIT(U32), INTEGERS, "u32, or an array of u32, i32 or bool"},
     [GK_KIND_REALS] = {BIT(F32), BIT(F32), "f32, or an array of f32"},
     [GK_KIND_ANY_LIST] = {ANY, INTEGERS, "an array of u32, i32 or bool"},
+    [GK_KIND_ANY_REALS] = {ANY, BIT(F32), "an array of f32"},
     [GK_KIND_LIST] = {0, INTEGERS, "an array of u32, i32 or bool"},
     [GK_KIND_U64S] = {0, BIT(U64), "an array of u64"},
     [GK_KIND_SECTIONS] = {BIT(I32), INTEGERS, "an array of i32"},

@@ -58,24 +58,6 @@ static void check_shape(gk_model_check *check, const gk_wanted *wanted)
                          length->meaning ? ", by " : "", length->meaning ? length->meaning : "");
 }
 
-/* ggml's element-wise operations need both operands in one type, and the activations are F32. */
-static void check_type(gk_model_check *check, const gk_wanted *wanted)
-{
-    const gk_tensor *tensor = wanted->tensor;
-    const gk_op op = gk_use_of(tensor->name, tensor->n_weights > tensor->shape[0] ? 2 : 1).op;
-    const bool needs_f32 =
-        op == GK_OP_MUL || op == GK_OP_ADD || op == GK_OP_ADD_ID || op == GK_OP_SCALE || op == GK_OP_ROPE;
-    if (tensor->type == GK_TYPE_F32 || !gk_type_name(tensor->type))
-        return;
-    if (wanted->row->needs_f32)
-        GK_REPORT_TENSOR(check, GK_RULE_TENSOR_TYPE, tensor, "its type is %s, but llama.cpp loads only F32",
-                         gk_type_name(tensor->type));
-    else if (needs_f32)
-        GK_REPORT_TENSOR(check, GK_RULE_TENSOR_TYPE, tensor,
-                         "its type is %s, but the operation that reads it, %s, needs F32", gk_type_name(tensor->type),
-                         gk_op_name(op));
-}
-
 static void report_missing(tensor_check *t, const gk_wanted *wanted)
 {
     const gk_hparams *hparams = &t->check->hparams;
@@ -106,7 +88,7 @@ static gk_status visit(void *context, const gk_wanted *wanted)
     if (wanted->tensor) {
         t->used[wanted->tensor->index] = true;
         check_shape(t->check, wanted);
-        check_type(t->check, wanted);
+        gk_check_type(t->check, wanted);
     } else if (!wanted->optional) {
         report_missing(t, wanted);
     }

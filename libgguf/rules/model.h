@@ -18,7 +18,8 @@ RULE(EXTRA_TENSOR, "extra-tensor", ERROR,
 RULE(TENSOR_SHAPE, "tensor-shape", ERROR,
      "A tensor's shape is not the one that the hyperparameters give, or the halves of an adapter's pair disagree.",
      "Mend the key that the message names. If the tensor is in a shard, check that the shard is this model's.")
-RULE(TENSOR_TYPE, "tensor-type", ERROR, "A norm, a bias or the like is not F32, on which llama.cpp aborts on the CPU.",
+RULE(TENSOR_TYPE, "tensor-type", ERROR,
+     "A norm, a bias or the like is not F32, or a matrix holds integers. llama.cpp aborts on either on the CPU.",
      "Convert the model again with a current converter.")
 RULE(BASE_MISMATCH, "base-mismatch", ERROR,
      "A projector or an adapter was made for another model than the one given with --base, so llama.cpp refuses the "

@@ -9,12 +9,14 @@ from support.programs import Program
 
 from .damage import LAYER
 from .headers import architecture_of, with_key, with_tensor, write, zeros
-from .judges import Judges, Upstream
+from .judges import ONLY_LOADED, Judges, Upstream
 from .ours import UNLOADABLE
 
 OUR_PRE_TOKENIZERS = Path(__file__).parents[2] / "libgguf/check/model_tokenizer.c"
 QUANTIZED = re.compile(r"^\[ *\d+/ *\d+\] (\S+) +- .*\(\w+\)$", re.MULTILINE)
 ALWAYS_KEPT = "ple_norm_"  # llama-quantize quantizes these, and llama.cpp then aborts
+COUNTS = (Kind.U32, Kind.BOOL)
+NO_SIZE = re.compile(r"rope\.(scal|freq|section)|pooling|classifier|epsilon|expert_group|decision\.labels")
 WRONG = Array(Kind.F64, [1.0])  # llama.cpp reads no key as this
 
 # ---- The tree's tables ----
@@ -124,14 +126,15 @@ def _one_of_each(model: Gguf) -> list[Tensor]:
 
 
 def tensors(judges: Judges, model: Gguf) -> Iterator[str]:
-    """Which tensors the model needs, which of those must be F32, and which others it may have."""
+    """Which tensors the model needs, which of those must be F32, and which others it may have. `check` judges a type
+    by the tensor's operation, even where a graph loads the tensor and never reads it, so those are left out."""
+    read = set(judges.recall("views:3", model, "reads")["reads"])
     for tensor in _one_of_each(model):
         name = str(tensor.name)
         yield from _compared(judges, f"drop {name}", with_tensor(model, name, None))
-        if tensor.type_id == F32:
-            yield from _compared(
-                judges, f"retype {name} to F16", with_tensor(model, name, zeros(name, tensor.shape, F16))
-            )
+        halved = with_tensor(model, name, zeros(name, tensor.shape, F16))
+        if tensor.type_id == F32 and name in read and architecture_of(model) not in ONLY_LOADED:
+            yield from _compared(judges, f"retype {name} to F16", halved)
     absent = set(judges.recall("load", model, "asks")["asks"]) - {tensor.name for tensor in model.tensors}
     for name in {LAYER.sub("", name): name for name in sorted(absent, reverse=True)}.values():
         if added := judges.mended(with_tensor(model, name, zeros(name, (1,)))):
@@ -142,13 +145,17 @@ def sizes(judges: Judges, model: Gguf) -> Iterator[str]:
     """Changes each count in turn, and has the loader make the tensors for it. In a tiny model many counts are equal,
     which would hide a shape that ggufkit works out from the wrong one."""
     values = {str(key.name): key for key in model.keys}
+    usual = judges.made(model)
     for name in _keys_read(judges, model):
         key = values.get(name)
-        if not name.startswith(architecture_of(model)) or (key and key.kind not in (Kind.U32, Kind.BOOL)):
+        if not name.startswith(architecture_of(model)) or NO_SIZE.search(name) or (key and key.kind not in COUNTS):
             continue
-        kind = key.kind if key else Kind.U32
-        old = key.value if key else 0
-        for value in [not old] if kind == Kind.BOOL else [2 * old, 0] if 0 < old < 2**16 else [1, 96]:
-            changed = judges.completed(with_key(model, name, kind, value))
-            if changed and judges.findings(changed):  # check need not foresee every odd size on which a graph aborts
-                yield from _compared(judges, f"set {name} to {value}", changed)
+        kind, old = (key.kind, key.value) if key else (Kind.U32, 0)
+        for value in [not old] if kind == Kind.BOOL else [2 * old, 0] if old else [96 if "length" in name else 1]:
+            changed = with_key(model, name, kind, value)
+            made = judges.made(changed)
+            # check need not foresee every odd size on which a graph aborts, so only its errors are followed up.
+            if made and made != usual and judges.findings(Gguf(changed.keys, made)):
+                mended = judges.mended(Gguf(changed.keys, made))
+                if mended and judges.findings(mended):
+                    yield from _compared(judges, f"set {name} to {value}", mended)

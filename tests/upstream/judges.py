@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from support.container import F32, Gguf
+from support.container import F32, Gguf, Tensor
 from support.programs import Program
 
 from .headers import architecture_of, pack, with_tensor, without_ones, write, zeros
@@ -75,7 +75,9 @@ class Judges:
         digest = hashlib.sha256(repr((verb, words)).encode() + pack(model)).hexdigest()[:24]
         if digest not in self.answers:
             answer = self.ask(verb, model)
-            kept = {"stage": answer["stage"][-1:], "says": answer["says"][:1]} | {word: answer[word] for word in words}
+            kept = {"stage": answer["stage"][-1:], "says": answer["says"][:1]} | {
+                word: list(dict.fromkeys(answer[word])) for word in words
+            }
             self.answers[digest] = json.dumps(kept)
             with self.log.open("a", encoding="utf-8") as log:
                 log.write(f"{digest} {self.answers[digest]}\n")
@@ -85,12 +87,11 @@ class Judges:
         """Why llama.cpp cannot load a model, make a context for it and run three tokens on the CPU, or else ""."""
         return refusal_in(self.recall("load" if architecture_of(model) in ONLY_LOADED else "run", model))
 
-    def completed(self, model: Gguf) -> Gguf | None:
-        """The model with every tensor that the loader makes for its keys, or None if it refuses the keys."""
-        answer = self.recall("make", model, "made")
-        made = {name: tuple(map(int, numbers)) for name, *numbers in map(str.split, answer["made"])}
-        tensors = [zeros(name, without_ones(numbers[1:]), numbers[0]) for name, numbers in made.items()]
-        return self.mended(Gguf(model.keys, tensors) if tensors else model)
+    def made(self, model: Gguf) -> list[Tensor]:
+        """Every tensor that the loader makes for a model's keys, which is none if it refuses them."""
+        lines = self.recall("make", model, "made")["made"]
+        made = {name: tuple(map(int, numbers)) for name, *numbers in map(str.split, lines)}
+        return [zeros(name, without_ones(numbers[1:]), numbers[0]) for name, numbers in made.items()]
 
     def mended(self, model: Gguf) -> Gguf | None:
         """Adds, reshapes and drops tensors as the loader's errors say until it loads the model, or returns None."""

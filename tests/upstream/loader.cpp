@@ -7,6 +7,7 @@
 //   "made NAME ..." it made a tensor, of this type and shape
 //   "cut NAME ..."  a tensor's axis under a tensor split, and each device's length along it
 //   "view NAME ..." the graph has a view of a weight's output, with this shape, these strides and this offset
+//   "reads NAME"    the graph reads a tensor of the model
 //   "logit NUMBER"  one of the last token's logits
 //   "says TEXT"     an error
 //
@@ -77,6 +78,9 @@ static void on_tensor(ggml_tensor *t, void *)
 // ggml's GLU operation reads the two halves of a fused gate in place, so those count as views.
 static bool on_node(ggml_tensor *node, bool asks, void *)
 {
+    for (const ggml_tensor *source : node->src)
+        if (asks && source && source->op == GGML_OP_NONE)
+            say("reads", source->name);
     const bool halves = node->op == GGML_OP_GLU && !node->src[1];
     if (!asks || (node->op != GGML_OP_VIEW && !halves))
         return !asks;

@@ -61,9 +61,12 @@ MODELS: dict[str, Keys] = {
     "deepseek2-ocr": EXPERTS | {".leading_dense_block_count": 1, ".expert_shared_count": 2},
     "dflash": DRAFT,
     "dflash+lilicorr": DRAFT
-    | {f".lilicorr.{name}": 64 for name in ("hidden_size", "factor_dim", "mlp_hidden_size")}
-    | {f".lilicorr.{name}": 2 for name in ("candidate_topk", "num_heads", "num_layers")}
-    | {".lilicorr.vector_eps": 1e-5, ".lilicorr.logit_scale": 1.0, ".block_size": 4},
+    | {f"lilicorr.{name}": 64 for name in ("hidden_size", "factor_dim", "mlp_hidden_size")}
+    | {f"lilicorr.{name}": 2 for name in ("candidate_topk", "num_heads", "num_layers")}
+    | {"lilicorr.vector_eps": 1e-5, "lilicorr.logit_scale": 1.0, ".block_size": 4},
+    "dflash+markov": DRAFT | PATTERN,
+    "dflash+selector": DRAFT
+    | {".selector_rank": 32, ".selector_top_k": 2, ".block_size": 4, ".conv_kernel_size": 3, ".conv_group_size": 16},
     "eagle3": DRAFT | {".block_count": 1, ".target_hidden_size": 192},
     "eurobert": ENCODER,
     "gemma-embedding": WIDE | PATTERN,
@@ -72,6 +75,7 @@ MODELS: dict[str, Keys] = {
     "gemma4-assistant": WIDE
     | PATTERN
     | {".attention.key_length_swa": 64, ".attention.value_length_swa": 64}
+    | {".attention.sliding_window_pattern": [False, True]}
     | {".embedding_length_out": 192, ".nextn_predict_layers": 2},
     "graniteswitch": GROUPED
     | {".logit_scale": 1.0, ".adapters.count": 2, ".adapters.lora_rank": 32}
@@ -113,6 +117,8 @@ MODELS: dict[str, Keys] = {
 # The loader takes a size from each of these tensors, or only loads it if the file has it.
 SEEDS = {
     "clef": [zeros("decision.proj_memory.weight", (128, 64)), zeros("dec.blk.0.ffn_up.weight", (64, 96))],
+    "dflash+markov": [zeros("markov_w1.weight", (32, 160))],
+    "dflash+selector": [zeros("selector_hidden.weight", (128, 32))],
     "eagle3": [zeros("token_embd.weight", (128, 192))],
     "vllm-decision2": [zeros("decision.key.weight", (128, 96))],
 }

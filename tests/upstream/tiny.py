@@ -31,8 +31,10 @@ def our_models(judges: Judges) -> dict[str, Gguf]:
     """Models of the other architectures. Their keys are ours, and their tensors' names and shapes are the loader's."""
     models = {}
     for name in MODELS:
-        model = judges.completed(start_of(name))
-        assert model, f"ours.py: {name}: {refusal_in(judges.ask('make', start_of(name)))}"
+        start = start_of(name)
+        tensors = {tensor.name: tensor for tensor in [*start.tensors, *judges.made(start)]}
+        model = judges.mended(Gguf(start.keys, list(tensors.values())))
+        assert model, f"ours.py: {name}: {refusal_in(judges.ask('make', start))}"
         models[name] = Gguf(model.keys, [t for t in model.tensors if UNWANTED.get(name, "?") not in str(t.name)])
     return models
 

@@ -19,7 +19,7 @@ static void adjust_nomic_moe(const gk_outline *outline, gk_hparams *hparams)
 // clang-format off
 DIM(ANY_UP, count_rows(at, "ffn_up.weight") == D(FFN_2) ? D(FFN_2) : D(FFN), "feed_forward_length")
 
-#define EMBEDDINGS EMBEDDING, WEIGHT("token_types", {WIDTH, TOKEN_TYPES}, OPTIONAL)
+#define EMBEDDINGS EMBEDDING, WEIGHT("token_types", {WIDTH, TOKEN_TYPES}, OPTIONAL, ONLY_F32)
 #define CLASSIFIER OPTIONALLY(LINEAR("cls", WIDTH, WIDTH), LINEAR("cls.output", WIDTH, LABELS))
 #define BERT_FFN \
     WEIGHT("ffn_up", {WIDTH, FFN}), BIAS("ffn_up", {FFN}, OPTIONAL), \
@@ -43,7 +43,7 @@ const gk_arch gk_lineage_bert[] = {
                          UNLESS(has_experts, BERT_FFN))},
     {"eurobert", .traits = GK_ARCH_NO_KV, .keys = KEYS(RMS_KEYS), .model = ROWS(ENDS), .layer = ROWS(SQUARE_LAYER, DENSE_FFN)},
     {"jina-bert-v2", .traits = GK_ARCH_NO_KV | GK_ARCH_NO_ROPE, .adjust = adjust_bert, .keys = KEYS(LAYER_NORM_KEYS),
-     .model = ROWS(EMBEDDING, WEIGHT("token_types", {WIDTH, TOKEN_TYPES}), EMBEDDING_NORM, OPTIONALLY(LINEAR("cls", WIDTH, ONE))),
+     .model = ROWS(EMBEDDING, WEIGHT("token_types", {WIDTH, TOKEN_TYPES}, ONLY_F32), EMBEDDING_NORM, OPTIONALLY(LINEAR("cls", WIDTH, ONE))),
      .layer = ROWS(SQUARE_ATTENTION, BIAS("attn_output", {WIDTH}), BIASED_NORM("attn_output_norm"),
                    OPTIONALLY(BIASED_NORM("attn_q_norm"), BIASED_NORM("attn_k_norm"), BIASED_NORM("attn_norm_2"),
                               WEIGHT("ffn_gate", {WIDTH, FFN}), BIAS("ffn_up", {ANY_UP})),

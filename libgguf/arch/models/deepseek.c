@@ -140,7 +140,7 @@ const gk_arch gk_lineage_deepseek[] = {
                   LISTED_WINDOW_KEYS, NEEDS(SLIDING_BASE, F32), INDEXER_KEYS, NEEDS(INDEXER_TYPES, LIST)),
      ANY_ENDS, .layer = dots_layer},
     {"hy_v4", .memory = &gk_memory_hy_v4, .traits = LATENT, .adjust = gk_adjust_latent,
-     .keys = KEYS(SHARED_MOE_KEYS, NEEDS(Q_RANK_KEY, U32), MLA_KEYS, TAKES(GATING, U32), TAKES("swiglu_clamp_exp", REALS),
+     .keys = KEYS(SHARED_MOE_KEYS, NEEDS(Q_RANK_KEY, U32), MLA_KEYS, NEEDS(GATING, U32), TAKES("swiglu_clamp_exp", REALS),
                   NEEDS("hyper_connection.count", U32), NEEDS("hyper_connection.epsilon", F32),
                   NEEDS("hyper_connection.magnitude", F32), TAKES("attention.indexer.top_k", U32),
                   NEEDS_IF(is_sparse, "attention.indexer.head_count", U32), NEEDS_IF(is_sparse, "attention.indexer.key_length", U32),

@@ -1,6 +1,16 @@
 /* The architectures without experts that belong to no larger lineage. */
 #include "libgguf/arch/models/parts.h"
 
+static bool rotates_where_it_slides(const gk_scope *at)
+{
+    for (uint32_t i = 0; i < D(LAYERS); i++) {
+        const bool is_sliding = at->hparams->layers[i].kind == GK_LAYER_SLIDING;
+        if ((gk_scope_item(at, ROPE_PATTERN, i, is_sliding) != 0) != is_sliding)
+            return false;
+    }
+    return true;
+}
+
 // clang-format off
 DIM(EVEN_KV, D(KV_HEADS) * over(D(WIDTH), D(HEADS)), "head_count_kv * embedding_length / head_count")
 KEY_DIM(TAPS, "mudd.tap_count")
@@ -61,7 +71,7 @@ const gk_arch gk_lineage_dense[] = {
      ANY_ENDS,
      .layer = ROWS(SQUARE_ATTENTION, UNLESS(is_mtp, ROPE_FREQUENCIES), HEAD_NORMS, DENSE_FFN, POST_NORMS,
                    IF(is_mtp, MTP_INPUTS, OPTIONALLY(NORM("nextn.shared_head_norm"))))},
-    {"hrm_text", .traits = GK_ARCH_REUSES_LAYERS,
+    {"hrm_text", .traits = GK_ARCH_MIRRORED | GK_ARCH_REUSES_LAYERS,
      .keys = KEYS(RMS_KEYS, TAKES("embedding_scale", F32), NEEDS("hrm.layers_per_stack", U32), NEEDS("hrm.h_cycles", U32),
                   NEEDS("hrm.l_cycles", U32), TAKES("hrm.prefix_lm", BOOL),
                   MUST("block_count", counts_cycles, "be hrm.layers_per_stack * hrm.h_cycles * (hrm.l_cycles + 1)")),
@@ -73,7 +83,7 @@ const gk_arch gk_lineage_dense[] = {
      .quant.kept = NAMES("attn_gate.weight", "attn_ve_gate.weight", "mudd_"),
      .keys = KEYS(RMS_KEYS, NEEDS("attention.scale", F32), TAKES("attention.xsa_epsilon", F32), NEEDS(WINDOW, U32),
                   TAKES(PATTERN, PERIOD), TAKES("mudd.tap_count", U32), NEEDS_IF(has_taps, "mudd.feed_forward_length", U32),
-                  NEEDS_IF(has_taps, "mudd.tap_indices", LIST)),
+                  NEEDS_IF(has_taps, "mudd.tap_indices", LIST), TAKES("final_logit_sigmoid_capping", ANY_REALS)),
      .model = ROWS(EMBEDDING, WEIGHT("value_embd", {V, VOCAB}), ANY_OUTPUT),
      .layer = ROWS(ATTENTION,
                    OPTIONALLY(GATE(HEADS), WEIGHT("attn_ve_gate", {WIDTH, KV_HEADS}), WEIGHT("attn_xsa_alpha", {HEADS})),
@@ -96,7 +106,7 @@ const gk_arch gk_lineage_dense[] = {
                    NORM("ffn_norm"), TENSOR("post_ffw_norm", {WIDTH}), FUSED_FFN)},
     {"ricursive", .sliding.period = 5,
      .keys = KEYS(RMS_KEYS, TAKES("embedding_scale", F32), TAKES("swiglu_clamp", REALS), NEEDS(WINDOW, U32), PATTERN_KEYS,
-                  TAKES(ROPE_PATTERN, PER_MAIN_LAYER)),
+                  TAKES(ROPE_PATTERN, PER_MAIN_LAYER), MUST(ROPE_PATTERN, rotates_where_it_slides, "name the layers that slide")),
      ANY_ENDS,
      .layer = ROWS(NORM("attn_norm"), SPLIT_ATTENTION(Q), HEAD_NORMS, IF(has_first_gate, GATE(Q)),
                    IF(has_first_lambda, WEIGHT("attn_vres_lambda", {ONE})), NORM("ffn_norm"), POST_NORMS, DENSE_FFN)},

@@ -20,7 +20,8 @@ PREDICATE(is_plain_and_slides, is_plain(at) && has_window(at))
 PREDICATE(mixes_its_output, has_streams(at) && !KEY("hyper_connection.single_pass"))
 PREDICATE(has_markov_head, gk_outline_find_tensor(at->outline, "markov_w1.weight"))
 PREDICATE(has_selector, !has_markov_head(at) && gk_outline_find_tensor(at->outline, "selector_hidden.weight"))
-PREDICATE(has_corrector, !has_markov_head(at) && !has_selector(at) && gk_outline_arch_value(at->outline, "lilicorr.hidden_size"))
+PREDICATE(lacks_selector, !has_selector(at))
+PREDICATE(has_corrector, !has_markov_head(at) && !has_selector(at) && gk_outline_value(at->outline, "lilicorr.hidden_size"))
 PREDICATE(convolves, (has_selector(at) || has_corrector(at)) && KEY("conv_kernel_size") > 0 && KEY("conv_group_size") > 0)
 PREDICATE(has_joint, gk_scope_tensor(at, "joint_proj.weight"))
 
@@ -32,18 +33,23 @@ KEY_DIM(SELECTOR, "selector_rank")
 KEY_DIM(DRAFT_KERNEL, "conv_kernel_size")
 DIM(KERNELS, times(2 * D(DRAFT_KERNEL), over(D(WIDTH), KEY("conv_group_size"))), "2 * conv_kernel_size * the number of groups")
 
-KEY_DIM(HIDDEN, "lilicorr.hidden_size")
-KEY_DIM(CANDIDATES, "lilicorr.candidate_topk")
-KEY_DIM(CORRECTOR_HEADS, "lilicorr.num_heads")
-KEY_DIM(CORRECTOR_LAYERS, "lilicorr.num_layers")
-KEY_DIM(CORRECTOR_FFN, "lilicorr.mlp_hidden_size")
-KEY_DIM(FACTORS, "lilicorr.factor_dim")
+/* The corrector's keys do not start with the architecture's name. */
+#define CORRECTOR_DIM(name, key) \
+    DIM(name, (uint32_t)gk_value_uint_or(gk_outline_value(at->outline, "lilicorr." key), 0), "lilicorr." key)
+#define CORRECTOR_KEY(key, kind) {"lilicorr." key, GK_KIND_##kind, .required = true, .whole = true, .when = has_corrector}
+CORRECTOR_DIM(HIDDEN, "hidden_size")
+CORRECTOR_DIM(CANDIDATES, "candidate_topk")
+CORRECTOR_DIM(CORRECTOR_HEADS, "num_heads")
+CORRECTOR_DIM(CORRECTOR_LAYERS, "num_layers")
+CORRECTOR_DIM(CORRECTOR_FFN, "mlp_hidden_size")
+CORRECTOR_DIM(FACTORS, "factor_dim")
 DIM(HIDDEN_3, 3 * D(HIDDEN), "3 * lilicorr.hidden_size")
 DIM(PAIRS, D(SLOTS) * D(CANDIDATES), "(block_size - 1) * lilicorr.candidate_topk")
 DIM(FEATURE_LAYER, D(LAYERS) + D(CORRECTOR_LAYERS), NULL)
 DIM(PAST_FEATURE_LAYER, D(FEATURE_LAYER) + 1, NULL)
 PREDICATE(has_own_width, D(HIDDEN) != D(WIDTH))
 
+#define SELECTOR_KEY(name) TAKES_IF(lacks_selector, name, U32), NEEDS_IF(has_selector, name, U32)
 #define SCALE(stem) TENSOR(stem ".scale", {ONE}, OPTIONAL)
 #define SCALED(stem, in, out) LINEAR(stem, in, out), SCALE(stem)
 #define CONVOLUTION(stem) TENSOR(stem "_conv_base", {WIDTH, DRAFT_KERNEL, TWO}), WEIGHT(stem "_conv_proj", {WIDTH, KERNELS})
@@ -102,13 +108,13 @@ const gk_arch gk_lineage_drafts[] = {
     {"dflash", .traits = GK_ARCH_DRAFT | GK_ARCH_MROPE | GK_ARCH_UNEQUAL_HEADS, .adjust = adjust_flash,
      .keys = KEYS(RMS_KEYS, TAKES("embedding_scale", F32), TAKES("attention.scale", F32), TAKES("attention.value_scale", F32),
                   {"hidden_activation", GK_KIND_STRING, .choices = "silu, gelu, gelu_pytorch_tanh, swigluoai"},
-                  TAKES("logit_scale", F32), TAKES(FINAL_CAP, F32), TAKES(ROPE_SECTIONS, SECTIONS), TAKES("block_size", U32),
-                  TAKES("conv_kernel_size", U32), TAKES("conv_group_size", U32), TAKES("selector_rank", U32),
-                  TAKES("selector_top_k", U32), NEEDS("target_layers", INTEGERS), TAKES(ROPE_PATTERN, PER_MAIN_LAYER),
-                  TAKES("lilicorr.hidden_size", U32), NEEDS_IF(has_corrector, "lilicorr.candidate_topk", U32),
-                  NEEDS_IF(has_corrector, "lilicorr.num_heads", U32), NEEDS_IF(has_corrector, "lilicorr.num_layers", U32),
-                  NEEDS_IF(has_corrector, "lilicorr.vector_eps", F32), NEEDS_IF(has_corrector, "lilicorr.logit_scale", F32),
-                  NEEDS_IF(has_corrector, "lilicorr.factor_dim", U32), NEEDS_IF(has_corrector, "lilicorr.mlp_hidden_size", U32),
+                  TAKES("logit_scale", F32), TAKES(FINAL_CAP, F32), TAKES(ROPE_SECTIONS, SECTIONS), SELECTOR_KEY("block_size"),
+                  SELECTOR_KEY("conv_kernel_size"), SELECTOR_KEY("conv_group_size"), SELECTOR_KEY("selector_rank"),
+                  SELECTOR_KEY("selector_top_k"), NEEDS("target_layers", INTEGERS), TAKES(ROPE_PATTERN, PER_MAIN_LAYER),
+                  {"lilicorr.hidden_size", GK_KIND_U32, .whole = true}, CORRECTOR_KEY("candidate_topk", U32),
+                  CORRECTOR_KEY("num_heads", U32), CORRECTOR_KEY("num_layers", U32),
+                  CORRECTOR_KEY("vector_eps", F32), CORRECTOR_KEY("logit_scale", F32),
+                  CORRECTOR_KEY("factor_dim", U32), CORRECTOR_KEY("mlp_hidden_size", U32),
                   TAKES("hyper_connection.count", U32), DEEPSEEK4_KEYS, TAKES_IF(has_streams, "attention.compress_ratios", ANY_LIST),
                   TAKES_IF(has_streams, "hyper_connection.single_pass", BOOL), NEEDS_IF(is_latent, "attention.kv_lora_rank", U32),
                   NEEDS_IF(is_latent, "attention.key_length_mla", U32), NEEDS_IF(is_latent, "attention.value_length_mla", U32),

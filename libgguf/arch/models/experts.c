@@ -25,6 +25,8 @@ PREDICATE(has_main_experts, has_experts(at) && !is_mtp(at))
 PREDICATE(has_indexer, LAYER_ITEM(INDEXER_TYPES, at->layer >= KEY(LEADING)))
 PREDICATE(lists_each_layer, count_items(at, PATTERN) == at->hparams->n_layers)
 PREDICATE(has_one_shared_expert, KEY(SHARED_COUNT) == 1)
+PREDICATE(uses_some_value_experts, KEY("attention.value_expert_used_count") <= KEY("attention.value_expert_count") &&
+          !KEY("attention.value_expert_used_count") == !KEY("attention.value_expert_count"))
 
 /* A layer has experts if it has a router. llama.cpp loads the tensors of both kinds of block. */
 #define BY_ROUTER(...) OPTIONAL_IF(has_router, DENSE_FFN), OPTIONAL_UNLESS(has_router, __VA_ARGS__)
@@ -40,7 +42,7 @@ static void adjust_minimax(const gk_outline *outline, gk_hparams *hparams)
 // clang-format off
 const gk_arch gk_lineage_experts[] = {
     {"afmoe", .traits = MOE, .sliding.period = 4, LEADING_DENSE,
-     .keys = KEYS(SHARED_MOE_KEYS, TAKES(GATING, U32), ANY_WINDOW_KEYS), ANY_ENDS,
+     .keys = KEYS(SHARED_MOE_KEYS, TAKES(GATING, U32), NEEDS(WINDOW, U32), PATTERN_KEYS), ANY_ENDS,
      .layer = ROWS(NORMED_LAYER, GATE(Q), POST_NORMS,
                    DENSE_OR(EXPERT_FFNS, ROUTING_BIAS, IF(has_shared_count, SHARED_EXPERT(COUNTED_FFN))))},
     {"arctic", .traits = ROTATED | MOE, .keys = KEYS(RMS_KEYS), ANY_ENDS,
@@ -69,7 +71,7 @@ const gk_arch gk_lineage_experts[] = {
                             IF(has_shared_count, SHARED_EXPERT(COHERE_SHARED))), MTP)},
     {"dbrx", .traits = ROTATED | MOE, .keys = KEYS(LAYER_NORM_KEYS, NEEDS("attention.clamp_kqv", F32)), UNTIED_ENDS,
      .layer = ROWS(NORM("attn_norm"), UNBIASED_ATTENTION(WIDTH_KV, WIDTH), NORM("attn_output_norm"), ROUTED_FFN(FFN))},
-    {"dots1", .traits = ROTATED | MOE, LEADING_DENSE, .keys = KEYS(SHARED_MOE_KEYS, TAKES(GATING, U32)), UNTIED_ENDS,
+    {"dots1", .traits = ROTATED | MOE, LEADING_DENSE, .keys = KEYS(SHARED_MOE_KEYS, NEEDS(GATING, U32)), UNTIED_ENDS,
      .layer = ROWS(NORM("attn_norm"), ATTENTION_OF(Q, Q, Q, Q_3), HEAD_NORMS, NORM("ffn_norm"),
                    DENSE_OR(COUNTED_FFNS, ANY_ROUTING_BIAS))},
     {"exaone-moe", .traits = ROTATED | MOE | GK_ARCH_SKIPS_MTP | GK_ARCH_NEEDS_MTP,
@@ -112,7 +114,8 @@ const gk_arch gk_lineage_experts[] = {
                   TAKES_IF(is_mixture, "moe_every_n_layers", U32), TAKES_IF(is_mixture, SHARED_COUNT, U32),
                   TAKES_IF(is_mixture, SHARED_LENGTH, U32), TAKES_IF(is_mixture, ROUTING_SCALE, F32),
                   TAKES_IF(is_mixture, ROUTING_NORM, BOOL), TAKES_IF(is_mixture, GATING, U32),
-                  TAKES("attention.value_expert_count", U32), TAKES("attention.value_expert_used_count", U32)),
+                  TAKES("attention.value_expert_count", U32), TAKES("attention.value_expert_used_count", U32),
+                  MUST("attention.value_expert_used_count", uses_some_value_experts, "be from 1 to value_expert_count")),
      ANY_ENDS,
      .layer = ROWS(NORM("attn_norm"), WEIGHT("attn_q", {WIDTH, Q}), WEIGHT("attn_k", {WIDTH, K}),
                    WEIGHT("attn_q_norm", {HEAD, HEADS}, OPTIONAL, ANY_SHAPE),
@@ -152,7 +155,7 @@ const gk_arch gk_lineage_experts[] = {
      .layer = ROWS(NORM("attn_norm"), UNLESS(is_recurrent, ATTENTION),
                    IF(is_recurrent, WEIGHT("attn_norm_2", {Q}), UNBIASED_ATTENTION(Q_3, Q), GATE(Q)), NORM("ffn_norm"),
                    LLAMA_FFN)},
-    {"minimax-m2", .traits = MOE | WHOLE, .keys = KEYS(MOE_KEYS, TAKES(GATING, U32)), UNTIED_ENDS,
+    {"minimax-m2", .traits = MOE | WHOLE, .keys = KEYS(MOE_KEYS, NEEDS(GATING, U32)), UNTIED_ENDS,
      .layer = ROWS(PLAIN_LAYER, WEIGHT("attn_q_norm", {Q}), WEIGHT("attn_k_norm", {K}), ROUTED_FFN(FFN), ROUTING_BIAS)},
     {"minimax-m3", .memory = &gk_memory_minimax_m3, .traits = MOE | WHOLE, LEADING_DENSE,
      .keys = KEYS(SHARED_MOE_KEYS, NEEDS(GATING, U32), INDEXER_KEYS, NEEDS("attention.indexer.block_size", U32),
@@ -170,7 +173,7 @@ const gk_arch gk_lineage_experts[] = {
     {"olmoe", .traits = ROTATED | MOE | WHOLE, .keys = KEYS(RMS_KEYS), UNTIED_ENDS,
      .layer = ROWS(SQUARE_LAYER, NORM("attn_q_norm"), NORM("attn_k_norm"), ROUTED_FFN(FFN))},
     {"smallthinker", .traits = ROTATED | MOE, .sliding = {.period = 4, .fixed = 4096, .full_first = true},
-     .keys = KEYS(ANY_MOE_KEYS, ANY_WINDOW_KEYS, TAKES(GATING, U32)), ANY_ENDS, .layer = ROWS(PLAIN_LAYER, EXPERT_FFNS)},
+     .keys = KEYS(ANY_MOE_KEYS, ANY_WINDOW_KEYS, NEEDS(GATING, U32)), ANY_ENDS, .layer = ROWS(PLAIN_LAYER, EXPERT_FFNS)},
     {"step35", .traits = BY_LAYER | IDLE_MTP | GK_ARCH_UNEQUAL_HEADS,
      .keys = KEYS(MOE_KEYS, TAKES(SHARED_LENGTH, U32), TAKES(GATING, U32), ROUTING_KEYS, LISTED_WINDOW_KEYS,
                   TAKES(SLIDING_BASE, F32), CLAMP_KEYS),

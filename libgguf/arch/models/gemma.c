@@ -11,6 +11,7 @@ PREDICATE(has_layer_inputs, D(LAYER_INPUT) > 0)
 PREDICATE(shares_cache, (uint64_t)at->layer + KEY("attention.shared_kv_layers") >= at->hparams->n_layers)
 PREDICATE(keeps_two_caches, (uint64_t)KEY("attention.shared_kv_layers") + 2 <= at->hparams->n_layers)
 PREDICATE(has_other_width, D(WIDTH_OUT) != D(WIDTH))
+PREDICATE(only_predicts, D(LAYERS) == 0)
 
 /* llama.cpp fixes these sizes of Gemma 3n, and its four alternating streams. */
 CONSTANT(NANO_INPUT, 256)
@@ -79,7 +80,8 @@ const gk_arch gk_lineage_gemma[] = {
                                         INPUT_PROJECTION(LAYER_INPUT, ALL_LAYER_INPUTS))),
      .layer = gemma4_layer},
     {"gemma4-assistant", .traits = BY_LAYER | GK_ARCH_ONLY_MTP | GK_ARCH_DRAFT,
-     .keys = KEYS(GEMMA4_KEYS, MUST("embedding_length_out", has_other_width, "be the width of the main model")),
+     .keys = KEYS(GEMMA4_KEYS, MUST("embedding_length_out", has_other_width, "be the width of the main model"),
+                  MUST("nextn_predict_layers", only_predicts, "be block_count")),
      .model = ROWS(ENDS, TIED_OUTPUT, WEIGHT("nextn.post_projection", {WIDTH, WIDTH_OUT}),
                    WEIGHT("nextn.pre_projection", {WIDTH_OUT_2, WIDTH}, IN_LAYER_0)),
      .layer = ROWS(NORM("attn_norm"), WEIGHT("attn_q", {WIDTH, Q}), WEIGHT("attn_output", {Q, WIDTH}),

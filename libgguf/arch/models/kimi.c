@@ -80,7 +80,7 @@ const gk_arch gk_lineage_kimi[] = {
                    UNLESS(is_recurrent, LATENT_ATTENTION, GATE(HEADS)), NORM("ffn_norm"),
                    DENSE_OR(EXPERT_FFNS, ROUTING_BIAS, SHARED_EXPERT(SHARED_OR_COUNTED_FFN)),
                    IF(is_mtp, MTP_INPUTS, NORM("layer_output_norm")))},
-    {"glm5-next", .memory = &gk_memory_glm5_next, .traits = DELTA_HYBRID | IDLE_MTP | GK_ARCH_NO_ROPE, .adjust = gk_adjust_latent,
+    {"glm5-next", .memory = &gk_memory_glm5_next, .traits = GK_ARCH_SPLITS_LATENT | DELTA_HYBRID | IDLE_MTP | GK_ARCH_NO_ROPE, .adjust = gk_adjust_latent,
      .quant.promoted = NAMES("attn_q_a", "attn_q_b", "nextn.eh_proj"),
      .quant.kept = NAMES("hc_", INDEXER, "indexer_compressor_gate", "indexer_compressor_ape", "ssm_f_a.weight",
                          "ssm_f_b.weight", "ssm_g_a.weight", "ssm_g_b.weight", "ssm_beta.weight",
@@ -95,7 +95,7 @@ const gk_arch gk_lineage_kimi[] = {
                    IF(is_recurrent, PART(delta), LOW_RANK("ssm_f"), TENSOR("ssm_a", {HEADS}), LOW_RANK("ssm_g")),
                    UNLESS(is_recurrent, LATENT_ATTENTION,
                           OPTIONAL_UNLESS(has_own_indexer, LATENT_INDEXER, WEIGHT("indexer_compressor_gate", {WIDTH, INDEX_HEAD}),
-                                          WEIGHT("indexer_compressor_ape", {INDEX_HEAD, POOL}))),
+                                          WEIGHT("indexer_compressor_ape", {INDEX_HEAD, POOL}, ONLY_F32))),
                    DENSE_OR(COUNTED_FFNS, ROUTING_BIAS), MTP)},
     {0},
 };

@@ -50,8 +50,10 @@ extern const gk_tensor_row gk_deepseek4_layer[]; /* all but the compressors, the
     NEEDS_IF(has_streams, "swiglu_clamp_exp", REALS), TAKES_IF(has_streams, "swiglu_clamp_shexp", REALS), \
     NEEDS_IF(has_streams, "attention.output_group_count", U32), NEEDS_IF(has_streams, "attention.output_lora_rank", U32), \
     NEEDS_IF(has_streams, "hyper_connection.sinkhorn_iterations", U32), NEEDS_IF(has_streams, "hyper_connection.epsilon", F32), \
+    MUST("attention.head_count_kv", has_one_head_of_keys, "be 1"), \
     MUST(GATING, gates_by_softplus, "be 4, for the square root of softplus")
 PREDICATE(has_streams, D(STREAMS) > 0)
+PREDICATE(has_one_head_of_keys, !has_streams(at) || D(KV_HEADS) == 1)
 PREDICATE(gates_by_softplus, !has_streams(at) || KEY(GATING) == 4)
 // clang-format on
 

@@ -135,7 +135,7 @@ const gk_arch gk_lineage_mamba[] = {
     {"plamo2", .memory = &gk_memory_ssm, .traits = HYBRID | GK_ARCH_UNEQUAL_HEADS | WHOLE, .keys = KEYS(RMS_KEYS, SSM_KEYS), ANY_ENDS, .layer = plamo_layer},
     {"nemotron_h", .memory = &gk_memory_ssm, NEMOTRON},
     {"nemotron_h_moe", .memory = &gk_memory_ssm, NEMOTRON},
-    {"metis16", .memory = &gk_memory_ssm, .traits = GK_ARCH_REUSES_LAYERS | HYBRID | MOE | GK_ARCH_NO_ROPE,
+    {"metis16", .memory = &gk_memory_ssm, .traits = GK_ARCH_MIRRORED | GK_ARCH_REUSES_LAYERS | HYBRID | MOE | GK_ARCH_NO_ROPE,
      .quant.kept = NAMES("^depth_mem_", "^cont_", "stream_embd", "attn_pass_lora", "ffn_exp_embd", "hc_"),
      .keys = KEYS(MOE_KEYS, SSM_KEYS, NEEDS("ssm.norm_epsilon", F32), NEEDS(SHARED_LENGTH, U32), NEEDS("moe_latent_size", U32),
                   NEEDS("hyper_connection.count", U32), NEEDS("metis.pass_count", U32), NEEDS("metis.memory_length", U32),

@@ -27,6 +27,7 @@
 #define OPTIONAL .optional = true
 #define ANY_SHAPE .any_shape = true
 #define IN_LAYER_0 .in_layer_0 = true
+#define ONLY_F32 .needs_f32 = true
 
 /* IF() and UNLESS() put rows under a predicate. PREDICATE() defines one from an expression, as DIM() does. */
 #define IF(predicate, ...) {.when = (predicate), .group = ROWS(__VA_ARGS__)}

@@ -16,8 +16,13 @@ CONSTANT(SIX, 6)
 PREDICATE(has_fused_mixes, gk_scope_tensor(at, "time_mix_lerp_fused.weight"))
 DIM(FIVE_OR_SIX, has_fused_mixes(at) && gk_scope_tensor(at, "time_mix_lerp_fused.weight")->shape[3] == 5 ? 5 : 6, NULL)
 
+PREDICATE(shifts_once_for_each_mix, gk_hparam_or(at->outline, "token_shift_count", 2) ==
+          (gk_outline_find_tensor(at->outline, "blk.0.ffn_norm.weight") ? 1 : 2))
+
 #define RECURRENT (GK_ARCH_NO_HEADS | GK_ARCH_STATE | GK_ARCH_NO_KV | GK_ARCH_NO_ROPE)
-#define WKV_KEYS TAKES(EPSILON, F32), TAKES(RMS_EPSILON, F32), NEEDS("wkv.head_size", U32), TAKES("token_shift_count", U32)
+#define WKV_KEYS \
+    TAKES(EPSILON, F32), TAKES(RMS_EPSILON, F32), NEEDS("wkv.head_size", U32), TAKES("token_shift_count", U32), \
+    MUST("token_shift_count", shifts_once_for_each_mix, "be 2 with a channel mix, and 1 with a feed-forward block")
 #define RWKV6_KEYS \
     KEYS(WKV_KEYS, NEEDS("time_mix_extra_dim", U32), NEEDS("time_decay_extra_dim", U32), TAKES("rescale_every_n_layers", U32))
 #define RWKV7_KEYS \

@@ -17,7 +17,7 @@ static const gk_tensor_row layer[] = {
 };
 
 const gk_arch gk_lineage_t5[] = {
-    {"t5", .memory = &gk_memory_t5, .traits = GK_ARCH_NO_ROPE | WHOLE,
+    {"t5", .memory = &gk_memory_t5, .traits = GK_ARCH_NO_ROPE | WHOLE | GK_ARCH_REUSES_LAYERS,
      .keys = KEYS(T5_KEYS, TAKES("decoder_start_token_id", U32), TAKES("decoder_block_count", U32)),
      .model = ROWS(EMBEDDING, NORM("enc.output_norm"), NORM("dec.output_norm"), ANY_OUTPUT,
                    STACK("dec.blk", NULL, DECODER_LAYERS, PART(layer), T5_ATTENTION("cross_attn"))),
