@@ -222,7 +222,7 @@ static const gk_key_map ling_keys[] = {
     .adopted_code = "modeling_kimi",                                                                               \
     .defaults = DEFAULTS GK_JSON("max_position_embeddings": 1048576, "rms_norm_eps": 1e-5, "linear_head_dim": 128, \
         "linear_conv_kernel_dim": 4, "routed_scaling_factor": 2.446, "first_k_dense_replace": 1),                  \
-    .ignored_keys = GK_KEYS(GK_LATENT_IGNORED, SECTION ".kda_layers", "rope_theta", "rope_scaling",                \
+    .ignored_keys = GK_KEYS(GK_LATENT_IGNORED, "*.kda_layers", "rope_theta", "rope_scaling",                       \
                             "use_grouped_topk", "latent_moe_use_norm", "mla_use_output_gate", "*.dsa_layers", \
                             "*.indexer_use_fp8", "*.index_skip_topk_offset", "use_unified_vision_chunk")
 #define K3_FIXED \

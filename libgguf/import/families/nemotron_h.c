@@ -59,7 +59,7 @@ static gk_status write_per_block(gk_import *job, const gk_layers *layers, const 
 /* llama.cpp makes one layer of the prediction head's two, which have attention and experts. */
 static gk_status write_layers(gk_import *job, bool predicts, gk_error *err)
 {
-    gk_layers layers;
+    gk_layers layers = {0};
     uint32_t length;
     const bool has_experts = gk_metadata_has(job, "expert_count");
     GK_TRY(read_layers(job, &layers, err));

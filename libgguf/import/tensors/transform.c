@@ -109,7 +109,7 @@ gk_status gk_transform_chain(gk_transform *t, const gk_import *job, uint64_t sto
             shape = (gk_matrices){shape.n_rows, shape.row_length, shape.count};
     }
     const bool has_four = !is_vector && made[3] > 1 && t->n_parts == 1;
-    shape.count = has_four ? made[2] : shape.count / (t->is_joined ? 1 : t->n_parts);
+    shape.count = has_four ? made[2] : shape.count / (t->is_joined ? 1 : gk_max(t->n_parts, 1));
     const uint64_t lengths[GK_MAX_DIMS + 1] = {shape.row_length, shape.n_rows, shape.count, has_four ? made[3] : 1, 1};
     t->part_length = gk_count_values(lengths);
     memcpy(stored, lengths + is_vector, GK_MAX_DIMS * sizeof *stored);

@@ -3,7 +3,13 @@
 from . import Case, Config, Shapes, Tensors, decoder, seeded
 from .recurrent import UNREAD, copied
 
-LATENT = {"num_key_value_heads": 4, "kv_lora_rank": 32, "qk_nope_head_dim": 16, "qk_rope_head_dim": 8, "v_head_dim": 24}
+LATENT: Config = {
+    "num_key_value_heads": 4,
+    "kv_lora_rank": 32,
+    "qk_nope_head_dim": 16,
+    "qk_rope_head_dim": 8,
+    "v_head_dim": 24,
+}
 LATENT |= {"num_hidden_layers": 3, "moe_intermediate_size": 32, "first_k_dense_replace": 1, "num_experts": 8}
 DELTA = {"full_attn_layers": [2], "kda_layers": [1, 3], "head_dim": 16, "num_heads": 4, "short_conv_kernel_size": 4}
 KIMI = LATENT | {"linear_attn_config": DELTA, "num_experts_per_token": 2, "num_shared_experts": 1}

@@ -9,7 +9,7 @@ import numpy as np
 from . import Case, Config, Tensors, decoder, own_code, seeded, unfold
 
 MAMBA = {"hidden_size": 64, "num_hidden_layers": 2, "state_size": 8}
-MAMBA2 = {"mamba_n_heads": 8, "mamba_n_groups": 2, "mamba_d_state": 16, "mamba_chunk_size": 16}
+MAMBA2: Config = {"mamba_n_heads": 8, "mamba_n_groups": 2, "mamba_d_state": 16, "mamba_chunk_size": 16}
 EXPERTS = {"num_experts_per_tok": 2, "num_local_experts": 4}
 
 
@@ -86,7 +86,11 @@ def publish_puzzle(config: Config, tensors: Tensors) -> None:
     tensors |= seeded({"mtp.layers.0.eh_proj.weight": (64, 128)})
 
 
-NEMOTRON_EXPERTS = {"n_routed_experts": 4, "moe_intermediate_size": 32, "moe_shared_expert_intermediate_size": 48}
+NEMOTRON_EXPERTS: Config = {
+    "n_routed_experts": 4,
+    "moe_intermediate_size": 32,
+    "moe_shared_expert_intermediate_size": 48,
+}
 NEMOTRON_EXPERTS |= {"routed_scaling_factor": 2, "rope_theta": 10000, "partial_rotary_factor": 1, "norm_eps": 1e-5}
 
 LFM2 = {"num_hidden_layers": 3, "layer_types": ["conv", "full_attention", "conv"]}
