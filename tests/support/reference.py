@@ -173,6 +173,11 @@ def architectures(build: Build) -> Iterator[str]:
     yield table("Architecture, Quantization rules, Layers and cache, Schema of every key and tensor", rows)
 
 
+def sentence(text: str) -> str:
+    start = text[:1] if text.startswith(("llama.cpp", "transformers")) else text[:1].upper()
+    return escaped(start + text[1:].removesuffix(".") + ".")
+
+
 def class_of(name: str) -> str:
     return str(record_of(name)["config"]["architectures"][0])
 
@@ -206,7 +211,7 @@ def family_rows(build: Build) -> Iterator[list[str]]:
             for of in ("model_type", "architecture")
         ]
         reasons = [min(case.no_converter for case in cases), min(case.no_transformers for case in cases)]
-        yield [f"`{class_name}`", *spelt, *(escaped(reason) or "yes" for reason in reasons)]
+        yield [f"`{class_name}`", *spelt, *(sentence(reason) if reason else "yes" for reason in reasons)]
 
 
 def families(build: Build) -> Iterator[str]:
@@ -227,7 +232,7 @@ def families(build: Build) -> Iterator[str]:
     for name, case in all_cases().items():
         for difference in case.differs.items():
             classes[difference].add(f"`{class_of(name)}`")
-    rows = [[", ".join(sorted(found)), f"`{pattern}`", escaped(why)] for (pattern, why), found in classes.items()]
+    rows = [[", ".join(sorted(found)), f"`{pattern}`", sentence(why)] for (pattern, why), found in classes.items()]
     yield table("Classes, Key or tensor, Why", sorted(rows))
 
 

@@ -181,6 +181,7 @@ CASES = {
     "roberta": encoder(
         sized("roberta", type_vocab_size=1), "RobertaModel", "roberta", compares_vocabulary=True, differs=NAMED
     ),
+    "xlm_roberta": encoder(sized("xlm-roberta", type_vocab_size=1, pad_token_id=3), "XLMRobertaModel", "unigram"),
     "xlm_roberta_classifier": encoder(
         sized("xlm-roberta", type_vocab_size=1, num_labels=1, pad_token_id=3),
         "XLMRobertaForSequenceClassification",
@@ -259,6 +260,9 @@ CASES = {
         files=mean_pooling,
         differs={"attention.shared_kv_layers": "llama.cpp does not read it here."},
     ),
+    "embedding_gemma2_text": encoder(
+        GEMMA2, "EmbeddingGemma2TextModel", files=mean_pooling, no_converter="The converter lacks this class."
+    ),
     "t5": encoder(t5("t5"), "T5ForConditionalGeneration", "unigram", differs=T5_KEYS | T5_SCALE),
     "t5_gated": encoder(
         t5("t5", feed_forward_proj="gated-gelu", tie_word_embeddings=False),
@@ -270,5 +274,6 @@ CASES = {
     "mt5": encoder(t5("mt5"), "MT5ForConditionalGeneration", "unigram", adjust=untie, differs=T5_KEYS),
     "umt5": encoder(t5("umt5"), "UMT5ForConditionalGeneration", "unigram", differs=T5_KEYS | T5_SCALE),
     "t5_encoder": encoder(t5("t5"), "T5EncoderModel", "unigram", differs=T5_KEYS),
+    "mt5_encoder": encoder(t5("mt5"), "MT5EncoderModel", "unigram", no_converter="The converter lacks this class."),
     "umt5_encoder": encoder(t5("umt5"), "UMT5EncoderModel", "unigram", no_converter="The converter lacks this class."),
 }
