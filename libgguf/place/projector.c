@@ -48,7 +48,7 @@ gk_status gk_add_projector(gk_placement *p, gk_error *err)
     const gk_tensor *tensor;
     for (size_t i = 0; (tensor = gk_model_tensor(projector, i)); i++) {
         const gk_load load = {.tensor = tensor,
-                              .use = {GK_CLASS_INPUT, GK_NO_LAYER, GK_OP_GET_ROWS},
+                              .use = {GK_CLASS_INPUT, GK_NO_LAYER, GK_OP_GET_ROWS, false},
                               .pool = GK_POOL_PROJECTOR,
                               .cut.axis = GK_MIRRORED};
         GK_TRY(gk_add_load(p, load, err));

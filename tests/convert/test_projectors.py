@@ -106,3 +106,14 @@ def test_embeddings_are_transformers(ggufkit, made, convert, mtmd, tmp_path, nam
             error = error_of(mtmd.encode(projector, model, media[path.stem]), np.fromfile(path, np.float32))
             print(f"{name} {path.stem} {mix}: {error:.1e}")
             assert error < tolerance
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["idefics3"])
+def test_place_counts_a_checkpoints_projector_as_its_file(ggufkit, made, convert, name):
+    folder = made[0]
+    alone, direct, converted = (
+        ggufkit.json("place", folder, *more)["devices"]
+        for more in ([], ["--mmproj", folder], ["--mmproj", convert(folder)])
+    )
+    assert alone != direct == converted

@@ -37,7 +37,7 @@ class Header:
         return self
 
     def norms(self, *names: str) -> Self:
-        return self.add(self.all, **dict.fromkeys(("attn_norm", *names), (self.width,)))
+        return self.add(self.all, "{}.weight", **dict.fromkeys(("attn_norm", *names), (self.width,)))
 
     def attention(self, layers: Iterable[int], heads: int, kv_heads: int, head: int, normed: bool = False) -> Self:
         w, q, kv = self.width, heads * head, kv_heads * head
