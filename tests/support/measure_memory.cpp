@@ -27,7 +27,8 @@ static void measure(const std::string &line)
         projector.flash_attn_type = params.flash_attn_type;
         projector.use_gpu = params.mmproj_use_gpu;
         std::map<std::string, size_t> sizes; // the CPU's buffers have no device
-        for (const auto &[device, size] : mtmd_get_memory_usage(params.mmproj.path.c_str(), projector).backend_mem_usage)
+        for (const auto &[device, size] :
+             mtmd_get_memory_usage(params.mmproj.path.c_str(), projector).backend_mem_usage)
             sizes[device ? ggml_backend_dev_name(device) : "CPU"] += size;
         for (const auto &[name, size] : sizes)
             std::cout << name << ' ' << size << " 0 0 " << std::flush;
