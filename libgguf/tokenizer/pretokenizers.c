@@ -278,9 +278,10 @@ gk_status gk_tokenizer_find_plain(gk_tokenizer_job *job)
 
 gk_status gk_tokenizer_write_splitting(gk_tokenizer_job *job)
 {
-    const char *name = job->request->pre_tokenizer;
+    const char *chosen = job->request->pre_tokenizer;
+    const char *name = chosen ? chosen : "";
     gk_splitting wanted = {0};
-    const gk_status status = name ? GK_OK : recognize(job, &wanted, &name);
+    const gk_status status = chosen ? GK_OK : recognize(job, &wanted, &name);
     free(wanted.lines.bytes);
     GK_TRY(status);
     if (!job->pipeline && json_is_true(json_object_get(job->settings, "add_prefix_space")))
