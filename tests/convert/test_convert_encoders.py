@@ -57,7 +57,7 @@ def selected(request, fixture):
 def tiny(request, torch_python, current, tmp_path_factory):
     """The checkpoint of each selected case, and transformers' outputs for it."""
     kept = kept_results(selected(request, "tiny"), torch_python, current)
-    names = [name for name in kept if not CASES[name].no_transformers]
+    names = [name for name in kept if CASES[name].stands_in or not CASES[name].no_transformers]
     jobs = [{"name": name, "tokens": tokens_of(kept[name] / "model"), "answer": ANSWER} for name in names]
     outputs = dict(zip(names, ask_transformers(torch_python, jobs, tmp_path_factory.mktemp("tiny")), strict=True))
     return {name: (kept[name] / "model", outputs.get(name)) for name in kept}

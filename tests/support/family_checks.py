@@ -121,7 +121,9 @@ def read_gguf(path: Path) -> tuple[dict[str, tuple[str, Any]], Tensors]:
 
     n_tensors, n_keys = numbers("QQ")
     keys = {value(Kind.STRING)[1]: value(Kind(numbers("I")[0])) for _ in range(n_keys)}
-    table = [(value(Kind.STRING)[1], numbers(f"{numbers('I')[0]}Q"), *numbers("IQ")) for _ in range(n_tensors)]
+    table: list[Any] = [
+        (value(Kind.STRING)[1], numbers(f"{numbers('I')[0]}Q"), *numbers("IQ")) for _ in range(n_tensors)
+    ]
     start, types = at + -at % 32, {0: "<f4", 1: "<f2", 26: "<i4", 30: "<u2"}
     tensors = {}
     for name, shape, kind, offset in table:

@@ -34,7 +34,8 @@ static const gk_key_map experts[] = {
 
 #define DEFAULTS \
     GK_JSON("max_position_embeddings": 8192, "layer_norm_eps": 1e-5, "logit_scale": 0.0625, "tie_word_embeddings": true)
-#define DENSE .keys = GK_KEY_TABLES(keys, gk_size_keys, gk_layer_norm_keys), .tensors = GK_TENSOR_TABLES(gk_decoder_tensors)
+#define DENSE .keys = GK_KEY_TABLES(keys, gk_size_keys, gk_layer_norm_keys), \
+    .tensors = GK_TENSOR_TABLES(gk_decoder_tensors)
 #define SLIDING .sliding_list = {.is_written = true, .is_needed = true, .period = 4}
 
 /* Published configurations spell out what transformers' classes always do. */

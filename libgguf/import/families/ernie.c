@@ -4,7 +4,8 @@
 // clang-format off
 static const gk_tensor_map router[] = {
     {.from = "layers.{layer}.mlp.moe_statics.e_score_correction_bias", .to = "exp_probs_b", .default_suffix = ".bias"},
-    {.from = "layers.{layer}.mlp.gate.moe_statics.e_score_correction_bias", .to = "exp_probs_b", .default_suffix = ".bias"},
+    {.from = "layers.{layer}.mlp.gate.moe_statics.e_score_correction_bias", .to = "exp_probs_b",
+     .default_suffix = ".bias"},
     {0},
 };
 

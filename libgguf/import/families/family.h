@@ -88,7 +88,6 @@ typedef struct gk_family {
     const char *const *sections;     /* GK_KEYS(): objects whose members are read, and named above, as "OUTER.INNER" */
     const char *tokenizer_class;     /* the class that transformers uses if the tokenizer's files name none */
     const char *adopted_code;        /* a class in "auto_map" that is known to compute what transformers' own does */
-    bool is_foreign;                 /* transformers lacks the class, so any member that nothing reads is refused */
 
     /* What llama.cpp can do for this architecture. */
     const gk_rope_scaling *rope_scalings; /* NULL means linear and YaRN */
@@ -99,6 +98,8 @@ typedef struct gk_family {
     bool has_own_layers;          /* the family's rows or write_keys() deal with "layer_types" and "sliding_window" */
     bool has_own_rope;  /* they deal with all of rope, or these checkpoints have none though the architecture may */
     bool strips_blanks; /* llama.cpp strips the blanks after the added tokens of a SentencePiece vocabulary */
+
+    bool is_foreign; /* transformers lacks the class, so any member that nothing reads is refused */
 
     /* Where one class needs several architectures or tables, this returns the family that suits the language model's
      * part of config.json, which need not be in any array, or NULL for this one. */

@@ -246,6 +246,8 @@ CASES = {
         sized("eurobert"),
         "EuroBertModel",
         edit=as_neobert,
+        no_transformers="transformers lacks the class, so its EuroBERT stood in.",
+        stands_in=True,
         differs={"blk.*.attn_qkv.weight": "The converter leaves the rows in the order of the heads."},
     ),
     "embedding_gemma": encoder(
