@@ -75,7 +75,8 @@ static void check_chain(gk_transform *t, uint64_t *seed)
     gk_stripes stripes[GK_MAX_STEPS];
     for (size_t i = 0; i < GK_MAX_STEPS; i++)
         stripes[i] = GK_NO_STRIPES;
-    const gk_chain chain = {NULL, t, t->n_steps, sizeof(float), stripes};
+    const gk_store store = {.files = &(gk_source){.is_remote = false}};
+    const gk_chain chain = {&store, t, t->n_steps, sizeof(float), stripes};
     const size_t total = t->tensor.shape[0] * t->tensor.shape[1] * t->tensor.shape[2];
     char *buffer = malloc(total * sizeof(float) + 1);
     for (size_t i = 0; i < 4; i++) {
