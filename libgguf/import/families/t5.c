@@ -70,7 +70,7 @@ static bool needs(const gk_import *job, const char *name)
     const bool has_own_biases = gk_json_is(gk_config_get(job->config, "model_type"), "umt5");
     if (strstr(name, ".attn_rel_b."))
         return has_own_biases || strstr(name, ".blk.0.");
-    return strstr(name, ".ffn_gate.") && is_gated(job);
+    return strstr(name, ".ffn_gate.weight") && is_gated(job);
 }
 
 // clang-format off
