@@ -9,14 +9,6 @@
 
 /* ---- Experts ---- */
 
-const gk_tensor_map gk_routed_tensors[] = {
-    {.from = "layers.{layer}.mlp.gate.e_score_correction_bias", .to = "exp_probs_b", .default_suffix = ".bias"},
-    {.from = "layers.{layer}.mlp.shared_experts.gate_proj", .to = "ffn_gate_shexp"},
-    {.from = "layers.{layer}.mlp.shared_experts.up_proj", .to = "ffn_up_shexp"},
-    {.from = "layers.{layer}.mlp.shared_experts.down_proj", .to = "ffn_down_shexp"},
-    {0},
-};
-
 // clang-format off
 #define ROUTER_KEYS \
     {.from = "n_routed_experts", .to = "expert_count"}, \
@@ -262,7 +254,7 @@ const gk_family gk_deepseek_families[] = {
                          "routed_scaling_factor": 1.0, "norm_topk_prob": false, "scoring_func": "softmax"),
      .fixed = GK_SILU GK_JSON(, "scoring_func": "softmax", "norm_topk_prob": false, "moe_layer_freq": 1),
      .ignored_keys = GK_KEYS(GK_ROUTED_IGNORED), .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_routed_keys),
-     .tensors = GK_TENSOR_TABLES(gk_interleaved_heads, gk_decoder_tensors, gk_expert_tensors, gk_routed_tensors)},
+     .tensors = GK_TENSOR_TABLES(gk_interleaved_heads, gk_decoder_tensors, gk_expert_tensors)},
     {.info = {"deepseek_v2", "DeepseekV2ForCausalLM", "deepseek2"}, DEEPSEEK2, LATENT(gk_routed_keys),
      .adopted_code = "modeling_deepseek.DeepseekV2", .ignored_keys = GK_KEYS(GK_LATENT_IGNORED),
      .defaults = HEADS GK_JSON("max_position_embeddings": 2048, "n_routed_experts": 64, "n_shared_experts": 2,
@@ -286,8 +278,7 @@ const gk_family gk_deepseek_families[] = {
      .fixed = GK_SILU PAIRS, .adopted_code = "modeling_youtu.Youtu",
      .ignored_keys = GK_KEYS(GK_LATENT_IGNORED, "embedding_initializer_range")},
     {.info = {"mistral4", "Mistral4ForCausalLM", "mistral4"}, LATENT(gk_routed_keys),
-     .tensors = GK_TENSOR_TABLES(fused_experts, gk_latent_tensors, gk_decoder_tensors, gk_expert_tensors,
-                                 gk_routed_tensors),
+     .tensors = GK_TENSOR_TABLES(fused_experts, gk_latent_tensors, gk_decoder_tensors, gk_expert_tensors),
      .rope_scalings = GK_ROPE_SCALINGS({"yarn", gk_rope_mistral4_yarn}),
      .defaults = GK_JSON("max_position_embeddings": 1048576, "rms_norm_eps": 1e-6, "q_lora_rank": 1024,
                          "kv_lora_rank": 256, "qk_nope_head_dim": 64, "qk_rope_head_dim": 64, "v_head_dim": 128,

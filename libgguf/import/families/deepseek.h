@@ -4,7 +4,6 @@
 
 #include "libgguf/import/import.h"
 
-extern const gk_tensor_map gk_routed_tensors[]; /* the router's bias and the shared experts; add gk_expert_tensors */
 extern const gk_tensor_map gk_latent_tensors[]; /* with the indexer of sparse attention */
 extern const gk_key_map gk_router_keys[];       /* the experts' numbers and length, and how their weights are scaled */
 extern const gk_key_map gk_routed_keys[];       /* those, "scoring_func", and the number of dense layers */
@@ -52,7 +51,7 @@ bool gk_needs_router_bias(const gk_import *job, const char *gguf_name);
     {.from = own ".w3", .to = "ffn_up" gguf}
 
 #define GK_LATENT_TENSORS \
-    GK_TENSOR_TABLES(gk_latent_tensors, gk_decoder_tensors, gk_expert_tensors, gk_routed_tensors, gk_prediction_tensors)
+    GK_TENSOR_TABLES(gk_latent_tensors, gk_decoder_tensors, gk_expert_tensors, gk_prediction_tensors)
 // clang-format on
 
 #endif

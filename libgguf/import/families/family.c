@@ -106,8 +106,8 @@ const gk_tensor_map gk_expert_tensors[] = {
     {.from = "layers.{layer}.mlp.shared_expert_gate", .to = "ffn_gate_inp_shexp"},
     GK_SHARED_EXPERT("layers.{layer}.mlp.shared_expert"),
     GK_SHARED_EXPERT("layers.{layer}.mlp.shared_experts"),
-    {.from = "layers.{layer}.mlp.e_score_correction_bias", .to = "exp_probs_b", .default_suffix = ".bias"},
     {.from = "layers.{layer}.mlp.gate.e_score_correction_bias", .to = "exp_probs_b", .default_suffix = ".bias"},
+    {.from = "layers.{layer}.mlp.e_score_correction_bias", .to = "exp_probs_b", .default_suffix = ".bias"},
     {0},
 };
 

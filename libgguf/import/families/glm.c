@@ -55,8 +55,7 @@ static bool needs_head_norms(const gk_import *job, const char *gguf_name)
                        "norm_topk_prob": true, "scoring_func": "sigmoid", )
 #define EXPERTS \
     .fixed = GK_SIGMOID_ROUTER, .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_routed_keys), \
-    .tensors = GK_TENSOR_TABLES(norm_before_experts, gk_decoder_tensors, gk_expert_tensors, gk_routed_tensors, \
-                                gk_prediction_tensors), \
+    .tensors = GK_TENSOR_TABLES(norm_before_experts, gk_decoder_tensors, gk_expert_tensors, gk_prediction_tensors), \
     .write_keys = write_expert_keys, .write_stored_keys = gk_keep_prediction_layers, .needs = needs_head_norms, \
     .ignored_keys = GK_KEYS(GK_ROUTED_IGNORED)
 #define EXPERT_DEFAULTS ROUTER GK_JSON("n_routed_experts": 128, "num_experts_per_tok": 8, "routed_scaling_factor": 1.0, )

@@ -5,7 +5,6 @@
 #include "libgguf/import/families/deepseek.h"
 #include "libgguf/import/families/recurrent.h"
 
-#include <float.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,24 +45,6 @@ static gk_status write_kimi_keys(gk_import *job, gk_error *err)
     return gk_write_latent_keys(job, err);
 }
 
-/* A limit of 0 or null is none, and so is a missing one, as for the prediction layer. */
-static gk_status write_limits(gk_import *job, const char *key, const char *suffix, uint32_t count, gk_error *err)
-{
-    const json_t *list = gk_config_get(job->config, key);
-    float limits[GK_MAX_LAYERS];
-    if (!list)
-        return GK_OK;
-    for (uint32_t i = 0; i < count; i++) {
-        const json_t *item = json_array_get(list, i);
-        const double limit = json_number_value(item);
-        if (!json_is_array(list) || limit < 0 || limit > FLT_MAX ||
-            (item && !json_is_number(item) && !json_is_null(item)))
-            return gk_config_refuse(key, list, ", and must be a list of numbers from 0 up", err);
-        limits[i] = (float)limit;
-    }
-    return gk_metadata_set(job, suffix, GK_VALUE_ARRAY, &(gk_list){GK_VALUE_F32, count, limits}, err);
-}
-
 /* The last layer of each group attends, and so do those after the last whole group, and the prediction layers. */
 static gk_status write_ling_layers(gk_import *job, gk_error *err)
 {
@@ -75,8 +56,8 @@ static gk_status write_ling_layers(gk_import *job, gk_error *err)
     GK_TRY(gk_keep_prediction_layers(job, err));
     while (layers.count < gk_metadata_count(job, "block_count"))
         layers.kinds[layers.count++] = GK_ATTENDS;
-    GK_TRY(write_limits(job, "expert_swiglu_limit_list", "swiglu_clamp_exp", layers.count, err));
-    GK_TRY(write_limits(job, "share_expert_swiglu_limit_list", "swiglu_clamp_shexp", layers.count, err));
+    GK_TRY(gk_write_limit_list(job, "expert_swiglu_limit_list", "swiglu_clamp_exp", err));
+    GK_TRY(gk_write_limit_list(job, "share_expert_swiglu_limit_list", "swiglu_clamp_shexp", err));
     const json_t *bound = gk_config_get(job->config, "kda_lower_bound");
     if (json_number_value(bound) >= 0)
         return gk_config_refuse("kda_lower_bound", bound, ", and must be below 0", err);
@@ -211,7 +192,7 @@ static const gk_key_map ling_keys[] = {
 #define FIXED GK_JSON("scoring_func": "sigmoid", "topk_method": "noaux_tc", "moe_layer_freq": 1, )
 #define KEYS(...) GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_latent_keys, gk_routed_keys, __VA_ARGS__)
 #define TENSORS(...) GK_TENSOR_TABLES(__VA_ARGS__, gk_latent_tensors, gk_decoder_tensors, gk_expert_tensors,       \
-                                      gk_routed_tensors, gk_prediction_tensors)
+                                      gk_prediction_tensors)
 #define BOTH .has_own_layers = true, .needs = needs, .rename = rename_attention,                                   \
     .spellings = GK_JSON("model_max_length": "max_position_embeddings", "moe_renormalize": "norm_topk_prob",       \
                          "num_expert_group": "n_group", "num_experts_per_token": "num_experts_per_tok",            \

@@ -72,7 +72,6 @@ static gk_status write_m3_keys(gk_import *job, gk_error *err)
 // clang-format off
 static const gk_tensor_map experts[] = {
     {.from = BLOCK "e_score_correction_bias", .to = "exp_probs_b", .default_suffix = ".bias"},
-    {.from = "layers.{layer}.mlp.e_score_correction_bias", .to = "exp_probs_b", .default_suffix = ".bias"},
     {.from = BLOCK "shared_experts.gate_proj", .to = "ffn_gate_shexp"},
     {.from = BLOCK "shared_experts.up_proj", .to = "ffn_up_shexp"},
     {.from = BLOCK "shared_experts.down_proj", .to = "ffn_down_shexp"},
@@ -124,8 +123,7 @@ static const gk_key_map m3_keys[] = {
 #define FIXED GK_JSON("scoring_func": "sigmoid", "use_routing_bias": true, "use_qk_norm": true, )
 #define PREDICTION GK_PREDICTION_KEYS, "use_mtp", "num_mtp_modules", "mtp_transformer_layers"
 #define M3 \
-    .tensors = GK_TENSOR_TABLES(m3_tensors, gk_decoder_tensors, experts, gk_mixtral_tensors, gk_expert_tensors, \
-                                gk_routed_tensors), \
+    .tensors = GK_TENSOR_TABLES(m3_tensors, gk_decoder_tensors, experts, gk_mixtral_tensors, gk_expert_tensors), \
     .keys = GK_KEY_TABLES(gk_size_keys, m3_keys, gk_decoder_keys, gk_expert_keys, gk_sigmoid_keys, keys), \
     .write_keys = write_m3_keys, .write_stored_keys = gk_drop_prediction_layers, .has_own_layers = true, \
     .sections = GK_KEYS("sparse_attention_config"), \

@@ -236,7 +236,7 @@ static const gk_key_map mimo_keys[] = {
 
 #define BOTH .has_own_layers = true, .has_sliding_rope = true, .has_sliding_rope_length = true
 #define STEP \
-    BOTH, .tensors = GK_TENSOR_TABLES(step_tensors, gk_decoder_tensors, gk_expert_tensors, gk_routed_tensors), \
+    BOTH, .tensors = GK_TENSOR_TABLES(step_tensors, gk_decoder_tensors, gk_expert_tensors), \
     .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_sigmoid_keys, step_keys), .needs = step_needs, \
     .write_keys = write_step_keys, .write_stored_keys = write_step_layers, .adopted_code = "modeling_step3p", \
     .rope_scalings = GK_ROPE_SCALINGS({"llama3", gk_rope_llama3}), .sections = GK_KEYS("attention_other_setting"), \
@@ -258,7 +258,7 @@ const gk_family gk_step_families[] = {
     {.info = {"step3p5", "Step3p5ForCausalLM", "step35"}, STEP},
     {.info = {"step3p7", "Step3p7ForConditionalGeneration", "step35"}, STEP},
     {.info = {"mimo_v2_flash", "MiMoV2FlashForCausalLM", "mimo2"}, BOTH, .adopted_code = "modeling_mimo_v2_flash.",
-     .tensors = GK_TENSOR_TABLES(gk_decoder_tensors, gk_expert_tensors, gk_routed_tensors, mimo_tensors,
+     .tensors = GK_TENSOR_TABLES(gk_decoder_tensors, gk_expert_tensors, mimo_tensors,
                                  gk_prediction_tensors),
      .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_sigmoid_keys, mimo_keys), .needs = mimo_needs,
      .write_keys = write_mimo_keys, .write_stored_keys = write_mimo_layers, .rename = gk_qwen_rename,

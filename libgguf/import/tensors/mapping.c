@@ -125,17 +125,27 @@ static void fill_in(char *name, size_t size, const char *placeholder, int64_t nu
     snprintf(at, size - (size_t)(at - name), "%" PRId64 "%s", number, rest);
 }
 
-/* Of the rows that make `stem`, returns the first by which the checkpoint names any tensor, or else the first of all.
- */
-static const gk_tensor_map *row_in_use(const gk_import *job, const char *stem)
+/* Several rows may make `stem`. Prefers one that the checkpoint uses for this suffix, then one that is for this suffix
+ * alone, and then one that the checkpoint uses for another. */
+static const gk_tensor_map *row_in_use(const gk_import *job, const char *stem, const char *suffix)
 {
+    const gk_tensor_map *other = gk_family_map_to(job->family, stem);
     for (size_t i = 0; i < job->store.n_tensors; i++) {
         place at;
-        if (find_place(job->family, gk_without_prefixes(job->store.tensors[i].name), &at) &&
-            strcmp(at.row->to, stem) == 0)
-            return at.row - at.row->part;
+        if (!find_place(job->family, gk_without_prefixes(job->store.tensors[i].name), &at) ||
+            strcmp(at.row->to, stem) != 0)
+            continue;
+        other = at.row - at.row->part;
+        if (strcmp(at.suffix, suffix) == 0)
+            return other;
     }
-    return gk_family_map_to(job->family, stem);
+    for (const gk_tensor_map *const *table = job->family->tensors; *table; table++) {
+        for (const gk_tensor_map *row = *table; row->from; row++) {
+            if (strcmp(row->to, stem) == 0 && row->default_suffix && strcmp(row->default_suffix, suffix) == 0)
+                return row;
+        }
+    }
+    return other;
 }
 
 void gk_stored_name(gk_import *job, const char *gguf_name, size_t expert, char *name, size_t size)
@@ -147,7 +157,7 @@ void gk_stored_name(gk_import *job, const char *gguf_name, size_t expert, char *
     char stem[64];
     snprintf(stem, sizeof stem, "%.*s%s%.*s", (int)(in_stack - gguf_name), gguf_name, block ? "blk." LAYER "." : "",
              (int)(strlen(rest) - strlen(suffix)), rest);
-    const gk_tensor_map *row = row_in_use(job, stem);
+    const gk_tensor_map *row = row_in_use(job, stem, suffix);
     if (row && expert < row->n_parts)
         row += expert;
     const gk_string prefix = row && strstr(row->from, LAYER) ? layer_prefixes(job) : (gk_string){"", 0};
