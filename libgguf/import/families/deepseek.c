@@ -161,7 +161,7 @@ gk_status gk_write_latent_keys(gk_import *job, gk_error *err)
 
 /* ---- Sparse attention: a layer has an indexer, or attends to the tokens that the last indexer chose. ---- */
 
-static gk_status find_indexers(const gk_import *job, uint32_t n_layers, bool has_indexer[GK_MAX_LAYERS], gk_error *err)
+gk_status gk_find_indexers(const gk_import *job, uint32_t n_layers, bool has_indexer[GK_MAX_LAYERS], gk_error *err)
 {
     const char *key = gk_config_get(job->config, "indexer_types") ? "indexer_types" : "index_topk_pattern";
     const json_t *types = gk_config_get(job->config, key);
@@ -189,7 +189,7 @@ gk_status gk_write_indexed_keys(gk_import *job, gk_error *err)
 {
     const uint32_t n_layers = gk_min(gk_metadata_count(job, "block_count"), GK_MAX_LAYERS);
     bool has_indexer[GK_MAX_LAYERS] = {0};
-    GK_TRY(find_indexers(job, n_layers, has_indexer, err));
+    GK_TRY(gk_find_indexers(job, n_layers, has_indexer, err));
     const gk_list list = {GK_VALUE_BOOL, n_layers, has_indexer};
     GK_TRY(gk_metadata_set(job, "attention.indexer.types", GK_VALUE_ARRAY, &list, err));
     return gk_write_latent_keys(job, err);
@@ -200,7 +200,7 @@ bool gk_needs_indexer(const gk_import *job, const char *gguf_name)
     if (!strstr(gguf_name, ".indexer.") || !gk_key_is_among(gguf_name, GK_KEYS("*.weight", "*.k_norm.bias")))
         return gk_needs_router_bias(job, gguf_name);
     bool has_indexer[GK_MAX_LAYERS] = {0};
-    find_indexers(job, job->hparams.n_layers - job->hparams.n_mtp_layers, has_indexer, NULL);
+    gk_find_indexers(job, job->hparams.n_layers - job->hparams.n_mtp_layers, has_indexer, NULL);
     return has_indexer[gk_layer_of(gguf_name)];
 }
 

@@ -19,6 +19,7 @@ gk_status gk_write_latent_keys(gk_import *job, gk_error *err);
 /* For write_keys() and needs(), where only some layers have an indexer. They include the latent heads and the bias. */
 gk_status gk_write_indexed_keys(gk_import *job, gk_error *err);
 bool gk_needs_indexer(const gk_import *job, const char *gguf_name);
+gk_status gk_find_indexers(const gk_import *job, uint32_t n_layers, bool has_indexer[GK_MAX_LAYERS], gk_error *err);
 
 gk_selector gk_select_latent_keys, gk_select_latent_values;
 

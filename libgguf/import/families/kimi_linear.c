@@ -1,5 +1,5 @@
-/* Kimi-Linear, Kimi K3 and K3.1, and Ling 3. Most of their layers have Kimi's delta attention, and the rest DeepSeek's
- * latent attention. */
+/* Kimi-Linear, Kimi K3 and K3.1, Ling 3 and GLM5-Next. Most of their layers have Kimi's delta attention, and the rest
+ * DeepSeek's latent attention. */
 #include "libgguf/arch/roles.h"
 #include "libgguf/base/text.h"
 #include "libgguf/import/families/deepseek.h"
@@ -61,6 +61,33 @@ static gk_status write_ling_layers(gk_import *job, gk_error *err)
     const json_t *bound = gk_config_get(job->config, "kda_lower_bound");
     if (json_number_value(bound) >= 0)
         return gk_config_refuse("kda_lower_bound", bound, ", and must be below 0", err);
+    return write_heads(job, &layers, err);
+}
+
+/* llama.cpp aborts unless the first layer that attends has an indexer, and that chooses whole pools of tokens. */
+static gk_status check_pools(const gk_import *job, const gk_layers *layers, gk_error *err)
+{
+    bool has_indexer[GK_MAX_LAYERS] = {0};
+    GK_TRY(gk_find_indexers(job, layers->count, has_indexer, err));
+    const char *first = memchr(layers->kinds, GK_ATTENDS, layers->count);
+    if (first && !has_indexer[first - layers->kinds])
+        return gk_fail(err, GK_ERR_FORMAT, "'indexer_types' is \"shared\" for the first layer that attends");
+    const uint32_t pool = gk_metadata_count(job, "attention.indexer.kpool");
+    if (pool < 2 || gk_metadata_count(job, "attention.indexer.top_k") % pool != 0)
+        return gk_config_refuse("index_kpool", gk_config_get(job->config, "index_kpool"),
+                                ", and must be above 1 and divide index_topk", err);
+    return GK_OK;
+}
+
+static gk_status write_glm_layers(gk_import *job, gk_error *err)
+{
+    gk_layers layers = gk_layers_periodic(job, 4, 3);
+    GK_TRY(gk_layers_named(job, "layer_types", &layers, err));
+    GK_TRY(check_pools(job, &layers, err));
+    GK_TRY(gk_keep_prediction_layers(job, err));
+    while (layers.count < gk_metadata_count(job, "block_count"))
+        layers.kinds[layers.count++] = GK_ATTENDS;
+    GK_TRY(gk_write_swiglu_limits(job, err));
     return write_heads(job, &layers, err);
 }
 
@@ -154,6 +181,18 @@ static const gk_tensor_map ling[] = {
     {.from = LAYER "final_layernorm", .to = "layer_output_norm"},
     {0},
 };
+#define BARE(stored, name) {.from = LAYER stored, .to = (name), NULL, ".weight"}
+static const gk_tensor_map glm[] = {
+    BARE("hc_attn_fn", "hc_attn_fn"),
+    BARE("hc_attn_base", "hc_attn_base"),
+    BARE("hc_attn_scale", "hc_attn_scale"),
+    BARE("hc_ffn_fn", "hc_ffn_fn"),
+    BARE("hc_ffn_base", "hc_ffn_base"),
+    BARE("hc_ffn_scale", "hc_ffn_scale"),
+    BARE("self_attn.indexer.index_kpool_compress_gate", "indexer_compressor_gate"),
+    BARE("self_attn.indexer.index_kpool_compress_ape", "indexer_compressor_ape"),
+    {0},
+};
 
 static const gk_key_map kimi_keys[] = {
     {.from = SECTION ".short_conv_kernel_size", .alias = "linear_conv_kernel_dim", .to = "ssm.conv_kernel"},
@@ -183,6 +222,15 @@ static const gk_key_map ling_keys[] = {
     {.from = "kda_safe_gate", .to = "kda.safe_gate", .kind = GK_COPY_BOOL},
     {.from = "kda_lower_bound", .to = "kda.gate_lower_bound", .kind = GK_COPY_ANY_REAL},
     {.from = "moe_shared_expert_intermediate_size", .to = "expert_shared_feed_forward_length", .is_optional = true},
+    {0},
+};
+static const gk_key_map glm_keys[] = {
+    {.from = SECTION ".gate_lower_bound", .alias = "linear_lower_bound", .to = "kda.gate_lower_bound",
+     .kind = GK_COPY_ANY_REAL},
+    {.from = "index_kpool", .to = "attention.indexer.kpool"},
+    {.from = "index_kpool_always_select_tail", .to = "attention.indexer.kpool_select_tail", .kind = GK_COPY_BOOL},
+    {.constant = "1e-6", .to = "attention.layer_norm_epsilon", .kind = GK_COPY_REAL},
+    {.constant = "0", .to = "rope.dimension_count", .kind = GK_COPY_COUNT_OR_ZERO},
     {0},
 };
 
@@ -234,6 +282,22 @@ const gk_family gk_kimi_linear_families[] = {
      .ignored_keys = GK_KEYS(GK_LATENT_IGNORED, "rotary_dim", "router_dtype", "mtp_loss_scaling_factor"),
      .keys = KEYS(ling_keys), .write_keys = gk_write_latent_keys, .write_stored_keys = write_ling_layers,
      .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear}), .tensors = TENSORS(ling, delta)},
+    {.info = {"glm5_next", "Glm5NextForConditionalGeneration", "glm5-next"}, .has_own_layers = true,
+     .has_own_rope = true, .sections = GK_KEYS(SECTION), .needs = gk_needs_indexer,
+     .defaults = GK_JSON("max_position_embeddings": 1048576, "rms_norm_eps": 1e-5, "q_lora_rank": 1536,
+         "kv_lora_rank": 512, "qk_nope_head_dim": 256, "v_head_dim": 256, "n_routed_experts": 288,
+         "num_experts_per_tok": 8, "n_shared_experts": 1, "norm_topk_prob": true, "scoring_func": "sigmoid",
+         "routed_scaling_factor": 2.5, "first_k_dense_replace": 3, "swiglu_limit": 10, "linear_head_dim": 128,
+         "linear_conv_kernel_dim": 4, "linear_lower_bound": -5, "hc_mult": 4, "hc_eps": 1e-6, "hc_sinkhorn_iters": 20,
+         "index_n_heads": 32, "index_head_dim": 128, "index_topk": 2048, "index_skip_topk_offset": 2,
+         "index_kpool": 16, "index_kpool_always_select_tail": true),
+     .fixed = FIXED GK_SILU GK_JSON(, "mla_use_nope": true, "qk_rope_head_dim": 0, "mhc": true, "hc_mult": 4,
+         "index_kpool_compress": true, "linear_attn_config.safe_gate": true),
+     .ignored_keys = GK_KEYS(GK_LATENT_IGNORED, SECTION ".*_layers", "index_topk_pattern", "indexer_rope_interleave",
+                             "index_share_for_mtp_iteration", "moe_router_dtype"),
+     .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, glm_keys, gk_latent_keys, gk_routed_keys, kimi_keys,
+                           gk_indexer_keys, gk_stream_keys),
+     .write_keys = gk_write_indexed_keys, .write_stored_keys = write_glm_layers, .tensors = TENSORS(glm, delta)},
     {0},
 };
 // clang-format on

@@ -12,9 +12,16 @@ char gk_layer_kind_named(const json_t *name)
         const char *name;
         char kind;
     } names[] = {
-        {"linear_attention", GK_RECURS},       {"mamba", GK_RECURS},      {"conv", GK_RECURS},
-        {"full_attention", GK_ATTENDS},        {"attention", GK_ATTENDS}, {"indexed_attention", GK_ATTENDS},
-        {"qwen_sparse_attention", GK_ATTENDS}, {"mlp", GK_FEEDS_FORWARD}, {"moe", GK_HAS_EXPERTS},
+        {"linear_attention", GK_RECURS},
+        {"mamba", GK_RECURS},
+        {"conv", GK_RECURS},
+        {"full_attention", GK_ATTENDS},
+        {"attention", GK_ATTENDS},
+        {"indexed_attention", GK_ATTENDS},
+        {"qwen_sparse_attention", GK_ATTENDS},
+        {"deepseek_sparse_attention", GK_ATTENDS},
+        {"mlp", GK_FEEDS_FORWARD},
+        {"moe", GK_HAS_EXPERTS},
     };
     for (size_t i = 0; i < GK_COUNT_OF(names); i++) {
         if (gk_json_is(name, names[i].name))
