@@ -32,8 +32,8 @@ typedef struct gk_change {
     gk_product *products;
 } gk_change;
 
-/* One matrix's part of a product's `for_columns`, with a row for each of the rank. Every tile of the matrix needs it.
- */
+/* One matrix's part of a product's `for_columns`, which every tile of the matrix needs. It has all the rank of a few
+ * columns together. */
 typedef struct gk_columns {
     const gk_product *product;
     uint64_t matrix;

@@ -10,7 +10,8 @@
 
 enum {
     PASS_WEIGHTS = 1 << 17,
-    STRIP = 512, /* columns that are summed together, in the fastest cache */
+    TILE_ROWS = 4, /* a tile's sums stay in eight registers of AVX2 */
+    TILE_COLUMNS = 16,
 };
 
 /* Decodes any range of a tensor. An adapter may well have rows of zeros, so only the base reports those. */
@@ -42,18 +43,28 @@ static gk_status decode(const gk_model *model, const gk_tensor *tensor, uint64_t
 
 /* ---- The factors for columns, which threads share ---- */
 
-static gk_status load_columns(gk_columns *columns, size_t n, gk_zeros *zeros, gk_error *err)
+static size_t count_columns(const gk_product *p)
+{
+    return p->for_columns->shape[p->is_embedding];
+}
+
+/* The values must be zeros, which those past the last column stay. */
+static gk_status load_columns(gk_columns *columns, gk_zeros *zeros, gk_error *err)
 {
     const gk_product *p = columns->product;
-    if (!p->is_embedding)
-        return decode(p->adapter, p->for_columns, columns->matrix * n, n, columns->values, zeros, false, err);
     const size_t rank = p->for_rows->shape[0];
-    float *rows = malloc(n * sizeof *rows);
+    const size_t n = count_columns(p);
+    float *stored = malloc(n * rank * sizeof *stored);
+    if (!stored)
+        return gk_fail_memory(err);
     const gk_status status =
-        rows ? decode(p->adapter, p->for_columns, 0, n, rows, zeros, false, err) : gk_fail_memory(err);
-    for (size_t i = 0; rows && status == GK_OK && i < n; i++)
-        columns->values[i % rank * (n / rank) + i / rank] = rows[i];
-    free(rows);
+        decode(p->adapter, p->for_columns, columns->matrix * n * rank, n * rank, stored, zeros, false, err);
+    for (size_t k = 0; status == GK_OK && k < rank; k++) {
+        for (size_t i = 0; i < n; i++)
+            columns->values[(i / TILE_COLUMNS * rank + k) * TILE_COLUMNS + i % TILE_COLUMNS] =
+                stored[p->is_embedding ? i * rank + k : k * n + i];
+    }
+    free(stored);
     return status;
 }
 
@@ -82,12 +93,12 @@ static gk_status acquire(gk_merged *m, const gk_change *change, const gk_product
     while (columns && (columns->product != p || columns->matrix != matrix % p->for_columns->shape[2]))
         columns = columns->next;
     if (!columns) {
-        const size_t n = p->for_columns->shape[0] * p->for_columns->shape[1];
+        const size_t n = (count_columns(p) + TILE_COLUMNS) * p->for_rows->shape[0];
         drop_unused(m, change, matrix);
-        if (!(columns = malloc(sizeof *columns + n * sizeof(float))))
+        if (!(columns = calloc(1, sizeof *columns + n * sizeof(float))))
             return gk_fail_memory(err);
         *columns = (gk_columns){.product = p, .matrix = matrix % p->for_columns->shape[2], .next = m->kept};
-        const gk_status status = load_columns(columns, n, zeros, err);
+        const gk_status status = load_columns(columns, zeros, err);
         if (status != GK_OK) {
             free(columns);
             return status;
@@ -101,27 +112,6 @@ static gk_status acquire(gk_merged *m, const gk_change *change, const gk_product
 
 /* ---- Adding ---- */
 
-/* `columns` has a row of `stride` values for each of the rank. */
-static void add_strip(const float *row, size_t rank, const float *columns, size_t stride, size_t n, float scale,
-                      float *restrict weights)
-{
-    float sums[STRIP];
-    size_t k = 0;
-    memset(sums, 0, n * sizeof *sums);
-    for (; k + 4 <= rank; k += 4) {
-        const float *c = columns + k * stride;
-        for (size_t i = 0; i < n; i++)
-            sums[i] = sums[i] + row[k] * c[i] + row[k + 1] * c[stride + i] + row[k + 2] * c[2 * stride + i] +
-                      row[k + 3] * c[3 * stride + i];
-    }
-    for (; k < rank; k++) {
-        for (size_t i = 0; i < n; i++)
-            sums[i] += row[k] * columns[k * stride + i];
-    }
-    for (size_t i = 0; i < n; i++)
-        weights[i] += scale * sums[i];
-}
-
 /* Consecutive weights of one matrix. */
 typedef struct range {
     uint64_t first;
@@ -129,6 +119,73 @@ typedef struct range {
     float *weights;
     float factor; /* by which llama.cpp multiplies them */
 } range;
+
+typedef float half_row __attribute__((vector_size(TILE_COLUMNS / 2 * sizeof(float)), aligned(4), may_alias));
+
+#define INLINED static inline __attribute__((always_inline))
+
+INLINED void sum_tile(const float *rows, size_t rank, const float *columns, float sums[TILE_ROWS][TILE_COLUMNS])
+{
+    half_row left[TILE_ROWS] = {0};
+    half_row right[TILE_ROWS] = {0};
+    for (size_t k = 0; k < rank; k++) {
+        const half_row *line = (const half_row *)(columns + k * TILE_COLUMNS);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < TILE_ROWS; i++) {
+            left[i] += rows[i * rank + k] * line[0];
+            right[i] += rows[i * rank + k] * line[1];
+        }
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < TILE_ROWS; i++) {
+        ((half_row *)sums[i])[0] = left[i];
+        ((half_row *)sums[i])[1] = right[i];
+    }
+}
+
+/* `rows` starts with the range's first row, and has whole tiles. */
+INLINED void add_tiles(const float *rows, const float *columns, size_t rank, size_t length, float scale, range r)
+{
+    const size_t skipped = r.first % length;
+    const size_t end = skipped + r.n;
+    for (size_t column = 0; column < length; column += TILE_COLUMNS) {
+        if (end <= length && (column >= end || column + TILE_COLUMNS <= skipped))
+            continue;
+        for (size_t row = 0; row * length < end; row += TILE_ROWS) {
+            float sums[TILE_ROWS][TILE_COLUMNS];
+            sum_tile(rows + row * rank, rank, columns + column * rank, sums);
+            for (size_t i = 0; i < TILE_ROWS; i++) {
+                const size_t start = (row + i) * length + column;
+                const size_t from = gk_max(start, skipped);
+                const size_t to = gk_min(start + gk_min(TILE_COLUMNS, length - column), end);
+                for (size_t half = 0; from + TILE_COLUMNS == to && half < 2; half++)
+                    ((half_row *)(r.weights + from - skipped))[half] += scale * ((half_row *)sums[i])[half];
+                for (size_t at = from; from + TILE_COLUMNS != to && at < to; at++)
+                    r.weights[at - skipped] += scale * sums[i][at - start];
+            }
+        }
+    }
+}
+
+#if defined(__x86_64__)
+__attribute__((target("avx2"))) static void add_avx2(const float *rows, const float *columns, size_t rank,
+                                                     size_t length, float scale, range r)
+{
+    add_tiles(rows, columns, rank, length, scale, r);
+}
+#endif
+
+static void add_all(const float *rows, const float *columns, size_t rank, size_t length, float scale, range r)
+{
+#if defined(__x86_64__)
+    const char *asked = getenv("GGUFKIT_CPU");
+    if (__builtin_cpu_supports("avx2") && (!asked || !*asked || strncmp(asked, "avx", 3) == 0)) {
+        add_avx2(rows, columns, rank, length, scale, r);
+        return;
+    }
+#endif
+    add_tiles(rows, columns, rank, length, scale, r);
+}
 
 static gk_status add_product(gk_merged *m, const gk_change *change, const gk_product *p, range r, gk_zeros *zeros,
                              gk_error *err)
@@ -138,7 +195,7 @@ static gk_status add_product(gk_merged *m, const gk_change *change, const gk_pro
     const uint64_t first_row = r.first / shape[0];
     const size_t n_rows = (r.first + r.n - 1) / shape[0] + 1 - first_row;
     const uint64_t start = first_row % (p->for_rows->n_weights / rank) * rank;
-    float *rows = malloc(n_rows * rank * sizeof *rows);
+    float *rows = calloc((n_rows + TILE_ROWS) * rank, sizeof *rows);
     if (!rows)
         return gk_fail_memory(err);
     gk_status status = decode(p->adapter, p->for_rows, start, n_rows * rank, rows, zeros, false, err);
@@ -147,16 +204,8 @@ static gk_status add_product(gk_merged *m, const gk_change *change, const gk_pro
     if (status == GK_OK)
         status = acquire(m, change, p, first_row / shape[1], &columns, zeros, err);
     pthread_mutex_unlock(&m->lock);
-    for (uint64_t strip = 0; columns && strip < shape[0]; strip += STRIP) {
-        for (size_t i = 0; i < n_rows; i++) {
-            const uint64_t row_start = (first_row + i) * shape[0];
-            const uint64_t from = gk_max(row_start + strip, r.first);
-            const uint64_t end = gk_min(row_start + gk_min(strip + STRIP, shape[0]), r.first + r.n);
-            if (from < end)
-                add_strip(rows + i * rank, rank, columns->values + (from - row_start), shape[0], end - from,
-                          p->scale / r.factor, r.weights + (from - r.first));
-        }
-    }
+    if (columns)
+        add_all(rows, columns->values, rank, shape[0], p->scale / r.factor, r);
     pthread_mutex_lock(&m->lock);
     if (columns)
         columns->n_users--;

@@ -101,6 +101,19 @@ def test_the_bytes_depend_on_no_thread_count_or_tile(write):
     assert at_once.read_bytes()[-(1 << 22) :] == later.read_bytes()[-(1 << 22) :]
 
 
+@pytest.mark.parametrize("cpu", ["scalar", None])
+def test_the_sums_are_in_the_order_of_the_rank(write, monkeypatch, cpu):
+    """That order, and no fused multiply-add, give the same bytes on every processor."""
+    if cpu:
+        monkeypatch.setenv("GGUFKIT_CPU", cpu)
+    base = make_checkpoint(num_hidden_layers=1, intermediate_size=70)
+    adapter = make_adapter(base, "down_proj", r=7, lora_alpha=21)
+    a, b = adapter.tensors.values()
+    sums = sum(np.outer(b[:, k], a[k]) for k in range(7))
+    wanted = widen(base.tensors["model.layers.0.mlp.down_proj.weight"]) + np.float32(3) * sums
+    assert weights_of(write("convert", base, "F32", "--lora", adapter))["blk.0.ffn_down.weight"] == wanted.tobytes()
+
+
 def test_whole_tensors_replace_the_bases(write, refused, tmp_path):
     base = make_checkpoint("gemma2")  # whose norms gain 1
     adapter = make_adapter(base).replace(base, "model.norm.weight")

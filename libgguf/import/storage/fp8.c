@@ -30,10 +30,26 @@ static gk_status claim(gk_store *store, const gk_quantization *how, gk_stored *w
     return gk_packing_take_factor(weights, scales, false, &p->factor, err);
 }
 
+/* The codes go to the end of the buffer, where widening them from the start never overwrites unread ones. */
+static gk_status read_codes(const gk_store *store, const gk_stored *weights, uint64_t first, size_t n, char *out,
+                            gk_error *err)
+{
+    uint8_t all[UINT8_MAX + 1];
+    float values[sizeof all];
+    for (size_t i = 0; i < sizeof all; i++)
+        all[i] = (uint8_t)i;
+    store->widen(GK_TYPE_F8_E4M3, all, values, sizeof all);
+    uint8_t *codes = (uint8_t *)out + n * (sizeof(float) - 1);
+    GK_TRY(gk_store_read(store, weights, first, n, codes, err));
+    for (size_t i = 0; i < n; i++)
+        ((gk_unaligned_float *)out)[i] = values[codes[i]];
+    return GK_OK;
+}
+
 static gk_status read_floats(const gk_store *store, const gk_stored *weights, uint64_t first, size_t n, char *out,
                              gk_error *err)
 {
-    GK_TRY(gk_codec_floats.read(store, weights, first, n, GK_TYPE_F32, out, err));
+    GK_TRY(read_codes(store, weights, first, n, out, err));
     if (!weights->packing->scales)
         return gk_apply_factors(store, weights, first, n, out, err);
     const uint64_t length = weights->shape[0];

@@ -28,11 +28,14 @@ static const gk_format nvfp4_format = {
 
 static inline void decode_fp4_group(float step, const uint8_t *bytes, float *weights, int count)
 {
-    uint8_t codes[32];
-    read_planes(codes, 0, bytes, count, 4, count / 2);
-    for (int i = 0; i < count; i++) {
-        const int level = fp4_levels[codes[i] & 7];
-        weights[i] = (float)(codes[i] & 8 ? -level : level) * step;
+    float values[16]; /* a branch on the sign would be mispredicted half of the time */
+    for (int code = 0; code < 8; code++) {
+        values[code] = (float)fp4_levels[code] * step;
+        values[code + 8] = (float)-fp4_levels[code] * step;
+    }
+    for (int i = 0; i < count / 2; i++) {
+        weights[i] = values[bytes[i] & 15];
+        weights[i + count / 2] = values[bytes[i] >> 4];
     }
 }
 
