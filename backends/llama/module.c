@@ -22,10 +22,13 @@ enum {
 struct gk_running {
     gk_stepper stepper;
     gk_graph *graphs; /* one for each batch of a chunk */
-    size_t chunk_tokens, batch_tokens, n_batches;
+    size_t chunk_tokens, batch_tokens, n_batches, threads;
+    char *asked;
     struct llama_model *model;
     struct llama_context *context;
-    bool encodes; /* batches go to the encoder */
+    gk_running *writer; /* it has a context of its own on the same model; or NULL */
+    bool side_by_side;  /* each token of a batch belongs to another text */
+    bool encodes;       /* batches go to the encoder */
 #if GK_LLAMA_HAS_BATCH_EXT
     struct llama_batch_ext *batch;
 #else
@@ -55,8 +58,9 @@ static int32_t decode(gk_running *running, const int32_t *tokens, size_t n_token
     struct llama_batch_ext *batch = running->batch;
     llama_batch_ext_clear(batch);
     for (size_t i = 0; i < n_tokens; i++) {
-        const int32_t index = llama_batch_ext_add_token(batch, 0, tokens[i]);
-        if (index < 0 || !llama_batch_ext_set_pos(batch, index, &(llama_pos){(llama_pos)(position + i)}) ||
+        const int32_t index = llama_batch_ext_add_token(batch, running->side_by_side ? (llama_seq_id)i : 0, tokens[i]);
+        const llama_pos place = (llama_pos)(position + (running->side_by_side ? 0 : i));
+        if (index < 0 || !llama_batch_ext_set_pos(batch, index, &place) ||
             !llama_batch_ext_set_output_logits(batch, index, i + n_outputs >= n_tokens))
             return DECODE_BAD_BATCH;
     }
@@ -83,9 +87,9 @@ static int32_t decode(gk_running *running, const int32_t *tokens, size_t n_token
     batch->n_tokens = (int32_t)n_tokens;
     for (size_t i = 0; i < n_tokens; i++) {
         batch->token[i] = tokens[i];
-        batch->pos[i] = (llama_pos)(position + i);
+        batch->pos[i] = (llama_pos)(position + (running->side_by_side ? 0 : i));
         batch->n_seq_id[i] = 1;
-        batch->seq_id[i][0] = 0;
+        batch->seq_id[i][0] = running->side_by_side ? (llama_seq_id)i : 0;
         batch->logits[i] = (int8_t)(i + n_outputs >= n_tokens);
     }
     return (running->encodes ? llama_encode : llama_decode)(running->context, *batch);
@@ -205,6 +209,7 @@ static void close_model(gk_running *running)
     for (size_t i = 0; running->graphs && i < running->n_batches; i++)
         free(running->graphs[i].nodes);
     free(running->graphs);
+    free(running->asked);
     free(running);
 }
 
@@ -227,7 +232,8 @@ static const char *tokenize(gk_running *running, const char *text, size_t length
 static const char *prepare(gk_running *running, size_t chunk_tokens, size_t batch_tokens, size_t threads)
 {
     struct llama_context_params params = llama_context_default_params();
-    params.n_ctx = (uint32_t)chunk_tokens;
+    params.n_seq_max = running->side_by_side ? GK_WRITERS : 1;
+    params.n_ctx = (uint32_t)chunk_tokens * params.n_seq_max;
     params.n_batch = params.n_ubatch = (uint32_t)batch_tokens;
     params.n_threads = params.n_threads_batch = (int32_t)threads;
     params.cb_eval = running->stepper.products.hooks.wants ? gk_stepper_visit : NULL;
@@ -236,6 +242,7 @@ static const char *prepare(gk_running *running, size_t chunk_tokens, size_t batc
     params.abort_callback_data = &running->stepper.products.hooks;
     running->chunk_tokens = chunk_tokens;
     running->batch_tokens = batch_tokens;
+    running->threads = threads;
     running->n_batches = (chunk_tokens + batch_tokens - 1) / batch_tokens;
     *first_error = '\0';
     running->context = llama_init_from_model(running->model, params);
@@ -296,6 +303,52 @@ static const char *run_parts(gk_running *running, const int32_t *tokens, size_t 
                              gk_parts *parts)
 {
     return step(running, GK_PARTS_RUN, tokens, n_tokens, position, parts);
+}
+
+/* ---- Writing ---- */
+
+static const char *ask(gk_running *running, const char *question, const char **text)
+{
+    const char *template = llama_model_chat_template(running->model, NULL);
+    const struct llama_chat_message message = {"user", question};
+    const int32_t length = template ? llama_chat_apply_template(template, &message, 1, true, NULL, 0) : 0;
+    const size_t room = (length > 0 ? (size_t)length : strlen(question)) + sizeof "\n\n";
+    free(running->asked);
+    if (!(*text = running->asked = calloc(room, 1)))
+        return NO_MEMORY;
+    if (length > 0)
+        llama_chat_apply_template(template, &message, 1, true, running->asked, length);
+    else
+        snprintf(running->asked, room, "%s\n\n", question);
+    return NULL;
+}
+
+static bool ends_turn(const gk_running *running, int32_t token)
+{
+    return llama_vocab_is_eog(llama_model_get_vocab(running->model), token);
+}
+
+static const char *write_tokens(gk_running *running, const int32_t *tokens, size_t count, size_t position,
+                                const float **logits)
+{
+    if (count == 0) {
+        if (running->writer)
+            running->writer->model = NULL;
+        close_model(running->writer);
+        running->writer = NULL;
+        return NULL;
+    }
+    if (!running->writer) {
+        if (!(running->writer = calloc(1, sizeof *running->writer)))
+            return NO_MEMORY;
+        *running->writer = (gk_running){
+            .stepper.products.hooks = running->stepper.products.hooks, .model = running->model, .side_by_side = true};
+        running->writer->stepper.products.hooks.wants = NULL;
+        const char *cause = prepare(running->writer, running->chunk_tokens, GK_WRITERS, running->threads);
+        if (cause)
+            return cause;
+    }
+    return run(running->writer, tokens, count, position, count, logits);
 }
 
 /* ---- A trial, of any kind of model ---- */
@@ -397,5 +450,8 @@ const gk_runner gk_llama_runner = {
     .run = run,
     .survey = survey,
     .run_parts = run_parts,
+    .ask = ask,
+    .ends_turn = ends_turn,
+    .write = write_tokens,
     .try_model = try_model,
 };

@@ -11,7 +11,7 @@ base_sources = files(
   'paths.c',
   'pattern.c',
   'sizes.c',
-  'text.c',
+  'text.c', 'xml.c',
   'version.c',
 )
 lib_sources += base_sources

@@ -9,6 +9,7 @@
 /* The two tensors of an entry in the GGUF form are named for its weight. */
 #define GK_IMATRIX_SUMS_SUFFIX ".in_sum2"
 #define GK_IMATRIX_COUNTS_SUFFIX ".counts"
+#define GK_IMATRIX_PLAIN_SUMS_SUFFIX ".in_sum" /* optional, and only for llama-imatrix's statistics */
 
 /* llama-quantize records no more than this of a file's or a dataset's name. */
 #define GK_IMATRIX_LABEL_BYTES 127

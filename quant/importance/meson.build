@@ -1,1 +1,1 @@
-lib_sources += files('blas.c', 'imatrix.c', 'sample.c')
+lib_sources += files('blas.c', 'imatrix.c', 'merge.c', 'sample.c')

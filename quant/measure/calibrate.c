@@ -46,7 +46,7 @@ static gk_status digest_stages(calibrator *c, size_t end, gk_error *err)
     for (; c->n_digested < end; c->n_digested++) {
         for (size_t input = stages[c->n_digested].first_input; input < stages[c->n_digested].end_input; input++) {
             const gk_recorded of = gk_record_tensors(&c->record, input);
-            const gk_tensor *const tensors[] = {of.sums, of.counts, of.covariance};
+            const gk_tensor *const tensors[] = {of.sums, of.counts, of.plain_sums, of.covariance};
             for (size_t i = 0; i < GK_COUNT_OF(tensors) && tensors[i] && status == GK_OK; i++)
                 status = gk_digest_range(&file, tensors[i]->offset, tensors[i]->offset + tensors[i]->n_bytes,
                                          &c->digest, err);
@@ -148,7 +148,8 @@ static gk_status summarize(const calibrator *c, const gk_source *file, gk_calibr
                               .chunk_tokens = g->session.options.chunk_tokens,
                               .bytes = c->record.bytes,
                               .n_tensors = g->inputs.count,
-                              .n_groups = g->n_groups};
+                              .n_groups = g->n_groups,
+                              .has_covariance = g->blas != NULL};
     GK_TRY(list_unreached(c, file, &summary, NULL, err));
     struct {
         gk_calibration summary;

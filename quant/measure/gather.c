@@ -3,6 +3,7 @@
 #include "libgguf/arch/roles.h"
 #include "libgguf/base/checked.h"
 #include "quant/measure/runnable.h"
+#include "quant/measure/writing.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -88,10 +89,11 @@ static gk_status open_session(gk_gatherer *g, const gk_model *model, bool copies
     const char *unused;
     if (copies_model && gk_runnable_path(model, &unused, NULL) != GK_OK) {
         GK_TRY(gk_staging_open(&g->staging, model, err));
-        session->loaded[0].copy = g->staging.file.path;
+        session->copy = g->staging.file.path;
     }
     GK_TRY(gk_session_open(session, true, err));
     g->n_chunks = session->n_chunks;
+    g->writes = session->is_unwritten;
     GK_TRY(gk_inputs_find(&g->inputs, session, err));
     const gk_tensor *tensor;
     for (size_t i = 0; (tensor = gk_model_tensor(model, i)); i++) /* no stage will ask for these */
@@ -107,8 +109,8 @@ gk_status gk_gatherer_open(const gk_runner *runner, const gk_model *model, const
         return gk_fail_memory(err);
     g->text_path = strdup(text_path);
     g->staging.file.folder = g->folder = strdup(folder);
-    g->session = (gk_session){
-        .runner = runner, .loaded = {{.model = model}}, .text_path = g->text_path, .batch_tokens = BATCH_TOKENS};
+    g->session =
+        (gk_session){.runner = runner, .model = model, .text_path = g->text_path, .batch_tokens = BATCH_TOKENS};
     if (!g->text_path || !g->folder)
         return gk_fail_memory(err);
     GK_TRY(gk_session_read_options(&g->session, options, GK_MEASURE_COVARIANCE | GK_MEASURE_REPLACE | GK_MEASURE_RESUME,
@@ -144,8 +146,9 @@ void gk_gatherer_free(gk_gatherer *g)
 uint64_t gk_gatherer_digest(const gk_gatherer *g)
 {
     const uint64_t chunk_tokens = g->session.options.chunk_tokens;
-    return XXH3_64bits_withSeed(g->session.tokens, g->session.n_chunks * chunk_tokens * sizeof *g->session.tokens,
-                                2 * chunk_tokens + (g->blas != NULL));
+    const uint64_t request[] = {chunk_tokens, g->session.n_chunks, g->blas != NULL, g->writes ? GK_PROMPTS_VERSION : 0};
+    const size_t n_bytes = g->writes ? 0 : g->session.n_chunks * chunk_tokens * sizeof *g->session.tokens;
+    return XXH3_64bits_withSeed(g->session.tokens, n_bytes, XXH3_64bits(request, sizeof request));
 }
 
 static uint64_t chunk_work(const gk_gatherer *g, const gk_stage *stage)
@@ -156,9 +159,28 @@ static uint64_t chunk_work(const gk_gatherer *g, const gk_stage *stage)
     return 1 + n_weights * g->session.options.chunk_tokens / TOKENS_PER_WORK;
 }
 
+static uint64_t writing_work(const gk_gatherer *g)
+{
+    uint64_t work = 0;
+    for (size_t stage = 0; stage < g->inputs.n_stages; stage++)
+        work += chunk_work(g, &g->inputs.stages[stage]);
+    return work;
+}
+
 uint64_t gk_gatherer_work(const gk_gatherer *g, size_t stage)
 {
-    return chunk_work(g, &g->inputs.stages[stage]) * g->n_chunks * count_groups(g, &g->inputs.stages[stage]);
+    return chunk_work(g, &g->inputs.stages[stage]) * g->n_chunks * count_groups(g, &g->inputs.stages[stage]) +
+           (stage == 0 && g->writes ? writing_work(g) * g->session.n_chunks : 0);
+}
+
+/* Writing takes the whole model. Only the first stage reads the tokens, so a run that resumes after it writes none. */
+static gk_status write_text(gk_gatherer *g, gk_error *err)
+{
+    for (size_t i = 0; i < g->inputs.count; i++)
+        GK_TRY(gk_staging_fill(&g->staging, g->inputs.items[i].weight, err));
+    GK_TRY(gk_write_text(&g->session, writing_work(g), err));
+    g->session.is_unwritten = false;
+    return GK_OK;
 }
 
 /* ---- A pass ---- */
@@ -228,6 +250,7 @@ static gk_status gather_group(gk_gatherer *g, const gk_stage *stage, gk_handover
 gk_status gk_gatherer_run(gk_gatherer *g, gk_handover *handover, gk_recorder *record, gk_error *err)
 {
     const gk_stage *stage = &g->inputs.stages[handover->stage];
+    GK_TRY(handover->stage == 0 && g->session.is_unwritten ? write_text(g, err) : GK_OK);
     if (g->blas)
         g->blas->openblas_set_num_threads(1); /* OpenBLAS's threads would spin while the model runs */
     g->session.wants = is_in_group;

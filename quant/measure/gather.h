@@ -22,6 +22,7 @@ typedef struct gk_gatherer {
     gk_staging staging;
     char *folder, *text_path;
     const gk_blas *blas; /* NULL without covariances */
+    bool writes;         /* the model writes its own text */
     uint64_t memory;
     size_t n_chunks; /* to use, spread evenly over the session's */
     size_t n_groups; /* the most that any stage takes */

@@ -39,16 +39,17 @@ static uint64_t count_values(uint64_t length)
 
 uint64_t gk_input_sums_bytes(uint64_t length)
 {
-    return (count_values(length) + PENDING_ROWS * length) * sizeof(float) + length * sizeof(double);
+    return (count_values(length) + PENDING_ROWS * length) * sizeof(float) + 2 * length * sizeof(double);
 }
 
 gk_status gk_input_sums_start(gk_input_sums *sums, gk_error *err)
 {
-    sums->squares = calloc(sums->length, sizeof *sums->squares);
+    sums->squares = calloc(2 * sums->length, sizeof *sums->squares);
     if (sums->blas)
         sums->panels = calloc(count_values(sums->length) + PENDING_ROWS * sums->length, sizeof *sums->panels);
     if (!sums->squares || (sums->blas && !sums->panels))
         return gk_fail_memory(err);
+    sums->values = sums->squares + sums->length;
     sums->pending = sums->blas ? sums->panels + count_values(sums->length) : NULL;
     return GK_OK;
 }
@@ -93,6 +94,7 @@ bool gk_input_sums_add(gk_input_sums *sums, const float *row, float weight)
     for (size_t i = 0; i < sums->length; i++) {
         n_sound += fabsf(row[i]) <= LARGEST_VALUE;
         sums->squares[i] += (double)row[i] * row[i];
+        sums->values[i] += row[i];
     }
     sums->count++;
     if (sums->pending) {

@@ -1,5 +1,5 @@
-/* The sums over the rows that one matrix is multiplied by: of their squares and, on request, of their outer products.
- * They are the same for any number of threads. */
+/* The sums over the rows that one matrix is multiplied by: of their values, of their squares and, on request, of their
+ * outer products. They are the same for any number of threads. */
 #ifndef GK_QUANT_MEASURE_INPUT_SUMS_H
 #define GK_QUANT_MEASURE_INPUT_SUMS_H
 
@@ -15,9 +15,9 @@ typedef struct gk_input_sums {
     size_t threads;
 
     uint64_t count;
-    double *squares;
-    float *panels;  /* the lower triangle, in bands of rows, each as wide as its last row */
-    float *pending; /* rows that are not in `panels` yet */
+    double *squares, *values; /* the sums of each */
+    float *panels;            /* the lower triangle, in bands of rows, each as wide as its last row */
+    float *pending;           /* rows that are not in `panels` yet */
     size_t n_pending;
 } gk_input_sums;
 

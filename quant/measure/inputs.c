@@ -63,7 +63,7 @@ static void find_stages(gk_inputs *inputs)
 
 gk_status gk_inputs_find(gk_inputs *inputs, gk_session *session, gk_error *err)
 {
-    inputs->model = session->loaded[0].model;
+    inputs->model = session->model;
     const size_t n_tensors = gk_model_tensor_count(inputs->model);
     inputs->items = calloc(n_tensors + 1, sizeof *inputs->items);
     inputs->positions = calloc(n_tensors + 1, sizeof *inputs->positions);

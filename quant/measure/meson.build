@@ -7,10 +7,13 @@ lib_sources += files(
   'input_sums.c',
   'inputs.c',
   'memory.c',
+  'plot.c',
+  'prompts.c',
   'record.c',
   'runnable.c',
   'scratch.c',
   'session.c',
   'staging.c',
   'trial.c',
+  'writing.c',
 )

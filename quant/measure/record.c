@@ -12,7 +12,7 @@ enum {
     NAME_BYTES = 128, /* ggml allows a tensor's name 63 */
 };
 
-/* ---- Laying out. Each input has two tensors, and the covariances follow them all. ---- */
+/* ---- Laying out. Each input has three tensors, and the covariances follow them all. ---- */
 
 typedef struct label {
     char text[NAME_BYTES];
@@ -61,6 +61,7 @@ gk_status gk_record_declare(gk_recorder *record, const gk_session *session, gk_e
         const gk_tensor *weight = record->inputs->items[i].weight;
         GK_TRY(add_tensor(record, weight, GK_IMATRIX_SUMS_SUFFIX, weight->shape[0], err));
         GK_TRY(add_tensor(record, weight, GK_IMATRIX_COUNTS_SUFFIX, 1, err));
+        GK_TRY(add_tensor(record, weight, GK_IMATRIX_PLAIN_SUMS_SUFFIX, weight->shape[0], err));
     }
     GK_TRY(record->has_covariance ? declare_covariances(record, err) : GK_OK);
     return gk_writer_layout(record->writer, &record->bytes, err);
@@ -69,12 +70,13 @@ gk_status gk_record_declare(gk_recorder *record, const gk_session *session, gk_e
 gk_recorded gk_record_tensors(const gk_recorder *record, size_t input)
 {
     const gk_input *items = record->inputs->items;
-    const size_t sums = 2 * (input - record->first);
-    size_t covariance = 2 * (record->end - record->first);
+    const size_t sums = 3 * (input - record->first);
+    size_t covariance = 3 * (record->end - record->first);
     for (size_t i = record->first; i < input; i++)
         covariance += items[i].owner == i;
     const bool has_covariance = record->has_covariance && items[input].owner == input;
     return (gk_recorded){gk_writer_tensor(record->writer, sums), gk_writer_tensor(record->writer, sums + 1),
+                         gk_writer_tensor(record->writer, sums + 2),
                          has_covariance ? gk_writer_tensor(record->writer, covariance) : NULL};
 }
 
@@ -96,6 +98,7 @@ static gk_status put_sums(gk_recorder *record, size_t owner, uint64_t matrix, co
             const gk_recorded tensors = gk_record_tensors(record, i);
             GK_TRY(put_row(record, tensors.sums, matrix, sums, err));
             GK_TRY(put_row(record, tensors.counts, matrix, &count, err));
+            GK_TRY(put_row(record, tensors.plain_sums, matrix, sums + tensors.sums->shape[0], err));
         }
     }
     return GK_OK;
@@ -103,10 +106,10 @@ static gk_status put_sums(gk_recorder *record, size_t owner, uint64_t matrix, co
 
 gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_input_sums *input, gk_error *err)
 {
-    float *sums = malloc(input->length * sizeof *sums);
+    float *sums = malloc(2 * input->length * sizeof *sums);
     if (!sums)
         return gk_fail_memory(err);
-    for (size_t i = 0; i < input->length; i++)
+    for (size_t i = 0; i < 2 * input->length; i++) /* the values follow the squares */
         sums[i] = (float)input->squares[i];
     const gk_status status = put_sums(record, owner, matrix, sums, (float)input->count, err);
     free(sums);

@@ -26,7 +26,7 @@ gk_status gk_record_declare(gk_recorder *record, const gk_session *session, gk_e
 
 /* The tensors of one input. That of its covariance is NULL if it has none of its own. */
 typedef struct gk_recorded {
-    const gk_tensor *sums, *counts, *covariance;
+    const gk_tensor *sums, *counts, *plain_sums, *covariance;
 } gk_recorded;
 gk_recorded gk_record_tensors(const gk_recorder *record, size_t input);
 

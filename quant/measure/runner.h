@@ -8,6 +8,8 @@
 /* Raise it with any change to this file. */
 #define GK_RUNNER_VERSION 4
 
+#define GK_WRITERS 16 /* the texts that a model writes at once */
+
 typedef struct gk_running gk_running; /* a model that has been loaded */
 
 /* What a weight is multiplied by in one product. It lasts for the call that is given it. */
@@ -92,6 +94,13 @@ struct gk_runner {
     const char *(*survey)(gk_running *model, const int32_t *tokens);
     const char *(*run_parts)(gk_running *model, const int32_t *tokens, size_t n_tokens, size_t position,
                              gk_parts *parts);
+
+    /* These let a prepared model write. The first puts a question in the model's chat template, if libllama can apply
+     * that, in a text that lasts until the next call. The third adds a token at `position` to each of `count` texts,
+     * and gives a row of logits for each. With a `count` of 0 it frees the texts. */
+    const char *(*ask)(gk_running *model, const char *question, const char **text);
+    bool (*ends_turn)(const gk_running *model, int32_t token);
+    const char *(*write)(gk_running *model, const int32_t *tokens, size_t count, size_t position, const float **logits);
 
     /* Loads a model of any kind, and runs a few tokens on one thread. It frees nothing: the process is to end. */
     const char *(*try_model)(const char *path, gk_trial *trial);

@@ -10,12 +10,15 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define REPORT_SECONDS 0.1
 
 enum {
     USUAL_CHUNK_TOKENS = 512, /* as in llama-imatrix and llama-perplexity */
     SPARE_TOKENS = 1024,      /* tokenized past the last chunk, so that cutting the text changes no token in use */
+    LEAST_WRITTEN_TOKENS = 1 << 15,
+    WRITTEN_TOKENS_PER_COLUMN = 4,
 };
 
 gk_status gk_session_read_options(gk_session *session, const gk_measure_options *options, uint64_t known_flags,
@@ -62,45 +65,35 @@ static void take(void *context, const gk_product *product)
         session->take(session->hook_context, product, &session->failure);
 }
 
-/* Returns the status of a call to the runner. If a hook failed, that is why the runner did. */
-static gk_status outcome(const gk_session *session, const gk_loaded_model *loaded, const char *cause, gk_error *err)
+gk_status gk_session_outcome(const gk_session *session, const char *cause, gk_error *err)
 {
     if (session->failure.status != GK_OK && err)
         *err = session->failure;
     if (session->failure.status != GK_OK || !cause)
         return session->failure.status;
-    return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: cannot run it: %s", gk_model_shard_path(loaded->model, 0), cause);
+    return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: cannot run it: %s", gk_model_shard_path(session->model, 0), cause);
 }
 
 /* ---- Opening ---- */
 
-static size_t count_models(const gk_session *session)
-{
-    size_t count = 0;
-    while (count < GK_MOST_MODELS && session->loaded[count].model)
-        count++;
-    return count;
-}
-
-static gk_status load(gk_session *session, gk_loaded_model *loaded, const char *path, bool is_watched, gk_error *err)
+static gk_status load(gk_session *session, const char *path, bool is_watched, gk_error *err)
 {
     const gk_runner_hooks hooks = {session, goes_on, is_watched ? wants : NULL, take};
-    GK_TRY(outcome(session, loaded, session->runner->open(path, &hooks, &loaded->running, &loaded->facts), err));
+    GK_TRY(gk_session_outcome(session, session->runner->open(path, &hooks, &session->running, &session->facts), err));
 
-    const uint64_t trained = loaded->facts.trained_context;
+    const uint64_t trained = session->facts.trained_context;
     uint64_t *length = &session->options.chunk_tokens;
     *length = *length ? *length : gk_min(USUAL_CHUNK_TOKENS, trained);
     if (*length >= GK_LEAST_CHUNK_TOKENS && *length <= trained)
         return GK_OK;
     return gk_fail(err, GK_ERR_ARGUMENT,
                    "%s: `chunk_tokens` runs from %d to the %" PRIu64 " tokens that it was trained on",
-                   gk_model_shard_path(loaded->model, 0), GK_LEAST_CHUNK_TOKENS, trained);
+                   gk_model_shard_path(session->model, 0), GK_LEAST_CHUNK_TOKENS, trained);
 }
 
 /* Under a limit on chunks only the start of a text is tokenized, since some vocabularies take quadratic time. */
 static gk_status tokenize(gk_session *session, const char *text, size_t length, size_t *n_tokens, gk_error *err)
 {
-    const gk_loaded_model *loaded = &session->loaded[0];
     const gk_measure_options *options = &session->options;
     const uint64_t wanted =
         options->max_chunks ? gk_min(options->max_chunks, length) * options->chunk_tokens + SPARE_TOKENS : length;
@@ -108,10 +101,10 @@ static gk_status tokenize(gk_session *session, const char *text, size_t length, 
         size_t end = gk_min(tried, length);
         while (end < length && (text[end] & 0xc0) == 0x80) /* inside a character */
             end++;
-        GK_TRY(gk_check_spelling(loaded->model, text, end, err));
+        GK_TRY(gk_check_spelling(session->model, text, end, err));
         const char *cause = session->runner->tokenize(
-            loaded->running, text, end, options->flags & GK_MEASURE_PARSE_SPECIAL, &session->tokens, n_tokens);
-        GK_TRY(outcome(session, loaded, cause, err));
+            session->running, text, end, options->flags & GK_MEASURE_PARSE_SPECIAL, &session->tokens, n_tokens);
+        GK_TRY(gk_session_outcome(session, cause, err));
         if (end == length || *n_tokens >= wanted)
             return GK_OK;
         free(session->tokens);
@@ -125,7 +118,6 @@ static gk_status cut_text(gk_session *session, const char *text, gk_error *err)
     size_t length = strlen(text) - 1;
     length -= length > 0 && text[length - 1] == '\n';
 
-    const gk_loaded_model *loaded = &session->loaded[0];
     const gk_measure_options *options = &session->options;
     size_t n_tokens = 0;
     GK_TRY(tokenize(session, text, length, &n_tokens, err));
@@ -135,8 +127,8 @@ static gk_status cut_text(gk_session *session, const char *text, gk_error *err)
                        session->text_path, options->chunk_tokens, n_tokens);
 
     session->n_chunks = gk_min(n_tokens / options->chunk_tokens, options->max_chunks ? options->max_chunks : SIZE_MAX);
-    for (size_t i = 0; loaded->facts.first_token >= 0 && i < session->n_chunks; i++)
-        session->tokens[i * options->chunk_tokens] = loaded->facts.first_token;
+    for (size_t i = 0; session->facts.first_token >= 0 && i < session->n_chunks; i++)
+        session->tokens[i * options->chunk_tokens] = session->facts.first_token;
     return GK_OK;
 }
 
@@ -149,39 +141,73 @@ static gk_status watch_text(gk_session *session, gk_error *err)
     return gk_fail_in(err, gk_source_open(&session->text, session->text_path, NULL, err), "%s", session->text_path);
 }
 
-gk_status gk_session_open(gk_session *session, bool is_watched, gk_error *err)
+static gk_status read_text(gk_session *session, const char *path, bool is_watched, gk_error *err)
 {
-    const gk_measure_options *options = &session->options;
-    const size_t n_models = count_models(session);
-    const char *paths[GK_MOST_MODELS];
-    for (size_t i = 0; i < n_models; i++) {
-        paths[i] = session->loaded[i].copy;
-        GK_TRY(gk_check_runnable(session->loaded[i].model, !(options->flags & GK_MEASURE_NO_CHECK), &paths[i], err));
-    }
-
     GK_TRY(watch_text(session, err));
     char *text;
     GK_TRY(gk_text_read(session->text_path, &(gk_text_kind){.name = "text", .most_mib = 120}, &text, NULL, err));
-    gk_status status = GK_OK;
-    for (size_t i = 0; status == GK_OK && i < n_models; i++)
-        status = load(session, &session->loaded[i], paths[i], is_watched, err);
+    gk_status status = load(session, path, is_watched, err);
     if (status == GK_OK)
         status = cut_text(session, text, err);
     free(text);
-
-    session->batch_tokens = gk_min(session->batch_tokens, options->chunk_tokens);
-    for (const gk_loaded_model *s = session->loaded; status == GK_OK && s < session->loaded + n_models; s++) {
-        const char *cause =
-            session->runner->prepare(s->running, options->chunk_tokens, session->batch_tokens, options->threads);
-        status = outcome(session, s, cause, err);
-    }
     return status;
+}
+
+/* A covariance needs several times as many tokens as it has rows. */
+static gk_status make_room_to_write(gk_session *session, const char *path, gk_error *err)
+{
+    if (access(GK_AUTO_TEXT, F_OK) == 0)
+        return gk_fail(err, GK_ERR_ARGUMENT,
+                       "'" GK_AUTO_TEXT
+                       "' has the model write the text, but a file here has that name: give ./" GK_AUTO_TEXT
+                       " for the file, or rename it");
+    GK_TRY(load(session, path, true, err));
+    uint64_t longest = 0;
+    const gk_tensor *tensor;
+    for (size_t i = 0; (tensor = gk_model_tensor(session->model, i)); i++)
+        longest = tensor->n_weights > tensor->shape[0] ? gk_max(longest, tensor->shape[0]) : longest;
+    const gk_measure_options *options = &session->options;
+    const uint64_t n_tokens = gk_max(LEAST_WRITTEN_TOKENS, WRITTEN_TOKENS_PER_COLUMN * longest);
+    session->n_chunks = options->max_chunks ? options->max_chunks : (n_tokens - 1) / options->chunk_tokens + 1;
+    session->is_unwritten = true;
+    session->tokens = calloc(session->n_chunks, options->chunk_tokens * sizeof *session->tokens);
+    return session->tokens ? GK_OK : gk_fail_memory(err);
+}
+
+static gk_status prepare(gk_session *session, gk_error *err)
+{
+    const gk_measure_options *options = &session->options;
+    session->batch_tokens = gk_min(session->batch_tokens, options->chunk_tokens);
+    return gk_session_outcome(
+        session,
+        session->runner->prepare(session->running, options->chunk_tokens, session->batch_tokens, options->threads),
+        err);
+}
+
+gk_status gk_session_open(gk_session *session, bool is_watched, gk_error *err)
+{
+    const char *path = session->copy;
+    GK_TRY(gk_check_runnable(session->model, !(session->options.flags & GK_MEASURE_NO_CHECK), &path, err));
+    const bool writes = is_watched && strcmp(session->text_path, GK_AUTO_TEXT) == 0;
+    GK_TRY(writes ? make_room_to_write(session, path, err) : read_text(session, path, is_watched, err));
+    return prepare(session, err);
+}
+
+gk_status gk_session_switch(gk_session *session, const gk_model *model, gk_error *err)
+{
+    GK_TRY(gk_model_check_files(session->model, err));
+    session->runner->close(session->running);
+    session->running = NULL;
+    session->model = model;
+    const char *path;
+    GK_TRY(gk_runnable_path(model, &path, err));
+    GK_TRY(load(session, path, false, err));
+    return prepare(session, err);
 }
 
 void gk_session_close(gk_session *session)
 {
-    for (size_t i = 0; i < GK_MOST_MODELS; i++)
-        session->runner->close(session->loaded[i].running);
+    session->runner->close(session->running);
     gk_source_close(&session->text);
     free(session->tokens);
 }
@@ -198,39 +224,36 @@ bool gk_session_next_batch(const gk_session *session, gk_batch *batch)
     return batch->chunk < session->n_chunks;
 }
 
-gk_status gk_session_run(gk_session *session, size_t which, const gk_batch *batch, const float **logits, gk_error *err)
+gk_status gk_session_run(gk_session *session, const gk_batch *batch, const float **logits, gk_error *err)
 {
-    const gk_loaded_model *s = &session->loaded[which];
     const int32_t *tokens = gk_session_chunk(session, batch->chunk) + batch->position;
     const char *cause =
-        session->runner->run(s->running, tokens, batch->n_tokens, batch->position, batch->n_outputs, logits);
-    return outcome(session, s, cause, err);
+        session->runner->run(session->running, tokens, batch->n_tokens, batch->position, batch->n_outputs, logits);
+    return gk_session_outcome(session, cause, err);
 }
 
 gk_status gk_session_survey(gk_session *session, gk_error *err)
 {
-    return outcome(session, session->loaded, session->runner->survey(session->loaded->running, session->tokens), err);
+    return gk_session_outcome(session, session->runner->survey(session->running, session->tokens), err);
 }
 
 gk_status gk_session_run_parts(gk_session *session, const gk_batch *batch, gk_parts *parts, gk_error *err)
 {
     const int32_t *tokens = gk_session_chunk(session, batch->chunk) + batch->position;
-    const char *cause =
-        session->runner->run_parts(session->loaded->running, tokens, batch->n_tokens, batch->position, parts);
-    return outcome(session, session->loaded, cause, err);
+    const char *cause = session->runner->run_parts(session->running, tokens, batch->n_tokens, batch->position, parts);
+    return gk_session_outcome(session, cause, err);
 }
 
 gk_status gk_session_report(gk_session *session, gk_error *err)
 {
     report(session);
-    return outcome(session, NULL, NULL, err);
+    return gk_session_outcome(session, NULL, err);
 }
 
 gk_status gk_session_finish(gk_session *session, gk_error *err)
 {
     session->done = session->total;
     GK_TRY(gk_session_report(session, err));
-    for (size_t i = 0; i < count_models(session); i++)
-        GK_TRY(gk_model_check_files(session->loaded[i].model, err));
+    GK_TRY(gk_model_check_files(session->model, err));
     return gk_fail_in(err, gk_source_check_file(&session->text, false, err), "%s", session->text_path);
 }

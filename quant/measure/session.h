@@ -6,28 +6,21 @@
 #include "libgguf/io/source.h"
 #include "quant/measure/runner.h"
 
-enum {
-    GK_MOST_MODELS = 2,
-};
-
-typedef struct gk_loaded_model {
-    const gk_model *model;
-    const char *copy; /* the path of a file to run in its place, or NULL */
-    gk_running *running;
-    gk_model_facts facts;
-} gk_loaded_model;
-
-/* Set the first four fields, and zero the rest. It must then stay where it is. */
+/* Set the first five fields, and zero the rest. It must then stay where it is. */
 typedef struct gk_session {
     const gk_runner *runner;
-    gk_loaded_model loaded[GK_MOST_MODELS]; /* set only `model`, which is NULL past the last, and `copy` */
+    const gk_model *model;
+    const char *copy; /* the path of a file to run in its place, or NULL */
     const char *text_path;
     size_t batch_tokens; /* the most to run at once */
 
+    gk_running *running;
+    gk_model_facts facts;
     gk_measure_options options; /* with its threads and its chunks' length settled */
     gk_source text;             /* open only to tell whether the file changes, and closed for a pipe */
     int32_t *tokens;
     size_t n_chunks;
+    bool is_unwritten; /* the model is to write the text, and the tokens are zeros until it has */
 
     /* The runner's hooks of the same names call these, which may change between batches. */
     bool (*wants)(void *hook_context, const char *weight);
@@ -42,8 +35,14 @@ typedef struct gk_session {
 gk_status gk_session_read_options(gk_session *session, const gk_measure_options *options, uint64_t known_flags,
                                   gk_error *err);
 
-/* Loads the models, with hooks for their products if `is_watched`, and has the first tokenize the text. */
+/* Loads the model, with hooks for its products if `is_watched`, and has it tokenize the text. */
 gk_status gk_session_open(gk_session *session, bool is_watched, gk_error *err);
+
+/* Goes on with another model, of the same vocabulary and with no hooks, once it finds that the last has not changed. */
+gk_status gk_session_switch(gk_session *session, const gk_model *model, gk_error *err);
+
+/* Returns the status of a call to the runner that gave `cause`. If a hook failed, that is why the runner did. */
+gk_status gk_session_outcome(const gk_session *session, const char *cause, gk_error *err);
 
 /* Accepts any session, however far it got. */
 void gk_session_close(gk_session *session);
@@ -62,17 +61,16 @@ typedef struct gk_batch {
 /* Moves on to the next batch of the text, all of whose tokens are outputs, or returns false. Start from all zeros. */
 bool gk_session_next_batch(const gk_session *session, gk_batch *batch);
 
-/* Runs a batch on one of the models, as the runner's `run` does. */
-gk_status gk_session_run(gk_session *session, size_t which, const gk_batch *batch, const float **logits, gk_error *err);
-
-/* These do to the first model what the runner's `survey` and `run_parts` do. */
+/* These do what the runner's `run`, `survey` and `run_parts` do. */
+gk_status gk_session_run(gk_session *session, const gk_batch *batch, const float **logits, gk_error *err);
 gk_status gk_session_survey(gk_session *session, gk_error *err);
 gk_status gk_session_run_parts(gk_session *session, const gk_batch *batch, gk_parts *parts, gk_error *err);
 
 /* Tells the caller how far the work is. Call it once `total` is set, and before any file is made. */
 gk_status gk_session_report(gk_session *session, gk_error *err);
 
-/* Tells the caller that all is done, which is its last chance to stop, and fails if a model or the text has changed. */
+/* Tells the caller that all is done, which is its last chance to stop, and fails if the model or the text has changed.
+ */
 gk_status gk_session_finish(gk_session *session, gk_error *err);
 
 #endif

@@ -12,6 +12,7 @@ import gguf
 import numpy as np
 import pytest
 
+from support.checkpoints import make_checkpoint
 from support.container import Array, Kind, Tensor, write_shards
 from support.families import VARIANTS, make_family
 from support.measuring import random_text, tensors_in, tokens_of
@@ -45,15 +46,16 @@ def assert_agrees_with_peer(peer, model, text, ours, *options):
     """Every mean square within 1%. Returns the entries that only ours has."""
     theirs = ours.with_name("theirs.gguf")
     peer("llama-imatrix", "-m", model, "-f", text, "-o", theirs, "-t", 1, "-ngl", 0, "--no-ppl", *options)
-    # Current llama-imatrix also writes plain sums and statistics, which quantizing does not use.
-    wanted = {name: values for name, values in tensors_in(theirs).items() if not name.endswith((".in_sum", ".stats"))}
+    # Current llama-imatrix also stores statistics, which it works out again when it shows them.
+    wanted = {name: values for name, values in tensors_in(theirs).items() if not name.endswith(".stats")}
     found = tensors_in(ours)
     assert len(wanted) > 8
     for name, values in wanted.items():
         if name.endswith(".counts"):  # llama-imatrix has one count for all the heads of a latent attention's weight
             assert np.all(found[name].ravel() == values.ravel()), name
         else:
-            np.testing.assert_allclose(found[name].ravel(), values.ravel(), rtol=0.01, err_msg=name)
+            slack = 0.01 * abs(values).mean() if name.endswith(".in_sum") else 0  # such a sum may be near zero
+            np.testing.assert_allclose(found[name].ravel(), values.ravel(), rtol=0.01, atol=slack, err_msg=name)
     return {name.removesuffix(".counts") for name in found.keys() - wanted.keys() if name.endswith(".counts")}
 
 
@@ -201,6 +203,78 @@ def test_groups_and_threads_change_no_byte(job, experts):
         counts.append(job.run(*options, "--memory", memory, "--threads", threads)["groups"])
         assert job.out.read_bytes() == whole
     assert counts[0] >= counts[1] > 1
+
+
+# ---- Merging ----
+
+
+def test_merging_two_halves_gives_the_whole(ggufkit, job, tmp_path):
+    whole, halves = job.text.read_text(), [tmp_path / "first.gguf", tmp_path / "second.gguf"]
+    make_model(Llama(width=64, ffn=96, experts=3)).write(job.model)
+    options = [*SMALL, "--covariance"]
+    job.run(*options, "--chunks", 2)
+    first = tensors_in(job.out)
+    job.out.rename(halves[0])
+    job.text.write_text(whole[::-1])
+    job.run(*options, "--chunks", 3)
+    second = tensors_in(job.out)
+    job.out.rename(halves[1])
+    report = ggufkit.json("calibrate", "--merge", job.out, *halves)
+    assert (report["chunks"], report["covariance"]) == (5, True)
+    merged = tensors_in(job.out)
+    assert merged.keys() == first.keys()
+    assert all(np.array_equal(merged[name], first[name] + second[name]) for name in first)
+    ggufkit("quantize", job.model, tmp_path / "q.gguf", "Q4_0", "--calibration", job.out)
+
+
+def test_merging_agrees_with_llama_imatrix_and_takes_its_older_form(ggufkit, peer, job, tmp_path):
+    flags = ["-m", job.model, "-t", 1, "-ngl", 0, "--no-ppl", "-c", CONTEXT]
+    ours, old, theirs = (tmp_path / name for name in ("ours.gguf", "old.dat", "theirs.gguf"))
+    job.run(*SMALL, "--chunks", 2, "--covariance")
+    peer("llama-imatrix", *flags, "-f", job.text, "-o", theirs)
+    assert not ggufkit.json("calibrate", "--merge", ours, job.out, theirs)["covariance"]
+    peer("llama-imatrix", *flags, "--in-file", theirs, "-o", old, "--output-format", "dat")
+    name = "blk.0.ffn_down.weight.in_sum2"
+    assert np.array_equal(tensors_in(ours)[name], tensors_in(job.out)[name] + tensors_in(theirs)[name])
+
+    def mean(path):
+        return (tensors_in(path)[name] / tensors_in(path)[name.replace("in_sum2", "counts")]).ravel()
+
+    ggufkit("calibrate", "--merge", ours, theirs, old, "--force")
+    np.testing.assert_allclose(mean(ours), mean(theirs), rtol=1e-5)
+    ggufkit("quantize", job.model, tmp_path / "q.gguf", "Q4_0", "--imatrix", ours)
+
+
+def test_what_cannot_be_merged_is_refused(ggufkit, job, tmp_path):
+    def refused(args, *words):
+        refuses(ggufkit, tmp_path, ["--merge", *args], *words, command="calibrate")
+
+    other, merged = tmp_path / "other.gguf", tmp_path / "merged.gguf"
+    job.run(*SMALL)
+    job.out.rename(other)
+    make_model(Llama(width=64, ffn=128)).write(job.model)
+    job.run(*SMALL)
+    refused([merged, job.out, other], "ffn_down", "different models")
+    refused([merged, job.out, job.model], "this is a model")
+    refused([job.out, job.out, other, "--force"], "same file")
+    refused([merged, job.out, "--chunks", 2], "--chunks")
+
+
+# ---- A text that the model writes ----
+
+
+def test_auto_is_repeatable_and_serves_a_checkpoint(ggufkit, tmp_path):
+    checkpoint, model = make_checkpoint().write(tmp_path / "checkpoint"), tmp_path / "model.gguf"
+    ggufkit("convert", checkpoint, model)
+    options = ["--context", 128, "--chunks", 3, "--threads", 1]
+    saved, direct, second = (tmp_path / f"{name}.gguf" for name in ("saved", "direct", "second"))
+    assert ggufkit.json("calibrate", model, "auto", saved, "--covariance", *options)["chunks"] == 3
+    ggufkit("quantize", model, second, "Q4_0", "--calibration", saved, "--threads", 1)
+    report = ggufkit.json("convert", checkpoint, direct, "Q4_0", "--calibration", "auto", *options)
+    assert any(tensor["feedback"] for tensor in report["tensors"])
+    assert bytes_in(direct) == bytes_in(second)
+    (tmp_path / "auto").write_text("a text")
+    refuses(ggufkit, tmp_path, [model, "auto", tmp_path / "out.gguf"], "./auto", command="calibrate", cwd=tmp_path)
 
 
 # ---- Inputs ----

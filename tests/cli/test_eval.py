@@ -3,6 +3,7 @@
 import math
 import re
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import gguf
 import pytest
@@ -50,6 +51,7 @@ def assert_agrees_with_peer(ggufkit, peer, folder, base, quantized, text, contex
     report = next(text for text in tries if "Same top p:" in text)  # it may exit before its log is written out
     assert ours["scored_tokens"] == chunks * (context // 2 - 1)
     assert ours["kld"] > 0.005
+    assert ours["kld_99"] == pytest.approx(float(re.search(r"99.0%   KLD: *(\S+)", report)[1]), rel=0.02)
     assert ours["top1_agreement"] < 1
     for field, label in PEER_LINES.items():
         unit = 100 if field == "top1_agreement" else 1
@@ -86,7 +88,32 @@ def test_thresholds_set_the_exit_status(ggufkit, pair):
     passed = ggufkit(*args, "--max-kld", kld * 1.01, "--min-top1", top1 * 0.99)
     assert (passed.stderr, f"{kld:.6f}" in passed.stdout, f"{top1:.2%}" in passed.stdout) == ("", True, True)
     assert "--max-kld" in ggufkit(*args, "--max-kld", kld * 0.99, status=1).stderr
-    assert ggufkit.json(*args, "--min-top1", top1 * 1.01, status=1) == plain | {"passed": False}
+    failed = {"passed": False}
+    assert ggufkit.json(*args, "--min-top1", top1 * 1.01, status=1) == plain | failed | {
+        "files": [plain["files"][0] | failed]
+    }
+
+
+def test_several_files_give_what_each_gives_alone_and_a_plot(ggufkit, pair, tmp_path):
+    fine, plot = tmp_path / "<fine> & \x1b.gguf", tmp_path / "plot.svg"
+    ggufkit("quantize", pair.base, fine, "Q8_0")
+    options = [pair.text, *SMALL, "--chunks", 3]
+    alone = [ggufkit.json("eval", pair.base, path, *options)["files"][0] for path in (pair.quantized, fine)]
+    args = ["eval", pair.base, pair.quantized, fine, *options, "--plot", plot]
+    assert ggufkit.json(*args)["files"] == alone
+    assert [file["bytes"] for file in alone] == [pair.quantized.stat().st_size, fine.stat().st_size]
+
+    drawn = ElementTree.parse(plot)
+    coarse_dot, fine_dot = ([float(dot.get(axis)) for axis in ("cx", "cy")] for dot in drawn.findall("{*}circle"))
+    assert fine_dot[0] > coarse_dot[0]
+    assert fine_dot[1] > coarse_dot[1]
+    assert r"<fine> & \x1b.gguf" in [label.text for label in drawn.findall("{*}text")]
+    assert "--force" in ggufkit(*args, status=2).stderr
+    assert "same file" in ggufkit(*args[:-1], fine, "--force", status=2).stderr
+    failed = ggufkit(*args, "--force", "--max-kld", alone[1]["kld"] * 2, status=1)
+    assert "quantized.gguf" in failed.stderr
+    assert "fine" not in failed.stderr
+    assert "\x1b" not in failed.stdout
 
 
 @pytest.mark.parametrize("options", [["--min-top1", 90], ["--max-kld", "nan"], ["--max-kld", "1x"], ["--chunks", 0]])

@@ -27,6 +27,10 @@ GK_API gk_status gk_check_loading(const gk_runner *runner, const gk_model *model
 
 #define GK_LEAST_CHUNK_TOKENS 8
 
+/* In place of a calibration text's path, this has the model write a text from built-in prompts and a fixed seed.
+ * Without `max_chunks` it has four times as many tokens as the longest row has weights, and at least 32,768. */
+#define GK_AUTO_TEXT "auto"
+
 enum {
     GK_MEASURE_PARSE_SPECIAL = 1 << 0, /* chat markers in the text are special tokens */
     GK_MEASURE_NO_CHECK = 1 << 1,      /* run a model in which gk_check_headers() finds errors */
@@ -66,6 +70,7 @@ typedef struct gk_calibration {
     size_t n_unreached;
     const gk_unreached_expert *unreached; /* a tensor's are together, in rising order */
     size_t n_resumed_layers;              /* that an earlier run had finished */
+    bool has_covariance;
 } gk_calibration;
 
 /* Writes an importance matrix, which appears whole or not at all. `options` and `out` may be NULL. On failure *out is
@@ -73,6 +78,11 @@ typedef struct gk_calibration {
  * GK_MEASURE_RESUME, or once it has lasted ten seconds, a run keeps its work there if it is stopped. */
 GK_API gk_status gk_calibrate(const gk_runner *runner, const gk_model *model, const char *text_path, const char *output,
                               const gk_measure_options *options, gk_calibration **out, gk_error *err);
+
+/* Adds importance matrices of one model, in either form, as if one run had read all their texts. `paths` ends with
+ * NULL. Covariances are kept if every file has them. Of `options`, only GK_MEASURE_REPLACE counts. */
+GK_API gk_status gk_merge_calibrations(const char *const *paths, const char *output, const gk_measure_options *options,
+                                       gk_calibration **out, gk_error *err);
 
 /* Accepts NULL. */
 GK_API void gk_calibration_free(gk_calibration *calibration);
@@ -88,12 +98,29 @@ typedef struct gk_evaluation {
     double top1_agreement, top1_agreement_error; /* the share of tokens where both find the same one likeliest */
     double perplexity, perplexity_error;
     double base_perplexity, base_perplexity_error;
+    double kld_99; /* the 99th percentile of the tokens' divergences */
 } gk_evaluation;
 
-/* Runs two models that have the same vocabulary, in step. `options` may be NULL. */
+/* Compares two models that have the same vocabulary. The base's predictions wait in a file with no name in TMPDIR, at
+ * up to 8 bytes for each scored token and each token of the vocabulary. `options` may be NULL. */
 GK_API gk_status gk_evaluate(const gk_runner *runner, const gk_model *base, const gk_model *quantized,
                              const char *text_path, const gk_measure_options *options, gk_evaluation *out,
                              gk_error *err);
+
+/* Does the same for several models, with one run of the base. Each result is set as soon as its model has run. */
+GK_API gk_status gk_evaluate_each(const gk_runner *runner, const gk_model *base, const gk_model *const *models,
+                                  size_t n_models, const char *text_path, const gk_measure_options *options,
+                                  gk_evaluation *const *results, gk_error *err);
+
+typedef struct gk_plot_point {
+    const char *label;
+    uint64_t bytes;
+    double kld;
+} gk_plot_point;
+
+/* Draws divergence against size as SVG, and saves it as gk_output_save() does. */
+GK_API gk_status gk_plot_divergence(const gk_plot_point *points, size_t count, const char *path,
+                                    const gk_output_options *options, gk_error *err);
 
 #ifdef __cplusplus
 }

@@ -111,12 +111,12 @@ typedef struct gk_plan_options {
     /* This process does only its share of the work, counting from 1. See gk_plan_run(). */
     uint32_t part, n_parts;
 
-    /* The path of a text, in place of `calibration`. Planning checks the whole request first. If any tensor would gain,
-     * it then loads the model, which needs `runner`. Running the plan passes the text through one layer at a time, and
-     * rounds that layer, which may take hours. Files in the output's folder (or the working one) hold one layer's
-     * covariances, the text's activations and, unless the model is uncompressed GGUF files on this machine, a copy of
-     * one layer. `measuring` may be NULL. With a target, planning itself runs the model on a sample of the text; its
-     * `progress` follows that run, and can cancel the planning. */
+    /* The path of a text or GK_AUTO_TEXT, in place of `calibration`. Planning checks the whole request first. If any
+     * tensor would gain, it then loads the model, which needs `runner`. Running the plan passes the text through one
+     * layer at a time, and rounds that layer, which may take hours. Files in the output's folder (or the working one)
+     * hold one layer's covariances, the text's activations and, unless the model is uncompressed GGUF files on this
+     * machine, a copy of one layer. `measuring` may be NULL. With a target, planning itself runs the model on a sample
+     * of the text; its `progress` follows that run, and can cancel the planning. */
     const char *calibration_text;
     const gk_runner *runner;
     const gk_measure_options *measuring;

@@ -1,10 +1,12 @@
 /* ggufkit calibrate */
+#include "libgguf/base/error.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
 #include "tools/cli/print.h"
 #include "tools/commands/calibrate/measuring.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -15,6 +17,7 @@ static const cli_option options[] = {
     CLI_MEASURING_OPTIONS,
     {"--covariance", NULL, "add the covariances that 'quantize --calibration' needs", false},
     {"--memory", "SIZE", "hold at most this much covariance at a time (default: half of memory)", false},
+    {"--merge", NULL, "add importance matrices together: the operands are OUT FILE...", false},
     {"--resume", NULL, "continue a run that was stopped, if there is one", false},
     {"--force", NULL, "replace OUT if it exists", false},
     {0},
@@ -61,8 +64,8 @@ static int print_json(const gk_calibration *result, const char *output, bool has
 
 static int report(const cli_args *args, const gk_calibration *result)
 {
-    const char *output = cli_operand(args, 2);
-    const bool has_covariance = cli_flag(args, "--covariance");
+    const char *output = cli_operand(args, cli_flag(args, "--merge") ? 0 : 2);
+    const bool has_covariance = result->has_covariance;
     warn_of_unreached(result);
     if (cli_flag(args, "--json"))
         return print_json(result, output, has_covariance);
@@ -70,7 +73,9 @@ static int report(const cli_args *args, const gk_calibration *result)
     printf(": %s, the inputs of %zu tensors over %" PRIu64 " chunk%s of %" PRIu64 " tokens",
            cli_size(result->bytes).text, result->n_tensors, result->n_chunks, result->n_chunks == 1 ? "" : "s",
            result->chunk_tokens);
-    if (has_covariance)
+    if (result->n_groups == 0)
+        printf(", %s covariances", has_covariance ? "with" : "without");
+    else if (has_covariance)
         printf(", with covariances gathered in %zu group%s", result->n_groups, result->n_groups == 1 ? "" : "s");
     if (result->n_resumed_layers > 0)
         printf(", resumed after layer %zu", result->n_resumed_layers);
@@ -78,8 +83,36 @@ static int report(const cli_args *args, const gk_calibration *result)
     return CLI_EXIT_OK;
 }
 
+static int merge(const cli_args *args, size_t n_operands)
+{
+    const char *name, *value;
+    for (size_t at = 0; cli_next_option(args, &at, &name, &value);) {
+        if (strcmp(name, "--merge") != 0 && strcmp(name, "--force") != 0 && strcmp(name, "--json") != 0)
+            return cli_error("%s has no effect with --merge, which runs no model", name);
+    }
+    const char **paths = calloc(n_operands, sizeof *paths);
+    for (size_t i = 1; paths && i < n_operands; i++)
+        paths[i - 1] = cli_operand(args, i);
+    const gk_measure_options how = {sizeof how, .flags = cli_flag(args, "--force") ? GK_MEASURE_REPLACE : 0};
+    gk_calibration *result = NULL;
+    gk_error err;
+    const gk_status status =
+        paths ? gk_merge_calibrations(paths, cli_operand(args, 0), &how, &result, &err) : gk_fail_memory(&err);
+    const int exit_status = result && status == GK_OK ? report(args, result) : cli_fail(&err);
+    gk_calibration_free(result);
+    free((void *)paths);
+    return exit_status;
+}
+
 static int run(const cli_args *args)
 {
+    size_t n_operands = 1;
+    while (cli_operand(args, n_operands))
+        n_operands++;
+    if (cli_flag(args, "--merge"))
+        return merge(args, n_operands);
+    if (n_operands != 3)
+        return cli_error("calibrate takes MODEL TEXT OUT, or --merge OUT FILE...");
     cli_measuring measuring;
     if (!cli_measuring_read(&measuring, args, "Calibrating") || !cli_measuring_read_memory(&measuring, args))
         return CLI_EXIT_ERROR;
@@ -107,14 +140,16 @@ static int run(const cli_args *args)
 
 static void print_details(void)
 {
-    puts("\nExample:\n  ggufkit calibrate model-f16.gguf text.txt imatrix.gguf --chunks 64");
+    puts("\nWith 'auto' as TEXT, the model writes its own.\n\nExamples:\n"
+         "  ggufkit calibrate model-f16.gguf text.txt imatrix.gguf --chunks 64\n"
+         "  ggufkit calibrate --merge imatrix.gguf prose.gguf code.gguf");
 }
 
 const cli_command cli_calibrate = {
     .name = "calibrate",
     .operands = "MODEL TEXT OUT",
-    .min_operands = 3,
-    .max_operands = 3,
+    .min_operands = 2,
+    .max_operands = SIZE_MAX,
     .summary = "Run a model on a text, and write its importance matrix",
     .options = options,
     .print_details = print_details,

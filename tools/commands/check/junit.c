@@ -1,32 +1,13 @@
 /* A report in JUnit's XML: a suite for each model, and in it a case for each rule that found anything. */
 #include "tools/commands/check/report.h"
 
-#include "libgguf/base/text.h"
+#include "libgguf/base/xml.h"
 #include "tools/cli/findings.h"
 #include "tools/cli/options.h"
 #include "tools/cli/print.h"
 
 #include <stdio.h>
 #include <string.h>
-
-/* Prints text with XML's escapes. XML cannot hold most control characters, U+FFFE or U+FFFF, so those are escaped as
- * they are for a terminal. */
-static void print_xml(const char *text)
-{
-    const size_t length = strlen(text);
-    for (size_t at = 0, n; at < length; at += n ? n : 1) {
-        uint32_t code = 0;
-        char shown[8];
-        n = gk_utf8_decode(text + at, length - at, &code);
-        gk_escape(shown, sizeof shown, text + at, n ? n : 1);
-        if (code == '<' || code == '>' || code == '&' || code == '"')
-            printf("&#%u;", (unsigned)code);
-        else if (code == 0xfffe || code == 0xffff)
-            printf("\\u%04x", (unsigned)code);
-        else
-            fputs(shown, stdout);
-    }
-}
 
 typedef struct suite {
     const gk_finding *firsts[GK_MAX_RULES]; /* of each rule */
@@ -53,14 +34,14 @@ static suite suite_of(const check_report *report, const check_result *result)
 static void open_element(const char *element, const char *name, const suite *s)
 {
     printf("%s name=\"", element);
-    print_xml(name);
+    gk_print_xml(stdout, name);
     printf("\" tests=\"%zu\" failures=\"%zu\" errors=\"%zu\">\n", s->n_cases, s->n_failures, s->n_errors);
 }
 
 static void open_case(const check_result *result, const char *name)
 {
     fputs("    <testcase classname=\"", stdout);
-    print_xml(result->path);
+    gk_print_xml(stdout, result->path);
     printf("\" name=\"%s\">", name);
 }
 
@@ -70,19 +51,19 @@ static void print_rule(const check_report *report, const check_result *result, c
     open_case(result, first->rule->id);
     if (fails) {
         printf("<failure type=\"%s\" message=\"", gk_severity_name(first->severity));
-        print_xml(cli_describe_finding(first).message);
+        gk_print_xml(stdout, cli_describe_finding(first).message);
     }
     fputs(fails ? "\">" : "<system-out>", stdout);
     for (size_t i = result->first; i < result->end; i++) {
         const gk_finding *finding = gk_findings_get(report->findings, i);
         if (finding->rule != first->rule)
             continue;
-        print_xml(finding->file ? finding->file : result->path);
+        gk_print_xml(stdout, finding->file ? finding->file : result->path);
         printf(": %s: ", gk_severity_name(finding->severity));
-        print_xml(cli_describe_finding(finding).message);
+        gk_print_xml(stdout, cli_describe_finding(finding).message);
         putchar('\n');
     }
-    print_xml(first->rule->remedy);
+    gk_print_xml(stdout, first->rule->remedy);
     puts(fails ? "</failure></testcase>" : "</system-out></testcase>");
 }
 
@@ -96,7 +77,7 @@ static void print_suite(const check_report *report, const check_result *result)
     if (s.n_errors) {
         open_case(result, "check");
         fputs("<error message=\"", stdout);
-        print_xml(cli_spell(result->error.message).message);
+        gk_print_xml(stdout, cli_spell(result->error.message).message);
         puts("\"/></testcase>");
     } else if (result->first == result->end) {
         open_case(result, "check");

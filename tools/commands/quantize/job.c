@@ -96,10 +96,10 @@ static int read_calibration(cli_job *job, cli_measuring *measuring)
     const char *name = job->plan.calibration;
     struct stat facts;
     const bool is_local = name && stat(name, &facts) == 0;
-    if (name && !is_local && !gk_name_is_url(name))
+    bool is_text = name && strcmp(name, GK_AUTO_TEXT) == 0;
+    if (name && !is_local && !is_text && !gk_name_is_url(name))
         return cli_error("%s: cannot open: %s", name, strerror(errno));
-    bool is_text = false;
-    const int failure = is_local ? detect_text(name, &facts, &is_text) : 0;
+    const int failure = is_local && !is_text ? detect_text(name, &facts, &is_text) : 0;
     if (failure)
         return cli_error("%s: cannot read: %s", name, strerror(failure));
     if (!is_text) {

@@ -17,7 +17,7 @@
     {"--base", "SOURCE", "the checkpoint that a PEFT adapter was trained on, in place of the one it names", false}, \
     {"--target-size", "SIZE", "in place of TYPE, choose the best types that fit this size", false}, \
     {"--target-bpw", "X", "the same, in bits per weight", false}, \
-    {"--calibration", "TEXT", "round with error feedback, from a text or a file of 'calibrate --covariance'", false}, \
+    {"--calibration", "TEXT", "round with error feedback, from a text, 'auto' or a file of 'calibrate --covariance'", false}, \
     {"--chunks", "N", "with --calibration, use at most N chunks of the text", false}, \
     {"--context", "N", "with --calibration, the tokens in a chunk (default: 512)", false}, \
     {"--parse-special", NULL, "with --calibration, take chat markers for special tokens", false}, \
