@@ -38,7 +38,8 @@ static void adjust_expanded(const gk_outline *outline, gk_hparams *hparams)
 
 // clang-format off
 const gk_tensor_row gk_latent_attention[] = {
-    IF(has_low_rank_queries, LOW_RANK_QUERIES), UNLESS(has_low_rank_queries, FULL_QUERIES), LATENT_KEYS,
+    IF(has_low_rank_queries, QUERY_NORM), KEY_NORM,
+    IF(has_low_rank_queries, QUERY_FACTORS), UNLESS(has_low_rank_queries, FULL_QUERIES), KEY_PROJECTION,
     IF(is_mla, SPLIT_EXPANSION), UNLESS(is_mla, JOINT_EXPANSION), LATENT_OUTPUT,
     {0},
 };

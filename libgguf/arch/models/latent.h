@@ -25,10 +25,13 @@ PREDICATE(has_own_indexer, is_mtp(at) || LAYER_ITEM(INDEXER_TYPES, 1))
     NEEDS("attention.kv_lora_rank", U32), NEEDS("attention.key_length_mla", U32), NEEDS("attention.value_length_mla", U32)
 #define Q_RANK_KEY "attention.q_lora_rank"
 
-#define LOW_RANK_QUERIES \
-    WEIGHT("attn_q_a_norm", {Q_RANK}), WEIGHT("attn_q_a", {WIDTH, Q_RANK}), WEIGHT("attn_q_b", {Q_RANK, LATENT_Q})
+#define QUERY_NORM WEIGHT("attn_q_a_norm", {Q_RANK})
+#define QUERY_FACTORS WEIGHT("attn_q_a", {WIDTH, Q_RANK}), WEIGHT("attn_q_b", {Q_RANK, LATENT_Q})
+#define LOW_RANK_QUERIES QUERY_NORM, QUERY_FACTORS
 #define FULL_QUERIES WEIGHT("attn_q", {WIDTH, LATENT_Q})
-#define LATENT_KEYS WEIGHT("attn_kv_a_norm", {KV_RANK}), WEIGHT("attn_kv_a_mqa", {WIDTH, LATENT_DOWN})
+#define KEY_NORM WEIGHT("attn_kv_a_norm", {KV_RANK})
+#define KEY_PROJECTION WEIGHT("attn_kv_a_mqa", {WIDTH, LATENT_DOWN})
+#define LATENT_KEYS KEY_NORM, KEY_PROJECTION
 #define SPLIT_EXPANSION WEIGHT("attn_k_b", {UNROTATED, KV_RANK, HEADS}), WEIGHT("attn_v_b", {KV_RANK, LATENT_V, HEADS})
 #define JOINT_EXPANSION WEIGHT("attn_kv_b", {KV_RANK, LATENT_UP})
 #define LATENT_OUTPUT WEIGHT("attn_output", {LATENT_OUT, WIDTH})
