@@ -217,6 +217,9 @@ gk_status gk_check_projector(gk_model_check *check, gk_error *err)
         return gk_fail_memory(err);
     gk_check_key(check, "general.name", GK_KIND_STRING, false);
     gk_check_key(check, "general.description", GK_KIND_STRING, false);
+    if (gk_value_uint_or(gk_outline_value(check->outline, GK_KEY_SPLIT_COUNT), 1) > 1)
+        GK_REPORT_KEY(check, GK_RULE_BAD_HYPERPARAMETER, GK_KEY_SPLIT_COUNT,
+                      "the projector is in shards, and llama.cpp reads only one file");
     const bool uses_gelu = is_on(check, "clip.use_gelu");
     if (is_on(check, "clip.use_silu") && uses_gelu)
         GK_REPORT_KEY(check, GK_RULE_BAD_HYPERPARAMETER, "clip.use_silu", "it is true, and so is clip.use_gelu");

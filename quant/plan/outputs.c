@@ -133,9 +133,21 @@ static gk_status measure(gk_plan *plan, size_t file, gk_writer *writer, gk_error
     return GK_OK;
 }
 
+/* Shards of a projector can only serve to move it, which is a job for a rewrite. */
+static gk_status check_projector_shards(gk_plan *plan, const char *path, gk_error *err)
+{
+    const gk_arch *kind = gk_companion_of(&(gk_outline){.model = plan->model});
+    if (!kind || !kind->name || plan->n_files == plan->n_outputs)
+        return GK_OK;
+    if (plan->rewrite)
+        return gk_warn(&plan->warnings, err, "%s: llama.cpp reads a projector only once its shards are merged", path);
+    return gk_fail(err, GK_ERR_ARGUMENT, "%s: llama.cpp cannot read a projector that is in shards", path);
+}
+
 gk_status gk_plan_lay_out(gk_plan *plan, gk_error *err)
 {
     const char *model_path = gk_model_shard_path(plan->model, 0);
+    GK_TRY(check_projector_shards(plan, model_path, err));
     if (!(plan->file_bytes = calloc(plan->n_files, sizeof *plan->file_bytes)))
         return gk_fail_memory(err);
     for (size_t file = 0; file < plan->n_files; file++) {

@@ -122,3 +122,12 @@ def test_base_is_refused_where_it_would_do_nothing(ggufkit, least, tmp_path):
     )
     assert "and this is a model" in ggufkit("check", model, "--base", other, status=2).stderr
     assert "absent.gguf" in ggufkit("check", projector, "--base", tmp_path / "absent.gguf", status=2).stderr
+
+
+def test_a_projector_in_shards_is_only_for_moving(ggufkit, least, tmp_path):
+    whole = least.write(tmp_path / "whole.gguf")
+    assert "are merged" in ggufkit("split", whole, tmp_path / "part.gguf", "--max-tensors", 10, "--no-check").stderr
+    first = min(tmp_path.glob("part-*"))
+    assert "reads only one file" in ggufkit("check", first, status=1).stdout
+    ggufkit("merge", first, tmp_path / "merged.gguf")
+    ggufkit("check", tmp_path / "merged.gguf")

@@ -12,23 +12,34 @@ static void hear(void *context, const char *message)
     require_message(message);
 }
 
+static void read_and_close(gk_model *model)
+{
+    for (size_t i = 0; i < gk_model_tensor_count(model); i++) {
+        const gk_tensor *tensor = gk_model_tensor(model, i);
+        uint8_t end[70]; /* starts inside a weight */
+        const size_t n = gk_min(tensor->n_bytes, sizeof end);
+        gk_error err;
+        succeeded(gk_model_read(model, tensor, tensor->n_bytes - n, end, n, &err), &err);
+    }
+    gk_model_close(model);
+}
+
+/* A checkpoint is sound if either its language model or its projector opens. */
 bool fuzz_safetensors(const uint8_t *data, size_t size)
 {
     bundle files;
     bundle_open(&files, data, size);
     const gk_checkpoint_options options = {.size = sizeof options, .transport = &files.transport, .warn = hear};
     gk_model *model;
+    gk_checkpoint *checkpoint = NULL;
     gk_error err;
-    if (!succeeded(gk_checkpoint_open(BUNDLE_FOLDER, &options, &model, &err), &err))
-        return false;
-    for (size_t i = 0; i < gk_model_tensor_count(model); i++) {
-        const gk_tensor *tensor = gk_model_tensor(model, i);
-        uint8_t end[70]; /* starts inside a weight */
-        const size_t n = gk_min(tensor->n_bytes, sizeof end);
-        succeeded(gk_model_read(model, tensor, tensor->n_bytes - n, end, n, &err), &err);
-    }
-    gk_model_close(model);
-    return true;
+    const bool is_sound = succeeded(gk_checkpoint_open(BUNDLE_FOLDER, &options, &model, &err), &err) ||
+                          (succeeded(gk_checkpoint_load(BUNDLE_FOLDER, &options, &checkpoint, &err), &err) &&
+                           succeeded(gk_checkpoint_model(checkpoint, GK_COMPONENT_PROJECTOR, &model, &err), &err));
+    gk_checkpoint_free(checkpoint);
+    if (is_sound)
+        read_and_close(model);
+    return is_sound;
 }
 
 bool fuzz_tokenizer(const uint8_t *data, size_t size)

@@ -74,7 +74,7 @@ def answer(checkpoint: Path, folder: Path, question: str) -> None:
     turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": question}]}
     prompt = processor.apply_chat_template([turn], add_generation_prompt=True)
     picture = images.fromarray(np.load(folder / "picture.npy"))
-    inputs = processor(text=prompt, images=[picture], return_tensors="pt", size={"longest_edge": 512})
+    inputs = processor(text=prompt, images=[picture], return_tensors="pt", size={"longest_edge": 1024})
     tokens = model.generate(**inputs, do_sample=False, max_new_tokens=16)[0, inputs["input_ids"].shape[1] :]
     (folder / "answer.json").write_text(json.dumps(processor.decode(tokens, skip_special_tokens=True)), "utf-8")
     features(model.model.get_image_features, inputs).numpy().tofile(folder / "picture.f32")

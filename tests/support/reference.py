@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from .family_cases import all_cases, record_of
+from .family_cases import all_cases, record_of, vision
 from .models import Llama, make_model
 from .tokenizer_files import write_json
 
@@ -214,6 +214,14 @@ def family_rows(build: Build) -> Iterator[list[str]]:
         yield [f"`{class_name}`", *spelt, *(sentence(reason) if reason else "yes" for reason in reasons)]
 
 
+def projector_rows(build: Build) -> Iterator[list[str]]:
+    for family in build.items(ctypes.POINTER(Family), "gk_projector_family_at"):
+        names = [name for name in vision.PICTURES if class_of(name) == family.contents.class_name.decode()]
+        assert names, f"tests/support/family_cases/vision.py has no case for {family.contents.class_name}"
+        differences = {key: why for name in names for key, why in vision.PROJECTOR_DIFFERS.get(name, {}).items()}
+        yield [f"`{class_of(names[0])}`", " ".join(f"`{key}`: {why}" for key, why in differences.items()) or "none"]
+
+
 def families(build: Build) -> Iterator[str]:
     rows = list(family_rows(build))
     yield "# Families"
@@ -226,6 +234,12 @@ def families(build: Build) -> Iterator[str]:
     yield table(
         "Class, Name for `--architecture`, GGUF architecture, Checked by the converter, Checked by transformers", rows
     )
+    yield "## Projectors"
+    yield (
+        "`convert --mmproj` reads these classes. The same tests compare each one's projector with the converter's, and "
+        "its embeddings of a picture, and of a sound where it takes one, with transformers'."
+    )
+    yield table("Class, Differences from the converter", projector_rows(build))
     yield "## Differences from llama.cpp's converter"
     yield "Apart from keys that only restate what llama.cpp assumes, the tested checkpoints differ only in these."
     classes = defaultdict(set)

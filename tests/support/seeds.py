@@ -17,6 +17,7 @@ from .checkpoints import CONFIGS, DTYPES, INDEX, config_of, make_checkpoint, sha
 from .container import Array, Gguf, Kind, Tensor
 from .embedders import hadamard_manifest
 from .families import VARIANTS, make_family
+from .family_cases import record_of, unfold
 from .models import Llama, make_imatrix, make_model, pack_dat
 from .quantized import FORMATS, make_quantized
 from .templates import SOUND_TEMPLATES, TEMPLATE_WORDS
@@ -109,7 +110,21 @@ def _table(file: str, tensors: dict[str, Any]) -> bytes:
     return _file(file, table, end)
 
 
+def _projector(name: str) -> bytes:
+    record, table, end = record_of(name), {}, 0
+    for pattern, shape in record["shapes"].items():
+        for tensor in unfold(pattern):
+            start, end = end, end + 2 * math.prod(shape)
+            table[tensor] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
+    seed = _file("config.json", record["config"]) + _file("model.safetensors", table, end)
+    return seed + _file("preprocessor_config.json", {"image_mean": [0.5] * 3, "image_std": 0.5, "resample": 3})
+
+
 def _safetensors() -> Seeds:
+    yield from map(
+        _projector, ["qwen2_5_vl", "qwen3_vl", "gemma3-vision", "gemma4-vision", "gemma4_unified-vision", "lfm2_vl"]
+    )
+
     def small(kind: str, **changes: Any) -> dict[str, Any]:
         fewer = {"num_hidden_layers": 1, "n_layer": 1, "num_experts": 2, "num_local_experts": 2, "vocab_size": 8}
         return config_of(kind, **{key: n for key, n in fewer.items() if key in CONFIGS[kind]}, **changes)

@@ -31,12 +31,15 @@ static void print_details(void)
     putchar('\n');
     cli_print_mixes();
     puts("\nExamples:\n  ggufkit convert hf://HuggingFaceTB/SmolLM2-135M-Instruct smollm2.gguf Q4_K_M\n"
+         "  ggufkit convert hf://HuggingFaceTB/SmolVLM-256M-Instruct mmproj.gguf --mmproj\n"
          "  ggufkit convert my-model 'my-model-{type}.gguf' BF16,Q8_0,Q4_K_M");
 }
 
 static gk_status open_checkpoint(cli_job *job, gk_model **out, gk_error *err)
 {
     const cli_args *args = job->args;
+    if (cli_flag(args, "--mmproj") && cli_flag(args, "--lora"))
+        return gk_fail(err, GK_ERR_ARGUMENT, "--lora merges only into a language model, so it cannot go with --mmproj");
     GK_TRY(cli_open_checkpoint(args, job->input,
                                cli_flag(args, "--mmproj") ? GK_COMPONENT_PROJECTOR : GK_COMPONENT_TEXT,
                                cli_has_target(args) ? "" : job->plan.type,

@@ -52,6 +52,7 @@ const gk_projector gk_audio_projectors[] = {
      TENSORS(NEED("a.conv1d.0" W, "3 3 1 a", GK_ROW_FLOAT), MAY("a.conv1d.0.norm" W, "a"), MAY("a.conv1d.{0,1}.bias"),
              NEED("a.conv1d.1" W, "3 3 a b", GK_ROW_FLOAT), MAY("a.conv1d.1.norm" W, "b"),
              ANY_LINEAR("a.input_projection", "*", "E"), MAY("a.pre_encode.out" W, "E c"), MAY("a.pre_encode.out.bias", "c"),
+             IF_HAS("a.pre_encode.out.bias", NEED("a.pre_encode.out" W)),
              MAY("mm.a.soft_emb_norm" W, "c"), WEIGHT("mm.a.input_projection", "c", "O"),
              LAYERS(WEIGHT(QKV, "E", "HD"), ATTENTION_OUTPUT, WEIGHT("ffn_up{,_1}", "E", "f"), WEIGHT("ffn_down{,_1}", "f", "E"),
                     NEED("ffn_norm{,_1}" W, "E"), WEIGHT("conv_pw1", "E", "2E"), WEIGHT("conv_pw2", "E", "E"),

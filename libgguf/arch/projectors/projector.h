@@ -39,6 +39,7 @@ enum {
     GK_ROW_ALIKE = 1 << 1, /* it is optional, but a layer that lacks what its neighbour has is damaged */
     GK_ROW_F32 = 1 << 2,   /* it must be F32, as every row with a shape of one length must */
     GK_ROW_FLOAT = 1 << 3, /* it may not be quantized */
+    GK_ROW_GRID = 1 << 4,  /* its rows are laid out in a square */
 };
 
 /* A row is some tensors, or a group of rows. A row of zeros ends a list. In a name, "$" is the encoder's prefix,

@@ -8,6 +8,12 @@ static bool is_swapped(const gk_encoder *encoder, const char *prefix)
     return down && down->shape[0] == gk_encoder_length(encoder, "E");
 }
 
+static bool merges(const gk_encoder *encoder, const char *prefix)
+{
+    (void)prefix;
+    return gk_encoder_length(encoder, "M") > 1;
+}
+
 static bool merges_twice(const gk_encoder *encoder, const char *prefix)
 {
     (void)prefix;
@@ -34,6 +40,7 @@ static bool merges_twice(const gk_encoder *encoder, const char *prefix)
 #define TWO_FRAMES PATCHES, KERNEL("v.patch_embd" W ".1")
 #define FLAT_PATCHES NEED("v.patch_embd" W, "3PP E")
 #define POSITIONS(count) NEED("v.position_embd" W, "E " count, GK_ROW_F32)
+#define POSITION_GRID NEED("v.position_embd" W, "E *", GK_ROW_F32 | GK_ROW_GRID) /* it is resized for each image */
 #define POSITION_ROWS NEED("v.position_embd" W, "E *")
 #define POSITION_TABLES NEED("v.position_embd" W, "E * 2")
 #define CLASS NEED("v.class_embd", "E")
@@ -51,7 +58,7 @@ static const gk_projector_row old_ffn[] = {IF(is_swapped, FFN_OF("ffn_down", "ff
 #define QWEN_MARKER .marker = "<|vision_start|>"
 static const gk_projector_row qwen2[] = {TWO_FRAMES, LAYERS(BIASED_QKV, ALL(old_ffn)), LAST_NORM, QWEN_MERGER, {0}};
 static const gk_projector_row qwen3[] = {
-    TWO_FRAMES, NEED("v.patch_embd.bias", "E"), POSITIONS("*"),
+    TWO_FRAMES, NEED("v.patch_embd.bias", "E"), POSITION_GRID,
     LAYERS(LAYER_NORMS, LINEAR("attn_qkv", "E", "3E"), ATTENTION_OUTPUT, FFN), LAST_NORM, QWEN_MERGER,
     EACH("v.deepstack.#.", "L", {.name = "", .probe = "fc1" W, .tally = 'N',
                                  .group = ROWS(NEED("norm" WB, "4E"), LINEAR("fc1", "4E", "d"), LINEAR("fc2", "d", "O"))}),
@@ -84,10 +91,10 @@ static const gk_projector_row minicpm[] = {
 #define LFM2_KEYS \
     KEYS(SHUFFLED, TILES(2), TAKES("image_resize_algo", STRING, .choices = "bilinear, bicubic, lanczos"), \
          TAKES("preproc_tile_size", U32), TAKES("preproc_max_pixels_tolerance", F32))
-static const gk_projector_row lfm2[] = {VIT, POSITIONS("*"), LAST_NORM, MAY("mm.input_norm" WB, "MME"), MLP("mm.1", "MME", "mm.2"), {0}};
+static const gk_projector_row lfm2[] = {VIT, POSITION_GRID, LAST_NORM, MAY("mm.input_norm" WB, "MME"), MLP("mm.1", "MME", "mm.2"), {0}};
 
 static const gk_projector_row pixtral[] = {
-    VIT, MAY("mm.input_norm" W, "E"),
+    VIT, MAY("mm.input_norm" W, "E"), IF(merges, NEED("mm.patch_merger" W)),
     IF_HAS("mm.patch_merger" W, NEED("mm.input_norm" W), WEIGHT("mm.patch_merger", "MME", "m")),
     UNLESS_HAS("mm.patch_merger" W, MAY("mm.1" W, "E *")), ANY_LINEAR("mm.1", "m", "h"), ANY_LINEAR("mm.2", "h", "O"), {0},
 };
@@ -129,7 +136,7 @@ const gk_projector gk_vision_projectors[] = {
     {"qwen2.5vl_merger", KEYS(PAIRS(TAKES), PIXELS(TAKES), NEEDS("n_wa_pattern", U32)), .rows = qwen2},
     {"qwen3vl_merger", KEYS(PAIRS(TAKES), PIXELS(TAKES), TAKES("n_wa_pattern", U32)), .rows = qwen3, .output = "O+ON", QWEN_MARKER},
     {"ling3vl", KEYS(PAIRS(TAKES), PIXELS(TAKES), TAKES("n_wa_pattern", U32)), QWEN_MARKER,
-     TENSORS(TWO_FRAMES, POSITIONS("*"), TRANSFORMER, NEED("mm.input_norm" WB, "E"), QWEN_MERGER)},
+     TENSORS(TWO_FRAMES, POSITION_GRID, TRANSFORMER, NEED("mm.input_norm" WB, "E"), QWEN_MERGER)},
     {"exaone4_5", KEYS(SPATIAL(2), PIXELS(NEEDS), TAKES("n_wa_pattern", U32), NEEDS("attention.head_count_kv", U32)),
      TENSORS(TWO_FRAMES, LAYERS(LAYER_NORMS, ANY_LINEAR("attn_qkv", "E", "HD+2GD"), ATTENTION_OUTPUT, ALL(old_ffn)), QWEN_MERGER),
      .marker = "<vision>"},
@@ -153,7 +160,8 @@ const gk_projector gk_vision_projectors[] = {
     {"gemma3nv", KEYS(SCALE(1)), .marker = "<start_of_image>",
      TENSORS(MAY("v.{conv_stem,msfa,blk}.*"), NEED("mm.soft_emb_norm" W), NEED("mm.input_projection" W, "O *"))},
     {"gemma4v", KEYS(SCALE(3)), .marker = "<|image>",
-     TENSORS(VIT, POSITION_TABLES, LAYERS(CLAMPS("{attn_q,attn_k,attn_v,attn_out,ffn_up,ffn_gate,ffn_down}")),
+     TENSORS(VIT, POSITION_TABLES,
+             LAYERS(MAY("attn_{q,k}_norm" W, "D"), CLAMPS("{attn_q,attn_k,attn_v,attn_out,ffn_up,ffn_gate,ffn_down}")),
              MAY("v.std_{bias,scale}", "E"), WEIGHT("mm.input_projection", "E", "O"), CLAMPS("mm.input_projection"))},
     {"gemma4uv", KEYS(SCALE(3)), .marker = "<|image>",
      TENSORS(LINEAR("v.patch_embd", "3PPMM", "E"), POSITION_TABLES, NEED("v.patch_norm.1" WB, "3PPMM"),
@@ -165,14 +173,14 @@ const gk_projector gk_vision_projectors[] = {
     {"lfm2", LFM2_KEYS, .rows = lfm2, .marker = "<|image_start|>"},
     {"d1omni_v", LFM2_KEYS, .rows = lfm2},
     {"janus_pro", TENSORS(VIT, POSITIONS("T"), MLP("mm.0", "E", "mm.1"))},
-    {"phi4", KEYS(PIXELS(NEEDS)), TENSORS(VIT, POSITIONS("*"), MLP("mm.0", "E", "mm.2"))},
+    {"phi4", KEYS(PIXELS(NEEDS)), TENSORS(VIT, POSITION_GRID, MLP("mm.0", "E", "mm.2"))},
     {"pixtral", KEYS(SPATIAL(1), EDGE), TENSORS(ALL(pixtral), NEED("v.token_embd.img_break", "O")), .marker = "[IMG_END]"},
     {"lightonocr", KEYS(SPATIAL(1), EDGE), .rows = pixtral},
 
     {"internvl", KEYS(SCALE(1), TILES(1)), .marker = "<img>",
      TENSORS(VIT, CLASS, POSITIONS("T+1"), NEED("mm.model.mlp.0" WB, "MME"), MLP("mm.model.mlp.1", "MME", "mm.model.mlp.3"))},
     {"nemotron_v2_vl", KEYS(SHUFFLED), TENSORS(NEMOTRON, POSITIONS("T")), .marker = "<img>"},
-    {"nemotron_omni", KEYS(SHUFFLED, PIXELS(NEEDS)), TENSORS(NEMOTRON, POSITIONS("*")), .marker = "<img>"},
+    {"nemotron_omni", KEYS(SHUFFLED, PIXELS(NEEDS)), TENSORS(NEMOTRON, POSITION_GRID), .marker = "<img>"},
     {"llama4", KEYS(SCALE(1)), .marker = "<|image_start|>",
      TENSORS(FLAT_PATCHES, CLASS, POSITIONS("T+1"), TRANSFORMER, WEIGHT("mm.model.mlp.1", "MME", "c"),
              WEIGHT("mm.model.mlp.2", "c", "h"), WEIGHT("mm.model.fc", "h", "O"))},
@@ -180,11 +188,11 @@ const gk_projector gk_vision_projectors[] = {
      TENSORS(PATCHES, CLASS, POSITIONS("T+1"), LAYERS(LAYER_NORMS, LINEAR("attn_qkv", "E", "3E"), ATTENTION_OUTPUT, FFN),
              WEIGHT("mm.model.fc", "E", "c"), NEED("mm.post_fc_norm" WB, "c"), WEIGHT("mm.{up,gate}", "c", "h"),
              WEIGHT("mm.down", "h", "O"), NEED("v.{boi,eoi}", "O"))},
-    {"kimivl", KEYS(SHUFFLED), TENSORS(KIMI("MME"), POSITIONS("*")), .marker = "<|media_start|>"},
+    {"kimivl", KEYS(SHUFFLED), TENSORS(KIMI("MME"), POSITION_GRID), .marker = "<|media_start|>"},
     {"kimik25", KIMI_KEYS, TENSORS(KIMI("MME"), POSITIONS("* *"))},
     {"kimik31", KIMI_KEYS, .marker = "<|media_begin|>",
      TENSORS(VIT, POSITIONS("* *"), WEIGHT("mm.1", "MME", "h"), WEIGHT("mm.2", "h", "O"), NEED("mm.post_norm" W, "O"))},
-    {"paddleocr", KEYS(PIXELS(NEEDS)), TENSORS(KIMI("4E"), POSITIONS("*")), .marker = "<|IMAGE_START|>"},
+    {"paddleocr", KEYS(PIXELS(NEEDS)), TENSORS(KIMI("4E"), POSITION_GRID), .marker = "<|IMAGE_START|>"},
     {"dots_ocr", KEYS(SHUFFLED, PIXELS(NEEDS)), TENSORS(VIT, DOTS_MERGER), .marker = "<|img|>"},
     {"dots3note_v", KEYS(SHUFFLE("spatial_merge_size"), PIXELS(NEEDS), NEEDS("expert_used_count", U32)), .marker = "<|img|>",
      TENSORS(PATCHES, DOTS_MERGER,
@@ -200,10 +208,10 @@ const gk_projector gk_vision_projectors[] = {
              NEED("mm.2" W, "1 1 c h", GK_ROW_FLOAT), NEED("{mm.2.bias,v.image_newline}", "h"), LINEAR("mm.model.fc", "h", "O"),
              NEED("mm.{post_norm.weight,image_begin,image_end}", "O"), MAY("v.view_seperator"))},
     {"step3vl", KEYS(SCALE(4), EDGE), .marker = "<im_start>",
-     TENSORS(VIT, POSITIONS("*"), NEED("mm.0" W, "3 3 E c"), NEED("mm.1" W, "3 3 c h"), MAY("mm.{0,1}.bias"),
+     TENSORS(VIT, POSITION_GRID, NEED("mm.0" W, "3 3 E c"), NEED("mm.1" W, "3 3 c h"), MAY("mm.{0,1}.bias"),
              WEIGHT("mm.model.fc", "h", "O"))},
     {"inkling2v", KEYS(SHUFFLE("spatial_merge_size")), .marker = "<|content_image|>",
-     TENSORS(VIT, CLASS, POSITIONS("*"), NEED("v.{class_position_embd.weight,pre_ln.weight,pre_ln.bias}", "E"), ANY_LINEAR("mm.1", "MME", "h"),
+     TENSORS(VIT, CLASS, POSITION_GRID, NEED("v.{class_position_embd.weight,pre_ln.weight,pre_ln.bias}", "E"), ANY_LINEAR("mm.1", "MME", "h"),
              ANY_LINEAR("mm.2", "h", "O"))},
     {"muse-glimmer", KEYS(SPATIAL(2)), .marker = "<|image_start|>",
      TENSORS(VIT, POSITION_ROWS, WEIGHT("mm.0", "MME", "c"), WEIGHT("mm.1", "c", "h"), WEIGHT("mm.2", "h", "O"))},

@@ -4,6 +4,7 @@
 #include "libgguf/base/error.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,6 +66,10 @@ static void find_shape(gk_encoder *encoder, const char *formula, gk_encoder_want
         const size_t n_bytes = formula ? strcspn(formula, " ") : 0;
         if (tensor && length == GK_ANY_LENGTH && n_bytes == 1 && is_letter(*formula))
             length = encoder->letters.of[*formula - 'A'] = tensor->shape[i];
+        if (tensor && i == 1 && wanted->flags & GK_ROW_GRID) {
+            const uint64_t side = (uint64_t)sqrt((double)tensor->shape[i]);
+            length = side * side;
+        }
         wanted->shape[i] = length;
         wanted->has_shape = wanted->has_shape && (length == GK_ANY_LENGTH || length == tensor->shape[i]);
         if (formula)

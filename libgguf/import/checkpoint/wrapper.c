@@ -63,6 +63,12 @@ gk_status gk_wrapper_adjust_config(gk_checkpoint *c, gk_error *err)
     static const char tied[] = "tie_word_embeddings";
     if (!is_wrapper(c))
         return GK_OK;
+    /* The user's settings go into "text_config" too, where a part of such an object would hide the whole. */
+    for (const char *const *key = GK_KEYS("vision_config", "audio_config", "image_processor"); *key; key++) {
+        json_t *section = json_object_get(c->document, *key);
+        if (section && json_object_set(c->config.members, *key, section) != 0)
+            return gk_fail_memory(err);
+    }
     /* transformers ties the two matrices if the wrapper says so, whatever "text_config" says. */
     if (json_is_true(json_object_get(c->document, tied)) && json_object_set(c->config.members, tied, json_true()) != 0)
         return gk_fail_memory(err);

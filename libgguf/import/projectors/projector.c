@@ -192,7 +192,7 @@ static gk_status check_unread(gk_checkpoint *c, gk_error *err)
 {
     gk_config_ignore(&c->config, GK_KEYS("architectures", "model_type", "hidden_size"));
     GK_TRY(gk_override_check(c->settings, c->config.unread, "a projector", err));
-    gk_config_ignore(&c->config, GK_KEYS("*.model_type", "*.architectures", "*.rope_type"));
+    gk_config_ignore(&c->config, GK_KEYS("*.model_type", "*.architectures", "*.rope_type", "*.tie_word_embeddings"));
     if (c->family->ignored_keys)
         gk_config_ignore(&c->config, c->family->ignored_keys);
     gk_config own = {.unread = json_object()};

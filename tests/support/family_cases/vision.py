@@ -125,6 +125,7 @@ CASES = {
         ENCODER | {"model_type": "siglip2_vision_model", "num_patches": 64, "vision_use_head": False},
         {"projector_hidden_size": 96},
         files=lfm2_files,
+        renames={"vision_tower.": "vision_tower.vision_model."},
     ),
     "gemma4-vision": wrapper(
         "gemma4",
@@ -183,4 +184,33 @@ CASES = {
         files=pixtral_files,
         differs={"general.architecture": "The converter calls it mistral3, which computes the same."},
     ),
+}
+
+# For each case whose projector is tested, the height and width of a picture that neither peer resizes.
+PICTURES = {
+    "qwen2_vl": (84, 112),
+    "qwen2_5_vl": (168, 252),
+    "qwen3_vl": (32, 56),
+    "qwen3_vl_moe": (32, 56),
+    "qwen3_5-vision": (32, 56),
+    "qwen3_5_moe-vision": (32, 56),
+    "lfm2_vl": (256, 320),
+    "gemma4-vision": (84, 120),
+    "gemma4-narrow-heads": (84, 120),
+    "gemma4_unified-vision": (84, 120),
+    "gemma3-vision": (32, 32),
+    "idefics3": (64, 64),
+    "smolvlm": (32, 64),
+    "pixtral": (24, 40),
+    "mistral3-vision": (24, 40),
+}
+ROW_END = {"v.token_embd.img_break": "The converter omits it, and llama.cpp then refuses the file."}
+PROJECTOR_DIFFERS = {
+    "qwen2_vl": {"vision.feed_forward_length": "The converter writes the output's length, and nothing reads it."},
+    "gemma3-vision": {"mm.input_projection.weight": "The converter rounds it to F16."},
+    "gemma4-narrow-heads": dict.fromkeys(
+        ["vision.attention.head_dim", "vision.attention.head_count_kv"], "The converter assumes the usual heads."
+    ),
+    "pixtral": ROW_END,
+    "mistral3-vision": ROW_END,
 }
