@@ -12,7 +12,6 @@ lib_sources += files(
   'checkpoint/inputs.c',
   'checkpoint/overrides.c',
   'checkpoint/unread.c',
-  'checkpoint/wrapper.c',
   'import.c',
   'metadata/attention.c',
   'metadata/copy.c',

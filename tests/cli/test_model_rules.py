@@ -254,6 +254,12 @@ def cases(table):
 
 def test_every_rule_has_a_case():
     rules = {case[0] for case in ALL} | {"ignored-tensor"}  # which test_check_adapters.py has
+    rules |= {
+        "unknown-projector",
+        "image-marker",
+        "base-mismatch",
+        "unapplied-pair",
+    }  # in the tests of --base and projectors
     assert rules == set(re.findall(r'RULE\(\w+, "(.+?)"', (ROOT / "libgguf/rules/model.h").read_text()))
 
 

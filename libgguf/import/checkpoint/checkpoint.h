@@ -64,7 +64,7 @@ bool gk_checkpoint_skips(const gk_checkpoint *c, const char *name);
 /* Like gk_folder_blame(), and also says how to do without the file. */
 gk_status gk_checkpoint_blame_extra(const gk_checkpoint *c, const char *name, gk_status status, gk_error *err);
 
-/* ---- wrapper.c: checkpoints that hold encoders of images or sound beside the language model ---- */
+/* ---- families/wrapper.c: checkpoints that hold encoders of images or sound beside the language model ---- */
 
 /* If `name`, which may be NULL, is the class or model type of a wrapper that takes any language model, this returns a
  * name for gk_family_find() of the one in `document`. Otherwise it returns NULL. */

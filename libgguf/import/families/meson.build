@@ -40,7 +40,7 @@ families = [
   'own_code',
 ]
 
-lib_sources += files('family.c', 'recurrent.c')
+lib_sources += files('family.c', 'recurrent.c', 'wrapper.c')
 foreach name : families
   lib_sources += files(name + '.c')
 endforeach

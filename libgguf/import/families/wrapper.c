@@ -1,6 +1,6 @@
 /* A wrapper is a checkpoint whose language model lies beside encoders of images or sound. The encoders make the
  * projector, and the language model's configuration is in "text_config". */
-#include "libgguf/import/checkpoint/checkpoint.h"
+#include "libgguf/import/import.h"
 
 #include <strings.h>
 
