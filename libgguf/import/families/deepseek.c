@@ -1,4 +1,4 @@
-/* DeepSeek up to V3.2, and the models that llama.cpp runs in the same way: Kimi K2, Mistral 4 and Youtu. */
+/* DeepSeek up to V3.2, and the models that follow it closely: Kimi K2, Mistral 4, Youtu, Hy4 and Xing 4. */
 #include "libgguf/import/families/deepseek.h"
 
 #include "libgguf/arch/roles.h"
@@ -229,6 +229,34 @@ static const gk_tensor_map fused_experts[] = {
     {0},
 };
 
+static const gk_tensor_map hy4_tensors[] = {
+    {.from = "layers.{layer}.self_attn.linear_gate", .to = "attn_gate"},
+    {.from = "layers.{layer}.self_attn.learnable_sink_param", .to = "attn_sinks", .default_suffix = ".weight"},
+    GK_MIXER("hc_head.hc_head", "output_hc"),
+    GK_MIXER("layers.{layer}.hc_attn_layer.hc_pre.hc", "hc_attn"),
+    GK_MIXER("layers.{layer}.hc_mlp_layer.hc_pre.hc", "hc_ffn"),
+    GK_MIXER("hc_pre.hc_head.hc_head", "output_hc"), /* transformers saves them under the following names */
+    GK_MIXER("layers.{layer}.hc_pre.hc_attn_layer.hc", "hc_attn"),
+    GK_MIXER("layers.{layer}.hc_pre.hc_mlp_layer.hc", "hc_ffn"),
+    {.from = "layers.{layer}.mlp.linear_gate", .to = "ffn_gate"},
+    {.from = "layers.{layer}.mlp.shared_experts.linear_gate", .to = "ffn_gate_shexp"},
+    {0},
+};
+
+static const gk_key_map hy4_keys[] = {
+    {.from = "hc_mult", .to = "hyper_connection.count"},
+    {.from = "hc_eps", .to = "hyper_connection.epsilon", .kind = GK_COPY_REAL},
+    {.from = "hc_magnitude", .to = "hyper_connection.magnitude", .kind = GK_COPY_REAL},
+    {.from = "swiglu_limit", .to = "swiglu_clamp_exp", .kind = GK_COPY_REAL},
+    {0},
+};
+
+static const gk_tensor_map xing_tensors[] = {
+    GK_MIXER("layers.{layer}.attn_hc.hc", "hc_attn"),
+    GK_MIXER("layers.{layer}.ffn_hc.hc", "hc_ffn"),
+    {0},
+};
+
 // clang-format off
 #define LATENT(...) \
     .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_latent_keys, __VA_ARGS__), \
@@ -288,6 +316,31 @@ const gk_family gk_deepseek_families[] = {
                          "original_max_position_embeddings": 8192, "mscale": 1, "mscale_all_dim": 1,
                          "llama_4_scaling_beta": 0.1}),
      .fixed = GK_SILU PAIRS GK_JSON(, "scoring_func": "softmax"), .ignored_keys = GK_KEYS(GK_LATENT_IGNORED)},
+    {.info = {"hy_v4", "HYV4ForCausalLM", "hy_v4"}, .has_own_layers = true,
+     .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_latent_keys, gk_routed_keys, gk_indexer_keys, hy4_keys),
+     .tensors = GK_TENSOR_TABLES(hy4_tensors, gk_latent_tensors, gk_decoder_tensors, gk_expert_tensors),
+     .write_keys = gk_write_indexed_keys, .write_stored_keys = gk_drop_prediction_layers, .needs = gk_needs_router_bias,
+     .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear}),
+     .defaults = GK_JSON("max_position_embeddings": 262144, "rms_norm_eps": 1e-5, "q_lora_rank": 1536,
+                         "kv_lora_rank": 512, "qk_nope_head_dim": 192, "qk_rope_head_dim": 64, "v_head_dim": 256,
+                         "n_routed_experts": 256, "num_experts_per_tok": 8, "n_shared_experts": 1,
+                         "routed_scaling_factor": 2.827, "norm_topk_prob": true, "scoring_func": "sigmoid",
+                         "first_k_dense_replace": 1, "index_n_heads": 16, "index_head_dim": 128, "index_topk": 2048,
+                         "index_topk_freq": 4, "index_skip_topk_offset": 2, "hc_mult": 4, "hc_magnitude": 2,
+                         "hc_eps": 1e-6, "swiglu_limit": 10),
+     .fixed = GK_SIGMOID_ROUTER GK_JSON(, "use_mla": true, "use_dsa": true, "gated_mla": true, "learnable_sink": true,
+                                        "gating_type": "elementwise", "enable_ihc": true, "qk_norm": true,
+                                        "moe_router_enable_expert_bias": true, "moe_router_use_sigmoid": true),
+     .ignored_keys = GK_KEYS(GK_LATENT_IGNORED, "layer_types", "learnable_sink_init", "enable_lm_head_fp32",
+                             "mtp_loss_factor")},
+    {.info = {"xing4_0", "Xing4_0ForCausalLM", "xing4_0"}, LATENT(gk_routed_keys, gk_stream_keys), OTHER_YARN,
+     .tensors = GK_TENSOR_TABLES(xing_tensors, gk_latent_tensors, gk_decoder_tensors, gk_expert_tensors,
+                                 gk_prediction_tensors),
+     .write_stored_keys = gk_keep_prediction_layers, .needs = gk_needs_router_bias,
+     .adopted_code = "modeling_xing4_0.Xing4_0",
+     .defaults = GK_JSON("scoring_func": "sigmoid", "hc_sinkhorn_iters": 20, "hc_eps": 1e-6),
+     .fixed = GK_SIGMOID_ROUTER PAIRS GK_JSON(, "hc_mult": 4, "mhc_h_res_clamp_min": -30, "mhc_h_res_clamp_max": 30),
+     .ignored_keys = GK_KEYS(GK_LATENT_IGNORED)},
     {0},
 };
 // clang-format on

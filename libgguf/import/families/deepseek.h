@@ -23,6 +23,9 @@ gk_status gk_find_indexers(const gk_import *job, uint32_t n_layers, bool has_ind
 
 gk_selector gk_select_latent_keys, gk_select_latent_values;
 
+/* For a rope that pairs neighbours among the first `n_rotated` rows of a head, where llama.cpp's pairs their halves. */
+gk_selection gk_separate_pairs(uint64_t head, uint64_t n_rotated);
+
 /* Writes "swiglu_limit" for each layer's experts. */
 gk_status gk_write_swiglu_limits(gk_import *job, gk_error *err);
 
@@ -50,6 +53,12 @@ bool gk_needs_router_bias(const gk_import *job, const char *gguf_name);
 #define GK_NUMBERED_MATRICES(own, gguf) \
     {.from = own ".w1", .to = "ffn_gate" gguf}, {.from = own ".w2", .to = "ffn_down" gguf}, \
     {.from = own ".w3", .to = "ffn_up" gguf}
+
+/* The rows for the three tensors that mix the streams of hyper-connections. */
+#define GK_MIXER(own, gguf) \
+    {.from = own "_fn", .to = gguf "_fn", .default_suffix = ".weight"}, \
+    {.from = own "_base", .to = gguf "_base", .default_suffix = ".weight"}, \
+    {.from = own "_scale", .to = gguf "_scale", .default_suffix = ".weight"}
 
 #define GK_LATENT_TENSORS \
     GK_TENSOR_TABLES(gk_latent_tensors, gk_decoder_tensors, gk_expert_tensors, gk_prediction_tensors)

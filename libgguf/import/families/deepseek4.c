@@ -115,7 +115,6 @@ static gk_status join_groups(gk_import *job, gk_error *err)
 // clang-format off
 #define LAYER "layers.{layer}."
 #define BARE(own, gguf) {.from = (own), .to = (gguf), .default_suffix = ".weight"}
-#define MIXER(own, gguf) BARE(own "_fn", gguf "_fn"), BARE(own "_base", gguf "_base"), BARE(own "_scale", gguf "_scale")
 #define COMPRESSOR(own, gguf) \
     BARE(own ".ape", gguf "_ape"), {.from = own ".wkv", .to = gguf "_kv"}, {.from = own ".wgate", .to = gguf "_gate"}, \
     {.from = own ".norm", .to = gguf "_norm"}
@@ -125,10 +124,10 @@ static const gk_tensor_map tensors[] = {
     {.from = "embed_tokens", .to = "token_embd"},
     {.from = "norm", .to = "output_norm"},
     {.from = "head", .to = "output"},
-    MIXER("hc_head", "output_hc"),
-    MIXER("hc_head.hc", "output_hc"),
-    MIXER(LAYER "hc_attn", "hc_attn"),
-    MIXER(LAYER "hc_ffn", "hc_ffn"),
+    GK_MIXER("hc_head", "output_hc"),
+    GK_MIXER("hc_head.hc", "output_hc"),
+    GK_MIXER(LAYER "hc_attn", "hc_attn"),
+    GK_MIXER(LAYER "hc_ffn", "hc_ffn"),
     {.from = LAYER "attn_norm", .to = "attn_norm"},
     BARE(LAYER "attn.attn_sink", "attn_sinks"),
     {.from = LAYER "attn.wq_a", .to = "attn_q_a"},

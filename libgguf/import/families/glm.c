@@ -8,17 +8,22 @@ static const gk_tensor_map dense[] = {
     {0},
 };
 
+gk_selection gk_separate_pairs(uint64_t head, uint64_t n_rotated)
+{
+    n_rotated = gk_min(n_rotated, head);
+    return (gk_selection){
+        .group = head,
+        .runs = {{0, 1, {{n_rotated / 2, 2}, {2, 1}}}, {.first = n_rotated, .length = head - n_rotated}}};
+}
+
 /* GLM's rope pairs neighbours. With sections, that of llama.cpp pairs the two halves of what it turns. */
 static gk_selection separate_pairs(const gk_import *job, const gk_transform *t, const gk_transform_step *step)
 {
     (void)t, (void)step;
     const uint64_t head = job->hparams.layers[0].key_length;
-    const uint64_t n_rotated = gk_min(job->hparams.rope_length, head);
     if (!gk_metadata_has(job, "rope.dimension_sections"))
         return (gk_selection){.group = head, .runs = {{.length = head}}};
-    return (gk_selection){
-        .group = head,
-        .runs = {{0, 1, {{n_rotated / 2, 2}, {2, 1}}}, {.first = n_rotated, .length = head - n_rotated}}};
+    return gk_separate_pairs(head, job->hparams.rope_length);
 }
 
 static const gk_tensor_map sectioned_heads[] = {
@@ -68,6 +73,7 @@ const gk_family gk_glm_families[] = {
      .defaults = GK_JSON("max_position_embeddings": 131072, "rms_norm_eps": 1.5625e-7, "num_key_value_heads": 2,
                          "head_dim": 128, "partial_rotary_factor": 0.5)},
     {.info = {"glm4v", "Glm4vForConditionalGeneration", "glm4"}, DENSE(sectioned_heads, dense),
+     .other_classes = GK_KEYS("Glm46VForConditionalGeneration", "glm46v"),
      .defaults = GK_JSON("max_position_embeddings": 32768, "rms_norm_eps": 1e-5, "num_key_value_heads": 2,
                          "mrope_section": [8, 12, 12])},
     {.info = {"glm_ocr", "GlmOcrForConditionalGeneration", "glm4"}, DENSE(sectioned_heads, dense),

@@ -181,16 +181,11 @@ static const gk_tensor_map ling[] = {
     {.from = LAYER "final_layernorm", .to = "layer_output_norm"},
     {0},
 };
-#define BARE(stored, name) {.from = LAYER stored, .to = (name), NULL, ".weight"}
 static const gk_tensor_map glm[] = {
-    BARE("hc_attn_fn", "hc_attn_fn"),
-    BARE("hc_attn_base", "hc_attn_base"),
-    BARE("hc_attn_scale", "hc_attn_scale"),
-    BARE("hc_ffn_fn", "hc_ffn_fn"),
-    BARE("hc_ffn_base", "hc_ffn_base"),
-    BARE("hc_ffn_scale", "hc_ffn_scale"),
-    BARE("self_attn.indexer.index_kpool_compress_gate", "indexer_compressor_gate"),
-    BARE("self_attn.indexer.index_kpool_compress_ape", "indexer_compressor_ape"),
+    GK_MIXER(LAYER "hc_attn", "hc_attn"),
+    GK_MIXER(LAYER "hc_ffn", "hc_ffn"),
+    {.from = DELTA "indexer.index_kpool_compress_gate", .to = "indexer_compressor_gate", NULL, ".weight"},
+    {.from = DELTA "indexer.index_kpool_compress_ape", .to = "indexer_compressor_ape", NULL, ".weight"},
     {0},
 };
 

@@ -1,8 +1,11 @@
-/* Step 3.5 and 3.7, and MiMo V2 Flash. Their sliding and full layers differ in their heads and their rope. */
+/* Step 3.5 and 3.7, MiMo V2 Flash and dots3-note. Their sliding and full layers differ in their heads and their rope.
+ */
 #include "libgguf/arch/roles.h"
 #include "libgguf/import/families/deepseek.h"
 #include "libgguf/import/families/qwen_next.h"
+#include "libgguf/import/families/recurrent.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,8 +49,8 @@ static gk_status read_kinds(const gk_import *job, const char *other_key, bool sl
         if (!item && types)
             item = json_array_get(gk_config_get(job->config, "mtp_layer_types"), i - json_array_size(list));
         slides[i] = !item || gk_json_is(item, "sliding_attention") || json_integer_value(item) == 1;
-        is_sound &=
-            slides[i] || gk_json_is(item, "full_attention") || (json_is_integer(item) && !json_integer_value(item));
+        is_sound &= slides[i] || gk_layer_kind_named(item) == GK_ATTENDS ||
+                    (json_is_integer(item) && !json_integer_value(item));
     }
     if (is_sound && memchr(slides, true, job->hparams.n_layers))
         return GK_OK;
@@ -179,6 +182,110 @@ static bool mimo_needs(const gk_import *job, const char *gguf_name)
         gk_config_get(job->config, slides ? "add_swa_attention_sink_bias" : "add_full_attention_sink_bias"));
 }
 
+/* ---- dots3-note ---- */
+
+/* Reads a size of the sliding layers. transformers saves it for each of them, and their tensors show if it varies. */
+static gk_status read_sliding(const gk_import *job, const char *key, uint32_t *out, gk_error *err)
+{
+    char own[64];
+    snprintf(own, sizeof own, "swa_%s", key);
+    const json_t *first = json_object_iter_value(json_object_iter(gk_config_get(job->config, "per_layer_config")));
+    const json_int_t saved = json_integer_value(json_object_get(first, key));
+    GK_TRY(gk_config_count(job->config, key, GK_REQUIRED_NUMBER, out, err));
+    return gk_config_count(job->config, own, saved > 0 && saved <= INT32_MAX ? (uint32_t)saved : *out, out, err);
+}
+
+static gk_status write_dots_keys(gk_import *job, gk_error *err)
+{
+    uint32_t rank;
+    uint32_t n_unrotated;
+    for (const char *const *key = GK_KEYS("q_lora_rank", "qk_rope_head_dim", "v_head_dim"); *key; key++) {
+        uint32_t size;
+        GK_TRY(read_sliding(job, *key, &size, err));
+        if (size != json_number_value(gk_config_get(job->config, *key)))
+            return gk_config_refuse(*key, gk_config_get(job->config, *key), ", and the sliding layers' must be too",
+                                    err);
+    }
+    GK_TRY(read_sliding(job, "kv_lora_rank", &rank, err));
+    GK_TRY(read_sliding(job, "qk_nope_head_dim", &n_unrotated, err));
+    const uint32_t n_rotated = gk_metadata_count(job, "rope.dimension_count");
+    GK_TRY(gk_metadata_set_count(job, "attention.kv_lora_rank_swa", rank, err));
+    GK_TRY(gk_metadata_set_count(job, "attention.key_length_swa", rank + n_rotated, err));
+    GK_TRY(gk_metadata_set_count(job, "attention.value_length_swa", rank, err));
+    GK_TRY(gk_metadata_set_count(job, "attention.key_length_mla_swa", n_unrotated + n_rotated, err));
+    GK_TRY(gk_write_latent_keys(job, err));
+
+    /* Each kind of layer has a base. The share that rope turns, which transformers adds, repeats qk_rope_head_dim. */
+    json_t *saved = gk_config_get(job->config, "rope_parameters");
+    json_t *sets[] = {json_object_get(saved, "indexed_attention"), json_object_get(saved, "sliding_attention")};
+    json_object_del(sets[0], SHARE);
+    json_object_del(sets[1], SHARE);
+    if (sets[0] && json_object_set(saved, "full_attention", sets[0]) != 0)
+        return gk_fail_memory(err);
+    json_object_del(saved, "indexed_attention");
+    json_t *bases[] = {gk_config_get(job->config, "rope_theta"), gk_config_get(job->config, "swa_rope_theta")};
+    return nest_rope(job, bases, (json_t *[]){NULL, NULL}, err);
+}
+
+/* The layers that do not slide have an indexer. */
+static gk_status write_dots_layers(gk_import *job, gk_error *err)
+{
+    bool slides[GK_MAX_LAYERS];
+    bool has_indexer[GK_MAX_LAYERS];
+    uint32_t heads[2] = {job->hparams.layers[0].n_heads};
+    const uint32_t count = job->hparams.n_layers;
+    GK_TRY(read_kinds(job, "layer_types", slides, err));
+    GK_TRY(read_sliding(job, "num_attention_heads", &heads[1], err));
+    for (uint32_t i = 0; i < count; i++)
+        has_indexer[i] = !slides[i];
+    GK_TRY(write_kinds(job, slides, err));
+    GK_TRY(gk_metadata_set(job, "attention.indexer.types", GK_VALUE_ARRAY,
+                           &(gk_list){GK_VALUE_BOOL, count, has_indexer}, err));
+    GK_TRY(gk_keep_prediction_layers(job, err));
+    return write_by_kind(job, "attention.head_count", slides, heads, err);
+}
+
+/* The model scales each latent vector by the root of how much narrower it is, which its norm can do instead. */
+static double rescale(const gk_import *job, const char *rank)
+{
+    return sqrt((double)gk_metadata_count(job, "embedding_length") / gk_metadata_count(job, rank));
+}
+
+static double rescale_queries(const gk_import *job)
+{
+    return rescale(job, "attention.q_lora_rank");
+}
+
+static double rescale_full(const gk_import *job)
+{
+    return rescale(job, "attention.kv_lora_rank");
+}
+
+static double rescale_sliding(const gk_import *job)
+{
+    return rescale(job, "attention.kv_lora_rank_swa");
+}
+
+/* The indexer's rope pairs neighbours, as transformers and vLLM agree, and that of llama.cpp does not. */
+static gk_selection separate_pairs(const gk_import *job, const gk_transform *t, const gk_transform_step *step)
+{
+    (void)t, (void)step;
+    return gk_separate_pairs(gk_metadata_count(job, "attention.indexer.key_length"),
+                             gk_metadata_count(job, "rope.dimension_count"));
+}
+
+static const char *rename_dots(const gk_import *job, const char *name, char buffer[GK_NAME_BYTES])
+{
+    if (!gk_key_is_among(name, GK_KEYS("layers.*.kv_a_layernorm.weight")))
+        return gk_qwen_rename(job, name, buffer);
+    const unsigned long layer = strtoul(name + strlen("layers."), NULL, 10);
+    const uint32_t n_main = job->hparams.n_layers - job->hparams.n_mtp_layers;
+    if (layer < n_main && job->hparams.layers[layer].kind != GK_LAYER_SLIDING)
+        return name;
+    snprintf(buffer, GK_NAME_BYTES, "layers.%lu.self_attn.swa_kv_a_layernorm.weight", layer);
+    return buffer;
+}
+
 // clang-format off
 /* Step adds 1 to a norm's weights when it uses them. */
 #define NORM(own, gguf) {.from = (own), .to = (gguf), .steps = GK_STEPS(GK_ADD(1))}
@@ -234,6 +341,25 @@ static const gk_key_map mimo_keys[] = {
     {0},
 };
 
+static const gk_tensor_map dots_tensors[] = {
+    {.from = LAYER "self_attn.q_a_layernorm", .to = "attn_q_a_norm", GK_STEPS(GK_SCALE(rescale_queries))},
+    {.from = LAYER "self_attn.kv_a_layernorm", .to = "attn_kv_a_norm", GK_STEPS(GK_SCALE(rescale_full))},
+    {.from = LAYER "self_attn.swa_kv_a_layernorm", .to = "attn_kv_a_norm", GK_STEPS(GK_SCALE(rescale_sliding))},
+    {.from = LAYER "self_attn.indexer.wq_b", .to = "indexer.attn_q_b", GK_STEPS(GK_SELECT_ROWS(separate_pairs))},
+    {.from = LAYER "self_attn.indexer.wk", .to = "indexer.attn_k", GK_STEPS(GK_SELECT_ROWS(separate_pairs))},
+    {.from = LAYER "self_attn.indexer.k_norm", .to = "indexer.k_norm", GK_STEPS(GK_SELECT_ROWS(separate_pairs))},
+    {.from = LAYER "self_attn.k_rope_only_layernorm", .to = "attn_k_norm"},
+    {.from = LAYER "mtp.embed_tokens", .to = "nextn.embed_tokens"},
+    {.from = LAYER "self_attn.g_proj", .to = "attn_gate"},
+    {0},
+};
+
+static const gk_key_map dots_keys[] = {
+    {.from = "sliding_window_size", .alias = "sliding_window", .to = "attention.sliding_window"},
+    {.from = "v_head_dim", .to = "attention.value_length_mla_swa"},
+    {0},
+};
+
 #define BOTH .has_own_layers = true, .has_sliding_rope = true, .has_sliding_rope_length = true
 #define STEP \
     BOTH, .tensors = GK_TENSOR_TABLES(step_tensors, gk_decoder_tensors, gk_expert_tensors), \
@@ -271,6 +397,21 @@ const gk_family gk_step_families[] = {
                               "routed_scaling_factor": [1.0, 1], "n_group": 1, "topk_group": 1),
      .ignored_keys = GK_KEYS(GK_PREDICTION_KEYS, "mlp_layer_types", "moe_layer_freq", "attention_chunk_size",
                              "swa_*head_dim", "swa_num_attention_heads", "add_*_attention_sink_bias")},
+    {.info = {"dots3_note", "Dots3NoteForCausalLM", "dots3note"}, .has_own_layers = true, .has_sliding_rope = true,
+     .other_classes = GK_KEYS("Dots3NoteForConditionalGeneration", "Dots3NoteTextForCausalLM", "dots3_note_text"),
+     .tensors = GK_TENSOR_TABLES(dots_tensors, gk_latent_tensors, gk_decoder_tensors, gk_expert_tensors,
+                                 gk_prediction_tensors),
+     .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys, gk_latent_keys, gk_routed_keys, gk_indexer_keys, dots_keys),
+     .write_keys = write_dots_keys, .write_stored_keys = write_dots_layers, .rename = rename_dots,
+     .rope_scalings = GK_ROPE_SCALINGS({"linear", gk_rope_linear}),
+     .defaults = GK_JSON("scoring_func": "sigmoid", "first_k_dense_replace": 1, "n_shared_experts": 1,
+                         "routed_scaling_factor": 1.0, "norm_topk_prob": true, "rope_theta": 8e7, "swa_rope_theta": 5e4),
+     .fixed = GK_SIGMOID_ROUTER GK_JSON(, "apply_mla_qkv_lora_rescale": true, "k_rope_only_layernorm": true,
+         "attention_gate_type": "headwise", "swa_attention_gate_type": "headwise", "use_dsa": true,
+         "use_sliding_window": true, "normalization": "RMSNorm", "final_norm": "RMSNorm", "softmax_type": "vanilla",
+         "multi_latent_attention": true, "use_dynamic_rsf": false, "indexer_rope_interleave": true),
+     .ignored_keys = GK_KEYS(GK_LATENT_IGNORED, "layer_types", "swa_head_dim", "swa_num_key_value_heads",
+                             "*shared_expert*_intermediate_size", "moe_gating_fp32")},
     {0},
 };
 // clang-format on

@@ -21,7 +21,8 @@ static const struct {
 static const char *const encoder_tensors[] = {
     "vision_tower.*", "vision_model.*", "visual.*", "vision_embedder.*", "audio_tower.*", "multi_modal_projector.*",
     "vision_encoder.*", "vision_language_adapter.*", "pre_mm_projector_norm.*", "patch_merger.*",
-    "vit_large_projector.*", "mm_projector.*", "patch_merge_mlp.*", "connector.*", "embed_vision.*", "embed_audio.*", NULL,
+    "vit_large_projector.*", "mm_projector.*", "patch_merge_mlp.*", "connector.*", "embed_vision.*", "embed_audio.*",
+    "audio_encoder.*", "audio_adapter.*", NULL,
 };
 
 /* These describe the encoders, or how images are prepared for them. The last are left over from SmolVLM's training. */

@@ -105,6 +105,16 @@ def pack_experts(config: Config, tensors: Tensors) -> None:
     tensors["mtp.0.enorm.weight"] = np.ones(64, np.float32)
 
 
+def add_equal_streams(config: Config, tensors: Tensors) -> None:
+    """Each layer reads the streams' mean and adds the same to each, so they stay equal to DeepSeek V3's one."""
+    add_prediction_layer(config, tensors)
+    stems = [f"model.layers.{layer}.{part}_hc.hc" for layer in (0, 1) for part in ("attn", "ffn")]
+    for stem in stems:
+        tensors |= seeded({stem + "_fn": (24, 256)})
+        tensors[stem + "_scale"] = np.array([0, 0, 0.1], np.float32)
+        tensors[stem + "_base"] = np.array([-np.log(3)] * 4 + [0] * 20, np.float32)
+
+
 V4 = {key: value for key, value in decoder("deepseek_v4").items() if key != "intermediate_size"} | EXPERTS | INDEXER
 V4 |= {"num_hidden_layers": 3, "num_key_value_heads": 1, "head_dim": 32, "qk_rope_head_dim": 16, "q_lora_rank": 24}
 V4 |= {"o_groups": 2, "o_lora_rank": 16, "compress_ratios": [0, 4, 128], "num_hash_layers": 1, "sliding_window": 32}
@@ -124,6 +134,16 @@ PIXTRAL = {"model_type": "pixtral", "hidden_size": 16, "intermediate_size": 16, 
 KIMI_ENCODER = {"num_attention_heads": 2, "num_hidden_layers": 1, "hidden_size": 16, "intermediate_size": 16}
 KIMI_K25 = {"model_type": "kimi_k25", "text_config": V3 | PUBLISHED, "vision_config": KIMI_ENCODER}
 KIMI_K25 |= {"projection_hidden_size": 16, "tie_word_embeddings": False}
+HY4 = decoder("hy_v4", **EXPERTS, **LATENT, **INDEXER, num_hidden_layers=3, swiglu_limit=1.5, rms_norm_eps=1e-6)
+HY4 |= {"index_n_heads": 32}
+HY4_PUBLISHED = dict.fromkeys(["use_mla", "use_dsa", "gated_mla", "enable_ihc", "enable_lm_head_fp32"], True) | {
+    "gating_type": "elementwise",
+    "layer_types": ["deepseek_sparse_attention"] * 3,
+}
+HY4_NAMES = {r"hc_pre\.(hc_\w+)": r"\1.hc_pre", r"head\.hc_pre": "head", r"(mlp.*)linear_gate": r"\1gate_proj"}
+XING = {"architectures": ["Xing4_0ForCausalLM"], "model_type": "xing4_0", "hc_mult": 4, "hc_sinkhorn_iters": 20}
+XING |= {"auto_map": {"AutoModelForCausalLM": "modeling_xing4_0.Xing4_0ForCausalLM"}, "hc_eps": 1e-6}
+XING |= {"mhc_h_res_clamp_min": -30, "mhc_h_res_clamp_max": 30}
 
 CASES = {
     "deepseek": Case(
@@ -191,6 +211,18 @@ CASES = {
         differs=dict.fromkeys(
             ["*.attn_factor", "*.yarn_log_multiplier"], "Without mscale, the converter's scores are too large."
         ),
+    ),
+    "hy_v4": Case(
+        HY4, members=HY4_PUBLISHED, renames=HY4_NAMES, differs={"swiglu_clamp_exp": "One number serves every layer."}
+    ),
+    "hy_v4_saved": Case(HY4, no_converter="The converter cannot read the names with which transformers saves this."),
+    "xing4_0": Case(
+        V3 | {"n_group": 1, "topk_group": 1},
+        members=PUBLISHED | XING,
+        edit=add_equal_streams,
+        converter_reads_file=True,
+        no_transformers="transformers lacks this class, so its DeepSeek V3 stands in, with the four streams equal.",
+        stands_in=True,
     ),
     "mistral4": Case(
         {"model_type": "mistral3", "text_config": MISTRAL4, "vision_config": PIXTRAL, "tie_word_embeddings": False},

@@ -32,6 +32,12 @@ def add_plain_prediction_layer(config: Config, tensors: Tensors) -> None:
 CASES = {
     "glm4": Case(decoder("glm4", head_dim=32)),
     "glm4v": Case(wrapper("glm4v"), model_class="AutoModelForImageTextToText", warns=ALONE),
+    "glm46v": Case(
+        wrapper("glm4v") | {"model_type": "glm46v", "vision_config": ENCODER | {"model_type": "glm4v_vision"}},
+        model_class="AutoModelForImageTextToText",
+        warns=ALONE,
+        no_converter="The converter lacks this class.",
+    ),
     "glm_ocr": Case(
         wrapper(
             "glm_ocr",

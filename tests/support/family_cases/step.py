@@ -1,7 +1,7 @@
-"""Step 3.5 and 3.7, and MiMo V2 Flash."""
+"""Step 3.5 and 3.7, MiMo V2 Flash and dots3-note."""
 
 from . import Case, Config, Tensors, decoder, seeded
-from .deepseek import ALONE, DEFAULT, add_prediction_layer
+from .deepseek import ALONE, DEFAULT, INDEXER, LATENT, PUBLISHED, add_prediction_layer
 
 EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 32, "head_dim": 32, "num_hidden_layers": 3}
 LAYERS = ["full_attention", "sliding_attention", "sliding_attention"]
@@ -79,7 +79,38 @@ def add_mimo_prediction_layers(_: Config, tensors: Tensors) -> None:
     tensors |= seeded({"model.mtp.layers.{0,1,2}." + name: shape for name, shape in shapes.items()})
 
 
+SLIDING = {"num_attention_heads": 2, "num_key_value_heads": 2, "kv_lora_rank": 48, "qk_nope_head_dim": 24}
+SLIDING |= {key: LATENT[key] for key in ("q_lora_rank", "qk_rope_head_dim", "v_head_dim")}
+SLIDING |= {"head_dim": 24 + LATENT["qk_rope_head_dim"]}
+DOTS_PUBLISHED = {"swa_" + key: size for key, size in SLIDING.items()} | {"layer_types": LAYERS, "rope_theta": 5e5}
+DOTS_PUBLISHED |= {"swa_rope_theta": 1e3, "sliding_window_size": 17, "first_k_dense_replace": 1}
+DOTS = decoder("dots3_note_text", **EXPERTS, **LATENT, **INDEXER, **DOTS_PUBLISHED, n_routed_experts=4)
+DOTS |= {"shared_experts_intermediate_size": 32, "index_n_heads": 32}
+DOTS_PUBLISHED |= PUBLISHED | {"model_type": "dots3_note", "apply_mla_qkv_lora_rescale": True}
+DOTS_PUBLISHED |= dict.fromkeys(["per_layer_config", "rope_parameters", "sliding_window", "mlp_layer_types"])
+
+
+def add_dots_prediction_layer(_: Config, tensors: Tensors) -> None:
+    parts = [name for name in tensors if ".2.self_attn." in name or ".0.mlp." in name]
+    shapes = {name.split(".", 3)[3]: tensors[name].shape for name in parts} | {"eh_proj.weight": (64, 128)}
+    shapes["{enorm,hnorm,input_layernorm,post_attention_layernorm,shared_head.norm}.weight"] = (64,)
+    tensors |= seeded({"model.layers.3." + name: shape for name, shape in shapes.items()})
+    tensors |= seeded({"model.mtp.embed_tokens.weight": (320, 64)})
+
+
 CASES = {
+    "dots3_note": Case(
+        DOTS,
+        members=DOTS_PUBLISHED,
+        edit=add_dots_prediction_layer,
+        converter_reads_file=True,
+        differs=dict.fromkeys(
+            ["*.indexer.attn_*", "*.indexer.k_norm.*"], "The converter's indexer turns the wrong pairs."
+        ),
+    ),
+    "dots3_note_saved": Case(
+        DOTS, no_converter="The converter cannot read the members with which transformers saves this class."
+    ),
     "step3p5": Case(
         STEP3P7,
         model_class="Step3p7ForConditionalGeneration",
