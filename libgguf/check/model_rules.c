@@ -33,8 +33,7 @@ static gk_status check_all(gk_model_check *check, gk_error *err)
     const bool has_tokens = gk_outline_value(check->outline, "tokenizer.ggml.tokens") != NULL;
     const gk_arch *companion = gk_companion_of(check->outline);
     if (gk_is_lora(check->outline)) {
-        GK_REPORT_KEY(check, GK_RULE_NOT_A_MODEL, NULL,
-                      "this is an adapter, and whether it fits its base model is not checked");
+        GK_REPORT_KEY(check, GK_RULE_NOT_A_MODEL, NULL, "this is an adapter, so the rules for adapters apply");
         gk_check_adapter(check);
         return GK_OK;
     }

@@ -11,7 +11,8 @@ from test_quantize_limits import MEASURE, MIB
 from support.adapters import PREFIX, make_adapter
 from support.checkpoints import config_of, make_checkpoint, save, shapes_of, widen, write_large
 from support.family_checks import read_gguf
-from support.outputs import types_in
+from support.measuring import random_text
+from support.outputs import bytes_in, types_in
 from support.programs import Program
 from support.quantized import FORMATS, make_quantized
 from support.refusals import Refusal
@@ -90,6 +91,7 @@ def test_adapters_add_up_with_their_scales(write, tmp_path):
     assert_close(write("convert", base, "F32", *options), write("convert", wanted, "F32"))
 
 
+@pytest.mark.full
 def test_the_bytes_depend_on_no_thread_count_or_tile(write):
     sizes = {"hidden_size": 17408, "head_dim": 24, "num_attention_heads": 2, "intermediate_size": 8, "vocab_size": 300}
     base = make_checkpoint(num_hidden_layers=1, tie_word_embeddings=True, **sizes)
@@ -258,7 +260,7 @@ def test_a_tensor_that_does_not_fit_is_refused(refused, tmp_path, name, shape, w
     refused(base.write(tmp_path / "base"), words, options=["--lora", adapter.write(tmp_path / "adapter")])
 
 
-def test_wrong_files_and_options_are_refused(ggufkit, write, refused, tmp_path):
+def test_wrong_files_and_options_are_refused(write, refused, tmp_path):
     base = make_checkpoint()
     source, folder = base.write(tmp_path / "base"), make_adapter(base).write(tmp_path / "adapter")
     plain, converted = write("convert", base), write("convert", folder, "--base", source)
@@ -270,11 +272,18 @@ def test_wrong_files_and_options_are_refused(ggufkit, write, refused, tmp_path):
     refused(source, "same file as the input", options=["--lora", converted, "--force"], out=converted.name)
     refused(make_checkpoint("qwen2").write(tmp_path / "qwen"), "'llama'", "'qwen2'", options=["--lora", converted])
     refused(make_checkpoint(hidden_size=32).write(tmp_path / "narrow"), "another model", options=["--lora", converted])
-    (tmp_path / "text.txt").write_text("a " * 2000)
-    calibrated = ["quantize", plain, tmp_path / "out.gguf", "Q4_0", "--calibration", tmp_path / "text.txt"]
-    assert "cannot run it with --lora" in ggufkit(*calibrated, "--lora", converted, status=2).stderr
     (folder / "adapter_model.safetensors").rename(folder / "adapter_model.bin")
     refused(source, "pickle", options=["--lora", folder])
+
+
+@pytest.mark.full
+def test_calibration_runs_the_merged_model(write, tmp_path):
+    base = make_checkpoint()
+    plain, adapter = write("convert", base, "F32"), make_adapter(base)
+    options = ["--calibration", random_text(tmp_path / "text.txt", 600), "--context", 64, "--threads", 1]
+    at_once = write("quantize", plain, "Q4_0", "--lora", adapter, *options)
+    later = write("quantize", write("quantize", plain, "F32", "--lora", adapter), "Q4_0", *options)
+    assert bytes_in(at_once) == bytes_in(later)
 
 
 def test_parts_know_the_adapter(ggufkit, write, tmp_path):

@@ -100,6 +100,7 @@ def test_each_format_keeps_its_values(convert, name):
         assert_same(weights_in(kept), wanted)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["awq", "gptq-3", "packed-5-zeros", "nvfp4-modelopt", "fp8-powers"])
 def test_tiles_may_cut_a_quantized_matrix_anywhere(convert, name):
     sizes = {"hidden_size": 8512, "head_dim": 32, "num_attention_heads": 2, "intermediate_size": 64, "vocab_size": 300}

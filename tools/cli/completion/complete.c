@@ -65,8 +65,10 @@ static const struct {
 } rows[] = {
     {.option = "--architecture", .choices = {.at = family_at}},
     {.option = "--backend", .choices = {.at = backend_at}},
+    {.option = "--base", .choices = {.are_files = true}},
     {.option = "--calibration", .choices = {.are_files = true}},
     {.option = "--effort", .choices = {.at = effort_at}},
+    {.option = "--lora", .choices = {.are_files = true}},
     {.command = &cli_check, .option = "--format", .choices = {.at = format_at}},
     {.command = &cli_layout, .value = "TYPE", .choices = {.at = known_type_at}},
     {.command = &cli_place, .value = "HOW", .choices = {.at = load_mode_at}},
