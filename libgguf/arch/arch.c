@@ -10,8 +10,9 @@
 #define LINEAGES(X)                                                                                                    \
     X(bert)                                                                                                            \
     X(companions)                                                                                                      \
-    X(deepseek) X(deepseek4) X(delta_net) X(dense) X(drafts) X(experts) X(gemma) X(glm) X(gpt) X(granite) X(inkling)   \
-        X(kimi) X(lfm) X(llama) X(mamba) X(phi) X(qwen) X(rwkv) X(speech) X(t5)
+    X(deepseek)                                                                                                        \
+    X(deepseek4) X(delta_net) X(dense) X(drafts) X(experts) X(gemma) X(glm) X(gpt) X(granite) X(inkling) X(kimi)       \
+        X(lfm) X(llama) X(mamba) X(phi) X(qwen) X(rwkv) X(speech) X(t5)
 
 #define DECLARE(name) extern const gk_arch gk_lineage_##name[];
 #define LIST(name) gk_lineage_##name,
@@ -47,18 +48,10 @@ const gk_arch *gk_arch_of(const gk_model *model)
     return gk_arch_find(gk_model_find_value(model, GK_KEY_ARCHITECTURE));
 }
 
-gk_coverage gk_arch_coverage(const gk_arch *arch)
-{
-    if (arch->layer)
-        return GK_COVERAGE_TENSORS;
-    if (arch->traits || arch->sliding.period)
-        return GK_COVERAGE_LAYERS;
-    return arch->name ? GK_COVERAGE_NAME : GK_COVERAGE_NONE;
-}
-
 gk_coverage gk_architecture_coverage(const char *name)
 {
-    return gk_arch_coverage(find((gk_string){name, strlen(name)}, strncmp));
+    const gk_arch *arch = find((gk_string){name, strlen(name)}, strncmp);
+    return arch->layer ? GK_COVERAGE_TENSORS : arch->name ? GK_COVERAGE_NAME : GK_COVERAGE_NONE;
 }
 
 const char *gk_architecture_name(size_t index)

@@ -115,7 +115,7 @@ typedef struct gk_quant_rules {
 /* Traits that several lineages have. What only one lineage does belongs in its `adjust` hook. */
 enum {
     GK_ARCH_NO_KV = 1 << 0,           /* no layer has a KV cache */
-    GK_ARCH_NO_TENSOR_SPLIT = 1 << 1, /* llama.cpp refuses `-sm tensor` */
+    GK_ARCH_NO_TENSOR_SPLIT = 1 << 1, /* llama.cpp refuses `-sm tensor`, or aborts on it */
     GK_ARCH_STATE = 1 << 2,           /* the layers that have no KV cache are recurrent */
     GK_ARCH_SKIPS_MTP = 1 << 3,       /* the multi-token-prediction layers are not loaded */
     GK_ARCH_EXPERTS = 1 << 5,         /* a model must have experts */
@@ -129,7 +129,7 @@ enum {
     GK_ARCH_ONLY_MTP = 1 << 13,       /* all its layers are for multi-token prediction, and are loaded */
     GK_ARCH_UNEQUAL_HEADS = 1 << 14,  /* a head's values need not be as long as its keys */
     GK_ARCH_NO_HEADS = 1 << 15,       /* its layers have no heads of attention */
-    GK_ARCH_REUSES_LAYERS = 1 << 16,  /* a layer may have scales for weights that have the names of other layers */
+    GK_ARCH_REUSES_LAYERS = 1 << 16,  /* later layers run the weights of earlier ones, and may have their own scales */
     GK_ARCH_MIRRORED = 1 << 28,       /* `-sm tensor` gives every device the whole model */
     GK_ARCH_SPLITS_LATENT = 1 << 29,  /* `-sm tensor` cuts the heads of its latent and its linear attention */
     GK_ARCH_DRAFT = 1 << 30,          /* it runs only beside the model that it drafts for */
@@ -160,8 +160,6 @@ typedef struct gk_arch {
 const gk_arch *gk_arch_find(const gk_value *name);
 const gk_arch *gk_arch_find_in_any_case(gk_string name);
 const gk_arch *gk_arch_of(const gk_model *model);
-
-gk_coverage gk_arch_coverage(const gk_arch *arch);
 
 /* Returns the entry for a file that goes with a model, such as a projector or an adapter, or NULL for other files. */
 const gk_arch *gk_companion_of(const gk_outline *outline);

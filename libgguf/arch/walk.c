@@ -57,6 +57,14 @@ static bool has_weight(const walk *w, const char *stem)
     return find(w->at.outline, w->at.prefix, stem, ".weight", (char[NAME_BYTES]){0}) != NULL;
 }
 
+/* The scales of an encoder and decoder are named as a plain model's, and go with the decoder's weights. */
+static bool decoder_has_weight(const walk *w, const char *stem)
+{
+    char prefix[sizeof "dec." + sizeof w->at.prefix] = "dec.";
+    stpcpy(prefix + strlen(prefix), w->at.prefix);
+    return find(w->at.outline, prefix, strcmp(stem, "attn_output") ? stem : "attn_o", ".weight", (char[NAME_BYTES]){0});
+}
+
 static void enter_layer(gk_scope *at, const char *stack, uint32_t layer)
 {
     const bool has_own_sizes = (at->hparams->arch->traits & GK_ARCH_LAYER_SIZES) && layer < at->hparams->n_layers;
@@ -139,7 +147,7 @@ static gk_status visit_layer_scales(walk *w)
     const bool is_reused = is_elsewhere && !has_weight(w, "attn_output") && !has_weight(w, "ssm_out");
     bool has[GK_COUNT_OF(scaled)];
     for (size_t i = 0; i < GK_COUNT_OF(scaled); i++)
-        has[i] = is_reused || has_weight(w, scaled[i]);
+        has[i] = is_reused || has_weight(w, scaled[i]) || (arch->stack && decoder_has_weight(w, scaled[i]));
     for (size_t kind = 0; kind < GK_COUNT_OF(scale_suffixes); kind++) {
         for (size_t i = 0; i < GK_COUNT_OF(scaled); i++)
             GK_TRY(has[i] ? visit_scale(w, scaled[i], scale_suffixes[kind]) : GK_OK);

@@ -92,6 +92,9 @@ void gk_check_architecture(gk_model_check *check, bool has_tokens)
                    "it is missing, so this is no model for llama.cpp, and only the general rules apply");
     } else if (!check->hparams.arch->name) {
         check_unknown(check, name, has_tokens);
+    } else if (!check->hparams.arch->layer && has_tokens) {
+        REPORT(check, GK_RULE_BAD_HYPERPARAMETER, "llama.cpp knows the name '%.*s', and cannot load such a model",
+               GK_SHOWN(name));
     } else if (!check->hparams.arch->layer) {
         REPORT(check, GK_RULE_UNKNOWN_ARCHITECTURE,
                "the tensors of '%.*s' are not known, so only the general rules apply", GK_SHOWN(name));

@@ -7,7 +7,7 @@
 static bool is_for_llama_cpp(const gk_outline *outline)
 {
     const gk_arch *arch = gk_arch_find(gk_outline_value(outline, GK_KEY_ARCHITECTURE));
-    if (gk_arch_coverage(arch) >= GK_COVERAGE_LAYERS || gk_is_lora(outline))
+    if (arch->layer || gk_is_lora(outline))
         return true;
     if (gk_value_is(gk_outline_value(outline, "general.type"), "adapter"))
         return false;

@@ -70,6 +70,9 @@ static const struct row {
     {"ssm_conv1d_q.weight", LATENT, 2, QUERIES, {HEAD_READERS}},
     {"ssm_conv1d_k.weight", LATENT, 2, KEYS, {HEAD_READERS}},
     {"ssm_conv1d_v.weight", LATENT, 2, VALUES, {HEAD_READERS}},
+    {"attn_q.bias", LATENT, 0, PLAIN, {HEAD_READERS}},
+    {"attn_k.bias", LATENT, 0, PLAIN, {HEAD_READERS}},
+    {"attn_v.bias", LATENT, 0, PLAIN, {HEAD_READERS}},
     {"ssm_dt.bias", LATENT, 0, GATES, {HEAD_READERS}},
 
     {"ffn_up_shexp.weight", GROUPED | LATENT, 1, FFN, {"ffn_down_shexp.weight"}},
@@ -308,6 +311,9 @@ gk_cut gk_cut_of(const gk_model *model, const gk_hparams *hparams, const char *n
                                                                                         : USUAL;
     subject s = {model, hparams, .n_devices = n_devices};
     const struct row *row = find_row(name, models, &s.index);
+    if (row && row->span == HEAD_ROWS && shape[1] == 1 && s.index < hparams->n_layers &&
+        hparams->layers[s.index].key_length && shape[0] > hparams->layers[s.index].key_length)
+        return (gk_cut){0, 1, {{shape[0], 1, 0}}, .fault = "it normalizes all the heads together"};
     if (!row || (row->span == HEAD_ROWS && shape[1] == 1) ||
         (row->span >= WINDOWS && gk_find_in_layer(model, s.index, "shortconv.conv.weight")))
         return (gk_cut){.axis = GK_MIRRORED};

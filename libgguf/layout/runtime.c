@@ -178,7 +178,7 @@ static gk_status query(const context *s)
     uint64_t length = 2 * (uint64_t)s->layer->key_length;
     if (has(s, "attn_kv_a_mqa.weight") || has(s, "attn_k_b.weight")) {
         GK_TRY(head_length(s, &length));
-        if (!rotates(s))
+        if (!rotates(s) || has(s, "attn_kv_b.weight")) /* the older form rotates the end in place */
             return GK_OK;
         return add_pair(s, "q-nope", "q-rope", s->layer->n_heads, length, length - s->hparams->rope_length);
     }
@@ -221,6 +221,8 @@ static gk_status recurrent_input(const context *s)
 {
     const uint64_t inner = key(s, "ssm.inner_size"), state = key(s, "ssm.state_size");
     const uint64_t n_groups = key(s, "ssm.group_count"), n_heads = count_plamo_heads(s);
+    if (has(s, "attn_qkv.weight")) /* which is then read in its place */
+        return GK_OK;
     if (n_heads)
         return add_pair(s, "z", "x", n_heads, group_length(s, n_heads), inner / n_heads);
     if (has(s, "ssm_x.weight"))

@@ -8,8 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from support.container import F16, Gguf, Kind, Tensor, write_shards
+from support.container import F16, F32, Gguf, Kind, Tensor, write_shards
 from support.families import VARIANTS, make_family
+from upstream.headers import write
+from upstream.ours import MODELS
 
 pytestmark = pytest.mark.usefixtures("peer")
 NO_VULKAN = {"VK_DRIVER_FILES": "/nonexistent", "VK_ICD_FILENAMES": "/nonexistent"}  # drivers are slow to start
@@ -66,3 +68,21 @@ def test_what_libllama_cannot_be_given(ggufkit, tmp_path):
     assert "unpack it first" in ggufkit("check", packed, "--load", status=2, env=NO_VULKAN).stderr
     env = {"GGUFKIT_LLAMA_MODULE": str(tmp_path / "none.so")}
     assert "needs the libllama module" in ggufkit("check", projector, "--load", status=2, env=env).stderr
+
+
+@pytest.mark.full
+def test_every_architecture_runs(ggufkit, tiny_models, tmp_path):
+    """Ours include the embedders, T5 and the drafts, and get weights. The rest have zeros, which may give NaN."""
+    rng, found = np.random.default_rng(0), {}
+    for name, model in tiny_models.items():
+        path = write(model, tmp_path / "m.gguf")
+        if name in MODELS:
+            filled = [
+                Tensor.of(t.name, rng.uniform(0.01, 0.02, t.shape[::-1])) if t.type_id == F32 else t
+                for t in model.tensors
+            ]
+            Gguf(model.keys, filled).write(path)
+        rules = {rule for rule, _ in findings(ggufkit, path, status=None) if rule != "load-nan" or name in MODELS}
+        found[name] = sorted(rule for rule in rules if rule.startswith(("load-", "not-run")))
+    drafts = {name: ["not-run"] for name in MODELS if name.startswith(("dflash", "eagle3", "gemma4-assistant"))}
+    assert {name: rules for name, rules in found.items() if rules} == drafts | {"plm": ["load-crash"]}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.families import RECIPES
+from upstream.ours import UNLOADABLE
 
 ROOT = Path(__file__).parents[2]
 COVERAGE_TENSORS = 3
@@ -49,8 +49,8 @@ def lines_that_use_a_name(path, text, names):
             yield f"{path}: {line.strip()}"
 
 
-def test_every_architecture_with_known_tensors_has_a_test_model(coverage):
-    assert {name for name, level in coverage.items() if level == COVERAGE_TENSORS} == set(RECIPES)
+def test_every_architecture_that_llama_cpp_loads_has_its_tensors_described(coverage):
+    assert {name for name, level in coverage.items() if level != COVERAGE_TENSORS} == set(UNLOADABLE)
 
 
 def test_no_other_code_compares_an_architectures_name(coverage):

@@ -168,9 +168,15 @@ def architectures(build: Build) -> Iterator[str]:
     names = sorted(build.items(ctypes.c_char_p, "gk_architecture_name"))
     levels = {name.decode(): build.call(ctypes.c_int, "gk_architecture_coverage", name) for name in names}
     yield "# Architectures"
-    yield f"ggufkit knows these {len(names)} values of `general.architecture`."
-    rows = ([f"`{name}`", *(yes(level >= least) for least in (1, 2, 3))] for name, level in levels.items())
-    yield table("Architecture, Quantization rules, Layers and cache, Schema of every key and tensor", rows)
+    models, others = (
+        [f"`{name}`" for name, level in levels.items() if (level == 3) == whole] for whole in (True, False)
+    )
+    yield (
+        f"ggufkit knows the keys, tensors, memory and quantization rules of all {len(models)} architectures that "
+        "llama.cpp loads as models. These are their values of `general.architecture`:"
+    )
+    yield ", ".join(models) + "."
+    yield f"llama.cpp also has the names {' and '.join(others)}, and loads neither as a model."
 
 
 def sentence(text: str) -> str:

@@ -50,7 +50,8 @@ def compare(args: argparse.Namespace, upstream: Upstream, judges: Judges) -> Ite
             yield f"{name}: the sound model: {how}"
             continue
         for part in (part for part in of_a_model if part in parts):
-            yield from (f"{name}: {line}" for line in of_a_model[part](models[name]))
+            lines = (f"{name}: {line}" for line in of_a_model[part](models[name]))
+            yield from (line for line in lines if part == "damage" or not line.startswith(differences.MEANT))
 
 
 def main() -> int:

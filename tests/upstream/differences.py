@@ -17,7 +17,19 @@ QUANTIZED = re.compile(r"^\[ *\d+/ *\d+\] (\S+) +- .*\(\w+\)$", re.MULTILINE)
 ALWAYS_KEPT = "ple_norm_"  # llama-quantize quantizes these, and llama.cpp then aborts
 COUNTS = (Kind.U32, Kind.BOOL)
 NO_SIZE = re.compile(r"rope\.(scal|freq|section)|pooling|classifier|epsilon|expert_group|decision\.labels")
+MAY_BE_NONE = re.compile(r"(?<!dimension_)count|rank|layer|feed_forward|latent|window")
 WRONG = Array(Kind.F64, [1.0])  # llama.cpp reads no key as this
+
+# The differences that are meant, as a model's name and the start of a line.
+MEANT = (
+    # llama.cpp runs these, and computes nonsense.
+    "glm-dsa-moe: drop blk.0.indexer.k_norm.",
+    "rwkv6: retype blk.0.time_mix_first.weight to F16",
+    # The files are sound. llama.cpp's graph reshapes a strided view, and aborts.
+    "jina-bert-v2: add blk.0.attn_qkv.weight",
+    "mpt-dense: add blk.0.attn_q_norm.weight",
+    "sensenova_u1: add blk.0.attn_qkv.weight",
+)
 
 # ---- The tree's tables ----
 
@@ -144,18 +156,19 @@ def tensors(judges: Judges, model: Gguf) -> Iterator[str]:
 def sizes(judges: Judges, model: Gguf) -> Iterator[str]:
     """Changes each count in turn, and has the loader make the tensors for it. In a tiny model many counts are equal,
     which would hide a shape that ggufkit works out from the wrong one."""
-    values = {str(key.name): key for key in model.keys}
-    usual = judges.made(model)
+    present = {str(key.name): key for key in model.keys}
+    usual, is_run = judges.made(model), architecture_of(model) not in ONLY_LOADED
     for name in _keys_read(judges, model):
-        key = values.get(name)
+        key = present.get(name)
         if not name.startswith(architecture_of(model)) or NO_SIZE.search(name) or (key and key.kind not in COUNTS):
             continue
         kind, old = (key.kind, key.value) if key else (Kind.U32, 0)
-        for value in [not old] if kind == Kind.BOOL else [2 * old, 0] if old else [96 if "length" in name else 1]:
+        values = [2 * old, *[0] * bool(MAY_BE_NONE.search(name))] if old else [96 if "length" in name else 1]
+        for value in [not old] if kind == Kind.BOOL else values:
             changed = with_key(model, name, kind, value)
             made = judges.made(changed)
             # check need not foresee every odd size on which a graph aborts, so only its errors are followed up.
             if made and made != usual and judges.findings(Gguf(changed.keys, made)):
                 mended = judges.mended(Gguf(changed.keys, made))
-                if mended and judges.findings(mended):
+                if mended and any(is_run or error["tensor"] for error in judges.findings(mended)):
                     yield from _compared(judges, f"set {name} to {value}", mended)

@@ -8,6 +8,7 @@ static void adjust_windows(const gk_outline *outline, gk_hparams *hparams)
     for (gk_layer_hparams *layer = hparams->layers; layer < hparams->layers + hparams->n_layers; layer++) {
         layer->kind = layer->kind == GK_LAYER_SKIPPED ? GK_LAYER_SKIPPED : GK_LAYER_SLIDING;
         layer->cache = GK_CACHE_WINDOW;
+        layer->key_length = gk_hparam_or(outline, "attention.key_length_swa", layer->key_length);
     }
 }
 

@@ -100,7 +100,8 @@ PREDICATE(has_merged_ffn_mixer, gk_scope_tensor(at, "hc_ffn_down_inject.weight")
 
 static const gk_tensor_row qwen4_layer[] = {
     LOW_RANK_MIXER("hc_attn", has_merged_attention_mixer), LOW_RANK_MIXER("hc_ffn", has_merged_ffn_mixer),
-    MIXER(PART(mergeable)), UNLESS(is_recurrent, HEAD_INDEXER),
+    IF(is_recurrent, PART(mergeable), PART(delta_rule)),
+    UNLESS(is_recurrent, SPLIT_QKV_OF(GATED_Q, K, V), WEIGHT("attn_output", {Q, WIDTH}), HEAD_NORMS, HEAD_INDEXER),
     IF(reads_ngrams, WEIGHT("ple_key", {WIDTH, STREAMS_WIDTH}), WEIGHT("ple_value", {WIDTH, WIDTH}),
        STREAM_NORM("ple_norm_key"), STREAM_NORM("ple_norm_query"), STREAM_NORM("ple_norm_conv"),
        WEIGHT("ple_conv1d", {NGRAM_KERNEL, STREAMS_WIDTH})),
@@ -131,10 +132,10 @@ const gk_arch gk_lineage_delta_net[] = {
      .model = ROWS(EMBEDDING, READER("output_hc"), ANY_OUTPUT,
                    IF(has_ngrams, NGRAM_EMBEDDING, TENSOR("per_layer_token_embd.scale", {ONE}, OPTIONAL, .needs_f32 = true))),
      .layer = qwen4_layer},
-    {"clef", .traits = QWEN | GK_ARCH_MROPE | GK_ARCH_NO_KV, .adjust = adjust_qwen,
+    {"clef", .traits = WHOLE | QWEN | GK_ARCH_MROPE | GK_ARCH_NO_KV, .adjust = adjust_qwen,
      .keys = KEYS(QWEN35_KEYS, LAYER_NORM_KEYS, NEEDS("decision.routing_block_count", U32),
                   NEEDS("decision.block_count", U32), NEEDS("decision.head_count", U32)),
-     .model = clef_model, .layer = qwen35_layer},
+     .model = clef_model, .layer = ROWS(NORMS, MIXER(INPUTS, RATES), DENSE_FFN, MTP)},
     {"clover_moe", .memory = &gk_memory_ssm, .traits = HYBRID | MOE | WHOLE, .adjust = adjust_qwen,
      .keys = KEYS(MOE_KEYS, NEEDS(SHARED_COUNT, U32), NEEDS_IF(has_shared_count, SHARED_LENGTH, U32), SSM_KEYS,
                   NEEDED_INTERVAL_KEYS),

@@ -45,7 +45,8 @@ CORRECTOR_DIM(CORRECTOR_FFN, "mlp_hidden_size")
 CORRECTOR_DIM(FACTORS, "factor_dim")
 DIM(HIDDEN_3, 3 * D(HIDDEN), "3 * lilicorr.hidden_size")
 DIM(PAIRS, D(SLOTS) * D(CANDIDATES), "(block_size - 1) * lilicorr.candidate_topk")
-DIM(FEATURE_LAYER, D(LAYERS) + D(CORRECTOR_LAYERS), NULL)
+DIM(OWN_LAYERS, at->hparams->n_layers, NULL)
+DIM(FEATURE_LAYER, D(OWN_LAYERS) + D(CORRECTOR_LAYERS), NULL)
 DIM(PAST_FEATURE_LAYER, D(FEATURE_LAYER) + 1, NULL)
 PREDICATE(has_own_width, D(HIDDEN) != D(WIDTH))
 
@@ -62,7 +63,7 @@ static const gk_tensor_row corrector[] = {
     WEIGHT("lilicorr.slot_embedding", {HIDDEN, SLOTS}), WEIGHT("lilicorr.rank_embedding", {HIDDEN, CANDIDATES}),
     BIAS("lilicorr.attention_bias", {PAIRS, PAIRS, CORRECTOR_HEADS}), SCALED("lilicorr.context_proj", WIDTH, HIDDEN),
     STACK("lilicorr.layers", NULL, CORRECTOR_LAYERS, LINEAR("attn.in_proj", HIDDEN, HIDDEN_3)),
-    STACK("blk", LAYERS, FEATURE_LAYER, WEIGHT("attn_norm", {HIDDEN}), WEIGHT("ffn_norm", {HIDDEN}),
+    STACK("blk", OWN_LAYERS, FEATURE_LAYER, WEIGHT("attn_norm", {HIDDEN}), WEIGHT("ffn_norm", {HIDDEN}),
           SCALED("attn_output", HIDDEN, HIDDEN), SCALED("ffn_up", HIDDEN, CORRECTOR_FFN), SCALED("ffn_down", CORRECTOR_FFN, HIDDEN)),
     WEIGHT("lilicorr.output_norm", {HIDDEN}), WEIGHT("lilicorr.anchor_norm", {HIDDEN}),
     LINEAR("lilicorr.factor_input_proj", HIDDEN_3, HIDDEN), LINEAR("lilicorr.out_head", HIDDEN, FACTORS),

@@ -42,7 +42,7 @@ const gk_arch gk_lineage_granite[] = {
      .keys = KEYS(MULTIPLIER_KEYS, TAKES("logit_scale", F32), SSM_KEYS, TWICE_AS_WIDE), ANY_ENDS,
      .layer = ROWS(NORM("attn_norm"), IF(is_recurrent, MAMBA2), UNLESS(is_recurrent, ATTENTION, OUTPUT_BIAS),
                    NORM("ffn_norm"), ROPE_FREQUENCIES, GRANITE_FFN)},
-    {"graniteswitch", .traits = ROTATED, .quant.extra_layers = 1, .adjust = adjust_router,
+    {"graniteswitch", .traits = WHOLE | ROTATED, .quant.extra_layers = 1, .adjust = adjust_router,
      .keys = KEYS(GRANITE_KEYS, NEEDS("adapters.count", U32), NEEDS("adapters.lora_rank", U32),
                   TAKES("adapters.router_gain", F32), NEEDS("adapters.token_ids_activate", INTEGERS),
                   NEEDS("adapters.token_ids_substitute", INTEGERS),

@@ -8,7 +8,7 @@ DIM(DELTA, D(HEADS) * D(DELTA_HEAD), "head_count * kda.head_dim")
 DIM(DELTA_3, times(3, D(DELTA)), "3 * head_count * kda.head_dim")
 DIM(ROUTED_WIDTH, either(KEY("expert_latent_length"), D(WIDTH)), "expert_latent_length")
 PREDICATE(has_query_norm, gk_scope_tensor(at, "attn_q_a_norm.weight"))
-PREDICATE(has_joint_expansion, gk_scope_tensor(at, "attn_kv_b.weight"))
+PREDICATE(has_joint_expansion, !at->hparams->is_mla && gk_scope_tensor(at, "attn_kv_b.weight"))
 PREDICATE(has_shared_block, gk_scope_tensor(at, "ffn_up_shexp.weight"))
 PREDICATE(has_latent_experts, KEY("expert_latent_length") > 0)
 PREDICATE(has_residual_scores, KEY("attn_res.block_size") > 0)
@@ -27,10 +27,11 @@ PREDICATE(pools_divide, D(POOL) > 1 && KEY("attention.indexer.top_k") % D(POOL) 
 #define DELTA_HYBRID (GK_ARCH_STATE | MOE)
 
 static const gk_tensor_row delta[] = {
-    CONVOLUTION("q"), CONVOLUTION("k"), CONVOLUTION("v"), ATTENTION_OF(DELTA, DELTA, DELTA, DELTA_3),
+    CONVOLUTION("q"), CONVOLUTION("k"), CONVOLUTION("v"), WEIGHT("attn_output", {DELTA, WIDTH}),
     WEIGHT("ssm_beta", {WIDTH, HEADS}), BIAS("ssm_dt", {DELTA}), WEIGHT("ssm_norm", {DELTA_HEAD}),
     {0},
 };
+static const gk_tensor_row split_delta[] = {SPLIT_QKV_OF(DELTA, DELTA, DELTA), PART(delta), {0}};
 static const gk_tensor_row latent[] = {
     IF(has_query_norm, LOW_RANK_QUERIES), UNLESS(has_query_norm, FULL_QUERIES), LATENT_KEYS,
     IF(has_joint_expansion, JOINT_EXPANSION), UNLESS(has_joint_expansion, SPLIT_EXPANSION), LATENT_OUTPUT,
@@ -38,7 +39,7 @@ static const gk_tensor_row latent[] = {
 };
 static const gk_tensor_row k3_layer[] = {
     NORM("attn_norm"), NORM("ffn_norm"), IF(has_residual_scores, NORM("attn_res_score"), NORM("ffn_res_score")),
-    IF(is_recurrent, PART(delta), LOW_RANK("ssm_f"), TENSOR("ssm_a", {HEADS}), WEIGHT("ssm_g", {WIDTH, DELTA})),
+    IF(is_recurrent, PART(split_delta), LOW_RANK("ssm_f"), TENSOR("ssm_a", {HEADS}), WEIGHT("ssm_g", {WIDTH, DELTA})),
     UNLESS(is_recurrent, PART(latent), OPTIONALLY(GATE(LATENT_OUT))),
     DENSE_OR(ROUTER, ROUTING_BIAS, EXPERTS_OF(ROUTED_WIDTH, EXPERT_FFN),
              IF(has_latent_experts, WEIGHT("ffn_routed_down", {WIDTH, ROUTED_WIDTH}),
@@ -62,7 +63,8 @@ const gk_arch gk_lineage_kimi[] = {
                   NEEDS(GATING, U32)),
      UNTIED_ENDS,
      .layer = ROWS(NORM("attn_norm"),
-                   IF(is_recurrent, PART(delta), LOW_RANK("ssm_f"), TENSOR("ssm_a", {ONE, HEADS}), LOW_RANK("ssm_g")),
+                   IF(is_recurrent, QKV_OF(DELTA, DELTA, DELTA, DELTA_3), PART(delta), LOW_RANK("ssm_f"),
+                      TENSOR("ssm_a", {ONE, HEADS}), LOW_RANK("ssm_g")),
                    UNLESS(is_recurrent, PART(latent)), NORM("ffn_norm"), DENSE_OR(EXPERT_FFNS, ANY_SHARED_EXPERT, ROUTING_BIAS))},
     {"kimi-k3", .memory = &gk_memory_kda, .traits = DELTA_HYBRID | GK_ARCH_NO_ROPE | WHOLE, .adjust = gk_adjust_latent, .keys = KEYS(K3_KEYS), K3_ENDS,
      .layer = k3_layer},
@@ -75,7 +77,7 @@ const gk_arch gk_lineage_kimi[] = {
                   ROUTING_KEYS, NEEDS(GATING, U32), CLAMP_KEYS),
      ANY_ENDS,
      .layer = ROWS(NORM("attn_norm"),
-                   IF(is_recurrent, PART(delta), WEIGHT("ssm_f_a", {WIDTH, DELTA}), TENSOR("ssm_a", {ONE, HEADS}),
+                   IF(is_recurrent, PART(split_delta), WEIGHT("ssm_f_a", {WIDTH, DELTA}), TENSOR("ssm_a", {ONE, HEADS}),
                       WEIGHT("ssm_g_a", {WIDTH, DELTA})),
                    UNLESS(is_recurrent, LATENT_ATTENTION, GATE(HEADS)), NORM("ffn_norm"),
                    DENSE_OR(EXPERT_FFNS, ROUTING_BIAS, SHARED_EXPERT(SHARED_OR_COUNTED_FFN)),
@@ -92,7 +94,7 @@ const gk_arch gk_lineage_kimi[] = {
                   MUST("hyper_connection.count", has_four_streams, "be 4")),
      UNTIED_ENDS,
      .layer = ROWS(NORM("attn_norm"), NORM("ffn_norm"), UNLESS(is_mtp, STREAM_MIXERS),
-                   IF(is_recurrent, PART(delta), LOW_RANK("ssm_f"), TENSOR("ssm_a", {HEADS}), LOW_RANK("ssm_g")),
+                   IF(is_recurrent, PART(split_delta), LOW_RANK("ssm_f"), TENSOR("ssm_a", {HEADS}), LOW_RANK("ssm_g")),
                    UNLESS(is_recurrent, LATENT_ATTENTION,
                           OPTIONAL_UNLESS(has_own_indexer, LATENT_INDEXER, WEIGHT("indexer_compressor_gate", {WIDTH, INDEX_HEAD}),
                                           WEIGHT("indexer_compressor_ape", {INDEX_HEAD, POOL}, ONLY_F32))),

@@ -60,7 +60,7 @@ const gk_arch gk_lineage_llama[] = {
      ANY_ENDS, .layer = ROWS(PLAIN_LAYER, ROPE_FREQUENCIES, DENSE_FFN)},
     {"llada", .traits = ROTATED | GK_ARCH_NO_KV, .keys = KEYS(RMS_KEYS), ANY_ENDS,
      .layer = ROWS(LLAMA_ATTENTION, ROPE_FREQUENCIES, DENSE_FFN, FFN_BIASES)},
-    {"chameleon", .traits = ROTATED, .keys = KEYS(RMS_KEYS, TAKES("swin_norm", BOOL)), ANY_ENDS,
+    {"chameleon", .traits = WHOLE | ROTATED, .keys = KEYS(RMS_KEYS, TAKES("swin_norm", BOOL)), ANY_ENDS,
      .layer = ROWS(PART(square_layer), EACH_HEADS_NORMS,
                    OPTIONALLY(BIAS("attn_q_norm", {HEAD, HEADS}), BIAS("attn_k_norm", {HEAD, KV_HEADS})))},
     {"cogvlm", .traits = ROTATED, .keys = KEYS(RMS_KEYS), ANY_ENDS,

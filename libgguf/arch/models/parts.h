@@ -157,6 +157,10 @@ extern const gk_tensor_row gk_any_ends[], gk_untied_ends[], gk_tied_ends[];
     UNLESS(has_fused_qkv, WEIGHT("attn_q", {WIDTH, q}), WEIGHT("attn_k", {WIDTH, k}), WEIGHT("attn_v", {WIDTH, v})), \
     UNLESS(has_fused_qkv_bias, \
            BIAS("attn_q", {q}, OPTIONAL), BIAS("attn_k", {k}, OPTIONAL), BIAS("attn_v", {v}, OPTIONAL))
+/* The same where the loader would take one tensor, and the graph then crash. */
+#define SPLIT_QKV_OF(q, k, v) \
+    WEIGHT("attn_q", {WIDTH, q}), WEIGHT("attn_k", {WIDTH, k}), WEIGHT("attn_v", {WIDTH, v}), \
+    OPTIONALLY(BIAS("attn_q", {q}), BIAS("attn_k", {k}), BIAS("attn_v", {v}))
 #define ATTENTION_OF(q, k, v, qkv) QKV_OF(q, k, v, qkv), WEIGHT("attn_output", {q, WIDTH})
 #define ATTENTION PART(gk_attention)
 #define SQUARE_ATTENTION PART(gk_square_attention) /* the queries are as wide as the model */

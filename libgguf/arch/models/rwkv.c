@@ -16,10 +16,11 @@ CONSTANT(SIX, 6)
 PREDICATE(has_fused_mixes, gk_scope_tensor(at, "time_mix_lerp_fused.weight"))
 DIM(FIVE_OR_SIX, has_fused_mixes(at) && gk_scope_tensor(at, "time_mix_lerp_fused.weight")->shape[3] == 5 ? 5 : 6, NULL)
 
+PREDICATE(lacks_gate, D(FIVE_OR_SIX) == 5)
 PREDICATE(shifts_once_for_each_mix, gk_hparam_or(at->outline, "token_shift_count", 2) ==
           (gk_outline_find_tensor(at->outline, "blk.0.ffn_norm.weight") ? 1 : 2))
 
-#define RECURRENT (GK_ARCH_NO_HEADS | GK_ARCH_STATE | GK_ARCH_NO_KV | GK_ARCH_NO_ROPE)
+#define RECURRENT (GK_ARCH_NO_HEADS | GK_ARCH_STATE | GK_ARCH_NO_KV | GK_ARCH_NO_ROPE | WHOLE)
 #define WKV_KEYS \
     TAKES(EPSILON, F32), TAKES(RMS_EPSILON, F32), NEEDS("wkv.head_size", U32), TAKES("token_shift_count", U32), \
     MUST("token_shift_count", shifts_once_for_each_mix, "be 2 with a channel mix, and 1 with a feed-forward block")
@@ -61,13 +62,14 @@ const gk_arch gk_lineage_rwkv[] = {
     {"rwkv6qwen2", .memory = &gk_memory_rwkv, .traits = RECURRENT, .keys = RWKV6_KEYS, .model = ROWS(ENDS, BIAS("output_norm", {WIDTH}, OPTIONAL), OWN_OUTPUT),
      .layer = ROWS(NORM("attn_norm"), PART(time_mix6), MIXES(FIVE), WEIGHT("time_mix_key", {WIDTH, WKV_KV}),
                    WEIGHT("time_mix_value", {WIDTH, WKV_KV}),
-                   OPTIONALLY(FIRST, BIAS("time_mix_key", {WKV_KV}), BIAS("time_mix_value", {WKV_KV}),
+                   OPTIONALLY(BIAS("time_mix_key", {WKV_KV}), BIAS("time_mix_value", {WKV_KV}),
                               BIAS("time_mix_receptance", {WIDTH})),
                    NORM("ffn_norm"), DENSE_FFN)},
     {"rwkv7", .memory = &gk_memory_rwkv, .traits = RECURRENT, .keys = RWKV7_KEYS, RWKV_ENDS,
      .layer = ROWS(NORMS, PART(time_mix7), LOW_RANK("time_mix_g", GATE_RANK), MIXES(SIX), CHANNEL_MIX)},
     {"arwkv7", .memory = &gk_memory_rwkv, .traits = RECURRENT, .keys = RWKV7_KEYS, UNTIED_ENDS,
-     .layer = ROWS(NORM("attn_norm"), PART(time_mix7), OPTIONALLY(LOW_RANK("time_mix_g", GATE_RANK), BIASED_NORM("time_mix_ln")),
+     .layer = ROWS(NORM("attn_norm"), PART(time_mix7), OPTIONAL_IF(lacks_gate, LOW_RANK("time_mix_g", GATE_RANK)),
+                   OPTIONALLY(BIASED_NORM("time_mix_ln")),
                    MIXES(FIVE_OR_SIX), NORM("ffn_norm"), DENSE_FFN)},
     {0},
 };

@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-/* Each level includes those before it. */
+/* Each level includes those before it. Every architecture that llama.cpp can load as a model has the last. */
 typedef enum gk_coverage {
     GK_COVERAGE_NONE,    /* llama.cpp has no such architecture */
     GK_COVERAGE_NAME,    /* its name and its quantization rules */
