@@ -76,8 +76,10 @@ static gk_status find_change(gk_merged *m, const char *name, size_t length, gk_c
     snprintf(own, sizeof own, "%.*s", (int)length, name);
     const gk_tensor *source = gk_model_find_tensor(base, own);
     gk_change *change = *out = &m->changes[source ? source->index : gk_model_tensor_count(base)];
-    if (!source && (strcmp(own, GK_OUTPUT_TENSOR) != 0 || !change->source))
-        return gk_fail(err, GK_ERR_FORMAT, "the model has no '%s': the adapter is of another model", own);
+    if (!change->source || (!source && strcmp(own, GK_OUTPUT_TENSOR) != 0)) {
+        gk_fail(err, GK_ERR_FORMAT, "the model has no '%s': the adapter is of another model", own);
+        return GK_ERR_FORMAT;
+    }
     if (!gk_format_of(change->source->type))
         return gk_fail(err, GK_ERR_UNSUPPORTED, "the model's '%s' has a type that this release cannot decode", own);
     return find_factors(base, change, err);

@@ -41,7 +41,13 @@ class Adapter:
 
 def make_adapter(base: Checkpoint, targets: str = LINEAR, seed: int = 1, **settings: Any) -> Adapter:
     """It has a pair for each module whose name `targets` matches."""
-    config = {"peft_type": "LORA", "r": 4, "lora_alpha": 6, "bias": "none", "use_dora": False} | settings
+    config: dict[str, Any] = {
+        "peft_type": "LORA",
+        "r": 4,
+        "lora_alpha": 6,
+        "bias": "none",
+        "use_dora": False,
+    } | settings
     random, adapter = np.random.default_rng(seed), Adapter(config, {}, {})
     for name, weights in base.tensors.items():
         module = name.removesuffix(".weight")

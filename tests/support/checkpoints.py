@@ -139,7 +139,7 @@ def save(path: Path, tensors: dict[str, NDArray[Any]]) -> None:
     names = {"uint16": "bfloat16", "uint8": "float8_e4m3fn"}
     specs = {
         name: safetensors.TensorSpec(
-            dtype=(a.dtype.metadata or {}).get("saved_as") or names.get(a.dtype.name, a.dtype.name),
+            dtype=a.dtype.metadata["saved_as"] if a.dtype.metadata else names.get(a.dtype.name, a.dtype.name),
             shape=a.shape,
             data_ptr=a.ctypes.data,
             data_len=a.nbytes,

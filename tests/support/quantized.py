@@ -193,7 +193,7 @@ FORMATS = {
 
 def make_quantized(form: Format, kind: str = "llama", **changes: Any) -> tuple[Checkpoint, Checkpoint]:
     """A checkpoint whose layers' matrices are quantized, and a plain one with the same values."""
-    plain = make_checkpoint(kind, **{"intermediate_size": 128, "num_hidden_layers": 1} | changes)
+    plain = make_checkpoint(kind, "BF16", **{"intermediate_size": 128, "num_hidden_layers": 1} | changes)
     random, tensors = np.random.default_rng(1), dict(plain.tensors)
     for name in [name for name in tensors if re.search(r"(_proj|\.w\d)\.weight$", name)]:
         stored, plain.tensors[name] = form.write(random, *tensors.pop(name).shape)
