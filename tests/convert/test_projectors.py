@@ -232,6 +232,32 @@ def test_other_spellings_of_names_are_read(convert, tmp_path, name, renames):
     assert read_gguf(other)[1].keys() == read_gguf(usual)[1].keys()
 
 
+def test_qwens_first_layout_has_no_text_config(ggufkit, convert, tmp_path):
+    folder = recorded("qwen2_5_vl", tmp_path)
+    config = json.loads((folder / "config.json").read_text())
+    text = config.pop("text_config")
+    rope = text.pop("rope_parameters")
+    text |= {
+        "rope_theta": rope["rope_theta"],
+        "rope_scaling": {"type": "mrope", "mrope_section": rope["mrope_section"]},
+    }
+    config["vision_config"] |= {"in_chans": 3, "spatial_patch_size": 14}
+    (folder / "config.json").write_text(json.dumps(text | config | {"vision_token_id": 7}))
+    assert digest_of(convert(folder)) == DIGESTS["qwen2_5_vl"]
+    assert ggufkit("convert", folder, tmp_path / "model.gguf").stderr.count("warning") == 1
+    assert digest_of(tmp_path / "model.gguf") == record_of("qwen2_5_vl")["digest"]
+
+
+def test_text_config_may_omit_what_its_class_assumes(ggufkit, tmp_path):
+    folder = recorded("smolvlm", tmp_path)
+    config = json.loads((folder / "config.json").read_text())
+    del config["text_config"]["num_attention_heads"]
+    config["text_config"] |= {"head_dim": 2, "num_key_value_heads": 16}
+    (folder / "config.json").write_text(json.dumps(config))
+    ggufkit("convert", folder, tmp_path / "model.gguf")
+    assert read_gguf(tmp_path / "model.gguf")[0]["llama.attention.head_count"][1] == 32
+
+
 def test_the_processor_may_be_in_either_file(convert, tmp_path):
     folder = recorded("idefics3", tmp_path)
     wanted, old = convert(folder).read_bytes(), folder / "preprocessor_config.json"

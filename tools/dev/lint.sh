@@ -14,10 +14,10 @@ kept = [entry for entry in commands if not re.search("-DLANE_(?!SCALAR)", entry[
 json.dump(list({(entry["file"], "POSIX_ONLY" in entry["command"]): entry for entry in kept}.values()), sys.stdout)
 EOF
     {
-        # No C compiler builds the first of these, the second is mostly generated code, and the third needs
+        # No C compiler builds the first of these, the second is mostly generated code, and the rest need
         # llama.cpp's source.
         printf '%s\n' "$@" | grep '\.c$' | grep -v -e quant/kernels/device_kernels.c -e tests/gpu/cuda/fake_kernels.c \
-            -e tests/support/idle_gpus.c
+            -e tests/support/idle_gpus.c -e tests/support/run_projectors.c
         echo "quant/kernels/device_kernels.c -- -std=c11 -I. -I$build -Ilibgguf/include -Iquant/include -DLANE_GPU -Wno-unknown-pragmas"
         for target in "${targets[@]}"; do
             echo "quant/kernels/lane/lane.h -- -x c -std=c11 -I. -Wno-psabi -DLANE_$target"

@@ -11,7 +11,8 @@
     NEEDS("patch_sizes", I32S, .letter = 'S', .least = 1), NEEDS("depths", I32S, .letter = 'S')
 
 #define STEM \
-    NEED("a.conv1d.1" W, "* B E", GK_ROW_FLOAT), NEED("a.conv1d.2" W, "* E E", GK_ROW_FLOAT), NEED("a.conv1d.{1,2}.bias", "1 E", GK_ROW_F32)
+    NEED("a.conv1d.1" W, "* B E", GK_ROW_FLOAT), NEED("a.conv1d.2" W, "* E E", GK_ROW_FLOAT), \
+    NEED("a.conv1d.{1,2}.bias", "1 E", GK_ROW_F32)
 #define WHISPER STEM, NEED("a.position_embd" W, "E *"), TRANSFORMER, LAYERS(NEED("ln{1,2}" WB), NEED("attn_{q,v}.bias"))
 #define CONV2D_STEM \
     NEED("a.conv2d.1" W, "* * 1 c", GK_ROW_FLOAT), NEED("a.conv2d.{2,3}" W, "* * c c", GK_ROW_FLOAT), \
@@ -23,41 +24,52 @@
 #define LFM_ADAPTER SUBSAMPLER, NEED(ADAPTER(0) WB), MLP(ADAPTER(1), "*", ADAPTER(3))
 #define CONFORMER_NORMS NEED("{ffn_norm,ffn_norm_1,norm_conv,conv_norm}" WB)
 #define LFM_CONFORMER \
-    LFM_ADAPTER, LAYERS(ALL(gk_any_layer), CONFORMER_NORMS, NEED("{ffn_up_1,ffn_down_1,conv_dw,conv_pw1,conv_pw2}" WB), \
-                        NEED("{pos_bias_u,pos_bias_v,linear_pos.weight}"))
+    LFM_ADAPTER, \
+    LAYERS(ALL(gk_any_layer), CONFORMER_NORMS, NEED("{ffn_up_1,ffn_down_1,conv_dw,conv_pw1,conv_pw2}" WB), \
+           NEED("{pos_bias_u,pos_bias_v,linear_pos.weight}"))
 #define SNAKE ".{alpha,beta}"
 
 const gk_projector gk_audio_projectors[] = {
     {"ultravox", KEYS(STACK(NEEDS)),
      TENSORS(WHISPER, NEED("mm.a.norm_{pre,mid}" W, "*"), WEIGHT(ADAPTER(2), "h", "O"), WEIGHT(ADAPTER(1), "*", "2h"))},
     {"qwen2a", KEYS(STACK(TAKES)), TENSORS(WHISPER, LINEAR("mm.a.fc", "E", "O"))},
-    {"higgs_audio", KEYS(STACK(TAKES)), TENSORS(WHISPER, NEED("a.downsample.conv" W, "* 1 E"), NEED("a.downsample.conv.bias", "E"), BIASED_ADAPTER)},
+    {"higgs_audio", KEYS(STACK(TAKES)),
+     TENSORS(WHISPER, NEED("a.downsample.conv" W, "* 1 E"), NEED("a.downsample.conv.bias", "E"), BIASED_ADAPTER)},
     {"voxtral", KEYS(STACK(NEEDS)), TENSORS(WHISPER, PLAIN_ADAPTER)},
-    {"voxtral_rt", KEYS(STACK(NEEDS), WINDOW), TENSORS(STEM, TRANSFORMER, LAYERS(NEED("attn_{q,v}.bias")), PLAIN_ADAPTER)},
+    {"voxtral_rt", KEYS(STACK(NEEDS), WINDOW),
+     TENSORS(STEM, TRANSFORMER, LAYERS(NEED("attn_{q,v}.bias")), PLAIN_ADAPTER)},
     {"musicflamingo", KEYS(STACK(TAKES)), TENSORS(WHISPER, BIASED_ADAPTER)},
     {"meralion", KEYS(STACK(NEEDS)),
      TENSORS(WHISPER, NEED("mm.a.norm_pre" WB, "*"), LINEAR(ADAPTER(0), "*", "c"), LINEAR("mm.a.mlp.{1,2}", "c", "h"),
              LINEAR(ADAPTER(3), "h", "O"))},
-    {"glma", KEYS(STACK(NEEDS)), TENSORS(WHISPER, NEED("mm.a.norm_pre" WB, "E"), BIASED_ADAPTER, NEED("v.{boi,eoi}", "O"))},
+    {"glma", KEYS(STACK(NEEDS)),
+     TENSORS(WHISPER, NEED("mm.a.norm_pre" WB, "E"), BIASED_ADAPTER, NEED("v.{boi,eoi}", "O"))},
     {"qwen3a", KEYS(STACK(TAKES)), TENSORS(CONV2D_STEM, NEED("a.position_embd" W, "E *"), BIASED_ADAPTER)},
     {"dots3note_a", KEYS(MELS), TENSORS(CONV2D_STEM, NEED("mm.a.norm_pre" WB, "E"), MLP(ADAPTER(1), "E", ADAPTER(3)))},
     {"mimo_audio",
-     KEYS(MELS, WINDOW, NEEDS("rvq.num_quantizers", U32, .letter = 'N', .least = 1), NEEDS("rvq.codebook_size", I32S, .letter = 'N'),
+     KEYS(MELS, WINDOW, NEEDS("rvq.num_quantizers", U32, .letter = 'N', .least = 1),
+          NEEDS("rvq.codebook_size", I32S, .letter = 'N'),
           NEEDS("wa_pattern_mode", I32S, .letter = 'L'), NEEDS("local_block_count", U32, .letter = 'S'),
           NEEDS("local_group_size", U32, .least = 1)),
-     TENSORS(STEM, TRANSFORMER, NEED("a.downsample.norm" WB), NEED("{a.downsample.conv,a.rvq.codebook,mm.a.code_embd,mm.a.local_norm}" W),
-             EACH("mm.a.local_blk.#.", "S", NEED(QKV WB), NEED("{attn_out,ffn_gate,ffn_up,ffn_down,ln1,ln2}" W)), PLAIN_ADAPTER)},
+     TENSORS(STEM, TRANSFORMER, NEED("a.downsample.norm" WB),
+             NEED("{a.downsample.conv,a.rvq.codebook,mm.a.code_embd,mm.a.local_norm}" W),
+             EACH("mm.a.local_blk.#.", "S", NEED(QKV WB), NEED("{attn_out,ffn_gate,ffn_up,ffn_down,ln1,ln2}" W)),
+             PLAIN_ADAPTER)},
 
     {"gemma4a", KEYS(MELS),
      TENSORS(NEED("a.conv1d.0" W, "3 3 1 a", GK_ROW_FLOAT), MAY("a.conv1d.0.norm" W, "a"), MAY("a.conv1d.{0,1}.bias"),
              NEED("a.conv1d.1" W, "3 3 a b", GK_ROW_FLOAT), MAY("a.conv1d.1.norm" W, "b"),
-             ANY_LINEAR("a.input_projection", "*", "E"), MAY("a.pre_encode.out" W, "E c"), MAY("a.pre_encode.out.bias", "c"),
+             ANY_LINEAR("a.input_projection", "*", "E"), MAY("a.pre_encode.out" W, "E c"),
+             MAY("a.pre_encode.out.bias", "c"),
              IF_HAS("a.pre_encode.out.bias", NEED("a.pre_encode.out" W)),
              MAY("mm.a.soft_emb_norm" W, "c"), WEIGHT("mm.a.input_projection", "c", "O"),
-             LAYERS(WEIGHT(QKV, "E", "HD"), ATTENTION_OUTPUT, WEIGHT("ffn_up{,_1}", "E", "f"), WEIGHT("ffn_down{,_1}", "f", "E"),
+             LAYERS(WEIGHT(QKV, "E", "HD"), ATTENTION_OUTPUT, WEIGHT("ffn_up{,_1}", "E", "f"),
+                    WEIGHT("ffn_down{,_1}", "f", "E"),
                     NEED("ffn_norm{,_1}" W, "E"), WEIGHT("conv_pw1", "E", "2E"), WEIGHT("conv_pw2", "E", "E"),
-                    NEED("conv_dw" W, "* E", GK_ROW_F32), ALIKE("attn_k_rel" W, "HD HD"), ALIKE("per_dim{,_k}_scale" W, "D"),
-                    ALIKE("{ln1,ln2,attn_pre_norm,attn_post_norm,ffn_post_norm,ffn_post_norm_1,conv_norm,norm_conv}" W, "E"),
+                    NEED("conv_dw" W, "* E", GK_ROW_F32), ALIKE("attn_k_rel" W, "HD HD"),
+                    ALIKE("per_dim{,_k}_scale" W, "D"),
+                    ALIKE("{ln1,ln2,attn_pre_norm,attn_post_norm,conv_norm,norm_conv}" W, "E"),
+                    ALIKE("ffn_post_norm{,_1}" W, "E"),
                     MAY("{conv_norm,norm_conv,conv_pw1,conv_dw,conv_pw2,ffn_up_1,ffn_down_1}.bias"),
                     CLAMPS("{attn_q,attn_k,attn_v,attn_out,ffn_up,ffn_down,ffn_up_1,ffn_down_1,conv_pw1,conv_pw2}")))},
     {"gemma4ua", TENSORS(ANY_LAYERS, WEIGHT("mm.a.input_projection", "640", "O"))},
@@ -78,14 +90,18 @@ const gk_projector gk_audio_projectors[] = {
           NEEDS("spk.block_count", U32, .letter = 'S', .least = 1), NEEDS("spk.head_count", U32, .least = 1)),
      TENSORS(NEED("a.mel_filters", NULL, GK_ROW_F32), NEED("a.window", "400"), WEIGHT("a.input_projection", "*", "E"),
              LAYERS(ALL(gk_any_layer), WEIGHT("attn_qkv", "E", "3E"), NEED("attn_{q,k}_norm.bias")),
-             WEIGHT("a.spk.input_projection", "*", "s"), NEED("a.spk.head.sil_emb", "s"), LINEAR("a.spk.head.fc2", "*", "n"),
+             WEIGHT("a.spk.input_projection", "*", "s"), NEED("a.spk.head.sil_emb", "s"),
+             LINEAR("a.spk.head.fc2", "*", "n"),
              NEED("a.spk.{pre_ln,post_ln,head.proj,head.upsample,head.fc1}" WB),
              EACH("a.spk.blk.#.", "S", WEIGHT("attn_qkv", "s", "3s"), NEED("{ln1,ln2,attn_out,ffn_up,ffn_down}" WB)),
              NEED("a.fusion.{asr,spk}_norm" WB), NEED("a.fusion.spk_kernel", "n E"), LINEAR("mm.a.fc", "*", "O"))},
     {"granite_speech",
-     KEYS(MELS, NEEDS("chunk_size", U32, .least = 1, .most = 8192), NEEDS("conv_kernel_size", U32), NEEDS("max_pos_emb", U32),
-          NEEDS("projector.window_size", U32), NEEDS("projector.downsample_rate", U32), NEEDS("projector.head_count", U32)),
-     TENSORS(NEED("a.{input_projection,enc_ctc_out,enc_ctc_out_mid,proj_norm}" WB), NEED("a.proj_query"), LINEAR("a.proj_linear", "*", "O"),
+     KEYS(MELS, NEEDS("chunk_size", U32, .least = 1, .most = 8192), NEEDS("conv_kernel_size", U32),
+          NEEDS("max_pos_emb", U32),
+          NEEDS("projector.window_size", U32), NEEDS("projector.downsample_rate", U32),
+          NEEDS("projector.head_count", U32)),
+     TENSORS(NEED("a.{input_projection,enc_ctc_out,enc_ctc_out_mid,proj_norm}" WB), NEED("a.proj_query"),
+             LINEAR("a.proj_linear", "*", "O"),
              LAYERS(ALL(gk_any_layer), CONFORMER_NORMS, NEED("{attn_rel_pos_emb,conv_dw.weight}"),
                     NEED("{ffn_up_1,ffn_down_1,conv_pw1,conv_pw2}" WB)),
              UNDER("a.proj_blk.{0,1}.", NEED("{self,cross}_attn_{q,k,v,out,norm}" WB), NEED("ffn_{up,down,norm}" WB)))},
@@ -107,9 +123,12 @@ const gk_projector gk_audio_projectors[] = {
              {.name = "a.blk.#.", .count = "L", .first = 1,
               .group = ROWS(NEED("{conv_pw1,conv_pw2,se_conv1,se_conv2}" WB), NEED("res2.{0,1,2,3,4,5,6}" WB))})},
     {"zonos3_spkenc", KEYS(MELS), TENSORS(WEIGHT("a.spk.proj", "*", "O"), NEED("a.spk.linear" W), MAY("a.spk.*"))},
-    {"pockettts_spkenc", TENSORS(ANY_LAYERS, SEANET("a.", "0,1,2"), NEED("a.downsample.conv" W), WEIGHT("a.speaker_proj", "*", "O"))},
-    {"fish_s2_spkenc", KEYS(NEEDS("block_count", U32, .least = 12, .most = 12), TAKES("clip.gen.audio.projector_type", STRING)),
-     TENSORS(ANY_LAYERS, NEED("a.gen.code.out_embd" W, "O * *"), NEED("a.gen.{code.embd,wav.quant.first.codebook,wav.quant.rest.codebook}" W),
+    {"pockettts_spkenc",
+     TENSORS(ANY_LAYERS, SEANET("a.", "0,1,2"), NEED("a.downsample.conv" W), WEIGHT("a.speaker_proj", "*", "O"))},
+    {"fish_s2_spkenc",
+     KEYS(NEEDS("block_count", U32, .least = 12, .most = 12), TAKES("clip.gen.audio.projector_type", STRING)),
+     TENSORS(ANY_LAYERS, NEED("a.gen.code.out_embd" W, "O * *"),
+             NEED("a.gen.{code.embd,wav.quant.first.codebook,wav.quant.rest.codebook}" W),
              UNDER("a.codec.", NEED("enc.{entry,post_conv}" WB), NEED("enc.post_snake" SNAKE), NEED("pre_norm" W),
                    UNDER("enc.blk.{0,1,2,3}.", NEED("snake" SNAKE), NEED("conv" WB), NEED("res.{0,1,2}.act{1,2}" SNAKE),
                          NEED("res.{0,1,2}.conv{1,2}" WB)),
@@ -117,12 +136,15 @@ const gk_projector gk_audio_projectors[] = {
                    UNDER("vq.{first,rest}.", NEED("in_proj" WB), NEED("codebook" W))))},
     {"voxcpm2_spkenc", .output = "J",
      TENSORS(ANY_LAYERS, UNDER("a.vae.enc.", NEED("{conv_in,fc_mu}" WB),
-                               WHILE("blk.#.", "down" W, NEED("down" WB), NEED("snake" SNAKE), NEED("res.{0,1,2}.snake{1,2}" SNAKE),
+                               WHILE("blk.#.", "down" W, NEED("down" WB), NEED("snake" SNAKE),
+                                     NEED("res.{0,1,2}.snake{1,2}" SNAKE),
                                      NEED("res.{0,1,2}.conv{1,2}" WB))))},
     {"chatterbox_spkenc", KEYS(MELS),
      TENSORS(WEIGHT("a.cenc.spkr_enc", "*", "O"), MAY("a.{ve,cenc,spk}.*"),
-             UNDER("a.spk.head.{,layer1.0.,layer1.1.,layer2.0.,layer2.1.}", NEED("conv{1,2}" W), NEED("bn{1,2}.running_{mean,var}")),
-             UNDER("a.spk.xvector.{tdnn,transit1,transit2,transit3,dense}.", NEED("linear" W), NEED("nonlinear.batchnorm.running_{mean,var}")),
+             UNDER("a.spk.head.{,layer1.0.,layer1.1.,layer2.0.,layer2.1.}", NEED("conv{1,2}" W),
+                   NEED("bn{1,2}.running_{mean,var}")),
+             UNDER("a.spk.xvector.{tdnn,transit1,transit2,transit3,dense}.", NEED("linear" W),
+                   NEED("nonlinear.batchnorm.running_{mean,var}")),
              NEED("a.spk.xvector.out_nonlinear.batchnorm.running_{mean,var}"),
              {.name = "a.spk.xvector.block{1,2,3}.tdnnd#.", .probe = "linear1" W, .first = 1,
               .group = ROWS(NEED("nonlinear{1,2}.batchnorm.running_{mean,var}"), NEED("cam_layer.linear_local" W),

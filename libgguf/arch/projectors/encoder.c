@@ -16,7 +16,8 @@ static const gk_projector_key common_keys[] = {
     TAKES("clip.vision.mm_patch_merge_type", STRING), {0},
 };
 static const gk_projector_key vision_keys[] = {
-    NEEDS("image_size", U32, .letter = 'I', .most = 8192), NEEDS("patch_size", U32, .letter = 'P', .least = 1, .most = 65535),
+    NEEDS("image_size", U32, .letter = 'I', .most = 8192),
+    NEEDS("patch_size", U32, .letter = 'P', .least = 1, .most = 65535),
     NEEDS("image_mean", F32S, .least = 3), NEEDS("image_std", F32S, .least = 3),
     TAKES("max_slice_nums", U32), TAKES("clip.minicpmv_version", I32),
     TAKES("clip.minicpmv_query_num", U32), {0},

@@ -45,7 +45,8 @@
 
 /* A layer's attention as the usual graph runs it, and its feed-forward block. */
 #define SEPARATE_QKV \
-    WEIGHT("attn_q", "E", "HD"), ALIKE("attn_q.bias", "HD"), WEIGHT("attn_{k,v}", "E", "GD"), ALIKE("attn_{k,v}.bias", "GD")
+    WEIGHT("attn_q", "E", "HD"), ALIKE("attn_q.bias", "HD"), WEIGHT("attn_{k,v}", "E", "GD"), \
+    ALIKE("attn_{k,v}.bias", "GD")
 #define ATTENTION_OUTPUT WEIGHT("attn_out", "HD", "E"), ALIKE("attn_out.bias", "E")
 #define LAYER_NORMS ALIKE("ln{1,2}" WB, "E")
 #define FFN_OF(up, down) \

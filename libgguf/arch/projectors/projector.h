@@ -49,10 +49,10 @@ typedef struct gk_projector_row {
     const char *shape; /* NULL if any will do */
     unsigned flags;
 
+    uint32_t first;
     const struct gk_projector_row *group;
     const char *count; /* how many numbers "#" takes; if NULL, as many as have the probe */
-    uint32_t first;
-    const char *probe;                                           /* the group applies where this tensor is there */
+    const char *probe; /* the group applies where this tensor is there */
     bool (*when)(const gk_encoder *encoder, const char *prefix); /* or where this is true */
     bool negated;
     char tally; /* a letter that counts how often the group applies */

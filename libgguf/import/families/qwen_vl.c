@@ -44,7 +44,8 @@ static const gk_key_map expert_length[] = {{.from = "moe_intermediate_size", .to
 
 #define QWEN .window_is_opt_in = true, .tokenizer_class = "Qwen2Tokenizer"
 #define DENSE \
-    .fixed = GK_SILU, .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys), .tensors = GK_TENSOR_TABLES(gk_decoder_tensors)
+    .fixed = GK_SILU, .keys = GK_KEY_TABLES(gk_size_keys, gk_decoder_keys), \
+    .tensors = GK_TENSOR_TABLES(gk_decoder_tensors)
 #define QWEN2_VL QWEN, DENSE, \
     .defaults = GK_JSON("max_position_embeddings": 32768, "rms_norm_eps": 1e-5, "rope_theta": 1e6, \
                         "mrope_section": [16, 24, 24])

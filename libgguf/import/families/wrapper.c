@@ -18,6 +18,13 @@ static const struct {
 };
 
 // clang-format off
+/* transformers 4 left a size out of "text_config" if it was the class's own default. */
+#define SIZES GK_JSON("hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32, "intermediate_size":)
+static const char *const omitted_sizes[][2] = {
+    {"llama", SIZES GK_JSON(11008)},
+    {"mistral", SIZES GK_JSON(14336, "num_key_value_heads": 8)},
+};
+
 static const char *const encoder_tensors[] = {
     "vision_tower.*", "vision_model.*", "visual.*", "vision_embedder.*", "audio_tower.*", "multi_modal_projector.*",
     "vision_encoder.*", "vision_language_adapter.*", "pre_mm_projector_norm.*", "patch_merger.*",
@@ -30,7 +37,7 @@ static const char *const encoder_keys[] = {
     "vision_*", "audio_*", "image_*", "video_*", "projector_*", "multimodal_projector_bias", "spatial_merge_size",
     "scale_factor", "downsample_factor", "encoder_patch_size", "do_image_splitting", "*_tiles", "tile_size",
     "*_image_tokens", "max_num_patches", "max_pixels_tolerance", "use_thumbnail", "use_image_special_tokens",
-    "ignore_index", "perceiver_config", "pixel_shuffle_factor", "use_resampler", "qk_layer_norms",
+    "ignore_index", "is_composition", "perceiver_config", "pixel_shuffle_factor", "use_resampler", "qk_layer_norms",
     "neftune_noise_alpha", "use_base_siglip", NULL,
 };
 // clang-format on
@@ -64,6 +71,16 @@ gk_status gk_wrapper_adjust_config(gk_checkpoint *c, gk_error *err)
     static const char tied[] = "tie_word_embeddings";
     if (!is_wrapper(c))
         return GK_OK;
+    for (size_t i = 0; i < GK_COUNT_OF(omitted_sizes); i++) {
+        if (strcmp(c->family->info.model_type, omitted_sizes[i][0]) != 0)
+            continue;
+        json_t *sizes;
+        GK_TRY(gk_members_parse(omitted_sizes[i][1], &sizes, err));
+        const bool is_added = json_object_update_missing(c->config.members, sizes) == 0;
+        json_decref(sizes);
+        if (!is_added)
+            return gk_fail_memory(err);
+    }
     /* The user's settings go into "text_config" too, where a part of such an object would hide the whole. */
     for (const char *const *key = GK_KEYS("vision_config", "audio_config", "image_processor"); *key; key++) {
         json_t *section = json_object_get(c->document, *key);

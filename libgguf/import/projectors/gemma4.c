@@ -31,9 +31,11 @@ static gk_selection select_by_axis(const gk_import *job, const gk_transform *t, 
 }
 
 // clang-format off
-#define LIMIT(stored, made, suffix, section) {.from = stored suffix, .to = made suffix, .when = section "use_clipped_linears"}
+#define LIMIT(stored, made, suffix, section) \
+    {.from = stored suffix, .to = made suffix, .when = section "use_clipped_linears"}
 #define CLIPPED(stored, made, section) \
-    GK_PLAIN(stored ".linear", made), LIMIT(stored, made, ".input_min", section), LIMIT(stored, made, ".input_max", section), \
+    GK_PLAIN(stored ".linear", made), LIMIT(stored, made, ".input_min", section), \
+    LIMIT(stored, made, ".input_max", section), \
     LIMIT(stored, made, ".output_min", section), LIMIT(stored, made, ".output_max", section)
 #define BY_COLOUR GK_STEPS(GK_SELECT_COLUMNS(gk_select_by_colour))
 
@@ -43,9 +45,12 @@ static const gk_encoder_map vision[] = {
     GK_WEIGHT("patch_embedder.input_proj", "v.patch_embd", BY_COLOUR, "P P 3 E"),
     {.from = "patch_embedder.position_embedding_table", .to = "v.position_embd.weight"}, NORM("input_layernorm", "ln1"),
     MATRIX("self_attn.q_proj", "attn_q"), MATRIX("self_attn.k_proj", "attn_k"), MATRIX("self_attn.v_proj", "attn_v"),
-    MATRIX("self_attn.o_proj", "attn_out"), NORM("self_attn.q_norm", "attn_q_norm"), NORM("self_attn.k_norm", "attn_k_norm"),
-    NORM("post_attention_layernorm", "attn_post_norm"), NORM("pre_feedforward_layernorm", "ln2"), MATRIX("mlp.gate_proj", "ffn_gate"),
-    MATRIX("mlp.up_proj", "ffn_up"), MATRIX("mlp.down_proj", "ffn_down"), NORM("post_feedforward_layernorm", "ffn_post_norm"),
+    MATRIX("self_attn.o_proj", "attn_out"), NORM("self_attn.q_norm", "attn_q_norm"),
+    NORM("self_attn.k_norm", "attn_k_norm"),
+    NORM("post_attention_layernorm", "attn_post_norm"), NORM("pre_feedforward_layernorm", "ln2"),
+    MATRIX("mlp.gate_proj", "ffn_gate"),
+    MATRIX("mlp.up_proj", "ffn_up"), MATRIX("mlp.down_proj", "ffn_down"),
+    NORM("post_feedforward_layernorm", "ffn_post_norm"),
     {.from = "std_bias", .to = "v.std_bias", .when = GK_VISION "standardize"},
     {.from = "std_scale", .to = "v.std_scale", .when = GK_VISION "standardize"}, {0},
 };
@@ -63,31 +68,39 @@ static const gk_encoder_map vision_output[] = {GK_PLAIN("embedding_projection", 
 #define SOUND_MATRIX(stored, made) CLIPPED(SOUND stored, "a.blk.#." made, GK_AUDIO)
 #define HALF_STEP(stored, suffix) \
     SOUND_NORM(stored ".pre_layer_norm", "ffn_norm" suffix), SOUND_MATRIX(stored ".ffw_layer_1", "ffn_up" suffix), \
-    SOUND_MATRIX(stored ".ffw_layer_2", "ffn_down" suffix), SOUND_NORM(stored ".post_layer_norm", "ffn_post_norm" suffix)
+    SOUND_MATRIX(stored ".ffw_layer_2", "ffn_down" suffix), \
+    SOUND_NORM(stored ".post_layer_norm", "ffn_post_norm" suffix)
 #define SUBSAMPLER(stored, made) GK_PLAIN("audio_tower.subsample_conv_projection." stored, made)
 static const gk_encoder_map audio[] = {
-    SUBSAMPLER("layer0.conv", "a.conv1d.0"), SUBSAMPLER("layer0.norm", "a.conv1d.0.norm"), SUBSAMPLER("layer1.conv", "a.conv1d.1"),
-    SUBSAMPLER("layer1.norm", "a.conv1d.1.norm"), SUBSAMPLER("input_proj_linear", "a.input_projection"), HALF_STEP("feed_forward1", ""),
-    SOUND_NORM("norm_pre_attn", "attn_pre_norm"), SOUND_MATRIX("self_attn.q_proj", "attn_q"), SOUND_MATRIX("self_attn.k_proj", "attn_k"),
+    SUBSAMPLER("layer0.conv", "a.conv1d.0"), SUBSAMPLER("layer0.norm", "a.conv1d.0.norm"),
+    SUBSAMPLER("layer1.conv", "a.conv1d.1"),
+    SUBSAMPLER("layer1.norm", "a.conv1d.1.norm"), SUBSAMPLER("input_proj_linear", "a.input_projection"),
+    HALF_STEP("feed_forward1", ""),
+    SOUND_NORM("norm_pre_attn", "attn_pre_norm"), SOUND_MATRIX("self_attn.q_proj", "attn_q"),
+    SOUND_MATRIX("self_attn.k_proj", "attn_k"),
     SOUND_MATRIX("self_attn.v_proj", "attn_v"), SOUND_MATRIX("self_attn.post", "attn_out"),
     GK_PLAIN(SOUND "self_attn.relative_k_proj", "a.blk.#.attn_k_rel"), SOUND_NORM("norm_post_attn", "attn_post_norm"),
     {.from = SOUND "self_attn.per_dim_scale", .to = "a.blk.#.per_dim_scale.weight", GK_STEPS(GK_SOFTPLUS)},
     SOUND_NORM("lconv1d.pre_layer_norm", "conv_norm"), SOUND_MATRIX("lconv1d.linear_start", "conv_pw1"),
-    GK_WEIGHT(SOUND "lconv1d.depthwise_conv1d", "a.blk.#.conv_dw", .shape = "* E"), SOUND_NORM("lconv1d.conv_norm", "norm_conv"),
+    GK_WEIGHT(SOUND "lconv1d.depthwise_conv1d", "a.blk.#.conv_dw", .shape = "* E"),
+    SOUND_NORM("lconv1d.conv_norm", "norm_conv"),
     SOUND_MATRIX("lconv1d.linear_end", "conv_pw2"), HALF_STEP("feed_forward2", "_1"), SOUND_NORM("norm_out", "ln2"),
     GK_BIASED("audio_tower.output_proj", "a.pre_encode.out"), {0},
 };
-static const gk_encoder_map audio_output[] = {GK_PLAIN("embed_audio.embedding_projection", "mm.a.input_projection"), {0}};
+static const gk_encoder_map audio_output[] = {GK_PLAIN("embed_audio.embedding_projection", "mm.a.input_projection"),
+                                              {0}};
 
 /* The loader needs an image size, though images have any, and counts of layers where there are none. */
 #define VISION_KEYS(type) \
-    GK_CONSTANT_KEY("vision.projector_type", STRING, type), GK_CONSTANT_KEY("vision.image_size", COUNT, 224), GK_USES_GELU, \
+    GK_CONSTANT_KEY("vision.projector_type", STRING, type), GK_CONSTANT_KEY("vision.image_size", COUNT, 224), \
+    GK_USES_GELU, \
     {.from = GK_VISION "rms_norm_eps", .to = "vision.attention.layer_norm_epsilon", .kind = GK_COPY_REAL}
 #define AUDIO_KEYS(type) \
     GK_CONSTANT_KEY("audio.projector_type", STRING, type), GK_CONSTANT_KEY("audio.num_mel_bins", COUNT, 128), \
     GK_CONSTANT_KEY("audio.attention.layer_norm_epsilon", REAL, 1e-6)
 #define NO_LAYERS(modality) \
-    GK_CONSTANT_KEY(modality ".feed_forward_length", COUNT_OR_ZERO, 0), GK_CONSTANT_KEY(modality ".block_count", COUNT_OR_ZERO, 0), \
+    GK_CONSTANT_KEY(modality ".feed_forward_length", COUNT_OR_ZERO, 0), \
+    GK_CONSTANT_KEY(modality ".block_count", COUNT_OR_ZERO, 0), \
     GK_CONSTANT_KEY(modality ".attention.head_count", COUNT_OR_ZERO, 0)
 static const gk_key_map vision_keys[] = {VISION_KEYS("gemma4v"), {0}};
 static const gk_key_map audio_keys[] = {
@@ -103,11 +116,14 @@ static const gk_key_map sample_keys[] = {
     AUDIO_KEYS("gemma4ua"), NO_LAYERS("audio"), GK_CONSTANT_KEY("audio.embedding_length", COUNT, 640), {0},
 };
 
-#define DEFAULTS GK_JSON("vision_config.patch_size": 16, "vision_config.rms_norm_eps": 1e-6, "image_processor.do_normalize": false)
+#define DEFAULTS \
+    GK_JSON("vision_config.patch_size": 16, "vision_config.rms_norm_eps": 1e-6, "image_processor.do_normalize": false)
 /* The tensors' shapes say the same as these, or they matter only in training or in the processor. */
 #define IGNORED \
-    .ignored_keys = GK_KEYS("*.output_proj_dims", "*.position_embedding_size", "*.mm_posemb_size", "*.max_position_embeddings", \
-                            "*.subsampling_conv_channels", "*.conv_kernel_size", "*.gradient_clipping", "*.global_head_dim", \
+    .ignored_keys = GK_KEYS("*.output_proj_dims", "*.position_embedding_size", "*.mm_posemb_size", \
+                            "*.max_position_embeddings", \
+                            "*.subsampling_conv_channels", "*.conv_kernel_size", "*.gradient_clipping", \
+                            "*.global_head_dim", \
                             "*.attention_invalid_logits_value", "*.default_output_length", "*.model_patch_size", \
                             "*.num_soft_tokens", "*.audio_samples_per_token", "*.hidden_size")
 
@@ -115,15 +131,18 @@ const gk_projector_family gk_gemma4_projectors[] = {
     {{GK_PROJECTOR("gemma4", "Gemma4ForConditionalGeneration"), IGNORED,
       .defaults = DEFAULTS GK_JSON(, "vision_config.hidden_size": 768, "vision_config.intermediate_size": 3072,
                                    "vision_config.num_hidden_layers": 16, "vision_config.num_attention_heads": 12,
-                                   "vision_config.num_key_value_heads": 12, "vision_config.head_dim": 64, "audio_config.hidden_size": 1024,
+                                   "vision_config.num_key_value_heads": 12, "vision_config.head_dim": 64,
+                                   "audio_config.hidden_size": 1024,
                                    "audio_config.num_hidden_layers": 12, "audio_config.num_attention_heads": 8,
                                    "audio_config.use_clipped_linears": true),
-      .fixed = GK_JSON("vision_config.rope_parameters.rope_theta": [1e2, 100], "audio_config.hidden_act": ["silu", "swish"],
+      .fixed = GK_JSON("vision_config.rope_parameters.rope_theta": [1e2, 100],
+                       "audio_config.hidden_act": ["silu", "swish"],
                        "audio_config.residual_weight": 0.5, "audio_config.attention_chunk_size": 12,
                        "audio_config.attention_context_left": 13, "audio_config.attention_context_right": 0,
                        "audio_config.attention_logit_cap": [50.0, 50], "audio_config.rms_norm_eps": 1e-6,
                        "vision_config.hidden_activation":) GK_TANH_GELU},
-     .encoders = {{GK_KEY_TABLES(gk_vision_keys, vision_keys), GK_ENCODER_TABLES(vision, vision_output), write_vision_keys},
+     .encoders = {{GK_KEY_TABLES(gk_vision_keys, vision_keys), GK_ENCODER_TABLES(vision, vision_output),
+                   write_vision_keys},
                   {GK_KEY_TABLES(audio_keys), GK_ENCODER_TABLES(audio, audio_output), write_audio_keys}}},
     {{GK_PROJECTOR("gemma4_unified", "Gemma4UnifiedForConditionalGeneration"), IGNORED,
       .defaults = DEFAULTS GK_JSON(, "vision_config.mm_embed_dim": 3840),

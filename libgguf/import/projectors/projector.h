@@ -65,12 +65,13 @@ gk_selector gk_select_by_colour;
 #define GK_PLAIN(stored, made) {.from = stored ".weight", .to = made ".weight"}
 #define GK_BIASED(stored, made) GK_PLAIN(stored, made), {.from = stored ".bias", .to = made ".bias"}
 
-#define GK_CONSTANT_KEY(key, how, value) {.to = key, .kind = GK_COPY_##how, .constant = GK_JSON(value)}
+#define GK_CONSTANT_KEY(key, how, value) {.to = (key), .kind = GK_COPY_##how, .constant = GK_JSON(value)}
 #define GK_USES_GELU GK_CONSTANT_KEY("use_gelu", BOOL, true)
 #define GK_TANH_GELU "[\"gelu_pytorch_tanh\", \"gelu_new\", \"gelu\"]"
 #define GK_PROJECTOR(type, class) \
     .info = {type, class, "clip"}, \
-    .sections = GK_KEYS("vision_config", "vision_config.rope_parameters", "audio_config", "image_processor", "image_processor.size")
+    .sections = GK_KEYS("vision_config", "vision_config.rope_parameters", "audio_config", "image_processor", \
+                        "image_processor.size")
 // clang-format on
 
 /* The usual names of an image encoder's width, feed-forward length, layers, heads and patch size. */

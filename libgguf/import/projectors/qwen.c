@@ -70,7 +70,8 @@ static gk_status write_qwen3_keys(gk_import *job, gk_error *err)
 
 // clang-format off
 #define LAYER(stored, made) GK_BIASED("blocks.#." stored, "v.blk.#." made)
-#define FRAME(i, suffix) {.from = "patch_embed.proj.weight", .to = "v.patch_embd.weight" suffix, GK_STEPS(GK_SLICE_ROWS(i, 2)), "P P 3 E"}
+#define FRAME(i, suffix) \
+    {.from = "patch_embed.proj.weight", .to = "v.patch_embd.weight" suffix, GK_STEPS(GK_SLICE_ROWS(i, 2)), "P P 3 E"}
 #define THIRD(i, made) \
     GK_WEIGHT("blocks.#.attn.qkv", "v.blk.#." made, GK_STEPS(GK_SLICE_ROWS(i, 3)), "E E"), \
     GK_BIAS("blocks.#.attn.qkv", "v.blk.#." made, GK_STEPS(GK_SLICE_ROWS(i, 3)), "E")
@@ -81,51 +82,64 @@ static gk_status write_qwen3_keys(gk_import *job, gk_error *err)
 /* The kernel covers two frames of a video, and llama.cpp has a kernel for each. */
 static const gk_encoder_map common[] = {FRAME(0, ""), FRAME(1, ".1"), LAYER("attn.proj", "attn_out"), {0}};
 static const gk_encoder_map early[] = {
-    THIRD(0, "attn_q"), THIRD(1, "attn_k"), THIRD(2, "attn_v"), GK_BIASED("merger.mlp.0", "mm.0"), GK_BIASED("merger.mlp.2", "mm.2"), {0},
+    THIRD(0, "attn_q"), THIRD(1, "attn_k"), THIRD(2, "attn_v"), GK_BIASED("merger.mlp.0", "mm.0"),
+    GK_BIASED("merger.mlp.2", "mm.2"), {0},
 };
 static const gk_encoder_map qwen2[] = {
     LAYER("norm1", "ln1"), LAYER("norm2", "ln2"), LAYER("mlp.fc1", "ffn_up"), LAYER("mlp.fc2", "ffn_down"),
     GK_BIASED("merger.ln_q", "v.post_ln"), {0},
 };
 static const gk_encoder_map qwen2_5[] = {
-    GK_PLAIN("blocks.#.norm1", "v.blk.#.ln1"), GK_PLAIN("blocks.#.norm2", "v.blk.#.ln2"), LAYER("mlp.gate_proj", "ffn_gate"),
+    GK_PLAIN("blocks.#.norm1", "v.blk.#.ln1"), GK_PLAIN("blocks.#.norm2", "v.blk.#.ln2"),
+    LAYER("mlp.gate_proj", "ffn_gate"),
     LAYER("mlp.up_proj", "ffn_up"), LAYER("mlp.down_proj", "ffn_down"), GK_PLAIN("merger.ln_q", "v.post_ln"), {0},
 };
 static const gk_encoder_map qwen3[] = {
-    {.from = "patch_embed.proj.bias", .to = "v.patch_embd.bias"}, GK_PLAIN("pos_embed", "v.position_embd"), LAYER("norm1", "ln1"),
-    LAYER("attn.qkv", "attn_qkv"), LAYER("norm2", "ln2"), LAYER("mlp.linear_fc1", "ffn_up"), LAYER("mlp.linear_fc2", "ffn_down"),
-    GK_BIASED("merger.norm", "v.post_ln"), GK_BIASED("merger.linear_fc1", "mm.0"), GK_BIASED("merger.linear_fc2", "mm.2"),
+    {.from = "patch_embed.proj.bias", .to = "v.patch_embd.bias"}, GK_PLAIN("pos_embed", "v.position_embd"),
+    LAYER("norm1", "ln1"),
+    LAYER("attn.qkv", "attn_qkv"), LAYER("norm2", "ln2"), LAYER("mlp.linear_fc1", "ffn_up"),
+    LAYER("mlp.linear_fc2", "ffn_down"),
+    GK_BIASED("merger.norm", "v.post_ln"), GK_BIASED("merger.linear_fc1", "mm.0"),
+    GK_BIASED("merger.linear_fc2", "mm.2"),
     STACKED("norm", "norm"), STACKED("linear_fc1", "fc1"), STACKED("linear_fc2", "fc2"), {0},
 };
 
 static const gk_key_map keys[] = {
-    {.from = GK_VISION "depth", .to = "vision.block_count"}, {.from = GK_VISION "num_heads", .to = "vision.attention.head_count"},
-    {.from = GK_VISION "patch_size", .to = "vision.patch_size"}, GK_CONSTANT_KEY("vision.attention.layer_norm_epsilon", REAL, 1e-6), {0},
+    {.from = GK_VISION "depth", .to = "vision.block_count"},
+    {.from = GK_VISION "num_heads", .to = "vision.attention.head_count"},
+    {.from = GK_VISION "patch_size", .to = "vision.patch_size"},
+    GK_CONSTANT_KEY("vision.attention.layer_norm_epsilon", REAL, 1e-6), {0},
 };
 #define ANY_IMAGE_SIZE GK_CONSTANT_KEY("vision.image_size", COUNT, 560) /* the loader needs one, and images have any */
 #define WIDTHS \
-    {.from = GK_VISION "hidden_size", .to = "vision.embedding_length"}, {.from = GK_VISION "intermediate_size", .to = "vision.feed_forward_length"}
+    {.from = GK_VISION "hidden_size", .to = "vision.embedding_length"}, \
+    {.from = GK_VISION "intermediate_size", .to = "vision.feed_forward_length"}
 static const gk_key_map qwen2_keys[] = {
-    GK_CONSTANT_KEY("projector_type", STRING, "qwen2vl_merger"), ANY_IMAGE_SIZE, {.from = GK_VISION "embed_dim", .to = "vision.embedding_length"}, {0},
+    GK_CONSTANT_KEY("projector_type", STRING, "qwen2vl_merger"), ANY_IMAGE_SIZE,
+    {.from = GK_VISION "embed_dim", .to = "vision.embedding_length"}, {0},
 };
 static const gk_key_map qwen2_5_keys[] = {
-    GK_CONSTANT_KEY("projector_type", STRING, "qwen2.5vl_merger"), ANY_IMAGE_SIZE, WIDTHS, GK_CONSTANT_KEY("use_silu", BOOL, true), {0},
+    GK_CONSTANT_KEY("projector_type", STRING, "qwen2.5vl_merger"), ANY_IMAGE_SIZE, WIDTHS,
+    GK_CONSTANT_KEY("use_silu", BOOL, true), {0},
 };
 static const gk_key_map qwen3_keys[] = {
-    GK_CONSTANT_KEY("projector_type", STRING, "qwen3vl_merger"), WIDTHS, GK_USES_GELU, GK_CONSTANT_KEY("vision.spatial_merge_size", COUNT, 2), {0},
+    GK_CONSTANT_KEY("projector_type", STRING, "qwen3vl_merger"), WIDTHS, GK_USES_GELU,
+    GK_CONSTANT_KEY("vision.spatial_merge_size", COUNT, 2), {0},
 };
 
 #define EARLY_DEFAULTS GK_JSON("vision_config.depth": 32, "vision_config.num_heads": 16, "vision_config.patch_size": 14)
 #define FIXED \
-    GK_JSON("vision_config.in_channels": 3, "vision_config.spatial_merge_size": 2, "vision_config.temporal_patch_size": 2, \
+    GK_JSON("vision_config.in_channels": 3, "vision_config.spatial_merge_size": 2, \
+            "vision_config.temporal_patch_size": 2, \
             "vision_config.rope_parameters.rope_theta": [1e4, 10000], "vision_config.hidden_act":)
 #define IGNORED \
-    .ignored_keys = GK_KEYS("*.in_chans", "*.spatial_patch_size", "*.tokens_per_second", "*.out_hidden_size", "*.hidden_size")
-#define QWEN3(type, class, deepstack) \
+    .ignored_keys = GK_KEYS("*.in_chans", "*.spatial_patch_size", "*.tokens_per_second", "*.out_hidden_size", \
+                            "*.hidden_size")
+#define QWEN3(type, class, ...) \
     {{GK_PROJECTOR(type, class), .fixed = FIXED GK_TANH_GELU, IGNORED, \
       .defaults = GK_JSON("vision_config.depth": 27, "vision_config.num_heads": 16, "vision_config.patch_size": 16, \
                           "vision_config.hidden_size": 1152, "vision_config.intermediate_size": 4304, \
-                          "vision_config.deepstack_visual_indexes":) deepstack}, \
+                          "vision_config.deepstack_visual_indexes":) GK_JSON([__VA_ARGS__])}, \
      .encoders = {{GK_KEY_TABLES(keys, qwen3_keys), GK_ENCODER_TABLES(common, qwen3), write_qwen3_keys}}}
 
 const gk_projector_family gk_qwen_projectors[] = {
@@ -137,10 +151,10 @@ const gk_projector_family gk_qwen_projectors[] = {
       .defaults = EARLY_DEFAULTS GK_JSON(, "vision_config.hidden_size": 3584, "vision_config.intermediate_size": 3420,
                                          "vision_config.fullatt_block_indexes": [7, 15, 23, 31])},
      .encoders = {{GK_KEY_TABLES(keys, qwen2_5_keys), GK_ENCODER_TABLES(common, early, qwen2_5), write_window_period}}},
-    QWEN3("qwen3_vl", "Qwen3VLForConditionalGeneration", "[8, 16, 24]"),
-    QWEN3("qwen3_vl_moe", "Qwen3VLMoeForConditionalGeneration", "[8, 16, 24]"),
-    QWEN3("qwen3_5", "Qwen3_5ForConditionalGeneration", "[]"),
-    QWEN3("qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", "[]"),
+    QWEN3("qwen3_vl", "Qwen3VLForConditionalGeneration", 8, 16, 24),
+    QWEN3("qwen3_vl_moe", "Qwen3VLMoeForConditionalGeneration", 8, 16, 24),
+    QWEN3("qwen3_5", "Qwen3_5ForConditionalGeneration", ),
+    QWEN3("qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", ),
     {.family = {0}},
 };
 // clang-format on

@@ -60,7 +60,8 @@ static gk_status read_lfm2_processor(gk_import *job, gk_error *err)
 // clang-format off
 #define LAYER(stored, made) GK_BIASED("encoder.layers.#." stored, "v.blk.#." made)
 static const gk_encoder_map siglip[] = {
-    GK_PLAIN("embeddings.position_embedding", "v.position_embd"), {.from = "embeddings.patch_embedding.bias", .to = "v.patch_embd.bias"},
+    GK_PLAIN("embeddings.position_embedding", "v.position_embd"),
+    {.from = "embeddings.patch_embedding.bias", .to = "v.patch_embd.bias"},
     LAYER("layer_norm1", "ln1"), LAYER("self_attn.q_proj", "attn_q"), LAYER("self_attn.k_proj", "attn_k"),
     LAYER("self_attn.v_proj", "attn_v"), LAYER("self_attn.out_proj", "attn_out"), LAYER("layer_norm2", "ln2"),
     LAYER("mlp.fc1", "ffn_up"), LAYER("mlp.fc2", "ffn_down"), GK_BIASED("post_layernorm", "v.post_ln"),
@@ -72,12 +73,15 @@ static const gk_encoder_map gemma3[] = {
     {.from = "multi_modal_projector.mm_input_projection_weight", .to = "mm.input_projection.weight"}, {0},
 };
 static const gk_encoder_map idefics3[] = {
-    GK_PLAIN("embeddings.patch_embedding", "v.patch_embd"), GK_PLAIN("connector.modality_projection.proj", "mm.model.fc"), {0},
+    GK_PLAIN("embeddings.patch_embedding", "v.patch_embd"),
+    GK_PLAIN("connector.modality_projection.proj", "mm.model.fc"), {0},
 };
 #define ADAPTER(stored, made, weight_if, bias_if) \
-    GK_WEIGHT("multi_modal_projector." stored, made, .when = (weight_if)), GK_BIAS("multi_modal_projector." stored, made, .when = (bias_if))
+    GK_WEIGHT("multi_modal_projector." stored, made, .when = (weight_if)), \
+    GK_BIAS("multi_modal_projector." stored, made, .when = (bias_if))
 static const gk_encoder_map lfm2[] = {
-    GK_WEIGHT("embeddings.patch_embedding", "v.patch_embd", GK_STEPS(GK_SELECT_COLUMNS(gk_select_by_colour)), "P P 3 E"),
+    GK_WEIGHT("embeddings.patch_embedding", "v.patch_embd", GK_STEPS(GK_SELECT_COLUMNS(gk_select_by_colour)),
+              "P P 3 E"),
     ADAPTER("layer_norm", "mm.input_norm", "projector_use_layernorm", "projector_use_layernorm"),
     ADAPTER("linear_1", "mm.1", NULL, NULL), ADAPTER("linear_2", "mm.2", NULL, NULL), {0},
 };
@@ -87,23 +91,29 @@ static const gk_encoder_map lfm2[] = {
     {.from = GK_VISION "layer_norm_eps", .to = "vision.attention.layer_norm_epsilon", .kind = GK_COPY_REAL}
 #define IMAGE_SIZE {.from = GK_VISION "image_size", .to = "vision.image_size"}
 static const gk_key_map gemma3_keys[] = {SIGLIP_KEYS("gemma3"), IMAGE_SIZE, {0}};
-static const gk_key_map idefics3_keys[] = {SIGLIP_KEYS("idefics3"), IMAGE_SIZE, {.from = "scale_factor", .to = SCALE_KEY}, {0}};
+static const gk_key_map idefics3_keys[] = {SIGLIP_KEYS("idefics3"), IMAGE_SIZE,
+                                           {.from = "scale_factor", .to = SCALE_KEY}, {0}};
 static const gk_key_map lfm2_keys[] = {
-    SIGLIP_KEYS("lfm2"), GK_CONSTANT_KEY("vision.image_size", COUNT, 256), {.from = "downsample_factor", .to = SCALE_KEY}, {0},
+    SIGLIP_KEYS("lfm2"), GK_CONSTANT_KEY("vision.image_size", COUNT, 256),
+    {.from = "downsample_factor", .to = SCALE_KEY}, {0},
 };
 
 #define DEFAULTS \
-    GK_JSON("vision_config.intermediate_size": 3072, "vision_config.num_hidden_layers": 12, "vision_config.image_size": 224, \
+    GK_JSON("vision_config.intermediate_size": 3072, "vision_config.num_hidden_layers": 12, \
+            "vision_config.image_size": 224, \
             "vision_config.layer_norm_eps": 1e-6)
 #define BASE_DEFAULTS \
-    DEFAULTS GK_JSON(, "vision_config.hidden_size": 768, "vision_config.num_attention_heads": 12, "vision_config.patch_size": 16)
+    DEFAULTS GK_JSON(, "vision_config.hidden_size": 768, "vision_config.num_attention_heads": 12, \
+                     "vision_config.patch_size": 16)
 #define FIXED GK_JSON("vision_config.num_channels": 3, "vision_config.hidden_act":) GK_TANH_GELU
-#define IGNORED .ignored_keys = GK_KEYS("*.vision_use_head", "*.num_patches", "*.use_base_siglip", "*.size", "*.max_image_size")
+#define IGNORED \
+    .ignored_keys = GK_KEYS("*.vision_use_head", "*.num_patches", "*.use_base_siglip", "*.size", "*.max_image_size")
 #define IDEFICS3(type, class) \
     {{GK_PROJECTOR(type, class), .fixed = FIXED, IGNORED, \
       .defaults = DEFAULTS GK_JSON(, "vision_config.hidden_size": 1152, "vision_config.num_attention_heads": 16, \
                                    "vision_config.patch_size": 32, "scale_factor": 2)}, \
-     {{GK_KEY_TABLES(gk_vision_keys, idefics3_keys), GK_ENCODER_TABLES(siglip, idefics3), gk_projector_refuse_square}}, \
+     {{GK_KEY_TABLES(gk_vision_keys, idefics3_keys), GK_ENCODER_TABLES(siglip, idefics3), \
+       gk_projector_refuse_square}}, \
      .read_processor = read_idefics3_processor}
 
 const gk_projector_family gk_siglip_projectors[] = {
@@ -112,11 +122,14 @@ const gk_projector_family gk_siglip_projectors[] = {
     IDEFICS3("idefics3", "Idefics3ForConditionalGeneration"),
     IDEFICS3("smolvlm", "SmolVLMForConditionalGeneration"),
     {{GK_PROJECTOR("lfm2_vl", "Lfm2VlForConditionalGeneration"), IGNORED,
-      .defaults = BASE_DEFAULTS GK_JSON(, "downsample_factor": 2, "projector_use_layernorm": true, "image_processor.min_tiles": 2,
+      .defaults = BASE_DEFAULTS GK_JSON(, "downsample_factor": 2, "projector_use_layernorm": true,
+                                        "image_processor.min_tiles": 2,
                                         "image_processor.max_tiles": 10, "image_processor.tile_size": 512,
                                         "image_processor.max_pixels_tolerance": 2),
-      .fixed = FIXED GK_JSON(, "projector_bias": true, "vision_feature_layer": -1, "projector_hidden_act":) GK_TANH_GELU},
-     {{GK_KEY_TABLES(gk_vision_keys, lfm2_keys), GK_ENCODER_TABLES(siglip, lfm2), NULL}}, .read_processor = read_lfm2_processor},
+      .fixed = FIXED GK_JSON(, "projector_bias": true, "vision_feature_layer": -1,
+                             "projector_hidden_act":) GK_TANH_GELU},
+     {{GK_KEY_TABLES(gk_vision_keys, lfm2_keys), GK_ENCODER_TABLES(siglip, lfm2), NULL}},
+     .read_processor = read_lfm2_processor},
     {.family = {0}},
 };
 // clang-format on
