@@ -36,12 +36,16 @@ summary('libllama module', have_llama, bool_yn: true, section: 'Running models')
 module_dir = get_option('libdir') / 'ggufkit'
 if have_llama
   has_batch_ext = cc.has_header_symbol('llama.h', 'llama_batch_ext_init', dependencies: llama_dep)
+  has_prediction = cc.has_header_symbol('llama.h', 'llama_batch_ext_set_embd_state', dependencies: llama_dep)
   llama_module = shared_module(
     'llama-module',
     'module.c',
     'parts.c',
     'products.c',
-    c_args: '-DGK_LLAMA_HAS_BATCH_EXT=@0@'.format(has_batch_ext.to_int()),
+    c_args: [
+      '-DGK_LLAMA_HAS_BATCH_EXT=@0@'.format(has_batch_ext.to_int()),
+      '-DGK_LLAMA_HAS_PREDICTION=@0@'.format(has_prediction.to_int()),
+    ],
     name_prefix: '',
     name_suffix: 'so',
     include_directories: includes,

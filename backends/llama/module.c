@@ -6,11 +6,15 @@
 #include <llama.h>
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define NO_MEMORY "out of memory"
 #define NOT_CAUSAL "it is an encoder or a diffusion model, which does not predict the next token"
@@ -29,6 +33,9 @@ struct gk_running {
     gk_running *writer; /* it has a context of its own on the same model; or NULL */
     bool side_by_side;  /* each token of a batch belongs to another text */
     bool encodes;       /* batches go to the encoder */
+
+    gk_running *predictor; /* likewise, for the layer that predicts a further token; or NULL */
+    float *states;         /* in a predictor: for each token of a batch, the model's state at the token before */
 #if GK_LLAMA_HAS_BATCH_EXT
     struct llama_batch_ext *batch;
 #else
@@ -63,6 +70,12 @@ static int32_t decode(gk_running *running, const int32_t *tokens, size_t n_token
         if (index < 0 || !llama_batch_ext_set_pos(batch, index, &place) ||
             !llama_batch_ext_set_output_logits(batch, index, i + n_outputs >= n_tokens))
             return DECODE_BAD_BATCH;
+#if GK_LLAMA_HAS_PREDICTION
+        const size_t width = (size_t)llama_model_n_embd_out(running->model);
+        if (running->states &&
+            !llama_batch_ext_set_embd_state(batch, index, (struct llama_embd){running->states + i * width, 1, width}))
+            return DECODE_BAD_BATCH;
+#endif
     }
     return llama_process(running->context, running->encodes ? LLAMA_PROCESS_TYPE_ENCODE : LLAMA_PROCESS_TYPE_DECODE,
                          batch);
@@ -179,8 +192,16 @@ static const char *open_model(const char *path, const gk_runner_hooks *hooks, gk
     params.progress_callback = goes_on_loading;
     params.progress_callback_user_data = &running->stepper.products.hooks;
     params.use_extra_bufts = !hooks->wants; /* repacking would copy every weight into memory */
+#if GK_LLAMA_HAS_PREDICTION
+    params.load_mtp = hooks->wants != NULL;
+    running->model = params.load_mtp ? llama_model_load_from_file(path, params) : NULL;
+    running->stepper.gives_state = running->model && llama_model_n_layer_nextn(running->model) == 1;
+    params.load_mtp = false; /* the rest of a model may load, though its prediction layer does not */
+#endif
     *first_error = '\0';
-    const struct llama_model *model = running->model = llama_model_load_from_file(path, params);
+    if (!running->model)
+        running->model = llama_model_load_from_file(path, params);
+    const struct llama_model *model = running->model;
     if (!model)
         return cause_or("libllama cannot load it");
     if (llama_model_has_encoder(model) || !llama_model_has_decoder(model) || llama_model_is_diffusion(model))
@@ -198,19 +219,31 @@ static const char *open_model(const char *path, const gk_runner_hooks *hooks, gk
     return NULL;
 }
 
-static void close_model(gk_running *running)
+/* Frees all but the model, which contexts may share. */
+static void close_context(gk_running *running)
 {
     if (!running)
         return;
     free_batch(running);
     llama_free(running->context);
-    llama_model_free(running->model);
     gk_stepper_free(&running->stepper);
     for (size_t i = 0; running->graphs && i < running->n_batches; i++)
         free(running->graphs[i].nodes);
     free(running->graphs);
     free(running->asked);
+    free(running->states);
     free(running);
+}
+
+static void close_model(gk_running *running)
+{
+    if (!running)
+        return;
+    struct llama_model *model = running->model;
+    close_context(running->writer);
+    close_context(running->predictor);
+    close_context(running);
+    llama_model_free(model);
 }
 
 static const char *tokenize(gk_running *running, const char *text, size_t length, bool parse_special, int32_t **tokens,
@@ -240,6 +273,9 @@ static const char *prepare(gk_running *running, size_t chunk_tokens, size_t batc
     params.cb_eval_user_data = &running->stepper;
     params.abort_callback = should_abort;
     params.abort_callback_data = &running->stepper.products.hooks;
+#if GK_LLAMA_HAS_PREDICTION
+    params.ctx_type = running->states ? LLAMA_CONTEXT_TYPE_MTP : params.ctx_type;
+#endif
     running->chunk_tokens = chunk_tokens;
     running->batch_tokens = batch_tokens;
     running->threads = threads;
@@ -256,7 +292,7 @@ static const char *prepare(gk_running *running, size_t chunk_tokens, size_t batc
 static const char *run_batch(gk_running *running, const int32_t *tokens, size_t n_tokens, size_t position,
                              size_t n_outputs)
 {
-    if (position == 0)
+    if (position == (running->states ? 1 : 0))
         llama_memory_clear(llama_get_memory(running->context), true);
     *first_error = '\0';
     return decode(running, tokens, n_tokens, position, n_outputs) ? cause_or("libllama cannot run a batch") : NULL;
@@ -278,31 +314,139 @@ static const char *step(gk_running *running, gk_parts_task task, const int32_t *
 {
     gk_graph *graph = &running->graphs[position / running->batch_tokens];
     const bool outputs_all = task == GK_PARTS_SURVEY || (parts && parts->end > graph->first_output);
-    graph->is_first = position == 0;
+    graph->is_first = graph == running->graphs;
     gk_stepper_begin(&running->stepper, task, graph, parts);
     const char *cause = run_batch(running, tokens, n_tokens, position, outputs_all ? n_tokens : 1);
     const char *fault = gk_stepper_end(&running->stepper);
     return cause ? cause : fault;
 }
 
+#if GK_LLAMA_HAS_PREDICTION
+
+/* libllama aborts if it is asked for a prediction layer that the file lacks. */
+static void ask_for_state(gk_running *running)
+{
+    const gk_runner_hooks *hooks = &running->stepper.products.hooks;
+    char name[GGML_MAX_NAME];
+    snprintf(name, sizeof name, "blk.%d.nextn.eh_proj.weight", (int)llama_model_n_layer(running->model));
+    running->stepper.gives_state &= hooks->wants(hooks->context, name);
+    if (running->stepper.gives_state)
+        llama_set_embeddings_nextn(running->context, true, false);
+}
+
+static bool prepare_predictor(const gk_running *running)
+{
+    return !prepare(running->predictor, running->chunk_tokens, running->batch_tokens, running->threads);
+}
+
+static void end_child(const char *message)
+{
+    (void)message;
+    _exit(EXIT_FAILURE);
+}
+
+/* libllama aborts on a sound model whose prediction layer has a form that it does not expect, so a child tries first.
+ */
+static bool can_prepare_predictor(const gk_running *running)
+{
+    int ends[2];
+    if (pipe(ends) != 0)
+        return false;
+    const pid_t child = fork();
+    if (child == 0) {
+        ggml_set_abort_callback(end_child);
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+        _exit(prepare_predictor(running) && write(ends[1], "", 1) == 1 ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
+    close(ends[1]);
+    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR) {
+    }
+    char byte; /* a program that ignores SIGCHLD gets no exit status */
+    const bool can = read(ends[0], &byte, 1) == 1;
+    close(ends[0]);
+    return can;
+}
+
+/* Many architectures store such a layer, and have no graph for it. They get no predictor. */
+static const char *open_predictor(gk_running *running)
+{
+    if (!running->graphs->state || running->graphs->last_part == 0)
+        return NULL;
+    gk_running *predictor = running->predictor = calloc(1, sizeof *predictor);
+    if (!predictor)
+        return NO_MEMORY;
+    predictor->model = running->model;
+    predictor->stepper = (gk_stepper){.products = {.hooks = running->stepper.products.hooks, .only_layers = true},
+                                      .only_part = running->graphs->last_part};
+    predictor->states =
+        calloc(running->batch_tokens + 1, (size_t)llama_model_n_embd_out(running->model) * sizeof(float));
+    predictor->graphs = calloc(running->n_batches, sizeof *predictor->graphs);
+    if (!predictor->states || !predictor->graphs)
+        return NO_MEMORY;
+    if (can_prepare_predictor(running))
+        return prepare_predictor(running) ? NULL : cause_or(NO_MEMORY);
+    close_context(predictor);
+    running->predictor = NULL;
+    return NULL;
+}
+
+/* Follows a batch of the model's last part. A chunk's first token has no state before it, and so is left out. */
+static const char *predict(gk_running *running, gk_parts_task task, const int32_t *tokens, size_t n_tokens,
+                           size_t position)
+{
+    gk_running *predictor = running->predictor;
+    if (!predictor)
+        return NULL;
+    const size_t width = (size_t)llama_model_n_embd_out(running->model), skipped = position == 0;
+    const float *states = llama_get_embeddings_nextn(running->context);
+    if (!states)
+        return cause_or("libllama gives no state for its prediction layer");
+    if (task == GK_PARTS_RUN)
+        memcpy(predictor->states + (1 - skipped) * width, states, n_tokens * width * sizeof *states);
+    gk_parts whole = {.end = UINT32_MAX};
+    const char *cause = step(predictor, task, tokens + skipped, n_tokens - skipped, position + skipped, &whole);
+    memmove(predictor->states, predictor->states + (n_tokens - skipped) * width, width * sizeof *states);
+    return cause;
+}
+
+#else
+
+#define ask_for_state(running) ((void)0)
+#define open_predictor(running) NULL
+#define predict(running, task, tokens, n_tokens, position) NULL
+
+#endif
+
+static size_t count_tokens(const gk_running *running, size_t position)
+{
+    const size_t left = running->chunk_tokens - position;
+    return left < running->batch_tokens ? left : running->batch_tokens;
+}
+
 static const char *survey(gk_running *running, const int32_t *tokens)
 {
     if (!(running->graphs = calloc(running->n_batches, sizeof *running->graphs)))
         return NO_MEMORY;
+    ask_for_state(running);
     const char *cause = NULL;
     for (size_t i = 0; i < 2 * running->n_batches && !cause; i++) {
         const size_t position = i % running->n_batches * running->batch_tokens;
-        const size_t left = running->chunk_tokens - position;
         cause = step(running, i < running->n_batches ? GK_PARTS_SURVEY : GK_PARTS_COMPARE, tokens + position,
-                     left < running->batch_tokens ? left : running->batch_tokens, position, NULL);
+                     count_tokens(running, position), position, NULL);
     }
+    cause = cause ? cause : open_predictor(running);
+    for (size_t position = 0; position < running->chunk_tokens && !cause; position += running->batch_tokens)
+        cause = predict(running, GK_PARTS_SURVEY, tokens + position, count_tokens(running, position), position);
     return cause;
 }
 
 static const char *run_parts(gk_running *running, const int32_t *tokens, size_t n_tokens, size_t position,
                              gk_parts *parts)
 {
-    return step(running, GK_PARTS_RUN, tokens, n_tokens, position, parts);
+    const char *cause = step(running, GK_PARTS_RUN, tokens, n_tokens, position, parts);
+    if (cause || parts->end <= running->graphs->last_part)
+        return cause;
+    return predict(running, GK_PARTS_RUN, tokens, n_tokens, position);
 }
 
 /* ---- Writing ---- */
@@ -332,9 +476,7 @@ static const char *write_tokens(gk_running *running, const int32_t *tokens, size
                                 const float **logits)
 {
     if (count == 0) {
-        if (running->writer)
-            running->writer->model = NULL;
-        close_model(running->writer);
+        close_context(running->writer);
         running->writer = NULL;
         return NULL;
     }

@@ -55,6 +55,12 @@ static void skip(gk_stepper *s, struct ggml_tensor *node)
 /* ---- Surveying ---- */
 
 /* Writers are matched by their roots, so that a write to a cache counts too. */
+static void note_read(const gk_stepper *s, const struct ggml_tensor *root)
+{
+    for (gk_node *writer = s->graph->nodes; writer < s->graph->nodes + s->graph->n_nodes; writer++)
+        writer->last_read = writer->written == root ? s->part : writer->last_read;
+}
+
 static void survey(gk_stepper *s, struct ggml_tensor *node)
 {
     gk_graph *graph = s->graph;
@@ -66,8 +72,12 @@ static void survey(gk_stepper *s, struct ggml_tensor *node)
         const struct ggml_tensor *read = node->src[i] ? root_of(node->src[i]) : NULL;
         const bool is_weight =
             read && read->buffer && ggml_backend_buffer_get_usage(read->buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
-        for (size_t writer = 0; read && !is_weight && writer < graph->n_nodes; writer++)
-            nodes[writer].last_read = nodes[writer].written == read ? s->part : nodes[writer].last_read;
+        if (read && !is_weight)
+            note_read(s, read);
+    }
+    if (s->gives_state && strncmp(node->name, "h_nextn", 7) == 0 && !strchr(node->name, ' ')) {
+        graph->state = root_of(node);
+        graph->last_product = graph->n_nodes + 1;
     }
     if (gk_products_wants(&s->products, node)) {
         graph->last_product = graph->n_nodes;
@@ -76,7 +86,7 @@ static void survey(gk_stepper *s, struct ggml_tensor *node)
     }
     nodes[graph->n_nodes++] = (gk_node){
         .part = s->part, .n_bytes = ggml_nbytes(root_of(node)), .written = computes(node) ? root_of(node) : NULL};
-    s->part += ends_part(node);
+    s->part += !s->only_part && ends_part(node);
 }
 
 static void compare(gk_stepper *s, struct ggml_tensor *node)
@@ -142,10 +152,11 @@ void gk_stepper_begin(gk_stepper *s, gk_parts_task task, gk_graph *graph, gk_par
     s->task = task;
     s->graph = graph;
     s->parts = parts;
-    s->n_seen = s->n_read = s->part = 0;
+    s->n_seen = s->n_read = 0;
+    s->part = s->only_part;
     s->failure = NULL;
     if (task == GK_PARTS_SURVEY)
-        graph->first_output = UINT32_MAX;
+        graph->first_output = s->only_part ? 0 : UINT32_MAX;
     if (parts)
         parts->after_bytes = 0;
 }
@@ -168,6 +179,10 @@ const char *gk_stepper_end(gk_stepper *s)
 {
     for (; s->n_skipped > 0; s->n_skipped--) /* the graph may be used again */
         s->skipped[s->n_skipped - 1]->flags |= GGML_TENSOR_FLAG_COMPUTE;
+    if (s->task == GK_PARTS_SURVEY)
+        s->graph->last_part = s->part;
+    if (s->task == GK_PARTS_SURVEY && s->graph->state)
+        note_read(s, s->graph->state);
     if (s->task == GK_PARTS_COMPARE && s->n_seen != s->graph->n_nodes)
         s->graph->first_output = 0;
     if (s->task == GK_PARTS_RUN && !s->failure &&

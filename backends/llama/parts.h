@@ -21,6 +21,8 @@ typedef struct gk_graph {
     bool is_first;         /* of its chunk; the caller sets this */
     size_t last_product;   /* nothing from this node on is ever computed, since no hook wants what follows */
     uint32_t first_output; /* the first part that works only on the tokens that are outputs */
+    uint32_t last_part;
+    const struct ggml_tensor *state; /* what a prediction layer is given, during a survey; or NULL */
 } gk_graph;
 
 typedef enum gk_parts_task {
@@ -29,9 +31,11 @@ typedef enum gk_parts_task {
     GK_PARTS_RUN,
 } gk_parts_task;
 
-/* All zeros, but for the hooks of `products`. */
+/* Set what is wanted of the first three fields, and zero the rest. */
 typedef struct gk_stepper {
     gk_products products;
+    bool gives_state;   /* the last part also computes the graph's `state` */
+    uint32_t only_part; /* of another graph, that all of this one counts as; or 0 */
     gk_parts_task task;
     gk_graph *graph;
     gk_parts *parts;

@@ -7,6 +7,8 @@ bool gk_products_wants(const gk_products *products, const struct ggml_tensor *no
 {
     if (node->op != GGML_OP_MUL_MAT && node->op != GGML_OP_MUL_MAT_ID)
         return false;
+    if (products->only_layers && strncmp(node->src[0]->name, "blk.", 4) != 0)
+        return false;
     const struct ggml_tensor *input = node->src[1];
     return input->type == GGML_TYPE_F32 && input->nb[0] == sizeof(float) && (node->flags & GGML_TENSOR_FLAG_COMPUTE) &&
            products->hooks.wants(products->hooks.context, node->src[0]->name);

@@ -9,7 +9,8 @@
 /* Set `hooks`, and zero the rest. */
 typedef struct gk_products {
     gk_runner_hooks hooks;
-    bool is_wanted; /* the node that is being computed */
+    bool only_layers; /* products with weights outside the layers are not shown */
+    bool is_wanted;   /* the node that is being computed */
     const float **rows;
     uint32_t *matrices, *tokens;
     size_t capacity;

@@ -141,6 +141,15 @@ static gk_status list_unreached(const calibrator *c, const gk_source *file, gk_c
     return GK_OK;
 }
 
+static bool skips_prediction(const gk_inputs *inputs)
+{
+    const gk_tensor *tensor;
+    for (size_t i = 0; (tensor = gk_model_tensor(inputs->model, i)); i++)
+        if (gk_starts_prediction(tensor) && !inputs->positions[i])
+            return true;
+    return false;
+}
+
 static gk_status summarize(const calibrator *c, const gk_source *file, gk_calibration **out, gk_error *err)
 {
     const gk_gatherer *g = c->gatherer;
@@ -149,7 +158,8 @@ static gk_status summarize(const calibrator *c, const gk_source *file, gk_calibr
                               .bytes = c->record.bytes,
                               .n_tensors = g->inputs.count,
                               .n_groups = g->n_groups,
-                              .has_covariance = g->blas != NULL};
+                              .has_covariance = g->blas != NULL,
+                              .skips_prediction = skips_prediction(&g->inputs)};
     GK_TRY(list_unreached(c, file, &summary, NULL, err));
     struct {
         gk_calibration summary;

@@ -4,11 +4,17 @@
 #include "libgguf/base/names.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 size_t gk_inputs_index(const gk_inputs *inputs, const char *weight)
 {
     const gk_tensor *tensor = gk_model_find_tensor(inputs->model, weight);
     return tensor && inputs->positions[tensor->index] ? inputs->positions[tensor->index] - 1 : GK_NOT_FOUND;
+}
+
+bool gk_starts_prediction(const gk_tensor *weight)
+{
+    return strstr(weight->name, ".nextn.eh_proj.weight") != NULL;
 }
 
 static bool wants_any_weight(void *hook_context, const char *weight)

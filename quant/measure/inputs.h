@@ -36,4 +36,7 @@ void gk_inputs_free(gk_inputs *inputs);
 /* An index in `items`, or GK_NOT_FOUND. */
 size_t gk_inputs_index(const gk_inputs *inputs, const char *weight);
 
+/* Whether a weight is the first of a layer for multi-token prediction. */
+bool gk_starts_prediction(const gk_tensor *weight);
+
 #endif

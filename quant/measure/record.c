@@ -59,6 +59,8 @@ gk_status gk_record_declare(gk_recorder *record, const gk_session *session, gk_e
     GK_TRY(gk_writer_set_u32(record->writer, "imatrix.chunk_size", (uint32_t)session->options.chunk_tokens, err));
     for (size_t i = record->first; i < record->end; i++) {
         const gk_tensor *weight = record->inputs->items[i].weight;
+        if (gk_starts_prediction(weight))
+            GK_TRY(gk_writer_set_u32(record->writer, "imatrix.n_layer_nextn", 1, err));
         GK_TRY(add_tensor(record, weight, GK_IMATRIX_SUMS_SUFFIX, weight->shape[0], err));
         GK_TRY(add_tensor(record, weight, GK_IMATRIX_COUNTS_SUFFIX, 1, err));
         GK_TRY(add_tensor(record, weight, GK_IMATRIX_PLAIN_SUMS_SUFFIX, weight->shape[0], err));

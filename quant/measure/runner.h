@@ -38,7 +38,8 @@ typedef struct gk_runner_hooks {
     void *context;
     bool (*goes_on)(void *context); /* called often; false makes the runner's call fail soon */
 
-    /* NULL, or asked of each product in turn, and answered by a call of `take` before the next. */
+    /* NULL, or asked of each product in turn, and answered by a call of `take` before the next. A survey also asks it
+     * whether the model has a weight. */
     bool (*wants)(void *context, const char *weight);
     void (*take)(void *context, const gk_product *product);
 } gk_runner_hooks;
@@ -90,7 +91,8 @@ struct gk_runner {
 
     /* These serve a model with hooks for its products. The first goes once through a chunk of those tokens, and
      * computes nothing. The hooks see the products of its first batch. The second runs some parts of the model on a
-     * batch, after it has run them on the chunk's earlier batches. */
+     * batch, after it has run them on the chunk's earlier batches. If libllama can run the model's layer for
+     * multi-token prediction, that belongs to the last part. */
     const char *(*survey)(gk_running *model, const int32_t *tokens);
     const char *(*run_parts)(gk_running *model, const int32_t *tokens, size_t n_tokens, size_t position,
                              gk_parts *parts);

@@ -71,6 +71,7 @@ typedef struct gk_calibration {
     const gk_unreached_expert *unreached; /* a tensor's are together, in rising order */
     size_t n_resumed_layers;              /* that an earlier run had finished */
     bool has_covariance;
+    bool skips_prediction; /* the model has layers for multi-token prediction, which libllama could not run */
 } gk_calibration;
 
 /* Writes an importance matrix, which appears whole or not at all. `options` and `out` may be NULL. On failure *out is

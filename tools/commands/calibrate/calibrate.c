@@ -67,6 +67,8 @@ static int report(const cli_args *args, const gk_calibration *result)
     const char *output = cli_operand(args, cli_flag(args, "--merge") ? 0 : 2);
     const bool has_covariance = result->has_covariance;
     warn_of_unreached(result);
+    if (result->skips_prediction)
+        cli_warning("the layers for multi-token prediction have no entries, since this libllama cannot run them");
     if (cli_flag(args, "--json"))
         return print_json(result, output, has_covariance);
     cli_print_padded(stdout, output, 0);
