@@ -105,7 +105,8 @@ gk_selection gk_select_latent_values(const gk_import *job, const gk_transform *t
 {
     (void)job;
     const uint64_t group = gk_max(t->parts[0].stored->shape[1] / gk_max(step->shape.count, 1), step->shape.n_rows);
-    return (gk_selection){.group = group, .runs = {{group - step->shape.n_rows, step->shape.n_rows}}};
+    return (gk_selection){.group = group,
+                          .runs = {{.first = group - step->shape.n_rows, .length = step->shape.n_rows}}};
 }
 
 const gk_tensor_map gk_latent_tensors[] = {

@@ -346,7 +346,7 @@ static const gk_key_map embedder_keys[] = {
                           "altup_active_idx": 0, "altup_num_inputs": 4, "altup_correct_scale": true), \
     .ignored_keys = GK_KEYS("vocab_size_per_layer_input", "altup_coef_clip", "altup_lr_multiplier", \
                             "query_pre_attn_scalar")
-#define GEMMA4(hook, own_defaults) \
+#define GEMMA4(hook, ...) \
     .tensors = GK_TENSOR_TABLES(gemma4_tensors, shared_tensors, gk_decoder_tensors), \
     .keys = GK_KEY_TABLES(gk_size_keys, gemma4_keys, shared_keys, gk_decoder_keys), \
     .write_keys = write_gemma4_keys, .write_stored_keys = (hook), .needs = gemma4_needs, \
@@ -355,7 +355,7 @@ static const gk_key_map embedder_keys[] = {
     .defaults = DEFAULTS GK_JSON("num_key_value_heads": 4, "global_head_dim": 512, "num_kv_shared_layers": 0, \
         "rope_parameters": {"sliding_attention": {"rope_theta": 1e4}, "full_attention": \
                             {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6}}, ) \
-        own_defaults, \
+        __VA_ARGS__, \
     .fixed = GELU GK_JSON("use_bidirectional_attention": "vision"), \
     .ignored_keys = GK_KEYS("vocab_size_per_layer_input", "num_experts", "top_k_experts", "*_intermediate_size", \
                             "use_ordered_embeddings", "num_centroids", "centroid_intermediate_top_k")

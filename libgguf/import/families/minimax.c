@@ -136,7 +136,7 @@ static const gk_key_map m3_keys[] = {
                            "sparse_attention_config.use_sparse_attention": true, \
                            "sparse_attention_config.sparse_score_type": "max", \
                            "sparse_attention_config.sparse_init_block": 0), \
-    .ignored_keys = GK_KEYS(PREDICTION, "rotary_dim", "shared_intermediate_size", SPARSE "sparse_disable_index_value", \
+    .ignored_keys = GK_KEYS(PREDICTION, "rotary_dim", "shared_intermediate_size", "*.sparse_disable_index_value", \
                             "img_token_compression_config", "process_image_mode", "num_reward_heads", \
                             "merged_hidden_size")
 

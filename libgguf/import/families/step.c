@@ -113,11 +113,14 @@ static gk_status widen_rope(gk_import *job, gk_error *err)
             err, GK_ERR_UNSUPPORTED,
             "llama.cpp's rope turns half of each head in the full layers, and all of it in the sliding ones");
     gk_transform *t = gk_transform_find(&job->transforms, "rope_freqs.weight");
-    float *divisors = t ? realloc(t->values, head / 2 * sizeof *divisors) : NULL;
-    if (t && !divisors)
-        return gk_fail_memory(err);
-    for (uint32_t i = n_rotated / 2; t && i < head / 2; i++)
-        (t->values = divisors)[i] = 1;
+    if (t) {
+        float *divisors = realloc(t->values, head / 2 * sizeof *divisors);
+        if (!divisors)
+            return gk_fail_memory(err);
+        t->values = divisors;
+        for (uint32_t i = n_rotated / 2; i < head / 2; i++)
+            divisors[i] = 1;
+    }
     return gk_metadata_set_count(job, "rope.dimension_count", head, err);
 }
 

@@ -142,8 +142,12 @@ static gk_status visit(void *context, const gk_wanted *wanted)
     if (stored && stored->n_dims == 1 && wanted->row->any_shape) /* as a vector it is safe from llama-quantize too */
         return gk_tensor_give_shape(w->job, t, (uint64_t[GK_MAX_DIMS]){gk_count_values(wanted->shape), 1, 1, 1},
                                     w->err);
-    if (t)
-        return gk_tensor_give_shape(w->job, t, wanted->shape, w->err);
+    if (t) {
+        GK_TRY(gk_tensor_give_shape(w->job, t, wanted->shape, w->err));
+        if (wanted->row->needs_f32)
+            t->tensor.type = GK_TYPE_F32;
+        return GK_OK;
+    }
 
     /* llama.cpp would load the model without these, and compute something else. */
     const bool is_needed = (is_output && !w->is_tied) || lacks_gate(all, wanted) ||

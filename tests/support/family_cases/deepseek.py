@@ -132,7 +132,7 @@ LARGE4 |= {"no_rope_layers": [1, 0, 1, 1], "kv_source_layers": [0, 1, 0, 3], "q_
 LARGE4 |= {"rope_parameters": YARN | {"attention_factor": 1.0}}
 PIXTRAL = {"model_type": "pixtral", "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "head_dim": 8}
 KIMI_ENCODER = {"num_attention_heads": 2, "num_hidden_layers": 1, "hidden_size": 16, "intermediate_size": 16}
-KIMI_K25 = {"model_type": "kimi_k25", "text_config": V3 | PUBLISHED, "vision_config": KIMI_ENCODER}
+KIMI_K25: Config = {"model_type": "kimi_k25", "text_config": V3 | PUBLISHED, "vision_config": KIMI_ENCODER}
 KIMI_K25 |= {"projection_hidden_size": 16, "tie_word_embeddings": False}
 HY4 = decoder("hy_v4", **EXPERTS, **LATENT, **INDEXER, num_hidden_layers=3, swiglu_limit=1.5, rms_norm_eps=1e-6)
 HY4 |= {"index_n_heads": 32}

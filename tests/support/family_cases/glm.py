@@ -13,7 +13,8 @@ def wrapper(model_type: str, **changes: object) -> Config:
 
 
 DELTA = {"num_heads": 4, "head_dim": 16, "short_conv_kernel_size": 4, "gate_lower_bound": -4.0}
-NEXT = EXPERTS | LATENT | INDEXER | {"qk_rope_head_dim": 0, "index_n_heads": 32, "index_kpool": 2, "swiglu_limit": 1.5}
+NEXT: Config = {**EXPERTS, **LATENT, **INDEXER}
+NEXT |= {"qk_rope_head_dim": 0, "index_n_heads": 32, "index_kpool": 2, "swiglu_limit": 1.5}
 NEXT |= {"num_hidden_layers": 4, "layer_types": ["linear_attention"] * 2 + ["deepseek_sparse_attention"] * 2}
 NEXT |= {"indexer_types": ["full"] * 3 + ["shared"], "mlp_layer_types": ["dense"] + ["sparse"] * 3}
 NEXT |= {"linear_attn_config": DELTA | {"kda_layers": [0, 1], "full_attn_layers": [2, 3]}, "first_k_dense_replace": 1}
