@@ -78,8 +78,8 @@ static void check_unknown(gk_model_check *check, gk_string name, bool has_tokens
                GK_SHOWN(name), nearest);
     else
         REPORT(check, GK_RULE_UNKNOWN_ARCHITECTURE,
-               "'%.*s' is not known, so only the general rules apply; the nearest known one is '%s'", GK_SHOWN(name),
-               nearest);
+               "the tensors of '%.*s' are not known, so only the general rules apply; the nearest known name is '%s'",
+               GK_SHOWN(name), nearest);
 }
 
 /* Other programs store tensors in GGUF with no keys, so only a file with a vocabulary must name an architecture. */

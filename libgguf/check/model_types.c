@@ -13,7 +13,7 @@ typedef enum type_need {
 } type_need;
 
 static const char *const words[] = {
-    [NEED_F32] = "F32", [NEED_FLOATS] = "F32 or F16",  [NEED_WEIGHTS] = "a type for weights",
+    [NEED_F32] = "F32", [NEED_FLOATS] = "F32 or F16",  [NEED_WEIGHTS] = "a float or quantized type",
     [NEED_I32] = "I32", [NEED_INDICES] = "I32 or I64",
 };
 
@@ -54,16 +54,14 @@ static type_need need_of(const char *name, gk_op op)
     }
 }
 
-/* Q8_1 and Q8_K hold only activations. */
 static bool meets(gk_type type, type_need need)
 {
     const bool is_float = type == GK_TYPE_F32 || type == GK_TYPE_F16;
-    const bool is_encoded = gk_type_is_quantized(type) && type != GK_TYPE_Q8_1 && type != GK_TYPE_Q8_K;
     const bool met[] = {
         [NEED_NOTHING] = true,
         [NEED_F32] = type == GK_TYPE_F32,
         [NEED_FLOATS] = is_float,
-        [NEED_WEIGHTS] = is_float || is_encoded || type == GK_TYPE_BF16 || type == GK_TYPE_F8_E4M3,
+        [NEED_WEIGHTS] = is_float || gk_type_is_quantized(type) || type == GK_TYPE_BF16 || type == GK_TYPE_F8_E4M3,
         [NEED_I32] = type == GK_TYPE_I32,
         [NEED_INDICES] = type == GK_TYPE_I32 || type == GK_TYPE_I64,
     };

@@ -95,5 +95,5 @@ RULE(IGNORED_TENSOR, "ignored-tensor", NOTE,
      "An adapter holds a norm, or a projector holds a tensor that its type has no use for. llama.cpp passes over it.",
      "If training changed the norms, merge the adapter into its base model before converting.")
 RULE(UNCHECKED_LAYERS, "unchecked-layers", NOTE,
-     "The model has multi-token-prediction layers, whose tensors differ between runtimes and are not checked.",
+     "A model of an unknown architecture has multi-token-prediction layers, whose tensors are not checked.",
      "None is needed.")

@@ -281,7 +281,7 @@ def test_an_old_fault_is_no_licence_for_a_new_one(ggufkit, tmp_path, model, out)
 
 
 def test_an_architecture_that_becomes_unknown_warns(ggufkit, tmp_path, model):
-    for name in "lama", "lamma":
+    for name in "novel", "newer":
         (warning,) = ggufkit.json("edit", model, "--in-place", "--set", f"general.architecture={name}")["warnings"]
         assert f"after the edit: key 'general.architecture': the tensors of '{name}'" in warning
     assert ggufkit("edit", model, "--in-place", "--set", "general.name=x").stderr == ""

@@ -104,6 +104,9 @@ ERRORS = [  # the rule, the tensor or key, words of the message, and a model wit
     ("misspelt-architecture", "general.architecture", "is 'qwen3moe'", lambda: stranger(model_of(), "Qwen3_MoE")),
     ("misspelt-architecture", "general.architecture", "those of 'llama'",
      lambda: text(model_of(), "general.architecture", "llama3")),
+    ("tensor-type", "blk.1.ffn_up.scale", "needs F32", lambda: plus(model_of(), "blk.1.ffn_up.scale", 1, type_id=F16)),
+    ("tensor-type", "token_types.weight", "needs F32",
+     lambda: plus(model_of("bert"), "token_types.weight", 128, 2, type_id=F16)),
     ("missing-key", "general.architecture", "string", lambda: without(model_of(), "general.architecture")),
     ("missing-key", "llama.embedding_length", "u32", lambda: without(model_of(), "llama.embedding_length")),
     ("missing-key", "llama.feed_forward_length", "u32", lambda: without(model_of(), "llama.feed_forward_length")),
@@ -237,12 +240,6 @@ NOTES = [
     ("not-a-model", "", "projector",
      lambda: plus(Gguf().set("general.architecture", Kind.STRING, "clip"), "v.blk.0.attn_q.weight", 32, 32)),
     ("not-a-model", "", "adapter", lambda: plus(text(Gguf(), "general.type", "adapter"), "w.lora_down.weight", 32, 4)),
-    ("unchecked-layers", "deepseek2.nextn_predict_layers", "is 1",
-     lambda: plus(u32("deepseek2", block_count=3, nextn_predict_layers=1), "blk.2.nextn.enorm.weight", 128)),
-    ("unchecked-layers", "qwen3.nextn_predict_layers", "is 1",
-     lambda: plus(u32("qwen3", nextn_predict_layers=1), "blk.2.nextn.enorm.weight", 128)),
-    ("unchecked-layers", "qwen3.nextn_predict_layers", "is 1",
-     lambda: without(u32("qwen3", nextn_predict_layers=1), "blk.0.")),
 ]
 # fmt: on
 ALL = ERRORS + NEW_ERRORS + MISREAD + LOADS_ANYWAY + DEPENDS_ON_THE_BUILD + NOTES
@@ -254,6 +251,7 @@ def cases(table):
 
 def test_every_rule_has_a_case():
     rules = {case[0] for case in ALL} | {"ignored-tensor"}  # which test_check_adapters.py has
+    rules.add("unchecked-layers")  # below
     rules |= {
         "unknown-projector",
         "image-marker",
@@ -261,6 +259,13 @@ def test_every_rule_has_a_case():
         "unapplied-pair",
     }  # in the tests of --base and projectors
     assert rules == set(re.findall(r'RULE\(\w+, "(.+?)"', (ROOT / "libgguf/rules/model.h").read_text()))
+
+
+def test_prediction_layers_are_checked_unless_the_architecture_is_unknown(found):
+    unknown = stranger(u32("llama", nextn_predict_layers=1))
+    assert [rule for rule, _ in found(unknown)[0]] == ["unknown-architecture", "unchecked-layers"]
+    damaged = plus(u32("deepseek2", block_count=3, nextn_predict_layers=1), "blk.2.nextn.enorm.weight", 96)
+    assert found(damaged)[0] == [("tensor-shape", "blk.2.nextn.enorm.weight")]
 
 
 @cases(ALL)

@@ -34,8 +34,10 @@ def view_faults(ggufkit, judges, path):
     document = ggufkit.json("layout", path, "--tokens", TOKENS)
     noted = {re.sub(r"blk\.\d+\.", "", f["tensor"]) for f in document["findings"] if f["rule"] == "layout-unknown"}
     for member, n_tokens in ("one_token", 1), ("many_tokens", TOKENS):
-        graph = set()
-        for line in judges.ask(f"views:{n_tokens}", path)["view"]:
+        graph, answer = set(), judges.ask(f"views:{n_tokens}", path)
+        if n_tokens == 1 and refusal_in(answer):  # a model that makes decisions needs a longer prompt
+            continue
+        for line in answer["view"]:
             weight, *numbers = line.rsplit(maxsplit=9)
             numbers = list(map(int, numbers))
             graph.add((weight, *essence(numbers[:4], numbers[4:8], numbers[8])))

@@ -9,7 +9,7 @@ from typing import Any
 from support.container import Array, Gguf, Key, Kind, Tensor
 
 from .headers import I64, TYPES, Shape, architecture_of, with_key, with_tensor, zeros
-from .judges import Judges
+from .judges import ONLY_LOADED, Judges
 
 Damaged = tuple[str, Gguf]  # what was done, and the result
 LAYER = re.compile(r"(?<=blk\.)\d+")
@@ -99,7 +99,8 @@ def damage(model: Gguf, spares: list[Tensor], rng: random.Random) -> Iterator[Da
         type_id = rng.choice(
             [t for t, (_, block, _) in TYPES.items() if t not in (type_id, I64) and shape[0] % block == 0]
         )
-        yield f"retype {name} to {TYPES[type_id][0]}", with_tensor(model, name, zeros(name, shape, type_id))
+        if architecture_of(model) not in ONLY_LOADED:  # a wrong type fails only when the model runs
+            yield f"retype {name} to {TYPES[type_id][0]}", with_tensor(model, name, zeros(name, shape, type_id))
 
         name = str(rng.choice(model.keys).name)
         yield f"drop {name}", with_key(model, name)
