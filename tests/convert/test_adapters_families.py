@@ -12,7 +12,7 @@ from support.family_checks import read_gguf, write_recorded
 
 pytestmark = pytest.mark.full
 
-OTHERS = re.compile(r"vis|audio|mtp|norm|emb|conv|relative|projector|connector|merger")
+OTHERS = re.compile(r"vis|audio|mtp|norm|emb|conv|relative|projector|connector|merger|res_proj")
 
 
 def is_linear(config, name, array):
