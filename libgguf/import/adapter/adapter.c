@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define BARE "llama.cpp cannot apply an adapter to this matrix of such a model"
+
 /* The stored tensors by their GGUF names: those in pairs, and whole ones that were trained, or were not. */
 enum {
     PAIRS,
@@ -182,7 +184,10 @@ static gk_status find_shapes(mapping *m, const gk_model *model, gk_error *err)
         for (const gk_transform *t = all->items; t < all->items + all->count; t++) {
             if (t->tensor.n_dims > 0)
                 continue;
-            gk_fail(err, GK_ERR_FORMAT, "the base has no '%s'" GK_SKIP_HINT, t->tensor.name);
+            if (!model && gk_is_used_bare(&(gk_outline){.keys = m->job.writer}, t->tensor.name))
+                gk_fail(err, GK_ERR_FORMAT, BARE "; `adapters` merges it into the base");
+            else
+                gk_fail(err, GK_ERR_FORMAT, "the base has no '%s'" GK_SKIP_HINT, t->tensor.name);
             return gk_store_blame(&m->job.store, gk_transform_any_stored(t), GK_ERR_FORMAT, err);
         }
     }
@@ -245,8 +250,7 @@ static gk_status check_runnable(const mapping *m, const gk_model *model, gk_erro
             gk_key_is_among(name, GK_KEYS(GK_EMBEDDING_TENSOR, GK_OUTPUT_TENSOR)) && is_tied(m, model);
         if (is_shared || gk_is_used_bare(&(gk_outline){.keys = m->job.writer}, name))
             t = &all->items[i];
-        cause = is_shared ? "the base's embedding is its output too, and llama.cpp cannot adapt such a matrix"
-                          : "llama.cpp cannot apply an adapter to this matrix of such a model";
+        cause = is_shared ? "the base's embedding is its output too, and llama.cpp cannot adapt such a matrix" : BARE;
     }
     if (t) {
         gk_fail(err, GK_ERR_UNSUPPORTED, "%s; `adapters` merges it into the base", cause);
