@@ -39,6 +39,9 @@ if have_llama
   has_prediction = cc.has_header_symbol('llama.h', 'llama_batch_ext_set_embd_state', dependencies: llama_dep)
   llama_module = shared_module(
     'llama-module',
+    'gpu.c',
+    'gpu_products.c',
+    'gpu_sums.c',
     'module.c',
     'parts.c',
     'products.c',
@@ -49,7 +52,7 @@ if have_llama
     name_prefix: '',
     name_suffix: 'so',
     include_directories: includes,
-    dependencies: [llama_dep, dependency('dl')],
+    dependencies: [llama_dep, dependency('dl'), cc.find_library('m', required: false)],
     gnu_symbol_visibility: 'hidden',
     install: true,
     install_dir: module_dir,

@@ -1,4 +1,4 @@
-/* Runs models in libllama, on the CPU, with the settings that llama.cpp's own tools default to. */
+/* Runs models in libllama, with the settings that llama.cpp's own tools default to. */
 #include "backends/llama/module.h"
 
 #include "backends/llama/parts.h"
@@ -25,6 +25,7 @@ enum {
 
 struct gk_running {
     gk_stepper stepper;
+    gk_llama_gpu gpu;
     gk_graph *graphs; /* one for each batch of a chunk */
     size_t chunk_tokens, batch_tokens, n_batches, threads;
     char *asked;
@@ -240,6 +241,7 @@ static void close_model(gk_running *running)
     if (!running)
         return;
     struct llama_model *model = running->model;
+    gk_llama_gpu_close(&running->gpu);
     close_context(running->writer);
     close_context(running->predictor);
     close_context(running);
@@ -377,7 +379,8 @@ static const char *open_predictor(gk_running *running)
         return NO_MEMORY;
     predictor->model = running->model;
     predictor->stepper = (gk_stepper){.products = {.hooks = running->stepper.products.hooks, .only_layers = true},
-                                      .only_part = running->graphs->last_part};
+                                      .only_part = running->graphs->last_part,
+                                      .gpu = running->stepper.gpu};
     predictor->states =
         calloc(running->batch_tokens + 1, (size_t)llama_model_n_embd_out(running->model) * sizeof(float));
     predictor->graphs = calloc(running->n_batches, sizeof *predictor->graphs);
@@ -447,6 +450,28 @@ static const char *run_parts(gk_running *running, const int32_t *tokens, size_t 
     if (cause || parts->end <= running->graphs->last_part)
         return cause;
     return predict(running, GK_PARTS_RUN, tokens, n_tokens, position);
+}
+
+/* ---- A GPU ---- */
+
+static const char *use_gpu(gk_running *running, const gk_gpu_request *request, gk_device_use *use)
+{
+    const char *cause = gk_llama_gpu_open(&running->gpu, request, use);
+    if (cause)
+        gk_llama_gpu_close(&running->gpu);
+    else
+        running->stepper.gpu = &running->gpu;
+    return cause;
+}
+
+static void drop_weights(gk_running *running)
+{
+    gk_llama_gpu_drop_weights(&running->gpu);
+}
+
+static gk_gpu_sums *start_sums(gk_running *running, size_t length)
+{
+    return gk_gpu_sums_start(&running->gpu, length);
 }
 
 /* ---- Writing ---- */
@@ -592,6 +617,11 @@ const gk_runner gk_llama_runner = {
     .run = run,
     .survey = survey,
     .run_parts = run_parts,
+    .use_gpu = use_gpu,
+    .drop_weights = drop_weights,
+    .start_sums = start_sums,
+    .add_sums = gk_gpu_sums_add,
+    .end_sums = gk_gpu_sums_end,
     .ask = ask,
     .ends_turn = ends_turn,
     .write = write_tokens,

@@ -134,9 +134,13 @@ static bool run(gk_stepper *s, struct ggml_tensor *node, bool asks)
     const bool is_carried = is_carried_over(known, s->parts->first) || is_carried_over(known, s->parts->end);
     if (asks) {
         s->products.is_wanted = is_inside && gk_products_wants(&s->products, node);
-        if (!is_inside || index >= s->graph->last_product)
+        const bool is_needed = is_inside && index < s->graph->last_product;
+
+        /* With a GPU, the scheduler stops at every node, so a node's sources are ready when it is shown. */
+        const bool stops = s->gpu && is_needed && computes(node);
+        if (!is_needed || (stops && gk_llama_gpu_multiply(s->gpu, node)))
             skip(s, node);
-        return s->products.is_wanted || is_carried;
+        return stops || s->products.is_wanted || is_carried;
     }
     if (s->products.is_wanted && !gk_products_report(&s->products, node))
         s->failure = NO_MEMORY;

@@ -5,6 +5,7 @@
 #ifndef GK_BACKENDS_LLAMA_PARTS_H
 #define GK_BACKENDS_LLAMA_PARTS_H
 
+#include "backends/llama/gpu.h"
 #include "backends/llama/products.h"
 
 typedef struct gk_node {
@@ -31,11 +32,12 @@ typedef enum gk_parts_task {
     GK_PARTS_RUN,
 } gk_parts_task;
 
-/* Set what is wanted of the first three fields, and zero the rest. */
+/* Set what is wanted of the first four fields, and zero the rest. */
 typedef struct gk_stepper {
     gk_products products;
     bool gives_state;   /* the last part also computes the graph's `state` */
     uint32_t only_part; /* of another graph, that all of this one counts as; or 0 */
+    gk_llama_gpu *gpu;  /* for the products; or NULL */
     gk_parts_task task;
     gk_graph *graph;
     gk_parts *parts;

@@ -197,6 +197,7 @@ static gk_status gather(calibrator *c, gk_calibration **out, gk_error *err)
     gk_source_close(&file);
     GK_TRY(status);
     (*out)->n_resumed_layers = n_resumed;
+    (*out)->ran_on = g->ran_on;
     GK_TRY(gk_session_finish(session, err));
     return gk_sink_publish(c->record.sink, GK_MAGIC, GK_MAGIC_BYTES, err);
 }

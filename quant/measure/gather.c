@@ -2,6 +2,7 @@
 
 #include "libgguf/arch/roles.h"
 #include "libgguf/base/checked.h"
+#include "quant/measure/device.h"
 #include "quant/measure/runnable.h"
 #include "quant/measure/writing.h"
 
@@ -83,15 +84,16 @@ static gk_status settle_memory(gk_gatherer *g, gk_error *err)
 
 /* ---- Opening ---- */
 
-static gk_status open_session(gk_gatherer *g, const gk_model *model, bool copies_model, gk_error *err)
+static gk_status open_session(gk_gatherer *g, const gk_model *model, bool is_for_plan, gk_error *err)
 {
     gk_session *session = &g->session;
     const char *unused;
-    if (copies_model && gk_runnable_path(model, &unused, NULL) != GK_OK) {
+    if (is_for_plan && gk_runnable_path(model, &unused, NULL) != GK_OK) {
         GK_TRY(gk_staging_open(&g->staging, model, err));
         session->copy = g->staging.file.path;
     }
     GK_TRY(gk_session_open(session, true, err));
+    GK_TRY(gk_choose_device(session, !is_for_plan, &g->ran_on, err));
     g->n_chunks = session->n_chunks;
     g->writes = session->is_unwritten;
     GK_TRY(gk_inputs_find(&g->inputs, session, err));
@@ -102,7 +104,7 @@ static gk_status open_session(gk_gatherer *g, const gk_model *model, bool copies
 }
 
 gk_status gk_gatherer_open(const gk_runner *runner, const gk_model *model, const char *text_path, const char *folder,
-                           const gk_measure_options *options, bool copies_model, gk_gatherer **out, gk_error *err)
+                           const gk_measure_options *options, bool is_for_plan, gk_gatherer **out, gk_error *err)
 {
     gk_gatherer *g = *out = calloc(1, sizeof *g);
     if (!g)
@@ -117,7 +119,7 @@ gk_status gk_gatherer_open(const gk_runner *runner, const gk_model *model, const
                                    err));
     if (g->session.options.flags & GK_MEASURE_COVARIANCE)
         GK_TRY(gk_blas_load(&g->blas, err));
-    GK_TRY(open_session(g, model, copies_model, err));
+    GK_TRY(open_session(g, model, is_for_plan, err));
     GK_TRY(list_units(g, err));
     return settle_memory(g, err);
 }
@@ -229,17 +231,36 @@ static gk_status pass_chunk(gk_gatherer *g, const gk_stage *stage, size_t chunk,
     return GK_OK;
 }
 
-static gk_status gather_group(gk_gatherer *g, const gk_stage *stage, gk_handover *handover, gk_recorder *record,
-                              gk_error *err)
+static gk_status pass_text(gk_gatherer *g, const gk_stage *stage, gk_handover *handover, bool *is_whole, gk_error *err)
 {
+    for (size_t i = g->first; i < g->end; i++)
+        gk_input_sums_free(&g->units[i].sums);
     for (size_t i = g->first; i < g->end; i++) {
-        g->units[i].sums = (gk_input_sums){
-            .length = weight_of(g, i)->shape[0], .blas = g->blas, .threads = g->session.options.threads};
+        g->units[i].sums = (gk_input_sums){.length = weight_of(g, i)->shape[0],
+                                           .blas = g->blas,
+                                           .threads = g->session.options.threads,
+                                           .runner = g->session.runner,
+                                           .running = g->session.running};
         GK_TRY(gk_input_sums_start(&g->units[i].sums, err));
     }
     gk_handover_rewind(handover);
     for (size_t i = 0; i < g->n_chunks; i++)
         GK_TRY(pass_chunk(g, stage, i * g->session.n_chunks / g->n_chunks, handover, err));
+    *is_whole = true;
+    for (size_t i = g->first; i < g->end; i++)
+        *is_whole &= gk_input_sums_finish(&g->units[i].sums);
+    return GK_OK;
+}
+
+/* If a GPU loses some sums, a second pass gathers them on the CPU. */
+static gk_status gather_group(gk_gatherer *g, const gk_stage *stage, gk_handover *handover, gk_recorder *record,
+                              gk_error *err)
+{
+    const uint64_t done = g->session.done;
+    for (bool is_whole = false; !is_whole;) {
+        g->session.done = done;
+        GK_TRY(pass_text(g, stage, handover, &is_whole, err));
+    }
     for (gk_unit *unit = g->units + g->first; unit < g->units + g->end; unit++) {
         GK_TRY(gk_record_put(record, unit->input, unit->matrix, &unit->sums, err));
         gk_input_sums_free(&unit->sums);
@@ -263,6 +284,7 @@ gk_status gk_gatherer_run(gk_gatherer *g, gk_handover *handover, gk_recorder *re
         g->end = group_end(g, stage, g->first);
         GK_TRY(gather_group(g, stage, handover, record, err));
     }
+    g->session.runner->drop_weights(g->session.running);
     for (size_t i = stage->first_input; i < stage->end_input; i++)
         gk_staging_drop(&g->staging, g->inputs.items[i].weight);
     return GK_OK;

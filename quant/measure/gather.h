@@ -20,6 +20,7 @@ typedef struct gk_gatherer {
     gk_session session;
     gk_inputs inputs;
     gk_staging staging;
+    gk_device_use ran_on;
     char *folder, *text_path;
     const gk_blas *blas; /* NULL without covariances */
     bool writes;         /* the model writes its own text */
@@ -35,10 +36,11 @@ typedef struct gk_gatherer {
     bool starts_chunk; /* the present batch is the first of its chunk */
 } gk_gatherer;
 
-/* Loads the model, reads the text and finds the stages, but computes nothing. Scratch files go in `folder`. With
- * `copies_model`, a model that libllama cannot open is run from a copy. Free *out even if this fails. */
+/* Loads the model, reads the text and finds the stages, but computes nothing. Scratch files go in `folder`. For a
+ * plan, a model that libllama cannot open is run from a copy, and a GPU that was named may be missing. Free *out even
+ * if this fails. */
 gk_status gk_gatherer_open(const gk_runner *runner, const gk_model *model, const char *text_path, const char *folder,
-                           const gk_measure_options *options, bool copies_model, gk_gatherer **out, gk_error *err);
+                           const gk_measure_options *options, bool is_for_plan, gk_gatherer **out, gk_error *err);
 
 /* Accepts NULL. */
 void gk_gatherer_free(gk_gatherer *g);

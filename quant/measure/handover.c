@@ -56,15 +56,15 @@ static uint64_t seal(const header *start, const void *note, size_t note_bytes, u
 
 void gk_handover_rewind(gk_handover *h)
 {
-    h->read_at = sizeof(header) + h->note_bytes;
+    h->read_at = h->write_at = sizeof(header) + h->note_bytes;
+    h->digest = 0;
 }
 
 gk_status gk_handover_begin(gk_handover *h, const char *output, gk_error *err)
 {
     gk_scratch_close(&h->after);
     h->after.folder = h->folder;
-    h->write_at = sizeof(header) + h->note_bytes;
-    h->digest = 0;
+    gk_handover_rewind(h);
     if (output)
         GK_TRY(open_named(h, output, h->stage, true, &h->after, err));
     return gk_scratch_reset(&h->after, err);

@@ -25,6 +25,8 @@ gk_status gk_handover_begin(gk_handover *handover, const char *output, gk_error 
 /* Reads the next batch that the stage before wrote, which is nothing in the first stage. It lasts until the next read.
  */
 gk_status gk_handover_read(gk_handover *handover, const void **bytes, size_t *n_bytes, gk_error *err);
+
+/* Starts the stage's reading and writing over. */
 void gk_handover_rewind(gk_handover *handover);
 
 gk_status gk_handover_write(gk_handover *handover, const void *bytes, size_t n_bytes, gk_error *err);

@@ -12,8 +12,8 @@
 #define LARGEST_VALUE 1e14F /* 2^32 squares of it add up to less than FLT_MAX */
 
 enum {
-    PANEL_ROWS = 256,   /* a thread's task; bands take half the memory of a square */
-    PENDING_ROWS = 256, /* the depth of each product, however few rows a batch gives an expert */
+    PANEL_ROWS = GK_BAND_ROWS,   /* a thread's task; bands take half the memory of a square */
+    PENDING_ROWS = GK_BAND_ROWS, /* the depth of each product, however few rows a batch gives an expert */
 };
 
 static uint64_t count_panels(uint64_t length)
@@ -51,11 +51,14 @@ gk_status gk_input_sums_start(gk_input_sums *sums, gk_error *err)
         return gk_fail_memory(err);
     sums->values = sums->squares + sums->length;
     sums->pending = sums->blas ? sums->panels + count_values(sums->length) : NULL;
+    sums->on_gpu = sums->blas ? sums->runner->start_sums(sums->running, sums->length) : NULL;
     return GK_OK;
 }
 
 void gk_input_sums_free(gk_input_sums *sums)
 {
+    if (sums->on_gpu)
+        sums->runner->end_sums(sums->on_gpu, NULL);
     free(sums->squares);
     free(sums->panels);
     *sums = (gk_input_sums){0};
@@ -83,7 +86,9 @@ static gk_status update_panel(void *context, uint64_t index, size_t thread, gk_e
 
 static void flush(gk_input_sums *sums)
 {
-    if (sums->n_pending > 0)
+    if (sums->n_pending > 0 && sums->on_gpu)
+        sums->runner->add_sums(sums->on_gpu, sums->pending, sums->n_pending);
+    else if (sums->n_pending > 0)
         gk_run_tasks(count_panels(sums->length), gk_min(sums->threads, GK_BLAS_MOST_THREADS), update_panel, sums, NULL);
     sums->n_pending = 0;
 }
@@ -108,9 +113,16 @@ bool gk_input_sums_add(gk_input_sums *sums, const float *row, float weight)
     return n_sound == sums->length;
 }
 
-const float *gk_input_sums_triangle(gk_input_sums *sums)
+bool gk_input_sums_finish(gk_input_sums *sums)
 {
     flush(sums);
+    gk_gpu_sums *on_gpu = sums->on_gpu;
+    sums->on_gpu = NULL;
+    return !on_gpu || sums->runner->end_sums(on_gpu, sums->panels);
+}
+
+const float *gk_input_sums_triangle(gk_input_sums *sums)
+{
     for (size_t row = 0; row < sums->length; row++) { /* each moves toward the start */
         const size_t panel = row / PANEL_ROWS;
         const float *from = sums->panels + panel_start(panel) + row % PANEL_ROWS * panel_width(sums->length, panel);

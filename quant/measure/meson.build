@@ -1,6 +1,7 @@
 public_headers += files('../include/ggufkit/measure.h')
 lib_sources += files(
   'calibrate.c',
+  'device.c',
   'evaluate.c',
   'gather.c',
   'handover.c',

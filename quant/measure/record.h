@@ -30,7 +30,7 @@ typedef struct gk_recorded {
 } gk_recorded;
 gk_recorded gk_record_tensors(const gk_recorder *record, size_t input);
 
-/* Finishes the sums of one matrix, and writes them for every weight that shares the input of number `owner`. */
+/* Writes the finished sums of one matrix, for every weight that shares the input of number `owner`. */
 gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_input_sums *input, gk_error *err);
 
 #endif

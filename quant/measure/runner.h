@@ -6,7 +6,7 @@
 #include <ggufkit/measure.h>
 
 /* Raise it with any change to this file. */
-#define GK_RUNNER_VERSION 4
+#define GK_RUNNER_VERSION 5
 
 #define GK_WRITERS 16 /* the texts that a model writes at once */
 
@@ -49,6 +49,20 @@ typedef struct gk_model_facts {
     size_t n_vocabulary;
     int32_t first_token; /* that every chunk starts with, or -1 */
 } gk_model_facts;
+
+#define GK_ANY_GPU SIZE_MAX
+#define GK_NO_SUCH_GPU "libllama finds no such device, or was built without that backend"
+
+typedef struct gk_gpu_request {
+    const char *backend; /* "cuda" or "vulkan" */
+    size_t number;       /* among that backend's devices in libllama, or GK_ANY_GPU */
+    uint64_t max_buffer; /* or 0 */
+} gk_gpu_request;
+
+/* The sums of some rows' outer products. Their lower triangle lies in bands of this many rows, each as wide as its
+ * last. */
+#define GK_BAND_ROWS 256
+typedef struct gk_gpu_sums gk_gpu_sums;
 
 typedef enum gk_trial_stage {
     GK_TRIAL_LOADING,
@@ -96,6 +110,18 @@ struct gk_runner {
     const char *(*survey)(gk_running *model, const int32_t *tokens);
     const char *(*run_parts)(gk_running *model, const int32_t *tokens, size_t n_tokens, size_t position,
                              gk_parts *parts);
+
+    /* The first, before a survey, has `run_parts` multiply by weights on a GPU, and keeps *use up to date from then on.
+     * If it fails, the model goes on with the CPU. Each weight stays on the GPU until the second is called. */
+    const char *(*use_gpu)(gk_running *model, const gk_gpu_request *request, gk_device_use *use);
+    void (*drop_weights)(gk_running *model);
+
+    /* Sums on that GPU. The first returns NULL if the CPU must do them. The second takes up to GK_BAND_ROWS rows. The
+     * third stores them, unless `bands` is NULL, and frees them. If it returns false they are lost, and the first
+     * returns NULL from then on. */
+    gk_gpu_sums *(*start_sums)(gk_running *model, size_t length);
+    void (*add_sums)(gk_gpu_sums *sums, const float *rows, size_t n_rows);
+    bool (*end_sums)(gk_gpu_sums *sums, float *bands);
 
     /* These let a prepared model write. The first puts a question in the model's chat template, if libllama can apply
      * that, in a text that lasts until the next call. The third adds a token at `position` to each of `count` texts,

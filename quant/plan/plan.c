@@ -72,6 +72,11 @@ const char *gk_plan_warning(const gk_plan *plan, size_t index)
     return index < plan->warnings.count ? plan->warnings.items[index] : NULL;
 }
 
+const gk_device_use *gk_plan_calibration_device(const gk_plan *plan)
+{
+    return plan->gatherer ? &plan->gatherer->ran_on : NULL;
+}
+
 const gk_backend *gk_plan_backend(const gk_plan *plan)
 {
     return plan->backend;

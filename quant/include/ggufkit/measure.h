@@ -2,7 +2,7 @@
  *
  * The text is a file or a pipe of up to 120 MiB, in UTF-8 or in the UTF-16 or UTF-32 that its byte order mark names. It
  * is cut into chunks of tokens, each of which starts with an empty context, and a short last one is dropped. A model
- * must be uncompressed GGUF files on this machine. It runs in libllama, on the CPU, and unlike the rest of ggufkit that
+ * must be uncompressed GGUF files on this machine. It runs in libllama, and unlike the rest of ggufkit that
  * library may abort on a bad model. */
 #ifndef GGUFKIT_MEASURE_H
 #define GGUFKIT_MEASURE_H
@@ -53,7 +53,21 @@ typedef struct gk_measure_options {
     /* Called on the caller's thread, up to ten times a second. Return false to stop, with GK_ERR_CANCELLED. */
     bool (*progress)(void *context, uint64_t done, uint64_t total);
     void *context;
+
+    /* Only for calibrating: where products with weights and covariances are computed. These are as in
+     * gk_backend_options, but a NULL `backend` is the CPU, the devices are libllama's, and of a list only the first is
+     * used. The CPU checks every result of a GPU, and does what is wrong or does not fit. If a GPU that is named cannot
+     * be used, gk_calibrate() fails, and a plan does without it. */
+    const char *backend;
+    const char *devices;
+    uint64_t max_buffer;
 } gk_measure_options;
+
+typedef struct gk_device_use {
+    char backend[16];   /* "cpu", "cuda" or "vulkan" */
+    char device[128];   /* a GPU's description, or empty */
+    char fallback[256]; /* the first reason why work for a GPU went to the CPU, or empty */
+} gk_device_use;
 
 typedef struct gk_unreached_expert {
     const gk_tensor *tensor; /* the model's */
@@ -72,6 +86,7 @@ typedef struct gk_calibration {
     size_t n_resumed_layers;              /* that an earlier run had finished */
     bool has_covariance;
     bool skips_prediction; /* the model has layers for multi-token prediction, which libllama could not run */
+    gk_device_use ran_on;  /* empty after a merge */
 } gk_calibration;
 
 /* Writes an importance matrix, which appears whole or not at all. `options` and `out` may be NULL. On failure *out is

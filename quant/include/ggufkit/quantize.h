@@ -201,6 +201,9 @@ GK_API gk_status gk_plan_run(gk_plan *plan, const gk_backend *backend, const gk_
  * start, the CPU, with a warning. It lasts as long as the given backend. It is NULL before a run. */
 GK_API const gk_backend *gk_plan_backend(const gk_plan *plan);
 
+/* Returns where the plan runs the model on its `calibration_text`, or NULL if it does not. A run updates it. */
+GK_API const gk_device_use *gk_plan_calibration_device(const gk_plan *plan);
+
 /* Whether the last run gave the outputs their names. Of several parts, only the last to finish does. */
 GK_API bool gk_plan_is_published(const gk_plan *plan);
 

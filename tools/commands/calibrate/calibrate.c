@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum {
     MOST_NAMED_EXPERTS = 8, /* in a warning; the JSON has them all */
@@ -17,6 +18,8 @@ static const cli_option options[] = {
     CLI_MEASURING_OPTIONS,
     {"--covariance", NULL, "add the covariances that 'quantize --calibration' needs", false},
     {"--memory", "SIZE", "hold at most this much covariance at a time (default: half of memory)", false},
+    {"--backend", "NAME", "where to multiply: auto (the default), cpu, cuda or vulkan", false},
+    {"--device", "NAME", "the GPU to use: a number or name from 'ggufkit backends'", false},
     {"--merge", NULL, "add importance matrices together: the operands are OUT FILE...", false},
     {"--resume", NULL, "continue a run that was stopped, if there is one", false},
     {"--force", NULL, "replace OUT if it exists", false},
@@ -56,10 +59,11 @@ static int print_json(const gk_calibration *result, const char *output, bool has
                         json_pack("{so so}", "tensor", cli_json_string(list->tensor->name), "experts", experts));
     }
     return cli_json_print_document(
-        json_pack("{so sI sI sI sI sb sI so sI}", "output", cli_json_string(output), "bytes", (json_int_t)result->bytes,
-                  "chunks", (json_int_t)result->n_chunks, "context", (json_int_t)result->chunk_tokens, "tensors",
-                  (json_int_t)result->n_tensors, "covariance", has_covariance, "groups", (json_int_t)result->n_groups,
-                  "unreached", unreached, "resumed_layers", (json_int_t)result->n_resumed_layers));
+        json_pack("{so sI sI sI sI sb sI so sI so}", "output", cli_json_string(output), "bytes",
+                  (json_int_t)result->bytes, "chunks", (json_int_t)result->n_chunks, "context",
+                  (json_int_t)result->chunk_tokens, "tensors", (json_int_t)result->n_tensors, "covariance",
+                  has_covariance, "groups", (json_int_t)result->n_groups, "unreached", unreached, "resumed_layers",
+                  (json_int_t)result->n_resumed_layers, "calibrated_on", cli_json_device_use(&result->ran_on)));
 }
 
 static int report(const cli_args *args, const gk_calibration *result)
@@ -67,6 +71,7 @@ static int report(const cli_args *args, const gk_calibration *result)
     const char *output = cli_operand(args, cli_flag(args, "--merge") ? 0 : 2);
     const bool has_covariance = result->has_covariance;
     warn_of_unreached(result);
+    cli_warn_of_device_use(&result->ran_on);
     if (result->skips_prediction)
         cli_warning("the layers for multi-token prediction have no entries, since this libllama cannot run them");
     if (cli_flag(args, "--json"))
@@ -79,6 +84,10 @@ static int report(const cli_args *args, const gk_calibration *result)
         printf(", %s covariances", has_covariance ? "with" : "without");
     else if (has_covariance)
         printf(", with covariances gathered in %zu group%s", result->n_groups, result->n_groups == 1 ? "" : "s");
+    if (*result->ran_on.backend) {
+        fputs(", ", stdout);
+        cli_print_device_use(&result->ran_on);
+    }
     if (result->n_resumed_layers > 0)
         printf(", resumed after layer %zu", result->n_resumed_layers);
     putchar('\n');
@@ -118,6 +127,11 @@ static int run(const cli_args *args)
     cli_measuring measuring;
     if (!cli_measuring_read(&measuring, args, "Calibrating") || !cli_measuring_read_memory(&measuring, args))
         return CLI_EXIT_ERROR;
+    const char *device = cli_value(args, "--device");
+    if (device && (strchr(device, ',') || strcasecmp(device, "all") == 0))
+        return cli_error("calibrate uses one GPU, so --device takes one number or name");
+    cli_measuring_use_backend(&measuring,
+                              (gk_backend_options){.name = cli_value(args, "--backend"), .devices = device});
     measuring.options.flags |= cli_flag(args, "--covariance") ? GK_MEASURE_COVARIANCE : 0;
     measuring.options.flags |= cli_flag(args, "--force") ? GK_MEASURE_REPLACE : 0;
     measuring.options.flags |= cli_flag(args, "--resume") ? GK_MEASURE_RESUME : 0;

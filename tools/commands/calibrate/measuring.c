@@ -3,8 +3,12 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
 #include "libgguf/base/paths.h"
+#include "tools/cli/json.h"
+#include "tools/cli/print.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <strings.h>
 
 /* Signals are not caught until there is work to count, so one ends a wait on a pipe, or the tokenizing of a long text,
  * at once. No file exists before then. */
@@ -49,9 +53,55 @@ bool cli_measuring_read_memory(cli_measuring *measuring, const cli_args *args)
     return true;
 }
 
+/* ---- Devices ---- */
+
+static bool uses_vulkan;
+
+/* ggml leaves out some Vulkan devices, and numbers the rest. Its variable takes the numbers that ggufkit shows. */
+void cli_measuring_use_backend(cli_measuring *measuring, gk_backend_options backend)
+{
+    const char *devices = backend.devices ? backend.devices : "";
+    const size_t n_letters = strncasecmp(devices, "vulkan", 6) == 0 ? 6 : 0;
+    const bool is_auto = !backend.name || strcasecmp(backend.name, "auto") == 0;
+    uses_vulkan = is_auto ? n_letters > 0 : strcasecmp(backend.name, "vulkan") == 0;
+    char number[8] = "", rest = ',';
+    if (uses_vulkan && sscanf(devices + n_letters, "%7[0-9]%c", number, &rest) > 0 && rest == ',') {
+        setenv("GGML_VK_VISIBLE_DEVICES", number, 1);
+        backend.devices = "Vulkan0";
+    }
+    measuring->options.backend = is_auto ? "auto" : backend.name;
+    measuring->options.devices = backend.devices;
+    measuring->options.max_buffer = backend.max_buffer;
+}
+
+void cli_print_device_use(const gk_device_use *use)
+{
+    printf("on %s%s", use->backend, *use->device ? " (" : "");
+    cli_print_padded(stdout, use->device, 0);
+    fputs(*use->device ? ")" : "", stdout);
+}
+
+json_t *cli_json_device_use(const gk_device_use *use)
+{
+    if (!use || !*use->backend)
+        return json_null();
+    return json_pack("{ss so so}", "backend", use->backend, "device",
+                     *use->device ? cli_json_string(use->device) : json_null(), "fallback",
+                     *use->fallback ? cli_json_string(use->fallback) : json_null());
+}
+
+void cli_warn_of_device_use(const gk_device_use *use)
+{
+    if (use && *use->fallback)
+        cli_warning("%s calibration ran on the CPU: %s", *use->device ? "some of the" : "the", use->fallback);
+}
+
+/* ---- Opening ---- */
+
 gk_status cli_load_runner(const gk_runner **out, gk_error *err)
 {
-    setenv("GGML_DISABLE_VULKAN", "1", 0); /* models run on the CPU, and ggml would start every driver */
+    if (!uses_vulkan)
+        setenv("GGML_DISABLE_VULKAN", "1", 0); /* ggml would start every driver */
     return gk_runner_load(out, err);
 }
 

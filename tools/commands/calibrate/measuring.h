@@ -5,7 +5,10 @@
 #include "tools/cli/options.h"
 #include "tools/cli/watcher.h"
 
+#include <ggufkit/backend.h>
 #include <ggufkit/measure.h>
+
+#include <jansson.h>
 
 /* clang-format off */
 #define CLI_MEASURING_OPTIONS \
@@ -26,6 +29,14 @@ typedef struct cli_measuring {
 /* The first reads those options, and the second --memory. Either may print an error and return false. */
 bool cli_measuring_read(cli_measuring *measuring, const cli_args *args, const char *label);
 bool cli_measuring_read_memory(cli_measuring *measuring, const cli_args *args);
+
+/* Has a calibration use that backend. Call it before the runner is loaded. */
+void cli_measuring_use_backend(cli_measuring *measuring, gk_backend_options backend);
+
+/* These say where a calibration ran: as "on cpu", as an object, and in a warning if work for a GPU went to the CPU. */
+void cli_print_device_use(const gk_device_use *use);
+json_t *cli_json_device_use(const gk_device_use *use);
+void cli_warn_of_device_use(const gk_device_use *use);
 
 gk_status cli_load_runner(const gk_runner **out, gk_error *err);
 

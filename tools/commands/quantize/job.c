@@ -111,6 +111,7 @@ static int read_calibration(cli_job *job, cli_measuring *measuring)
     }
     if (!cli_measuring_read(measuring, job->args, "Calibrating") || !cli_measuring_read_memory(measuring, job->args))
         return CLI_EXIT_ERROR;
+    cli_measuring_use_backend(measuring, job->backend);
     measuring->is_for_plan = true;
     job->plan.measuring = &measuring->options;
     job->plan.calibration_text = name;
@@ -172,6 +173,7 @@ static int carry_out(const cli_job *job, const gk_model *model, gk_plan *plan, c
         (!job->dry_run && cli_watch_plan(&watcher, plan, backend, job->plan.threads, &err) != GK_OK) ||
         gk_plan_work_state(plan, &work, &err) != GK_OK)
         return cli_fail(&err);
+    cli_warn_of_device_use(gk_plan_calibration_device(plan));
     const double n_weights = (double)cli_add_up(plan, 0, NULL).n_weights;
     const cli_outcome outcome = {.model = model,
                                  .plan = plan,

@@ -1,5 +1,6 @@
 /* `quantize --json`. */
 #include "tools/cli/json.h"
+#include "tools/commands/calibrate/measuring.h"
 
 #include "tools/cli/watcher.h"
 #include "tools/commands/quantize/outcome.h"
@@ -74,11 +75,12 @@ int cli_report_json(const cli_outcome *outcome)
 {
     const gk_plan *plan = outcome->plan;
     /* clang-format off */
-    json_t *run = json_pack("{s:b, s:I, s:s, s:o, s:f, s:f, s:o}",
+    json_t *run = json_pack("{s:b, s:I, s:s, s:o, s:o, s:f, s:f, s:o}",
         "dry_run", outcome->dry_run,
         "input_bytes", (json_int_t)cli_input_bytes(outcome->model),
         "backend", gk_backend_name(outcome->backend),
         "device", cli_json_string(gk_backend_device(outcome->backend)),
+        "calibrated_on", cli_json_device_use(gk_plan_calibration_device(plan)),
         "seconds", outcome->seconds,
         "resumed", outcome->resumed,
         "warnings", cli_json_warnings(plan));

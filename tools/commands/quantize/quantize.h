@@ -26,7 +26,7 @@
     {"--recipe", "FILE", "take types from a file of REGEX=TYPE lines, or from another GGUF", true}, \
     {"--save-recipe", "FILE", "with --dry-run, write the tensors' types as a recipe", false}, \
     {"--threads", "N", "worker threads (default: one for each usable CPU)", false}, \
-    {"--backend", "NAME", "where to encode: auto (the default), cpu, cuda or vulkan", false}, \
+    {"--backend", "NAME", "where to compute: auto (the default), cpu, cuda or vulkan", false}, \
     {"--device", "LIST", "the GPUs to use: numbers or names from 'ggufkit backends', or all", false}, \
     {"--max-buffer", "SIZE", "keep a GPU's buffers under this size", false}, \
     {"--json", NULL, "print the result as JSON", false}, \

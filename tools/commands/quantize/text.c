@@ -3,6 +3,7 @@
 #include "libgguf/base/sizes.h"
 #include "tools/cli/options.h"
 #include "tools/cli/print.h"
+#include "tools/commands/calibrate/measuring.h"
 #include "tools/commands/quantize/outcome.h"
 
 #include <ggufkit/encode.h>
@@ -127,6 +128,10 @@ static void print_action(const cli_outcome *outcome)
     else
         printf(" in %.2f s on %s (%s)", outcome->seconds, gk_backend_name(outcome->backend),
                gk_backend_device(outcome->backend));
+    if (!outcome->dry_run && gk_plan_calibration_device(plan)) {
+        fputs(", calibrated ", stdout);
+        cli_print_device_use(gk_plan_calibration_device(plan));
+    }
     if (outcome->resumed > 0)
         printf(", resumed at %d%%", (int)(100 * outcome->resumed));
     putchar('\n');
