@@ -143,8 +143,9 @@ static gk_status apply(const budget *b, uint64_t *bytes, gk_error *err)
     for (size_t i = 0; i < b->plan->n_steps; i++) {
         gk_type type = output->tensors[i].type;
         if (type == GK_TYPE_MXFP4 && output->tensors[i].source->shape[2] == 1)
-            type = GK_TYPE_IQ4_NL; /* the only mix of MXFP4 is for experts */
-        n_weights[type] += gk_layer_of(b->plan->steps[i].name) >= 0 ? b->plan->steps[i].source->n_weights : 1;
+            type = GK_TYPE_IQ4_NL;                                       /* the only mix of MXFP4 is for experts */
+        const bool is_in_layer = strstr(b->plan->steps[i].name, "blk."); /* as in "v.blk." and "enc.blk." too */
+        n_weights[type] += is_in_layer ? b->plan->steps[i].source->n_weights : 1;
         commonest = n_weights[type] > n_weights[commonest] ? type : commonest;
     }
     output->mix = gk_mix_mostly(commonest);
