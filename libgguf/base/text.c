@@ -3,9 +3,11 @@
 #include "libgguf/base/checked.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <utf8proc.h>
 
 size_t gk_utf8_decode(const char *text, size_t length, uint32_t *code)
@@ -93,4 +95,30 @@ size_t gk_edit_distance(gk_string a, gk_string b)
         }
     }
     return row[n_b];
+}
+
+bool gk_is_listed(gk_string word, const char *list, bool in_any_case)
+{
+    for (size_t length; *(list += strspn(list, " ")); list += length) {
+        length = strcspn(list, " ");
+        if (length == word.length && (in_any_case ? strncasecmp : strncmp)(list, word.data, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+gk_shape_text gk_print_shape(const uint64_t shape[GK_MAX_DIMS], bool is_reversed)
+{
+    gk_shape_text out = {""};
+    size_t n_dims = GK_MAX_DIMS;
+    while (n_dims > 1 && shape[n_dims - 1] == 1)
+        n_dims--;
+    for (size_t i = 0, at = 0; i < n_dims; i++, at = strlen(out.text)) {
+        const uint64_t length = shape[is_reversed ? n_dims - 1 - i : i];
+        if (length == UINT64_MAX)
+            snprintf(out.text + at, sizeof out.text - at, "%sany", i ? ", " : "");
+        else
+            snprintf(out.text + at, sizeof out.text - at, "%s%" PRIu64, i ? ", " : "", length);
+    }
+    return out;
 }

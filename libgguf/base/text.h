@@ -30,6 +30,20 @@ size_t gk_escape(char *out, size_t out_size, const char *text, size_t length);
 /* Formats text as printf() does, into memory from malloc(). Returns NULL if memory runs out. */
 char *gk_aprintf(const char *format, ...) GK_PRINTF(1, 2);
 
+/* The two arguments for a format such as "%zu tensor%s". */
+#define GK_COUNTED(count) (count), (count) == 1 ? "" : "s"
+
+typedef struct gk_shape_text {
+    char text[GK_MAX_DIMS * sizeof "18446744073709551615, "];
+} gk_shape_text;
+
+/* Gives "4096, 32", without the last dimensions whose length is 1. A length of UINT64_MAX is "any". Checkpoints reverse
+ * ggml's order. */
+gk_shape_text gk_print_shape(const uint64_t shape[GK_MAX_DIMS], bool is_reversed);
+
+/* Whether `word` is in a list that has spaces between its words. */
+bool gk_is_listed(gk_string word, const char *list, bool in_any_case);
+
 static inline bool gk_same_text(gk_string a, gk_string b)
 {
     return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from support.checkpoints import make_checkpoint
-from support.container import Array, Kind, Tensor, write_shards
+from support.container import Array, Gguf, Kind, Tensor, write_shards
 from support.families import VARIANTS, make_family
 from support.measuring import random_text, tensors_in, tokens_of
 from support.models import Llama, make_model
@@ -255,9 +255,46 @@ def test_what_cannot_be_merged_is_refused(ggufkit, job, tmp_path):
     make_model(Llama(width=64, ffn=128)).write(job.model)
     job.run(*SMALL)
     refused([merged, job.out, other], "ffn_down", "different models")
+    (tmp_path / "copy.gguf").write_bytes(other.read_bytes())
+    refused([merged, other, other], "count twice")
+    refused([merged, other, tmp_path / "copy.gguf"], "count twice")
     refused([merged, job.out, job.model], "this is a model")
     refused([job.out, job.out, other, "--force"], "same file")
     refused([merged, job.out, "--chunks", 2], "--chunks")
+
+
+def test_a_merged_file_describes_all_its_texts(ggufkit, job, tmp_path):
+    parts = [tmp_path / f"{name}.gguf" for name in "abc"]
+    for part, context, chunks in zip(parts, (64, 32, 32), (1, 2, 3), strict=True):
+        text = random_text(part.with_suffix(".txt"), 200)
+        ggufkit("calibrate", job.model, text, part, "--context", context, "--chunks", chunks, "--threads", 1)
+    layers = [Tensor.of(name, values) for name, values in tensors_in(parts[2]).items() if name.startswith("blk.")]
+    keys = Gguf(tensors=layers).set("imatrix.datasets", Kind.ARRAY, Array(Kind.STRING, ["/home/me/c.txt"]))
+    keys.set("imatrix.chunk_count", Kind.U32, 3).set("imatrix.chunk_size", Kind.U32, 32).write(tmp_path / "layers.gguf")
+    ggufkit("calibrate", "--merge", tmp_path / "ab.gguf", *parts[:2])
+    ggufkit("calibrate", "--merge", job.out, tmp_path / "layers.gguf", tmp_path / "ab.gguf")
+    fields = gguf.GGUFReader(job.out).fields
+    found = [fields[f"imatrix.{key}"].contents() for key in ("datasets", "chunk_count", "chunk_size")]
+    merged, both = tensors_in(job.out), tensors_in(tmp_path / "ab.gguf")
+    assert found == [["c.txt", "a.txt", "b.txt"], 7, 32]
+    assert merged["blk.0.ffn_up.weight.counts"].ravel() == [7 * 32]
+    assert merged.keys() == both.keys()
+    assert np.array_equal(merged["output.weight.in_sum"], both["output.weight.in_sum"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [({"layers": 1}, "it has 1 layer, and"), ({"tied": True}, "token_embd.weight"), ({}, "other weights")],
+)
+def test_another_model_of_the_same_width_is_not_merged(ggufkit, job, tmp_path, changes, words):
+    job.run(*SMALL, "--chunks", 1, "--covariance")
+    first = job.out.rename(tmp_path / "first.gguf")
+    model = make_model(Llama(width=64, ffn=96, **changes))
+    model.tensors = [Tensor.of(it.name, -it.floats()) if not changes else it for it in model.tensors]
+    model.write(job.model)
+    job.run(*SMALL, "--chunks", 1, "--covariance")
+    arguments = ["--merge", tmp_path / "merged.gguf", first, job.out]
+    refuses(ggufkit, tmp_path, arguments, words, "different models", command="calibrate")
 
 
 # ---- A text that the model writes ----
