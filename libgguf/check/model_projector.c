@@ -124,25 +124,6 @@ typedef struct tensor_check {
     } * states; /* by a tensor's index */
 } tensor_check;
 
-typedef struct shape_text {
-    char text[GK_MAX_DIMS * sizeof "18446744073709551615, "];
-} shape_text;
-
-static shape_text print_shape(const uint64_t shape[GK_MAX_DIMS])
-{
-    shape_text out = {""};
-    size_t n_dims = GK_MAX_DIMS;
-    while (n_dims > 1 && shape[n_dims - 1] == 1)
-        n_dims--;
-    for (size_t i = 0, at = 0; i < n_dims; i++, at = strlen(out.text)) {
-        if (shape[i] == GK_ANY_LENGTH)
-            snprintf(out.text + at, sizeof out.text - at, "%sany", i ? ", " : "");
-        else
-            snprintf(out.text + at, sizeof out.text - at, "%s%" PRIu64, i ? ", " : "", shape[i]);
-    }
-    return out;
-}
-
 static gk_status visit(void *context, const gk_encoder_wanted *wanted)
 {
     const tensor_check *t = context;
@@ -164,7 +145,7 @@ static gk_status visit(void *context, const gk_encoder_wanted *wanted)
     if (!wanted->has_shape)
         GK_REPORT_TENSOR(t->check, GK_RULE_TENSOR_SHAPE, tensor,
                          "its shape is [%s], but the keys and the other tensors give [%s]",
-                         print_shape(tensor->shape).text, print_shape(wanted->shape).text);
+                         gk_print_shape(tensor->shape, false).text, gk_print_shape(wanted->shape, false).text);
     else if (type && wanted->flags & GK_ROW_F32 && tensor->type != GK_TYPE_F32)
         GK_REPORT_TENSOR(t->check, GK_RULE_TENSOR_TYPE, tensor, "its type is %s, but llama.cpp needs F32", type);
     else if (type && wanted->flags & GK_ROW_FLOAT && gk_type_is_quantized(tensor->type))

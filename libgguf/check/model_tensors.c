@@ -1,15 +1,12 @@
 /* Finds tensors that are missing, are extra, or have the wrong shape or type. */
 #include "libgguf/arch/models/dims.h"
 #include "libgguf/arch/roles.h"
+#include "libgguf/base/text.h"
 #include "libgguf/check/model.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-enum {
-    SHAPE_BYTES = GK_MAX_DIMS * sizeof "18446744073709551615, ",
-};
 
 typedef struct tensor_check {
     gk_model_check *check;
@@ -17,16 +14,6 @@ typedef struct tensor_check {
     bool has_tensors[GK_MAX_LAYERS]; /* by layer */
     int64_t reported_until;          /* the empty layers before this one need no further finding */
 } tensor_check;
-
-static const char *shape_text(const uint64_t shape[GK_MAX_DIMS], char text[SHAPE_BYTES])
-{
-    size_t n_dims = GK_MAX_DIMS, length = 0;
-    while (n_dims > 1 && shape[n_dims - 1] == 1)
-        n_dims--;
-    for (size_t i = 0; i < n_dims; i++)
-        length += (size_t)snprintf(text + length, SHAPE_BYTES - length, "%s%" PRIu64, i ? ", " : "", shape[i]);
-    return text;
-}
 
 static void report_vocabulary(gk_model_check *check, const gk_tensor *tensor, uint64_t n_rows)
 {
@@ -47,14 +34,13 @@ static void check_shape(gk_model_check *check, const gk_wanted *wanted)
     if (axis == GK_MAX_DIMS || check->shapes_unknown || (wanted->row->any_shape && n_weights == tensor->n_weights))
         return;
     const gk_length *length = &wanted->lengths[axis];
-    char actual[SHAPE_BYTES], expected[SHAPE_BYTES];
     if (length->counts_tokens)
         report_vocabulary(check, tensor, tensor->shape[axis]);
     else if (length->key && !gk_outline_arch_value(check->outline, length->key))
         gk_check_arch_key(check, length->key, GK_KIND_U32, true);
     else
         GK_REPORT_TENSOR(check, GK_RULE_TENSOR_SHAPE, tensor, "its shape is [%s], but should be [%s]%s%s",
-                         shape_text(tensor->shape, actual), shape_text(wanted->shape, expected),
+                         gk_print_shape(tensor->shape, false).text, gk_print_shape(wanted->shape, false).text,
                          length->meaning ? ", by " : "", length->meaning ? length->meaning : "");
 }
 

@@ -16,6 +16,12 @@ bool gk_json_is(const json_t *value, const char *text)
     return json_is_string(value) && gk_same_text(gk_json_text(value), gk_text_of(text));
 }
 
+bool gk_json_is_off(const json_t *value)
+{
+    return !json_is_true(value) && json_number_value(value) == 0 && json_string_length(value) == 0 &&
+           json_array_size(value) == 0 && json_object_size(value) == 0;
+}
+
 bool gk_key_is_among(const char *key, const char *const *keys)
 {
     while (*keys && (strchr(*keys, '*') ? fnmatch(*keys, key, 0) : strcmp(*keys, key)) != 0)

@@ -19,6 +19,9 @@ enum {
 /* Whether `value`, which may be NULL, is a string equal to `text`. */
 bool gk_json_is(const json_t *value, const char *text);
 
+/* Whether `value` is NULL, null, false, 0 or empty, all of which Python takes as false. */
+bool gk_json_is_off(const json_t *value);
+
 /* A string's bytes; NULL and 0 for anything else. */
 gk_string gk_json_text(const json_t *value);
 

@@ -97,7 +97,7 @@ def test_prediction_layers_that_the_user_leaves_out_are_not_counted(ggufkit, che
 
 def test_an_ordinary_layer_past_the_last_is_not_taken_for_a_prediction_layer(ggufkit, checkpoint, output):
     folder = checkpoint("deepseek_v3", num_hidden_layers=1)
-    assert "gives only 1 layers" in ggufkit("convert", folder, output, status=2).stderr
+    assert "gives only 1 layer (" in ggufkit("convert", folder, output, status=2).stderr
 
 
 def test_groups_that_llama_cpp_ranks_differently_are_warned_of(ggufkit, checkpoint, output):

@@ -191,7 +191,7 @@ def test_what_is_unknown_is_named_with_its_override(ggufkit, refused, tmp_path, 
     [
         ({"num_hidden_layers": 2**31 - 1}, ["layers", "512"]),
         ({"num_hidden_layers": 3}, ["model.layers.2.input_layernorm.weight", "missing"]),
-        ({"num_hidden_layers": 1}, ["model.layers.1.", "only 1 layers"]),
+        ({"num_hidden_layers": 1}, ["model.layers.1.", "only 1 layer ("]),
         ({"num_local_experts": 2**31 - 1}, ["experts", "1024"]),
         ({"num_local_experts": 11}, ["experts.11.", "only 11 experts"]),
         ({"vocab_size": 2**31 - 1}, ["embed_tokens", "[320, 64]", "[2147483647, 64]"]),

@@ -14,20 +14,13 @@ import safetensors
 from numpy.typing import NDArray
 
 from .container import BF16, narrow
+from .family_cases import SIZES as LAYER_SIZES
 from .tokenizer_files import write_json, write_tokenizer
 
 Shapes = Iterator[tuple[str, tuple[int, ...]]]
 
 INDEX = "model.safetensors.index.json"
-SIZES = {
-    "vocab_size": 320,
-    "hidden_size": 64,
-    "intermediate_size": 96,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-    "max_position_embeddings": 256,
-}
+SIZES = {"vocab_size": 320} | LAYER_SIZES
 QWEN_EXPERTS = {"num_experts": 12, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
 GEMMA = {"head_dim": 32, "query_pre_attn_scalar": 32, "sliding_window": 16, "tie_word_embeddings": True}
 # fmt: off

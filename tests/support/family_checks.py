@@ -66,6 +66,19 @@ def write_recorded(name: str, record: dict[str, Any], folder: Path) -> Path:
     return folder
 
 
+def run_peers(
+    module: str, root: Path, jobs: list[Any], folders: Iterable[Path], torch_python: Program, current: Peer
+) -> None:
+    """Gives the jobs to a module of this package, and marks each folder that it left no error in."""
+    if jobs:
+        write_json(root / "jobs.json", jobs)
+        env = {"HF_HUB_OFFLINE": "1", "PYTHONPATH": str(Path(__file__).parents[1])}
+        torch_python("-m", f"support.{module}", root / "jobs.json", current.source, env=env, timeout=3600)
+    for folder in folders:
+        if not (folder / "error.txt").is_file():
+            (folder / "done").touch()
+
+
 def kept_results(names: Iterable[str], torch_python: Program, current: Peer) -> dict[str, Path]:
     """For each case, a folder in the cache with the checkpoint as "model", and what family_peers.py puts beside it.
 
@@ -90,13 +103,7 @@ def kept_results(names: Iterable[str], torch_python: Program, current: Peer) -> 
                 shutil.rmtree(folder, ignore_errors=True)
                 write_small_files(all_cases()[name], folder / "model")
                 jobs.append({"name": name, "folder": str(folder / "model"), "tokens": tokens_of(folder / "model")})
-        if jobs:
-            write_json(root / "jobs.json", jobs)
-            env = {"HF_HUB_OFFLINE": "1", "PYTHONPATH": str(here.parent)}
-            torch_python("-m", "support.family_peers", root / "jobs.json", current.source, env=env, timeout=3600)
-        for folder in folders.values():
-            if not (folder / "error.txt").is_file():
-                (folder / "done").touch()
+        run_peers("family_peers", root, jobs, folders.values(), torch_python, current)
     return folders
 
 

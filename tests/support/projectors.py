@@ -2,7 +2,6 @@
 
 import fcntl
 import hashlib
-import json
 import os
 import re
 import resource
@@ -19,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .container import F32, Array, Gguf, Hole, Kind, Tensor
+from .family_checks import run_peers
 from .programs import Peer, Program
 
 ANY = 16  # the length of a dimension that `check` leaves open
@@ -158,11 +158,5 @@ def peers_results(
                 np.save(folder / "picture.npy", picture)
                 np.save(folder / "sound.npy", SOUND)
                 waiting.append({"checkpoint": str(checkpoint), "folder": str(folder), "question": question})
-        if waiting:
-            (root / "jobs.json").write_text(json.dumps(waiting), encoding="utf-8")
-            env = {"HF_HUB_OFFLINE": "1", "PYTHONPATH": str(here.parent)}
-            torch_python("-m", "support.projector_peers", root / "jobs.json", current.source, env=env, timeout=3600)
-        for folder in folders.values():
-            if not (folder / "error.txt").is_file():
-                (folder / "done").touch()
+        run_peers("projector_peers", root, waiting, folders.values(), torch_python, current)
     return folders

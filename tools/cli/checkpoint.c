@@ -4,6 +4,7 @@
 #include "tools/cli/print.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static void warn(void *context, const char *message)
 {
@@ -21,6 +22,16 @@ static const char **list_values(const cli_args *args, const char *name)
     for (size_t i = 0; values && i < count; i++)
         values[i] = cli_nth_value(args, name, i);
     return values;
+}
+
+static bool names_projector(const cli_args *args)
+{
+    const char *name, *value;
+    for (size_t at = 0; cli_next_option(args, &at, &name, &value);) {
+        if (strcmp(name, "--mmproj") == 0 || strcmp(name, "-mm") == 0)
+            return true;
+    }
+    return false;
 }
 
 static gk_status open_component(const char *name, gk_component component, const gk_checkpoint_options *how,
@@ -50,6 +61,7 @@ gk_status cli_open_checkpoint(const cli_args *args, const char *name, gk_compone
                                        .skipped_files = files,
                                        .types = types,
                                        .base = base,
+                                       .opens_projector = names_projector(args),
                                        .warn = warn};
     const gk_status status =
         settings && skipped && files ? open_component(name, component, &how, out, err) : gk_fail_memory(err);

@@ -296,8 +296,8 @@ static gk_status finish(gk_import *job, mapping *m, const gk_adapter_base *base,
     if (job->transforms.count == 0)
         return GK_FOLDER_FAIL(job->folder, "", err, GK_ERR_FORMAT, "it changes nothing in the language model");
     if (m->n_encoder_tensors > 0)
-        gk_folder_warn(job->folder, "", "its changes to %zu tensors of the projector are left out",
-                       m->n_encoder_tensors);
+        gk_folder_warn(job->folder, "", "its changes to %zu tensor%s of the projector are left out",
+                       GK_COUNTED(m->n_encoder_tensors));
     job->family = m->job.family;
     job->precision = "F32";
     GK_TRY(gk_writer_set_string(job->writer, GK_KEY_ARCHITECTURE, architecture, err));

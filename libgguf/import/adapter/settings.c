@@ -20,12 +20,6 @@ static const char *const harmless[] = {
 };
 // clang-format on
 
-static bool is_off(const json_t *value)
-{
-    return !json_is_true(value) && json_number_value(value) == 0 && json_string_length(value) == 0 &&
-           json_array_size(value) == 0 && json_object_size(value) == 0;
-}
-
 static gk_status check_kind(const gk_config *settings, gk_error *err)
 {
     const json_t *kind = gk_config_get(settings, "peft_type");
@@ -62,7 +56,7 @@ static gk_status write_invocation(gk_import *job, gk_error *err)
 {
     const json_t *list = gk_config_get(&job->adapter->settings, "alora_invocation_tokens");
     const size_t count = json_array_size(list);
-    if (is_off(list))
+    if (gk_json_is_off(list))
         return GK_OK;
     gk_config_get(&job->adapter->settings, "invocation_string");
     uint32_t *tokens = calloc(count + 1, sizeof *tokens);
@@ -100,7 +94,7 @@ static gk_status read_members(gk_import *job, gk_error *err)
     gk_config_ignore(settings, harmless);
     json_object_foreach(settings->unread, key, value)
     {
-        if (!is_off(value))
+        if (!gk_json_is_off(value))
             return gk_member_refuse(key, value, ", which may make it more than a plain LoRA; " GK_PEFT_ADVICE, err);
     }
     return GK_OK;
@@ -109,7 +103,13 @@ static gk_status read_members(gk_import *job, gk_error *err)
 gk_status gk_adapter_read_settings(gk_import *job, gk_error *err)
 {
     gk_adapter *adapter = job->adapter;
-    GK_TRY(gk_folder_json(job->folder, GK_ADAPTER_FILE, GK_REQUIRED, &adapter->document, err));
+    const gk_status status = gk_folder_json(job->folder, GK_ADAPTER_FILE, GK_REQUIRED, &adapter->document, err);
+    if (status == GK_ERR_IO && !gk_folder_has(job->folder, GK_ADAPTER_FILE) &&
+        gk_folder_has(job->folder, GK_CONFIG_FILE))
+        return GK_FOLDER_FAIL(job->folder, "", err, GK_ERR_ARGUMENT,
+                              "this is a whole model, with no " GK_ADAPTER_FILE ", and not an adapter%s",
+                              job->checkpoint->options.base ? ", so leave out `base`" : "");
+    GK_TRY(status);
     GK_TRY(gk_config_add(&adapter->settings, adapter->document, err));
     return gk_folder_blame(job->folder, GK_ADAPTER_FILE, read_members(job, err), err);
 }

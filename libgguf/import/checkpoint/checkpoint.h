@@ -29,17 +29,23 @@ struct gk_checkpoint {
     gk_buffer inputs; /* identifies the local files that no output may replace */
 };
 
-/* Makes a checkpoint of a folder and the options, and reads no file. Free *out even if this fails. */
+/* options.c: makes a checkpoint of a folder and the options, and reads no file. Free *out even if this fails. */
 gk_status gk_checkpoint_start(const char *source, const gk_checkpoint_options *options, gk_checkpoint **out,
                               gk_error *err);
 
-/* Reads the configuration again, as another family describes it. */
+/* recognition.c: sets the family from the document. */
+gk_status gk_checkpoint_recognize(gk_checkpoint *c, gk_error *err);
+
+/* members.c: reads the configuration anew, as a family describes it. */
 gk_status gk_checkpoint_take_family(gk_checkpoint *c, const gk_family *family, gk_error *err);
 
-/* Checks the members of config.json that nothing has read. Call it once the model is described. */
+/* fixed.c */
+gk_status gk_checkpoint_check_fixed(const gk_checkpoint *c, gk_error *err);
+
+/* unread.c: checks the members of config.json that nothing has read. Call it once the model is described. */
 gk_status gk_checkpoint_check_config(gk_checkpoint *c, gk_error *err);
 
-/* unread.c: fails for the unread members of `file` that are known to change the computation. For those that are not
+/* Fails for the unread members of `file` that are known to change the computation. For those that are not
  * known to be harmless either, it fails if `is_strict`, and warns if not. An error leaves the file to the caller. */
 gk_status gk_checkpoint_check_unread(const gk_checkpoint *c, const char *file, const gk_config *config, bool is_strict,
                                      gk_error *err);

@@ -61,12 +61,6 @@ typedef enum effect {
     CHANGING,
 } effect;
 
-static bool is_off(const json_t *value)
-{
-    return !json_is_true(value) && json_number_value(value) == 0 && json_string_length(value) == 0 &&
-           json_array_size(value) == 0 && json_object_size(value) == 0;
-}
-
 /* Whether a list or an object holds only items that change nothing: a no_rope_layers that gives every layer rope, or
  * harmless arguments with which sentence-transformers loads the model. */
 static bool has_only_harmless_items(const char *key, const json_t *value)
@@ -86,11 +80,11 @@ static effect effect_of(const char *key, const json_t *value)
     if (json_is_null(value) || has_only_harmless_items(key, value))
         return HARMLESS;
     if (gk_key_is_among(key, changing_unless_off))
-        return is_off(value) ? HARMLESS : CHANGING;
+        return gk_json_is_off(value) ? HARMLESS : CHANGING;
     if (gk_key_is_among(key, changing_unless_one))
         return json_number_value(value) == 1 ? HARMLESS : CHANGING;
-    return gk_key_is_among(key, harmless) || (is_off(value) && gk_key_is_among(key, harmless_if_off)) ? HARMLESS
-                                                                                                      : UNKNOWN;
+    return gk_key_is_among(key, harmless) || (gk_json_is_off(value) && gk_key_is_among(key, harmless_if_off)) ? HARMLESS
+                                                                                                              : UNKNOWN;
 }
 
 bool gk_member_is_harmless(const char *key, const json_t *value)
@@ -140,4 +134,28 @@ gk_status gk_checkpoint_check_unread(const gk_checkpoint *c, const char *file, c
         gk_folder_warn(&c->folder, "", "going on without %s of %s, which transformers' %s does not use either",
                        lists[UNKNOWN].text, file, c->family->info.class_name);
     return GK_OK;
+}
+
+gk_status gk_checkpoint_check_config(gk_checkpoint *c, gk_error *err)
+{
+    /* find_family() and the tokenizer read these in the document itself. */
+    gk_config_ignore(&c->config, GK_KEYS("architectures", "model_type", "text_config", "bos_token_id", "eos_token_id",
+                                         "unk_token_id", "sep_token_id", "pad_token_id", "mask_token_id",
+                                         "eot_token_id", "eom_token_id"));
+    if (c->family->ignored_keys)
+        gk_config_ignore(&c->config, c->family->ignored_keys);
+    gk_wrapper_ignore_encoders(c);
+    GK_TRY(gk_override_check(c->settings, c->config.unread, c->family->info.model_type, err));
+
+    /* An unknown member can matter only if some other code than the family's runs the model. */
+    const char *type = json_string_value(json_object_get(c->document, "model_type"));
+    const bool is_unknown = type && !gk_family_find(type) && !gk_wrapper_text_type(c->document, type);
+    const bool is_strict = c->options.architecture || c->has_own_code || c->family->is_foreign || is_unknown;
+    const gk_status status = gk_advise(gk_checkpoint_check_unread(c, GK_CONFIG_FILE, &c->config, is_strict, err),
+                                       "`settings` KEY=null leaves out a key that this model does not need", err);
+    if (status == GK_OK && c->has_own_code && !c->options.architecture)
+        gk_folder_warn(&c->folder, "",
+                       "'auto_map' names the checkpoint's own code, but the output computes what %s does",
+                       c->family->info.class_name);
+    return gk_folder_blame(&c->folder, GK_CONFIG_FILE, status, err);
 }

@@ -24,8 +24,8 @@ void gk_leave_out_heads(gk_import *job, const char *const *patterns)
         count += gk_leave_out(job, *patterns);
     if (count > 0)
         gk_folder_warn(job->folder, "",
-                       "the output gives embeddings alone, without the %zu tensors of the checkpoint's other heads",
-                       count);
+                       "the output gives embeddings alone, without the %zu tensor%s of the checkpoint's other heads",
+                       GK_COUNTED(count));
 }
 
 /* Some checkpoints list no labels, and then transformers numbers them. */

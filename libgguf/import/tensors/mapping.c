@@ -176,9 +176,10 @@ static gk_status put(gk_import *job, const gk_stored *stored, const place *at, g
     const size_t n_parts = strstr(at->row->from, EXPERT) ? hparams->n_experts : gk_max(at->row->n_parts, 1);
     const size_t part = at->expert + at->row->part;
     if (at->layer >= hparams->n_layers)
-        return gk_fail(err, GK_ERR_FORMAT, GK_CONFIG_FILE " gives only %u layers" GK_SKIP_HINT, hparams->n_layers);
+        return gk_fail(err, GK_ERR_FORMAT, GK_CONFIG_FILE " gives only %u layer%s" GK_SKIP_HINT,
+                       GK_COUNTED(hparams->n_layers));
     if (at->expert >= n_parts)
-        return gk_fail(err, GK_ERR_FORMAT, GK_CONFIG_FILE " gives only %zu experts" GK_SKIP_HINT, n_parts);
+        return gk_fail(err, GK_ERR_FORMAT, GK_CONFIG_FILE " gives only %zu expert%s" GK_SKIP_HINT, GK_COUNTED(n_parts));
     if (!stored->codec)
         return gk_fail(err, GK_ERR_UNSUPPORTED,
                        "its type is %s, and it has no scales of a known kind; if the checkpoint is quantized "
@@ -321,10 +322,11 @@ gk_status gk_tensors_map(gk_import *job, gk_error *err)
     size_t n_vision = 0;
     for (const gk_stored *stored = store->tensors; stored < store->tensors + store->n_tensors; stored++)
         GK_TRY(gk_store_blame(store, stored, gk_tensors_place(job, stored, stored->name, &n_vision, err), err));
-    if (n_vision > 0)
-        gk_folder_warn(
-            job->folder, "",
-            "the output is the language model alone; the checkpoint also has a projector, of %zu tensors, %s", n_vision,
-            gk_checkpoint_has_projector(job->checkpoint) ? "which `mmproj` converts" : "which cannot be converted");
+    if (n_vision > 0 && !job->checkpoint->options.opens_projector)
+        gk_folder_warn(job->folder, "",
+                       "this takes the language model alone; the checkpoint also has a projector, of %zu tensor%s, %s",
+                       GK_COUNTED(n_vision),
+                       gk_checkpoint_has_projector(job->checkpoint) ? "which `mmproj` takes"
+                                                                    : "which cannot be converted");
     return GK_OK;
 }

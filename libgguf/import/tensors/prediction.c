@@ -51,6 +51,7 @@ gk_status gk_drop_prediction_layers(gk_import *job, gk_error *err)
     if (count > 0)
         gk_folder_warn(
             job->folder, "",
-            "the output lacks the %zu tensors of the prediction layers, which only speculative decoding uses", count);
+            "the output lacks the %zu tensor%s of the prediction layers, which only speculative decoding uses",
+            GK_COUNTED(count));
     return GK_OK;
 }

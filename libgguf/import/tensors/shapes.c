@@ -23,22 +23,6 @@ static gk_status fail_missing(gk_import *job, const char *gguf_name, size_t expe
                           is_output ? " (`settings` tie_word_embeddings=true uses the embedding in its place)" : "");
 }
 
-typedef struct shape_text {
-    char text[96];
-} shape_text;
-
-/* Prints the dimensions in the checkpoint's order, which is the reverse of ggml's. */
-static shape_text print_shape(const uint64_t shape[GK_MAX_DIMS])
-{
-    shape_text out = {""};
-    size_t n_dims = GK_MAX_DIMS;
-    while (n_dims > 1 && shape[n_dims - 1] == 1)
-        n_dims--;
-    for (size_t at = 0; n_dims-- > 0; at = strlen(out.text))
-        snprintf(out.text + at, sizeof out.text - at, "%" PRIu64 "%s", shape[n_dims], n_dims ? ", " : "");
-    return out;
-}
-
 /* Dimensions of length 1 do not change the order of the values. */
 static bool is_same_but_for_ones(const uint64_t *a, const uint64_t *b)
 {
@@ -72,7 +56,7 @@ static gk_status check_shape(gk_import *job, const char *gguf_name, const gk_sto
     if (is_as_wide && strcmp(gguf_name, GK_EMBEDDING_TENSOR) == 0)
         snprintf(cause, sizeof cause, "if the embedding was resized, give `settings` vocab_size=%" PRIu64, n_rows);
     gk_fail(err, GK_ERR_FORMAT, "its shape is [%s], but " GK_CONFIG_FILE " gives [%s]: %s",
-            print_shape(stored->shape).text, print_shape(shape).text, cause);
+            gk_print_shape(stored->shape, true).text, gk_print_shape(shape, true).text, cause);
     return gk_store_blame(&job->store, stored, GK_ERR_FORMAT, err);
 }
 
@@ -90,7 +74,8 @@ static gk_status check_joined(gk_import *job, const gk_transform *t, const uint6
     const gk_stored *first = t->parts[0].stored;
     const gk_stored *last = t->parts[t->n_parts - 1].stored;
     gk_fail(err, GK_ERR_FORMAT, "its shape is [%s] and that of '%.200s' is [%s], but joined they must give [%s]",
-            print_shape(first->shape).text, last->name, print_shape(last->shape).text, print_shape(shape).text);
+            gk_print_shape(first->shape, true).text, last->name, gk_print_shape(last->shape, true).text,
+            gk_print_shape(shape, true).text);
     return gk_store_blame(&job->store, first, GK_ERR_FORMAT, err);
 }
 

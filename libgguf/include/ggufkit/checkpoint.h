@@ -49,6 +49,8 @@ typedef struct gk_checkpoint_options {
     /* For an adapter, the model that it was trained on: a checkpoint, of which only the configuration is read, or a
      * GGUF. NULL takes the folder or the name on the hub that adapter_config.json gives. */
     const char *base;
+
+    bool opens_projector; /* the caller has a projector for the language model, so no warning says that it lacks one */
 } gk_checkpoint_options;
 
 /* A checkpoint may hold several models, which gk_checkpoint_model() opens. Any number of threads may share one. */

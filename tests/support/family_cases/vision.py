@@ -83,7 +83,7 @@ def transpose_experts(_: Config, tensors: Tensors) -> None:
 
 def wrapper(model_type: str, text: Config, vision: Config, members: Config | None = None, **more: Any) -> Case:
     config = {"model_type": model_type, "text_config": text, "vision_config": vision, **(members or {})}
-    return Case(config, "AutoModelForImageTextToText", warns="--mmproj converts", **more)
+    return Case(config, "AutoModelForImageTextToText", warns="--mmproj takes", **more)
 
 
 CASES = {
