@@ -9,7 +9,7 @@
 #include <string.h>
 
 enum {
-    MAX_PLAIN_OPTIONS = 24, /* all but the overrides */
+    MAX_PLAIN_OPTIONS = 25, /* all but the overrides */
     NUMBER_BYTES = 24,
 };
 
@@ -149,6 +149,7 @@ gk_status gk_write_arguments(gk_placement *p, gk_error *err)
     add_overrides(p, n_overrides);
     add_context(p);
     add_switches(p);
+    add_word(p, "--pooling", p->options.pooling);
     add_word(p, "-lm", p->options.load_mode);
     for (size_t i = 0; i < p->n_arguments; i++)
         if (!p->arguments[i])

@@ -24,4 +24,5 @@ CAVEAT(IDLE_CPU_FFN, "-ncffn has no effect: those layers have no dense FFN, or a
 CAVEAT(IDLE_OVERRIDE, "an -ot pattern has no effect: another comes first for all it matches")
 CAVEAT(IDLE_CACHE, "the options for the context have no effect without -c")
 CAVEAT(IDLE_PROJECTOR, "`no_mmproj_offload` has no effect without `mmproj`")
+CAVEAT(IDLE_POOLING, "`pooling` changes no figure without `embeddings`")
 CAVEAT(IDLE_MARGIN, "`margin` and -fitt have no effect without `fit`")

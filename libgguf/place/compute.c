@@ -10,6 +10,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #define FLOAT_BYTES 4.0
 #define HALF_BYTES 2.0
@@ -171,8 +172,10 @@ static double measure_inputs(const gk_placement *p)
 static double count_outputs(const gk_placement *p)
 {
     const uint32_t pooling = gk_hparam_or(&(gk_outline){.model = p->model}, "pooling_type", 0);
+    const bool pools =
+        p->options.pooling ? strcasecmp(p->options.pooling, "none") != 0 : pooling > 0 && pooling < UINT32_MAX;
     if (p->options.flags & GK_PLACE_EMBEDDINGS)
-        return pooling > 0 && pooling < UINT32_MAX ? 0 : (double)p->micro_batch;
+        return pools ? 0 : (double)p->micro_batch;
     return (double)gk_min(p->micro_batch, p->options.flags & GK_PLACE_SERVER ? p->n_sequences : UINT64_MAX);
 }
 

@@ -1,6 +1,7 @@
 /* Applies what a user asks for single tensors: other roles, and other devices. */
 #include "libgguf/base/error.h"
 #include "libgguf/base/name_search.h"
+#include "libgguf/base/text.h"
 #include "libgguf/place/placement.h"
 
 #include <inttypes.h>
@@ -44,7 +45,8 @@ static gk_status parse_use(const gk_placement *p, const char *text, gk_use *use,
     if (use->layer != GK_NO_LAYER && use->tensor_class != GK_CLASS_REPEATING)
         return gk_fail(err, GK_ERR_ARGUMENT, "only a repeating tensor has a layer");
     if (use->tensor_class == GK_CLASS_REPEATING && (use->layer >= p->n_layers || p->n_layers == 0))
-        return gk_fail(err, GK_ERR_ARGUMENT, "the model has %" PRIu32 " layers, numbered from 0", p->n_layers);
+        return gk_fail(err, GK_ERR_ARGUMENT, "the model has %" PRIu32 " layer%s, numbered from 0",
+                       GK_COUNTED(p->n_layers));
 
     while (use->op < GK_OP_COUNT && !take_word(&text, gk_op_name(use->op)))
         use->op++;

@@ -44,7 +44,7 @@ static gk_status place(gk_placement *p, const gk_place_options *options, gk_find
     GK_TRY(gk_add_caches(p, err));
     GK_TRY(gk_prepare_loads(p, err));
     GK_TRY(gk_prepare_compute(p, err));
-    GK_TRY(gk_add_projector(p, err));
+    GK_TRY(gk_add_projector(p, findings, err));
     if (p->options.flags & GK_PLACE_FIT)
         GK_TRY(gk_fit(p, err));
     GK_TRY(gk_assign(p, err));

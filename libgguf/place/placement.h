@@ -168,7 +168,7 @@ void gk_free_caches(gk_placement *p);
 uint64_t gk_stream_cells(const gk_placement *p, gk_layer_cache cache);
 
 /* projector.c */
-gk_status gk_add_projector(gk_placement *p, gk_error *err);
+gk_status gk_add_projector(gk_placement *p, gk_findings *findings, gk_error *err);
 
 /* compute.c: the first works out what each slot needs, and the second what each device needs, for gk_assign(). */
 gk_status gk_prepare_compute(gk_placement *p, gk_error *err);

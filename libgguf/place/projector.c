@@ -4,6 +4,8 @@
 #include "libgguf/container/keys.h"
 #include "libgguf/place/placement.h"
 
+#include <ggufkit/check.h>
+
 #include <math.h>
 
 enum {
@@ -33,16 +35,19 @@ static double estimate_work(const gk_placement *p, const gk_model *projector)
     return sizeof(float) * n_patches * (held + fmax(mask, fmax(ffn, attention)));
 }
 
-gk_status gk_add_projector(gk_placement *p, gk_error *err)
+gk_status gk_add_projector(gk_placement *p, gk_findings *findings, gk_error *err)
 {
     const gk_model *projector = p->options.projector;
     const bool is_on_cpu = p->options.flags & GK_PLACE_PROJECTOR_ON_CPU;
     p->caveats[GK_CAVEAT_IDLE_PROJECTOR] = !projector && is_on_cpu;
     if (!projector)
         return GK_OK;
-    if (!gk_arch_of(projector)->companion)
+    const gk_arch *kind = gk_companion_of(&(gk_outline){.model = projector});
+    if (!kind || !kind->name)
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: it is no projector, so `mmproj` cannot take it",
                        gk_model_shard_path(projector, 0));
+    if (p->hparams.width)
+        GK_TRY(gk_check_base(projector, p->model, findings, err));
 
     GK_TRY(gk_retype(&projector, p->options.projector_types, &p->retyped_projector, err));
     const gk_tensor *tensor;
@@ -50,7 +55,8 @@ gk_status gk_add_projector(gk_placement *p, gk_error *err)
         const gk_load load = {.tensor = tensor,
                               .use = {GK_CLASS_INPUT, GK_NO_LAYER, GK_OP_GET_ROWS, false},
                               .pool = GK_POOL_PROJECTOR,
-                              .cut.axis = GK_MIRRORED};
+                              .cut.axis = GK_MIRRORED,
+                              .expert_layer = GK_NO_LAYER};
         GK_TRY(gk_add_load(p, load, err));
     }
     bool has_sound = false;

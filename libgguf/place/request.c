@@ -1,5 +1,6 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/sizes.h"
+#include "libgguf/base/text.h"
 #include "libgguf/place/placement.h"
 
 #include <inttypes.h>
@@ -25,16 +26,6 @@ const char *gk_split_mode_name(gk_split_mode mode)
 {
     static const char *const names[GK_SPLIT_COUNT] = {"none", "layer", "row", "tensor"};
     return names[mode];
-}
-
-/* Whether the text is one of the words, which each have a space before and after. */
-static bool is_among(const char *text, const char *words)
-{
-    const size_t length = strlen(text);
-    for (const char *word = words; word[1]; word = strchr(word + 1, ' '))
-        if (strcspn(word + 1, " ") == length && strncasecmp(word + 1, text, length) == 0)
-            return true;
-    return false;
 }
 
 static gk_status read_mode(gk_placement *p, gk_error *err)
@@ -240,14 +231,19 @@ static gk_status read_cache_type(const char *option, const char *name, gk_type *
 static gk_status read_words(gk_placement *p, gk_error *err)
 {
     const char *flash = p->options.flash_attention ? p->options.flash_attention : "auto";
-    const bool is_off = is_among(flash, " off disabled false 0 ");
-    if (!is_off && !is_among(flash, " on enabled true 1 auto -1 "))
+    const bool is_off = gk_is_listed(gk_text_of(flash), "off disabled false 0", true);
+    if (!is_off && !gk_is_listed(gk_text_of(flash), "on enabled true 1 auto -1", true))
         return gk_fail(err, GK_ERR_ARGUMENT, "-fa takes on, off or auto, not '%s'", flash);
     p->allows_flash = !is_off;
     p->has_flash = !is_off && !gk_memory_has(p->hparams.arch, GK_MEMORY_NO_FLASH);
-    if (p->options.load_mode && !is_among(p->options.load_mode, " auto none mmap mlock mmap+mlock dio "))
+    if (p->options.load_mode &&
+        !gk_is_listed(gk_text_of(p->options.load_mode), "auto none mmap mlock mmap+mlock dio", true))
         return gk_fail(err, GK_ERR_ARGUMENT, "-lm takes auto, none, mmap, mlock, mmap+mlock or dio, not '%s'",
                        p->options.load_mode);
+    const char *pooling = p->options.pooling;
+    if (pooling && !gk_is_listed(gk_text_of(pooling), "none mean cls last rank", true))
+        return gk_fail(err, GK_ERR_ARGUMENT, "`pooling` takes none, mean, cls, last or rank, not '%s'", pooling);
+    p->caveats[GK_CAVEAT_IDLE_POOLING] = pooling && !(p->options.flags & GK_PLACE_EMBEDDINGS);
     return GK_OK;
 }
 
@@ -298,6 +294,11 @@ gk_status gk_read_request(gk_placement *p, gk_error *err)
     const gk_place_options *options = &p->options;
     if (options->flags & ~(uint64_t)KNOWN_FLAGS)
         return gk_fail(err, GK_ERR_UNSUPPORTED, "a flag is set that this release of ggufkit lacks");
+    const gk_arch *kind = gk_companion_of(&(gk_outline){.model = p->model});
+    if (kind)
+        return gk_fail(err, GK_ERR_ARGUMENT, "%s: this is %s, and no model; name the model that it goes with%s",
+                       gk_model_shard_path(p->model, 0), kind->companion,
+                       kind->name ? ", and give this file to `mmproj`" : "");
     GK_TRY(read_mode(p, err));
     GK_TRY(read_devices(p, err));
     GK_TRY(count_layers(p, err));

@@ -147,7 +147,8 @@ def test_a_list_of_sliding_layers_beats_the_period(ggufkit, tmp_path):
     assert cpu["kv_buffers"] == [3 * 2 * cells * 128 * 2 for cells in (8192, 768)]
 
 
-def test_a_projector_goes_to_the_first_gpu_whatever_is_offloaded(ggufkit, dense, tmp_path):
+def test_a_projector_goes_to_the_first_gpu_whatever_is_offloaded(ggufkit, real, tmp_path):
+    dense = real["llama_3_1_8b"]
     projector = PROJECTORS["gemma_3_projector"]()
     size, path = sum(tensor.data.nbytes for tensor in projector.tensors), projector.write(tmp_path / "mmproj.gguf")
     before = uses_in(ggufkit.json("place", dense, *TWO, "-ngl", 0))
@@ -156,6 +157,24 @@ def test_a_projector_goes_to_the_first_gpu_whatever_is_offloaded(ggufkit, dense,
         assert {name for name in after if after[name] != before[name]} == {holder}
         assert (after[holder].weights - before[holder].weights, after[holder].compute > 100 << 20) == (size, True)
     assert "no projector" in ggufkit("place", dense, "--mmproj", dense, status=2).stderr
+
+
+def test_a_projector_is_no_expert_and_must_suit_the_model(ggufkit, real, dense, tmp_path):
+    projector = PROJECTORS["gemma_3_projector"]().write(tmp_path / "mmproj.gguf")
+    flags = ggufkit("place", real["llama_3_1_8b"], "--device", "CUDA0=4GiB", "--fit", "-mm", projector).stdout.split()
+    assert "-ncmoe" not in flags
+    assert 0 < int(flags[flags.index("-ngl") + 1]) < 33
+    report = ggufkit.json("place", dense, "-mm", projector, status=1)
+    assert [finding["rule"] for finding in report["findings"]] == ["base-mismatch"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"), [("mmproj", "a projector"), ("adapter", "an adapter"), ("imatrix", "an importance matrix")]
+)
+def test_what_goes_with_a_model_is_not_placed_as_one(ggufkit, dense, tmp_path, kind, words):
+    path = Gguf(tensors=[Tensor.of("x", np.ones(8))]).set("general.type", Kind.STRING, kind).write(tmp_path / "m.gguf")
+    assert f"{words}, and no model" in ggufkit("place", path, status=2).stderr
+    assert "projector" in ggufkit("place", dense, "-mm", path, status=2).stderr
 
 
 # ---- Other inputs ----
@@ -197,6 +216,35 @@ def test_a_pasted_command_line(ggufkit, dense):
     assert result.stdout == ggufkit("place", dense, *TWO, "--json", "--server", *flags.split()).stdout
     assert json.loads(result.stdout)["flags"] == flags.split()
     assert result.stderr.endswith(": --port --api-key --jinja -fit --temp\n")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "llama-server -m {} --ctx_size 4096 --api_key secret",
+        "llama-server --model={} --ctx-size=4096 --api-key=secret",
+        "CUDA_VISIBLE_DEVICES=0 LLAMA_API_KEY=secret ./llama-server -m {} -c 4096",
+        "-- env HF_TOKEN=secret nohup ./llama-server -m {} -c 4096",
+        "'./llama-server -m {} -c 4096'",
+        '\'HIP_VISIBLE_DEVICES=1 /opt/llama-server \\\r\n  -m "{}" --alias "a b" \\\n  -c 4096\n\'',
+    ],
+)
+def test_a_command_line_may_be_pasted_in_any_form(ggufkit, dense, words):
+    start = ["place", "--json", "--device", "CUDA0=1G"]
+    result = ggufkit(*start, *shlex.split(words.format(dense)))
+    assert result.stdout == ggufkit(*start, dense, "--server", "-c", 4096).stdout
+    assert "secret" not in result.stderr
+
+
+def test_pooling_decides_whether_embeddings_need_logits(ggufkit, real):
+    def placed(*words):
+        report = ggufkit.json("place", "llama-server", "-m", real["llama_3_1_8b"], "-c", 512, *words)
+        return report["flags"][-2:], report["devices"][0]["compute_bytes"]
+
+    mean, none = (placed("--embedding", "--pooling", how) for how in ("mean", "none"))
+    assert mean[0] == ["--pooling", "mean"]
+    assert mean[1] < none[1] == placed("--embedding")[1]
+    assert placed("--rerank") == placed("--reranking", "--pooling", "rank") == (["--pooling", "rank"], mean[1])
 
 
 @pytest.mark.parametrize(
@@ -522,6 +570,9 @@ def test_what_is_guessed_is_reported(ggufkit, tmp_path):
         ("--draught", "unknown option"),
         ("llama-server -md draft.gguf", "cannot count what '-md'"),
         ("llama-server -hf owner/name", "hf://OWNER"),
+        ("LLAMA_ARG_CTX_SIZE=8 llama-server", "the option that it stands for"),
+        ("--device A=1G --device B=1G CUDA_VISIBLE_DEVICES=0 llama-server", "1 GPU, but --device gives 2"),
+        ("--pooling max", "--pooling takes"),
         ("-ts 1,,2", "-ts takes"),
         ("-ts 1,-2", "-ts takes"),
         ("-ts nan", "-ts takes"),

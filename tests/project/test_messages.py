@@ -9,10 +9,9 @@ from support.models import Llama, make_model
 
 ROOT = Path(__file__).parents[2]
 TOKEN = re.compile(r"""/\*.*?\*/|'(?:\\.|[^'\\])'|"(?:\\.|[^"\\\n])*\"""", re.S)
-# A recipe may hold the first, and `place` prints the rest.
-LLAMA_CPP_ARGUMENTS = {
-    f'"--{name}"' for name in ("tensor-type", "swa-full", "no-op-offload", "no-mmproj-offload", "embeddings")
-}
+# A recipe may hold the first, a warning advises the next two, and `place` prints the rest.
+NAMES = "tensor-type yarn-beta-fast yarn-beta-slow swa-full no-op-offload no-mmproj-offload embeddings pooling"
+LLAMA_CPP_ARGUMENTS = {f'"--{name}"' for name in NAMES.split()}
 
 
 @pytest.fixture(scope="module")

@@ -198,8 +198,11 @@ static int parse_and_run(cli_args *args, int argc, char **argv)
 
 int cli_run(const cli_command *command, int argc, char **argv)
 {
-    if (command->translate && command->translate(command, &argc, argv) != CLI_EXIT_OK)
-        return CLI_EXIT_ERROR;
+    return (command->translate ? command->translate : cli_parse_and_run)(command, argc, argv);
+}
+
+int cli_parse_and_run(const cli_command *command, int argc, char **argv)
+{
     cli_args args = {.command = command, .given = calloc((size_t)argc + 1, sizeof *args.given)};
     int status = args.given ? parse_and_run(&args, argc, argv) : cli_error("out of memory");
     free(args.given);

@@ -34,13 +34,14 @@ typedef struct cli_command {
     void (*print_details)(void);      /* prints the end of the help to stdout; may be NULL */
     int (*run)(const cli_args *args); /* returns the exit status */
 
-    /* If not NULL, this may replace or drop arguments before they are parsed. Returns an exit status. */
-    int (*translate)(const struct cli_command *command, int *argc, char **argv);
+    /* If not NULL, this gets the arguments first, and calls cli_parse_and_run() with those that they stand for. */
+    int (*translate)(const struct cli_command *command, int argc, char **argv);
 } cli_command;
 
 /* Parses the arguments after the subcommand's name, and runs it or prints its help. Options may come
  * anywhere before a "--", as "--name value" or "--name=value". Returns the exit status. */
 int cli_run(const cli_command *command, int argc, char **argv);
+int cli_parse_and_run(const cli_command *command, int argc, char **argv); /* without its `translate` */
 
 /* Prints to stdout. The man pages are made from this text. */
 void cli_print_help(const cli_command *command);

@@ -68,6 +68,8 @@ typedef struct gk_place_options {
      * the model that would be written, and points to its own copies of the tensors. */
     const gk_type *types;
     const gk_type *projector_types; /* likewise */
+
+    const char *pooling; /* --pooling; the model's own by default */
 } gk_place_options;
 
 /* Only the library makes the next three, so later releases may add fields at the end. */

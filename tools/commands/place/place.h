@@ -42,7 +42,7 @@ void place_print_tensors(const gk_placement *placement, bool each_tensor);
 void place_print_arguments(FILE *stream, const gk_placement *placement);
 
 /* Turns a pasted command line of llama-server into the arguments of `place`, as a cli_command's `translate`. */
-int place_translate(const cli_command *command, int *argc, char **argv);
+int place_translate(const cli_command *command, int argc, char **argv);
 
 /* Returns the command's exit status. */
 int place_print_json(const gk_placement *placement, const gk_findings *findings);

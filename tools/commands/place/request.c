@@ -92,6 +92,7 @@ static bool read_values(const cli_args *args, gk_place_options *out)
     out->flash_attention = value_of(args, "-fa");
     out->used_devices = value_of(args, "-dev");
     out->load_mode = value_of(args, "-lm");
+    out->pooling = value_of(args, "--pooling");
     out->fit_target = value_of(args, "-fitt");
     const bool has_auto_sequences = value_of(args, "-np") && strcmp(value_of(args, "-np"), "-1") == 0;
     if (!has_one_spelling_each(args) || !read_gpu_layers(args, out) || !read_number(args, "-mg", 0, &out->main_gpu) ||

@@ -46,6 +46,7 @@
     {"--no-op-offload", NULL, "do not let a GPU compute with weights that are on the CPU", false}, \
     {"--no-mmproj-offload", NULL, "keep the projector on the CPU", false}, \
     {"--embeddings", NULL, "compute embeddings, and not text", false}, \
+    {"--pooling", "HOW", "none, mean, cls, last or rank (default: the model's own)", false}, \
     {"--swa-full", NULL, "give sliding layers a cache of the whole context", false}, \
     PLACE_SPELLINGS(PLACE_AS_LONG) \
     {"--gpu-layers", "N", "the same as -ngl", false}
