@@ -90,10 +90,10 @@ RULE(UNKNOWN_ARCHITECTURE, "unknown-architecture", NOTE,
 RULE(NOT_A_MODEL, "not-a-model", NOTE,
      "The file is a projector, an adapter, a control vector, an importance matrix or a bare vocabulary, so the rules "
      "for a model's tensors do not apply.",
-     "None is needed, unless it was meant to be a whole model.")
+     "Nothing needs to be done, unless it was meant to be a whole model.")
 RULE(IGNORED_TENSOR, "ignored-tensor", NOTE,
      "An adapter holds a norm, or a projector holds a tensor that its type has no use for. llama.cpp passes over it.",
      "If training changed the norms, merge the adapter into its base model before converting.")
 RULE(UNCHECKED_LAYERS, "unchecked-layers", NOTE,
      "A model of an unknown architecture has multi-token-prediction layers, whose tensors are not checked.",
-     "None is needed.")
+     "Nothing needs to be done.")

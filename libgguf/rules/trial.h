@@ -6,4 +6,4 @@ RULE(LOAD_CRASH, "load-crash", ERROR, "libllama aborts or crashes on the model."
 RULE(LOAD_NAN, "load-nan", ERROR, "libllama runs the model, and its result is NaN or infinite.",
      "Look for damaged weights with --deep. If a conversion overflowed F16, convert to BF16 or F32.")
 RULE(NOT_RUN, "not-run", NOTE, "libllama cannot run the file on its own, as it goes with another model.",
-     "None is needed, unless it was meant to be a whole model.")
+     "Nothing needs to be done, unless it was meant to be a whole model.")

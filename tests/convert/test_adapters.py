@@ -268,7 +268,10 @@ def test_wrong_files_and_options_are_refused(write, refused, tmp_path):
     refused(source, "give its folder", options=["--lora", folder / "adapter_model.safetensors"])
     refused(source, "finite", options=["--lora", f"{folder}:nan"])
     refused(source, "--base has no effect", options=["--lora", folder, "--base", source])
-    refused(source, "adapter_config.json", options=["--base", source])
+    refused(source, "whole model", "leave out --base", options=["--base", source])
+    refused(source, "whole model", options=["--lora", source])
+    for name in f"{folder}:0,5", f"{converted}:half", f"{folder}:", "absent:0,5":
+        refused(source, "such as 0.5", options=["--lora", name])
     refused(source, "same file as the input", options=["--lora", converted, "--force"], out=converted.name)
     refused(make_checkpoint("qwen2").write(tmp_path / "qwen"), "'llama'", "'qwen2'", options=["--lora", converted])
     refused(make_checkpoint(hidden_size=32).write(tmp_path / "narrow"), "another model", options=["--lora", converted])

@@ -4,6 +4,7 @@ import json
 import os
 import re
 
+import gguf
 import numpy as np
 import pytest
 
@@ -11,6 +12,7 @@ from support.container import F16, Array, Gguf, Kind, Tensor
 from support.family_cases import record_of
 from support.family_cases.vision import PICTURES, PROJECTOR_DIFFERS
 from support.family_checks import digest_of, is_same, kept_results, model_keys, read_gguf, write_recorded
+from support.outputs import types_in
 from support.projectors import SOUND, noise, peers_results, running_mtmd
 from support.refusals import Refusal
 
@@ -172,7 +174,7 @@ def test_smolvlm_describes_a_picture(ggufkit, current, torch_python, mtmd, tmp_p
 
     model, whole, projector = (tmp_path / f"{name}.gguf" for name in ("model", "whole", "smaller"))
     env = {key: value for key, value in os.environ.items() if key.startswith("HF_")}
-    assert "--mmproj converts" in ggufkit("convert", f"hf://{SMOLVLM}", model, env=env).stderr
+    assert "--mmproj takes" in ggufkit("convert", f"hf://{SMOLVLM}", model, env=env).stderr
     assert "warning" not in ggufkit("convert", f"hf://{SMOLVLM}", whole, "--mmproj", env=env).stderr
     ggufkit("check", "--strict", "--deep", model, whole, "--base", model)
 
@@ -319,3 +321,21 @@ def test_a_projector_must_be_whole(ggufkit, tmp_path):
     refused(folder, "--lora", options=[*options, "--lora", "adapter"])
     (folder / "preprocessor_config.json").unlink()
     refused(folder, "preprocessor_config.json is missing", options=options)
+
+
+def test_the_summary_describes_the_projector_alone(ggufkit, tmp_path):
+    folder = write_recorded("idefics3", record_of("idefics3"), tmp_path / "model")
+    report = ggufkit.json("convert", folder, tmp_path / "f32.gguf", "F32", "--mmproj")
+    assert report["input_bytes"] <= (tmp_path / "f32.gguf").stat().st_size
+    assert "alone" in ggufkit("place", folder).stderr
+    assert "alone" not in ggufkit("place", folder, "--mmproj", folder).stderr
+
+
+def test_a_target_names_the_type_that_most_weights_have(ggufkit, tmp_path):
+    matrices = [Tensor.of(f"v.blk.{i}.ffn_up.weight", np.random.default_rng(i).normal(size=(64, 256))) for i in (0, 1)]
+    vectors = [Tensor.of(f"v.blk.{i}.{name}.bias", np.ones(64)) for i in (0, 1) for name in ("ln1", "ln2")]
+    source = Gguf(tensors=matrices + vectors).set("general.architecture", Kind.STRING, "clip")
+    out = tmp_path / "out.gguf"
+    ggufkit("quantize", source.write(tmp_path / "in.gguf"), out, "--target-bpw", 9, "--no-check", "--threads", 1)
+    assert set(types_in(out).values()) == {"Q8_0", "F32"}
+    assert gguf.GGUFReader(out).fields["general.file_type"].contents() == 7

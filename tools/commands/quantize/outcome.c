@@ -2,6 +2,8 @@
 
 #include "tools/cli/print.h"
 
+#include <ggufkit/convert.h>
+
 #include <inttypes.h>
 
 bool cli_fell_back(const gk_planned_tensor *tensor)
@@ -32,12 +34,16 @@ double cli_bits_per_weight(uint64_t n_bytes, uint64_t n_weights)
     return n_weights ? 8 * (double)n_bytes / (double)n_weights : 0;
 }
 
+/* A checkpoint's files may hold more than the model, as when that is only their projector. */
 uint64_t cli_input_bytes(const gk_model *model)
 {
     uint64_t n_bytes = 0;
     for (size_t i = 0; i < gk_model_shard_count(model); i++)
         n_bytes += gk_model_shard_size(model, i);
-    return n_bytes;
+    uint64_t in_tensors = 0;
+    for (size_t i = 0; i < gk_model_tensor_count(model); i++)
+        in_tensors += gk_model_tensor(model, i)->n_bytes;
+    return gk_checkpoint_precision(model) && in_tensors < n_bytes ? in_tensors : n_bytes;
 }
 
 bool cli_has_several_outputs(const gk_plan *plan)
