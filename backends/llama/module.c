@@ -595,14 +595,14 @@ static const char *try_model(const char *path, gk_trial *trial)
     trial->stage = GK_TRIAL_TOKENIZING;
     int32_t *tokens = NULL, first_ids[] = {0, 0};
     size_t n_tokens = 0;
-    if (llama_vocab_type(llama_model_get_vocab(model)) != LLAMA_VOCAB_TYPE_NONE &&
-        tokenize(&running, TRIAL_TEXT, strlen(TRIAL_TEXT), false, &tokens, &n_tokens))
-        return NO_MEMORY;
-
-    trial->stage = GK_TRIAL_RUNNING;
-    const char *cause = n_tokens
-                            ? try_tokens(&running, tokens, n_tokens < TRIAL_TOKENS ? n_tokens : TRIAL_TOKENS, trial)
-                            : try_tokens(&running, first_ids, sizeof first_ids / sizeof *first_ids, trial);
+    const bool has_tokenizer = llama_vocab_type(llama_model_get_vocab(model)) != LLAMA_VOCAB_TYPE_NONE;
+    const char *cause =
+        has_tokenizer ? tokenize(&running, TRIAL_TEXT, strlen(TRIAL_TEXT), false, &tokens, &n_tokens) : NULL;
+    if (!cause) {
+        trial->stage = GK_TRIAL_RUNNING;
+        cause = n_tokens ? try_tokens(&running, tokens, n_tokens < TRIAL_TOKENS ? n_tokens : TRIAL_TOKENS, trial)
+                         : try_tokens(&running, first_ids, sizeof first_ids / sizeof *first_ids, trial);
+    }
     free(tokens);
     return cause;
 }

@@ -17,15 +17,18 @@ EACH = 70  # damaged files of each model: ten of each kind
 LEAST_AGREEMENT = 0.99
 
 
-def command(*args, status):
-    return Program(Path(sys.executable))("-m", "upstream", *args, status=status, timeout=3600).stdout.splitlines()
+def command(*args):
+    """Returns the differences. The count at the end shows that the command got through them all."""
+    result = Program(Path(sys.executable))("-m", "upstream", *args, status=None, timeout=3600)
+    lines = result.stdout.splitlines()
+    assert (result.returncode, result.stderr) == (1 if lines else 0, f"{len(lines)} differences\n")
+    return lines
 
 
 @pytest.mark.usefixtures("tiny_models")
 @pytest.mark.parametrize("part", ["tables", "kept", "keys", "tensors", "sizes"])
 def test_nothing_differs(part):
-    assert command("--part", part, status=None) == []
-    command("--part", part, "llama-dense", status=0)
+    assert command("--part", part) == []
 
 
 @pytest.mark.usefixtures("tiny_models")
@@ -38,9 +41,7 @@ def test_a_newer_tree_shows_its_differences(upstream, tmp_path):
     arch += "{LLM_TENSOR_GADGET, {LLM_TENSOR_LAYER_INPUT, GGML_OP_GET_ROWS}},"
     (tmp_path / "src/llama-arch.cpp").write_text(arch.replace('"gptj"', '"novel"'))
     (tmp_path / "src/llama-vocab.cpp").write_text(vocab.replace('== "smollm"', '== "smollm9"'))
-    assert [
-        line.partition(", and")[0] for line in command("--tree", tmp_path, "--part", "tables", "bert", status=1)
-    ] == [
+    assert [line.partition(", and")[0] for line in command("--tree", tmp_path, "--part", "tables", "bert")] == [
         "architecture gptj: only ggufkit has it",
         "architecture novel: only llama.cpp has it",
         "architecture novel: it has no tiny model, so add its keys to tests/upstream/ours.py",
