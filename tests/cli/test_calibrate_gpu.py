@@ -99,6 +99,14 @@ def test_other_architectures_agree(job, variant):
 
 
 @full
+def test_experts_agree_in_large_batches(job):
+    make_model(Llama(width=128, ffn=FFN, layers=1, experts=4)).write(job.model)
+    (used, found), (_, wanted) = job.run(*ON_GPU), job.run()
+    assert (used["backend"], used["fallback"]) == ("vulkan", None)
+    assert_close(found, wanted)
+
+
+@full
 @pytest.mark.parametrize("kind", ["BF16", "Q8_0"])
 def test_other_types_of_weight_agree(ggufkit, job, kind):
     ggufkit("quantize", job.model.rename(job.model.with_name("source.gguf")), job.model, kind)
