@@ -45,14 +45,14 @@ static const char *find_nearest(gk_string name, size_t *distance)
     return nearest;
 }
 
-/* Returns a known architecture of a like name, whose keys the model has in place of its own, or NULL. */
-static const char *find_owner_of_keys(const gk_outline *outline, gk_string name)
+/* Returns a known architecture whose keys the model has in place of its own, or NULL. */
+static const char *find_owner_of_keys(const gk_outline *outline)
 {
     const char *known;
     for (size_t i = 0; !gk_outline_arch_value(outline, "block_count") && (known = gk_architecture_name(i)); i++) {
         char key[GK_ARCH_KEY_BYTES];
         snprintf(key, sizeof key, "%s.block_count", known);
-        if (gk_outline_value(outline, key) && 2 * gk_edit_distance(name, gk_text_of(known)) <= name.length)
+        if (gk_outline_value(outline, key))
             return known;
     }
     return NULL;
@@ -62,12 +62,13 @@ static const char *find_owner_of_keys(const gk_outline *outline, gk_string name)
 static void check_unknown(gk_model_check *check, gk_string name, bool has_tokens)
 {
     size_t distance = 0;
-    const char *nearest = find_nearest(name, &distance), *owner = find_owner_of_keys(check->outline, name);
+    const char *nearest = find_nearest(name, &distance), *owner = find_owner_of_keys(check->outline);
     const bool is_near = distance <= (name.length > SHORT_LETTERS ? 2 : 1) &&
                          !gk_same_text(STRIPPED(name, false), STRIPPED(gk_text_of(nearest), false));
-    if (gk_arch_find_in_any_case(name)->layer)
+    const gk_arch *in_any_case = gk_arch_find_in_any_case(name);
+    if (in_any_case->layer && (!owner || strcmp(owner, nearest) == 0))
         REPORT(check, GK_RULE_BAD_HYPERPARAMETER, "llama.cpp knows it only as '%s'", nearest);
-    else if (!has_tokens)
+    else if (!has_tokens && !in_any_case->layer)
         REPORT(check, GK_RULE_UNKNOWN_ARCHITECTURE,
                "the tensors of '%.*s' are not known, so only the general rules apply", GK_SHOWN(name));
     else if (owner)

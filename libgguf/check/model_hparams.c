@@ -1,4 +1,5 @@
 /* Hyperparameters of a known architecture that llama.cpp refuses on loading, or aborts on when it runs. */
+#include "libgguf/arch/memory.h"
 #include "libgguf/check/model.h"
 
 #include <inttypes.h>
@@ -146,6 +147,30 @@ static void check_sliding(gk_model_check *check)
                       "every layer slides, on which llama.cpp build 9222 aborts");
 }
 
+/* Whether only the recurrent layers keep a state. In some architectures each layer has one beside its attention. */
+static bool needs_recurrent_layer(const gk_arch *arch)
+{
+    const gk_memory_row *row = arch->memory ? arch->memory->rows : NULL;
+    while (row && row->length && row->kind != GK_MEMORY_STATE)
+        row++;
+    return row && row->when;
+}
+
+/* The graph of a hybrid has inputs for both kinds of layer, and llama.cpp aborts on an input that no layer reads. */
+static void check_layer_kinds(gk_model_check *check)
+{
+    const gk_hparams *h = &check->hparams;
+    const uint32_t n_main = h->n_layers - h->n_mtp_layers;
+    bool recurs = false, attends = false;
+    for (const gk_layer_hparams *layer = h->layers; layer < h->layers + n_main; layer++) {
+        recurs |= layer->kind == GK_LAYER_RECURRENT;
+        attends |= h->arch->traits & GK_ARCH_NO_KV ? layer->kind != GK_LAYER_RECURRENT : layer->cache != GK_CACHE_NONE;
+    }
+    if (n_main > 0 && (!attends || (!recurs && needs_recurrent_layer(h->arch))))
+        REFUSE(check, "block_count", "no layer %s, and llama.cpp aborts on such a model of this architecture",
+               attends ? "is recurrent" : "has attention");
+}
+
 static void check_epsilons(gk_model_check *check)
 {
     for (const gk_key_row *row = check->hparams.arch->keys; row->name; row++) {
@@ -173,6 +198,8 @@ void gk_check_hparams(gk_model_check *check)
         check_heads(check, attention);
     if (attention && !check->shapes_unknown && h->has_latent_attention)
         check_latent_attention(check, attention);
+    if (attention && !check->shapes_unknown && h->has_state)
+        check_layer_kinds(check);
     check_experts(check);
     check_sliding(check);
     if (h->arch->traits & GK_ARCH_NO_KV)

@@ -14,6 +14,7 @@ from support.container import F16, F32, Array, Gguf, Kind, Tensor, write_shards
 from support.families import VARIANTS, make_family
 from support.models import make_imatrix
 from support.outputs import refuses
+from support.popular import POPULAR
 from support.templates import CHATML
 
 ROOT = Path(__file__).parents[2]
@@ -104,6 +105,9 @@ ERRORS = [  # the rule, the tensor or key, words of the message, and a model wit
     ("misspelt-architecture", "general.architecture", "is 'qwen3moe'", lambda: stranger(model_of(), "Qwen3_MoE")),
     ("misspelt-architecture", "general.architecture", "those of 'llama'",
      lambda: text(model_of(), "general.architecture", "llama3")),
+    *(("misspelt-architecture", "general.architecture", "those of 'llama'",
+       lambda name=name: text(model_of(), "general.architecture", name))
+      for name in ("mistral", "mixtral", "smollm2", "Qwen2.5", "Qwen2")),
     ("tensor-type", "blk.1.ffn_up.scale", "needs F32", lambda: plus(model_of(), "blk.1.ffn_up.scale", 1, type_id=F16)),
     ("tensor-type", "token_types.weight", "needs F32",
      lambda: plus(model_of("bert"), "token_types.weight", 128, 2, type_id=F16)),
@@ -466,3 +470,10 @@ def test_a_fault_that_an_override_adds_is_refused(ggufkit, drop_in, tmp_path, ov
     assert "warning" in drop_in(*args).stderr
     (old,) = ggufkit.json("quantize", "--override-kv", f"{EOS}=int:5", path, out, "Q8_0", "--force")["warnings"]
     assert f"{path}: key '{BOS}'" in old
+
+
+@pytest.mark.parametrize(("interval", "words"), [(1, "no layer is recurrent"), (500, "no layer has attention")])
+def test_a_hybrid_needs_both_kinds_of_layer(found, interval, words):
+    model = POPULAR["qwen3_5_35b_a3b"]().gguf()
+    assert "no layer" not in found(model)[1]
+    assert words in found(model.set("qwen35moe.full_attention_interval", Kind.U32, interval))[1]

@@ -24,6 +24,7 @@ PREDICATE(has_value_experts, has_experts(at) && D(VALUE_EXPERTS) > 0)
 PREDICATE(has_main_experts, has_experts(at) && !is_mtp(at))
 PREDICATE(has_indexer, LAYER_ITEM(INDEXER_TYPES, at->layer >= KEY(LEADING)))
 PREDICATE(lists_each_layer, count_items(at, PATTERN) == at->hparams->n_layers)
+PREDICATE(has_keys_for_each_head, D(KV_HEADS) == D(HEADS))
 PREDICATE(has_one_shared_expert, KEY(SHARED_COUNT) == 1)
 PREDICATE(uses_some_value_experts, KEY("attention.value_expert_used_count") <= KEY("attention.value_expert_count") &&
           !KEY("attention.value_expert_used_count") == !KEY("attention.value_expert_count"))
@@ -71,7 +72,8 @@ const gk_arch gk_lineage_experts[] = {
                             IF(has_shared_count, SHARED_EXPERT(COHERE_SHARED))), MTP)},
     {"dbrx", .traits = ROTATED | MOE, .keys = KEYS(LAYER_NORM_KEYS, NEEDS("attention.clamp_kqv", F32)), UNTIED_ENDS,
      .layer = ROWS(NORM("attn_norm"), UNBIASED_ATTENTION(WIDTH_KV, WIDTH), NORM("attn_output_norm"), ROUTED_FFN(FFN))},
-    {"dots1", .traits = ROTATED | MOE, LEADING_DENSE, .keys = KEYS(SHARED_MOE_KEYS, NEEDS(GATING, U32)), UNTIED_ENDS,
+    {"dots1", .traits = ROTATED | MOE, LEADING_DENSE, UNTIED_ENDS,
+     .keys = KEYS(SHARED_MOE_KEYS, NEEDS(GATING, U32), MUST("attention.head_count_kv", has_keys_for_each_head, "be head_count")),
      .layer = ROWS(NORM("attn_norm"), ATTENTION_OF(Q, Q, Q, Q_3), HEAD_NORMS, NORM("ffn_norm"),
                    DENSE_OR(COUNTED_FFNS, ANY_ROUTING_BIAS))},
     {"exaone-moe", .traits = ROTATED | MOE | GK_ARCH_SKIPS_MTP | GK_ARCH_NEEDS_MTP,

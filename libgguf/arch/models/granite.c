@@ -12,6 +12,16 @@ static void adjust_router(const gk_outline *outline, gk_hparams *hparams)
     }
 }
 
+/* A list that is too short leaves the later layers with rope. */
+static bool rotates_somewhere(const gk_scope *at)
+{
+    for (uint32_t i = 0; i < D(LAYERS); i++) {
+        if (i >= count_items(at, ROPE_PATTERN) || gk_scope_item(at, ROPE_PATTERN, i, 1) != 0)
+            return true;
+    }
+    return false;
+}
+
 // clang-format off
 DIM(SHARED_FFN_2, 2 * D(SHARED_FFN), "2 * expert_shared_feed_forward_length")
 DIM(SLOTS, (uint64_t)KEY("adapters.count") + 1, "adapters.count + 1")
@@ -33,7 +43,9 @@ const gk_arch gk_lineage_granite[] = {
     {"granite", .traits = ROTATED, .keys = KEYS(GRANITE_KEYS, DEEPSTACK_KEYS), ANY_ENDS, .layer = layer},
     {"granitemoe", .traits = ROTATED, .keys = KEYS(GRANITE_KEYS), ANY_ENDS, .layer = layer},
     {"granite_swa", .traits = ROTATED,
-     .keys = KEYS(GRANITE_KEYS, DEEPSTACK_KEYS, LISTED_WINDOW_KEYS, TAKES(ROPE_PATTERN, ANY_LIST)), ANY_ENDS,
+     .keys = KEYS(GRANITE_KEYS, DEEPSTACK_KEYS, LISTED_WINDOW_KEYS, TAKES(ROPE_PATTERN, ANY_LIST),
+                  MUST(ROPE_PATTERN, rotates_somewhere, "give some layer rope")),
+     ANY_ENDS,
      .layer = ROWS(PLAIN_LAYER, OUTPUT_BIAS, SINKS, ANY_ROPE, UNLESS(has_experts, DENSE_FFN, FFN_BIASES),
                    IF(has_experts, ROUTER, FUSABLE_EXPERTS(FFN, FFN_2),
                       IF(has_shared_length, WEIGHT("ffn_up_shexp", {WIDTH, SHARED_FFN_2}),
