@@ -20,8 +20,8 @@ gk_status gk_text_read(const char *path, const gk_text_kind *kind, char **text, 
 
 /* Turns a file's bytes into UTF-8 in which each line ends with "\n". It takes away a byte order mark at the start and
  * DOS's end-of-file character at the end, and puts a terminator past the size. An invalid or zero byte is an error that
- * gives its place and the remedy, or else the file's real format. The message does not name the file, so the caller
- * must. */
+ * gives its place and the remedy, or else the file's real format, and leaves the text that came before it. The message
+ * does not name the file, so the caller must. */
 gk_status gk_text_decode(gk_buffer *text, gk_error *err);
 
 #endif

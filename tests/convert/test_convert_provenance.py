@@ -91,8 +91,13 @@ def convert(ggufkit, folder):
         CARD.replace("\n", "\r\n").encode("utf-8-sig"),
         CARD.encode("utf-16"),
         CARD.replace("- en\n- no", "\t- en\n\t- no").encode() + b"caf\xe9",
+        CARD.replace("\n", "\r").encode(),
+        CARD.replace("---\n# A", "...\n# A").encode(),
+        b" \n\n<!-- a\n---\n-->\n<!-- b -->\n" + CARD.encode(),
+        CARD.replace("license: [", "License: [").replace("base_model", "BASE_MODEL").encode(),
+        CARD.replace("language:\n- en\n- no", "spoken: &all [en, no]\nlanguage: *all").encode(),
     ],
-    ids=["plain", "windows", "utf-16", "tabs and Latin-1"],
+    ids=["plain", "windows", "utf-16", "tabs and Latin-1", "CR", "dots", "comments", "capitals", "alias"],
 )
 def test_the_card_becomes_keys(convert, card):
     assert convert(card) == KEYS
@@ -119,7 +124,7 @@ def test_a_path_in_the_card_is_not_published(convert):
     }
 
 
-@pytest.mark.parametrize("card", [b"", b"# Title\n", b"---\n---\n", b"---\nlicense: mit\n"])
+@pytest.mark.parametrize("card", [b"", b"# Title\n", b"---\n---\n", b"# Caf\xe9 noir\n"])
 def test_a_card_without_front_matter_gives_nothing(convert, card):
     assert (convert(card), "warning" in convert.said) == ({}, False)
 
@@ -130,12 +135,25 @@ def test_a_card_without_front_matter_gives_nothing(convert, card):
         (b"license: mit\ntags: a: b", "line 3"),
         (b"- a", "no keys"),
         (b"a: " + b"[" * 100, "too deeply"),
-        (b"a: \xe9 ", "UTF-8"),
+        (b"license: mit\n\nauthor: Jos\xe9", "line 4.*save the file as UTF-8"),
+        (b"license: mit\n\nauthor: \x01", "line 4.*control characters"),
+        (b"license: *mine", "line 2.*no anchor"),
     ],
 )
 def test_a_faulty_card_gets_a_warning(convert, text, words):
     assert convert(b"---\n" + text + b"\n---\n") == {}
     assert re.search(f"README.md: .*{words}.*without its licence", convert.said)
+
+
+def test_a_fence_that_is_not_closed_gets_a_warning(convert):
+    assert convert(b"\n---\nlicense: mit\n# Title\n") == {}
+    assert "no line of '---' ends the YAML that starts at line 3" in convert.said
+
+
+def test_the_cards_name_may_be_in_any_case(ggufkit, folder, tmp_path):
+    (folder / "readme.md").write_text("---\nlicense: mit\n---\n")
+    ggufkit("convert", folder, tmp_path / "out.gguf")
+    assert ggufkit.json("inspect", tmp_path / "out.gguf")["metadata"]["general.license"] == "mit"
 
 
 def test_every_sampling_setting_is_kept(convert, folder):

@@ -2,8 +2,10 @@
 #include "libgguf/documents/front_matter.h"
 #include "libgguf/import/import.h"
 
+#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #define HUB "https://huggingface.co/"
 
@@ -22,7 +24,7 @@ static const struct {
     {"finetune", GK_KEYS("finetune", "model_finetune")},
     {"basename", GK_KEYS("basename", "model_basename", "model_type")},
     {"description", GK_KEYS("description", "model_description")},
-    {"license", GK_KEYS("license")},
+    {"license", GK_KEYS("license", "licence")},
     {"license.name", GK_KEYS("license_name")},
     {"license.link", GK_KEYS("license_link")},
     {"source.url", GK_KEYS("url", "model_url")},
@@ -185,20 +187,34 @@ static gk_status set_all(gk_writer *writer, const json_t *card, const json_t *ba
     return set_list(writer, "general.languages", card, GK_KEYS("languages", "language"), err);
 }
 
+/* The hub has one spelling of the card's name, but a local folder may have it in any letter case. */
+static void respell_card(const gk_folder *folder, char name[sizeof GK_CARD_FILE])
+{
+    DIR *listing = gk_name_is_url(folder->path) || gk_folder_has(folder, name) ? NULL : opendir(folder->path);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        if (strcasecmp(entry->d_name, GK_CARD_FILE) == 0 && strcmp(entry->d_name, name) > 0)
+            memcpy(name, entry->d_name, sizeof GK_CARD_FILE);
+    }
+    if (listing)
+        closedir(listing);
+}
+
 /* A faulty card changes nothing that the model computes, so it stops nothing. */
 gk_status gk_metadata_provenance(gk_import *job, const json_t *base, gk_error *err)
 {
     gk_string file = {0};
     json_t *card = NULL;
     gk_error cause;
+    char name[] = GK_CARD_FILE;
+    respell_card(job->folder, name);
     if (!gk_checkpoint_skips(job->checkpoint, GK_CARD_FILE))
-        GK_TRY(gk_advise(gk_folder_bytes(job->folder, GK_CARD_FILE, GK_OPTIONAL, &file, err),
+        GK_TRY(gk_advise(gk_folder_bytes(job->folder, name, GK_OPTIONAL, &file, err),
                          "`skipped_files` " GK_CARD_FILE " does without it", err));
     gk_status status = file.data ? gk_front_matter_parse(file, &card, &cause) : GK_OK;
     if (status == GK_ERR_MEMORY)
         return gk_fail_memory(err);
     if (status != GK_OK)
-        gk_folder_warn(job->folder, GK_CARD_FILE, "%s; going on without its licence and origins", cause.message);
+        gk_folder_warn(job->folder, name, "%s; going on without its licence and origins", cause.message);
     status = set_all(job->writer, card, base, err);
     json_decref(card);
     return status;
