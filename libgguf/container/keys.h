@@ -4,6 +4,8 @@
 
 #include <ggufkit/gguf.h>
 
+#include <string.h>
+
 #define GK_KEY_ALIGNMENT "general.alignment"
 #define GK_KEY_ARCHITECTURE "general.architecture"
 #define GK_KEY_SPLIT_NO "split.no"
@@ -21,6 +23,12 @@ bool gk_arch_key(const gk_value *architecture, const char *suffix, char name[GK_
 /* Whether `value`, which may be NULL, is a string equal to `text`. */
 bool gk_value_is(const gk_value *value, const char *text);
 bool gk_value_is_one_of(const gk_value *value, const char *const *texts, size_t count);
+
+/* Whether two values have one type and the same bytes. Either may be NULL, which is like no value. */
+static inline bool gk_same_value(const gk_value *a, const gk_value *b)
+{
+    return a && b && a->type == b->type && a->n_bytes == b->n_bytes && memcmp(a->bytes, b->bytes, a->n_bytes) == 0;
+}
 
 /* Returns whether `name` is the key's whole name. */
 bool gk_key_is(const gk_key *key, const char *name);

@@ -145,19 +145,24 @@ gk_status gk_model_check_unchanged(const gk_model *model, gk_error *err)
     return gk_model_check_files(model, err);
 }
 
+static const gk_header *keys_of(const gk_model *model)
+{
+    return model->backing.keys ? model->backing.keys : &model->shards[0].header;
+}
+
 size_t gk_model_key_count(const gk_model *model)
 {
-    return model->shards[0].header.n_keys;
+    return keys_of(model)->n_keys;
 }
 
 const gk_key *gk_model_key(const gk_model *model, size_t index)
 {
-    return index < gk_model_key_count(model) ? &model->shards[0].header.keys[index] : NULL;
+    return index < gk_model_key_count(model) ? &keys_of(model)->keys[index] : NULL;
 }
 
 const gk_value *gk_model_find_value(const gk_model *model, const char *key)
 {
-    return gk_header_find(&model->shards[0].header, key);
+    return gk_header_find(keys_of(model), key);
 }
 
 size_t gk_model_tensor_count(const gk_model *model)

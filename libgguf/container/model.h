@@ -86,6 +86,7 @@ typedef struct gk_backing {
     gk_model **sources;
     const double *scales; /* of each of those */
     size_t n_sources;
+    const gk_header *keys; /* if not NULL, an adapter has changed the base's, and these take their place */
     const gk_tensor *(*origin)(void *context, const gk_tensor *tensor);
 } gk_backing;
 

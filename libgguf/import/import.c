@@ -104,7 +104,7 @@ void gk_import_close(gk_import *job)
 
 /* ---- The model ---- */
 
-static gk_status borrow_keys(gk_header *header, const gk_writer *writer, gk_error *err)
+gk_status gk_borrow_keys(gk_header *header, const gk_writer *writer, gk_error *err)
 {
     size_t n_keys = 0;
     while (gk_writer_key(writer, n_keys))
@@ -134,7 +134,7 @@ static gk_status fill(gk_model *model, const gk_import *job, gk_error *err)
         model->tensors[model->n_tensors] = *tensor;
         GK_TRY(gk_names_put(&model->tensor_index, tensor->name, strlen(tensor->name), tensor->index, err));
     }
-    return borrow_keys(&model->shards[0].header, job->writer, err);
+    return gk_borrow_keys(&model->shards[0].header, job->writer, err);
 }
 
 gk_status gk_import_assemble(const gk_import *job, const gk_backing *backing, gk_model **out, gk_error *err)

@@ -51,6 +51,9 @@ void gk_import_close(gk_import *job);
  * it needs `job` until it calls backing->close(), which a failure does at once. */
 gk_status gk_import_assemble(const gk_import *job, const gk_backing *backing, gk_model **out, gk_error *err);
 
+/* Fills a header of zeros with keys that stay the writer's. Free it even if this fails. */
+gk_status gk_borrow_keys(gk_header *header, const gk_writer *writer, gk_error *err);
+
 /* ---- The stages, in their order. An error from sizes, attention or rope leaves config.json to the caller. ---- */
 
 /* import.c: loads the checkpoint, and makes the writer. */

@@ -23,8 +23,54 @@ static void mark(gk_token *token, const char *file, bool special)
     token->type = special || looks_special(token->text) ? GK_TOKEN_CONTROL : GK_TOKEN_USER_DEFINED;
 }
 
+/* llama.cpp looks for user-defined tokens in the text before it marks the spaces. */
+static void unmark_spaces(gk_token *token)
+{
+    char *text = (char *)token->text.data;
+    size_t length = 0;
+    for (size_t at = 0; at < token->text.length;) {
+        const bool is_mark = strncmp(text + at, GK_SPACE_MARK, strlen(GK_SPACE_MARK)) == 0;
+        text[length++] = (char)(is_mark ? ' ' : text[at]);
+        at += is_mark ? strlen(GK_SPACE_MARK) : 1;
+    }
+    text[length] = 0;
+    token->text.length = length;
+}
+
+static bool is_same_but_for_marks(gk_string kept, gk_string listed)
+{
+    const char *at = listed.data;
+    for (size_t i = 0; i < kept.length; i++) {
+        if (!(kept.data[i] == ' ' && gk_skip_prefix(&at, GK_SPACE_MARK)) && (!*at || *at++ != kept.data[i]))
+            return gk_same_text(kept, listed);
+    }
+    return !*at;
+}
+
+static gk_status replace(gk_tokenizer_job *job, const char *file, uint64_t id, gk_string text, bool special)
+{
+    gk_token *token = gk_vocab_at(&job->vocab, id);
+    if (token && (token->added_by || is_same_but_for_marks(token->text, text))) {
+        token->added_by = token->added_by ? token->added_by : file;
+        return GK_OK;
+    }
+    if (token && (token->type == GK_TOKEN_NORMAL || token->type == GK_TOKEN_BYTE))
+        return gk_folder_warn(job->folder, file,
+                              "token %" PRIu64 " is '%.*s' here and '%.*s' in the model; the second is kept", id,
+                              GK_TOKEN_SHOWN(text), GK_TOKEN_SHOWN(token->text));
+    const gk_status status = gk_vocab_put(&job->vocab, id, text, GK_TOKEN_NORMAL, ADDED_SCORE, job->err);
+    GK_TRY(gk_folder_blame(job->folder, file, status, job->err));
+    mark(token = &job->vocab.tokens[id], file, special);
+    if (token->type == GK_TOKEN_USER_DEFINED && job->kind != GK_VOCAB_BYTES)
+        unmark_spaces(token);
+    job->has_new_tokens = true;
+    return GK_OK;
+}
+
 static gk_status add(gk_tokenizer_job *job, const char *file, uint64_t id, gk_string text, bool special)
 {
+    if (job->is_tuning)
+        return replace(job, file, id, text, special);
     const gk_token *old = gk_vocab_at(&job->vocab, id);
     if (old && !gk_same_text(old->text, text)) {
         const char *other = old->added_by ? old->added_by : job->vocab_file;
@@ -86,7 +132,7 @@ static gk_status add_described(gk_tokenizer_job *job)
         const int64_t id = strtoll(digits, &end, 10);
         GK_TRY(add_entry(job, GK_TOKENIZER_CONFIG, *digits && !*end ? id : -1, json_object_iter_value(next), &odd));
     }
-    if (!odd.file)
+    if (!odd.file || (job->is_tuning && !job->has_new_tokens))
         return GK_OK;
     return gk_folder_warn(job->folder, odd.file,
                           "GGUF cannot hold lstrip, rstrip or single_word, so text beside tokens such as '%.*s' may "
@@ -137,20 +183,6 @@ static void mark_all_named(gk_tokenizer_job *job, const char *file, const json_t
     }
 }
 
-/* llama.cpp looks for user-defined tokens in the text before it marks the spaces. */
-static void unmark_spaces(gk_token *token)
-{
-    char *text = (char *)token->text.data;
-    size_t length = 0;
-    for (size_t at = 0; at < token->text.length;) {
-        const bool is_mark = strncmp(text + at, GK_SPACE_MARK, strlen(GK_SPACE_MARK)) == 0;
-        text[length++] = (char)(is_mark ? ' ' : text[at]);
-        at += is_mark ? strlen(GK_SPACE_MARK) : 1;
-    }
-    text[length] = 0;
-    token->text.length = length;
-}
-
 static void settle_marks(const gk_tokenizer_job *job, gk_token *token)
 {
     if (job->kind == GK_VOCAB_MARKED && token->score != ADDED_SCORE &&
@@ -189,5 +221,12 @@ gk_status gk_tokenizer_add_tokens(gk_tokenizer_job *job)
             settle_marks(job, token);
         drop_if_cut(job, id);
     }
+    return gk_vocab_index(&job->vocab, job->folder, job->vocab_file, job->err);
+}
+
+gk_status gk_tokenizer_replace_tokens(gk_tokenizer_job *job)
+{
+    GK_TRY(add_described(job));
+    GK_TRY(add_listed(job));
     return gk_vocab_index(&job->vocab, job->folder, job->vocab_file, job->err);
 }

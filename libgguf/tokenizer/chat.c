@@ -119,7 +119,7 @@ static gk_status add_setting(templates *all, const char *file, const json_t *set
 gk_status gk_tokenizer_write_templates(const gk_tokenizer_job *job)
 {
     templates all = {.job = job};
-    GK_TRY(add_file(&all, "chat_template" EXTENSION, gk_text_of("default")));
+    GK_TRY(add_file(&all, GK_TEMPLATE_FILE, gk_text_of("default")));
     GK_TRY(add_named_files(&all));
     if (!all.any)
         GK_TRY(add_setting(&all, GK_TOKENIZER_CONFIG, job->settings));

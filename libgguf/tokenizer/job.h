@@ -8,6 +8,7 @@
 #define GK_TOKENIZER_JSON "tokenizer.json"
 #define GK_TOKENIZER_MODEL "tokenizer.model"
 #define GK_TOKENIZER_CONFIG "tokenizer_config.json"
+#define GK_TEMPLATE_FILE "chat_template.jinja"
 #define GK_SPECIAL_TOKENS_MAP "special_tokens_map.json"
 
 /* ---- The files that hold a vocabulary, parsed from memory. After a failure the vocabulary is only good for freeing.
@@ -71,6 +72,8 @@ typedef struct gk_tokenizer_job {
     bool is_ranked;          /* the file has no merges, and a word that is a token gets that token */
     bool has_sentencepiece;
     gk_sentencepiece sentencepiece;
+    bool is_tuning;      /* the vocabulary and the keys are a model's, which the folder's files change */
+    bool has_new_tokens; /* they have changed the vocabulary */
 
     json_t *settings; /* tokenizer_config.json, with what the tokenizer's class implies */
     /* NULL for a file that is not there. */
@@ -142,8 +145,20 @@ gk_status gk_tokenizer_write_unigram(gk_tokenizer_job *job);
 /* added.c: puts the added tokens in the vocabulary, and settles each token's type and text, and makes the index. */
 gk_status gk_tokenizer_add_tokens(gk_tokenizer_job *job);
 
+/* The same while tuning, where an added token may take the place of a reserved one, and no other token changes. */
+gk_status gk_tokenizer_replace_tokens(gk_tokenizer_job *job);
+
+/* tokenizer.c: fails for a token that has no row in the embedding, or warns if it is an added one. */
+gk_status gk_tokenizer_check_rows(const gk_tokenizer_job *job);
+
 /* special.c: writes the ids of BOS, EOS and the like, and whether they are added to a text. Needs the index. */
 gk_status gk_tokenizer_write_specials(const gk_tokenizer_job *job);
+
+/* The same while tuning, where the files need name only some of them. */
+gk_status gk_tokenizer_replace_specials(const gk_tokenizer_job *job);
+
+/* tokenizer.c: frees what the stages have made. */
+void gk_tokenizer_job_free(gk_tokenizer_job *job);
 
 /* chat.c */
 gk_status gk_tokenizer_write_templates(const gk_tokenizer_job *job);

@@ -13,6 +13,7 @@ lib_sources += files(
   'splitting.c',
   'steps.c',
   'tokenizer.c',
+  'tuned.c',
   'unigram.c',
   'vocab.c',
   'wordpiece.c',

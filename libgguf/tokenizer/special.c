@@ -1,4 +1,6 @@
 /* This file finds the tokens that have a role, such as BOS and EOS, and which of them are added around a text. */
+#include "libgguf/container/keys.h"
+#include "libgguf/container/writer.h"
 #include "libgguf/tokenizer/job.h"
 
 #include <inttypes.h>
@@ -314,6 +316,15 @@ static gk_status write_suppressed(const assignment *all)
     return status;
 }
 
+static gk_status write_ids(const assignment *all)
+{
+    const gk_tokenizer_job *job = all->job;
+    for (role which = 0; which < N_ROLES; which++)
+        if (all->ids[which] != NONE)
+            GK_TRY(gk_writer_set_u32(job->writer, roles[which].key, (uint32_t)all->ids[which], job->err));
+    return GK_OK;
+}
+
 static gk_status write_all(assignment *all)
 {
     const gk_tokenizer_job *job = all->job;
@@ -321,9 +332,7 @@ static gk_status write_all(assignment *all)
     const bool adds_separator = all->n_between > all->adds[EOS];
     if (adds_separator && all->ids[SEP] == NONE)
         all->ids[SEP] = all->ids[EOS];
-    for (role which = 0; which < N_ROLES; which++)
-        if (all->ids[which] != NONE)
-            GK_TRY(gk_writer_set_u32(job->writer, roles[which].key, (uint32_t)all->ids[which], job->err));
+    GK_TRY(write_ids(all));
     GK_TRY(gk_tokenizer_write_switch(job, "tokenizer.ggml.add_bos_token", all->adds[BOS]));
     GK_TRY(gk_tokenizer_write_switch(job, "tokenizer.ggml.add_eos_token", all->adds[EOS]));
     if (all->n_between > 0)
@@ -331,11 +340,58 @@ static gk_status write_all(assignment *all)
     return write_suppressed(all);
 }
 
-gk_status gk_tokenizer_write_specials(const gk_tokenizer_job *job)
+/* A token that the model adds to every text keeps its role, as it does in add_to_texts(). Its former EOS still ends a
+ * reply, as it does under the base's generation_config.json. */
+static gk_status replace_all(assignment *all)
+{
+    const gk_tokenizer_job *job = all->job;
+    size_t former[N_ROLES];
+    for (role which = 0; which < N_ROLES; which++) {
+        const uint64_t id = gk_value_uint_or(gk_writer_find_value(job->writer, roles[which].key), UINT64_MAX);
+        former[which] = is_written(job, id) ? (size_t)id : NONE;
+        all->ids[which] = NONE;
+        GK_TRY(assign_by_text(all, which, GK_TOKENIZER_CONFIG, job->settings));
+        GK_TRY(assign_by_text(all, which, GK_SPECIAL_TOKENS_MAP, job->specials));
+        all->ids[which] = all->ids[which] == NONE ? former[which] : all->ids[which];
+    }
+    const size_t named_end = all->ids[EOS];
+    for (role which = BOS; which <= EOS; which++) {
+        const char *key = which == BOS ? "tokenizer.ggml.add_bos_token" : "tokenizer.ggml.add_eos_token";
+        const char *name = strrchr(key, '.') + 1;
+        const json_t *setting = json_object_get(job->settings, name);
+        const bool is_stated = gk_value_bool(gk_writer_find_value(job->writer, key), &all->adds[which]);
+        if (is_stated && json_is_boolean(setting) && json_is_true(setting) != all->adds[which])
+            gk_folder_warn(job->folder, GK_TOKENIZER_CONFIG,
+                           "%s is not used, since the model says otherwise (`key_overrides` sets %s)", name, key);
+        if (which == BOS && all->adds[BOS] && all->ids[BOS] != former[BOS])
+            gk_folder_warn(job->folder, GK_TOKENIZER_CONFIG,
+                           "bos_token is not used, since the model starts each text with another (`key_overrides` "
+                           "sets %s)",
+                           roles[BOS].key);
+        all->ids[which] = all->adds[which] ? former[which] : all->ids[which];
+    }
+    add_stop(all, GK_TOKENIZER_CONFIG, named_end);
+    add_stop(all, GK_TOKENIZER_CONFIG, former[EOS]);
+    add_stops(all);
+    GK_TRY(write_ids(all));
+    return write_suppressed(all);
+}
+
+static gk_status run(const gk_tokenizer_job *job, gk_status (*write)(assignment *all))
 {
     assignment all = {.job = job};
     GK_TRY(gk_folder_json(job->folder, GENERATION_CONFIG, GK_OPTIONAL, &all.generation, job->err));
-    const gk_status status = write_all(&all);
+    const gk_status status = write(&all);
     json_decref(all.generation);
     return status;
+}
+
+gk_status gk_tokenizer_write_specials(const gk_tokenizer_job *job)
+{
+    return run(job, write_all);
+}
+
+gk_status gk_tokenizer_replace_specials(const gk_tokenizer_job *job)
+{
+    return run(job, replace_all);
 }

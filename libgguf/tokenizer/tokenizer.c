@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* Published checkpoints have added tokens with no row, such as a pad or an image's token, and work without them. */
-static gk_status check_rows(const gk_tokenizer_job *job)
+gk_status gk_tokenizer_check_rows(const gk_tokenizer_job *job)
 {
     const uint64_t n_rows = job->request->n_rows;
     if (n_rows == 0 || n_rows > GK_MAX_TOKENS)
@@ -62,7 +62,7 @@ static gk_status run(gk_tokenizer_job *job)
         return gk_fail_memory(job->err);
     GK_TRY(gk_tokenizer_read_vocabulary(job));
     GK_TRY(gk_tokenizer_add_tokens(job));
-    GK_TRY(check_rows(job));
+    GK_TRY(gk_tokenizer_check_rows(job));
     if (!has_settings && !strstr(job->folder->unsought, GK_TOKENIZER_CONFIG))
         gk_folder_warn(job->folder, GK_TOKENIZER_CONFIG,
                        "the file is missing, so the output may lack its chat template and special tokens");
@@ -77,15 +77,20 @@ static gk_status run(gk_tokenizer_job *job)
     return gk_tokenizer_write_templates(job);
 }
 
+void gk_tokenizer_job_free(gk_tokenizer_job *job)
+{
+    gk_vocab_free(&job->vocab);
+    free(job->sentencepiece.character_map.bytes);
+    json_decref(job->pipeline);
+    json_decref(job->tekken);
+    json_decref(job->settings);
+    json_decref(job->specials);
+}
+
 gk_status gk_tokenizer_import(const gk_tokenizer_request *request, gk_writer *writer, gk_error *err)
 {
     gk_tokenizer_job job = {.request = request, .folder = request->folder, .writer = writer, .err = err};
     const gk_status status = run(&job);
-    gk_vocab_free(&job.vocab);
-    free(job.sentencepiece.character_map.bytes);
-    json_decref(job.pipeline);
-    json_decref(job.tekken);
-    json_decref(job.settings);
-    json_decref(job.specials);
+    gk_tokenizer_job_free(&job);
     return status;
 }

@@ -22,4 +22,12 @@ typedef struct gk_tokenizer_request {
  * another way. After a failure, some keys may have been added. */
 gk_status gk_tokenizer_import(const gk_tokenizer_request *request, gk_writer *writer, gk_error *err);
 
+/* For the folder of an adapter, where a fine-tuner saves the chat templates, the special tokens and the added tokens
+ * that it trained with. Gives all the keys of `model` with those in place, or NULL if that would change nothing.
+ * Free *out even if this fails. */
+gk_status gk_tokenizer_tune(gk_folder *folder, const gk_model *model, gk_writer **out, gk_error *err);
+
+/* Whether a folder has such files. */
+bool gk_has_tokenizer_settings(const gk_folder *folder);
+
 #endif

@@ -225,6 +225,29 @@ static gk_status list_tensors(gk_model *model, const gk_merged *m, bool unties, 
     return GK_OK;
 }
 
+/* Takes the keys of the adapters that bring another tokenizer, which must agree. */
+static gk_status choose_keys(gk_model *model, const gk_merged *m, gk_error *err)
+{
+    const gk_model *chosen = NULL;
+    for (size_t i = 1; i < m->n_sources; i++) {
+        const gk_import *import = gk_model_import(m->sources[i]);
+        if (!import || !import->adapter->tuned)
+            continue;
+        const gk_header *keys = &import->adapter->tuned_keys, *earlier = model->backing.keys;
+        bool is_same = !earlier || earlier->n_keys == keys->n_keys;
+        for (size_t k = 0; earlier && k < keys->n_keys; k++)
+            is_same &= gk_same_value(&keys->keys[k].value, gk_header_find(earlier, keys->keys[k].name));
+        if (!is_same)
+            return GK_FOLDER_FAIL(import->folder, "", err, GK_ERR_ARGUMENT,
+                                  "it changes the chat template or the special tokens, and %s changes them otherwise; "
+                                  "convert one of the two to a GGUF adapter, which has neither",
+                                  gk_model_shard_path(chosen, 0));
+        chosen = m->sources[i];
+        model->backing.keys = keys;
+    }
+    return GK_OK;
+}
+
 static const gk_tensor *origin_of(void *merged, const gk_tensor *tensor)
 {
     return ((const gk_merged *)merged)->changes[tensor->index].source;
@@ -274,6 +297,7 @@ static gk_status fill(gk_model *model, gk_merged *m, gk_model *base, const gk_me
         has_folder |= gk_model_import(m->sources[i]) != NULL;
     if (options->base && !has_folder)
         return gk_fail(err, GK_ERR_ARGUMENT, "`base` has no effect on an adapter that is GGUF already");
+    GK_TRY(choose_keys(model, m, err));
     bool unties;
     GK_TRY(decide_untying(m, options, &unties, err));
     return list_tensors(model, m, unties, err);

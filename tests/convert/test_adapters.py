@@ -1,6 +1,7 @@
 """Converting a LoRA from PEFT, and merging adapters with --lora. NumPy gives the expected weights."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from support.programs import Program
 from support.quantized import FORMATS, make_quantized
 from support.refusals import Refusal
 from support.server import Reply, serve
+from support.tokenizer_files import write_json
 
 Q = PREFIX + "model.layers.0.self_attn.q_proj"
 
@@ -258,6 +260,46 @@ def test_a_tensor_that_does_not_fit_is_refused(refused, tmp_path, name, shape, w
     adapter.tensors.pop(name, None)
     adapter.tensors |= {name: np.ones(shape, np.float32)} if shape else {}
     refused(base.write(tmp_path / "base"), words, options=["--lora", adapter.write(tmp_path / "adapter")])
+
+
+def tokenizer_of(path):
+    return {name[10:]: value for name, (_, value) in read_gguf(path)[0].items() if name.startswith("tokenizer.")}
+
+
+def test_a_merged_model_gets_the_adapters_template_and_tokens(ggufkit, write, refused, tmp_path):
+    base = make_checkpoint()
+    source, folder = base.write(tmp_path / "base"), make_adapter(base).write(tmp_path / "adapter")
+    (source / "additional_chat_templates").mkdir()
+    (source / "additional_chat_templates/tool_use.jinja").write_text("{{ tools }}")
+    plain = write("convert", source)
+    before = tokenizer_of(plain)
+    for path in source.glob("*token*"):
+        shutil.copy(path, folder)
+    assert tokenizer_of(write("convert", source, "--lora", folder))["ggml.tokens"] == before["ggml.tokens"]
+    assert "warning" not in write.said
+
+    (folder / "chat_template.jinja").write_text("{{ messages[0].content }}<|done|>")
+    added = {"319": {"content": "<|done|>", "special": True}}
+    write_json(folder / "tokenizer_config.json", {"eos_token": "<|done|>", "added_tokens_decoder": added})
+    for command, model in ("convert", source), ("quantize", plain):
+        merged = write(command, model, "F32", "--lora", folder)
+        after = tokenizer_of(merged)
+        assert "warning" not in write.said
+        assert [name for name in after if name.startswith("chat")] == ["chat_template"]
+        assert after["chat_template"].endswith("<|done|>")
+        assert (after["ggml.eos_token_id"], after["ggml.eot_token_id"]) == (319, before["ggml.eos_token_id"])
+        assert list(after["ggml.tokens"]) == [*before["ggml.tokens"][:319], "<|done|>"]
+        assert list(after["ggml.token_type"]) == [*before["ggml.token_type"][:319], 3]
+        ggufkit("check", merged)
+
+    write("convert", folder, "--base", source)
+    assert "chat template and special tokens are not carried" in write.said
+    other = shutil.copytree(folder, tmp_path / "other")
+    write("convert", source, "--lora", folder, "--lora", other)
+    (other / "chat_template.jinja").write_text("{{ messages }}")
+    refused(source, "changes them otherwise", options=["--lora", folder, "--lora", other])
+    write_json(other / "tokenizer_config.json", {"eos_token": "<|far|>", "added_tokens_decoder": {"320": "<|far|>"}})
+    refused(source, "resize the embedding", options=["--lora", other])
 
 
 def test_wrong_files_and_options_are_refused(write, refused, tmp_path):

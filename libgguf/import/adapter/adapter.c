@@ -4,6 +4,7 @@
 #include "libgguf/arch/products.h"
 #include "libgguf/arch/roles.h"
 #include "libgguf/container/keys.h"
+#include "libgguf/tokenizer/tokenizer.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -277,6 +278,25 @@ static gk_status move_whole_tensors(gk_import *job, gk_transforms *all, const ch
     return GK_OK;
 }
 
+/* Fine-tuners save their tokenizer beside an adapter, often with another chat template or EOS. */
+static gk_status read_tokenizer(gk_import *job, const gk_adapter_base *base, gk_error *err)
+{
+    gk_adapter *adapter = job->adapter;
+    if (!base->is_for_merging) {
+        if (gk_has_tokenizer_settings(job->folder))
+            gk_folder_warn(job->folder, "",
+                           "its chat template and special tokens are not carried, since llama.cpp takes the base's; "
+                           "if training changed them, merge this folder with `adapters`");
+        return GK_OK;
+    }
+    GK_TRY(gk_tokenizer_tune(job->folder, base->model, &adapter->tuned, err));
+    if (job->folder->unsought[0])
+        gk_folder_warn(job->folder, "",
+                       "going on without %s, which the adapter may have, but which could not be looked for: %s",
+                       job->folder->unsought, job->folder->obstacle.message);
+    return adapter->tuned ? gk_borrow_keys(&adapter->tuned_keys, adapter->tuned, err) : GK_OK;
+}
+
 static gk_status finish(gk_import *job, mapping *m, const gk_adapter_base *base, gk_error *err)
 {
     gk_adapter *adapter = job->adapter;
@@ -305,6 +325,7 @@ static gk_status finish(gk_import *job, mapping *m, const gk_adapter_base *base,
     GK_TRY(gk_metadata_name(job, err));
     if (!base->is_for_merging)
         GK_TRY(gk_metadata_provenance(job, gk_config_get(&adapter->settings, "base_model_name_or_path"), err));
+    GK_TRY(read_tokenizer(job, base, err));
     return gk_transforms_order(&job->transforms, err);
 }
 
@@ -406,6 +427,8 @@ void gk_adapter_free(gk_adapter *adapter)
     gk_transforms_free(&adapter->matrices);
     gk_config_free(&adapter->settings);
     json_decref(adapter->document);
+    gk_header_free(&adapter->tuned_keys);
+    gk_writer_free(adapter->tuned);
     free(adapter->factors);
     free(adapter->pairs);
     free(adapter);

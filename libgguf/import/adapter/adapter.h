@@ -65,6 +65,10 @@ struct gk_adapter {
     gk_lora_target *targets;
     gk_lora_factor *factors;
     bool knows_stacks, has_flipped_stacks;
+
+    /* For merging, the model's keys with the folder's tokenizer. The writer is NULL if that changes none. */
+    gk_writer *tuned;
+    gk_header tuned_keys;
 };
 
 /* What is known of the model that an adapter is for. Any of these may be NULL. */

@@ -33,9 +33,10 @@ typedef struct gk_merge_options {
     void *context;
 } gk_merge_options;
 
-/* Replaces *model with one that has the same keys, and owns the first. Each tensor that an adapter changes is F32 in
- * it, with the same values on every machine. If the embedding was the output too and either is changed, the output
- * becomes a tensor of its own. This reads no weight. On failure *model stays as it was. */
+/* Replaces *model with one that owns the first. It has the same keys, but for any chat templates, special tokens and
+ * added tokens in an adapter's folder. Each tensor that an adapter changes is F32 in it, with the same values on every
+ * machine. If the embedding was the output too and either is changed, the output becomes a tensor of its own. This
+ * reads no weight. On failure *model stays as it was. */
 GK_API gk_status gk_model_merge(gk_model **model, const gk_merge_options *options, gk_error *err);
 
 #ifdef __cplusplus
