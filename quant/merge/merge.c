@@ -15,8 +15,8 @@
 
 /* ---- Opening an adapter ---- */
 
-static gk_status open_adapter(const gk_model *model, const char *name, const gk_merge_options *options, gk_model **out,
-                              gk_error *err)
+static gk_status open_adapter(const gk_model *model, const char *name, const gk_adapter_options *options,
+                              gk_model **out, gk_error *err)
 {
     const gk_checkpoint_options how = {
         .size = sizeof how, .transport = options->transport, .warn = options->warn, .context = options->context};
@@ -151,7 +151,7 @@ static gk_status match_tensor(gk_merged *m, const gk_model *adapter, const gk_te
     return GK_OK;
 }
 
-static gk_status add_adapter(gk_merged *m, const gk_merge_adapter *wanted, const gk_merge_options *options,
+static gk_status add_adapter(gk_merged *m, const gk_merge_adapter *wanted, const gk_adapter_options *options,
                              gk_error *err)
 {
     if (!(fabs(wanted->scale) <= 1e30))
@@ -176,7 +176,7 @@ static gk_status note_output(void *context, const gk_wanted *wanted)
 }
 
 /* An adapter that changes one of two tied matrices was trained with the other unchanged. */
-static gk_status decide_untying(const gk_merged *m, const gk_merge_options *options, bool *unties, gk_error *err)
+static gk_status decide_untying(const gk_merged *m, const gk_adapter_options *options, bool *unties, gk_error *err)
 {
     const gk_model *base = m->sources[0];
     const gk_change *output = &m->changes[gk_model_tensor_count(base)];
@@ -276,7 +276,7 @@ static void close_merged(void *merged)
     free(m);
 }
 
-static gk_status fill(gk_model *model, gk_merged *m, gk_model *base, const gk_merge_options *options, gk_error *err)
+static gk_status fill(gk_model *model, gk_merged *m, gk_model *base, const gk_adapter_options *options, gk_error *err)
 {
     size_t count = 1;
     while (options->adapters[count - 1].name)
@@ -303,9 +303,9 @@ static gk_status fill(gk_model *model, gk_merged *m, gk_model *base, const gk_me
     return list_tensors(model, m, unties, err);
 }
 
-gk_status gk_model_merge(gk_model **model, const gk_merge_options *options, gk_error *err)
+gk_status gk_model_merge(gk_model **model, const gk_adapter_options *options, gk_error *err)
 {
-    gk_merge_options ours;
+    gk_adapter_options ours;
     GK_TRY(gk_copy_options(&ours, sizeof ours, options, err));
     gk_model *base = *model;
     if (!ours.adapters || !ours.adapters->name)

@@ -1,7 +1,7 @@
 /* Merging LoRA adapters into a model's weights, as those are read. gk_plan_create() then writes the result.
  *
  *     const gk_merge_adapter adapters[] = {{"my-lora", 1}, {NULL, 0}};
- *     const gk_merge_options options = {.size = sizeof options, .adapters = adapters};
+ *     const gk_adapter_options options = {.size = sizeof options, .adapters = adapters};
  *     status = gk_model_merge(&model, &options, &err);
  */
 #ifndef GGUFKIT_MERGE_H
@@ -20,8 +20,8 @@ typedef struct gk_merge_adapter {
 } gk_merge_adapter;
 
 /* Zero it, set `size`, and then set what is wanted. Only the transport must last as long as the model. */
-typedef struct gk_merge_options {
-    size_t size;                      /* sizeof(gk_merge_options) */
+typedef struct gk_adapter_options {
+    size_t size;                      /* sizeof(gk_adapter_options) */
     const gk_merge_adapter *adapters; /* ends with a NULL name */
     const gk_transport *transport;
 
@@ -31,13 +31,13 @@ typedef struct gk_merge_options {
 
     void (*warn)(void *context, const char *message); /* is called only during gk_model_merge() */
     void *context;
-} gk_merge_options;
+} gk_adapter_options;
 
 /* Replaces *model with one that owns the first. It has the same keys, but for any chat templates, special tokens and
  * added tokens in an adapter's folder. Each tensor that an adapter changes is F32 in it, with the same values on every
  * machine. If the embedding was the output too and either is changed, the output becomes a tensor of its own. This
  * reads no weight. On failure *model stays as it was. */
-GK_API gk_status gk_model_merge(gk_model **model, const gk_merge_options *options, gk_error *err);
+GK_API gk_status gk_model_merge(gk_model **model, const gk_adapter_options *options, gk_error *err);
 
 #ifdef __cplusplus
 }

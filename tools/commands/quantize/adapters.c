@@ -50,7 +50,7 @@ gk_status cli_merge_adapters(const cli_job *job, gk_model **model, gk_error *err
     gk_status status = adapters ? GK_OK : gk_fail_memory(err);
     for (size_t i = 0; adapters && status == GK_OK && i < count; i++)
         status = split(cli_nth_value(job->args, "--lora", i), &adapters[i], err);
-    const gk_merge_options options = {
+    const gk_adapter_options options = {
         .size = sizeof options, .adapters = adapters, .transport = cli_transport(), .base = base, .warn = warn};
     if (status == GK_OK)
         status = gk_model_merge(model, &options, err);
