@@ -7,12 +7,11 @@
 #include <strings.h>
 
 /* Each of these is a file of models/, which defines the array gk_lineage_NAME. An entry of zeros ends the array. */
-#define LINEAGES(X)                                                                                                    \
-    X(bert)                                                                                                            \
-    X(companions)                                                                                                      \
-    X(deepseek)                                                                                                        \
-    X(deepseek4) X(delta_net) X(dense) X(drafts) X(experts) X(gemma) X(glm) X(gpt) X(granite) X(inkling) X(kimi)       \
-        X(lfm) X(llama) X(mamba) X(phi) X(qwen) X(rwkv) X(speech) X(t5)
+// clang-format off
+#define LINEAGES(X) \
+    X(bert) X(companions) X(deepseek) X(deepseek4) X(delta_net) X(dense) X(drafts) X(experts) X(gemma) X(glm) X(gpt) \
+    X(granite) X(inkling) X(kimi) X(lfm) X(llama) X(mamba) X(phi) X(qwen) X(rwkv) X(speech) X(t5)
+// clang-format on
 
 #define DECLARE(name) extern const gk_arch gk_lineage_##name[];
 #define LIST(name) gk_lineage_##name,

@@ -107,15 +107,15 @@ bool gk_is_listed(gk_string word, const char *list, bool in_any_case)
     return false;
 }
 
-gk_shape_text gk_print_shape(const uint64_t shape[GK_MAX_DIMS], bool is_reversed)
+gk_shape_text gk_print_shape(const uint64_t shape[GK_MAX_DIMS], gk_shape_style style)
 {
     gk_shape_text out = {""};
     size_t n_dims = GK_MAX_DIMS;
     while (n_dims > 1 && shape[n_dims - 1] == 1)
         n_dims--;
     for (size_t i = 0, at = 0; i < n_dims; i++, at = strlen(out.text)) {
-        const uint64_t length = shape[is_reversed ? n_dims - 1 - i : i];
-        if (length == UINT64_MAX)
+        const uint64_t length = shape[style == GK_SHAPE_REVERSED ? n_dims - 1 - i : i];
+        if (style == GK_SHAPE_WITH_ANY && length == UINT64_MAX)
             snprintf(out.text + at, sizeof out.text - at, "%sany", i ? ", " : "");
         else
             snprintf(out.text + at, sizeof out.text - at, "%s%" PRIu64, i ? ", " : "", length);

@@ -37,9 +37,14 @@ typedef struct gk_shape_text {
     char text[GK_MAX_DIMS * sizeof "18446744073709551615, "];
 } gk_shape_text;
 
-/* Gives "4096, 32", without the last dimensions whose length is 1. A length of UINT64_MAX is "any". Checkpoints reverse
- * ggml's order. */
-gk_shape_text gk_print_shape(const uint64_t shape[GK_MAX_DIMS], bool is_reversed);
+typedef enum gk_shape_style {
+    GK_SHAPE_PLAIN,
+    GK_SHAPE_REVERSED, /* in a checkpoint's order */
+    GK_SHAPE_WITH_ANY, /* a length of UINT64_MAX is "any" */
+} gk_shape_style;
+
+/* Gives "4096, 32", without the last dimensions whose length is 1. */
+gk_shape_text gk_print_shape(const uint64_t shape[GK_MAX_DIMS], gk_shape_style style);
 
 /* Whether `word` is in a list that has spaces between its words. */
 bool gk_is_listed(gk_string word, const char *list, bool in_any_case);

@@ -145,7 +145,8 @@ static gk_status visit(void *context, const gk_encoder_wanted *wanted)
     if (!wanted->has_shape)
         GK_REPORT_TENSOR(t->check, GK_RULE_TENSOR_SHAPE, tensor,
                          "its shape is [%s], but the keys and the other tensors give [%s]",
-                         gk_print_shape(tensor->shape, false).text, gk_print_shape(wanted->shape, false).text);
+                         gk_print_shape(tensor->shape, GK_SHAPE_WITH_ANY).text,
+                         gk_print_shape(wanted->shape, GK_SHAPE_WITH_ANY).text);
     else if (type && wanted->flags & GK_ROW_F32 && tensor->type != GK_TYPE_F32)
         GK_REPORT_TENSOR(t->check, GK_RULE_TENSOR_TYPE, tensor, "its type is %s, but llama.cpp needs F32", type);
     else if (type && wanted->flags & GK_ROW_FLOAT && gk_type_is_quantized(tensor->type))

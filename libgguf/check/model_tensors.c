@@ -40,8 +40,9 @@ static void check_shape(gk_model_check *check, const gk_wanted *wanted)
         gk_check_arch_key(check, length->key, GK_KIND_U32, true);
     else
         GK_REPORT_TENSOR(check, GK_RULE_TENSOR_SHAPE, tensor, "its shape is [%s], but should be [%s]%s%s",
-                         gk_print_shape(tensor->shape, false).text, gk_print_shape(wanted->shape, false).text,
-                         length->meaning ? ", by " : "", length->meaning ? length->meaning : "");
+                         gk_print_shape(tensor->shape, GK_SHAPE_PLAIN).text,
+                         gk_print_shape(wanted->shape, GK_SHAPE_PLAIN).text, length->meaning ? ", by " : "",
+                         length->meaning ? length->meaning : "");
 }
 
 static void report_missing(tensor_check *t, const gk_wanted *wanted)

@@ -282,7 +282,9 @@ def test_an_old_fault_is_no_licence_for_a_new_one(ggufkit, tmp_path, model, out)
 
 def test_an_architecture_that_becomes_unknown_warns(ggufkit, tmp_path, model):
     for name in "novel", "newer":
-        (warning,) = ggufkit.json("edit", model, "--in-place", "--set", f"general.architecture={name}")["warnings"]
+        words = [model, "--in-place", "--set", f"general.architecture={name}"]
+        refuses(ggufkit, tmp_path, words, "keys are those of 'llama'", command="edit")
+        (warning,) = ggufkit.json("edit", *words, "--set", f"{name}.block_count=u32:1")["warnings"]
         assert f"after the edit: key 'general.architecture': the tensors of '{name}'" in warning
     assert ggufkit("edit", model, "--in-place", "--set", "general.name=x").stderr == ""
     refuses(ggufkit, tmp_path, [model, "--in-place", "--drop-tensor", "*"], "no tensors", command="edit")

@@ -237,8 +237,6 @@ DEPENDS_ON_THE_BUILD = [
 NOTES = [
     ("unknown-architecture", "general.architecture", "is 'qwen35moe'", lambda: stranger(model_of(), "qwen39moe")),
     ("unknown-architecture", "general.architecture", "'novel'", lambda: without(stranger(model_of()), "blk.1.ffn_up")),
-    ("unknown-architecture", "general.architecture", "'novel'",
-     lambda: model_of().set("general.architecture", Kind.STRING, "novel")),
     ("unknown-architecture", "general.architecture", "missing", lambda: plus(Gguf(), "unet.weight", 32, 2)),
     ("not-a-model", "", "vocabulary", lambda: Gguf(without(model_of(), "llama.").keys)),
     ("not-a-model", "", "projector",

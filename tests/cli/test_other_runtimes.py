@@ -91,6 +91,7 @@ def test_later_dimensions_cannot_wrap(ggufkit, tmp_path, lengths):
 def test_a_model_for_llama_cpp_is_held_to_its_limits(ggufkit, peer, tmp_path, name, rule):
     """Its tokenizer says what it is for, though its architecture is unknown and the tensor is in a later shard."""
     model = make_family(VARIANTS["llama"]).set("general.architecture", Kind.STRING, "novel")
+    model.set("novel.block_count", Kind.U32, 2)
     model.tensors += tensors_of({name: SHAPES[name]})
     first, last = write_shards(model.split(2), tmp_path / "set")
     findings = ggufkit.json("check", first, status=1)["findings"]

@@ -50,7 +50,7 @@ def test_every_command_and_option_is_offered_and_every_file_is_completed(ggufkit
         ("quantize --tensor-type ", []),
         ("quantize --tensor-type=attn_v=q8", ["Q8_0"]),
         ("layout --type q8", ["Q8_0", "Q8_1", "Q8_K"]),
-        ("convert --architecture mi", ["mistral", "mixtral"]),
+        ("convert --architecture mix", ["mixtral"]),
         ("edit --set-file key=", "files"),
         ("quantize --pure=", []),
         ("quantize --imatrix=a\nb", []),

@@ -51,6 +51,7 @@ def inputs(tmp_path_factory):
         ]
     )
     model = make_model(Llama(layers=1)).set("general.architecture", Kind.STRING, "loose")
+    model.set("loose.block_count", Kind.U32, 1)
     model.tensors = [
         Tensor.of("blk.0.attn_q.weight", ordinary[6:], F16),
         Tensor.of("blk.0.attn_k.weight", ordinary[:4], BF16),

@@ -247,6 +247,7 @@ def test_shards_of_an_irregular_model_are_not_taken_for_foreign(ggufkit, tmp_pat
     source = (
         good().set("general.architecture", Kind.STRING, "irregular").set("irregular.embedding_length", Kind.U32, 256)
     )
+    source.set("irregular.block_count", Kind.U32, 2)
     source.tensors[10:19] = good(ffn=512).tensors[10:19]
     source.tensors += [Tensor.of(f"blk.{i}.ffn_up_exps.weight", np.ones((2, 64, 32)), F16) for i in range(2)]
     ggufkit("quantize", write_shards(source.split(len(source.tensors)), tmp_path / "set")[0], out, "Q8_0")

@@ -56,7 +56,8 @@ static gk_status check_shape(gk_import *job, const char *gguf_name, const gk_sto
     if (is_as_wide && strcmp(gguf_name, GK_EMBEDDING_TENSOR) == 0)
         snprintf(cause, sizeof cause, "if the embedding was resized, give `settings` vocab_size=%" PRIu64, n_rows);
     gk_fail(err, GK_ERR_FORMAT, "its shape is [%s], but " GK_CONFIG_FILE " gives [%s]: %s",
-            gk_print_shape(stored->shape, true).text, gk_print_shape(shape, true).text, cause);
+            gk_print_shape(stored->shape, GK_SHAPE_REVERSED).text, gk_print_shape(shape, GK_SHAPE_REVERSED).text,
+            cause);
     return gk_store_blame(&job->store, stored, GK_ERR_FORMAT, err);
 }
 
@@ -74,8 +75,8 @@ static gk_status check_joined(gk_import *job, const gk_transform *t, const uint6
     const gk_stored *first = t->parts[0].stored;
     const gk_stored *last = t->parts[t->n_parts - 1].stored;
     gk_fail(err, GK_ERR_FORMAT, "its shape is [%s] and that of '%.200s' is [%s], but joined they must give [%s]",
-            gk_print_shape(first->shape, true).text, last->name, gk_print_shape(last->shape, true).text,
-            gk_print_shape(shape, true).text);
+            gk_print_shape(first->shape, GK_SHAPE_REVERSED).text, last->name,
+            gk_print_shape(last->shape, GK_SHAPE_REVERSED).text, gk_print_shape(shape, GK_SHAPE_REVERSED).text);
     return gk_store_blame(&job->store, first, GK_ERR_FORMAT, err);
 }
 
