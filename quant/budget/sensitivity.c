@@ -11,6 +11,8 @@
 
 #define PER_LOOKUP 0.6
 
+#define TABLE_SHARE 0.05
+
 /* The sensitivity of an output matrix whose inputs are of unknown size. SmolLM2's is 10, and a larger model's should be
  * less. */
 #define BLIND_OUTPUT 5
@@ -76,6 +78,14 @@ static double in_layer(const gk_step *step, int64_t n_layers)
     return sum;
 }
 
+/* A short sample says little of long contexts, so the table keeps a share. */
+static double measured_or(const gk_step *step, double usual)
+{
+    const double measured =
+        step->sensitivity > 0 || !step->importance ? step->sensitivity : step->importance->sensitivity;
+    return measured > 0 ? (1 - TABLE_SHARE) * measured + TABLE_SHARE * usual : usual;
+}
+
 /* Some architectures multiply their logits by this key and some divide, but all of them to make the logits smaller. */
 static double logit_gain(const gk_model *model)
 {
@@ -89,7 +99,7 @@ gk_sensitivity gk_sensitivity_of(const gk_plan *plan, const gk_step *step, int64
 {
     const gk_role role = gk_role_of(step->name);
     if (role != GK_ROLE_TOKEN_EMBEDDING && role != GK_ROLE_OUTPUT)
-        return (gk_sensitivity){.relative = in_layer(step, n_layers)};
+        return (gk_sensitivity){.relative = measured_or(step, in_layer(step, n_layers))};
 
     gk_sensitivity sensitivity = {.lookup = role == GK_ROLE_TOKEN_EMBEDDING ? PER_LOOKUP : 0};
     if (step->source != gk_logits_matrix(plan->model))

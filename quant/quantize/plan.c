@@ -174,13 +174,14 @@ static bool would_use_calibration(const gk_plan *plan)
 
 /* Scratch files go beside the output, where there must be room for large files, and above any folder that depends
  * on the type. */
-static gk_status open_gatherer(const gk_model *model, const char *output, const gk_plan_options *options,
+static gk_status open_gatherer(const gk_model *model, const char *output, const gk_plan_options *options, bool probes,
                                gk_gatherer **out, gk_error *err)
 {
     gk_measure_options how;
     GK_TRY(gk_copy_options(&how, sizeof how, options->measuring, err));
     how.size = sizeof how;
     how.flags |= GK_MEASURE_COVARIANCE | (options->flags & GK_PLAN_NO_CHECK ? GK_MEASURE_NO_CHECK : 0);
+    how.flags |= probes ? GK_MEASURE_SENSITIVITY : 0;
     if (!options->runner)
         return gk_fail(err, GK_ERR_ARGUMENT, "`calibration_text` needs a runner, which `gk_runner_load` gives");
 
@@ -203,6 +204,7 @@ static gk_status create_from_text(const gk_model *model, const char *output, gk_
         return gk_fail(err, GK_ERR_ARGUMENT, "give `calibration` or `calibration_text`, not both");
     GK_TRY(create(model, output, &options, NULL, out, err));
     const bool is_needed = would_use_calibration(*out);
+    const bool probes = (*out)->has_target && (*out)->effort == GK_EFFORT_BEST;
     gk_plan_free(*out);
     *out = NULL;
     if (!is_needed) {
@@ -216,13 +218,15 @@ static gk_status create_from_text(const gk_model *model, const char *output, gk_
     }
 
     gk_gatherer *gatherer = NULL;
-    const gk_status status = open_gatherer(model, output ? output : "", &options, &gatherer, err);
+    const gk_status status = open_gatherer(model, output ? output : "", &options, probes, &gatherer, err);
     if (status != GK_OK) {
         gk_gatherer_free(gatherer);
         return status;
     }
     GK_TRY(create(model, output, &options, gatherer, out, err));
     gatherer->session.options.progress = NULL;
+    gk_probe_close(gatherer->probe); /* the types are chosen */
+    gatherer->probe = NULL;
     if (gatherer->n_groups == 1)
         return GK_OK;
     return gk_warn(&(*out)->warnings, err,
