@@ -17,6 +17,7 @@ from .encoders import measure_encoders
 from .files import measure_files, measure_many, measure_memory, measure_start
 from .gpu import measure_gpu
 from .hashing import measure_hash
+from .layers import measure_layers
 from .quality import measure_efforts, measure_low_bit_quality, measure_quality
 from .targets import MODELS, measure_targets
 
@@ -31,7 +32,7 @@ SPEED = {
     "convert": measure_convert,
     "gpu": measure_gpu,
 }
-LARGE = {"experts": measure_many_experts}
+LARGE = {"experts": measure_many_experts, "layers": measure_layers}
 QUALITY = {
     "quality": measure_quality,
     "low-bit": measure_low_bit_quality,
