@@ -141,7 +141,8 @@ static gk_status add_damage(const sample *s, const gk_backend *backend, gk_sensi
     const double relative = ratio(weigh(s, s->errors, importance, s->cap), whole);
     const double excess = 1 + EXCESS * plain;
     const double inputs = input_error(s, option->type);
-    option->damage += sensitivity.relative * relative * excess + sensitivity.lookup * plain * excess +
+    option->damage += sensitivity.relative * (relative * excess + ratio(inputs, whole)) +
+                      sensitivity.lookup * plain * excess +
                       sensitivity.logits * (weigh(s, s->errors, importance, INFINITY) * excess + inputs);
     return GK_OK;
 }
