@@ -10,11 +10,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Damping keeps feedback from trusting the calibration text too far. These were chosen by KL divergence on prose and on
- * code, with GPT-2 and SmolLM2. With a tenth as much, prose gains a little and code loses more. Each is a share: */
-#define OWN_DAMPING 0.3f    /* of a column's own mean square */
+/* Damping keeps feedback from trusting the calibration text too far. These were chosen by the error of a layer's
+ * outputs in SmolLM2-1.7B, on prose and code that calibration had not seen. With less, both errors are larger. Each is
+ * a share: */
+#define OWN_DAMPING 0.6f    /* of a column's own mean square */
 #define SAMPLE_DAMPING 0.1f /* of the same, times the columns over the inputs */
-#define COMMON_DAMPING 0.2f /* of the typical column's */
+#define COMMON_DAMPING 0.3f /* of the typical column's */
 
 /* With fewer inputs than this for each column, a covariance is mostly chance. */
 #define LEAST_INPUTS 0.25f
