@@ -12,7 +12,6 @@ import numpy as np
 from .common import run
 
 CONTEXT = ["-c", "512", "-b", "512"]
-CALIBRATION_CHUNKS = 64
 
 # Several runs at once are quicker than one run on several threads.
 ONE_THREAD = {"MKL_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
@@ -79,11 +78,11 @@ class Judge:
             env=ONE_THREAD,
         )
 
-    def imatrix(self, text: Path) -> Path:
+    def imatrix(self, text: Path, chunks: int) -> Path:
         command = [self.tools / "llama-imatrix", "-m", self.model, "-f", text, *self.options, "--no-ppl"]
         return cached(
-            self.store / f"{self.model_digest}-{digest(text)}-imatrix.gguf",
-            lambda out: run(*command, "--chunks", CALIBRATION_CHUNKS, "-o", out, env=ONE_THREAD),
+            self.store / f"{self.model_digest}-{digest(text)}-{chunks}-imatrix.gguf",
+            lambda out: run(*command, "--chunks", chunks, "-o", out, env=ONE_THREAD),
         )
 
     def score(self, label: str, make: Callable[[], Path]) -> Divergence:

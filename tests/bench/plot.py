@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 COLOURS = ["#6b6b6b", "#0072b2", "#d55e00"]  # from Okabe and Ito's set, which colour-blind readers can tell apart
 DASHES = ["5 3", "none", "none"]
-WIDTH, HEIGHT = 235, 210  # of a panel's axes
+WIDTH, HEIGHT = 378, 210  # of a panel's axes
+LEGEND_STEP = 250
 LEFT, GAP, TOP, BOTTOM = 68, 50, 62, 48
 
 
@@ -27,8 +28,8 @@ def stroke(number: int, points: list[tuple[float, float]]) -> str:
 
 def draw_panel(panel: Panel, left: float, x_label: str) -> list[str]:
     xs, ys = zip(*(point for line in panel.lines.values() for point in line), strict=True)
-    step = next(step for step in (5, 10, 20, 50, 100, math.inf) if max(xs) - min(xs) <= 5 * step)
-    first, last = math.floor(min(xs) / step), math.ceil(max(xs) / step)
+    step = next(step for step in (10, 20, 50, 100, 200, 500) if max(xs) - min(xs) <= 5 * step)
+    first, last = math.floor(min(xs) / step), math.floor(max(xs) / step) + 1
     low, high = min(ys) / 1.3, max(ys) * 1.3
 
     def place(x: float, y: float) -> tuple[float, float]:
@@ -50,12 +51,12 @@ def draw_panel(panel: Panel, left: float, x_label: str) -> list[str]:
 
 
 def draw(panels: list[Panel], x_label: str, y_label: str) -> str:
-    """All panels have the same lines, at most three."""
-    width, height = LEFT + 3 * (WIDTH + GAP) - GAP // 2, TOP + HEIGHT + BOTTOM
+    """One or two panels, which have the same lines, at most three."""
+    width, height = LEFT + 2 * (WIDTH + GAP) - GAP // 2, TOP + HEIGHT + BOTTOM
     parts = [f'<rect width="{width}" height="{height}" fill="white"/>']
     parts.append(text(-TOP - HEIGHT / 2, 18, y_label, more=' transform="rotate(-90)"'))
     for number, label in enumerate(panels[0].lines):
-        left = LEFT + number * (WIDTH + GAP)
+        left = LEFT + number * LEGEND_STEP
         parts += [stroke(number, [(left, 18), (left + 22, 18)]), text(left + 28, 22, label, "start")]
     for number, panel in enumerate(panels):
         parts += draw_panel(panel, LEFT + number * (WIDTH + GAP), x_label)

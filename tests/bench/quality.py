@@ -18,6 +18,7 @@ MIXES = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q2_K", "Q3_K_M", "Q4_K_M", "Q5_K_M", "
 LOW_BIT_MIXES = ["IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_M", "IQ3_XXS", "IQ3_S"]  # IQ2_M is of type IQ2_S
 EFFORTS = ["fast", "default", "best"]
 WORST_RATIO = 1.03
+CALIBRATION_CHUNKS = 64
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ class Comparison:
     @property
     def error(self) -> float:
         return self.ours.ratio_error(self.other)
+
+    def __str__(self) -> str:
+        return f"{self.ratio:.2f} ± {self.error:.2f}"
 
     def cells(self) -> list[str]:
         return [f"{self.ours.mean:.4f}", f"{self.other.mean:.4f}", f"{self.ratio:.3f} ± {self.error:.3f}"]
@@ -55,7 +59,7 @@ class Trial:
         if model is None:
             raise SystemExit(f"no trained model at {trained_path(name)}: put an F16 conversion there")
         judge = Judge(bench.peer, model, evaluation, bench.chunks, bench.cache / "quality")
-        return Trial(bench, judge, judge.imatrix(calibration))
+        return Trial(bench, judge, judge.imatrix(calibration, CALIBRATION_CHUNKS))
 
     def quantize(self, mix: str, weighted: bool, effort: str) -> Path:
         file = self.bench.scratch / f"{mix}.gguf"

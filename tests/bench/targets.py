@@ -9,145 +9,133 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .common import Bench, geometric_mean, print_table, run
-from .divergence import CALIBRATION_CHUNKS, Divergence, Judge, cached, digest
+from .divergence import Divergence, Judge, cached, digest
 from .plot import Panel, draw
-from .quality import Comparison, Trial
+from .quality import Comparison
 
-MODELS = {"smollm2": "SmolLM2-135M", "gpt2": "GPT-2", "gpt2-medium": "GPT-2 Medium"}
-LOW, HIGH = ["IQ3_XXS", "Q2_K", "Q3_K_M"], ["IQ4_XS", "Q4_K_M"]
-MIXES = [*LOW, *HIGH, "Q5_K_M"]
-PINS = {"token_embd.weight": "--token-embedding-type", "output.weight": "--output-tensor-type"}
-
-
-@dataclass(frozen=True)
-class Way:
-    name: str
-    feedback: bool
-    target: bool
-    pinned: bool = False  # the embedding and the output keep llama-quantize's types
-
-    @property
-    def mixes(self) -> list[str]:
-        return [*LOW, *HIGH] if self.feedback else MIXES[1:]
-
-
-TARGET, FEEDBACK, BOTH = Way("Target", False, True), Way("Feedback", True, False), Way("Both", True, True)
-WAYS = [TARGET, FEEDBACK, BOTH, Way("Target, pinned", False, True, True), Way("Both, pinned", True, True, True)]
+GOALS = {"IQ2_M": 0.45, "IQ3_XXS": 0.45, "IQ4_XS": 0.55, "Q4_K_M": 0.55}  # for a measured target
+IMATRIX, FEEDBACK, MEASURED, PINNED = WAYS = "Imatrix", "Feedback", "Measured", "Pinned"
+TEXT_CHUNKS = 4  # of code and of chat
+AUTO_CHUNKS = 16
 
 
 @dataclass(frozen=True)
-class Score:
-    size: int
-    types: dict[str, str]
-    texts: dict[str, Divergence]
+class Model:
+    title: str
+    repository: str
+    chunks: int  # to calibrate on
+    mixes: tuple[str, ...] = tuple(GOALS)
+
+    def convert(self, bench: Bench) -> Path:
+        path = bench.cache / "models" / f"{self.title}-bf16.gguf"
+        path.parent.mkdir(exist_ok=True)
+        if not path.exists():
+            run(bench.ggufkit, "convert", f"hf://{self.repository}", path, "BF16")
+        return path
+
+
+MODELS = {
+    "smollm2": Model("SmolLM2-1.7B", "HuggingFaceTB/SmolLM2-1.7B-Instruct", 64),
+    "granite": Model("Granite-3.1-1B-A400M", "ibm-granite/granite-3.1-1b-a400m-instruct", 32),
+    "smollm3": Model("SmolLM3-3B", "HuggingFaceTB/SmolLM3-3B", 16, ("IQ4_XS",)),
+}
 
 
 class Contest:
-    """Every way at every size, on one model."""
+    """Every way at every size, on one model. The calibrations and llama-quantize's files are cached."""
 
-    def __init__(self, bench: Bench, name: str) -> None:
-        self.bench, self.name, self.trial = bench, name, Trial.of(bench, name)
-        judge, text, code = self.trial.judge, bench.texts / "calibration.txt", bench.scratch / "code.txt"
-        code.write_text(inspect.getsource(argparse), encoding="utf-8")
-        self.judges = {"prose": judge, "code": Judge(bench.peer, judge.model, code, bench.chunks // 2, judge.store)}
-        options = ["--covariance", "--chunks", CALIBRATION_CHUNKS, "--threads", bench.threads]
-        self.calibration = cached(
-            judge.store / f"{judge.model_digest}-{digest(text)}-calibration.gguf",
-            lambda out: run(bench.ggufkit, "calibrate", judge.model, text, out, *options),
-        )
-        pairs = [(way, mix) for way in WAYS for mix in way.mixes]
-        with ThreadPoolExecutor(bench.threads) as pool:
-            self.peer = dict(zip(MIXES, pool.map(self.score_peer, MIXES), strict=True))
-            self.ours = dict(zip(pairs, pool.map(lambda pair: self.score_ours(*pair), pairs), strict=True))
+    def __init__(self, bench: Bench, model: Model) -> None:
+        self.bench, self.model, self.source = bench, model, model.convert(bench)
+        self.judge = self.judge_on(bench.texts / "evaluation.txt", bench.chunks)
+        self.text = bench.texts / "calibration.txt"
+        self.key = f"{self.judge.model_digest}-{digest(self.text)}-{model.chunks}"
+        self.imatrix = self.judge.imatrix(self.text, model.chunks)
+        calibration = self.calibrate("calibration", self.source, self.text, "--covariance", "--chunks", model.chunks)
+        sample = self.calibrate("sample", self.source, self.text, "--sensitivity", "--chunks", 2)
+        merged = [bench.ggufkit, "calibrate", "--merge"]
+        measured = cached(self.stored("measured"), lambda out: run(*merged, out, calibration, sample))
+        self.options: dict[str, list[object]] = {
+            IMATRIX: ["--imatrix", self.imatrix],
+            FEEDBACK: ["--calibration", calibration],
+            MEASURED: ["--calibration", calibration, "--imatrix", measured],
+        }
 
-    def score(self, file: Path) -> Score:
-        texts = {text: judge.score_file(file) for text, judge in self.judges.items()}
-        tensors = json.loads(run(self.bench.ggufkit, "inspect", file, "--json"))["tensors"]
-        score = Score(file.stat().st_size, {tensor["name"]: tensor["type"] for tensor in tensors}, texts)
+    def judge_on(self, text: Path, chunks: int) -> Judge:
+        return Judge(self.bench.peer, self.source, text, chunks, self.bench.cache / "quality")
+
+    def stored(self, label: str) -> Path:
+        return self.judge.store / f"{self.key}-{label}.gguf"
+
+    def calibrate(self, label: str, source: Path, text: object, *options: object) -> Path:
+        command = [self.bench.ggufkit, "calibrate", source, text]
+        return cached(self.stored(label), lambda out: run(*command, out, *options, "--threads", self.bench.threads))
+
+    def peer_file(self, mix: str) -> Path:
+        command = [self.bench.peer / "bin/llama-quantize", "--imatrix", self.imatrix, self.source]
+        return cached(self.stored(f"peer-{mix}"), lambda out: run(*command, out, mix, 1))
+
+    def our_file(self, mix: str, label: str, *options: object) -> Path:
+        file, size = self.bench.scratch / f"{label} {mix}.gguf", self.peer_file(mix).stat().st_size
+        run(self.bench.ggufkit, "quantize", self.source, file, "--target-size", size, *options, "--threads", 1)
+        self.bench.expect(0.99 * size <= file.stat().st_size <= size, f"{file.stem}: within 1% under the peer's size")
+        return file
+
+    def score(self, way: str, mix: str) -> Divergence:
+        tensors = json.loads(run(self.bench.ggufkit, "inspect", self.peer_file(mix), "--json"))["tensors"]
+        embedding = next(tensor["type"] for tensor in tensors if tensor["name"] == "token_embd.weight")
+        options = self.options.get(way) or [*self.options[MEASURED], "--token-embedding-type", embedding]
+        file = self.our_file(mix, way, *options)
+        divergence = self.judge.score_file(file)
         file.unlink()
-        print(self.name, file.stem, *(f"{found.mean:.4f}" for found in texts.values()), file=sys.stderr, flush=True)
-        return score
-
-    def score_peer(self, mix: str) -> Score:
-        file = self.bench.scratch / f"llama-quantize {mix}.gguf"
-        command = [self.bench.peer / "bin/llama-quantize", "--imatrix", self.trial.imatrix]
-        run(*command, self.trial.judge.model, file, mix, 1)
-        return self.score(file)
-
-    def score_ours(self, way: Way, mix: str) -> Score:
-        file, peer = self.bench.scratch / f"{way.name} {mix}.gguf", self.peer[mix]
-        options: list[object] = ["--target-size", peer.size] if way.target else [mix]
-        options += ["--calibration", self.calibration] if way.feedback else ["--imatrix", self.trial.imatrix]
-        for tensor, option in PINS.items():
-            options += [option, peer.types[tensor]] if way.pinned and tensor in peer.types else []
-        run(self.bench.ggufkit, "quantize", self.trial.judge.model, file, *options, "--threads", 1)
-        return self.score(file)
-
-    def compare(self, way: Way, mix: str, text: str = "prose") -> Comparison:
-        return Comparison(self.ours[way, mix].texts[text], self.peer[mix].texts[text])
-
-    def mean(self, way: Way, text: str = "prose") -> float:
-        return geometric_mean(self.compare(way, mix, text).ratio for mix in way.mixes)
+        print(self.model.title, file.stem, f"{divergence.mean:.4f}", file=sys.stderr, flush=True)
+        return divergence
 
 
-def tabulate(contest: Contest, text: str) -> None:
-    def cell(way: Way, mix: str) -> str:
-        if mix not in way.mixes:
-            return ""
-        result = contest.compare(way, mix, text)
-        return f"{result.ratio:.2f} ± {result.error:.2f}"
+def compare_ways(contest: Contest) -> Panel:
+    bench, title, mixes = contest.bench, contest.model.title, contest.model.mixes
+    pairs = [(way, mix) for way in WAYS for mix in mixes]
+    with ThreadPoolExecutor(bench.threads) as pool:
+        peer = dict(
+            zip(mixes, pool.map(lambda mix: contest.judge.score_file(contest.peer_file(mix)), mixes), strict=True)
+        )
+        scores = pool.map(lambda pair: Comparison(contest.score(*pair), peer[pair[1]]), pairs)
+        ours = dict(zip(pairs, scores, strict=True))
+    sizes = {mix: contest.peer_file(mix).stat().st_size / 1e6 for mix in mixes}
+    rows = [[mix, f"{sizes[mix]:.0f}", f"{peer[mix].mean:.4f}", *(str(ours[w, mix]) for w in WAYS)] for mix in mixes]
+    print_table(title, ["Size of", "MB", "llama-quantize", *WAYS], rows)
 
-    rows = [
-        [mix, f"{peer.size / 1e6:.1f}", f"{peer.texts[text].mean:.4f}", *(cell(way, mix) for way in WAYS)]
-        for mix, peer in contest.peer.items()
+    for mix in mixes:
+        bench.expect(ours[MEASURED, mix].ratio <= GOALS[mix], f"{title}: at most {GOALS[mix]} at the size of {mix}")
+    ratios = [ours[IMATRIX, mix].ratio for mix in mixes]
+    bench.expect(max(ratios) <= 1 and geometric_mean(ratios) <= 0.8, f"{title}: an imatrix averages 0.8, none over 1")
+    lines = {"llama-quantize --imatrix": [(sizes[mix], peer[mix].mean) for mix in mixes]}
+    for label, way in ("ggufkit --imatrix", IMATRIX), ("ggufkit --calibration", MEASURED):
+        lines[label] = [(sizes[mix], ours[way, mix].ours.mean) for mix in mixes]
+    return Panel(title, lines)
+
+
+def compare_auto(contest: Contest) -> None:
+    """llama-perplexity reads chat markers as plain text, so `eval` scores the chats."""
+    bench, code = contest.bench, contest.bench.scratch / "code.txt"
+    code.write_text(inspect.getsource(argparse), encoding="utf-8")
+    auto = contest.calibrate("auto", contest.source, "auto", "--covariance", "--chunks", AUTO_CHUNKS)
+    files = contest.our_file("Q4_K_M", "auto", "--calibration", auto), contest.peer_file("Q4_K_M")
+    judges = {"Prose": contest.judge, "Code": contest.judge_on(code, TEXT_CHUNKS)}
+    found = {name: [judge.score_file(file).mean for file in files] for name, judge in judges.items()}
+    chats = [Path(__file__).with_name("chat.txt"), "--parse-special", "--chunks", TEXT_CHUNKS, "--json"]
+    found["Chat"] = [
+        file["kld"] for file in json.loads(run(bench.ggufkit, "eval", contest.source, *files, *chats))["files"]
     ]
-    rows.append(["Geometric mean", "", "", *(f"{contest.mean(way, text):.2f}" for way in WAYS)])
-    print_table(f"{MODELS[contest.name]}, {text}", ["Size of", "MB", "llama-quantize", *(w.name for w in WAYS)], rows)
-
-
-def judge_targets(contest: Contest) -> None:
-    """The pinned ways are reported, and held only to their sizes."""
-
-    def expect(met: bool, target: str) -> None:
-        contest.bench.expect(met, f"{MODELS[contest.name]}: {target}")
-
-    def within(mixes: list[str], limit: float) -> None:
-        met = all(contest.compare(BOTH, mix).ratio <= limit for mix in mixes)
-        expect(met, f"both, at most {limit} at the sizes of {', '.join(mixes)}")
-
-    expect(contest.mean(TARGET) <= 0.85, "a target, at most 0.85")
-    expect(contest.mean(FEEDBACK) <= 0.85, "feedback, at most 0.85")
-    within(HIGH, 0.7)
-    if contest.name != "smollm2":  # its rows fit no type that small
-        within(LOW, 0.6)
-    for text in contest.judges:
-        results = {f"{way.name} {mix}": contest.compare(way, mix, text) for way, mix in contest.ours if not way.pinned}
-        worse = [label for label, result in results.items() if result.ratio - result.error > 1]
-        expect(not worse, f"nothing over 1 on {text} beyond its error {'; '.join(worse)}".strip())
-    pairs = [(way, score, contest.peer[mix]) for (way, mix), score in contest.ours.items()]
-    expect(all(ours.size <= peer.size for _, ours, peer in pairs), "no file larger than llama-quantize's")
-    expect(all(ours.size >= 0.99 * peer.size for _, ours, peer in pairs), "no file more than 1% smaller")
-    expect(all(way.target or ours.types == peer.types for way, ours, peer in pairs), "feedback changes no type")
-
-
-def panel_of(contest: Contest) -> Panel:
-    def line(scores: list[Score]) -> list[tuple[float, float]]:
-        return sorted((score.size / 1e6, score.texts["prose"].mean) for score in scores)
-
-    lines = {"llama-quantize --imatrix": line(list(contest.peer.values()))}
-    for label, way in ("ggufkit --imatrix --target-size", TARGET), ("ggufkit --calibration --target-size", BOTH):
-        lines[label] = line([contest.ours[way, mix] for mix in way.mixes])
-    return Panel(MODELS[contest.name], lines)
+    rows = [[name, f"{theirs:.4f}", f"{ours / theirs:.2f}"] for name, (ours, theirs) in found.items()]
+    print_table(f"{contest.model.title} with `auto`, at the size of Q4_K_M", ["Text", "llama-quantize", "Ratio"], rows)
+    bench.expect(all(ours <= 0.7 * theirs for ours, theirs in found.values()), "`auto` is at most 0.7 on each text")
 
 
 def measure_targets(bench: Bench) -> None:
-    panels = []
-    for name in bench.models:
-        contest = Contest(bench, name)
-        for text in contest.judges:
-            tabulate(contest, text)
-        judge_targets(contest)
-        panels.append(panel_of(contest))
+    contests = {name: Contest(bench, MODELS[name]) for name in bench.models}
+    panels = [compare_ways(contest) for contest in contests.values()]
+    if "smollm2" in contests:
+        compare_auto(contests["smollm2"])
     plot = bench.build / "divergence.svg"
-    plot.write_text(draw(panels, "File size, MB", "KL divergence from F16"), encoding="utf-8")
+    plot.write_text(draw(panels[:2], "File size, MB", "KL divergence from BF16"), encoding="utf-8")
     print(f"\nThe plot is {plot}")

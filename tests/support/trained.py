@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 CHECKPOINTS = {"gpt2": "openai-community/gpt2", "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct"}
-LARGER = {"gpt2-medium": "openai-community/gpt2-medium"}  # only the benchmark has time for it
 CONVERTER = Path(__file__).resolve().parents[3] / "shared" / "tools" / "hf_to_f16.py"
 
 
@@ -22,10 +21,7 @@ def trained_model(name: str) -> Path | None:
     if not path.is_file() and CONVERTER.is_file():
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}.partial")
-        if (
-            subprocess.run([sys.executable, CONVERTER, (CHECKPOINTS | LARGER)[name], partial], check=False).returncode
-            == 0
-        ):
+        if subprocess.run([sys.executable, CONVERTER, CHECKPOINTS[name], partial], check=False).returncode == 0:
             partial.rename(path)
         partial.unlink(missing_ok=True)
     return path if path.is_file() else None
