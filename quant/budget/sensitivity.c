@@ -1,5 +1,4 @@
-/* The figures are from the diagonal of the Fisher information, with labels drawn from the model itself, on prose.
- * They were fitted to SmolLM2-135M, and checked against GPT-2 and Pythia-160M. */
+/* How much a matrix's error matters: as a calibration measured it, or else by its role and depth. */
 
 #include "quant/budget/budget.h"
 
@@ -9,6 +8,7 @@
  * Measured: 0.22 on SmolLM2, 0.23 on GPT-2 and 0.36 on Pythia. */
 #define PER_LOGIT 0.25
 
+/* From SmolLM2-135M's Fisher information. */
 #define PER_LOOKUP 0.6
 
 #define TABLE_SHARE 0.05
@@ -18,22 +18,23 @@
 #define BLIND_OUTPUT 5
 
 /* `all` is for the matrices of one role in all layers together: each layer of a deeper model matters less. The other
- * fields multiply a layer's share. They are the square roots of SmolLM2's factors, since the effect of depth varies by
- * model. A stack of experts counts as one matrix, as the few that a token meets stand in for one. */
+ * fields multiply a layer's share. A stack of experts counts as one matrix, as the few that a token meets stand in for
+ * one. The figures are rounded means of what `calibrate --sensitivity` finds in SmolLM2-1.7B and Granite 3.1 1B-A400M.
+ * Those of Q and K are a third higher, since they matter more in a context longer than that sample. */
 typedef struct role_share {
-    double all, first_layer, last_quarter, last_layer;
+    double all, first_layer, first_third, middle, last_quarter, last_layer;
 } role_share;
 
 /* clang-format off */
 static const role_share shares[GK_ROLE_COUNT] = {
-    [GK_ROLE_ATTN_Q]      = {0.65, 0.3, 1,   1},
-    [GK_ROLE_ATTN_K]      = {0.7,  0.3, 1,   1},
-    [GK_ROLE_ATTN_V]      = {1.9,  0.5, 1,   0.8},
-    [GK_ROLE_ATTN_OUTPUT] = {1.15, 1,   1,   1},
-    [GK_ROLE_FFN_GATE]    = {1.8,  1.2, 1.3, 1.6},
-    [GK_ROLE_FFN_UP]      = {2.3,  1.5, 1.25, 2.8},
-    [GK_ROLE_FFN_DOWN]    = {2.4,  2.1, 1.35, 2.9},
-    [GK_ROLE_OTHER]       = {2.4,  1,   1,   1},
+    [GK_ROLE_ATTN_Q]      = {0.35, 0.5,  0.8,  1.1,  1.15, 0.9},
+    [GK_ROLE_ATTN_K]      = {0.4,  0.5,  0.85, 1.05, 1.15, 1.1},
+    [GK_ROLE_ATTN_V]      = {1.1,  1.1,  2.2,  0.4,  0.45, 1},
+    [GK_ROLE_ATTN_OUTPUT] = {0.8,  1.5,  1.2,  0.95, 0.6,  2},
+    [GK_ROLE_FFN_GATE]    = {1.25, 0.6,  0.9,  0.6,  1.75, 2.5},
+    [GK_ROLE_FFN_UP]      = {1.5,  0.85, 0.85, 0.65, 1.55, 3.2},
+    [GK_ROLE_FFN_DOWN]    = {1.8,  1.1,  0.75, 0.65, 1.6,  3.2},
+    [GK_ROLE_OTHER]       = {1.8,  1,    1,    1,    1,    1},
 };
 /* clang-format on */
 
@@ -53,13 +54,15 @@ int64_t gk_count_layers(const gk_plan *plan)
 static double share_of(gk_role role, int64_t layer, int64_t n_layers)
 {
     const role_share *share = &shares[role];
-    double factor = 1;
+    double factor = share->middle;
     if (layer == 0)
         factor = share->first_layer;
     else if (layer == n_layers - 1)
         factor = share->last_layer;
     else if (4 * layer >= 3 * n_layers)
         factor = share->last_quarter;
+    else if (3 * layer < n_layers)
+        factor = share->first_third;
     return share->all * factor / (double)n_layers;
 }
 
