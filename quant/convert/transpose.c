@@ -28,7 +28,7 @@ static gk_status pick_columns(const gk_chain *input, const gk_stripe *stripe, ui
     const uint64_t stride = stripe->step->shape.n_rows;
     const bool skips = !input->store->files[0].is_remote && (stride - stripe->n_columns) * size >= GAP_BYTES;
     const uint64_t pass_rows = skips ? 1 : gk_max(PASS_BYTES / size / stride, 1);
-    char *pass = malloc(((pass_rows - 1) * stride + stripe->n_columns) * size);
+    char *pass = malloc(((gk_min(pass_rows, input_rows) - 1) * stride + stripe->n_columns) * size);
     gk_status status = pass ? GK_OK : gk_fail_memory(err);
     for (uint64_t row = 0; status == GK_OK && row < input_rows; row += pass_rows) {
         const uint64_t n_rows = gk_min(pass_rows, input_rows - row);
@@ -46,8 +46,10 @@ static gk_status load(const gk_chain *input, gk_stripe *stripe, gk_error *err)
     const gk_matrices *shape = &stripe->step->shape;
     const uint64_t column = stripe->first_column % shape->n_rows;
     const uint64_t start = (stripe->first_column - column) * shape->row_length + column;
-    if (!stripe->values && !(stripe->values = malloc(stripe_bytes(input))))
+    char *values = realloc(stripe->values, stripe->n_columns * shape->row_length * input->value_bytes);
+    if (!values)
         return gk_fail_memory(err);
+    stripe->values = values;
     if (stripe->n_columns == shape->n_rows)
         return gk_chain_read(input, start, shape->n_rows * shape->row_length, stripe->values, err);
     return pick_columns(input, stripe, start, err);

@@ -24,7 +24,7 @@ typedef struct calibrator {
     gk_handover handover;
     uint64_t job;
     uint64_t digest; /* of what the first `n_digested` stages wrote; it is the handover's note */
-    size_t n_digested;
+    size_t n_digested, n_resumed;
     bool is_foreign; /* the files may be another job's, so no failure may remove them */
 } calibrator;
 
@@ -160,8 +160,10 @@ static gk_status summarize(const calibrator *c, const gk_source *file, gk_calibr
                               .bytes = c->record.bytes,
                               .n_tensors = g->inputs.count,
                               .n_groups = g->n_groups,
+                              .n_resumed_layers = c->n_resumed,
                               .has_covariance = g->blas != NULL,
-                              .skips_prediction = skips_prediction(&g->inputs)};
+                              .skips_prediction = skips_prediction(&g->inputs),
+                              .ran_on = g->ran_on};
     GK_TRY(list_unreached(c, file, &summary, NULL, err));
     struct {
         gk_calibration summary;
@@ -190,8 +192,8 @@ static gk_status gather(calibrator *c, gk_calibration **out, gk_error *err)
     GK_TRY(gk_session_report(session, err));
     GK_TRY(open_output(c, err));
 
-    const size_t n_resumed = c->handover.stage;
-    for (size_t stage = 0; stage < n_resumed; stage++)
+    c->n_resumed = c->handover.stage;
+    for (size_t stage = 0; stage < c->n_resumed; stage++)
         session->done += gk_gatherer_work(g, stage);
     for (const double started = gk_now(); c->handover.stage < g->inputs.n_stages;)
         GK_TRY(run_stage(c, c->resumes || gk_now() - started > KEEP_AFTER_SECONDS, err));
@@ -201,8 +203,6 @@ static gk_status gather(calibrator *c, gk_calibration **out, gk_error *err)
     const gk_status status = gk_fail_in(err, summarize(c, &file, out, err), "%s", c->path);
     gk_source_close(&file);
     GK_TRY(status);
-    (*out)->n_resumed_layers = n_resumed;
-    (*out)->ran_on = g->ran_on;
     GK_TRY(gk_session_finish(session, err));
     return gk_sink_publish(c->record.sink, GK_MAGIC, GK_MAGIC_BYTES, err);
 }

@@ -132,7 +132,7 @@ static gk_status start(gk_probe *probe, gk_error *err)
         const size_t piece = i * N_PIECES / n_tokens;
         sample->tokens[i] = gk_session_chunk(probe->text, (2 * piece + 1) * probe->text->n_chunks / N_PIECES / 2)[i];
     }
-    if (!(probe->source = calloc(n_tokens, sample->facts.n_vocabulary * sizeof *probe->source)))
+    if (!(probe->source = calloc(SAMPLE_TOKENS, sample->facts.n_vocabulary * sizeof *probe->source)))
         return gk_fail_memory(err);
     GK_TRY(gk_session_survey(sample, err));
     return predict(probe, NULL, keep_source, err);
@@ -169,13 +169,13 @@ uint64_t gk_probe_work(const gk_probe *probe, const gk_inputs *inputs, size_t st
     return count * run_work(probe, inputs, stage);
 }
 
-gk_status gk_probe_stage(gk_probe *probe, gk_inputs *inputs, size_t index, gk_error *err)
+gk_status gk_probe_stage(gk_probe *probe, gk_inputs *inputs, size_t stage, gk_error *err)
 {
-    const gk_stage *stage = &inputs->stages[index];
+    const gk_stage *own = &inputs->stages[stage];
     const size_t n_tokens = probe->sample.options.chunk_tokens;
     GK_TRY(probe->source ? GK_OK : start(probe, err));
-    GK_TRY(stage->first_part > probe->part ? advance(probe, stage->first_part, err) : GK_OK);
-    for (gk_input *input = inputs->items + stage->first_input; input < inputs->items + stage->end_input; input++) {
+    GK_TRY(own->first_part > probe->part ? advance(probe, own->first_part, err) : GK_OK);
+    for (gk_input *input = inputs->items + own->first_input; input < inputs->items + own->end_input; input++) {
         if (!can_probe(input))
             continue;
         GK_TRY(predict(probe, input->weight, compare, err));
@@ -184,7 +184,7 @@ gk_status gk_probe_stage(gk_probe *probe, gk_inputs *inputs, size_t index, gk_er
             sum += probe->divergences[token];
         const float sensitivity = (float)(sum / (double)n_tokens / GK_NOISE_SHARE);
         input->sensitivity = isfinite(sensitivity) && sensitivity > 0 ? sensitivity : 0;
-        probe->text->done += run_work(probe, inputs, index);
+        probe->text->done += run_work(probe, inputs, stage);
     }
     probe->sample.runner->drop_weights(probe->sample.running);
     return GK_OK;

@@ -122,7 +122,7 @@ gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_i
         sums[i] = (float)input->squares[i];
     const gk_status status = put_sums(record, owner, matrix, sums, (float)input->count, err);
     free(sums);
-    if (status != GK_OK || !record->has_covariance)
-        return status;
-    return put_row(record, gk_record_tensors(record, owner).covariance, matrix, gk_input_sums_triangle(input), err);
+    GK_TRY(status);
+    const gk_tensor *covariance = gk_record_tensors(record, owner).covariance;
+    return covariance ? put_row(record, covariance, matrix, gk_input_sums_triangle(input), err) : GK_OK;
 }

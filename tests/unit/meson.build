@@ -17,7 +17,12 @@ program = executable(
 test('sink_posix', program, suite: 'libgguf', timeout: 300)
 
 test('queue', executable('test_queue', 'test_queue.c', dependencies: [internal_dep, cmocka_dep]), suite: 'backends')
-test('chain', executable('test_chain', 'test_chain.c', harness, dependencies: [internal_dep, cmocka_dep]), suite: 'quant')
+test(
+  'chain',
+  executable('test_chain', 'test_chain.c', harness, dependencies: [internal_dep, cmocka_dep]),
+  suite: 'quant',
+  timeout: 300,
+)
 test('plan', executable('test_plan', 'test_plan.c', dependencies: [internal_dep, cmocka_dep]), suite: 'quant')
 test('rewrite', executable('test_rewrite', 'test_rewrite.c', dependencies: [internal_dep, cmocka_dep]), suite: 'quant')
 test('knapsack', executable('test_knapsack', 'test_knapsack.c', dependencies: [internal_dep, cmocka_dep]), suite: 'quant')

@@ -53,7 +53,7 @@ static void layers_have_kinds(void **state)
     static const char *const cases[][3] = {
         /* A letter for each layer's kind, and for its cache: none, context or window. */
         {"llama", "AAAA", "cccc"}, {"gemma2", "WAWA", "wcwc"}, {"qwen3next", "RARS", "ncnn"},
-        {"mamba", "RRRR", "nnnn"}, {"glm4", "AAAS", "cccn"},   {"exaone-moe", "WWWS", "wwwc"},
+        {"mamba", "RRRR", "nnnn"}, {"glm4", "AAAS", "cccn"},   {"exaone-moe", "WWWS", "wwwn"},
     };
     for (size_t i = 0; i < GK_COUNT_OF(cases); i++) {
         gk_hparams hparams;

@@ -17,7 +17,7 @@ EOF
         # No C compiler builds the first of these, the second is mostly generated code, and the rest need
         # llama.cpp's source.
         printf '%s\n' "$@" | grep '\.c$' | grep -v -e quant/kernels/device_kernels.c -e tests/gpu/cuda/fake_kernels.c \
-            -e tests/support/faulty_gpu.c -e tests/support/idle_gpus.c -e tests/support/run_projectors.c
+            -e tests/support/faulty_gpu.c -e tests/support/idle_gpus.c -e 'tests/support/run_\(encoder\|projectors\).c'
         echo "quant/kernels/device_kernels.c -- -std=c11 -I. -I$build -Ilibgguf/include -Iquant/include -DLANE_GPU -Wno-unknown-pragmas"
         for target in "${targets[@]}"; do
             echo "quant/kernels/lane/lane.h -- -x c -std=c11 -I. -Wno-psabi -DLANE_$target"

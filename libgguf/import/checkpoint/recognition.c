@@ -28,7 +28,7 @@ static int64_t distance_to(const char *name, const char *known)
 
 static void say_unknown(const char *name, const char *hint, gk_error *err)
 {
-    const gk_family_info *nearest[3] = {0};
+    const gk_family_info *nearest[3] = {gk_family_at(0), gk_family_at(0), gk_family_at(0)};
     for (size_t rank = 0; rank < GK_COUNT_OF(nearest); rank++) {
         int64_t least = INT64_MAX;
         const gk_family_info *family;
