@@ -25,15 +25,15 @@ static void each_architecture_is_listed_once(void **state)
     assert_int_equal(gk_architecture_coverage(""), GK_COVERAGE_NONE);
 }
 
-/* Reads a model of four layers, of which the last is for multi-token prediction. The caller frees the writer. */
-static gk_writer *read_model(const char *architecture, gk_hparams *hparams)
+/* Reads a model of four layers, of which the last may be for multi-token prediction. The caller frees the writer. */
+static gk_writer *read_model(const char *architecture, bool predicts, gk_hparams *hparams)
 {
-    static const struct {
+    const struct {
         const char *suffix;
         uint32_t value;
     } keys[] = {
         {"block_count", 4},          {"embedding_length", 64},       {"attention.head_count", 4},
-        {"feed_forward_length", 96}, {"full_attention_interval", 2}, {"nextn_predict_layers", 1},
+        {"feed_forward_length", 96}, {"full_attention_interval", 2}, {"nextn_predict_layers", predicts},
     };
     gk_writer *writer;
     assert_ok(gk_writer_new(&writer, &last_error));
@@ -57,7 +57,7 @@ static void layers_have_kinds(void **state)
     };
     for (size_t i = 0; i < GK_COUNT_OF(cases); i++) {
         gk_hparams hparams;
-        gk_writer_free(read_model(cases[i][0], &hparams));
+        gk_writer_free(read_model(cases[i][0], cases[i][1][3] == 'S', &hparams));
         for (uint32_t layer = 0; layer < 4; layer++) {
             assert_int_equal("AWRS"[hparams.layers[layer].kind], cases[i][1][layer]);
             assert_int_equal("ncw"[hparams.layers[layer].cache], cases[i][2][layer]);
@@ -84,7 +84,7 @@ static void a_hybrid_is_walked_by_each_layers_kind_and_sizes(void **state)
         .layer = ROWS(IF(is_recurrent, WEIGHT("r", {HEAD, HEADS, WIDTH, FFN})), UNLESS(is_recurrent, BIAS("a", {FFN}))),
     };
     gk_hparams hparams;
-    gk_writer *writer = read_model("qwen3next", &hparams);
+    gk_writer *writer = read_model("qwen3next", true, &hparams);
     const gk_outline outline = {.keys = writer, .tensors = &(gk_tensor){0}};
     hparams.arch = &hybrid;
     hparams.n_layers = 2;
