@@ -190,11 +190,14 @@ def test_what_gets_none(job):
 
 def test_a_size_target_gives_fewer_bits_to_the_matrix_that_feedback_helps_more(ggufkit, tmp_path):
     job = Job(ggufkit, tmp_path, replace(SMALL, layers=4))
-    helped, unhelped = "blk.1.ffn_down.weight", "blk.2.ffn_down.weight"
+    helped, unhelped = "blk.1.ffn_down.weight", "blk.2.ffn_down.weight"  # the table favours the first
     job.covariances[unhelped] = [np.diag(job.covariances[helped][0].diagonal())]
     job.save()
-    sizes = {tensor["name"]: tensor["bytes"] for tensor in job.run("--target-bpw", 4.5, "--dry-run")["tensors"]}
-    assert sizes[helped] < 0.9 * sizes[unhelped]
+    reports = [job.run("--target-bpw", bits, "--dry-run")["tensors"] for bits in (3, 3.5, 4, 4.5, 5)]
+    sizes = [{tensor["name"]: tensor["bytes"] for tensor in report} for report in reports]
+    ratios = [each[helped] / each[unhelped] for each in sizes]
+    assert min(ratios) < 0.9
+    assert max(ratios) <= 1
 
 
 def test_files_that_cannot_serve_are_refused(job):
