@@ -9,11 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* These keys count the first or the last layers. Only the user knows what they should be after pruning. */
+/* These keys count the first or the last layers. */
 static const struct {
     const char *suffix;
     bool from_end;
-} layer_counts[] = {{"leading_dense_block_count", false}, {"nextn_predict_layers", true}};
+} layer_counts[] = {{"block_count", false}, {"leading_dense_block_count", false}, {"nextn_predict_layers", true}};
 
 static int64_t count_of(const gk_model *model, const char *suffix)
 {
@@ -44,21 +44,12 @@ static bool has_layer(const gk_model *model, int64_t layer)
     return false;
 }
 
-static gk_status check_rest(const gk_pruning *pruning, const gk_model *model, gk_warnings *warnings, gk_error *err)
+static gk_status check_rest(const gk_pruning *pruning, const gk_model *model, gk_error *err)
 {
     const char *path = gk_model_shard_path(model, 0);
     const int64_t n_layers = count_of(model, "block_count");
     if (n_layers > 0 && dropped_before(pruning, n_layers) == n_layers)
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: `prune_layers` leaves none of its layers", path);
-    for (size_t i = 0; i < GK_COUNT_OF(layer_counts); i++) {
-        const int64_t count = count_of(model, layer_counts[i].suffix);
-        const int64_t first = layer_counts[i].from_end ? n_layers - count : 0;
-        if (dropped_before(pruning, first + count) > dropped_before(pruning, first))
-            GK_TRY(gk_warn(warnings, err,
-                           "%s: its %s counts a pruned layer, and stays as it is unless `key_overrides` "
-                           "sets it",
-                           path, layer_counts[i].suffix));
-    }
     return GK_OK;
 }
 
@@ -79,7 +70,7 @@ gk_status gk_pruning_parse(gk_pruning *pruning, const char *text, const gk_model
         else if (!gk_pruning_drops(pruning, layer))
             pruning->layers[pruning->count++] = layer;
         if (!*end)
-            return check_rest(pruning, model, warnings, err);
+            return check_rest(pruning, model, err);
         next = end + 1;
     }
 }
@@ -131,6 +122,19 @@ static bool is_other_array(const char *suffix)
     return strcmp(suffix, "rope.dimension_sections") == 0 || strcmp(suffix, "classifier.output_labels") == 0;
 }
 
+static gk_status lower_count(const gk_pruning *pruning, const gk_model *model, const char *key, const char *suffix,
+                             gk_writer *writer, gk_error *err)
+{
+    for (size_t i = 0; i < GK_COUNT_OF(layer_counts); i++) {
+        const int64_t count = count_of(model, layer_counts[i].suffix);
+        const int64_t first = layer_counts[i].from_end ? count_of(model, "block_count") - count : 0;
+        const int64_t n_dropped = dropped_before(pruning, first + count) - dropped_before(pruning, first);
+        if (n_dropped > 0 && strcmp(suffix, layer_counts[i].suffix) == 0)
+            return gk_writer_set_u32(writer, key, (uint32_t)(count - n_dropped), err);
+    }
+    return GK_OK;
+}
+
 gk_status gk_pruning_edit_keys(const gk_pruning *pruning, const gk_model *model, gk_writer *writer, gk_error *err)
 {
     const int64_t n_layers = count_of(model, "block_count");
@@ -141,10 +145,9 @@ gk_status gk_pruning_edit_keys(const gk_pruning *pruning, const gk_model *model,
         const gk_key *key = gk_model_key(model, i);
         const char *suffix = suffix_of(key, architecture);
         gk_array array;
-        if (suffix && strcmp(suffix, "block_count") == 0)
-            GK_TRY(gk_writer_set_u32(writer, key->name, (uint32_t)(n_layers - dropped_before(pruning, n_layers)), err));
-        else if (suffix && gk_value_array(&key->value, &array) && array.count == (size_t)n_layers &&
-                 !is_other_array(suffix))
+        if (suffix && !gk_value_array(&key->value, &array))
+            GK_TRY(lower_count(pruning, model, key->name, suffix, writer, err));
+        else if (suffix && array.count == (size_t)n_layers && !is_other_array(suffix))
             GK_TRY(shorten(pruning, *key, array, writer, err));
     }
     return GK_OK;

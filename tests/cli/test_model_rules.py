@@ -423,8 +423,9 @@ def test_pruning_is_judged_on_its_result(ggufkit, peer, tmp_path):
     """Without its one dense layer, the model starts with experts."""
     path, out = model_of("deepseek2", layers=3).write(tmp_path / "in.gguf"), tmp_path / "out.gguf"
     args = [path, out, "Q8_0", "--prune-layers", 0]
-    refuses(ggufkit, tmp_path, args, "after --prune-layers", "blk.0.ffn_gate.weight", "missing")
-    ggufkit("quantize", *args, "--override-kv", "deepseek2.leading_dense_block_count=int:0")
+    as_before = ["--override-kv", "deepseek2.leading_dense_block_count=int:1"]
+    refuses(ggufkit, tmp_path, [*args, *as_before], "after --prune-layers", "blk.0.ffn_gate.weight", "missing")
+    ggufkit("quantize", *args)
     assert peer.runs(out)
 
 

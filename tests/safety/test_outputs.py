@@ -151,11 +151,16 @@ def test_pruning_drops_a_shard_that_it_empties(ggufkit, peer, tmp_path, folder):
 
 
 @pytest.mark.parametrize(("key", "layer"), [("leading_dense_block_count", 0), ("nextn_predict_layers", 1)])
-def test_pruning_a_layer_that_a_key_counts_warns(ggufkit, tmp_path, folder, key, layer):
+def test_pruning_lowers_a_key_that_counts_the_layer(ggufkit, tmp_path, folder, key, layer):
+    """The model is no real one of its kind, so it is not checked."""
     model = make_model(SMALL).set(f"llama.{key}", Kind.U32, 1).write(tmp_path / "model.gguf")
-    args = ["quantize", model, folder / "m.gguf", "COPY", "--dry-run", "--prune-layers"]
-    assert key in ggufkit(*args, layer).stderr
-    assert ggufkit(*args, 1 - layer).stderr == ""
+
+    def count_after(*options):
+        ggufkit("quantize", model, folder / "m.gguf", "COPY", "--force", "--no-check", "--prune-layers", *options)
+        return gguf.GGUFReader(folder / "m.gguf").fields[f"llama.{key}"].contents()
+
+    assert (count_after(layer), count_after(1 - layer)) == (0, 1)
+    assert count_after(layer, "--override-kv", f"llama.{key}=int:1") == 1
 
 
 # ---- Keys ----
