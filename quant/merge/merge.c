@@ -55,9 +55,11 @@ static gk_status check_keys(const gk_model *model, const gk_model *adapter, gk_e
 static gk_status find_factors(const gk_model *base, gk_change *change, gk_error *err)
 {
     const char *name = change->source->name;
+    if (!gk_ends_with(name, ".weight"))
+        return GK_OK;
     char stem[GK_NAME_BYTES];
-    snprintf(stem, sizeof stem, "%.*s.scale", (int)(strlen(name) - gk_min(strlen(name), strlen(".weight"))), name);
-    const gk_tensor *factors = gk_ends_with(name, ".weight") ? gk_model_find_tensor(base, stem) : NULL;
+    snprintf(stem, sizeof stem, "%.*s.scale", (int)(strlen(name) - strlen(".weight")), change->source->name);
+    const gk_tensor *factors = gk_model_find_tensor(base, stem);
     if (!factors || factors->n_weights != change->source->shape[2] || !gk_format_of(factors->type))
         return GK_OK;
     if (!strstr(name, ".ffn_down_exps.") || !gk_find_in_layer(base, gk_layer_of(name), "ffn_gate_inp.scale"))
