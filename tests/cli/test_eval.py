@@ -47,8 +47,7 @@ def assert_agrees_with_peer(ggufkit, peer, folder, base, quantized, text, contex
     ours = ggufkit.json("eval", base, quantized, text, "--context", context, "--chunks", chunks, "--threads", 1)
     options = ["-c", context, "-b", min(context, 512), "-t", 1, "-ngl", 0, "--kl-divergence-base", folder / "logits"]
     peer("llama-perplexity", "-m", base, "-f", text, "--chunks", chunks, *options)
-    tries = (peer("llama-perplexity", "-m", quantized, "--kl-divergence", *options).stdout for _ in range(20))
-    report = next(text for text in tries if "Same top p:" in text)  # it may exit before its log is written out
+    report = peer.comparison(quantized, *options)
     assert ours["scored_tokens"] == chunks * (context // 2 - 1)
     assert ours["kld"] > 0.005
     assert ours["kld_99"] == pytest.approx(float(re.search(r"99.0%   KLD: *(\S+)", report)[1]), rel=0.02)

@@ -59,7 +59,7 @@ def test_it_predicts_the_divergence_that_an_error_causes(peer, job, tmp_path):
         noise = np.random.default_rng(0).normal(0, np.sqrt(share) * weights.std(), weights.shape)
         tensors = [Tensor.of(name, weights + noise, F16) if each is tensor else each for each in job.model.tensors]
         noisy = replace(job.model, tensors=tensors).write(tmp_path / "noisy.gguf")
-        report = peer("llama-perplexity", "-m", noisy, *options, "--kl-divergence").stdout
+        report = peer.comparison(noisy, *options)
         assert float(re.search(r"Mean    KLD:\s+(\S+)", report)[1]) == pytest.approx(share * measured[name], rel=0.2)
 
 

@@ -239,7 +239,7 @@ def test_a_trained_model_diverges_less_than_llama_quantizes_of_the_same_size(ggu
     ggufkit("quantize", source, ours, "--imatrix", imatrix, "--target-size", theirs.stat().st_size)
 
     def divergence(model):
-        text = peer("llama-perplexity", "-m", model, "--kl-divergence-base", logits, "--kl-divergence", *sizes).stdout
+        text = peer.comparison(model, "--kl-divergence-base", logits, *sizes)
         return float(re.search(r"Mean    KLD: +([\d.]+)", text)[1])
 
     assert ours.stat().st_size <= theirs.stat().st_size

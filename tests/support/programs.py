@@ -65,6 +65,11 @@ class Peer:
         flags = ["-ngl", 0, "-fit", "off", "-c", 256, "-t", 1, "-n", 1, "-p", "a", "-no-cnv", "--no-warmup"]
         return self("llama-completion", "-m", model, "--check-tensors", *flags, status=status)
 
+    def comparison(self, model: Path, *options: object) -> str:
+        """llama-perplexity's report of a divergence. It may exit before its log is written out, so this tries again."""
+        tries = (self("llama-perplexity", "-m", model, "--kl-divergence", *options).stdout for _ in range(20))
+        return next(text for text in tries if "Same top p:" in text)
+
     def runs(self, model: Path, embeds: bool = False) -> bool:
         """Whether a model loads, and then gets through a prompt and a token, or gives an embedding."""
         flags = ["-m", model, "-ngl", 0, "-fit", "off", "-c", 256, "-t", 1, "-p", "a a", "--no-warmup"]
