@@ -89,7 +89,10 @@ class Judge:
         """The divergence of the file that `make` returns, which `label` must identify."""
 
         def measure(out: Path) -> None:
-            report = self.perplexity(make(), self.logits, "--kl-divergence")
+            file, report = make(), ""
+            for _ in range(5):  # it may exit before its log is written out
+                if "Same top p:" not in report:
+                    report = self.perplexity(file, self.logits, "--kl-divergence")
             Divergence.parse(report)
             out.write_text(report, encoding="utf-8")
 

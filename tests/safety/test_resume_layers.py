@@ -1,6 +1,7 @@
 """A calibration that is killed goes on from its last finished layer, and gives the bytes of an unbroken run."""
 
 import random
+import signal
 from types import SimpleNamespace
 
 import pytest
@@ -45,29 +46,38 @@ def run_whole(interrupter, job):
     return n_steps, files
 
 
+def kill_at(ggufkit, interrupter, job, step):
+    """The journal is saved by the clock, so this run may have fewer steps. Then an earlier one is tried."""
+    while not (status := ggufkit(*job.args, status=None, env=interrupter.env(at=step, action="kill")).returncode):
+        clear(job.folder)
+        step -= 4
+        assert step > 0
+    assert status == -signal.SIGKILL
+
+
 @pytest.mark.parametrize("n_kills", [3, pytest.param(40, marks=pytest.mark.full)])
 @pytest.mark.parametrize("kind", KINDS)
 def test_kills_change_no_byte(ggufkit, interrupter, tmp_path, kind, n_kills):
     job = make_job(ggufkit, tmp_path, kind)
     n_steps, expected = run_whole(interrupter, job)
     for step in random.Random(kind).sample(range(1, n_steps + 1), n_kills):
-        interrupter.at(step, "kill", *job.args)
+        kill_at(ggufkit, interrupter, job, step)
         ggufkit(*job.args, "--force")
         assert contents(job.folder) == expected, step
         clear(job.folder)
 
 
-def stopped_late(interrupter, job):
+def stopped_late(ggufkit, interrupter, job):
     """Kills a run in its last layer, and returns the steps and the files of a whole one."""
     n_steps, expected = run_whole(interrupter, job)
-    interrupter.at(n_steps * 17 // 20, "kill", *job.args)
+    kill_at(ggufkit, interrupter, job, n_steps * 17 // 20)
     return n_steps, expected
 
 
 @pytest.mark.parametrize("kind", ["calibrate", "mix"])
 def test_finished_layers_are_not_done_again(ggufkit, interrupter, tmp_path, kind):
     job = make_job(ggufkit, tmp_path, kind)
-    n_steps, expected = stopped_late(interrupter, job)
+    n_steps, expected = stopped_late(ggufkit, interrupter, job)
     assert "--resume" in ggufkit(*job.args[:-1], status=2).stderr
     assert len(interrupter.steps(*job.args)) < 0.6 * n_steps
     assert contents(job.folder) == expected
@@ -77,7 +87,7 @@ def test_finished_layers_are_not_done_again(ggufkit, interrupter, tmp_path, kind
 @pytest.mark.parametrize("kind", ["calibrate", "mix"])
 def test_damaged_work_is_done_again(ggufkit, interrupter, tmp_path, kind, pattern):
     job = make_job(ggufkit, tmp_path, kind)
-    _, expected = stopped_late(interrupter, job)
+    _, expected = stopped_late(ggufkit, interrupter, job)
     paths = list(job.folder.glob(pattern))
     assert paths
     for path in paths:
@@ -92,7 +102,7 @@ def test_damaged_work_is_done_again(ggufkit, interrupter, tmp_path, kind, patter
 @pytest.mark.parametrize("kind", ["calibrate", "mix"])
 def test_another_text_is_refused_and_loses_nothing(ggufkit, interrupter, tmp_path, kind):
     job = make_job(ggufkit, tmp_path, kind)
-    stopped_late(interrupter, job)
+    stopped_late(ggufkit, interrupter, job)
     before = contents(job.folder)
     job.text.write_text(job.text.read_text()[7:])
     assert "cannot resume" in ggufkit(*job.args, status=2).stderr
