@@ -294,6 +294,10 @@ static gk_status run_stages(run *r, size_t n_stages, gk_error *err)
     gk_plan *plan = r->plan;
     GK_TRY(gk_blas_load(&r->blas, err));
     GK_TRY(r->state->keeping == GK_KEEPING ? resume(r, n_stages, err) : GK_OK);
+    for (size_t step = 0; step < plan->n_steps; step++) { /* the first pass counted these, but only read them */
+        if (plan->steps[step].stage >= r->handover.stage && is_deferred(plan, step))
+            plan->resumed_weights -= gk_min(plan->resumed_weights, plan->steps[step].source->n_weights);
+    }
     while (r->handover.stage < n_stages)
         GK_TRY(run_stage(r, err));
     for (size_t step = 0; step < plan->n_steps; step++) { /* a tensor is marked only if some expert got feedback */

@@ -5,6 +5,7 @@
 #include "libgguf/base/paths.h"
 #include "libgguf/container/keys.h"
 #include "libgguf/io/gzip.h"
+#include "quant/importance/covariance.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -203,7 +204,8 @@ static gk_status open_file(gk_imatrix *imatrix, const char *name, const gk_trans
     return gk_gzip_measure(&imatrix->file, 0, 0, err);
 }
 
-static gk_status index_file(gk_imatrix *imatrix, const char *name, const gk_transport *transport, gk_error *err)
+static gk_status index_file(gk_imatrix *imatrix, const char *name, const gk_transport *transport, const gk_model *model,
+                            gk_error *err)
 {
     gk_status status = open_file(imatrix, name, transport, err);
     if (status != GK_OK) {
@@ -226,6 +228,8 @@ static gk_status index_file(gk_imatrix *imatrix, const char *name, const gk_tran
     gk_model *file;
     GK_TRY(gk_fail_in(err, gk_model_open_with(imatrix->file.name, transport, &file, err), "importance matrix"));
     status = index_gguf(imatrix, file, err);
+    if (status == GK_OK && model)
+        status = gk_sample_compare(file, model, err);
     gk_model_close(file);
     return status;
 }
@@ -249,13 +253,14 @@ static gk_status check_entries(gk_imatrix *imatrix, gk_error *err)
     return GK_OK;
 }
 
-gk_status gk_imatrix_open(const char *path, const gk_transport *transport, gk_imatrix **out, gk_error *err)
+gk_status gk_imatrix_open(const char *path, const gk_transport *transport, const gk_model *model, gk_imatrix **out,
+                          gk_error *err)
 {
     *out = NULL;
     gk_imatrix *imatrix = calloc(1, sizeof *imatrix);
     if (!imatrix)
         return gk_fail_memory(err);
-    gk_status status = index_file(imatrix, path, transport, err);
+    gk_status status = index_file(imatrix, path, transport, model, err);
     if (status == GK_OK)
         status = check_entries(imatrix, err);
     if (status == GK_OK)

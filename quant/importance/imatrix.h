@@ -41,8 +41,10 @@ typedef struct gk_imatrix {
     char dataset[GK_IMATRIX_LABEL_BYTES + 1];   /* the first, or "" */
 } gk_imatrix;
 
-/* Reads the index, and checks that every value is finite and not negative. */
-gk_status gk_imatrix_open(const char *path, const gk_transport *transport, gk_imatrix **out, gk_error *err);
+/* Reads the index, and checks that every value is finite and not negative. With a `model`, it refuses a file that
+ * has a sample of other weights. */
+gk_status gk_imatrix_open(const char *path, const gk_transport *transport, const gk_model *model, gk_imatrix **out,
+                          gk_error *err);
 
 /* Makes a matrix of ones with the entries and labels that calibrating on that text would give, so that a plan can be
  * made before the model is run. Close *out even if this fails. */

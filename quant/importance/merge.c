@@ -206,6 +206,7 @@ static gk_status declare_extras(merger *m, gk_error *err)
         const gk_key *key;
         for (size_t i = 0; in->file && (key = gk_model_key(in->file, i)); i++) {
             if ((m->summary.has_covariance && gk_starts_with(key->name, "ggufkit.calibration.")) ||
+                strcmp(key->name, GK_KEY_SAMPLE_TENSOR) == 0 || strcmp(key->name, GK_KEY_SAMPLE_WEIGHTS) == 0 ||
                 (strcmp(key->name, "imatrix.n_layer_nextn") == 0 && gk_value_uint_or(&key->value, 0) > 0))
                 GK_TRY(gk_writer_copy_key(m->writer, key, err));
         }
@@ -310,7 +311,7 @@ static gk_status write_tensor(const merger *m, size_t index, gk_error *err)
 static gk_status open_input(merger *m, const char *const *paths, size_t index, gk_error *err)
 {
     input *in = &m->inputs[index];
-    GK_TRY(gk_imatrix_open(paths[index], NULL, &in->imatrix, err));
+    GK_TRY(gk_imatrix_open(paths[index], NULL, NULL, &in->imatrix, err));
     if (in->imatrix->entries->n_counts > 0)
         GK_TRY(gk_model_open(paths[index], &in->file, err));
     in->n_layers = count_layers(in->imatrix);

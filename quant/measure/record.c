@@ -36,7 +36,6 @@ static gk_status declare_covariances(gk_recorder *record, gk_error *err)
 {
     const gk_input *items = record->inputs->items;
     GK_TRY(gk_writer_set_u32(record->writer, GK_KEY_CALIBRATION_VERSION, GK_CALIBRATION_VERSION, err));
-    GK_TRY(gk_sample_write(record->writer, record->inputs->model, items[record->first].weight, err));
     for (size_t i = record->first; i < record->end; i++) {
         const gk_tensor *weight = items[i].weight;
         if (items[i].owner == i)
@@ -68,6 +67,9 @@ gk_status gk_record_declare(gk_recorder *record, const gk_session *session, gk_e
             GK_TRY(gk_writer_add_tensor(record->writer, joined(weight->name, GK_IMATRIX_SENSITIVITY_SUFFIX).text,
                                         GK_TYPE_F32, 1, (uint64_t[]){2}, err));
     }
+    if (record->has_covariance || record->has_sensitivity)
+        GK_TRY(
+            gk_sample_write(record->writer, record->inputs->model, record->inputs->items[record->first].weight, err));
     GK_TRY(record->has_covariance ? declare_covariances(record, err) : GK_OK);
     return gk_writer_layout(record->writer, &record->bytes, err);
 }

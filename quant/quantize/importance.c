@@ -84,8 +84,9 @@ gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options,
     if (includes && excludes)
         return gk_fail(err, GK_ERR_ARGUMENT, "`include_weights` and `exclude_weights` cannot go together");
     const char *path = options->imatrix ? options->imatrix : options->calibration;
+    const gk_model *checked = plan->flags & GK_PLAN_NO_CHECK ? NULL : plan->model;
     if (path)
-        GK_TRY(gk_imatrix_open(path, options->transport, &plan->imatrix, err));
+        GK_TRY(gk_imatrix_open(path, options->transport, checked, &plan->imatrix, err));
     else if (options->calibration_text)
         GK_TRY(gk_imatrix_of_ones(plan->model, is_multiplied, plan, options->calibration_text, &plan->imatrix, err));
     if (!path && plan->gatherer)
@@ -316,6 +317,7 @@ gk_status gk_plan_match_importance(gk_plan *plan, const gk_plan_options *options
         if (left_out[i]) {
             step->is_calibrated = false;
             step->covariance = NULL;
+            step->sensitivity = 0;
         } else if (step->source == matrix && step->eligible && !step->importance) {
             status = attach_estimate(plan, i, err);
         }

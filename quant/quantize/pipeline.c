@@ -159,6 +159,7 @@ static gk_status carry_out(run *r, const gk_backend *backend, gk_error *err)
                           .context = r};
     GK_TRY(check_input(r, work, err));
     GK_TRY(check_outputs(r, work, err));
+    r->plan->resumed_weights = state->done.n_weights;
     GK_TRY(gk_work_run(&work, err));
     GK_TRY(feed_back(r, backend, err));
     for (size_t i = 0; i < r->plan->n_steps; i++)
@@ -200,7 +201,7 @@ gk_status gk_quantize_run(gk_plan *plan, const gk_backend *backend, const gk_run
 
 gk_status gk_plan_work_state(gk_plan *plan, gk_work_state *state, gk_error *err)
 {
-    gk_work_state whole = {.size = state->size};
+    gk_work_state whole = {.size = state->size, .resumed_weights = plan->resumed_weights};
     if (plan->can_run && plan->n_parts)
         GK_TRY(gk_parts_look(plan, &whole, err));
     else if (plan->can_run && !plan->backend && (plan->flags & GK_PLAN_RESUME))

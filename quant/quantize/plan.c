@@ -119,6 +119,20 @@ static gk_status list_steps(gk_plan *plan, gk_error *err)
 
 /* ---- The whole ---- */
 
+/* Only a text can be run, so the best effort cannot add the sensitivities that a calibration file lacks. */
+static gk_status warn_if_unmeasured(gk_plan *plan, const gk_plan_options *options, gk_error *err)
+{
+    bool is_measured = false;
+    for (const gk_step *step = plan->steps; step < plan->steps + plan->n_steps; step++)
+        is_measured |= step->sensitivity > 0 || (step->importance && step->importance->sensitivity > 0);
+    if (is_measured || !options->calibration || plan->effort != GK_EFFORT_BEST)
+        return GK_OK;
+    return gk_warn(&plan->warnings, err,
+                   "%s: it has no measured sensitivities, so the target estimates them; 'calibrate --sensitivity' "
+                   "measures them",
+                   gk_model_shard_path(plan->calibration, 0));
+}
+
 static gk_status fill(gk_plan *plan, const char *output, const gk_plan_options *options, gk_error *err)
 {
     GK_TRY(read_request(plan, options, err));
@@ -130,8 +144,10 @@ static gk_status fill(gk_plan *plan, const char *output, const gk_plan_options *
     if (!(plan->flags & GK_PLAN_NO_CHECK))
         GK_TRY(gk_plan_check_model(plan, err));
     GK_TRY(gk_plan_match_importance(plan, options, err));
-    if (plan->has_target)
+    if (plan->has_target) {
+        GK_TRY(warn_if_unmeasured(plan, options, err));
         GK_TRY(gk_plan_meet_target(plan, options, err));
+    }
     GK_TRY(gk_plan_check_types(plan, err));
     GK_TRY(gk_plan_assign_feedback(plan, err));
     GK_TRY(gk_plan_cut_shards(plan, err));

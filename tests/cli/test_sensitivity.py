@@ -117,6 +117,32 @@ def test_merging_averages_the_files_that_have_one(ggufkit, job, tmp_path):
     assert sensitivities(tmp_path / "all.gguf")[LOUD] == pytest.approx(mean)
 
 
+def test_another_models_file_is_refused(ggufkit, job, tmp_path):
+    ours, theirs, merged = job.calibrate("ours.gguf", "--sensitivity"), tmp_path / "theirs.gguf", tmp_path / "all.gguf"
+    other = make_model(replace(SHAPE, seed=5)).write(tmp_path / "other.gguf")
+    ggufkit("calibrate", other, job.text, theirs, "--sensitivity", *RUN)
+    assert "other weights" in ggufkit("calibrate", "--merge", merged, ours, theirs, status=2).stderr
+    ggufkit("calibrate", "--merge", merged, job.calibrate("plain.gguf", "--chunks", 3), ours)
+    for path in ours, merged:
+        args = [other, tmp_path / "out.gguf", "Q4_0", "--imatrix", path]
+        refuses(ggufkit, tmp_path, args, path, "for another model")
+        ggufkit("quantize", *args, "--no-check", "--dry-run")
+
+
+def test_the_best_effort_says_when_a_file_has_none(ggufkit, job, tmp_path):
+    args = ["quantize", job.path, tmp_path / "out.gguf", "--target-bpw", 6.5, "--effort", "best", "--dry-run"]
+    for options, warns in ([], True), (["--sensitivity"], False):
+        saved = job.calibrate(f"{warns}.gguf", "--covariance", *options)
+        assert ("no measured sensitivities" in ggufkit(*args, "--calibration", saved).stderr) == warns
+
+
+def test_a_tensor_that_is_left_out_loses_its_sensitivity_too(ggufkit, job, tmp_path):
+    args = [job.path, tmp_path / "out.gguf", "--target-bpw", 6.5, "--dry-run", "--exclude-weights", "blk."]
+    files = job.calibrate("plain.gguf", "--covariance"), job.calibrate("measured.gguf", "--covariance", "--sensitivity")
+    plain, measured = (ggufkit.json("quantize", *args, "--calibration", file)["tensors"] for file in files)
+    assert plain == measured
+
+
 @pytest.mark.parametrize("values", [[-1, 1], [np.nan, 1], [1, 1, 1]])
 def test_a_damaged_one_is_refused(ggufkit, job, tmp_path, values):
     imatrix = make_imatrix(job.model)

@@ -164,7 +164,7 @@ bool fuzz_imatrix(const uint8_t *data, size_t size)
         .size = sizeof options, .type = "Q4_0", .imatrix = files.files[0].url, .transport = &files.transport};
     gk_imatrix *imatrix;
     gk_error err;
-    if (!succeeded(gk_imatrix_open(options.imatrix, options.transport, &imatrix, &err), &err))
+    if (!succeeded(gk_imatrix_open(options.imatrix, options.transport, NULL, &imatrix, &err), &err))
         return false;
     for (const gk_imatrix_entry *entry = imatrix->entries; entry < imatrix->entries + imatrix->n_entries; entry++) {
         float last = 0;

@@ -83,6 +83,12 @@ def test_finished_layers_are_not_done_again(ggufkit, interrupter, tmp_path, kind
     assert contents(job.folder) == expected
 
 
+def test_the_resumed_share_counts_the_rounded_layers(ggufkit, interrupter, tmp_path):
+    job = make_job(ggufkit, tmp_path, "mix")
+    stopped_late(ggufkit, interrupter, job)
+    assert 0.5 < ggufkit.json(*job.args)["resumed"] < 1
+
+
 @pytest.mark.parametrize("pattern", ["*-layer?", "*-partial"])
 @pytest.mark.parametrize("kind", ["calibrate", "mix"])
 def test_damaged_work_is_done_again(ggufkit, interrupter, tmp_path, kind, pattern):

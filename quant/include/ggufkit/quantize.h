@@ -210,7 +210,7 @@ GK_API bool gk_plan_is_published(const gk_plan *plan);
 /* How far the work on a plan's outputs has come. The caller sets `size`, so that later releases may add fields. */
 typedef struct gk_work_state {
     size_t size;              /* sizeof(gk_work_state) */
-    uint64_t resumed_weights; /* before a run under GK_PLAN_RESUME, the weights that an earlier run has done */
+    uint64_t resumed_weights; /* under GK_PLAN_RESUME, the weights that an earlier run had done */
 
     /* Only a plan with `n_parts` sets the rest. */
     bool is_published;  /* some part has given the outputs their names */
