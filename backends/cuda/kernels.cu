@@ -17,6 +17,10 @@
 #define ENTRY extern "C" __global__ __launch_bounds__(GK_CUDA_GROUP_THREADS, 1)
 #define ELEMENT(array, index) (array)[index]
 #define to_int(x) ((int)(x))
+/* Every buffer is aligned, and saying so lets nvcc load four words at once. */
+#define AT_device_source(index) ((const uint *)__builtin_assume_aligned(source, 16))[index]
+#else
+#define AT_device_source(index) ELEMENT(source, index)
 #endif
 
 /* Left to itself nvcc unrolls loops of 256 rounds, and then spills registers. */
@@ -24,7 +28,6 @@
 #define LONG_LOOP _Pragma("unroll 1")
 
 #define AT(array, index) AT_##array(index)
-#define AT_device_source(index) ELEMENT(source, index)
 #define AT_device_importance(index) ELEMENT(importance, index)
 #define AT_device_tables(index) ELEMENT(tables, index)
 #define AT_device_target(index) ELEMENT(target, index)
