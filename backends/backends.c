@@ -1,6 +1,7 @@
 /* The table of backends: choosing one, and listing them. */
 #include <ggufkit/backend.h>
 
+#include "backends/auto.h"
 #include "backends/cpu/cpu.h"
 #include "backends/gpu/gpu.h"
 #include "libgguf/base/checked.h"
@@ -15,39 +16,6 @@ enum {
 };
 
 static const gk_driver *const drivers[] = {&gk_cuda_driver, &gk_vulkan_driver};
-
-/* Opens the first of a driver's devices that works. If one fails before that, `note` gets the first such error. */
-static bool open_first_working(const gk_driver *driver, gk_backend_options options, gk_backend **out, gk_error *note)
-{
-    char number[16];
-    options.devices = number;
-    for (int i = 0; i < GK_MOST_DEVICES; i++) {
-        gk_error cause;
-        snprintf(number, sizeof number, "%d", i);
-        if (gk_gpu_backend_open(driver, &options, true, out, &cause) == GK_OK)
-            return true;
-        if (cause.status == GK_ERR_UNSUPPORTED || cause.status == GK_ERR_ARGUMENT) /* no driver, or no more devices */
-            break;
-        if (note->status != GK_OK &&
-            strcmp(note->message, cause.message) == 0) /* the same error twice comes from the driver */
-            break;
-        if (note->status == GK_OK)
-            *note = cause;
-    }
-    return false;
-}
-
-/* Opens a working GPU whose driver promises the CPU's bytes, or else the CPU. */
-static gk_status open_best(const gk_backend_options *options, gk_backend **out, gk_error *err)
-{
-    gk_error note = {0};
-    for (size_t i = 0; i < GK_COUNT_OF(drivers); i++)
-        if (!drivers[i]->may_differ && open_first_working(drivers[i], *options, out, &note))
-            return GK_OK;
-    GK_TRY(gk_cpu_open(out, err));
-    (*out)->note = note;
-    return GK_OK;
-}
 
 static const gk_driver *driver_of_devices(const char *devices)
 {
@@ -68,11 +36,11 @@ gk_status gk_backend_open_with(const gk_backend_options *options, gk_backend **o
     if ((is_auto || strcasecmp(ours.name, "cpu") == 0) && ours.devices && strcasecmp(ours.devices, "cpu") == 0)
         ours = (gk_backend_options){.name = "cpu", .max_buffer = ours.max_buffer};
     else if (is_auto)
-        return ours.devices ? gk_gpu_backend_open(driver_of_devices(ours.devices), &ours, false, out, err)
-                            : open_best(&ours, out, err);
+        return ours.devices ? gk_gpu_backend_open(driver_of_devices(ours.devices), &ours, out, err)
+                            : gk_auto_open(&gk_cuda_driver, ours.max_buffer, out, err);
     for (size_t i = 0; i < GK_COUNT_OF(drivers); i++)
         if (strcasecmp(ours.name, drivers[i]->name) == 0)
-            return gk_gpu_backend_open(drivers[i], &ours, false, out, err);
+            return gk_gpu_backend_open(drivers[i], &ours, out, err);
     if (strcasecmp(ours.name, "cpu") != 0)
         return gk_fail(err, GK_ERR_ARGUMENT, "unknown backend '%s'; use auto, cpu, cuda or vulkan", ours.name);
     if (ours.devices || ours.max_buffer)
@@ -85,14 +53,21 @@ gk_status gk_backend_open(const char *name, gk_backend **out, gk_error *err)
     return gk_backend_open_with(&(gk_backend_options){.size = sizeof(gk_backend_options), .name = name}, out, err);
 }
 
+/* "auto" goes by the name of its GPU, if it has one. */
+static const gk_backend *named(const gk_backend *backend)
+{
+    const gk_backend *gpu = backend->find_gpu ? backend->find_gpu(backend, NULL) : NULL;
+    return gpu ? gpu : backend;
+}
+
 const char *gk_backend_name(const gk_backend *backend)
 {
-    return backend->name;
+    return named(backend)->name;
 }
 
 const char *gk_backend_device(const gk_backend *backend)
 {
-    return backend->device;
+    return named(backend)->device;
 }
 
 void gk_backend_close(gk_backend *backend)
@@ -130,9 +105,8 @@ static void list_gpus(const gk_driver *driver, visitor *visit, void *context)
         snprintf(name, sizeof name, "%s%zu", driver->prefix, i);
         gk_gpu_properties properties = {0};
         gk_backend *backend = NULL;
-        const bool works =
-            driver->describe(library, i, &properties, &err) == GK_OK &&
-            gk_gpu_backend_open(driver, &(gk_backend_options){.devices = name}, false, &backend, &err) == GK_OK;
+        const bool works = driver->describe(library, i, &properties, &err) == GK_OK &&
+                           gk_gpu_backend_open(driver, &(gk_backend_options){.devices = name}, &backend, &err) == GK_OK;
         gk_backend_close(backend);
         visit(context, &(gk_device_info){.backend = driver->name,
                                          .name = name,

@@ -1,4 +1,4 @@
-lib_sources += files('backends.c', 'cpu/cpu.c')
+lib_sources += files('auto.c', 'backends.c', 'cpu/cpu.c')
 public_headers += files('include/ggufkit/backend.h')
 
 # For each family of processors, the lane targets and their compiler flags. cpu/cpu.c picks among them.

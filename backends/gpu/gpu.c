@@ -145,8 +145,8 @@ static gk_status open_devices(gpu_backend *b, const gk_backend_options *options,
     return prepare(&b->base, FIRST_TESTED_TYPE, err);
 }
 
-gk_status gk_gpu_backend_open(const gk_driver *driver, const gk_backend_options *options, bool is_auto,
-                              gk_backend **out, gk_error *err)
+gk_status gk_gpu_backend_open(const gk_driver *driver, const gk_backend_options *options, gk_backend **out,
+                              gk_error *err)
 {
     gpu_backend *b = calloc(1, sizeof *b);
     if (!b)
@@ -154,7 +154,6 @@ gk_status gk_gpu_backend_open(const gk_driver *driver, const gk_backend_options 
     b->base = (gk_backend){.name = driver->name,
                            .device = b->names,
                            .may_differ = driver->may_differ,
-                           .is_auto = is_auto,
                            .prepare = prepare,
                            .open_queue = open_queue,
                            .close = close_backend};

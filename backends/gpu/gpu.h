@@ -9,9 +9,9 @@
 
 #define GK_MOST_DEVICES 64
 
-/* Opens options->devices or, if that is NULL, the best device, and runs a self-test on each. With `is_auto`, the CPU
- * takes over a run that the devices cannot start. GK_ERR_UNSUPPORTED means that there is no driver or no device. */
-gk_status gk_gpu_backend_open(const gk_driver *driver, const gk_backend_options *options, bool is_auto,
-                              gk_backend **out, gk_error *err);
+/* Opens options->devices or, if that is NULL, the best device, and runs a self-test on each.
+ * GK_ERR_UNSUPPORTED means that there is no driver or no device. */
+gk_status gk_gpu_backend_open(const gk_driver *driver, const gk_backend_options *options, gk_backend **out,
+                              gk_error *err);
 
 #endif

@@ -66,16 +66,6 @@ static gk_status encode_on_device(const gk_backend *backend, const gk_tile *whol
     return status;
 }
 
-static gk_status encode_tile(const gk_backend *backend, const gk_tile *tile, float *peak, gk_error *err)
-{
-    if (backend->n_devices && !backend->is_auto)
-        return encode_on_device(backend, tile, peak, err);
-    if (backend->n_devices && encode_on_device(backend, tile, peak, NULL) == GK_OK)
-        return GK_OK;
-    const gk_backend *cpu = backend->n_devices ? backend->cpu : backend;
-    return cpu->encode(cpu, tile, peak, err);
-}
-
 /* Names the first weight that the target cannot hold, if the peak shows that there is one. */
 static gk_status check_weights(const gk_tile *tile, float peak, gk_error *err)
 {
@@ -118,7 +108,8 @@ gk_status gk_encode_rows(const gk_backend *backend, const float *weights, size_t
                     .effort = how.effort};
     float peak = 0;
     GK_TRY(check_importance(&tile, err));
-    GK_TRY(encode_tile(backend, &tile, &peak, err));
+    GK_TRY(backend->n_devices ? encode_on_device(backend, &tile, &peak, err)
+                              : backend->encode(backend, &tile, &peak, err));
     return check_weights(&tile, peak, err);
 }
 

@@ -2,7 +2,7 @@
 #ifndef GK_QUANT_KERNELS_KERNELS_H
 #define GK_QUANT_KERNELS_KERNELS_H
 
-#include "quant/kernels/backend.h"
+#include "quant/kernels/tile.h"
 
 /* Encodes a tile, and returns the largest magnitude in its source. See gk_backend.encode. */
 typedef float gk_tile_kernel(const gk_tile *tile);

@@ -88,6 +88,7 @@ struct gk_plan {
     uint64_t header_digest; /* of all the files' headers */
 
     const gk_backend *backend; /* of the last run */
+    size_t n_cpu_workers;      /* that encode beside that backend's devices */
     uint64_t resumed_weights;  /* that it found finished */
     bool is_published;
     bool *is_awaited; /* for gk_plan_work_state() */

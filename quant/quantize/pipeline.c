@@ -7,6 +7,7 @@
 #include "quant/quantize/stages.h"
 #include "quant/run/resume.h"
 #include "quant/run/tiles.h"
+#include "quant/run/trial.h"
 #include "quant/run/workers.h"
 
 #include <stdlib.h>
@@ -17,6 +18,7 @@ typedef struct run {
     gk_run_options options;
     gk_state state;
     uint64_t weights_total;
+    bool names_gpu; /* the caller chose it */
 } run;
 
 static gk_status report(const run *r, uint64_t weights_done, gk_error *err)
@@ -118,14 +120,28 @@ static gk_status prepare_backend(const gk_plan *plan, const gk_backend *backend,
     return gk_work_try_devices(plan, backend, threads, err);
 }
 
+/* A GPU that cannot start leaves the run to the CPU, with a warning. */
+static gk_status choose_automatically(gk_plan *plan, const gk_backend *backend, size_t threads, gk_error *err)
+{
+    gk_speed_trial trial;
+    gk_error cause = {0};
+    GK_TRY(gk_trial_on_cpu(plan, backend->cpu, threads, &trial, err));
+    const gk_backend *gpu = trial.is_long ? backend->find_gpu(backend, &cause) : NULL;
+    const bool takes_gpu = gpu && prepare_backend(plan, gpu, threads, &cause) == GK_OK &&
+                           gk_trial_on_gpu(&trial, gpu, &cause) == GK_OK && trial.gpu_gains;
+    plan->backend = takes_gpu ? gpu : backend->cpu;
+    plan->n_cpu_workers = takes_gpu ? trial.n_spare_cores : 0;
+    return cause.status == GK_OK ? GK_OK : gk_warn(&plan->warnings, err, "using the CPU, since %s", cause.message);
+}
+
 static gk_status choose_backend(gk_plan *plan, const gk_backend *backend, size_t threads, gk_error *err)
 {
-    gk_error cause = backend->note;
-    const gk_status status = prepare_backend(plan, backend, threads, &cause);
-    if (status != GK_OK && !backend->is_auto)
-        return gk_fail(err, status, "%s", cause.message);
-    plan->backend = status == GK_OK ? backend : backend->cpu;
-    return cause.status == GK_OK ? GK_OK : gk_warn(&plan->warnings, err, "using the CPU, since %s", cause.message);
+    if (backend->find_gpu)
+        return choose_automatically(plan, backend, threads, err);
+    GK_TRY(prepare_backend(plan, backend, threads, err));
+    plan->backend = backend;
+    plan->n_cpu_workers = 0;
+    return GK_OK;
 }
 
 static gk_status while_feeding(void *context, uint64_t n_weights, gk_error *err)
@@ -138,7 +154,7 @@ static gk_status while_feeding(void *context, uint64_t n_weights, gk_error *err)
 /* Error feedback always runs on the CPU. Refusing a GPU here would waste a calibration that may have taken hours. */
 static gk_status feed_back(run *r, const gk_backend *backend, gk_error *err)
 {
-    if (backend->cpu && !backend->is_auto && gk_feedback_work(r->plan) > 0)
+    if (r->names_gpu && gk_feedback_work(r->plan) > 0)
         GK_TRY(gk_warn(&r->plan->warnings, err, "error feedback runs on the CPU, so %s encodes only the other tensors",
                        backend->name));
     return gk_feedback_run(&r->state, backend->cpu ? backend->cpu : backend, r->options.threads, while_feeding, r, err);
@@ -183,7 +199,7 @@ static gk_status run_part(gk_plan *plan, const gk_run_options *options, gk_error
 
 gk_status gk_quantize_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err)
 {
-    run r = {.plan = plan, .options = *options};
+    run r = {.plan = plan, .options = *options, .names_gpu = backend->n_devices > 0};
     for (size_t i = 0; i < plan->n_steps; i++)
         r.weights_total += plan->steps[i].source->n_weights;
     r.weights_total += gk_feedback_work(plan);

@@ -6,5 +6,6 @@ lib_sources += files(
   'resume.c',
   'run.c',
   'tiles.c',
+  'trial.c',
   'workers.c',
 )

@@ -14,8 +14,9 @@ enum {
     /* The memory of all the workers together, which leaves the rest of 256 MiB to the headers. For F16 input it allows
      * about 150 workers, which is faster than any disk. Each further GPU gets as much again. */
     MEMORY_BUDGET = 160 << 20,
-    STACK_SIZE = 1 << 20,   /* too small for a huge page, which would all count as resident */
-    STACK_USED = 256 << 10, /* an allowance for what a backend touches of it */
+    SPARE_BUDGET = 48 << 20, /* the same for the workers that encode on the CPU beside a GPU */
+    STACK_SIZE = 1 << 20,    /* too small for a huge page, which would all count as resident */
+    STACK_USED = 256 << 10,  /* an allowance for what a backend touches of it */
     /* A GPU gives each block a thread, so it needs more of them at once: this is 8,192 of a K type. */
     DEVICE_BATCH_TILES = 8,
     WAITING_WORKERS = 2, /* extra workers for each device, which sleep while it works */
@@ -23,12 +24,17 @@ enum {
     NANOSECONDS = 1000 * 1000 * 1000,
 };
 
+/* Workers that encode on one backend. */
+typedef struct team {
+    const gk_backend *backend;
+    size_t batch_tiles, tile_memory;
+    size_t count;
+} team;
+
 typedef struct job {
     const gk_work *work;
     const gk_plan *plan;
-    size_t batch_tiles;
-    size_t tile_memory;
-    size_t n_queues;
+    team main, spare; /* the second has workers only beside a GPU */
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t worker_left;
@@ -83,8 +89,9 @@ static void *take_tiles(void *argument)
 
     pthread_mutex_lock(&j->lock);
     const size_t number = j->n_started++;
+    const team *t = number < j->main.count ? &j->main : &j->spare;
     while (j->error.status == GK_OK && j->n_taken < work->end_tile &&
-           gk_tile_range_next(j->plan, &j->range, gk_min(j->batch_tiles, work->end_tile - j->n_taken))) {
+           gk_tile_range_next(j->plan, &j->range, gk_min(t->batch_tiles, work->end_tile - j->n_taken))) {
         const gk_tile_range range = j->range;
         const uint64_t tile = j->n_taken;
         j->n_taken += range.n_tiles;
@@ -92,8 +99,7 @@ static void *take_tiles(void *argument)
 
         float peak = 0;
         gk_position batch = {.n_tiles = range.n_tiles, .n_weights = range.n_rows * range.n_columns};
-        gk_status status =
-            queue ? GK_OK : gk_queue_open(work->backend, number, j->n_queues, j->tile_memory, &queue, &error);
+        gk_status status = queue ? GK_OK : gk_queue_open(t->backend, number, t->count, t->tile_memory, &queue, &error);
         if (status == GK_OK)
             status = do_batch(j, &range, queue, tile, &batch, &peak, &error);
 
@@ -160,21 +166,41 @@ static size_t count_workers(const gk_backend *backend, size_t threads, size_t ti
     return gk_min(gk_thread_count(wanted), gk_max(n_devices, 1) * MEMORY_BUDGET / (tile_memory + STACK_USED));
 }
 
+gk_device_workers gk_work_size_for_devices(const gk_plan *plan, const gk_backend *backend, size_t threads)
+{
+    const size_t n_bytes = gk_tile_memory(plan, DEVICE_BATCH_TILES);
+    return (gk_device_workers){count_workers(backend, threads, n_bytes), n_bytes};
+}
+
 gk_status gk_work_try_devices(const gk_plan *plan, const gk_backend *backend, size_t threads, gk_error *err)
 {
     for (size_t i = 0; i < backend->n_devices; i++) {
-        const size_t n_bytes = gk_tile_memory(plan, DEVICE_BATCH_TILES);
+        const gk_device_workers workers = gk_work_size_for_devices(plan, backend, threads);
         gk_queue *queue;
-        GK_TRY(gk_queue_open(backend, i, count_workers(backend, threads, n_bytes), n_bytes, &queue, err));
+        GK_TRY(gk_queue_open(backend, i, workers.count, workers.n_bytes, &queue, err));
         queue->close(queue);
     }
     return GK_OK;
 }
 
+static void form_teams(job *j)
+{
+    const gk_backend *backend = j->work->backend;
+    const bool uses_devices = backend->n_devices && j->work->task == GK_TASK_ENCODE;
+    j->main = (team){.backend = backend, .batch_tiles = uses_devices ? DEVICE_BATCH_TILES : 1};
+    j->main.tile_memory = gk_tile_memory(j->plan, j->main.batch_tiles);
+    j->main.count = count_workers(backend, j->work->threads, j->main.tile_memory);
+    if (!uses_devices)
+        return;
+    j->spare = (team){.backend = backend->cpu, .batch_tiles = 1, .tile_memory = gk_tile_memory(j->plan, 1)};
+    const size_t most = gk_min(SPARE_BUDGET / (j->spare.tile_memory + STACK_USED), GK_MAX_THREADS - j->main.count);
+    j->spare.count = gk_min(j->plan->n_cpu_workers, most);
+}
+
 static gk_status run_threads(job *j, gk_error *err)
 {
     pthread_t threads[GK_MAX_THREADS];
-    j->n_queues = count_workers(j->work->backend, j->work->threads, j->tile_memory);
+    form_teams(j);
     pthread_attr_t attributes;
     int code = pthread_attr_init(&attributes);
     if (code != 0)
@@ -184,7 +210,7 @@ static gk_status run_threads(job *j, gk_error *err)
     /* If the system grants fewer threads than we ask for, those give the same bytes. */
     pthread_mutex_lock(&j->lock);
     size_t started = 0;
-    for (; started < j->n_queues; started++) {
+    for (; started < j->main.count + j->spare.count; started++) {
         code = pthread_create(&threads[started], &attributes, take_tiles, j);
         if (code != 0)
             break;
@@ -206,11 +232,8 @@ static gk_status run_threads(job *j, gk_error *err)
 gk_status gk_work_run(const gk_work *work, gk_error *err)
 {
     const gk_plan *plan = work->partials->plan;
-    const size_t batch_tiles = work->backend->n_devices && work->task == GK_TASK_ENCODE ? DEVICE_BATCH_TILES : 1;
     job j = {.work = work,
              .plan = plan,
-             .batch_tiles = batch_tiles,
-             .tile_memory = gk_tile_memory(plan, batch_tiles),
              .lock = PTHREAD_MUTEX_INITIALIZER,
              .worker_left = PTHREAD_COND_INITIALIZER,
              .total = *work->done,

@@ -29,6 +29,13 @@ typedef struct gk_work {
     void *context;
 } gk_work;
 
+/* The workers that a run gives to a backend's devices, and the memory of each. */
+typedef struct gk_device_workers {
+    size_t count, n_bytes;
+} gk_device_workers;
+
+gk_device_workers gk_work_size_for_devices(const gk_plan *plan, const gk_backend *backend, size_t threads);
+
 /* Fails if one of a backend's devices has no room for its workers. */
 gk_status gk_work_try_devices(const gk_plan *plan, const gk_backend *backend, size_t threads, gk_error *err);
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -86,14 +87,43 @@ def test_devices_are_listed_with_their_limits(ggufkit, fake_cuda, lavapipe):
     assert (software["software"], software["available"], software["max_buffer"]) == (True, True, 128 << 20)
 
 
-def test_auto_takes_cuda_and_says_so(ggufkit, fake_cuda, job):
-    assert "on cuda (CUDA0 (Fake A))" in ggufkit("quantize", *job.args, env=fake_cuda.env).stdout
-    assert job.take() == job.expected
+LONG = [(256, 64)] * 24  # by the double's clock, on which the CPU takes a second for each of these tensors
 
 
-def test_auto_never_takes_a_software_device(ggufkit, lavapipe, job):
-    result = ggufkit("quantize", *job.args, env=lavapipe.env)
-    assert ("on cpu" in result.stdout, result.stderr) == (True, "")
+def on_its_clock(fake_cuda, launch_seconds=0, **env):
+    sanitizer = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    double = Path(fake_cuda.env["LD_LIBRARY_PATH"]) / "libcuda.so.1"
+    timed = fake_cuda.with_env(LD_PRELOAD=double, ASAN_OPTIONS=sanitizer, FAKE_CUDA_CLOCK=launch_seconds, **env)
+    return replace(timed, backend="auto")
+
+
+def test_auto_starts_no_driver_for_a_short_run(fake_cuda, tmp_path):
+    job = Job(fake_cuda.ggufkit, tmp_path, LONG[:3])
+    result, report = job.run(on_its_clock(fake_cuda), "--threads", 1)
+    assert (result["backend"], result["warnings"], report["calls"]) == ("cpu", [], 0)
+
+
+def test_auto_shares_a_long_run_between_a_quick_gpu_and_the_cpu(fake_cuda, tmp_path):
+    job = Job(fake_cuda.ggufkit, tmp_path, LONG)
+    result, report = job.run(on_its_clock(fake_cuda, FAKE_CUDA_DELAY=200_000), "--threads", 1)
+    assert (result["backend"], result["device"]) == ("cuda", "CUDA0 (Fake A)")
+    n_trials = 4
+    assert 0 < report["launches0"] - n_trials < len(LONG)
+
+
+def test_auto_leaves_a_slow_gpu(fake_cuda, tmp_path):
+    job = Job(fake_cuda.ggufkit, tmp_path, LONG)
+    result, report = job.run(on_its_clock(fake_cuda, launch_seconds=20), "--threads", 1)
+    assert (result["backend"], result["warnings"], report["launches0"]) == ("cpu", [], 4)
+
+
+def test_the_cpu_and_a_gpu_share_rows_that_are_cut_into_tiles(fake_cuda, tmp_path):
+    job = Job(fake_cuda.ggufkit, tmp_path, [(16640, 20)] * 4, "Q8_0")
+    assert job.run(on_its_clock(fake_cuda), "--threads", 2)[0]["backend"] == "cuda"
+
+
+def test_auto_never_takes_a_software_device(ggufkit, lavapipe):
+    assert listing(ggufkit, lavapipe.env)[0] == "cpu"
 
 
 @pytest.mark.parametrize(
@@ -105,11 +135,11 @@ def test_auto_never_takes_a_software_device(ggufkit, lavapipe, job):
         ({"FAKE_CUDA_MEMORY": "100000"}, "100000 bytes of its memory are free"),
     ],
 )
-def test_a_gpu_that_does_not_work_is_an_error_if_named_and_a_warning_if_not(ggufkit, fake_cuda, job, env, words):
-    device = fake_cuda.with_env(**env)
+def test_a_gpu_that_does_not_work_is_an_error_if_named_and_a_warning_if_not(ggufkit, fake_cuda, tmp_path, env, words):
+    job, device = Job(ggufkit, tmp_path, LONG), fake_cuda.with_env(**env)
     job.refuses(device, [], words)
     job.refuses(device, ["--device", "0"], words)
-    result = ggufkit("quantize", *job.args, env=device.env)
+    result = ggufkit("quantize", *job.args, "--threads", 1, env=on_its_clock(device).env)
     assert "on cpu" in result.stdout
     assert words in result.stderr
     assert job.take() == job.expected
@@ -120,17 +150,18 @@ def test_a_gpu_that_does_not_work_is_an_error_if_named_and_a_warning_if_not(gguf
     [({"FAKE_CUDA_WRONG": "gk_encode_q6_k"}, "known blocks of Q6_K"), ({"FAKE_CUDA_MEMORY": "600000"}, "are free")],
 )
 def test_auto_leaves_a_gpu_that_cannot_do_this_run(ggufkit, fake_cuda, tmp_path, env, words):
-    job, device = Job(ggufkit, tmp_path, types="Q6_K"), fake_cuda.with_env(**env)
-    job.refuses(device, [], words)
-    result = ggufkit.json("quantize", *job.args, env=device.env)
+    job, device = Job(ggufkit, tmp_path, LONG, "Q6_K"), fake_cuda.with_env(**env)
+    job.refuses(device, ["--threads", 4], words)
+    result = ggufkit.json("quantize", *job.args, "--threads", 4, env=on_its_clock(device).env)
     assert (result["backend"], job.take()) == ("cpu", job.expected)
     assert [warning for warning in result["warnings"] if words in warning and "using the CPU" in warning]
 
 
-def test_auto_goes_on_to_the_next_gpu(ggufkit, fake_cuda, job):
+def test_auto_goes_on_to_the_next_gpu(ggufkit, fake_cuda, tmp_path):
     first_module = 15  # cuModuleLoadData(), after the queries about both devices
     device = fake_cuda.with_env(FAKE_CUDA_DEVICES=2, FAKE_FAIL_AT=first_module, FAKE_FAIL_WITH=CUDA_OUT_OF_MEMORY)
-    assert ggufkit.json("quantize", *job.args, env=device.env)["device"] == "CUDA1 (Fake B)"
+    result = on_its_clock(device).json(*Job(ggufkit, tmp_path, LONG).args, "--threads", 1)
+    assert (result["device"], result["warnings"]) == ("CUDA1 (Fake B)", [])
 
 
 def test_the_cpu_is_a_device_too(ggufkit, fake_cuda, job):

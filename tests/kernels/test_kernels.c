@@ -1,4 +1,5 @@
 /* One suite for each build of the encoders, which the argument names. The scalar build is the reference. */
+#include "quant/kernels/backend.h"
 #include "quant/kernels/formats.h"
 #include "quant/kernels/kernels.h"
 #include "quant/kernels/lane/element.h"

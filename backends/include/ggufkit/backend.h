@@ -23,7 +23,8 @@ typedef struct gk_backend gk_backend;
 typedef struct gk_backend_options {
     size_t size; /* sizeof(gk_backend_options) */
 
-    /* "cpu", "cuda" or "vulkan". "auto" or NULL picks a CUDA device if one works, and otherwise the CPU. */
+    /* "cpu", "cuda" or "vulkan". "auto" or NULL is the CPU, and also a CUDA device for each run that a short trial
+     * shows it to make quicker. gk_plan_backend() tells which a run took. */
     const char *name;
 
     /* "all", or numbers or names separated by commas: "0,1" or "CUDA0,CUDA1". NULL picks the best device. If devices
@@ -39,7 +40,8 @@ GK_API gk_status gk_backend_open_with(const gk_backend_options *options, gk_back
 /* The same, with only a name. */
 GK_API gk_status gk_backend_open(const char *name, gk_backend **out, gk_error *err);
 
-/* The name is "cpu", for example, and the device "avx2". Both strings last as long as the backend. */
+/* The name is "cpu", for example, and the device "avx2". Both strings last as long as the backend.
+ * "auto" gives those of its CUDA device if one works, and starts that device to find out. */
 GK_API const char *gk_backend_name(const gk_backend *backend);
 GK_API const char *gk_backend_device(const gk_backend *backend);
 

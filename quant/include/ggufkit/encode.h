@@ -53,7 +53,7 @@ typedef struct gk_encode_options {
 
 /* Encodes `n_rows` rows of `row_length` floats into `blocks`, which needs no alignment, and has room for the bytes that
  * gk_type_size() gives. They are the bytes that a plan writes without error feedback. A call works on the caller's
- * thread, or on the backend's first device. Rows do not affect each other, so threads may divide them in any way.
+ * thread, or on a named GPU's first device. Rows do not affect each other, so threads may divide them in any way.
  *
  * The call fails with GK_ERR_ARGUMENT if a row is not whole blocks, if a weight is not finite, or if a weight is past
  * the limit of a float type. A quantized type saturates at its limit instead. It fails with GK_ERR_UNSUPPORTED if the

@@ -197,8 +197,8 @@ typedef struct gk_run_options {
  * error instead. No other thread may use the plan meanwhile. */
 GK_API gk_status gk_plan_run(gk_plan *plan, const gk_backend *backend, const gk_run_options *options, gk_error *err);
 
-/* Returns the backend that the last run used: the one that it was given or, if "auto" had picked a GPU that could not
- * start, the CPU, with a warning. It lasts as long as the given backend. It is NULL before a run. */
+/* Returns the backend that the last run used: the one that it was given or, for "auto", the CPU or the GPU that it
+ * chose. It lasts as long as the given backend. It is NULL before a run. */
 GK_API const gk_backend *gk_plan_backend(const gk_plan *plan);
 
 /* Returns where the plan runs the model on its `calibration_text`, or NULL if it does not. A run updates it. */

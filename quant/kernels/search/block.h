@@ -5,10 +5,10 @@
 #ifndef GK_QUANT_KERNELS_SEARCH_BLOCK_H
 #define GK_QUANT_KERNELS_SEARCH_BLOCK_H
 
-#include "quant/kernels/backend.h"
 #include "quant/kernels/formats/half.h"
 #include "quant/kernels/lane/lane.h"
 #include "quant/kernels/search/levels.h"
+#include "quant/kernels/tile.h"
 
 #include <stdbool.h>
 

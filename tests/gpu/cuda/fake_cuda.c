@@ -6,7 +6,10 @@
 
 #include <cuda.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -66,6 +69,7 @@ static allocation allocations[MOST_ALLOCATIONS];
 static size_t n_uploaded, largest_allocation, most_allocated, n_busy, most_busy;
 
 static _Thread_local CUcontext current;
+static atomic_llong clock_seconds;
 
 static CUresult begin(const char *call, bool needs_context)
 {
@@ -119,6 +123,14 @@ __attribute__((destructor)) static void report_use(void)
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the names in cuda.h are in another style. */
+
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    if (clock != CLOCK_MONOTONIC || !getenv("FAKE_CUDA_CLOCK"))
+        return (int)syscall(SYS_clock_gettime, clock, now);
+    *now = (struct timespec){.tv_sec = ++clock_seconds};
+    return 0;
+}
 
 /* ---- Devices and contexts ---- */
 
@@ -394,6 +406,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned groups_x, unsigned groups_
         item.arrays[i] = device_array(*(CUdeviceptr *)arguments[i], 1);
     }
     current->n_launches++;
+    clock_seconds += fake_setting("FAKE_CUDA_CLOCK", 0);
     return enqueue(stream, item);
 }
 

@@ -5,6 +5,8 @@
  *   FAKE_CUDA_VERSION   of the driver (that of cuda.h)
  *   FAKE_CUDA_OLD_PTX   1: the devices need the PTX, and the driver is too old to compile it
  *   FAKE_CUDA_DELAY     microseconds that each kernel takes beyond its work
+ *   FAKE_CUDA_CLOCK     if the double is preloaded: each reading of the monotonic clock is a second after the last, and
+ *                       each launch adds this many more
  *   FAKE_CUDA_WRONG     the name of a kernel that gives wrong bytes on the last device
  *
  * faults.h has more. At exit it adds to the report how it was used, and what was left allocated. */
