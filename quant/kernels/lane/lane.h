@@ -16,6 +16,7 @@
  *   lane_bits(x), lane_from_bits(u)     reinterpretation
  *   lane_to_half(x), lane_from_half(u)  IEEE half precision, in the low 16 bits of a word
  *   lane_lookup(table, u)               table[u] from 16 bytes, of which the first must be 0
+ *   lane_level(table, lowest, u)        lowest + table[u] from the same, as a float
  *   lane_gather(table, u)               table[u] from any number of 16-bit values; slow
  *   lane_one_bit(u)                     1 << u, or 0 if u is 32 or more
  *   lane_max_word(a, b)                 the larger of two words
@@ -73,6 +74,13 @@ LANE_FN vf lane_abs(vf x)
 {
     return lane_from_bits(lane_bits(x) & 0x7fffffffU);
 }
+
+#ifndef LANE_AVX512
+LANE_FN vf lane_level(const uint8_t table[16], int lowest, vu u)
+{
+    return lane_from_word(lane_lookup(table, u) + (uint32_t)lowest);
+}
+#endif
 
 /* x, negated in the lanes where `sign` is negative. */
 LANE_FN vf lane_flip(vf x, vf sign)

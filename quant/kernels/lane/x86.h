@@ -84,6 +84,15 @@ LANE_FN vu lane_lookup(const uint8_t table[16], vu u)
 #endif
 }
 
+#ifdef LANE_AVX512
+LANE_FN vf lane_level(const uint8_t table[16], int lowest, vu u)
+{
+    const vu words = {table[0], table[1], table[2],  table[3],  table[4],  table[5],  table[6],  table[7],
+                      table[8], table[9], table[10], table[11], table[12], table[13], table[14], table[15]};
+    return _mm512_permutexvar_ps((x86_words)u, lane_from_word(words + (uint32_t)lowest));
+}
+#endif
+
 LANE_FN bool lane_any(vmask mask)
 {
 #ifdef LANE_AVX512

@@ -192,7 +192,7 @@ LANE_FN vf iq4_position(vf t)
 
 LANE_FN vf iq4_level(vu code)
 {
-    return lane_from_word(lane_lookup(iq4_levels, code) + (uint32_t)IQ4_LOWEST);
+    return lane_level(iq4_levels, IQ4_LOWEST, code);
 }
 
 /* The level nearest to t. For IQ4 it may be the second nearest in a near tie, which is enough for a search. */
@@ -230,6 +230,16 @@ typedef struct candidate {
     vf gain, shift;
 } candidate;
 
+/* For IQ4, which has no shift, t lies at the index 8.3666 + 0.0897 t - 0.00023 t |t|. That rougher fit misses the outer
+ * two midpoints by 0.08 of a step, and the others by half that. It rises as far as |t| = 195. */
+LANE_FN vf level_under(grid g, candidate c, vf x)
+{
+    if (!g.iq4)
+        return level_near(g, lane_fma(x, c.gain, c.shift));
+    const vf slope = lane_fma(lane_abs(x), c.gain * lane_abs(c.gain) * -2.300665e-4f, c.gain * 8.972467e-2f);
+    return iq4_level(lane_to_word(lane_clamp(lane_fma(x, slope, lane_splat(8.36665f)), 0.0f, 15.0f)));
+}
+
 /* Most of an encoder's time is spent here. Two candidates share the loads, and hide each other's latency. */
 LANE_FN void try_pair(grid g, const vf *x, const vf *cost, candidate first, candidate second, moments out[2])
 {
@@ -237,8 +247,8 @@ LANE_FN void try_pair(grid g, const vf *x, const vf *cost, candidate first, cand
     moments b = a;
     LANE_KEEP_LOOP
     for (int i = 0; i < g.group_size; i++) {
-        a = add_moments(a, cost[i], x[i], level_near(g, lane_fma(x[i], first.gain, first.shift)));
-        b = add_moments(b, cost[i], x[i], level_near(g, lane_fma(x[i], second.gain, second.shift)));
+        a = add_moments(a, cost[i], x[i], level_under(g, first, x[i]));
+        b = add_moments(b, cost[i], x[i], level_under(g, second, x[i]));
     }
     out[0] = a;
     out[1] = b;

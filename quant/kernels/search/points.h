@@ -135,7 +135,7 @@ LANE_FN vu level_field(const codebook_levels *levels, vu point, int i)
 
 LANE_FN vf level_in(const codebook_levels *levels, vu point, int i)
 {
-    return levels->lowest + lane_from_word(lane_lookup(levels->above_lowest, level_field(levels, point, i)));
+    return lane_level(levels->above_lowest, (int)levels->lowest, level_field(levels, point, i));
 }
 
 /* Returns the length of a span, which is the weights that are rounded together: those that share a shift, or else a
