@@ -55,7 +55,7 @@ def measure_convert(bench: Bench) -> None:
         bench.expect(*verdict)
 
 
-def measure_many_experts(bench: Bench) -> None:
+def measure_experts(bench: Bench) -> None:
     """A checkpoint with a tensor for each matrix of each expert, as published ones have. Each time includes a sync."""
     width = max(round(bench.gigabytes * 51.2 / 32), 1) * 32
     config = config_of("qwen3_moe", **DECODER, **MANY_EXPERTS, moe_intermediate_size=width, rms_norm_eps=1e-6)

@@ -7,13 +7,15 @@ from .common import Bench, geometric_mean, print_table, run
 PLAIN = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS"]
 CODEBOOK = ["IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
 
-# The least speed-ups: of Q2_K, Q4_K and Q5_K, and of the geometric mean over the plain types.
-TARGETS = {"avx2": (20, 12), "avx512": (30, 18), "neon": (20, 12)}
-ANY_TYPE, ANY_CODEBOOK, CODEBOOK_MEAN = 3, 4, 12
+UNSEARCHED = ["Q8_0", "Q1_0"]
+
+# The least speed-ups: of both geometric means, of a type that searches, and of any type.
+MEANS = {"avx2": 40, "avx512": 50, "neon": 12}
+SEARCHED, ANY_TYPE = 20, 8
 
 
 def measure_encoders(bench: Bench) -> None:
-    for device, (k_target, mean_target) in TARGETS.items():
+    for device, mean_target in MEANS.items():
         program, cap = bench.build / "tests/bench/bench_encoders", {"GGUFKIT_CPU": device}
         if run(program, "--device", env=cap).strip() != device:
             print(f"This processor has no {device}, so that build is not measured.")
@@ -30,9 +32,8 @@ def measure_encoders(bench: Bench) -> None:
         rows.append(["Geometric mean, IQ1_S to IQ3_S", "", "", f"{codebook:.1f}x", ""])
         header = ["Type", "ggufkit, M weights/s", "libggml, M weights/s", "Speed-up", "Squared error, of libggml's"]
         print_table(f"Encoders: {device}, one thread", header, rows)
-        slowest_k = min(ratios[name] for name in ("Q2_K", "Q4_K", "Q5_K"))
-        bench.expect(slowest_k >= k_target, f"Q2_K, Q4_K and Q5_K at least {k_target}x")
-        bench.expect(plain >= mean_target, f"Q4_0 to IQ4_XS at least {mean_target}x in geometric mean")
-        bench.expect(min(ratios.values()) >= ANY_TYPE, f"every type at least {ANY_TYPE}x")
-        bench.expect(min(ratios[name] for name in CODEBOOK) >= ANY_CODEBOOK, f"IQ1_S to IQ3_S at least {ANY_CODEBOOK}x")
-        bench.expect(codebook >= CODEBOOK_MEAN, f"IQ1_S to IQ3_S at least {CODEBOOK_MEAN}x in geometric mean")
+        bench.expect(min(plain, codebook) >= mean_target, f"both geometric means at least {mean_target}x")
+        slow = [name for name, ratio in ratios.items() if ratio < (ANY_TYPE if name in UNSEARCHED else SEARCHED)]
+        bench.expect(
+            not slow, f"each type {SEARCHED}x, or {ANY_TYPE}x with no search (short: {' '.join(slow) or 'none'})"
+        )

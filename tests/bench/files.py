@@ -17,8 +17,7 @@ MIB = 1 << 20
 MEMORY_LIMIT = 256 * MIB
 START_LIMIT = 0.05  # seconds
 
-# What publishers offer, on a model small enough for llama-quantize to get through them all in minutes.
-MANY_MODEL = Llama(width=1024, ffn=2816, layers=2, vocab=2000, group=4)
+# What publishers offer.
 MANY_MIXES = """IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ2_M Q2_K_S Q2_K IQ3_XXS IQ3_XS IQ3_S IQ3_M Q3_K_S Q3_K_M Q3_K_L
     IQ4_XS IQ4_NL Q4_0 Q4_1 Q4_K_S Q4_K_M Q5_K_S Q5_K_M Q6_K Q8_0"""
 
@@ -57,9 +56,9 @@ def generate(folder: Path, llama: Llama) -> tuple[Path, Path]:
     return paths
 
 
-def seconds_of(*command: object) -> float:
+def seconds_of(*command: object, env: dict[str, str] | None = None) -> float:
     start = time.perf_counter()
-    run(*command)
+    run(*command, env=env)
     return time.perf_counter() - start
 
 
@@ -86,6 +85,11 @@ def measure_files(bench: Bench) -> None:
         rows[-1] += [f"{ours.memory / MIB:.0f} MiB", f"{peer.memory / MIB:.0f} MiB"]
         verdicts.append((ratio >= target, f"{mix} at least {target}x"))
     copy = median([cost_of(bench, out, "cp", "--reflink=never", model, out) for _ in range(3)])
+    for mix in "IQ2_M", "IQ3_M":  # the peer's time for these is in `many`
+        command = [bench.ggufkit, "quantize", model, out, mix, "--imatrix", imatrix, "--threads", bench.threads]
+        ours = median([cost_of(bench, out, *command) for _ in range(5)])
+        rows.append([mix, f"{ours.seconds:.2f} s", "", "", "", f"{ours.memory / MIB:.0f} MiB", ""])
+        verdicts.append((ours.synced <= 2 * copy.synced, f"{mix} in at most twice the time of cp and a sync"))
     rows.append(["`cp` of the input", "", f"{copy.seconds:.2f} s", "", f"{copy.synced:.2f} s", "", ""])
     header = ["Job", "ggufkit", "Peer", "Speed-up", "Peer, with a sync", "ggufkit's memory", "Peer's memory"]
     print_table(f"Whole file: {model.stat().st_size / 1e6:.0f} MB, {device}, {bench.threads} threads", header, rows)
@@ -111,7 +115,7 @@ def measure_start(bench: Bench) -> None:
 
 
 def measure_many(bench: Bench) -> None:
-    model, imatrix = generate(bench.scratch, MANY_MODEL)
+    model, imatrix = generate(bench.scratch, MODEL)
     mixes, out = MANY_MIXES.split(), bench.scratch / "out.gguf"
     options = ["--imatrix", imatrix, "--threads", bench.threads, "--force"]
     together = seconds_of(bench.ggufkit, "quantize", model, bench.scratch / "{type}.gguf", ",".join(mixes), *options)
@@ -126,6 +130,7 @@ def measure_many(bench: Bench) -> None:
     rows = [[name, f"{seconds:.1f} s", f"{peer / seconds:.1f}x"] for name, seconds in runs.items()]
     title = f"{len(mixes)} mixes: {model.stat().st_size / 1e6:.0f} MB, {bench.threads} threads"
     print_table(title, ["Way", "Time", "Speed-up"], rows)
+    bench.expect(peer >= 80 * together, "one run at least 80x")
     bench.expect(same, "one run gives the bytes of separate runs")
 
 

@@ -109,7 +109,7 @@ def measure_quality(bench: Bench) -> None:
         report(bench, name, MIXES, modes, target=1.0)
 
 
-def measure_low_bit_quality(bench: Bench) -> None:
+def measure_low_bit(bench: Bench) -> None:
     """On GPT-2 alone, since most of SmolLM2's rows fit no codebook type."""
     results = Trial.of(bench, "gpt2").against_peer(LOW_BIT_MIXES, True)
     report(bench, "gpt2, codebook types", LOW_BIT_MIXES, {"with an imatrix": results}, target=0.97)

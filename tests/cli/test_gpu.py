@@ -1,5 +1,6 @@
 """One suite for every GPU backend and device. The CPU's bytes are the reference."""
 
+import json
 import math
 import os
 
@@ -97,3 +98,10 @@ def test_gpt2_gives_the_cpus_bytes_and_loads(device, peer, tmp_path):
     model = trained_model("gpt2") or pytest.skip(f"there is no {trained_path('gpt2')}")
     assert_as_on_the_cpu(device, tmp_path, model, "Q4_K_M")
     peer.load(tmp_path / "gpu" / "Q4_K_M.gguf")
+
+
+@pytest.mark.full
+def test_the_benchmark_of_kernels_runs(ggufkit, fake_cuda):
+    program = Program(ggufkit.path.parents[1] / "tests/bench/bench_devices")
+    rows = [json.loads(line) for line in program("cuda", "small", env=fake_cuda.env).stdout.splitlines()]
+    assert {"Q4_K", "IQ2_XS"} <= {row["type"] for row in rows if row["speed"] > 0}
