@@ -229,7 +229,7 @@ static void close_context(gk_running *running)
     llama_free(running->context);
     gk_stepper_free(&running->stepper);
     for (size_t i = 0; running->graphs && i < running->n_batches; i++)
-        gk_graph_free(&running->graphs[i]);
+        free(running->graphs[i].nodes);
     free(running->graphs);
     free(running->asked);
     free(running->states);
@@ -447,8 +447,6 @@ static const char *run_parts(gk_running *running, const int32_t *tokens, size_t 
                              gk_parts *parts)
 {
     const char *cause = step(running, GK_PARTS_RUN, tokens, n_tokens, position, parts);
-    if (!cause && parts->logits)
-        return (*parts->logits = llama_get_logits(running->context)) ? NULL : NOT_CAUSAL;
     if (cause || parts->end <= running->graphs->last_part)
         return cause;
     return predict(running, GK_PARTS_RUN, tokens, n_tokens, position);

@@ -126,41 +126,24 @@ static void carry(gk_stepper *s, const gk_node *known, struct ggml_tensor *root)
     parts->after_bytes += known->n_bytes;
 }
 
-/* A token that changed its experts would swamp the effect of a small error. */
-static void repeat_choices(gk_stepper *s, gk_node *known, struct ggml_tensor *node)
-{
-    if (ggml_nbytes(node) != known->n_bytes)
-        s->failure = UNSTEADY;
-    else if (known->choices)
-        ggml_backend_tensor_set(node, known->choices, 0, known->n_bytes);
-    else if ((known->choices = malloc(known->n_bytes + 1)))
-        ggml_backend_tensor_get(node, known->choices, 0, known->n_bytes);
-    else
-        s->failure = NO_MEMORY;
-}
-
 static bool run(gk_stepper *s, struct ggml_tensor *node, bool asks)
 {
     const size_t index = s->n_seen - 1;
-    gk_node *known = &s->graph->nodes[index];
+    const gk_node *known = &s->graph->nodes[index];
     const bool is_inside = known->part >= s->parts->first && known->part < s->parts->end;
     const bool is_carried = is_carried_over(known, s->parts->first) || is_carried_over(known, s->parts->end);
-    const bool chooses = is_inside && s->parts->logits && (node->op == GGML_OP_ARGSORT || node->op == GGML_OP_TOP_K);
     if (asks) {
         s->products.is_wanted = is_inside && gk_products_wants(&s->products, node);
-        const bool is_needed =
-            is_inside && (s->parts->logits || known->part < s->graph->last_part || index < s->graph->last_product);
+        const bool is_needed = is_inside && index < s->graph->last_product;
 
         /* With a GPU, the scheduler stops at every node, so a node's sources are ready when it is shown. */
         const bool stops = s->gpu && is_needed && computes(node);
         if (!is_needed || (stops && gk_llama_gpu_multiply(s->gpu, node)))
             skip(s, node);
-        return stops || s->products.is_wanted || is_carried || chooses;
+        return stops || s->products.is_wanted || is_carried;
     }
     if (s->products.is_wanted && !gk_products_report(&s->products, node))
         s->failure = NO_MEMORY;
-    if (chooses)
-        repeat_choices(s, known, node);
     if (is_carried)
         carry(s, known, root_of(node));
     return true;
@@ -217,11 +200,4 @@ void gk_stepper_free(gk_stepper *s)
     gk_products_free(&s->products);
     free((void *)s->skipped);
     free(s->after);
-}
-
-void gk_graph_free(gk_graph *graph)
-{
-    for (size_t i = 0; i < graph->n_nodes; i++)
-        free(graph->nodes[i].choices);
-    free(graph->nodes);
 }

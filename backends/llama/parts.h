@@ -13,7 +13,6 @@ typedef struct gk_node {
     uint32_t last_read;                /* the last part that reads what it writes */
     size_t n_bytes;                    /* of the tensor that it writes, or writes a view of */
     const struct ggml_tensor *written; /* that tensor, during a survey; NULL if the node computes nothing */
-    void *choices;                     /* what it first chose in a run for logits, from malloc(); or NULL */
 } gk_node;
 
 /* The graph of one batch of a chunk. */
@@ -21,7 +20,7 @@ typedef struct gk_graph {
     gk_node *nodes;
     size_t n_nodes, capacity;
     bool is_first;         /* of its chunk; the caller sets this */
-    size_t last_product;   /* no hook wants what follows this node, so only a run for logits computes it */
+    size_t last_product;   /* nothing from this node on is ever computed, since no hook wants what follows */
     uint32_t first_output; /* the first part that works only on the tokens that are outputs */
     uint32_t last_part;
     const struct ggml_tensor *state; /* what a prediction layer is given, during a survey; or NULL */
@@ -62,6 +61,5 @@ const char *gk_stepper_end(gk_stepper *stepper);
 bool gk_stepper_visit(struct ggml_tensor *node, bool asks, void *stepper);
 
 void gk_stepper_free(gk_stepper *stepper);
-void gk_graph_free(gk_graph *graph);
 
 #endif

@@ -92,8 +92,6 @@ bool gk_products_report(gk_products *products, const struct ggml_tensor *node)
     product.rows = products->rows;
     product.matrices = products->matrices;
     product.tokens = products->tokens;
-    product.outputs = node->data;
-    product.width = (size_t)node->ne[0];
     products->hooks.take(products->hooks.context, &product);
     return true;
 }

@@ -18,6 +18,10 @@ enum {
     MAX_EXPERTS = 4,
 };
 
+/* Inside a layer, a column's importance counts up to this many times the median. The few above that are constant, or
+ * large at a text's first token only, and tell little of the damage. */
+#define IMPORTANCE_CAP 20
+
 /* Damage grows faster than the relative error r, as r * (1 + EXCESS * r): a least-squares fit also shrinks a matrix. */
 #define EXCESS 4
 
@@ -67,6 +71,20 @@ static gk_status read_importance(sample *s, uint64_t expert, gk_error *err)
         GK_TRY(gk_feedback_importance(s->plan, (size_t)(step - s->plan->steps), expert, s->with_feedback,
                                       &s->has_feedback, err));
     return GK_OK;
+}
+
+static int compare_floats(const void *a, const void *b)
+{
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
+/* An expert that few tokens reached may have a median of zero. */
+static float find_cap(const sample *s)
+{
+    float *sorted = memcpy(s->errors, s->importance, s->n_columns * sizeof *sorted);
+    qsort(sorted, s->n_columns, sizeof *sorted, compare_floats);
+    const float median = sorted[s->n_columns / 2];
+    return median > 0 ? IMPORTANCE_CAP * median : INFINITY;
 }
 
 /* ---- Sums ---- */
@@ -157,7 +175,7 @@ static gk_status measure(sample *s, const gk_backend *backend, gk_sensitivity se
         const uint64_t expert = (2 * i + 1) * n_experts / (2 * n_sampled);
         GK_TRY(read_rows(s, expert, err));
         GK_TRY(read_importance(s, expert, err));
-        s->cap = gk_importance_cap(s->importance, s->n_columns, s->errors);
+        s->cap = find_cap(s);
         memset(s->errors, 0, s->n_columns * sizeof *s->errors);
         mean_squares(s, s->errors, 0, s->squares);
         for (gk_option *option = set->options; option < set->options + set->count; option++) {

@@ -1,4 +1,4 @@
-/* How much a matrix's error matters: as a calibration measured it, or else by its role and depth. */
+/* How much a matrix's error matters, by its role and depth. */
 
 #include "quant/budget/budget.h"
 
@@ -11,16 +11,15 @@
 /* From SmolLM2-135M's Fisher information. */
 #define PER_LOOKUP 0.6
 
-#define TABLE_SHARE 0.05
-
 /* The sensitivity of an output matrix whose inputs are of unknown size. SmolLM2's is 10, and a larger model's should be
  * less. */
 #define BLIND_OUTPUT 5
 
 /* `all` is for the matrices of one role in all layers together: each layer of a deeper model matters less. The other
  * fields multiply a layer's share. A stack of experts counts as one matrix, as the few that a token meets stand in for
- * one. The figures are rounded means of what `calibrate --sensitivity` finds in SmolLM2-1.7B and Granite 3.1 1B-A400M.
- * Those of Q and K are a third higher, since they matter more in a context longer than that sample. */
+ * one. The figures are rounded means of SmolLM2-1.7B and Granite 3.1 1B-A400M. Each matrix's outputs got noise in turn
+ * on 256 tokens, which kept their experts, and its sensitivity is the KL divergence over the noise's relative squared
+ * size. Those of Q and K are a third higher, since they matter more in a longer context. */
 typedef struct role_share {
     double all, first_layer, first_third, middle, last_quarter, last_layer;
 } role_share;
@@ -81,14 +80,6 @@ static double in_layer(const gk_step *step, int64_t n_layers)
     return sum;
 }
 
-/* A short sample says little of long contexts, so the table keeps a share. */
-static double measured_or(const gk_step *step, double usual)
-{
-    const double measured =
-        step->sensitivity > 0 || !step->importance ? step->sensitivity : step->importance->sensitivity;
-    return measured > 0 ? (1 - TABLE_SHARE) * measured + TABLE_SHARE * usual : usual;
-}
-
 /* Some architectures multiply their logits by this key and some divide, but all of them to make the logits smaller. */
 static double logit_gain(const gk_model *model)
 {
@@ -102,7 +93,7 @@ gk_sensitivity gk_sensitivity_of(const gk_plan *plan, const gk_step *step, int64
 {
     const gk_role role = gk_role_of(step->name);
     if (role != GK_ROLE_TOKEN_EMBEDDING && role != GK_ROLE_OUTPUT)
-        return (gk_sensitivity){.relative = measured_or(step, in_layer(step, n_layers))};
+        return (gk_sensitivity){.relative = in_layer(step, n_layers)};
 
     gk_sensitivity sensitivity = {.lookup = role == GK_ROLE_TOKEN_EMBEDDING ? PER_LOOKUP : 0};
     if (step->source != gk_logits_matrix(plan->model))

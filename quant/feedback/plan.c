@@ -38,7 +38,6 @@ static gk_status find_stage(const gk_plan *plan, gk_step *step, gk_error *err)
         return GK_OK;
     }
     GK_TRY(gk_calibration_find(plan->calibration, step->source, &step->covariance, err));
-    GK_TRY(gk_read_sensitivity(plan->calibration, step->source->name, &step->sensitivity, err));
     step->is_calibrated = step->covariance != NULL;
     step->stage = step->covariance ? gk_min((uint64_t)(gk_layer_of(step->covariance->name) + 1), GK_MAX_LAYERS) : 0;
     return GK_OK;

@@ -23,10 +23,8 @@ static gk_status gather(gk_plan *plan, gk_handover *handover, gk_scratch *scratc
     GK_TRY(status);
     GK_TRY(gk_model_open(scratch->path, &plan->calibration, err));
     for (gk_step *step = plan->steps; step < plan->steps + plan->n_steps; step++) {
-        if (!step->is_calibrated || step->stage != handover->stage)
-            continue;
-        GK_TRY(gk_calibration_find(plan->calibration, step->source, &step->covariance, err));
-        step->sensitivity = g->inputs.items[g->inputs.positions[step->source->index] - 1].sensitivity;
+        if (step->is_calibrated && step->stage == handover->stage)
+            GK_TRY(gk_calibration_find(plan->calibration, step->source, &step->covariance, err));
     }
     return GK_OK;
 }

@@ -9,7 +9,6 @@
 
 #include <float.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +17,6 @@ enum {
     MAX_NAME_BYTES = 255,   /* ggml allows 63 */
     MAX_ENTRIES = 1 << 20,  /* the largest models have a few thousand; text read as a count gives more */
     CHECK_VALUES = 1 << 12, /* read at a time */
-    CAP_OVER_MEDIAN = 20,
 };
 
 /* ---- Both forms ---- */
@@ -62,23 +60,6 @@ static gk_status add_entry(gk_imatrix *imatrix, const char *name, size_t length,
 
 /* ---- The GGUF form ---- */
 
-gk_status gk_read_sensitivity(const gk_model *file, const char *weight, float *sensitivity, gk_error *err)
-{
-    char name[MAX_NAME_BYTES + sizeof GK_IMATRIX_SENSITIVITY_SUFFIX];
-    snprintf(name, sizeof name, "%s" GK_IMATRIX_SENSITIVITY_SUFFIX, weight);
-    const gk_tensor *tensor = gk_model_find_tensor(file, name);
-    struct {
-        float sum, count;
-    } stored = {0};
-    const bool fits = tensor && tensor->type == GK_TYPE_F32 && tensor->n_bytes == sizeof stored;
-    GK_TRY(fits ? gk_model_read(file, tensor, 0, &stored, sizeof stored, err) : GK_OK);
-    *sensitivity = stored.count >= 1 ? stored.sum / stored.count : 0;
-    if (tensor && (!fits || !isfinite(*sensitivity) || *sensitivity < 0))
-        return gk_fail(err, GK_ERR_FORMAT, "%s: tensor '%s': its sensitivity is damaged", gk_model_shard_path(file, 0),
-                       weight);
-    return GK_OK;
-}
-
 static gk_status index_gguf_entry(gk_imatrix *imatrix, const gk_model *file, const gk_tensor *sums, gk_error *err)
 {
     const size_t full_length = strlen(sums->name);
@@ -105,9 +86,7 @@ static gk_status index_gguf_entry(gk_imatrix *imatrix, const gk_model *file, con
                                     .sums_offset = sums->offset,
                                     .n_counts = counts->n_weights,
                                     .counts_offset = counts->offset};
-    GK_TRY(add_entry(imatrix, sums->name, (size_t)length, entry, err));
-    gk_imatrix_entry *added = &imatrix->entries[imatrix->n_entries - 1];
-    return gk_read_sensitivity(file, added->name, &added->sensitivity, err);
+    return add_entry(imatrix, sums->name, (size_t)length, entry, err);
 }
 
 static gk_status index_gguf(gk_imatrix *imatrix, const gk_model *file, gk_error *err)
@@ -356,16 +335,4 @@ gk_status gk_imatrix_read(const gk_imatrix *imatrix, const gk_imatrix_entry *ent
         }
     }
     return GK_OK;
-}
-
-static int compare_floats(const void *a, const void *b)
-{
-    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
-}
-
-/* An expert that few tokens reached may have a median of zero. */
-float gk_importance_cap(const float *importance, size_t n, float *scratch)
-{
-    qsort(memcpy(scratch, importance, n * sizeof *scratch), n, sizeof *scratch, compare_floats);
-    return scratch[n / 2] > 0 ? CAP_OVER_MEDIAN * scratch[n / 2] : INFINITY;
 }

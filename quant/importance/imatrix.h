@@ -11,10 +11,6 @@
 #define GK_IMATRIX_COUNTS_SUFFIX ".counts"
 #define GK_IMATRIX_PLAIN_SUMS_SUFFIX ".in_sum" /* optional, and only for llama-imatrix's statistics */
 
-/* An optional tensor of ours, which llama.cpp passes over. It has two F32 values: the sum of a weight's measured
- * sensitivities, as quant/measure/probe.h defines them, and their number, which may be 0. */
-#define GK_IMATRIX_SENSITIVITY_SUFFIX ".sensitivity"
-
 /* llama-quantize records no more than this of a file's or a dataset's name. */
 #define GK_IMATRIX_LABEL_BYTES 127
 
@@ -28,7 +24,6 @@ typedef struct gk_imatrix_entry {
     float divisor;          /* older form: one for all the sums */
     float *values;          /* of an estimate, which is in no file; otherwise NULL */
     bool is_ones;           /* every value is 1, and none is in a file */
-    float sensitivity;      /* 0 unless it was measured */
 } gk_imatrix_entry;
 
 /* An open matrix never changes, so threads may share it. */
@@ -62,12 +57,5 @@ const gk_imatrix_entry *gk_imatrix_find(const gk_imatrix *imatrix, const char *t
  * For an estimate `imatrix` may be NULL. */
 gk_status gk_imatrix_read(const gk_imatrix *imatrix, const gk_imatrix_entry *entry, uint64_t first, size_t n,
                           float *values, gk_error *err);
-
-/* Reads a weight's sensitivity from a file in the GGUF form. It is 0 if the file has none. */
-gk_status gk_read_sensitivity(const gk_model *file, const char *weight, float *sensitivity, gk_error *err);
-
-/* Inside a layer, a column's importance counts up to the limit that this returns. The few above it are constant, or
- * large at a text's first token only, and tell little of the damage. `scratch` has room for the `n` values. */
-float gk_importance_cap(const float *importance, size_t n, float *scratch);
 
 #endif

@@ -148,7 +148,6 @@ static gk_status check_other_text(const input *a, const input *b, gk_error *err)
 static gk_status declare_entry(merger *m, const input *first, const gk_imatrix_entry *entry, gk_error *err)
 {
     uint64_t n_counts = 1;
-    bool is_measured = false;
     for (const input *in = m->inputs; in < m->inputs + m->n_inputs; in++) {
         const gk_imatrix_entry *own = gk_imatrix_find(in->imatrix, entry->name);
         if (own && in < first)
@@ -157,7 +156,6 @@ static gk_status declare_entry(merger *m, const input *first, const gk_imatrix_e
             (own->n_values != entry->n_values || (own->n_counts > 1 && n_counts > 1 && own->n_counts != n_counts)))
             return gk_fail(err, GK_ERR_ARGUMENT, "%s: tensor '%s': its entry has another shape in %s" DIFFERENT,
                            in->imatrix->file.path, entry->name, first->imatrix->file.path);
-        is_measured |= own && own->sensitivity > 0;
         n_counts = gk_max(n_counts, own ? own->n_counts : 1);
     }
     char name[NAME_BYTES];
@@ -166,9 +164,7 @@ static gk_status declare_entry(merger *m, const input *first, const gk_imatrix_e
     GK_TRY(
         gk_writer_add_tensor(m->writer, name, GK_TYPE_F32, 2, (uint64_t[]){entry->n_values / n_counts, n_counts}, err));
     snprintf(name, sizeof name, "%s" GK_IMATRIX_COUNTS_SUFFIX, entry->name);
-    GK_TRY(gk_writer_add_tensor(m->writer, name, GK_TYPE_F32, 2, (uint64_t[]){1, n_counts}, err));
-    snprintf(name, sizeof name, "%s" GK_IMATRIX_SENSITIVITY_SUFFIX, entry->name);
-    return is_measured ? gk_writer_add_tensor(m->writer, name, GK_TYPE_F32, 1, (uint64_t[]){2}, err) : GK_OK;
+    return gk_writer_add_tensor(m->writer, name, GK_TYPE_F32, 2, (uint64_t[]){1, n_counts}, err);
 }
 
 /* An entry keeps its plain sums or its covariance only if every file that has the entry has those too. */
@@ -266,8 +262,6 @@ static gk_status read_share(const input *in, const gk_tensor *tensor, uint64_t f
 {
     const bool is_counts = gk_ends_with(tensor->name, GK_IMATRIX_COUNTS_SUFFIX);
     const gk_imatrix_entry *entry = entry_in(in, tensor);
-    if (entry && gk_ends_with(tensor->name, GK_IMATRIX_SENSITIVITY_SUFFIX) && !tensor_in(in, tensor->name))
-        entry = NULL;
     if (entry && !is_counts && !gk_ends_with(tensor->name, GK_IMATRIX_SUMS_SUFFIX))
         return gk_model_read(in->file, tensor_in(in, tensor->name), first * sizeof *values, values, n * sizeof *values,
                              err);

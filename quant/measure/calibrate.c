@@ -46,12 +46,10 @@ static gk_status digest_stages(calibrator *c, size_t end, gk_error *err)
     for (; c->n_digested < end; c->n_digested++) {
         for (size_t input = stages[c->n_digested].first_input; input < stages[c->n_digested].end_input; input++) {
             const gk_recorded of = gk_record_tensors(&c->record, input);
-            const gk_tensor *const tensors[] = {of.sums, of.counts, of.plain_sums, of.sensitivity, of.covariance};
-            for (size_t i = 0; i < GK_COUNT_OF(tensors) && status == GK_OK; i++) {
-                if (tensors[i])
-                    status = gk_digest_range(&file, tensors[i]->offset, tensors[i]->offset + tensors[i]->n_bytes,
-                                             &c->digest, err);
-            }
+            const gk_tensor *const tensors[] = {of.sums, of.counts, of.plain_sums, of.covariance};
+            for (size_t i = 0; i < GK_COUNT_OF(tensors) && tensors[i] && status == GK_OK; i++)
+                status = gk_digest_range(&file, tensors[i]->offset, tensors[i]->offset + tensors[i]->n_bytes,
+                                         &c->digest, err);
         }
     }
     gk_source_close(&file);
@@ -181,10 +179,7 @@ static gk_status gather(calibrator *c, gk_calibration **out, gk_error *err)
 {
     gk_gatherer *g = c->gatherer;
     gk_session *session = &g->session;
-    c->record = (gk_recorder){.inputs = &g->inputs,
-                              .end = g->inputs.count,
-                              .has_covariance = g->blas != NULL,
-                              .has_sensitivity = g->probe != NULL};
+    c->record = (gk_recorder){.inputs = &g->inputs, .end = g->inputs.count, .has_covariance = g->blas != NULL};
     c->handover = (gk_handover){.folder = g->folder, .note = &c->digest, .note_bytes = sizeof c->digest};
     GK_TRY(gk_record_declare(&c->record, session, err));
     for (size_t stage = 0; stage < g->inputs.n_stages; stage++)

@@ -68,8 +68,13 @@ static gk_status predict(void *context, uint64_t index, size_t thread, gk_error 
     comparison *c = context;
     const size_t n = c->session.facts.n_vocabulary;
     const float *logits = c->logits + index * n;
-    size_t top;
-    const double offset = gk_log_sum_exp(logits, n, &top);
+    size_t top = 0;
+    for (size_t i = 1; i < n; i++)
+        top = logits[i] > logits[top] ? i : top;
+    double sum = 0;
+    for (size_t i = 0; i < n; i++)
+        sum += expf(logits[i] - logits[top]);
+    const double offset = logits[top] + log(sum);
     c->ours[index] = (prediction){offset, offset - logits[c->next_tokens[index]], .top = top};
     if (!isfinite(c->ours[index].surprise))
         return fail_not_finite(c, err);

@@ -18,6 +18,8 @@ enum {
      * token has the weight 1 + chunk_tokens / TOKENS_PER_FIRST. On SmolLM2, any number from 2 to 16 takes a sixth off
      * the divergence. */
     TOKENS_PER_FIRST = 8,
+
+    TOKENS_PER_WORK = 128, /* that a weight multiplies in the time that rounding it takes */
 };
 
 static const gk_tensor *weight_of(const gk_gatherer *g, size_t unit)
@@ -91,8 +93,6 @@ static gk_status open_session(gk_gatherer *g, const gk_model *model, bool is_for
         session->copy = g->staging.file.path;
     }
     GK_TRY(gk_session_open(session, true, err));
-    if (session->options.flags & GK_MEASURE_SENSITIVITY)
-        GK_TRY(gk_probe_open(session, &g->probe, err));
     GK_TRY(gk_choose_device(session, !is_for_plan, &g->ran_on, err));
     g->n_chunks = session->n_chunks;
     g->writes = session->is_unwritten;
@@ -115,9 +115,8 @@ gk_status gk_gatherer_open(const gk_runner *runner, const gk_model *model, const
         (gk_session){.runner = runner, .model = model, .text_path = g->text_path, .batch_tokens = BATCH_TOKENS};
     if (!g->text_path || !g->folder)
         return gk_fail_memory(err);
-    GK_TRY(gk_session_read_options(
-        &g->session, options, GK_MEASURE_COVARIANCE | GK_MEASURE_SENSITIVITY | GK_MEASURE_REPLACE | GK_MEASURE_RESUME,
-        err));
+    GK_TRY(gk_session_read_options(&g->session, options, GK_MEASURE_COVARIANCE | GK_MEASURE_REPLACE | GK_MEASURE_RESUME,
+                                   err));
     if (g->session.options.flags & GK_MEASURE_COVARIANCE)
         GK_TRY(gk_blas_load(&g->blas, err));
     GK_TRY(open_session(g, model, is_for_plan, err));
@@ -139,7 +138,6 @@ void gk_gatherer_free(gk_gatherer *g)
     free(g->units);
     free(g->first_units);
     gk_inputs_free(&g->inputs);
-    gk_probe_close(g->probe);
     gk_session_close(&g->session);
     gk_staging_close(&g->staging);
     free(g->folder);
@@ -157,7 +155,10 @@ uint64_t gk_gatherer_digest(const gk_gatherer *g)
 
 static uint64_t chunk_work(const gk_gatherer *g, const gk_stage *stage)
 {
-    return gk_inputs_work(&g->inputs, stage->first_input, stage->end_input, g->session.options.chunk_tokens);
+    uint64_t n_weights = 0;
+    for (size_t i = stage->first_input; i < stage->end_input; i++)
+        n_weights += g->inputs.items[i].weight->n_weights;
+    return 1 + n_weights * g->session.options.chunk_tokens / TOKENS_PER_WORK;
 }
 
 static uint64_t writing_work(const gk_gatherer *g)
@@ -171,22 +172,17 @@ static uint64_t writing_work(const gk_gatherer *g)
 uint64_t gk_gatherer_work(const gk_gatherer *g, size_t stage)
 {
     return chunk_work(g, &g->inputs.stages[stage]) * g->n_chunks * count_groups(g, &g->inputs.stages[stage]) +
-           (stage == 0 && g->writes ? writing_work(g) * g->session.n_chunks : 0) +
-           (g->probe ? gk_probe_work(g->probe, &g->inputs, stage) : 0);
+           (stage == 0 && g->writes ? writing_work(g) * g->session.n_chunks : 0);
 }
 
-/* Writing and probing take the whole model. Only they and the first stage read the tokens, so other runs that resume
- * after that stage write none. */
-static gk_status run_whole_model(gk_gatherer *g, size_t stage, gk_error *err)
+/* Writing takes the whole model. Only the first stage reads the tokens, so a run that resumes after it writes none. */
+static gk_status write_text(gk_gatherer *g, gk_error *err)
 {
-    const bool writes = g->session.is_unwritten && (stage == 0 || g->probe);
-    for (size_t i = 0; i < g->inputs.count && (writes || g->probe); i++)
+    for (size_t i = 0; i < g->inputs.count; i++)
         GK_TRY(gk_staging_fill(&g->staging, g->inputs.items[i].weight, err));
-    if (writes) {
-        GK_TRY(gk_write_text(&g->session, stage == 0 ? writing_work(g) : 0, err));
-        g->session.is_unwritten = false;
-    }
-    return g->probe ? gk_probe_stage(g->probe, &g->inputs, stage, err) : GK_OK;
+    GK_TRY(gk_write_text(&g->session, writing_work(g), err));
+    g->session.is_unwritten = false;
+    return GK_OK;
 }
 
 /* ---- A pass ---- */
@@ -275,7 +271,7 @@ static gk_status gather_group(gk_gatherer *g, const gk_stage *stage, gk_handover
 gk_status gk_gatherer_run(gk_gatherer *g, gk_handover *handover, gk_recorder *record, gk_error *err)
 {
     const gk_stage *stage = &g->inputs.stages[handover->stage];
-    GK_TRY(run_whole_model(g, handover->stage, err));
+    GK_TRY(handover->stage == 0 && g->session.is_unwritten ? write_text(g, err) : GK_OK);
     if (g->blas)
         g->blas->openblas_set_num_threads(1); /* OpenBLAS's threads would spin while the model runs */
     g->session.wants = is_in_group;
@@ -289,7 +285,7 @@ gk_status gk_gatherer_run(gk_gatherer *g, gk_handover *handover, gk_recorder *re
         GK_TRY(gather_group(g, stage, handover, record, err));
     }
     g->session.runner->drop_weights(g->session.running);
-    for (size_t i = stage->first_input; i < stage->end_input && !g->probe; i++)
+    for (size_t i = stage->first_input; i < stage->end_input; i++)
         gk_staging_drop(&g->staging, g->inputs.items[i].weight);
     return GK_OK;
 }

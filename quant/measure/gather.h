@@ -5,7 +5,6 @@
 #define GK_QUANT_MEASURE_GATHER_H
 
 #include "quant/measure/handover.h"
-#include "quant/measure/probe.h"
 #include "quant/measure/record.h"
 #include "quant/measure/staging.h"
 
@@ -16,7 +15,7 @@ typedef struct gk_unit {
     gk_input_sums sums;
 } gk_unit;
 
-/* Callers may read all of it, and change the session's progress and `n_chunks`, and close the probe. */
+/* Callers may read all of it, and change the session's progress and `n_chunks`. */
 typedef struct gk_gatherer {
     gk_session session;
     gk_inputs inputs;
@@ -24,7 +23,6 @@ typedef struct gk_gatherer {
     gk_device_use ran_on;
     char *folder, *text_path;
     const gk_blas *blas; /* NULL without covariances */
-    gk_probe *probe;     /* NULL without sensitivities */
     bool writes;         /* the model writes its own text */
     uint64_t memory;
     size_t n_chunks; /* to use, spread evenly over the session's */
@@ -50,7 +48,7 @@ void gk_gatherer_free(gk_gatherer *g);
 /* A digest of all but the model that decides the sums. */
 uint64_t gk_gatherer_digest(const gk_gatherer *g);
 
-/* What a stage adds to the session's `done`. */
+/* What a stage adds to the session's `done`. One unit takes about as long as rounding a weight without feedback. */
 uint64_t gk_gatherer_work(const gk_gatherer *g, size_t stage);
 
 /* Runs the handover's stage, between gk_handover_begin() and gk_handover_end(), and records its sums. */

@@ -6,18 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    TOKENS_PER_WORK = 128, /* that a weight multiplies in the time that rounding it takes */
-};
-
-uint64_t gk_inputs_work(const gk_inputs *inputs, size_t first, size_t end, size_t n_tokens)
-{
-    uint64_t n_weights = 0;
-    for (size_t i = first; i < end; i++)
-        n_weights += inputs->items[i].weight->n_weights;
-    return 1 + n_weights * n_tokens / TOKENS_PER_WORK;
-}
-
 size_t gk_inputs_index(const gk_inputs *inputs, const char *weight)
 {
     const gk_tensor *tensor = gk_model_find_tensor(inputs->model, weight);

@@ -11,8 +11,7 @@ typedef struct gk_input {
     const void *source, *routing; /* as in gk_product */
     size_t first_part, last_part; /* of the graph, that multiply by it */
     size_t stage;
-    size_t owner;      /* the first with the same input, which may be this one */
-    float sensitivity; /* as quant/measure/probe.h has it, or 0 */
+    size_t owner; /* the first with the same input, which may be this one */
 } gk_input;
 
 /* The fewest parts of the graph that hold all the products of their weights. */
@@ -36,10 +35,6 @@ void gk_inputs_free(gk_inputs *inputs);
 
 /* An index in `items`, or GK_NOT_FOUND. */
 size_t gk_inputs_index(const gk_inputs *inputs, const char *weight);
-
-/* What multiplying the inputs from `first` to `end` by that many tokens adds to a session's `done`. One unit takes
- * about as long as rounding a weight without feedback. */
-uint64_t gk_inputs_work(const gk_inputs *inputs, size_t first, size_t end, size_t n_tokens);
 
 /* Whether a weight is the first of a layer for multi-token prediction. */
 bool gk_starts_prediction(const gk_tensor *weight);

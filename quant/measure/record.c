@@ -12,7 +12,7 @@ enum {
     NAME_BYTES = 128, /* ggml allows a tensor's name 63 */
 };
 
-/* ---- Laying out. Each input has three or four tensors, and the covariances follow them all. ---- */
+/* ---- Laying out. Each input has three tensors, and the covariances follow them all. ---- */
 
 typedef struct label {
     char text[NAME_BYTES];
@@ -36,6 +36,7 @@ static gk_status declare_covariances(gk_recorder *record, gk_error *err)
 {
     const gk_input *items = record->inputs->items;
     GK_TRY(gk_writer_set_u32(record->writer, GK_KEY_CALIBRATION_VERSION, GK_CALIBRATION_VERSION, err));
+    GK_TRY(gk_sample_write(record->writer, record->inputs->model, items[record->first].weight, err));
     for (size_t i = record->first; i < record->end; i++) {
         const gk_tensor *weight = items[i].weight;
         if (items[i].owner == i)
@@ -63,13 +64,7 @@ gk_status gk_record_declare(gk_recorder *record, const gk_session *session, gk_e
         GK_TRY(add_tensor(record, weight, GK_IMATRIX_SUMS_SUFFIX, weight->shape[0], err));
         GK_TRY(add_tensor(record, weight, GK_IMATRIX_COUNTS_SUFFIX, 1, err));
         GK_TRY(add_tensor(record, weight, GK_IMATRIX_PLAIN_SUMS_SUFFIX, weight->shape[0], err));
-        if (record->has_sensitivity)
-            GK_TRY(gk_writer_add_tensor(record->writer, joined(weight->name, GK_IMATRIX_SENSITIVITY_SUFFIX).text,
-                                        GK_TYPE_F32, 1, (uint64_t[]){2}, err));
     }
-    if (record->has_covariance || record->has_sensitivity)
-        GK_TRY(
-            gk_sample_write(record->writer, record->inputs->model, record->inputs->items[record->first].weight, err));
     GK_TRY(record->has_covariance ? declare_covariances(record, err) : GK_OK);
     return gk_writer_layout(record->writer, &record->bytes, err);
 }
@@ -77,14 +72,13 @@ gk_status gk_record_declare(gk_recorder *record, const gk_session *session, gk_e
 gk_recorded gk_record_tensors(const gk_recorder *record, size_t input)
 {
     const gk_input *items = record->inputs->items;
-    const size_t each = record->has_sensitivity ? 4 : 3, sums = each * (input - record->first);
-    size_t covariance = each * (record->end - record->first);
+    const size_t sums = 3 * (input - record->first);
+    size_t covariance = 3 * (record->end - record->first);
     for (size_t i = record->first; i < input; i++)
         covariance += items[i].owner == i;
     const bool has_covariance = record->has_covariance && items[input].owner == input;
     return (gk_recorded){gk_writer_tensor(record->writer, sums), gk_writer_tensor(record->writer, sums + 1),
                          gk_writer_tensor(record->writer, sums + 2),
-                         record->has_sensitivity ? gk_writer_tensor(record->writer, sums + 3) : NULL,
                          has_covariance ? gk_writer_tensor(record->writer, covariance) : NULL};
 }
 
@@ -107,9 +101,6 @@ static gk_status put_sums(gk_recorder *record, size_t owner, uint64_t matrix, co
             GK_TRY(put_row(record, tensors.sums, matrix, sums, err));
             GK_TRY(put_row(record, tensors.counts, matrix, &count, err));
             GK_TRY(put_row(record, tensors.plain_sums, matrix, sums + tensors.sums->shape[0], err));
-            const float sensitivity = record->inputs->items[i].sensitivity;
-            if (tensors.sensitivity && matrix == 0)
-                GK_TRY(put_row(record, tensors.sensitivity, 0, (float[]){sensitivity, sensitivity > 0 ? 1 : 0}, err));
         }
     }
     return GK_OK;

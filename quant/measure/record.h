@@ -7,11 +7,11 @@
 #include "quant/measure/inputs.h"
 #include "quant/measure/scratch.h"
 
-/* Set the first five fields, and zero the rest. */
+/* Set the first four fields, and zero the rest. */
 typedef struct gk_recorder {
     const gk_inputs *inputs;
     size_t first, end; /* the inputs that the file holds */
-    bool has_covariance, has_sensitivity;
+    bool has_covariance;
 
     gk_writer *writer; /* only for the layout; free it at the end */
     uint64_t bytes;
@@ -24,14 +24,13 @@ typedef struct gk_recorder {
 /* Lays out the file. From the session it reads the text's name and the chunks' number and length. */
 gk_status gk_record_declare(gk_recorder *record, const gk_session *session, gk_error *err);
 
-/* The tensors of one input. The last two are NULL if it has none of its own. */
+/* The tensors of one input. That of its covariance is NULL if it has none of its own. */
 typedef struct gk_recorded {
-    const gk_tensor *sums, *counts, *plain_sums, *sensitivity, *covariance;
+    const gk_tensor *sums, *counts, *plain_sums, *covariance;
 } gk_recorded;
 gk_recorded gk_record_tensors(const gk_recorder *record, size_t input);
 
-/* Writes the finished sums of one matrix, and the sensitivity, for every weight that shares the input of number
- * `owner`. */
+/* Writes the finished sums of one matrix, for every weight that shares the input of number `owner`. */
 gk_status gk_record_put(gk_recorder *record, size_t owner, uint64_t matrix, gk_input_sums *input, gk_error *err);
 
 #endif

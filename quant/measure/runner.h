@@ -6,7 +6,7 @@
 #include <ggufkit/measure.h>
 
 /* Raise it with any change to this file. */
-#define GK_RUNNER_VERSION 6
+#define GK_RUNNER_VERSION 5
 
 #define GK_WRITERS 16 /* the texts that a model writes at once */
 
@@ -22,8 +22,6 @@ typedef struct gk_product {
     const float *const *rows;
     const uint32_t *matrices; /* for each row, its expert, or other index in the weight's third dimension */
     const uint32_t *tokens;   /* for each row, its token's place in the batch */
-    float *outputs;           /* `width` for each row; the model goes on with what a hook leaves here */
-    size_t width;
 } gk_product;
 
 /* Consecutive parts of a model's graph, which is cut at the end of each layer. */
@@ -33,10 +31,6 @@ typedef struct gk_parts {
     size_t before_bytes;
     const void *after; /* the runner sets it, and it lasts until the next batch */
     size_t after_bytes;
-
-    /* NULL; or the run goes to the end of the model, and sets this to a row for each token, which lasts until the next
-     * batch. The first such run starts at part 0, and later ones repeat its choices, such as those of experts. */
-    const float **logits;
 } gk_parts;
 
 /* All are called on the thread that called the runner. */

@@ -9,7 +9,6 @@
 #include "quant/measure/runnable.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -194,20 +193,6 @@ gk_status gk_session_open(gk_session *session, bool is_watched, gk_error *err)
     return prepare(session, err);
 }
 
-gk_status gk_session_open_beside(gk_session *session, const gk_session *other, size_t chunk_tokens, gk_error *err)
-{
-    *session = (gk_session){other->runner,    other->model, other->copy,
-                            other->text_path, chunk_tokens, .options = other->options,
-                            .n_chunks = 1};
-    session->options.chunk_tokens = chunk_tokens;
-    if (!(session->tokens = calloc(chunk_tokens, sizeof *session->tokens)))
-        return gk_fail_memory(err);
-    const char *path = session->copy;
-    GK_TRY(path ? GK_OK : gk_runnable_path(session->model, &path, err));
-    GK_TRY(load(session, path, true, err));
-    return prepare(session, err);
-}
-
 gk_status gk_session_switch(gk_session *session, const gk_model *model, gk_error *err)
 {
     GK_TRY(gk_model_check_files(session->model, err));
@@ -257,19 +242,6 @@ gk_status gk_session_run_parts(gk_session *session, const gk_batch *batch, gk_pa
     const int32_t *tokens = gk_session_chunk(session, batch->chunk) + batch->position;
     const char *cause = session->runner->run_parts(session->running, tokens, batch->n_tokens, batch->position, parts);
     return gk_session_outcome(session, cause, err);
-}
-
-double gk_log_sum_exp(const float *logits, size_t n, size_t *top)
-{
-    size_t highest = 0;
-    for (size_t i = 1; i < n; i++)
-        highest = logits[i] > logits[highest] ? i : highest;
-    double sum = 0;
-    for (size_t i = 0; i < n; i++)
-        sum += expf(logits[i] - logits[highest]);
-    if (top)
-        *top = highest;
-    return logits[highest] + log(sum);
 }
 
 gk_status gk_session_report(gk_session *session, gk_error *err)

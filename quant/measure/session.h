@@ -38,9 +38,6 @@ gk_status gk_session_read_options(gk_session *session, const gk_measure_options 
 /* Loads the model, with hooks for its products if `is_watched`, and has it tokenize the text. */
 gk_status gk_session_open(gk_session *session, bool is_watched, gk_error *err);
 
-/* Opens a zeroed session on the model of an open one, with hooks, and one chunk whose tokens the caller sets. */
-gk_status gk_session_open_beside(gk_session *session, const gk_session *other, size_t chunk_tokens, gk_error *err);
-
 /* Goes on with another model, of the same vocabulary and with no hooks, once it finds that the last has not changed. */
 gk_status gk_session_switch(gk_session *session, const gk_model *model, gk_error *err);
 
@@ -68,9 +65,6 @@ bool gk_session_next_batch(const gk_session *session, gk_batch *batch);
 gk_status gk_session_run(gk_session *session, const gk_batch *batch, const float **logits, gk_error *err);
 gk_status gk_session_survey(gk_session *session, gk_error *err);
 gk_status gk_session_run_parts(gk_session *session, const gk_batch *batch, gk_parts *parts, gk_error *err);
-
-/* Returns what to subtract from a row of logits to get ln p. Unless `top` is NULL, it gets the likeliest token. */
-double gk_log_sum_exp(const float *logits, size_t n, size_t *top);
 
 /* Tells the caller how far the work is. Call it once `total` is set, and before any file is made. */
 gk_status gk_session_report(gk_session *session, gk_error *err);

@@ -28,7 +28,6 @@ typedef struct gk_step {
     bool *reached;                      /* for each expert, whether calibration gave it any importance */
     bool is_calibrated;                 /* it has a covariance, from the stage below */
     size_t stage;
-    float sensitivity;           /* from the calibration, once it is measured; or 0 */
     const gk_tensor *covariance; /* in the plan's calibration file; with a text, only during its stage */
     atomic_bool has_zero_rows;   /* set by the worker that finds them; see gk_zeros */
 } gk_step;

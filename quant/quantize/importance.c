@@ -317,7 +317,6 @@ gk_status gk_plan_match_importance(gk_plan *plan, const gk_plan_options *options
         if (left_out[i]) {
             step->is_calibrated = false;
             step->covariance = NULL;
-            step->sensitivity = 0;
         } else if (step->source == matrix && step->eligible && !step->importance) {
             status = attach_estimate(plan, i, err);
         }

@@ -119,20 +119,6 @@ static gk_status list_steps(gk_plan *plan, gk_error *err)
 
 /* ---- The whole ---- */
 
-/* Only a text can be run, so the best effort cannot add the sensitivities that a calibration file lacks. */
-static gk_status warn_if_unmeasured(gk_plan *plan, const gk_plan_options *options, gk_error *err)
-{
-    bool is_measured = false;
-    for (const gk_step *step = plan->steps; step < plan->steps + plan->n_steps; step++)
-        is_measured |= step->sensitivity > 0 || (step->importance && step->importance->sensitivity > 0);
-    if (is_measured || !options->calibration || plan->effort != GK_EFFORT_BEST)
-        return GK_OK;
-    return gk_warn(&plan->warnings, err,
-                   "%s: it has no measured sensitivities, so the target estimates them; 'calibrate --sensitivity' "
-                   "measures them",
-                   gk_model_shard_path(plan->calibration, 0));
-}
-
 static gk_status fill(gk_plan *plan, const char *output, const gk_plan_options *options, gk_error *err)
 {
     GK_TRY(read_request(plan, options, err));
@@ -144,10 +130,8 @@ static gk_status fill(gk_plan *plan, const char *output, const gk_plan_options *
     if (!(plan->flags & GK_PLAN_NO_CHECK))
         GK_TRY(gk_plan_check_model(plan, err));
     GK_TRY(gk_plan_match_importance(plan, options, err));
-    if (plan->has_target) {
-        GK_TRY(warn_if_unmeasured(plan, options, err));
+    if (plan->has_target)
         GK_TRY(gk_plan_meet_target(plan, options, err));
-    }
     GK_TRY(gk_plan_check_types(plan, err));
     GK_TRY(gk_plan_assign_feedback(plan, err));
     GK_TRY(gk_plan_cut_shards(plan, err));
@@ -190,14 +174,13 @@ static bool would_use_calibration(const gk_plan *plan)
 
 /* Scratch files go beside the output, where there must be room for large files, and above any folder that depends
  * on the type. */
-static gk_status open_gatherer(const gk_model *model, const char *output, const gk_plan_options *options, bool probes,
+static gk_status open_gatherer(const gk_model *model, const char *output, const gk_plan_options *options,
                                gk_gatherer **out, gk_error *err)
 {
     gk_measure_options how;
     GK_TRY(gk_copy_options(&how, sizeof how, options->measuring, err));
     how.size = sizeof how;
     how.flags |= GK_MEASURE_COVARIANCE | (options->flags & GK_PLAN_NO_CHECK ? GK_MEASURE_NO_CHECK : 0);
-    how.flags |= probes ? GK_MEASURE_SENSITIVITY : 0;
     if (!options->runner)
         return gk_fail(err, GK_ERR_ARGUMENT, "`calibration_text` needs a runner, which `gk_runner_load` gives");
 
@@ -220,7 +203,6 @@ static gk_status create_from_text(const gk_model *model, const char *output, gk_
         return gk_fail(err, GK_ERR_ARGUMENT, "give `calibration` or `calibration_text`, not both");
     GK_TRY(create(model, output, &options, NULL, out, err));
     const bool is_needed = would_use_calibration(*out);
-    const bool probes = (*out)->has_target && (*out)->effort == GK_EFFORT_BEST;
     gk_plan_free(*out);
     *out = NULL;
     if (!is_needed) {
@@ -234,15 +216,13 @@ static gk_status create_from_text(const gk_model *model, const char *output, gk_
     }
 
     gk_gatherer *gatherer = NULL;
-    const gk_status status = open_gatherer(model, output ? output : "", &options, probes, &gatherer, err);
+    const gk_status status = open_gatherer(model, output ? output : "", &options, &gatherer, err);
     if (status != GK_OK) {
         gk_gatherer_free(gatherer);
         return status;
     }
     GK_TRY(create(model, output, &options, gatherer, out, err));
     gatherer->session.options.progress = NULL;
-    gk_probe_close(gatherer->probe); /* the types are chosen */
-    gatherer->probe = NULL;
     if (gatherer->n_groups == 1)
         return GK_OK;
     return gk_warn(&(*out)->warnings, err,

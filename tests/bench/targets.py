@@ -13,8 +13,8 @@ from .divergence import Divergence, Judge, cached, digest
 from .plot import Panel, draw
 from .quality import Comparison
 
-GOALS = {"IQ2_M": 0.45, "IQ3_XXS": 0.45, "IQ4_XS": 0.55, "Q4_K_M": 0.55}  # for a measured target
-IMATRIX, FEEDBACK, MEASURED, PINNED = WAYS = "Imatrix", "Feedback", "Measured", "Pinned"
+GOALS = {"IQ2_M": 0.45, "IQ3_XXS": 0.45, "IQ4_XS": 0.55, "Q4_K_M": 0.55}  # with feedback
+IMATRIX, FEEDBACK, PINNED = WAYS = "Imatrix", "Feedback", "Pinned"
 TEXT_CHUNKS = 4  # of code and of chat
 AUTO_CHUNKS = 16
 
@@ -37,7 +37,7 @@ class Model:
 MODELS = {
     "smollm2": Model("SmolLM2-1.7B", "HuggingFaceTB/SmolLM2-1.7B-Instruct", 64),
     "granite": Model("Granite-3.1-1B-A400M", "ibm-granite/granite-3.1-1b-a400m-instruct", 32),
-    "smollm3": Model("SmolLM3-3B", "HuggingFaceTB/SmolLM3-3B", 16, ("IQ4_XS",)),
+    "smollm3": Model("SmolLM3-3B", "HuggingFaceTB/SmolLM3-3B", 32, ("IQ4_XS",)),
 }
 
 
@@ -51,13 +51,9 @@ class Contest:
         self.key = f"{self.judge.model_digest}-{digest(self.text)}-{model.chunks}"
         self.imatrix = self.judge.imatrix(self.text, model.chunks)
         calibration = self.calibrate("calibration", self.source, self.text, "--covariance", "--chunks", model.chunks)
-        sample = self.calibrate("sample", self.source, self.text, "--sensitivity", "--chunks", 2)
-        merged = [bench.ggufkit, "calibrate", "--merge"]
-        measured = cached(self.stored("measured"), lambda out: run(*merged, out, calibration, sample))
         self.options: dict[str, list[object]] = {
             IMATRIX: ["--imatrix", self.imatrix],
             FEEDBACK: ["--calibration", calibration],
-            MEASURED: ["--calibration", calibration, "--imatrix", measured],
         }
 
     def judge_on(self, text: Path, chunks: int) -> Judge:
@@ -83,7 +79,7 @@ class Contest:
     def score(self, way: str, mix: str) -> Divergence:
         tensors = json.loads(run(self.bench.ggufkit, "inspect", self.peer_file(mix), "--json"))["tensors"]
         embedding = next(tensor["type"] for tensor in tensors if tensor["name"] == "token_embd.weight")
-        options = self.options.get(way) or [*self.options[MEASURED], "--token-embedding-type", embedding]
+        options = self.options.get(way) or [*self.options[FEEDBACK], "--token-embedding-type", embedding]
         file = self.our_file(mix, way, *options)
         divergence = self.judge.score_file(file)
         file.unlink()
@@ -105,11 +101,11 @@ def compare_ways(contest: Contest) -> Panel:
     print_table(title, ["Size of", "MB", "llama-quantize", *WAYS], rows)
 
     for mix in mixes:
-        bench.expect(ours[MEASURED, mix].ratio <= GOALS[mix], f"{title}: at most {GOALS[mix]} at the size of {mix}")
+        bench.expect(ours[FEEDBACK, mix].ratio <= GOALS[mix], f"{title}: at most {GOALS[mix]} at the size of {mix}")
     ratios = [ours[IMATRIX, mix].ratio for mix in mixes]
     bench.expect(max(ratios) <= 1 and geometric_mean(ratios) <= 0.8, f"{title}: an imatrix averages 0.8, none over 1")
     lines = {"llama-quantize --imatrix": [(sizes[mix], peer[mix].mean) for mix in mixes]}
-    for label, way in ("ggufkit --imatrix", IMATRIX), ("ggufkit --calibration", MEASURED):
+    for label, way in ("ggufkit --imatrix", IMATRIX), ("ggufkit --calibration", FEEDBACK):
         lines[label] = [(sizes[mix], ours[way, mix].ours.mean) for mix in mixes]
     return Panel(title, lines)
 

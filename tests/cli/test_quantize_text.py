@@ -64,8 +64,10 @@ def test_a_saved_calibration_serves_another_precision_but_not_another_model(gguf
     args = [*job.args[:4], saved, "--dry-run"]
     assert ggufkit.json("quantize", *args)["warnings"] == []
     make_model(Llama(ffn=256, layers=1, seed=5)).write(job.model)
-    refuses(ggufkit, tmp_path, args, saved, "another model", "--no-check")
-    ggufkit("quantize", *args, "--no-check")
+    for option in "--calibration", "--imatrix":
+        args[3] = option
+        refuses(ggufkit, tmp_path, args, saved, "another model", "--no-check")
+        ggufkit("quantize", *args, "--no-check")
 
 
 def test_a_bad_request_fails_before_the_model_is_run(ggufkit, job, tmp_path):

@@ -94,9 +94,7 @@ CASES = {
     "onto-the-imatrix": Case("quantize a.gguf imatrix.gguf Q8_0 --imatrix imatrix.gguf --force", 2),
     "onto-an-output": Case("quantize a.gguf old.gguf Q8_0", 2),
     "report": Case("report b.gguf out.html --base a.gguf --device CUDA0=1G -c 256 --threads 1"),
-    "calibrate": Case(
-        f"calibrate a.gguf text.txt out.gguf --covariance --sensitivity {RUN}", own_calls=True, runs_a_model=True
-    ),
+    "calibrate": Case(f"calibrate a.gguf text.txt out.gguf --covariance {RUN}", own_calls=True, runs_a_model=True),
     "eval": Case(f"eval a.gguf b.gguf text.txt --json {RUN}", own_calls=True, runs_a_model=True),
     "url": Case("hash {url}/a.gguf --threads 1", own_calls=True),
     "hub": Case("convert hf://owner/gpt2 out.gguf --threads 1", own_calls=True),

@@ -12,7 +12,7 @@ from support.outputs import contents
 
 pytestmark = pytest.mark.usefixtures("peer")
 SMALL = ["--context", 32, "--chunks", 3, "--threads", 1]
-KINDS = ["calibrate", "auto", "mix", "target", "file"]
+KINDS = ["calibrate", "mix", "target", "file"]
 
 
 def make_job(ggufkit, tmp_path, kind):
@@ -22,8 +22,6 @@ def make_job(ggufkit, tmp_path, kind):
     folder.mkdir()
     if kind == "calibrate":
         args = ["calibrate", model, text, folder / "out.gguf", "--covariance", *SMALL]
-    elif kind == "auto":
-        args = ["calibrate", model, "auto", folder / "out.gguf", "--sensitivity", *SMALL]
     elif kind == "file":
         ggufkit("calibrate", model, text, tmp_path / "saved.gguf", "--covariance", *SMALL)
         args = ["quantize", model, folder / "out.gguf", "Q4_0", "--calibration", tmp_path / "saved.gguf", *SMALL[-2:]]

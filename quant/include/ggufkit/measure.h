@@ -36,10 +36,9 @@ enum {
     GK_MEASURE_NO_CHECK = 1 << 1,      /* run a model in which gk_check_headers() finds errors */
 
     /* Only for gk_calibrate(). */
-    GK_MEASURE_COVARIANCE = 1 << 2,  /* add what gk_plan_options.calibration needs; this sets OpenBLAS to one thread */
-    GK_MEASURE_REPLACE = 1 << 3,     /* replace an output that is no input */
-    GK_MEASURE_RESUME = 1 << 4,      /* go on from the last layer that an earlier run finished, if there is one */
-    GK_MEASURE_SENSITIVITY = 1 << 5, /* add each matrix's measured effect on the logits, by which a target chooses */
+    GK_MEASURE_COVARIANCE = 1 << 2, /* add what gk_plan_options.calibration needs; this sets OpenBLAS to one thread */
+    GK_MEASURE_REPLACE = 1 << 3,    /* replace an output that is no input */
+    GK_MEASURE_RESUME = 1 << 4,     /* go on from the last layer that an earlier run finished, if there is one */
 };
 
 /* Zero it, set `size`, and then set what is wanted. */

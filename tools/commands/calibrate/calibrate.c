@@ -17,7 +17,6 @@ enum {
 static const cli_option options[] = {
     CLI_MEASURING_OPTIONS,
     {"--covariance", NULL, "add the covariances that 'quantize --calibration' needs", false},
-    {"--sensitivity", NULL, "measure how much each matrix matters, for size targets", false},
     {"--memory", "SIZE", "hold at most this much covariance at a time (default: half of memory)", false},
     {"--backend", "NAME", "where to multiply: auto (the default), cpu, cuda or vulkan", false},
     {"--device", "NAME", "the GPU to use: a number or name from 'ggufkit backends'", false},
@@ -134,7 +133,6 @@ static int run(const cli_args *args)
     cli_measuring_use_backend(&measuring,
                               (gk_backend_options){.name = cli_value(args, "--backend"), .devices = device});
     measuring.options.flags |= cli_flag(args, "--covariance") ? GK_MEASURE_COVARIANCE : 0;
-    measuring.options.flags |= cli_flag(args, "--sensitivity") ? GK_MEASURE_SENSITIVITY : 0;
     measuring.options.flags |= cli_flag(args, "--force") ? GK_MEASURE_REPLACE : 0;
     measuring.options.flags |= cli_flag(args, "--resume") ? GK_MEASURE_RESUME : 0;
 
