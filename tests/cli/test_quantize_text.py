@@ -136,8 +136,8 @@ def test_the_cpu_does_the_error_feedback_for_a_gpu(ggufkit, fake_cuda, job, tmp_
     args = [*job.args[:4], saved, "--threads", 1, "--force"]
     ggufkit("quantize", *args, "--backend", "cpu")
     expected = job.out.read_bytes()
-    for backend in "cuda", "auto":
+    for backend, used in ("cuda", "cuda"), ("auto", "cpu"):
         report = ggufkit.json("quantize", *args, "--backend", backend, env=fake_cuda.env)
         assert {tensor["feedback"] for tensor in report["tensors"] if tensor["type"] != "F32"} == {True, False}
-        assert (report["backend"], job.out.read_bytes()) == ("cuda", expected)
+        assert (report["backend"], job.out.read_bytes()) == (used, expected)
         assert any("runs on the CPU" in warning for warning in report["warnings"]) == (backend == "cuda")
