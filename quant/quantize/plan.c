@@ -181,8 +181,6 @@ static gk_status open_gatherer(const gk_model *model, const char *output, const 
     GK_TRY(gk_copy_options(&how, sizeof how, options->measuring, err));
     how.size = sizeof how;
     how.flags |= GK_MEASURE_COVARIANCE | (options->flags & GK_PLAN_NO_CHECK ? GK_MEASURE_NO_CHECK : 0);
-    if (!options->runner)
-        return gk_fail(err, GK_ERR_ARGUMENT, "`calibration_text` needs a runner, which `gk_runner_load` gives");
 
     const char *field = strstr(output, "{type}");
     char *fixed = strndup(output, field ? (size_t)(field - output) : SIZE_MAX);
@@ -215,6 +213,8 @@ static gk_status create_from_text(const gk_model *model, const char *output, gk_
             "`calibration_text` has no effect, and the model is not run: no tensor becomes a type that uses it");
     }
 
+    if (!options.runner)
+        return gk_fail(err, GK_ERR_ARGUMENT, "`calibration_text` needs a runner, which `gk_runner_load` gives");
     gk_gatherer *gatherer = NULL;
     const gk_status status = open_gatherer(model, output ? output : "", &options, &gatherer, err);
     if (status != GK_OK) {
