@@ -27,6 +27,12 @@ endif
 with_command = get_option('command').disable_auto_if(meson.is_subproject()).allowed()
 with_tests = get_option('tests').disable_auto_if(meson.is_subproject()).allowed()
 
+with_python = get_option('python')
+if with_python
+  python = import('python').find_installation(modules: ['cffi'], pure: false)
+  package_dir = python.get_install_dir() / 'ggufkit'
+endif
+
 # Internal headers are named from the root ("libgguf/base/error.h"), and public ones as <ggufkit/...>.
 public_includes = include_directories('libgguf/include', 'quant/include', 'backends/include')
 includes = [include_directories('.'), public_includes]
@@ -93,6 +99,9 @@ endif
 
 subdir('tools')
 subdir('docs/examples')
+if with_python
+  subdir('python')
+endif
 if with_tests
   subdir('tests')
 endif

@@ -5,8 +5,8 @@
 #include <string.h>
 
 static const cli_command *const commands[] = {
-    &cli_quantize, &cli_convert, &cli_calibrate, &cli_eval, &cli_edit, &cli_split,  &cli_merge,    &cli_inspect,
-    &cli_check,    &cli_layout,  &cli_place,     &cli_diff, &cli_hash, &cli_report, &cli_backends,
+    &cli_release, &cli_quantize, &cli_convert, &cli_calibrate, &cli_eval, &cli_edit, &cli_split,  &cli_merge,
+    &cli_inspect, &cli_check,    &cli_layout,  &cli_place,     &cli_diff, &cli_hash, &cli_report, &cli_backends,
 };
 
 const cli_command *cli_command_at(size_t index)

@@ -2,11 +2,13 @@
 #include "libgguf/base/paths.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/input.h"
+#include "tools/cli/json.h"
 #include "tools/cli/print.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <strings.h>
 
 static void print_help(FILE *stream)
 {
@@ -62,6 +64,26 @@ static int dispatch(int argc, char **argv)
     return CLI_EXIT_OK;
 }
 
+/* This looks at the words themselves, since the failure may be that they cannot be parsed. */
+static bool asks_for_json(char *const *words)
+{
+    for (; *words && strcmp(*words, "--") != 0; words++) {
+        const bool names_json = strcmp(*words, "--format") == 0 && words[1] && strcasecmp(words[1], "json") == 0;
+        if (names_json || strcmp(*words, "--json") == 0 || strcasecmp(*words, "--format=json") == 0)
+            return true;
+    }
+    return false;
+}
+
+static int run_ggufkit(int argc, char **argv)
+{
+    const bool is_json = asks_for_json(argv);
+    const int status = dispatch(argc, argv);
+    if (status == CLI_EXIT_ERROR && is_json)
+        cli_json_print_failure();
+    return status;
+}
+
 static int flush_results(int status)
 {
     bool failed_before = ferror(stdout);
@@ -82,8 +104,8 @@ int main(int argc, char **argv)
     gk_error err;
     int status = cli_transport_create(&err) == GK_OK ? CLI_EXIT_OK : cli_fail(&err);
     if (status == CLI_EXIT_OK)
-        status =
-            flush_results(is_llama_quantize ? cli_run(&cli_llama_quantize, argc - 1, argv + 1) : dispatch(argc, argv));
+        status = flush_results(is_llama_quantize ? cli_run(&cli_llama_quantize, argc - 1, argv + 1)
+                                                 : run_ggufkit(argc, argv));
     cli_transport_free();
     return is_llama_quantize ? status != CLI_EXIT_OK : status; /* llama-quantize fails with 1 */
 }

@@ -28,11 +28,14 @@ static gk_error failure;
  * has no such run path, and gets the module at the configured prefix. */
 static gk_status open_module(gk_error *err)
 {
-    char path[PATH_MAX] = MODULE_FILE;
+    char path[PATH_MAX] = GK_MODULE_PATH;
     const char *chosen = getenv("GGUFKIT_LLAMA_MODULE");
     const bool is_chosen = chosen && *chosen;
     if (is_chosen) /* dlopen() would search for a name with no slash */
         snprintf(path, sizeof path, "%s%s", strchr(chosen, '/') ? "" : "./", chosen);
+    else if (GK_MODULE_IS_BUILT && *GK_WHEEL_LIBRARY && !dlopen(GK_WHEEL_LIBRARY, RTLD_NOW | RTLD_GLOBAL))
+        return gk_fail(err, GK_ERR_UNSUPPORTED,
+                       "running a model needs libllama, which the extra ggufkit[llama] installs (%s)", dlerror());
     void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!module && !is_chosen) {
         if (access(GK_MODULE_FOLDER "/" MODULE_FILE, F_OK) == 0)

@@ -3,7 +3,22 @@ llama_prefix = get_option('llama_prefix')
 llama_dep = dependency('', required: false)
 llama_libdir = ''
 
-if llama_option.allowed() and llama_prefix == ''
+# In a wheel, the module links nothing, and runs on the libllama that the extra installs beside the package. The path to
+# that library leads through a folder which only that version has, since another's structs may differ.
+module_path = 'llama-module.so'
+wheel_library = ''
+if with_python
+  version = '0.3.38'
+  headers = meson.current_build_dir() / 'llama-cpp-python'
+  fetch = [python, meson.project_source_root() / 'python/llama_headers.py', version, headers]
+  if llama_option.allowed() and not fs.is_file(headers / 'llama.h')
+    run_command(fetch, check: true)
+  endif
+  llama_dep = llama_option.allowed() ? declare_dependency(compile_args: ['-isystem', headers]) : llama_dep
+  llama_prefix = ''
+  module_path = '$ORIGIN' / module_path
+  wheel_library = '$ORIGIN/../llama_cpp_python-@0@.dist-info/../llama_cpp/lib/libllama.so'.format(version)
+elif llama_option.allowed() and llama_prefix == ''
   llama_dep = dependency('llama', method: 'pkg-config', required: false, include_type: 'system')
   if llama_dep.found()
     llama_libdir = llama_dep.get_variable(pkgconfig: 'libdir', default_value: '')
@@ -55,7 +70,8 @@ if have_llama
     dependencies: [llama_dep, dependency('dl'), cc.find_library('m', required: false)],
     gnu_symbol_visibility: 'hidden',
     install: true,
-    install_dir: module_dir,
+    install_dir: with_python ? package_dir : module_dir,
+    install_tag: with_python ? 'python-runtime' : 'runtime',
     install_rpath: llama_libdir,
   )
 endif
@@ -76,6 +92,8 @@ endif
 module_places = configuration_data()
 module_places.set10('GK_MODULE_IS_BUILT', have_llama)
 module_places.set_quoted('GK_MODULE_FOLDER', get_option('prefix') / module_dir)
+module_places.set_quoted('GK_MODULE_PATH', module_path)
+module_places.set_quoted('GK_WHEEL_LIBRARY', wheel_library)
 configure_file(output: 'places.h', configuration: module_places)
 
 lib_sources += files('load.c')

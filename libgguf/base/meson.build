@@ -10,8 +10,10 @@ base_sources = files(
   'parallel.c',
   'paths.c',
   'pattern.c',
+  'shell.c',
   'sizes.c',
-  'text.c', 'xml.c',
+  'text.c',
   'version.c',
+  'xml.c',
 )
 lib_sources += base_sources

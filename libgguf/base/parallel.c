@@ -37,10 +37,9 @@ typedef struct queue {
     gk_error error;
 } queue;
 
-static void *take_tasks(void *argument)
+/* The thread holds the lock, and this releases it. */
+static void take_tasks(queue *q)
 {
-    queue *q = argument;
-    pthread_mutex_lock(&q->lock);
     const size_t thread = q->n_joined++;
     while (q->next < q->end) {
         const uint64_t index = q->next++;
@@ -54,6 +53,13 @@ static void *take_tasks(void *argument)
         }
     }
     pthread_mutex_unlock(&q->lock);
+}
+
+static void *start_thread(void *argument)
+{
+    queue *q = argument;
+    pthread_mutex_lock(&q->lock);
+    take_tasks(q);
     return NULL;
 }
 
@@ -63,10 +69,11 @@ gk_status gk_run_tasks(uint64_t n_tasks, size_t n_threads, gk_task *task, void *
     pthread_t threads[GK_MAX_THREADS];
     size_t started = 0;
     pthread_attr_t attributes;
+    pthread_mutex_lock(&q.lock);               /* so that the caller is thread 0 */
     if (pthread_attr_init(&attributes) == 0) { /* if the system grants no thread, the caller's does it all */
         pthread_attr_setstacksize(&attributes, STACK_SIZE);
         const size_t wanted = gk_min(gk_min(n_threads, n_tasks), GK_MAX_THREADS);
-        while (started + 1 < wanted && pthread_create(&threads[started], &attributes, take_tasks, &q) == 0)
+        while (started + 1 < wanted && pthread_create(&threads[started], &attributes, start_thread, &q) == 0)
             started++;
         pthread_attr_destroy(&attributes);
     }

@@ -13,7 +13,7 @@
 size_t gk_thread_count(size_t wanted);
 
 /* Does one task. `thread` is below the count of threads, and two tasks that run at once never have the same
- * `thread`. */
+ * `thread`. The caller of gk_run_tasks() is thread 0. */
 typedef gk_status gk_task(void *context, uint64_t index, size_t thread, gk_error *err);
 
 /* Starts tasks in order on up to `n_threads` threads, the caller's among them, and waits for them. After a failure it

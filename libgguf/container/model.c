@@ -227,3 +227,10 @@ gk_status gk_model_read(const gk_model *model, const gk_tensor *tensor, uint64_t
 {
     return gk_model_read_checked(model, tensor, offset, buffer, n_bytes, NULL, err);
 }
+
+gk_status gk_model_poll_cancellation(const gk_model *model, gk_error *err)
+{
+    const gk_source *source = &model->shards[0].source;
+    const bool stops = source->transport.is_cancelled && source->transport.is_cancelled(source->transport.context);
+    return stops ? gk_fail(err, GK_ERR_CANCELLED, "%s: stopped on request", source->path) : GK_OK;
+}

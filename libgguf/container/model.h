@@ -22,6 +22,9 @@ gk_status gk_model_check_files(const gk_model *model, gk_error *err);
  * what was made of the model. */
 gk_status gk_model_check_unchanged(const gk_model *model, gk_error *err);
 
+/* Fails with GK_ERR_CANCELLED if the transport that the model was opened with says to stop. */
+gk_status gk_model_poll_cancellation(const gk_model *model, gk_error *err);
+
 /* Reads as gk_model_read() does, and records in *zeros any suspicious zeros among the stored bytes. `zeros` may be
  * NULL. */
 gk_status gk_model_read_checked(const gk_model *model, const gk_tensor *tensor, uint64_t offset, void *buffer,

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -79,6 +80,7 @@ static gk_status open_remote(gk_source *source, const char *name, gk_error *err)
     source->is_remote = true;
     source->size = file.size;
     GK_TRY(set_names(source, file.name ? file.name : name, err));
+    snprintf(source->commit, sizeof source->commit, "%s", file.commit ? file.commit : "");
     if (file.version)
         source->version = XXH3_64bits_withSeed(file.version, strlen(file.version), XXH3_64bits(name, strlen(name)));
     if (file.local_path) {

@@ -39,6 +39,7 @@ struct gk_source {
     void *remote; /* the transport's handle */
     bool is_remote;
     uint64_t version; /* a digest of the version that the transport reported, or 0 */
+    char commit[41];  /* on the hub, or "" */
 
     const gk_source_reader *reader; /* NULL if the bytes are read as they are stored */
     struct gk_gzip *gzip;           /* the gzip reader's state, or NULL */

@@ -348,6 +348,7 @@ gk_status gk_hub_open(gk_session *session, const char *name, gk_transport_file *
     const gk_status status = open_name(&l, file, input, err);
     if ((status == GK_ERR_BUSY || status == GK_ERR_IO) && l.ref && !l.is_offline && !file->is_missing)
         suggest_cache(&l, err);
+    memcpy(input->commit, l.commit, sizeof l.commit);
     free(l.folder);
     free(l.ref);
     return status;

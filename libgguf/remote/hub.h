@@ -3,6 +3,7 @@
 #define GK_LIBGGUF_REMOTE_HUB_H
 
 #include "libgguf/remote/file.h"
+#include "libgguf/remote/hub_name.h"
 
 #include <jansson.h>
 
@@ -10,8 +11,9 @@
 typedef struct gk_remote_input {
     gk_remote_file *remote;
     char *local_path;
-    char *name;                   /* the full hf:// name if the file was chosen from a folder, or NULL */
-    struct gk_piece_cache *cache; /* the transport's, through which bulk reads go */
+    char *name;                        /* the full hf:// name if the file was chosen from a folder, or NULL */
+    struct gk_piece_cache *cache;      /* the transport's, through which bulk reads go */
+    char commit[GK_COMMIT_DIGITS + 1]; /* or "" */
 } gk_remote_input;
 
 /* Opens a file on the hub, or finds it in the hub's cache. A name with no file, or with a slash at its end, stands for
@@ -23,36 +25,6 @@ gk_status gk_hub_open(gk_session *session, const char *name, gk_transport_file *
 /* As gk_remote_open(), but if `url` is one of the hub's web pages, the error says which name to give instead. */
 gk_status gk_open_unless_hub_page(gk_session *session, const char *url, gk_transport_file *file, gk_remote_file **out,
                                   gk_error *err);
-
-/* ---- The parts of a name of the form hf://[kind/]owner/name[@revision][/file] ---- */
-
-#define GK_HUB_SCHEME "hf://"
-
-enum {
-    GK_HUB_PART_BYTES = 256,
-    GK_HUB_FILE_BYTES = 1024,
-};
-
-typedef struct gk_hub_kind {
-    const char *plural;     /* as in the name, the hub's API and its cache: "datasets" */
-    const char *url_prefix; /* before the owner, in the URL of a file */
-    bool is_bucket;         /* a bucket has no commits, and so no cache */
-} gk_hub_kind;
-
-/* No part holds "..", so each is safe to join to the path of the cache. */
-typedef struct gk_hub_name {
-    const gk_hub_kind *kind;
-    char owner[GK_HUB_PART_BYTES];
-    char repository[GK_HUB_PART_BYTES];
-    char revision[GK_HUB_PART_BYTES]; /* "" for a bucket */
-    char file[GK_HUB_FILE_BYTES];     /* a file, "", or a folder with a slash at its end */
-    size_t prefix_length;             /* of the name, up to the slash before the file */
-} gk_hub_name;
-
-gk_status gk_hub_name_parse(const char *text, gk_hub_name *name, gk_error *err);
-
-/* Fails for a path that is too long, or has "." or ".." in it. */
-gk_status gk_hub_name_set_file(gk_hub_name *name, const char *file, gk_error *err);
 
 /* ---- Choosing the only model among a repository's files ---- */
 

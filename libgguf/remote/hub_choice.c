@@ -58,16 +58,6 @@ static bool is_first_gguf(const char *path, const char *folder)
            (fnmatch("*.gguf", path, FNM_CASEFOLD) == 0 || fnmatch("*.gguf.gz", path, FNM_CASEFOLD) == 0);
 }
 
-/* Whether the file is an imatrix, a projector or a draft head. llama.cpp skips files by the same words. */
-static bool is_companion(const char *path)
-{
-    static const char *const words[] = {"imatrix", "mmproj", "mtp-", "dflash-", "eagle3-", "dspark-"};
-    for (size_t i = 0; i < GK_COUNT_OF(words); i++)
-        if (strstr(gk_path_base(path), words[i]))
-            return true;
-    return false;
-}
-
 static const char *path_at(const json_t *files, size_t index)
 {
     return json_string_value(json_object_get(json_array_get(files, index), FILE_KEY));
@@ -76,7 +66,7 @@ static const char *path_at(const json_t *files, size_t index)
 static bool has_main_model(const json_t *files, const char *folder)
 {
     for (size_t i = 0; i < json_array_size(files); i++)
-        if (is_first_gguf(path_at(files, i), folder) && !is_companion(path_at(files, i)))
+        if (is_first_gguf(path_at(files, i), folder) && !gk_hub_companion_word(path_at(files, i)))
             return true;
     return false;
 }
@@ -91,7 +81,7 @@ gk_status gk_hub_choose(const json_t *files, const char *place, gk_hub_name *nam
     const bool skips_companions = has_main_model(files, name->file);
     for (size_t i = 0; i < json_array_size(files); i++) {
         const char *path = path_at(files, i);
-        if (!is_first_gguf(path, name->file) || (skips_companions && is_companion(path)))
+        if (!is_first_gguf(path, name->file) || (skips_companions && gk_hub_companion_word(path)))
             continue;
         model = path;
         n_models++;

@@ -1,7 +1,8 @@
-#include "libgguf/remote/hub.h"
+#include "libgguf/remote/hub_name.h"
 
 #include "libgguf/base/checked.h"
 #include "libgguf/base/error.h"
+#include "libgguf/base/paths.h"
 #include "libgguf/base/text.h"
 
 #include <ctype.h>
@@ -85,4 +86,13 @@ gk_status gk_hub_name_parse(const char *text, gk_hub_name *name, gk_error *err)
         return gk_fail(err, GK_ERR_ARGUMENT, "a name on the hub has the form hf://owner/name[@revision][/file]");
     name->prefix_length = (size_t)(at - text);
     return gk_hub_name_set_file(name, at + strspn(at, "/"), err);
+}
+
+const char *gk_hub_companion_word(const char *path)
+{
+    static const char *const words[] = {"imatrix", "mmproj", "mtp-", "dflash-", "eagle3-", "dspark-"};
+    for (size_t i = 0; i < GK_COUNT_OF(words); i++)
+        if (strstr(gk_path_base(path), words[i]))
+            return strstr(gk_path_base(path), words[i]);
+    return NULL;
 }

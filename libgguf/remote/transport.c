@@ -54,6 +54,7 @@ static gk_status open_url(void *context, const char *name, gk_transport_file *fi
     }
     file->handle = opened;
     file->name = opened->name;
+    file->commit = *opened->commit ? opened->commit : NULL;
     file->local_path = opened->local_path;
     return GK_OK;
 }

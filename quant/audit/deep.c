@@ -88,6 +88,7 @@ static size_t tensor_of_piece(const model_scan *s, uint64_t piece)
 static gk_status scan_piece(void *context, uint64_t piece, size_t thread, gk_error *err)
 {
     model_scan *s = context;
+    GK_TRY(thread == 0 ? gk_model_poll_cancellation(s->model, err) : GK_OK);
     const gk_tensor *tensor = gk_model_tensor(s->model, tensor_of_piece(s, piece));
     tensor_scan *t = &s->tensors[tensor->index];
     const size_t size = gk_type_block_bytes(tensor->type);

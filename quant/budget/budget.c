@@ -105,8 +105,8 @@ static gk_option_set options_for(const gk_plan *plan, size_t step)
 
 static gk_status measure_options(void *context, uint64_t index, size_t thread, gk_error *err)
 {
-    (void)thread;
     const budget *b = context;
+    GK_TRY(thread == 0 ? gk_model_poll_cancellation(b->plan->model, err) : GK_OK);
     gk_option_set *set = &b->sets[index];
     const gk_step *step = &b->plan->steps[set->step];
     if (b->stage != (b->plan->gatherer && step->is_calibrated ? step->stage : SIZE_MAX))

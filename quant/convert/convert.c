@@ -181,6 +181,43 @@ gk_status gk_checkpoint_open(const char *folder, const gk_checkpoint_options *op
     return gk_adapter_open(folder, &ours, &(gk_adapter_base){.source = ours.base}, out, err);
 }
 
+static gk_status open_gguf(const char *name, const gk_checkpoint_options *how, gk_model **out, gk_error *err)
+{
+    const char *option = how->architecture                               ? "`architecture`"
+                         : how->pre_tokenizer                            ? "`pre_tokenizer`"
+                         : how->settings && *how->settings               ? "`settings`"
+                         : how->skipped_tensors && *how->skipped_tensors ? "`skipped_tensors`"
+                         : how->skipped_files && *how->skipped_files     ? "`skipped_files`"
+                                                                         : NULL;
+    GK_TRY(gk_model_open_with(name, how->transport, out, err));
+    if (!option)
+        return GK_OK;
+    gk_fail(err, GK_ERR_ARGUMENT, "%s: it is no checkpoint, so %s does not apply", gk_model_shard_path(*out, 0),
+            option);
+    gk_model_close(*out);
+    *out = NULL;
+    return GK_ERR_ARGUMENT;
+}
+
+gk_status gk_model_open_either(const char *name, const gk_checkpoint_options *options, gk_model **out, gk_error *err)
+{
+    *out = NULL;
+    gk_checkpoint_options ours;
+    GK_TRY(gk_copy_options(&ours, sizeof ours, options, err));
+    struct stat facts;
+    const bool is_url = gk_name_is_url(name);
+    if (is_url ? strcasestr(gk_path_base(name), ".gguf") != NULL : stat(name, &facts) != 0 || !S_ISDIR(facts.st_mode))
+        return open_gguf(name, &ours, out, err);
+    const gk_status status = gk_checkpoint_open(name, options, out, err);
+    if (status != GK_ERR_IO || !is_url)
+        return status;
+    gk_error cause;
+    const gk_status second = open_gguf(name, &ours, out, &cause);
+    if (second != GK_OK && second != GK_ERR_IO && err)
+        *err = cause;
+    return second;
+}
+
 /* Each model reads the configuration again, since it keeps its own record of the members and files that it used. */
 gk_status gk_checkpoint_model(const gk_checkpoint *checkpoint, gk_component component, gk_model **out, gk_error *err)
 {

@@ -1,4 +1,6 @@
 /* Adds importance matrices together, as if one run had read all their texts. */
+#include "quant/importance/merge.h"
+
 #include "libgguf/arch/roles.h"
 #include "libgguf/base/buffer.h"
 #include "libgguf/base/checked.h"
@@ -34,6 +36,8 @@ typedef struct merger {
     size_t n_inputs;
     gk_writer *writer;
     gk_calibration summary;
+    const gk_transport *transport;
+    bool drops_covariance;
 } merger;
 
 static const gk_value *value_in(const input *in, const char *key)
@@ -189,7 +193,7 @@ static gk_status declare_extra(merger *m, const input *first, const gk_tensor *t
 static gk_status declare_extras(merger *m, gk_error *err)
 {
     const input *end = m->inputs + m->n_inputs;
-    m->summary.has_covariance = true;
+    m->summary.has_covariance = !m->drops_covariance;
     for (const input *in = m->inputs; in < end; in++)
         m->summary.has_covariance &=
             gk_value_uint_or(value_in(in, GK_KEY_CALIBRATION_VERSION), 0) == GK_CALIBRATION_VERSION;
@@ -305,9 +309,9 @@ static gk_status write_tensor(const merger *m, size_t index, gk_error *err)
 static gk_status open_input(merger *m, const char *const *paths, size_t index, gk_error *err)
 {
     input *in = &m->inputs[index];
-    GK_TRY(gk_imatrix_open(paths[index], NULL, NULL, &in->imatrix, err));
+    GK_TRY(gk_imatrix_open(paths[index], m->transport, NULL, &in->imatrix, err));
     if (in->imatrix->entries->n_counts > 0)
-        GK_TRY(gk_model_open(paths[index], &in->file, err));
+        GK_TRY(gk_model_open_with(paths[index], m->transport, &in->file, err));
     in->n_layers = count_layers(in->imatrix);
     for (const input *earlier = m->inputs; earlier < in; earlier++) {
         GK_TRY(check_same_model(in, earlier, err));
@@ -337,6 +341,23 @@ static gk_status merge(merger *m, const char *const *paths, const char *output, 
     return gk_writer_finish(m->writer, err);
 }
 
+static void close_merger(merger *m)
+{
+    for (size_t i = 0; m->inputs && i < m->n_inputs; i++) {
+        gk_imatrix_close(m->inputs[i].imatrix);
+        gk_model_close(m->inputs[i].file);
+    }
+    gk_writer_free(m->writer);
+}
+
+gk_status gk_imatrix_copy(const char *path, const gk_transport *transport, const char *output, gk_error *err)
+{
+    merger m = {.inputs = &(input){0}, .n_inputs = 1, .transport = transport, .drops_covariance = true};
+    const gk_status status = merge(&m, (const char *const[]){path, NULL}, output, true, err);
+    close_merger(&m);
+    return status;
+}
+
 gk_status gk_merge_calibrations(const char *const *paths, const char *output, const gk_measure_options *options,
                                 gk_calibration **out, gk_error *err)
 {
@@ -353,12 +374,8 @@ gk_status gk_merge_calibrations(const char *const *paths, const char *output, co
     m.inputs = calloc(m.n_inputs, sizeof *m.inputs);
     const gk_status status =
         summary && m.inputs ? merge(&m, paths, output, ours.flags & GK_MEASURE_REPLACE, err) : gk_fail_memory(err);
-    for (size_t i = 0; m.inputs && i < m.n_inputs; i++) {
-        gk_imatrix_close(m.inputs[i].imatrix);
-        gk_model_close(m.inputs[i].file);
-    }
+    close_merger(&m);
     free(m.inputs);
-    gk_writer_free(m.writer);
     if (out && summary && status == GK_OK)
         *(*out = summary) = m.summary;
     else

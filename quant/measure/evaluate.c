@@ -1,5 +1,7 @@
 /* Compares models' predictions with those of a base, on the tokens and by the sums that llama-perplexity uses. The base
  * runs once, and its predictions wait in a scratch file, so that only one model is loaded at a time. */
+#include "quant/measure/evaluate.h"
+
 #include "libgguf/base/checked.h"
 #include "libgguf/base/options.h"
 #include "libgguf/base/parallel.h"
@@ -11,6 +13,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <xxhash.h>
 
 #define LEAST_LOG_PROBABILITY (-16.0) /* a token that the base finds less likely adds nothing to the divergence */
 
@@ -44,7 +47,9 @@ typedef struct comparison {
     gk_session session;
     gk_handover handover; /* for each batch, the base's predictions and then its likely tokens */
     const gk_model *base;
-    size_t n_scored, n_done; /* in the whole text, and so far */
+    gk_kept_predictions kept; /* or all zeros */
+    uint64_t note;            /* a handover that is kept needs one */
+    size_t n_scored, n_done;  /* in the whole text, and so far */
     double *measures[N_MEASURES];
 
     /* The present batch. */
@@ -236,11 +241,19 @@ static gk_status run_base(comparison *c, size_t n_models, gk_error *err)
         if (!(c->measures[i] = malloc(c->n_scored * sizeof(double))))
             return gk_fail_memory(err);
     }
-    session->total = (1 + n_models) * session->n_chunks * length;
+    const size_t n_tokens = session->n_chunks * length;
+    const uint64_t job =
+        XXH3_64bits_withSeed(session->tokens, n_tokens * sizeof *session->tokens, c->kept.key + length);
+    bool unused;
+    GK_TRY(c->kept.path ? gk_handover_resume(&c->handover, c->kept.path, job, &unused, err) : GK_OK);
+    session->total = ((c->handover.stage == 0) + n_models) * n_tokens;
     GK_TRY(gk_session_report(session, err));
-    GK_TRY(gk_handover_begin(&c->handover, NULL, err));
+    if (c->handover.stage > 0)
+        return GK_OK;
+    GK_TRY(gk_handover_begin(&c->handover, c->kept.path, err));
     GK_TRY(run_model(c, store_batch, err));
-    return gk_handover_end(&c->handover, false, 0, err);
+    GK_TRY(gk_model_check_files(c->base, err));
+    return gk_handover_end(&c->handover, c->kept.path != NULL, job, err);
 }
 
 static gk_status compare(comparison *c, const gk_model *const *models, size_t n_models, gk_evaluation *const *results,
@@ -263,23 +276,25 @@ static gk_status compare(comparison *c, const gk_model *const *models, size_t n_
         e.size = results[i]->size;
         memset(results[i], 0, e.size);
         memcpy(results[i], &e, gk_min(e.size, sizeof e));
+        GK_TRY(c->kept.take ? c->kept.take(c->kept.context, i, err) : GK_OK);
     }
     return gk_session_finish(&c->session, err);
 }
 
-gk_status gk_evaluate_each(const gk_runner *runner, const gk_model *base, const gk_model *const *models,
-                           size_t n_models, const char *text_path, const gk_measure_options *options,
-                           gk_evaluation *const *results, gk_error *err)
+gk_status gk_evaluate_keeping(const gk_runner *runner, const gk_model *base, const gk_model *const *models,
+                              size_t n_models, const char *text_path, const gk_measure_options *options,
+                              gk_evaluation *const *results, const gk_kept_predictions *kept, gk_error *err)
 {
     const char *temporary = getenv("TMPDIR");
-    char *folder = gk_path_with(temporary && *temporary ? temporary : "/tmp", "/");
+    char *folder = kept ? gk_path_folder(kept->path) : gk_path_with(temporary && *temporary ? temporary : "/tmp", "/");
     comparison *c = folder ? calloc(1, sizeof *c) : NULL;
     if (!c) {
         free(folder);
         return gk_fail_memory(err);
     }
     c->base = base;
-    c->handover.folder = folder;
+    c->kept = kept ? *kept : c->kept;
+    c->handover = (gk_handover){.folder = folder, .note = &c->note, .note_bytes = sizeof c->note};
     c->session = (gk_session){.runner = runner, .model = base, .text_path = text_path, .batch_tokens = BATCH_TOKENS};
     gk_status status = gk_session_read_options(&c->session, options, 0, err);
     if (status == GK_OK)
@@ -291,6 +306,13 @@ gk_status gk_evaluate_each(const gk_runner *runner, const gk_model *base, const 
     free(c);
     free(folder);
     return status;
+}
+
+gk_status gk_evaluate_each(const gk_runner *runner, const gk_model *base, const gk_model *const *models,
+                           size_t n_models, const char *text_path, const gk_measure_options *options,
+                           gk_evaluation *const *results, gk_error *err)
+{
+    return gk_evaluate_keeping(runner, base, models, n_models, text_path, options, results, NULL, err);
 }
 
 gk_status gk_evaluate(const gk_runner *runner, const gk_model *base, const gk_model *quantized, const char *text_path,

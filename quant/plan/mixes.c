@@ -52,7 +52,8 @@ enum {
 };
 
 /* clang-format off */
-#define MIX(name, type, alias) {#name, alias, MIX_##name, GK_TYPE_##type, false}
+#define MIX(name, type, alias) {#name, alias, MIX_##name, GK_TYPE_##type, false, false}
+#define LARGE_ENDS(name, base, type) {#name, NULL, MIX_##base, GK_TYPE_##type, false, true}
 static const gk_mix mixes[] = {
     MIX(Q1_0, Q1_0, NULL),
     MIX(IQ1_S, IQ1_S, NULL),
@@ -66,6 +67,7 @@ static const gk_mix mixes[] = {
     MIX(IQ2_M, IQ2_S, NULL),
     MIX(Q2_K_S, Q2_K, NULL),
     MIX(Q2_K, Q2_K, NULL),
+    LARGE_ENDS(Q2_K_L, Q2_K, Q2_K),
     MIX(IQ3_XXS, IQ3_XXS, NULL),
     MIX(IQ3_XS, IQ3_S, NULL),
     MIX(IQ3_S, IQ3_S, NULL),
@@ -73,6 +75,7 @@ static const gk_mix mixes[] = {
     MIX(Q3_K_S, Q3_K, NULL),
     MIX(Q3_K_M, Q3_K, "Q3_K"),
     MIX(Q3_K_L, Q3_K, NULL),
+    LARGE_ENDS(Q3_K_XL, Q3_K_L, Q3_K),
     MIX(MXFP4_MOE, MXFP4, NULL),
     MIX(NVFP4, NVFP4, NULL),
     MIX(IQ4_XS, IQ4_XS, NULL),
@@ -81,11 +84,14 @@ static const gk_mix mixes[] = {
     MIX(Q4_1, Q4_1, NULL),
     MIX(Q4_K_S, Q4_K, NULL),
     MIX(Q4_K_M, Q4_K, "Q4_K"),
+    LARGE_ENDS(Q4_K_L, Q4_K_M, Q4_K),
     MIX(Q5_0, Q5_0, NULL),
     MIX(Q5_1, Q5_1, NULL),
     MIX(Q5_K_S, Q5_K, NULL),
     MIX(Q5_K_M, Q5_K, "Q5_K"),
+    LARGE_ENDS(Q5_K_L, Q5_K_M, Q5_K),
     MIX(Q6_K, Q6_K, NULL),
+    LARGE_ENDS(Q6_K_L, Q6_K, Q6_K),
     MIX(Q8_0, Q8_0, NULL),
     MIX(F8_E4M3, F8_E4M3, NULL),
     MIX(F16, F16, NULL),
@@ -314,6 +320,8 @@ gk_type gk_mixer_next(gk_mixer *mixer, const char *name, const uint64_t shape[GK
     gk_role role = gk_role_of(name);
     if (role == GK_ROLE_TOKEN_EMBEDDING && mixer->tied)
         role = GK_ROLE_OUTPUT;
+    if (mixer->mix->has_large_ends && (role == GK_ROLE_TOKEN_EMBEDDING || role == GK_ROLE_OUTPUT))
+        return GK_TYPE_Q8_0;
 
     const int64_t n_layers = mixer->n_layers;
     const int64_t seen = mixer->seen[role]++;

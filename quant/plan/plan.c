@@ -37,8 +37,10 @@ void gk_plan_free(gk_plan *plan)
         free(plan->steps[i].name);
         free(plan->steps[i].reached);
     }
-    for (size_t i = 0; i < plan->n_outputs; i++)
+    for (size_t i = 0; i < plan->n_outputs; i++) {
         free(plan->outputs[i].tensors);
+        free(plan->outputs[i].encoded);
+    }
     gk_string_list_free(&plan->warnings);
     gk_imatrix_close(plan->imatrix);
     free(plan->estimate.values);

@@ -32,10 +32,17 @@ typedef struct gk_step {
     atomic_bool has_zero_rows;   /* set by the worker that finds them; see gk_zeros */
 } gk_step;
 
+/* A tensor of an earlier output, which holds the bytes that encoding would give. */
+typedef struct gk_encoded {
+    const gk_model *model; /* NULL if there is none */
+    const gk_tensor *tensor;
+} gk_encoded;
+
 typedef struct gk_output {
     gk_planned_output summary;
     const gk_mix *mix;
     gk_planned_tensor *tensors; /* one for each step */
+    gk_encoded *encoded;        /* likewise, or NULL; outputs that give a step one type must agree on it */
     size_t first_file;          /* among the plan's */
 } gk_output;
 
@@ -161,6 +168,12 @@ bool gk_uses_importance(const gk_planned_tensor *tensor);
 static inline bool gk_is_deferred(const gk_step *step, const gk_planned_tensor *tensor)
 {
     return tensor->feedback || (step->is_calibrated && tensor->weighted && step->importance->is_ones);
+}
+
+/* NULL unless the step's tensor is copied from an earlier output. */
+static inline const gk_encoded *gk_encoded_of(const gk_output *output, size_t step)
+{
+    return output->encoded && output->encoded[step].model ? &output->encoded[step] : NULL;
 }
 
 /* Adds to the files that no output may replace. */

@@ -279,6 +279,15 @@ gk_status gk_tile_deliver(const gk_partial_files *partials, const gk_tile_range 
     return GK_OK;
 }
 
+static gk_status read_encoded(const gk_encoded *from, const gk_tile_range *range, char *target, gk_error *err)
+{
+    const runs in = runs_of(range, from->tensor->type, from->tensor->shape[0]);
+    for (size_t i = 0; i < in.count; i++)
+        GK_TRY(gk_model_read(from->model, from->tensor, in.first + i * in.stride, target + i * in.n_bytes, in.n_bytes,
+                             err));
+    return GK_OK;
+}
+
 gk_status gk_tile_write(const gk_partial_files *partials, const gk_tile_range *range, gk_queue *queue,
                         uint64_t first_tile, float *peak, uint64_t *digest, gk_error *err)
 {
@@ -304,10 +313,12 @@ gk_status gk_tile_write(const gk_partial_files *partials, const gk_tile_range *r
             continue;
         const gk_planned_tensor *tensor = &plan->outputs[output].tensors[range->step];
         const bool is_deferred = gk_is_deferred(step, tensor);
+        const gk_encoded *encoded = gk_encoded_of(&plan->outputs[output], range->step);
+        char *bytes = (char *)memory + (tensor->type == source->type ? 0 : at.target);
         const gk_tile tile = {.source_type = source->type,
                               .target_type = tensor->type,
                               .source = memory,
-                              .target = tensor->type == source->type || is_deferred ? NULL : (char *)memory + at.target,
+                              .target = tensor->type == source->type || is_deferred || encoded ? NULL : bytes,
                               .n_rows = range->n_rows,
                               .row_length = range->n_columns,
                               .importance = tensor->weighted ? importance : NULL,
@@ -320,7 +331,7 @@ gk_status gk_tile_write(const gk_partial_files *partials, const gk_tile_range *r
             return find_bad_weight(plan, tensor, range, err);
         if (is_deferred)
             continue;
-        const void *bytes = tile.target ? tile.target : memory;
+        GK_TRY(encoded ? read_encoded(encoded, range, bytes, err) : GK_OK);
         GK_TRY(gk_tile_deliver(partials, range, tensor->type, bytes, err));
         const uint64_t hash = hash_tiles(source, tensor->type, range, bytes, first_tile);
         for (size_t i = output; i < plan->n_outputs; i++)

@@ -103,7 +103,7 @@ gk_status gk_trial_on_cpu(const gk_plan *plan, const gk_backend *cpu, size_t thr
         for (size_t i = 0; i < plan->n_outputs; i++) {
             const gk_planned_tensor *tensor = &plan->outputs[i].tensors[step];
             if (tensor->type != tensor->source->type && !gk_is_deferred(&plan->steps[step], tensor) &&
-                gk_is_first_of_its_type(plan, i, step))
+                !gk_encoded_of(&plan->outputs[i], step) && gk_is_first_of_its_type(plan, i, step))
                 trial->n_weights[tensor->type] += (double)tensor->source->n_weights / (double)gk_max(plan->n_parts, 1);
         }
     }

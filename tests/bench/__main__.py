@@ -21,11 +21,13 @@ SPEED = {
     "audit": "audit",
     "hash": "hashing",
     "convert": "conversion",
+    "python": "release",
     "gpu": "gpu",
     "cores": "gpu",
 }
 LONG = {
     "many": "files",
+    "release": "release",
     "experts": "conversion",
     "layers": "layers",
     "quality": "quality",
@@ -53,6 +55,7 @@ def main() -> int:
     parser.add_argument("--chunks", type=int, default=16, help="of 512 tokens, for quality")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS, help="for targets")
     parser.add_argument("--gigabytes", type=float, default=10, help="for experts, which needs twice that on disk")
+    parser.add_argument("--checkpoint", help="for release: another name on the hub")
     args = parser.parse_args()
     if unknown := set(args.parts) - {*SPEED, *LONG}:
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
@@ -62,7 +65,7 @@ def main() -> int:
     print(f"Processor: {processor()}")
     with tempfile.TemporaryDirectory(prefix="bench-", dir=args.scratch or cache) as scratch:
         bench = Bench(ggufkit, build, peer, cache, Path(scratch), args.threads, args.texts, args.chunks, args.models)
-        bench.gigabytes = args.gigabytes
+        bench.gigabytes, bench.checkpoint = args.gigabytes, args.checkpoint
         for part in args.parts or SPEED:
             module = importlib.import_module(f".{(SPEED | LONG)[part]}", __package__)
             getattr(module, f"measure_{part.replace('-', '_')}")(bench)

@@ -43,6 +43,7 @@ class Bench:
     chunks: int
     models: list[str]
     gigabytes: float = 10  # of the checkpoint with many experts
+    checkpoint: str | None = None  # to release
     missed: list[str] = field(default_factory=list)
 
     def expect(self, met: bool, target: str) -> None:

@@ -1,5 +1,6 @@
 """What every subcommand shares: options, help and exit statuses."""
 
+import json
 import os
 import re
 import resource
@@ -88,3 +89,21 @@ def test_colour_on_a_terminal_honours_no_color(ggufkit, model, no_color, coloure
     os.close(terminal)
     os.close(screen)
     assert (b"\x1b[" in shown) == coloured
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        *((f"{name} absent.gguf --json", "io") for name in ("inspect", "layout", "place", "hash")),
+        *((f"{name} absent.gguf out --json", "io") for name in ("release", "diff", "merge")),
+        ("quantize absent.gguf out Q8_0 --json", "io"),
+        ("--json quantize", "argument"),
+        ("inspect a.gguf --no-such-option --json", "argument"),
+        ("nothing --json", "argument"),
+        ("check a.gguf --policy absent --format=JSON", "io"),
+    ],
+)
+def test_under_json_a_failure_is_json_too(ggufkit, tmp_path, line, kind):
+    result = ggufkit(*line.split(), status=2, cwd=tmp_path)
+    message = result.stderr.removeprefix("ggufkit: error: ").strip()
+    assert json.loads(result.stdout) == {"schema": 1, "error": {"kind": kind, "message": message}}

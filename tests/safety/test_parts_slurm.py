@@ -1,4 +1,4 @@
-"""examples/quantize.sbatch, under a real Slurm."""
+"""The examples for Slurm, under a real Slurm."""
 
 import shlex
 import tempfile
@@ -9,6 +9,7 @@ import pytest
 from support import slurm as support
 from support.models import Llama, make_imatrix, make_model
 from support.outputs import contents
+from support.releases import assert_whole, uploaded
 
 SCRIPT = Path(__file__).parents[2] / "docs/examples" / "quantize.sbatch"
 
@@ -53,3 +54,15 @@ def test_four_parts_with_one_killed_and_requeued_give_the_bytes_of_one_run(ggufk
     assert slurm.outcome(job) == dict.fromkeys([1, 2, 3, 4], "COMPLETED")
     assert "Verified every part, and published" in (tmp_path / "2.log").read_text()
     assert contents(out.parent) == {out: (tmp_path / "single.gguf").read_bytes()}
+
+
+@pytest.mark.full
+def test_three_tasks_give_the_release_of_one_run(ggufkit, slurm, tmp_path):
+    source = make_model(Llama())
+    request = [source.write(tmp_path / "in.gguf"), "--imatrix", make_imatrix(source).write(tmp_path / "imatrix.gguf")]
+    ggufkit("release", *request, tmp_path / "single")
+    options = ["--parsable", "--array=1-3", "--cpus-per-task=1", f"--chdir={tmp_path}"]
+    script = SCRIPT.with_name("release.sbatch")
+    job = slurm("sbatch", *options, f"--export=ALL,GGUFKIT={ggufkit.path}", script, 3, *request, tmp_path / "shared")
+    assert slurm.outcome(job) == dict.fromkeys([1, 2, 3], "COMPLETED")
+    assert assert_whole(tmp_path / "shared") == uploaded(tmp_path / "single")

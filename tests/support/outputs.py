@@ -1,5 +1,6 @@
 """Reading what `quantize` wrote, through gguf-py, and checking what it left behind."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +80,9 @@ def refuses(
     result = ggufkit(command, *args, status=2, **options)
     message = result.stderr.splitlines()[-1]
     assert [word for word in words if str(word) not in message] == [], result.stderr
-    assert result.stdout == ""
+    if "--json" in args:
+        assert json.loads(result.stdout)["error"]["message"] in result.stderr
+    else:
+        assert result.stdout == ""
     assert contents(folder) == before
     return result

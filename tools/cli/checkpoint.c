@@ -12,18 +12,6 @@ static void warn(void *context, const char *message)
     cli_warning("%s", message);
 }
 
-/* An option's values, ended by NULL, in an array from calloc(). */
-static const char **list_values(const cli_args *args, const char *name)
-{
-    size_t count = 0;
-    while (cli_nth_value(args, name, count))
-        count++;
-    const char **values = calloc(count + 1, sizeof *values);
-    for (size_t i = 0; values && i < count; i++)
-        values[i] = cli_nth_value(args, name, i);
-    return values;
-}
-
 static bool names_projector(const cli_args *args)
 {
     const char *name, *value;
@@ -46,27 +34,36 @@ static gk_status open_component(const char *name, gk_component component, const 
     return status;
 }
 
+gk_status cli_checkpoint_options(const cli_args *args, gk_checkpoint_options *how, gk_error *err)
+{
+    *how = (gk_checkpoint_options){.size = sizeof *how,
+                                   .transport = cli_transport(),
+                                   .architecture = cli_value(args, "--architecture"),
+                                   .pre_tokenizer = cli_value(args, "--pre-tokenizer"),
+                                   .settings = cli_list_values(args, "--set-config"),
+                                   .skipped_tensors = cli_list_values(args, "--skip-tensor"),
+                                   .skipped_files = cli_list_values(args, "--skip-file"),
+                                   .opens_projector = names_projector(args),
+                                   .warn = warn};
+    return how->settings && how->skipped_tensors && how->skipped_files ? GK_OK : gk_fail_memory(err);
+}
+
+void cli_checkpoint_options_free(gk_checkpoint_options *how)
+{
+    free((void *)how->settings);
+    free((void *)how->skipped_tensors);
+    free((void *)how->skipped_files);
+}
+
 gk_status cli_open_checkpoint(const cli_args *args, const char *name, gk_component component, const char *types,
                               const char *base, gk_model **out, gk_error *err)
 {
-    const char **settings = list_values(args, "--set-config");
-    const char **skipped = list_values(args, "--skip-tensor");
-    const char **files = list_values(args, "--skip-file");
-    const gk_checkpoint_options how = {.size = sizeof how,
-                                       .transport = cli_transport(),
-                                       .architecture = cli_value(args, "--architecture"),
-                                       .pre_tokenizer = cli_value(args, "--pre-tokenizer"),
-                                       .settings = settings,
-                                       .skipped_tensors = skipped,
-                                       .skipped_files = files,
-                                       .types = types,
-                                       .base = base,
-                                       .opens_projector = names_projector(args),
-                                       .warn = warn};
-    const gk_status status =
-        settings && skipped && files ? open_component(name, component, &how, out, err) : gk_fail_memory(err);
-    free(settings);
-    free(skipped);
-    free(files);
+    gk_checkpoint_options how;
+    gk_status status = cli_checkpoint_options(args, &how, err);
+    how.types = types;
+    how.base = base;
+    if (status == GK_OK)
+        status = open_component(name, component, &how, out, err);
+    cli_checkpoint_options_free(&how);
     return status;
 }

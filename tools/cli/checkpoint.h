@@ -15,7 +15,11 @@
     {"--skip-file", "NAME", "do without a file such as adapter_config.json or modules.json", true}
 /* clang-format on */
 
-/* The command's table must have those options. `types` and `base` are as in gk_checkpoint_options. */
+/* The command's table must have those options. Free *how even if reading them fails. */
+gk_status cli_checkpoint_options(const cli_args *args, gk_checkpoint_options *how, gk_error *err);
+void cli_checkpoint_options_free(gk_checkpoint_options *how);
+
+/* Opens a checkpoint with them. `types` and `base` are as in gk_checkpoint_options. */
 gk_status cli_open_checkpoint(const cli_args *args, const char *name, gk_component component, const char *types,
                               const char *base, gk_model **out, gk_error *err);
 

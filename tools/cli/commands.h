@@ -17,6 +17,7 @@ extern const cli_command cli_layout;
 extern const cli_command cli_merge;
 extern const cli_command cli_place;
 extern const cli_command cli_quantize;
+extern const cli_command cli_release;
 extern const cli_command cli_report;
 extern const cli_command cli_split;
 

@@ -72,8 +72,11 @@ static int print_piece(const char *text, size_t length, void *stream)
     return 0;
 }
 
+static bool has_printed;
+
 static bool print_and_release(json_t *value, size_t flags)
 {
+    has_printed |= value != NULL;
     bool printed = value && json_dump_callback(value, print_piece, stdout, flags) == 0;
     json_decref(value);
     return printed;
@@ -97,11 +100,24 @@ int cli_json_print_document(json_t *object)
     return CLI_EXIT_OK;
 }
 
+void cli_json_print_failure(void)
+{
+    static const char *const kinds[] = {[GK_ERR_MEMORY] = "memory",       [GK_ERR_IO] = "io",
+                                        [GK_ERR_FORMAT] = "format",       [GK_ERR_UNSUPPORTED] = "unsupported",
+                                        [GK_ERR_ARGUMENT] = "argument",   [GK_ERR_EXISTS] = "exists",
+                                        [GK_ERR_CANCELLED] = "cancelled", [GK_ERR_BUSY] = "busy",
+                                        [GK_ERR_DEVICE] = "device"};
+    if (!has_printed)
+        cli_json_print_document(json_pack("{s{ss? so}}", "error", "kind", kinds[cli_first_error.status], "message",
+                                          cli_json_string(cli_first_error.message)));
+}
+
 /* The state of stdout's one document. */
 static bool is_incomplete, has_entries;
 
 void cli_json_begin(void)
 {
+    has_printed = true;
     printf("{\n  \"schema\": %d", CLI_JSON_SCHEMA);
 }
 

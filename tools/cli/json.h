@@ -23,6 +23,9 @@ void cli_json_append(json_t **array, json_t *item);
 /* Prints an object as a whole document, with "schema" added first. Returns the exit status. */
 int cli_json_print_document(json_t *object);
 
+/* Prints the first error as a document, unless one has been begun. */
+void cli_json_print_failure(void);
+
 /* Prints one value on one line, with no newline, as part of a document too large to build in memory.
  * Returns false if memory ran out. */
 bool cli_json_print(json_t *value);

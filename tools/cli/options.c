@@ -62,6 +62,17 @@ bool cli_flag(const cli_args *args, const char *name)
     return cli_value(args, name) != NULL;
 }
 
+const char **cli_list_values(const cli_args *args, const char *name)
+{
+    size_t count = 0;
+    while (cli_nth_value(args, name, count))
+        count++;
+    const char **values = calloc(count + 1, sizeof *values);
+    for (size_t i = 0; values && i < count; i++)
+        values[i] = cli_nth_value(args, name, i);
+    return values;
+}
+
 bool cli_next_option(const cli_args *args, size_t *at, const char **name, const char **value)
 {
     while (*at < args->n_given) {

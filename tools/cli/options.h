@@ -64,6 +64,9 @@ bool cli_flag(const cli_args *args, const char *name);
 const char *cli_value(const cli_args *args, const char *name);                   /* NULL if not given */
 const char *cli_nth_value(const cli_args *args, const char *name, size_t index); /* NULL past the last */
 
+/* An option's values, ended by NULL, in an array from calloc(). NULL if memory runs out. */
+const char **cli_list_values(const cli_args *args, const char *name);
+
 /* Gives the options in the order of the command line, and returns false after the last. Start *at from 0. */
 bool cli_next_option(const cli_args *args, size_t *at, const char **name, const char **value);
 

@@ -18,6 +18,7 @@ static const char *const spellings[][2] = {
     {"calibration_text", "--calibration"},
     {"chunk_tokens", "--context"},
     {"devices", "--device"},
+    {"evaluation", "--eval"},
     {"gk_calibrate", "'calibrate --covariance'"},
     {"gk_check_weights", "'ggufkit check --deep'"},
     {"gk_mix_name", "'ggufkit quantize --help'"},
@@ -37,6 +38,7 @@ static const char *const spellings[][2] = {
 };
 
 char *const *cli_arguments;
+gk_error cli_first_error = {.status = GK_ERR_ARGUMENT};
 
 static const char *flag_of(void *context, const char *id)
 {
@@ -69,7 +71,7 @@ gk_error cli_spell(const char *message)
     return spelt;
 }
 
-static void print_line(const char *label, const char *colour, const char *format, va_list args)
+static void print_line(const char *label, const char *colour, gk_error *kept, const char *format, va_list args)
 {
     char with_ids[8192];
     char message[sizeof with_ids];
@@ -81,13 +83,15 @@ static void print_line(const char *label, const char *colour, const char *format
         fprintf(stderr, "ggufkit: %s: ", label);
     cli_print_escaped(stderr, message, strlen(message));
     fputc('\n', stderr);
+    if (kept && !*kept->message)
+        gk_fail(kept, kept->status, "%s", message);
 }
 
 int cli_error(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    print_line("error", "31", format, args);
+    print_line("error", "31", &cli_first_error, format, args);
     va_end(args);
     return CLI_EXIT_ERROR;
 }
@@ -96,12 +100,13 @@ void cli_warning(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    print_line("warning", "33", format, args);
+    print_line("warning", "33", NULL, format, args);
     va_end(args);
 }
 
 int cli_fail(const gk_error *err)
 {
+    cli_first_error.status = *cli_first_error.message ? cli_first_error.status : err->status;
     const bool needs_hint = err->status == GK_ERR_EXISTS && !strstr(err->message, "`replace`");
     return cli_error("%s%s", err->message, needs_hint ? "; use --force to replace it" : "");
 }

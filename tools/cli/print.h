@@ -11,6 +11,9 @@
 /* The program's arguments. An id that one of them holds is the user's own text, and is never respelt. */
 extern char *const *cli_arguments;
 
+/* The first error that was printed, as it was shown. Its message is empty until then. */
+extern gk_error cli_first_error;
+
 /* Returns a library's message with flags in place of the options' ids. Every such message must pass through this on
  * its way to a user. A call can be an argument: puts(cli_spell(err.message).message). */
 gk_error cli_spell(const char *message);

@@ -37,14 +37,11 @@ static void handle_signals(void (*handler)(int))
 }
 
 /* Many types of a model in many shards pass the usual soft limit. If this fails, opening a file says so. */
-static void allow_open_files(const gk_plan *plan)
+static void allow_open_files(void)
 {
-    rlim_t wanted = 64; /* the inputs and the journal */
-    for (size_t i = 0; gk_plan_output(plan, i); i++)
-        wanted += gk_plan_output(plan, i)->n_files;
     struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < wanted) {
-        limit.rlim_cur = gk_min(wanted, limit.rlim_max);
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
 }
@@ -68,7 +65,7 @@ void cli_stop_catching_signals(void)
 #define FULL "########################################"
 #define EMPTY "----------------------------------------"
 #define ERASE_REST "\033[K"
-#define TEXT_COLUMNS 34 /* the most that the words around the bar take */
+#define TEXT_COLUMNS 36 /* the most that the words around the bar take */
 
 /* A line that wraps cannot be redrawn, so the bar shrinks with the window. */
 static int bar_columns(void)
@@ -152,6 +149,7 @@ void cli_watcher_start(cli_watcher *watcher)
 {
     watcher->started = gk_now();
     watcher->has_bar = cli_is_terminal(stderr);
+    allow_open_files();
     handle_signals(catch_signal);
 }
 
@@ -167,7 +165,6 @@ void cli_watcher_end(cli_watcher *watcher, gk_status status)
 
 gk_status cli_watch_plan(cli_watcher *watcher, gk_plan *plan, const gk_backend *backend, size_t threads, gk_error *err)
 {
-    allow_open_files(plan);
     cli_watcher_start(watcher);
     const gk_run_options how = {sizeof how, threads, cli_watcher_progress, watcher};
     const gk_status status = gk_plan_run(plan, backend, &how, err);

@@ -12,6 +12,7 @@ commands = [
   'merge',
   'place',
   'quantize',
+  'release',
   'report',
   'split',
 ]

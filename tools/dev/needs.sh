@@ -18,9 +18,10 @@ sysroot_packages=(libcmocka{0,-dev} libcurl4-openssl-dev libjansson{4,-dev} libp
     libutf8proc{2,-dev} libxxhash{0,-dev} libyaml{-0-2,-dev} zlib1g{,-dev})
 lint_packages=(clang-format clang-tidy shellcheck libc6-dev-arm64-cross)
 test_wheels=(gguf==0.19.0 numpy==2.4.6 pytest==9.2.0 pytest_xdist==3.9.0 pycparser==3.0 huggingface_hub==2.8.0 tokenizers==0.23.3
-    sentencepiece==0.2.3 safetensors==0.8.0)
+    sentencepiece==0.2.3 safetensors==0.8.0 cffi==2.1.1)
 torch_wheels=(transformers==5.27.1 sentencepiece==0.2.3 protobuf==7.37.1 peft==0.21.2 compressed_tensors==0.20.0
     pillow==13.0.0)
+packaging_wheels=(auditwheel==6.8.2 patchelf==0.19.3.0 pre_commit==4.7.0 uv==0.14.0)
 lint_wheels=(ruff==0.17.8 mypy==2.5.0)
 cuda_wheels=(nvidia_cuda_nvcc==13.0.88 nvidia_cuda_crt==13.0.88 nvidia_nvvm==13.0.88 nvidia_cuda_runtime==13.0.96)
 peer_package=llama.cpp=9222
@@ -30,6 +31,7 @@ current_sha256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
 current_programs=(llama-{batched-bench,completion,embedding,fit-params,gguf-hash,gguf-split,imatrix,perplexity,quantize}
     llama-{mtmd-cli,results,tokenize} test-llama-archs)
 rattler_package=rattler-build=0.63
+consumer_packages=(ollama=0.24 actionlint=1.7) # tests/cli/test_release_trained.py and tests/project/test_hooks.py
 
 need_packages() {
     if ! have apt-get; then
@@ -189,6 +191,9 @@ need_full_test_tools() {
     need_current
     need_torch
     need_rattler
+    need_wheels "${packaging_wheels[@]}"
+    [[ -x $cache/consumers/bin/ollama ]] ||
+        from_conda_forge "$cache/consumers" "releases and the Action are not tried in them" "${consumer_packages[@]}" || true
 }
 
 need_lint_tools() {

@@ -19,6 +19,7 @@ typedef struct gk_transport_file {
     const char *local_path; /* if not NULL, a copy on this machine: the library closes the handle and reads that */
     bool is_missing;        /* with a failure: there is no such file */
     bool may_be_missing;    /* with a failure: the file's existence is unknown, so skip it if it is optional */
+    const char *commit;     /* if not NULL, the 40 digits of the commit on the hub that the file belongs to */
 } gk_transport_file;
 
 /* The library copies this struct, but `context` must outlive what is opened with it. `err` is never NULL, and a
@@ -36,7 +37,8 @@ typedef struct gk_transport {
     /* Called once for each `open` that succeeded. */
     void (*close)(void *handle);
 
-    /* Optional. Any thread may call it during a long read, even of a local gzip file. True gives GK_ERR_CANCELLED. */
+    /* Optional. Any thread may call it during a long read, even of a local gzip file, and during a check of weights or
+     * the planning of a target. True gives GK_ERR_CANCELLED. */
     bool (*is_cancelled)(void *context);
 
     /* Optional. Called after the last read and just before an output is published. It fails if the file has changed

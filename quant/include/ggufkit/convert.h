@@ -41,6 +41,12 @@ GK_API gk_status gk_checkpoint_model(const gk_checkpoint *checkpoint, gk_compone
 GK_API gk_status gk_checkpoint_open(const char *folder, const gk_checkpoint_options *options, gk_model **out,
                                     gk_error *err);
 
+/* Opens a GGUF as gk_model_open_with() does, or a checkpoint as gk_checkpoint_open() does. A local folder is a
+ * checkpoint, and a URL whose name has ".gguf" in it is a GGUF. Any other URL is a checkpoint if it has a
+ * configuration. Options that only a checkpoint has are an error for a GGUF. */
+GK_API gk_status gk_model_open_either(const char *name, const gk_checkpoint_options *options, gk_model **out,
+                                      gk_error *err);
+
 /* The mix that keeps a checkpoint's precision: "F32", "F16", "BF16", or "COPY" where its matrices differ in type.
  * It is "COPY" too if any keeps its quantization, and else decoded matrices take the type of the others.
  * NULL if the model is no checkpoint. */

@@ -43,6 +43,9 @@ typedef struct gk_mix {
     uint32_t file_type; /* the value of general.file_type, which is not a tensor type */
     gk_type type;       /* for the tensors that no rule of the mix names */
     bool copies;        /* the mix is COPY, which keeps every type; the two fields above then mean nothing */
+
+    /* The embedding and the output are Q8_0. All else, and the file type, are those of another mix. */
+    bool has_large_ends;
 } gk_mix;
 
 /* Finds a mix by its name or alias, in any letter case. Returns NULL if there is none. */

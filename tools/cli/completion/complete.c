@@ -68,6 +68,8 @@ static const struct {
     {.option = "--base", .choices = {.are_files = true}},
     {.option = "--calibration", .choices = {.are_files = true}},
     {.option = "--effort", .choices = {.at = effort_at}},
+    {.option = "--eval", .choices = {.are_files = true}},
+    {.option = "--types", .choices = {.at = gk_mix_name, .after = ','}},
     {.option = "--lora", .choices = {.are_files = true}},
     {.command = &cli_check, .option = "--format", .choices = {.at = format_at}},
     {.command = &cli_layout, .value = "TYPE", .choices = {.at = known_type_at}},

@@ -40,7 +40,9 @@ bool cli_measuring_read(cli_measuring *measuring, const cli_args *args, const ch
         return false;
     options->threads = threads;
     options->flags |= cli_flag(args, "--parse-special") ? GK_MEASURE_PARSE_SPECIAL : 0;
-    options->flags |= cli_flag(args, "--no-check") ? GK_MEASURE_NO_CHECK : 0;
+    const char *name, *value; /* a release has no such option */
+    for (size_t at = 0; cli_next_option(args, &at, &name, &value);)
+        options->flags |= strcmp(name, "--no-check") == 0 ? GK_MEASURE_NO_CHECK : 0;
     return true;
 }
 

@@ -1,11 +1,10 @@
 #include "libgguf/base/checked.h"
+#include "libgguf/base/shell.h"
 #include "tools/cli/print.h"
 #include "tools/commands/place/place.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.,/=+:@%"
 
 static size_t widen(size_t width, const char *text)
 {
@@ -104,28 +103,12 @@ void place_print_tensors(const gk_placement *placement, bool each_tensor)
     free(runs);
 }
 
-static void print_quoted(FILE *stream, const char *text)
-{
-    if (*text && !text[strspn(text, SHELL_SAFE)]) {
-        fputs(text, stream);
-        return;
-    }
-    fputc('\'', stream);
-    for (; *text; text++) {
-        if (*text == '\'')
-            fputs("'\\''", stream);
-        else
-            fputc(*text, stream);
-    }
-    fputc('\'', stream);
-}
-
 void place_print_arguments(FILE *stream, const gk_placement *placement)
 {
     const char *argument;
     for (size_t i = 0; (argument = gk_placement_argument(placement, i)); i++) {
         fputs(i ? " " : "", stream);
-        print_quoted(stream, argument);
+        gk_print_shell_word(stream, argument);
     }
     fputc('\n', stream);
 }

@@ -24,7 +24,7 @@ static void print_types(void)
         const gk_mix *mix = gk_mix_find(gk_mix_name(i));
         if (mix->copies)
             printf("          %-9s : each tensor keeps its type\n", mix->name);
-        else
+        else if (!mix->has_large_ends)
             printf("  %2u  or  %-9s : mostly %s\n", (unsigned)mix->file_type, mix->name, gk_type_name(mix->type));
         if (mix->alias)
             printf("  %2u  or  %-9s : alias for %s\n", (unsigned)mix->file_type, mix->alias, mix->name);

@@ -43,7 +43,7 @@ bool cli_shard_limits(const cli_args *args, const char *size_option, const char 
     return false;
 }
 
-static bool read_part(const cli_args *args, gk_plan_options *plan)
+bool cli_read_part(const cli_args *args, uint32_t *number, uint32_t *count)
 {
     const char *text = cli_value(args, "--part");
     if (!text)
@@ -55,8 +55,8 @@ static bool read_part(const cli_args *args, gk_plan_options *plan)
         cli_error("--part takes K/N, with K from 1 to N, not '%s'", text);
         return false;
     }
-    plan->part = (uint32_t)part;
-    plan->n_parts = (uint32_t)n_parts;
+    *number = (uint32_t)part;
+    *count = (uint32_t)n_parts;
     return true;
 }
 
@@ -108,7 +108,7 @@ int cli_quantize_run(const cli_args *args, cli_input_opener *open_input)
         return CLI_EXIT_ERROR;
     if (cli_flag(args, "--save-recipe") && !cli_flag(args, "--dry-run"))
         return cli_error("--save-recipe needs --dry-run (a model that has been written is itself a recipe)");
-    if (!read_part(args, &plan) || !read_target(args, &plan))
+    if (!cli_read_part(args, &plan.part, &plan.n_parts) || !read_target(args, &plan))
         return CLI_EXIT_ERROR;
     plan.threads = threads;
     plan.flags |= cli_flag(args, "--force") ? GK_PLAN_REPLACE : 0;

@@ -37,6 +37,9 @@
 bool cli_shard_limits(const cli_args *args, const char *size_option, const char *count_option, uint64_t *max_bytes,
                       uint64_t *max_tensors);
 
+/* Reads --part, likewise. */
+bool cli_read_part(const cli_args *args, uint32_t *number, uint32_t *count);
+
 bool cli_has_target(const cli_args *args);
 
 /* Prints the types, for the end of a command's help. */
