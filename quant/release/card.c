@@ -135,7 +135,8 @@ static void print_introduction(const card *c)
     const text license = *name.text ? name : value_of(c, "general.license");
     fputs(*license.text ? ". They have its licence, " : ". The source states no licence", c->out);
     print_markdown(c->out, license.text);
-    fputs(".\nTake the largest file that fits your memory.\n", c->out);
+    fprintf(c->out, ".\nOf the files that fit your memory, take the %s.\n",
+            r->options.evaluation ? "one with the least divergence" : "largest");
 }
 
 /* ---- The table ---- */

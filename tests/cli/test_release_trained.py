@@ -28,7 +28,9 @@ def ask_ollama(folder, question):
         host = f"127.0.0.1:{free.getsockname()[1]}"
     env = {"OLLAMA_HOST": host, "HOME": str(folder.parent), "OLLAMA_NO_CLOUD": "1"}
     (folder / "Modelfile").write_text(re.search(r"echo '(FROM .*?)'", (folder / "README.md").read_text())[1])
-    with subprocess.Popen([path, "serve"], env=os.environ | env, stderr=subprocess.DEVNULL) as server:
+    with subprocess.Popen(
+        [path, "serve"], env=os.environ | env, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT
+    ) as server:
         try:
             while Program(path)("list", env=env, status=None).returncode and server.poll() is None:
                 time.sleep(0.2)

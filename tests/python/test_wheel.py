@@ -65,7 +65,8 @@ def test_the_wheel_holds_its_libraries_and_runs_models_with_the_extra(ggufkit, w
     assert "ggufkit[llama]" in command(*running, status=2).stderr
     Program(Path("env/bin/pip"))("install", f"{wheel}[llama]", timeout=LONG)
     kld = command.json(*running)["files"][0]["kld"]
-    code = "import ggufkit; print(ggufkit.evaluate('model.gguf', 'run/model-IQ2_M.gguf', 'text.txt', context=32, chunks=2).kld)"
+    arguments = "'model.gguf', 'run/model-IQ2_M.gguf', 'text.txt', context=32, chunks=2"
+    code = f"import ggufkit; print(ggufkit.evaluate({arguments}).kld)"
     assert float(python("-c", code).stdout) == kld > 0
 
     (installed,) = library.parents[1].glob("llama_cpp_python-*.dist-info")
