@@ -4,6 +4,7 @@
 #include "tools/cli/input.h"
 #include "tools/cli/json.h"
 #include "tools/cli/print.h"
+#include "tools/cli/watcher.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -107,5 +108,6 @@ int main(int argc, char **argv)
         status = flush_results(is_llama_quantize ? cli_run(&cli_llama_quantize, argc - 1, argv + 1)
                                                  : run_ggufkit(argc, argv));
     cli_transport_free();
+    cli_die_if_signalled();
     return is_llama_quantize ? status != CLI_EXIT_OK : status; /* llama-quantize fails with 1 */
 }

@@ -121,4 +121,7 @@ gk_status gk_sink_reserve(gk_sink *sink, uint64_t size, gk_error *err);
 gk_status gk_refuse_input(const char *path, const struct stat *file, const gk_output_options *options,
                           const char *words, gk_error *err);
 
+/* Follows the cause in the error of a run that can be resumed. */
+#define GK_WORK_IS_KEPT "; its work is kept"
+
 #endif

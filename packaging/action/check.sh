@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The step of the GitHub Action. It builds ggufkit unless that is on the path, and checks the models.
 set -euo pipefail
-shopt -s globstar nullglob
+shopt -s globstar nocaseglob nullglob
 
 if ! command -v ggufkit >/dev/null; then
     export GGUFKIT_BUILD=$RUNNER_TEMP/ggufkit
@@ -31,7 +31,10 @@ while read -r line; do
     models+=("${matches[@]:-$line}")
 done <<<"$INPUT_FILES"
 
-[[ -z $INPUT_SARIF ]] || ggufkit check "${options[@]}" --format sarif -- "${models[@]}" >"$INPUT_SARIF" || true
+if [[ -n $INPUT_SARIF ]]; then # the second run gives the verdict, in words
+    mkdir -p -- "$(dirname -- "$INPUT_SARIF")"
+    { ggufkit check "${options[@]}" --format sarif -- "${models[@]}" 2>/dev/null || true; } >"$INPUT_SARIF"
+fi
 
 # The runner would obey a line of the output that looks like one of its commands, and a file's name can start a line.
 token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from itertools import count, takewhile
+from numbers import Integral, Real
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -24,7 +25,6 @@ KEYWORDS = {
     "gk_calibrate": "calibrate(covariance=True)",
     "gk_check_weights": "check(deep=True)",
     "gk_mix_name": "'ggufkit quantize --help'",
-    "gk_runner_load": "the extra ggufkit[llama]",
     "replace": "`force`",
 }
 
@@ -75,6 +75,18 @@ def c_text(text: Name) -> Any:
     return ffi.new("char[]", encoded)
 
 
+def load_runner(runner: Any, error: Any) -> int:
+    """Has OpenMP, which reads this variable as it loads, spin as briefly as under the command."""
+    is_chosen = "OMP_WAIT_POLICY" in os.environ or "GOMP_SPINCOUNT" in os.environ
+    if not is_chosen:
+        os.environ["GOMP_SPINCOUNT"] = "300"
+    try:
+        return int(lib.gk_runner_load(runner, error))
+    finally:
+        if not is_chosen:
+            os.environ.pop("GOMP_SPINCOUNT", None)
+
+
 class Job(ExitStack):
     """Owns what some calls need, and carries an exception from a callback, such as Ctrl-C's, across the library."""
 
@@ -86,6 +98,7 @@ class Job(ExitStack):
         self._warnings: list[str] = []
         self.warn = self._wrap("void(void *, const char *)", lambda _, text: self.add_warning(text))
         self.report = self._wrap("bool(void *, const char *, double)", lambda _, s, x: self._report(text_of(s), x))
+        self.load_runner = self._wrap("gk_status(gk_runner **, gk_error *)", load_runner, error=lib.GK_ERR_CANCELLED)
         stops = self._wrap("bool(void *)", lambda _: self._exception is not None, error=True)
         http = self.options("gk_http_options", warn=self.warn, is_cancelled=stops)
         self.transport = self.make("gk_transport", lib.gk_transport_http, http, free=lib.gk_transport_http_free)
@@ -98,6 +111,7 @@ class Job(ExitStack):
         return callback
 
     def _report(self, stage: str, fraction: float) -> bool:
+        self.give_warnings()
         if self._progress and not self._exception:
             self._progress(stage, fraction)
         return self._exception is None
@@ -115,6 +129,7 @@ class Job(ExitStack):
             call(function, *arguments)
         except Error:
             if not self._exception:
+                self.give_warnings()
                 raise
         if exception := self._exception:
             self._exception = None
@@ -148,8 +163,8 @@ class Job(ExitStack):
             try:
                 if value is not None:
                     setattr(options, name, self._to_c(value))
-            except OverflowError:
-                raise Error(f"`{name}` cannot be {value}") from None
+            except (OverflowError, TypeError):
+                raise Error(f"`{name}` cannot be {value!r}") from None
         self._kept.append(options)
         return options
 
@@ -164,7 +179,7 @@ class Job(ExitStack):
         return self.make("gk_model", lib.gk_model_open_either, c_text(name), options, free=lib.gk_model_close)
 
     def runner(self) -> Any:
-        return self.make("const gk_runner", lib.gk_runner_load)
+        return self.make("const gk_runner", load_runner)
 
 
 def flags_of(prefix: str, **wanted: bool) -> int:
@@ -178,6 +193,8 @@ def rules_of(tensor_types: Mapping[str, str] | None, recipe: Name | None) -> lis
 
 def overrides_of(metadata: Mapping[str, str | bool | int | float] | None) -> list[str]:
     def typed(value: object) -> str:
-        return f"bool:{str(value).lower()}" if isinstance(value, bool) else f"{type(value).__name__}:{value}"
+        if isinstance(value, bool):
+            return f"bool:{str(value).lower()}"
+        return f"{'int' if isinstance(value, Integral) else 'float' if isinstance(value, Real) else 'str'}:{value}"
 
     return [f"{key}={typed(value)}" for key, value in (metadata or {}).items()]

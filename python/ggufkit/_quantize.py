@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ._library import Job, Name, Progress, c_text, flags_of, items_of, lib, overrides_of, rules_of, text_of
+from ._library import Error, Job, Name, Progress, c_text, flags_of, items_of, lib, overrides_of, rules_of, text_of
 from ._measure import measure_options
 
 
@@ -48,6 +48,8 @@ def quantize(
     Error feedback takes a file of text or "auto" as `calibration`, or saved covariances as `calibration_file`.
     `tensor_types` maps patterns to types. A checkpoint with no type and no target keeps its precision.
     """
+    if (chunks or context) and not calibration:
+        raise Error("`chunks` and `context` have no effect without `calibration`")
     with Job(progress) as job:
         has_target = bool(target_bytes or target_bits_per_weight)
         model = job.open(source, types="" if has_target else type)

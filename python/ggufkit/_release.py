@@ -1,11 +1,10 @@
 """Making a folder that is ready to upload."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ._library import Error, Job, Name, Progress, c_text, flags_of, items_of, lib, overrides_of, rules_of, text_of
+from ._library import Job, Name, Progress, c_text, flags_of, items_of, lib, overrides_of, rules_of, text_of
 from ._measure import Evaluation, evaluation_of, measure_options
 
 
@@ -46,9 +45,6 @@ def release(
 ) -> list[ReleasedModel]:
     """Does what `ggufkit release` does. `types` is a list such as "Q4_K_M,12GiB,3.5bpw", and `evaluation` a text."""
     with Job(progress) as job:
-        runner = None
-        with suppress(Error):  # the release says so if it needs one
-            runner = job.runner()
         options = job.options(
             "gk_release_options",
             flags=flags_of("GK_RELEASE", replace=force, no_imatrix=no_imatrix, allow_requantize=allow_requantize),
@@ -65,7 +61,7 @@ def release(
             max_shard_bytes=max_shard_bytes,
             checkpoint=job.checkpoint_options(),
             measuring=measure_options(job, "", chunks, context, backend=backend),
-            runner=runner,
+            load_runner=job.load_runner,
             backend=job.backend(backend),
             threads=threads,
             progress=job.report,

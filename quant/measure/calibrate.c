@@ -207,7 +207,7 @@ static void close_files(calibrator *c, gk_status status, gk_error *err)
     const bool is_kept = c->record.sink && c->record.sink->is_kept;
     const bool is_resumable = is_kept && !c->is_foreign && c->n_digested > 0 && gk_may_pass(status);
     if (is_resumable && err)
-        gk_fail(err, status, "%s; its work is kept, and `resume` continues it", err->message);
+        gk_fail(err, status, "%s" GK_WORK_IS_KEPT ", and `resume` continues it", err->message);
     gk_handover_close(&c->handover);
     if (is_kept && !is_resumable && !c->is_foreign)
         gk_handover_remove(c->path);

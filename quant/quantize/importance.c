@@ -264,9 +264,7 @@ static gk_status match_all(gk_plan *plan, gk_error *err)
     if (!any_wanted && (plan->calibration || plan->gatherer)) /* error feedback may still use it, and says so if not */
         return GK_OK;
     if (!any_wanted)
-        return gk_warn(&plan->warnings, err,
-                       "%s: it has no effect: no tensor is encoded to a type that uses importance",
-                       plan->imatrix->file.path);
+        return gk_warn(&plan->warnings, err, "%s: " GK_IMATRIX_HAS_NO_EFFECT, plan->imatrix->file.path);
     if (missing.count == 0)
         return GK_OK;
     return gk_warn(&plan->warnings, err, "%s: tensors that have no entry and go unweighted: %zu, starting with '%s'",

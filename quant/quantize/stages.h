@@ -4,6 +4,8 @@
 
 #include "quant/plan/plan.h"
 
+#define GK_IMATRIX_HAS_NO_EFFECT "it has no effect: no tensor is encoded to a type that uses importance"
+
 /* importance.c */
 gk_status gk_plan_open_importance(gk_plan *plan, const gk_plan_options *options, gk_error *err);
 

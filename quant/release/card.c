@@ -20,18 +20,20 @@ enum {
     TEXT_BYTES = 512,
 };
 
+typedef struct text {
+    char text[TEXT_BYTES];
+} text;
+
 typedef struct card {
     gk_release *r;
     FILE *out;
     gk_hub_name hub; /* the source's; its `owner` is empty if it is not on the hub */
-    const char *commit;
+    char commit[41];
+    text source;                          /* the name to show for any other */
+    gk_model *model;                      /* one of the release's, whose keys have any overrides */
     const gk_item *models[GK_MOST_ITEMS]; /* the largest first */
     size_t n_models;
 } card;
-
-typedef struct text {
-    char text[TEXT_BYTES];
-} text;
 
 /* ---- Text ---- */
 
@@ -44,11 +46,11 @@ static text escaped(gk_string from)
 
 static text value_of(const card *c, const char *key)
 {
-    const gk_value *found = gk_model_find_value(c->r->source, key);
+    const gk_value *found = gk_model_find_value(c->model, key);
     gk_value value = found ? *found : (gk_value){0};
     gk_string string = {0};
     void *storage;
-    if (gk_value_scrub(c->r->source, key, &value, &storage, NULL) == GK_OK)
+    if (gk_value_scrub(c->model, key, &value, &storage, NULL) == GK_OK)
         gk_value_string(&value, &string);
     const text out = escaped(string);
     free(storage);
@@ -107,7 +109,7 @@ static void print_front_matter(const card *c)
         fprintf(c->out, "base_model: %s/%s\nbase_model_relation: quantized\n", c->hub.owner, c->hub.repository);
 
     gk_array languages = {0};
-    gk_value_array(gk_model_find_value(c->r->source, "general.languages"), &languages);
+    gk_value_array(gk_model_find_value(c->model, "general.languages"), &languages);
     const char *start = "language:\n";
     gk_string code;
     for (gk_value item; gk_array_next(&languages, &item) && gk_value_string(&item, &code);) {
@@ -128,7 +130,7 @@ static void print_introduction(const card *c)
     if (*c->hub.owner)
         fprintf(c->out, "[`%s/%s`](" HUB "%s/%s)", c->hub.owner, c->hub.repository, c->hub.owner, c->hub.repository);
     else
-        print_markdown(c->out, last_part(r->source_name).text);
+        print_markdown(c->out, c->source.text);
     if (*c->commit)
         fprintf(c->out, ", at commit `%s`", c->commit);
     const text name = value_of(c, "general.license.name");
@@ -183,7 +185,7 @@ static gk_status print_table(const card *c, gk_error *err)
 {
     const gk_release *r = c->r;
     const gk_evaluation *e = c->models[0]->summary.evaluation;
-    const uint64_t trained = gk_value_uint_or(gk_model_arch_value(r->source, "context_length"), CONTEXT_TOKENS);
+    const uint64_t trained = gk_value_uint_or(gk_model_arch_value(c->model, "context_length"), CONTEXT_TOKENS);
     const uint64_t context = gk_min(trained, CONTEXT_TOKENS);
     fprintf(c->out, "\n## Files\n\n| File | Type | Size | Bits per weight | Memory |%s\n|---|---|---:|---:|---:|%s\n",
             e ? " KL divergence | 99th percentile | Same top token |" : "", e ? "---:|---:|---:|" : "");
@@ -218,12 +220,15 @@ static void print_usage(const card *c)
     const char *repository = r->options.repository ? r->options.repository : PLACEHOLDER;
     fprintf(c->out, "\n## Running a file\n\nllama.cpp and Ollama can fetch a file by its type.%s\n\n",
             r->options.repository ? "" : " Put this repository's name in place of `" PLACEHOLDER "`.");
-    fprintf(c->out, "```sh\nllama-server -hf %s:%s\nollama run hf.co/%s:%s\n```\n\n", repository, chosen->type,
-            repository, chosen->type);
-    fprintf(c->out, "To run a file that you have downloaded:\n\n```sh\nllama-server -m %s%s%s\n", chosen->file,
-            r->projector ? " -mm " : "", r->projector ? r->summary.projector : "");
+    const bool embeds = gk_value_uint_or(gk_model_arch_value(c->model, "pooling_type"), 0) > 0;
+    const char *gap = embeds ? " " : "", *flag = embeds ? "--embeddings" : "";
+    fprintf(c->out, "```sh\nllama-server -hf %s:%s%s%s\nollama %s hf.co/%s:%s\n```\n\n", repository, chosen->type, gap,
+            flag, embeds ? "pull" : "run", repository, chosen->type);
+    fprintf(c->out, "To run a file that you have downloaded:\n\n```sh\nllama-server -m %s%s%s%s%s\n", chosen->file,
+            r->projector ? " -mm " : "", r->projector ? r->summary.projector : "", gap, flag);
     if (chosen->n_files == 1)
-        fprintf(c->out, "echo 'FROM ./%s' >Modelfile && ollama create my-model && ollama run my-model\n", chosen->file);
+        fprintf(c->out, "echo 'FROM ./%s' >Modelfile && ollama create my-model%s\n", chosen->file,
+                embeds ? "" : " && ollama run my-model");
     fputs("```\n", c->out);
     if (c->models[0]->summary.n_files > 1)
         fputs("\nOllama does not load a model that is in several files. `ggufkit merge` joins them.\n", c->out);
@@ -294,7 +299,7 @@ static void print_options(const card *c)
 static void print_making(const card *c)
 {
     const gk_release *r = c->r;
-    fputs("\n## How they were made\n\nggufkit " GGUFKIT_VERSION " made and checked them, and `SHA256SUMS` lists their "
+    fputs("\n## How they were made\n\nggufkit " GGUFKIT_VERSION " made and checked them, and SHA256SUMS lists their "
           "checksums.\n",
           c->out);
     if (r->summary.imatrix)
@@ -309,7 +314,7 @@ static void print_making(const card *c)
         if (*c->hub.file)
             gk_print_shell_word(c->out, escaped(gk_text_of(c->hub.file)).text);
     } else {
-        gk_print_shell_word(c->out, last_part(r->source_name).text);
+        gk_print_shell_word(c->out, c->source.text);
     }
     fprintf(c->out, " %s-GGUF", r->name);
     print_options(c);
@@ -323,21 +328,42 @@ static int compare_models(const void *first, const void *second)
     return order ? order : strcmp(b->label, a->label);
 }
 
+/* A snapshot in the hub's cache is models--OWNER--NAME/snapshots/COMMIT. */
+static void identify_source(card *c)
+{
+    const gk_release *r = c->r;
+    const char *cached = strstr(r->source_name, "/models--");
+    text name = escaped(gk_text_of(r->source_name));
+    char id[GK_HUB_PART_BYTES], *dashes = NULL;
+    int length = 0;
+    memcpy(c->commit, r->source->shards[0].source.commit, sizeof c->commit);
+    if (cached && sscanf(cached, "/models--%255[^/]/snapshots/%40[0-9a-f]%n", id, c->commit, &length) == 2 &&
+        (dashes = strstr(id, "--")))
+        snprintf(name.text, sizeof name.text, GK_HUB_SCHEME "%.*s/%s%.200s", (int)(dashes - id), id, dashes + 2,
+                 cached + length + (strcmp(cached + length, "/") == 0));
+    const bool is_on_hub = strncasecmp(name.text, GK_HUB_SCHEME, strlen(GK_HUB_SCHEME)) == 0 &&
+                           gk_hub_name_parse(name.text, &c->hub, NULL) == GK_OK && !*c->hub.kind->url_prefix;
+    if (!is_on_hub || !consists_of(c->hub.owner, GK_NAME_CHARACTERS) ||
+        !consists_of(c->hub.repository, GK_NAME_CHARACTERS))
+        *c->hub.owner = '\0';
+    c->source = last_part(r->source_name);
+    if (consists_of(c->source.text, "."))
+        c->source = escaped(gk_text_of(r->derived_name));
+}
+
 gk_status gk_release_print_card(gk_release *r, FILE *out, gk_error *err)
 {
-    card c = {.r = r, .out = out, .commit = r->source->shards[0].source.commit};
-    const bool is_on_hub = strncasecmp(r->source_name, GK_HUB_SCHEME, strlen(GK_HUB_SCHEME)) == 0 &&
-                           gk_hub_name_parse(r->source_name, &c.hub, NULL) == GK_OK && !*c.hub.kind->url_prefix;
-    if (!is_on_hub || !consists_of(c.hub.owner, GK_NAME_CHARACTERS) ||
-        !consists_of(c.hub.repository, GK_NAME_CHARACTERS))
-        *c.hub.owner = '\0';
+    card c = {.r = r, .out = out};
+    identify_source(&c);
     GK_EACH_MODEL (r, item)
         c.models[c.n_models++] = item;
     qsort(c.models, c.n_models, sizeof(const gk_item *), compare_models);
+    GK_TRY(gk_model_open(gk_item_path(r, c.models[0]).text, &c.model, err));
     print_front_matter(&c);
     print_introduction(&c);
-    GK_TRY(print_table(&c, err));
+    const gk_status status = print_table(&c, err);
     print_usage(&c);
     print_making(&c);
-    return GK_OK;
+    gk_model_close(c.model);
+    return status;
 }

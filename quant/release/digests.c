@@ -2,8 +2,8 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/base/parallel.h"
 #include "libgguf/container/keys.h"
+#include "libgguf/io/digest.h"
 #include "quant/release/release.h"
-#include "quant/run/fingerprint.h"
 
 #include <xxhash.h>
 
@@ -44,6 +44,23 @@ uint64_t gk_digest_computing_keys(const gk_model *model)
     return digest;
 }
 
+uint64_t gk_digest_calibrated_keys(const gk_model *model)
+{
+    static const char *const splitting[] = {"tokenizer.ggml.tokens", "tokenizer.ggml.merges", "tokenizer.ggml.pre"};
+    char prefix[GK_ARCH_KEY_BYTES];
+    const bool has_architecture = gk_model_arch_key(model, "", prefix);
+    uint64_t digest = 0;
+    const gk_key *key;
+    for (size_t i = 0; (key = gk_model_key(model, i)); i++) {
+        const char *rest = key->name;
+        bool counts = has_architecture && gk_skip_prefix(&rest, prefix) && strcmp(rest, "context_length") != 0;
+        for (size_t j = 0; j < GK_COUNT_OF(splitting); j++)
+            counts |= strcmp(key->name, splitting[j]) == 0;
+        digest += counts ? digest_key(key) : 0;
+    }
+    return digest;
+}
+
 static uint64_t digest_shape(const gk_tensor *tensor)
 {
     return XXH3_64bits_withSeed(tensor->shape, sizeof tensor->shape, gk_digest_text(tensor->name, 0));
@@ -57,10 +74,18 @@ uint64_t gk_digest_shapes(const gk_model *model)
     return digest;
 }
 
+/* A commit fixes a remote file's bytes, even if its server gives no version. */
+static uint64_t stamp_of(const gk_source *file)
+{
+    return *file->commit && !file->local_path ? gk_digest_text(file->path, gk_digest_text(file->commit, file->size))
+                                              : gk_source_stamp(file);
+}
+
 uint64_t gk_digest_files(const gk_model *model)
 {
-    uint64_t digest = GK_DIGEST_OF(gk_model_stamp(model), gk_digest_keys(model), gk_digest_text(GGUFKIT_VERSION, 0),
-                                   gk_digest_text(model->shards[0].source.commit, gk_digest_shapes(model)));
+    uint64_t digest = GK_DIGEST_OF(gk_digest_keys(model), gk_digest_shapes(model), gk_digest_text(GGUFKIT_VERSION, 0));
+    for (size_t i = 0; i < model->n_shards; i++)
+        digest = GK_DIGEST_OF(digest, stamp_of(&model->shards[i].source));
     for (size_t i = 0; i < gk_model_tensor_count(model); i++)
         digest = GK_DIGEST_OF(digest, gk_model_tensor(model, i)->type);
     for (size_t i = 0; i < model->backing.n_documents; i++)

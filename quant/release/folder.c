@@ -290,7 +290,7 @@ static gk_status remove_files(const gk_release *r, const gk_ledger_entry *entry,
 
 /* The entry is saved before its files move, with no stamps, so that the next run can finish the move. This swaps the
  * item's files for those of `entry`. */
-static gk_status install(const gk_release *r, gk_item *item, gk_ledger_entry *entry, gk_error *err)
+static gk_status install(gk_release *r, gk_item *item, gk_ledger_entry *entry, gk_error *err)
 {
     const gk_ledger_entry old = item->entry;
     if (item->is_intact && has_same_files(&old, entry)) {
@@ -300,8 +300,16 @@ static gk_status install(const gk_release *r, gk_item *item, gk_ledger_entry *en
     }
     for (size_t i = 0; i < entry->n_files; i++)
         GK_TRY(gk_item_check_name(r, item, entry->files[i].name, err));
-    if (entry->n_files > 1 || !has_file(&old, entry->files->name))
+    gk_item *sums = &r->items[GK_ITEM_SUMS];
+    if (item >= r->items + GK_ITEM_IMATRIX && gk_ends_with(item->file, ".gguf") && sums->entry.n_files) {
+        GK_TRY(gk_remove_file(gk_item_path(r, sums).text, err)); /* its absence shows that the release is unfinished */
+        sums->is_intact = false;
+    }
+    if (old.n_files && (entry->n_files > 1 || !has_file(&old, entry->files->name))) {
+        old.files->stamp = 0;
+        GK_TRY(gk_item_save(r, item, err));
         GK_TRY(remove_files(r, &old, err));
+    }
     entry->weights = item == r->items + GK_ITEM_SOURCE ? entry->weights : 0;
     item->entry = *entry;
     *entry = old;
@@ -336,7 +344,7 @@ gk_status gk_items_install(gk_release *r, gk_item *const *items, size_t count, g
     return status;
 }
 
-/* ---- Removing ---- */
+/* ---- What the release does not need ---- */
 
 gk_status gk_item_remove(const gk_release *r, gk_item *item, gk_error *err)
 {
@@ -345,8 +353,7 @@ gk_status gk_item_remove(const gk_release *r, gk_item *item, gk_error *err)
     return gk_remove_file(gk_work_path(r, item->label, ".json").text, err);
 }
 
-static gk_status visit_folder(const gk_release *r, const char *path,
-                              gk_status (*visit)(const gk_release *, const char *, gk_error *), gk_error *err)
+gk_status gk_release_visit(gk_release *r, const char *path, gk_file_visitor *visit, gk_error *err)
 {
     DIR *listing = opendir(path);
     int code = listing || errno == ENOENT ? 0 : errno;
@@ -358,13 +365,13 @@ static gk_status visit_folder(const gk_release *r, const char *path,
     return code ? gk_fail_system(err, code, "%s: cannot list", path) : status;
 }
 
-static gk_status remove_staged(const gk_release *r, const char *path, gk_error *err)
+static gk_status remove_staged(gk_release *r, const char *path, gk_error *err)
 {
     (void)r;
     return gk_remove_file(path, err);
 }
 
-static gk_status sweep_unless_needed(const gk_release *r, const char *path, gk_error *err)
+static gk_status sweep_unless_needed(gk_release *r, const char *path, gk_error *err)
 {
     struct stat facts;
     const char *key = gk_path_base(path);
@@ -375,12 +382,31 @@ static gk_status sweep_unless_needed(const gk_release *r, const char *path, gk_e
         if (is_needed && item->key == strtoull(key, NULL, 16))
             return GK_OK;
     }
-    GK_TRY(visit_folder(r, path, remove_staged, err));
+    GK_TRY(gk_release_visit(r, path, remove_staged, err));
     rmdir(path);
     return GK_OK;
 }
 
-gk_status gk_release_sweep(const gk_release *r, gk_error *err)
+gk_status gk_release_sweep(gk_release *r, gk_error *err)
 {
-    return visit_folder(r, gk_release_path(r, GK_WORK_FOLDER).text, sweep_unless_needed, err);
+    return gk_release_visit(r, gk_release_path(r, GK_WORK_FOLDER).text, sweep_unless_needed, err);
+}
+
+static gk_status warn_if_stray(gk_release *r, const char *path, gk_error *err)
+{
+    const char *name = path + strlen(r->folder) + 1;
+    struct stat facts;
+    if (!strchr(name, '/') && gk_starts_with(name, r->name) && lstat(path, &facts) == 0 && S_ISDIR(facts.st_mode))
+        return gk_release_visit(r, path, warn_if_stray, err);
+    bool is_stray = gk_ends_with(name, ".gguf");
+    for (const gk_item *item = r->items; item < r->items + r->n_items; item++)
+        is_stray &= !*item->file || !has_file(&item->entry, name);
+    if (is_stray)
+        gk_release_warn(r, "%s: it is no part of the release, and would be uploaded unchecked", path);
+    return GK_OK;
+}
+
+gk_status gk_release_warn_of_strays(gk_release *r, gk_error *err)
+{
+    return gk_release_visit(r, r->folder, warn_if_stray, err);
 }

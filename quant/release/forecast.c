@@ -18,6 +18,8 @@
 #define WRITING_COST 3       /* of a text that the model writes, against one that it reads */
 #define COVARIANCE_COST 2.2
 
+#define LEAST_BITS 1.5 /* a little under IQ1_S's */
+
 static double count_cores(const gk_release *r)
 {
     return (double)gk_min(r->options.threads, gk_thread_count(0));
@@ -68,6 +70,9 @@ static gk_status estimate_each(gk_release *r, const gk_plan *plan, gk_error *err
         }
         item->takes_imatrix = o->imatrix || o->calibration || (uses_importance && !(o->flags & GK_RELEASE_NO_IMATRIX));
         const double target = item->target_bytes ? (double)item->target_bytes : item->target_bits * n_weights / 8;
+        if (!item->mix && 8 * target < LEAST_BITS * n_weights)
+            return gk_fail(err, GK_ERR_ARGUMENT, "`types`: %s is under %g bits for each weight, which no target can be",
+                           item->label, LEAST_BITS);
         item->expected_bytes = item->mix                       ? output++->summary.bytes
                                : target < (double)source_bytes ? (uint64_t)target
                                                                : source_bytes;

@@ -13,9 +13,10 @@
 /* Jansson's format for an entry, and its members: `at` is & to read them, and + to write them. Digests are stored as
  * signed numbers. */
 /* clang-format off */
-#define ENTRY_FORMAT "{sI sI sI sI sI sI sf sf sf sf sf sf sf sf sf sI ss ss so}"
+#define ENTRY_FORMAT "{sI sI sI sI sI sI sI sI sf sf sf sf sf sf sf sf sf sI ss ss so}"
 #define ENTRY_MEMBERS(at, e) \
     "key", at (e)->key, "origin", at (e)->origin, "weights", at (e)->weights, "measured", at (e)->measured, \
+    "shapes", at (e)->shapes, "options", at (e)->options, \
     "chunks", at (e)->evaluation.n_chunks, "context", at (e)->evaluation.chunk_tokens, \
     "kld", at (e)->evaluation.kld, "kld_error", at (e)->evaluation.kld_error, "kld_99", at (e)->evaluation.kld_99, \
     "top1_agreement", at (e)->evaluation.top1_agreement, \

@@ -23,14 +23,16 @@ typedef struct gk_ledger_entry {
     gk_ledger_file *files;
     size_t n_files;
 
-    /* Two models with the same `origin` have the same bytes in any tensor to which they give the same type. For the
-     * source it is a digest of the tensors' names and shapes. For the importance matrix it is 1 if the user chose it.
-     */
+    /* Two models with the same `origin` have the same bytes in any tensor to which they give the same type. */
     uint64_t origin;
     uint64_t weights;  /* a digest of the source's weights, or of all that a model computes with; 0 until it is known */
     uint64_t measured; /* a digest of all that decided `evaluation` */
     gk_evaluation evaluation;
-    char name[GK_MOST_NAME_BYTES], source_name[GK_MOST_NAME_BYTES]; /* only in the source's entry */
+
+    /* Only the source's entry has these. */
+    uint64_t shapes;  /* a digest */
+    uint64_t options; /* a bit for each of those that options.c lists, if it was given */
+    char name[GK_MOST_NAME_BYTES], source_name[GK_MOST_NAME_BYTES];
 } gk_ledger_entry;
 
 /* A missing or damaged file leaves *entry all zeros. The caller frees its `files`. */

@@ -30,8 +30,8 @@ static gk_status evaluate(job *j, gk_error *err)
     gk_measure_options options = r->measuring;
     options.memory = 0;
     GK_TRY(gk_release_begin(r, "Measuring", r->measuring_seconds * (double)(j->count ? j->count : 1), err));
-    return gk_evaluate_keeping(r->options.runner, r->base, (const gk_model *const *)j->models, j->count,
-                               r->options.evaluation, &options, j->results, &kept, err);
+    return gk_evaluate_keeping(r->runner, r->base, (const gk_model *const *)j->models, j->count, r->options.evaluation,
+                               &options, j->results, &kept, err);
 }
 
 gk_status gk_release_predict(gk_release *r, gk_error *err)

@@ -9,6 +9,7 @@ lib_sources += files(
   'models.c',
   'names.c',
   'open.c',
+  'options.c',
   'prepare.c',
   'run.c',
   'status.c',

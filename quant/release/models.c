@@ -2,6 +2,7 @@
 #include "libgguf/base/checked.h"
 #include "libgguf/container/keys.h"
 #include "quant/budget/budget.h"
+#include "quant/quantize/stages.h"
 #include "quant/release/release.h"
 #include "quant/run/resume.h"
 
@@ -43,7 +44,8 @@ gk_status gk_release_run_plan(gk_release *r, gk_plan *plan, gk_error *err)
         GK_TRY(gk_state_discard(plan, err));
     size_t n_warnings = 0;
     for (; gk_plan_warning(plan, n_warnings); n_warnings++)
-        gk_release_warn(r, "%s", gk_plan_warning(plan, n_warnings));
+        if (!gk_ends_with(gk_plan_warning(plan, n_warnings), GK_IMATRIX_HAS_NO_EFFECT)) /* other models use it */
+            gk_release_warn(r, "%s", gk_plan_warning(plan, n_warnings));
     const gk_run_options options = {sizeof options, r->options.threads, gk_release_progress, r};
     const gk_status status = gk_plan_run(plan, backend, &options, err);
     for (; gk_plan_warning(plan, n_warnings); n_warnings++)

@@ -8,7 +8,6 @@
 #include <ggufkit/convert.h>
 
 #include <ctype.h>
-#include <errno.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -28,7 +27,10 @@ static bool parse_type(const char *text, size_t length, gk_item *item)
         return !item->mix->copies;
     }
     const int n_digits = (int)strspn(item->label, "0123456789.");
-    if (strcasecmp(item->label + n_digits, "bpw") != 0)
+    const bool is_rate = strcasecmp(item->label + n_digits, "bpw") == 0;
+    for (char *unit = item->label + n_digits; *unit; unit++)
+        *unit = (char)(is_rate || tolower(*unit) == 'i' ? tolower(*unit) : toupper(*unit));
+    if (!is_rate)
         return gk_parse_size(item->label, &item->target_bytes) && item->target_bytes > 0;
     char millionths[sizeof item->label + 1]; /* strtod() would follow the caller's locale */
     uint64_t count = 0;
@@ -40,7 +42,7 @@ static bool parse_type(const char *text, size_t length, gk_item *item)
 static bool is_listed(gk_release *r, const gk_item *item)
 {
     GK_EACH_MODEL (r, other)
-        if (strcasecmp(other->label, item->label) == 0)
+        if (strcmp(other->label, item->label) == 0)
             return true;
     return false;
 }
@@ -71,16 +73,19 @@ gk_status gk_release_list_types(gk_release *r, const char *types, gk_error *err)
     }
 }
 
-static gk_status add_if_it_has_a_file(gk_release *r, const char *entry_name, gk_error *err)
+/* An entry with no stamp is that of files that a stopped run was moving. */
+static gk_status add_if_it_has_a_file(gk_release *r, const char *path, gk_error *err)
 {
+    const char *entry_name = gk_path_base(path);
     gk_item item;
     if (!gk_ends_with(entry_name, ".json") || !parse_type(entry_name, strlen(entry_name) - strlen(".json"), &item) ||
         is_listed(r, &item))
         return GK_OK;
     GK_TRY(add_type(r, &item, err));
     gk_item *added = &r->items[r->n_items - 1];
-    bool exists = false;
-    GK_TRY(added->entry.n_files ? gk_path_allows(gk_item_path(r, added).text, F_OK, &exists, err) : GK_OK);
+    bool exists = added->entry.n_files && !added->entry.files->stamp;
+    for (size_t i = 0; !exists && i < added->entry.n_files; i++)
+        GK_TRY(gk_path_allows(gk_release_path(r, added->entry.files[i].name).text, F_OK, &exists, err));
     if (!exists)
         free(r->items[--r->n_items].entry.files);
     return GK_OK;
@@ -94,16 +99,9 @@ static int compare_labels(const void *a, const void *b)
 gk_status gk_release_add_earlier_types(gk_release *r, gk_error *err)
 {
     const size_t first = r->n_items;
-    const gk_path_text work = gk_release_path(r, GK_WORK_FOLDER);
-    DIR *listing = opendir(work.text);
-    int code = listing || errno == ENOENT ? 0 : errno;
-    gk_status status = GK_OK;
-    for (const struct dirent *entry; status == GK_OK && (entry = gk_next_entry(listing, &code));)
-        status = add_if_it_has_a_file(r, entry->d_name, err);
-    if (listing)
-        closedir(listing);
+    GK_TRY(gk_release_visit(r, gk_release_path(r, GK_WORK_FOLDER).text, add_if_it_has_a_file, err));
     qsort(r->items + first, r->n_items - first, sizeof *r->items, compare_labels);
-    return code ? gk_fail_system(err, code, "%s: cannot list", work.text) : status;
+    return GK_OK;
 }
 
 /* ---- The name ---- */

@@ -43,8 +43,8 @@ static gk_status read_options(gk_release *r, const gk_release_options *options, 
     o->max_shard_bytes = o->max_shard_bytes ? o->max_shard_bytes : GK_HUB_FILE_LIMIT;
     if ((o->flags & ~(uint64_t)KNOWN_FLAGS) || (r->measuring.flags & ~(uint64_t)GK_MEASURE_PARSE_SPECIAL))
         return gk_fail(err, GK_ERR_UNSUPPORTED, "a flag is set that this function lacks");
-    if (!o->backend)
-        return gk_fail(err, GK_ERR_ARGUMENT, "no backend was given; gk_backend_open() gives one");
+    if (!o->backend || !o->load_runner)
+        return gk_fail(err, GK_ERR_ARGUMENT, "a release needs a backend, and a function that loads the runner");
     if (o->part > o->n_parts || (o->n_parts && !o->part))
         return gk_fail(err, GK_ERR_ARGUMENT, "in `part` K/N, K runs from 1 to N");
     if ((o->flags & GK_RELEASE_NO_IMATRIX) && (o->imatrix || o->calibration))
@@ -130,19 +130,8 @@ static gk_status read_calibration(gk_release *r, const char *name, gk_error *err
     bool is_file = gk_name_is_url(name);
     GK_TRY(is_file ? GK_OK : digest_text(r, name, &is_file, &r->calibration_digest, &r->calibration_tokens, err));
     *(is_file ? &r->calibration_file : &r->calibration_text) = name;
-    r->calibration_digest += r->options.calibration != NULL;
+    r->calibration_digest += gk_digest_calibrated_keys(r->source) + (r->options.calibration != NULL);
     return is_file ? gk_digest_imatrix(name, r->checkpoint.transport, r->source, &r->calibration_digest, err) : GK_OK;
-}
-
-/* Forgetting an option must not replace hours of work with worse files. */
-static gk_status calibrate_by_default(gk_release *r, gk_error *err)
-{
-    if (r->items[GK_ITEM_IMATRIX].entry.origin && !gk_release_may_replace(r))
-        return gk_fail(err, GK_ERR_EXISTS,
-                       "%s: its release was made with `imatrix` or `calibration`; give that again, or use `replace` to "
-                       "make every model anew",
-                       r->folder);
-    return read_calibration(r, GK_AUTO_TEXT, err);
 }
 
 static gk_status read_inputs(gk_release *r, gk_error *err)
@@ -154,8 +143,7 @@ static gk_status read_inputs(gk_release *r, gk_error *err)
     GK_TRY(o->imatrix ? gk_digest_imatrix(o->imatrix, r->checkpoint.transport, r->source, &r->imatrix_digest, err)
                       : GK_OK);
     GK_TRY(o->calibration ? read_calibration(r, o->calibration, err) : GK_OK);
-    GK_TRY(is_weighted && !o->imatrix && !o->calibration ? calibrate_by_default(r, err) : GK_OK);
-    r->items[GK_ITEM_IMATRIX].origin = o->imatrix || o->calibration;
+    GK_TRY(is_weighted && !o->imatrix && !o->calibration ? read_calibration(r, GK_AUTO_TEXT, err) : GK_OK);
     if (o->evaluation) {
         GK_TRY(digest_text(r, o->evaluation, NULL, &r->evaluation_digest, &r->evaluation_tokens, err));
         r->evaluation_digest += gk_digest_computing_keys(r->source);
@@ -183,7 +171,6 @@ static void name_items(gk_release *r)
     gk_item *items = r->items;
     name_item(&items[GK_ITEM_SOURCE], GK_WORK_FOLDER "/source.gguf");
     items[GK_ITEM_SOURCE].key = gk_digest_files(r->source);
-    items[GK_ITEM_SOURCE].origin = gk_digest_shapes(r->source);
     for (const char *const *setting = r->checkpoint.settings; setting && *setting; setting++)
         items[GK_ITEM_SOURCE].key = gk_digest_text(*setting, items[GK_ITEM_SOURCE].key);
     if (r->calibration_text)
@@ -212,12 +199,16 @@ static gk_status list_models(gk_release *r, gk_error *err)
     gk_release_options *o = &r->options;
     bool is_causal = true;
     gk_value_bool(gk_model_arch_value(r->source, "attention.causal"), &is_causal);
-    if (!is_causal && !o->imatrix && !o->calibration)
+    if (!is_causal && (o->evaluation || o->calibration))
+        return gk_fail(err, GK_ERR_UNSUPPORTED,
+                       "%s: it is an encoder, which does not predict the next token, so %s cannot run it",
+                       gk_model_shard_path(r->source, 0), o->evaluation ? "`evaluation`" : "`calibration`");
+    if (!is_causal && !o->imatrix)
         o->flags |= GK_RELEASE_NO_IMATRIX; /* an encoder cannot write a text */
     const char *usual =
         o->flags & GK_RELEASE_NO_IMATRIX ? OTHER_USUAL_TYPES : TYPES_THAT_NEED_IMPORTANCE OTHER_USUAL_TYPES;
     GK_TRY(o->types ? GK_OK : gk_release_list_types(r, usual, err));
-    const size_t n_asked = r->n_items - GK_FIRST_MODEL;
+    const size_t n_asked = r->n_asked = r->n_items - GK_FIRST_MODEL;
     GK_TRY(gk_release_add_earlier_types(r, err));
     for (size_t i = 0; o->n_parts && i < r->n_items - GK_FIRST_MODEL; i++)
         r->items[GK_FIRST_MODEL + i].is_foreign = (i < n_asked ? i * o->n_parts / n_asked : 0) != o->part - 1;
@@ -227,20 +218,16 @@ static gk_status list_models(gk_release *r, gk_error *err)
 static gk_status check_folder(gk_release *r, gk_error *err)
 {
     const gk_item *source = &r->items[GK_ITEM_SOURCE];
-    if (source->entry.key && source->entry.origin != source->origin)
+    if (source->entry.key && source->entry.shapes != gk_digest_shapes(r->source))
         GK_TRY(gk_release_refuse_other_model(r, err));
+    GK_TRY(gk_release_check_omissions(r, err));
     for (gk_item *item = r->items; item < r->items + r->n_items; item++) {
         if (!*item->file || item->entry.n_files || gk_item_check_name(r, item, item->file, NULL) == GK_OK)
             continue;
         GK_TRY(gk_item_load(r, item, err)); /* another part may have made it just now */
         GK_TRY(gk_item_check_name(r, item, item->file, err));
     }
-    if (r->options.runner || !(gk_needs_calibration(r) || gk_count_unmeasured(r)))
-        return GK_OK;
-    return gk_fail(err, GK_ERR_ARGUMENT, "%s needs a runner, which `gk_runner_load` gives",
-                   r->options.evaluation    ? "`evaluation`"
-                   : r->options.calibration ? "`calibration`"
-                                            : "a release with neither `imatrix` nor `no_imatrix`");
+    return gk_release_load_runner(r, err);
 }
 
 static gk_status fill(gk_release *r, const gk_release_options *options, gk_error *err)

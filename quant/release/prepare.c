@@ -1,4 +1,5 @@
 /* Makes what the models of a release are made from, and the projector. */
+#include "libgguf/io/files.h"
 #include "quant/importance/merge.h"
 #include "quant/release/release.h"
 
@@ -10,6 +11,16 @@ gk_status gk_release_refuse_other_model(const gk_release *r, gk_error *err)
         return GK_OK;
     return gk_fail(err, GK_ERR_EXISTS, "%s: it holds a release of another model, %s; use `replace` to discard that",
                    r->folder, r->items[GK_ITEM_SOURCE].entry.name);
+}
+
+gk_status gk_release_load_runner(gk_release *r, gk_error *err)
+{
+    if (r->runner || !(gk_needs_calibration(r) || gk_count_unmeasured(r)))
+        return GK_OK;
+    const gk_status status = r->options.load_runner(&r->runner, err);
+    if (r->options.evaluation || r->options.calibration)
+        return status;
+    return gk_fail_in(err, status, "without `imatrix` or `no_imatrix`, a release calibrates the model");
 }
 
 /* Sets *path to the item's file in its staging folder, and *is_whole if an earlier run has made it. */
@@ -62,13 +73,15 @@ static gk_status renew_source(gk_release *r, gk_error *err)
     if (entry->key && entry->weights != weights && strcmp(entry->source_name, r->derived_name) != 0)
         GK_TRY(gk_release_refuse_other_model(r, err));
     entry->weights = weights;
+    entry->shapes = gk_digest_shapes(r->source);
     memcpy(entry->name, r->name, sizeof entry->name);
     memcpy(entry->source_name, r->derived_name, sizeof entry->source_name);
     if (*item->file)
         return gk_items_install(r, &item, 1, err);
+    if (entry->n_files && !gk_model_has_shard(r->source, gk_item_path(r, item).text))
+        GK_TRY(gk_remove_file(gk_item_path(r, item).text, err));
     entry->n_files = 0;
     entry->key = item->key;
-    entry->origin = item->origin;
     gk_release_set_keys(r);
     return gk_item_save(r, item, err);
 }
@@ -78,7 +91,8 @@ gk_status gk_release_prepare_source(gk_release *r, gk_error *err)
     gk_item *item = &r->items[GK_ITEM_SOURCE];
     if (item->entry.key != item->key || (gk_is_missing(item) && gk_needs_base(r)))
         GK_TRY(renew_source(r, err));
-    if (strcmp(item->entry.name, r->name) != 0) {
+    if (strcmp(item->entry.name, r->name) != 0 || item->entry.options != gk_release_option_bits(r)) {
+        item->entry.options = gk_release_option_bits(r);
         memcpy(item->entry.name, r->name, sizeof r->name);
         GK_TRY(gk_item_save(r, item, err));
     }
@@ -87,7 +101,7 @@ gk_status gk_release_prepare_source(gk_release *r, gk_error *err)
                            : GK_OK);
         r->base = r->copy ? r->copy : r->source;
     }
-    return GK_OK;
+    return gk_release_load_runner(r, err);
 }
 
 /* ---- What goes with the models ---- */
@@ -120,7 +134,7 @@ static gk_status calibrate(gk_release *r, gk_error *err)
     for (int tries = 0; tries < 2 && status == GK_ERR_ARGUMENT; tries++) {
         gk_measure_options how = options;
         how.flags |= tries == 0 ? GK_MEASURE_RESUME : GK_MEASURE_REPLACE;
-        status = gk_calibrate(r->options.runner, r->base, r->calibration_text, path.text, &how, &made, &cause);
+        status = gk_calibrate(r->runner, r->base, r->calibration_text, path.text, &how, &made, &cause);
     }
     if (status != GK_OK)
         return gk_fail(err, status, "%s%s", cause.message,

@@ -56,8 +56,9 @@ struct gk_release {
     char name[GK_MOST_NAME_BYTES], derived_name[GK_MOST_NAME_BYTES];
 
     gk_model *source, *projector;
-    gk_model *copy;       /* of the source, once it is open */
-    const gk_model *base; /* what is calibrated and encoded: the source or that copy; NULL until it is needed */
+    gk_model *copy;          /* of the source, once it is open */
+    const gk_model *base;    /* what is calibrated and encoded: the source or that copy; NULL until it is needed */
+    const gk_runner *runner; /* NULL until it is needed */
     const char *calibration_text, *calibration_file; /* at most one is set */
 
     /* Digests of the request. */
@@ -69,6 +70,7 @@ struct gk_release {
 
     gk_item items[GK_MOST_ITEMS];
     size_t n_items;
+    size_t n_asked; /* of the models; the rest are in the folder from before */
     gk_release_summary summary;
 
     const char *stage;
@@ -107,9 +109,11 @@ uint64_t gk_digest_text(const char *text, uint64_t seed);
 uint64_t gk_digest_numbers(const uint64_t *numbers, size_t count);
 #define GK_DIGEST_OF(...) gk_digest_numbers((uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}) / 8)
 
-/* The second leaves out the keys that change no prediction, such as the licence and the chat template. */
+/* The second leaves out the keys that change no prediction, such as the licence and the chat template. The third
+ * has only those that a calibration rests on: the architecture's, and how text is split. */
 uint64_t gk_digest_keys(const gk_model *model);
 uint64_t gk_digest_computing_keys(const gk_model *model);
+uint64_t gk_digest_calibrated_keys(const gk_model *model);
 
 uint64_t gk_digest_shapes(const gk_model *model);
 
@@ -178,8 +182,14 @@ gk_status gk_items_install(gk_release *r, gk_item *const *items, size_t count, g
 /* Removes the files and the entry of an item that the release no longer has. */
 gk_status gk_item_remove(const gk_release *r, gk_item *item, gk_error *err);
 
+/* Calls `visit` with the path of each entry of a folder that is not hidden. A missing folder is empty. */
+typedef gk_status gk_file_visitor(gk_release *r, const char *path, gk_error *err);
+gk_status gk_release_visit(gk_release *r, const char *path, gk_file_visitor *visit, gk_error *err);
+
 /* Removes the staging folders that no missing item needs. */
-gk_status gk_release_sweep(const gk_release *r, gk_error *err);
+gk_status gk_release_sweep(gk_release *r, gk_error *err);
+
+gk_status gk_release_warn_of_strays(gk_release *r, gk_error *err);
 
 /* ---- The stages, in order ---- */
 
@@ -192,8 +202,13 @@ gk_status gk_release_choose_name(gk_release *r, gk_error *err);
 gk_status gk_release_estimate_models(gk_release *r, gk_error *err);
 void gk_release_forecast(gk_release *r);
 
+/* options.c: the second refuses to undo an option that an earlier run had, and that may have been forgotten. */
+uint64_t gk_release_option_bits(const gk_release *r);
+gk_status gk_release_check_omissions(gk_release *r, gk_error *err);
+
 /* prepare.c */
 gk_status gk_release_refuse_other_model(const gk_release *r, gk_error *err);
+gk_status gk_release_load_runner(gk_release *r, gk_error *err); /* if any work is left for it */
 gk_status gk_release_prepare_source(gk_release *r, gk_error *err);
 gk_status gk_release_prepare_projector(gk_release *r, gk_error *err);
 gk_status gk_release_prepare_imatrix(gk_release *r, gk_error *err);

@@ -1,5 +1,7 @@
 /* Runs the stages of a release. A whole run holds the folder's lock throughout. A part holds it only for the work that
  * all parts share, which the first to come does for the rest. */
+#include "libgguf/container/sink.h"
+#include "libgguf/documents/textfile.h"
 #include "libgguf/io/files.h"
 #include "quant/release/release.h"
 
@@ -31,8 +33,6 @@ static gk_status prepare(gk_release *r, gk_error *err)
     for (gk_item *item = r->items; item < r->items + r->n_items; item++)
         GK_TRY(item->is_foreign ? GK_OK : gk_item_verify(r, item, err));
     gk_release_set_keys(r);
-    if (!r->options.runner && (gk_needs_calibration(r) || gk_count_unmeasured(r)))
-        return gk_fail(err, GK_ERR_ARGUMENT, "mending this release needs a runner, which `gk_runner_load` gives");
     GK_TRY(gk_release_prepare_source(r, err));
     GK_TRY(gk_release_prepare_projector(r, err));
     GK_TRY(r->options.part <= 1 ? gk_release_predict(r, err) : GK_OK);
@@ -74,6 +74,12 @@ static gk_status install_card(gk_release *r, const char *text, size_t length, gk
         return gk_items_install(r, &item, 1, err);
     if (item->entry.key == item->key)
         return GK_OK;
+    char *found = NULL;
+    gk_text_read(path.text, &(gk_text_kind){.name = "card", .most_mib = 16, .verbatim = true}, &found, NULL, NULL);
+    const bool is_the_new_one = found && strcmp(found, text) == 0;
+    free(found);
+    if (is_the_new_one)
+        return gk_items_install(r, &item, 1, err);
     GK_TRY(gk_output_save(spare.text, text, length, &replacing, err));
     gk_release_warn(r, "%s: it has been edited, so it stays, but it is out of date; the new card is %s", path.text,
                     spare.text);
@@ -145,6 +151,7 @@ static gk_status finish(gk_release *r, gk_error *err)
         GK_TRY(*item->file || !item->entry.n_files ? GK_OK : gk_item_remove(r, item, err));
     GK_TRY(write_document(r, &r->items[GK_ITEM_SUMS], print_sums, err));
     GK_TRY(write_document(r, &r->items[GK_ITEM_CARD], gk_release_print_card, err));
+    GK_TRY(gk_release_warn_of_strays(r, err));
     r->summary.is_finished = true;
     return gk_release_sweep(r, err);
 }
@@ -178,7 +185,7 @@ gk_status gk_release_run(gk_release *release, gk_error *err)
     }
     if (status == GK_ERR_CANCELLED)
         return gk_fail(err, status, "%s: stopped; the same request goes on from here", release->folder);
-    char *advice = strstr(cause.message, "; its work is kept"); /* it names options that a release does not need */
+    char *advice = strstr(cause.message, GK_WORK_IS_KEPT); /* it names options that a release does not need */
     return gk_fail(err, status, "%.*s", advice ? (int)(advice - cause.message) : (int)sizeof cause.message,
                    cause.message);
 }

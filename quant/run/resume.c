@@ -279,7 +279,7 @@ void gk_state_end(gk_state *state, gk_status status, gk_error *err)
         save(state, state->record.publishing, NULL); /* if this fails, the record before still holds */
     const bool resumable = gk_may_pass(status) && state->worth_leaving && state->record.done.n_tiles > 0;
     if (resumable && !state->is_foreign && err)
-        gk_fail(err, status, "%s; its work is kept, and %s continues it", err->message, how_to_continue(state));
+        gk_fail(err, status, "%s" GK_WORK_IS_KEPT ", and %s continues it", err->message, how_to_continue(state));
 
     const bool leave = state->is_foreign || resumable;
     if (state->partials.sinks)

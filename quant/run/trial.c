@@ -145,7 +145,8 @@ gk_status gk_trial_on_gpu(gk_speed_trial *trial, const gk_backend *gpu, gk_error
     GK_TRY(time_samples(gpu, samples, workers.count, 1, &seconds, err));
 
     const double n_cores = (double)count_cores(trial);
-    const double n_spare = fmax(n_cores - round(n_weights / seconds / FEEDING_SPEED), 0);
+    const double n_spare = fmin(fmax(n_cores - round(n_weights / seconds / FEEDING_SPEED), 0),
+                                (double)gk_work_most_spare_workers(trial->plan, workers.count));
     trial->n_spare_cores = (size_t)n_spare;
     trial->gpu_gains = on_one_core / seconds + n_spare >= LEAST_GAIN * n_cores;
     return GK_OK;

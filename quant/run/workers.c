@@ -183,6 +183,11 @@ gk_status gk_work_try_devices(const gk_plan *plan, const gk_backend *backend, si
     return GK_OK;
 }
 
+size_t gk_work_most_spare_workers(const gk_plan *plan, size_t n_device_workers)
+{
+    return gk_min(SPARE_BUDGET / (gk_tile_memory(plan, 1) + STACK_USED), GK_MAX_THREADS - n_device_workers);
+}
+
 static void form_teams(job *j)
 {
     const gk_backend *backend = j->work->backend;
@@ -193,8 +198,7 @@ static void form_teams(job *j)
     if (!uses_devices)
         return;
     j->spare = (team){.backend = backend->cpu, .batch_tiles = 1, .tile_memory = gk_tile_memory(j->plan, 1)};
-    const size_t most = gk_min(SPARE_BUDGET / (j->spare.tile_memory + STACK_USED), GK_MAX_THREADS - j->main.count);
-    j->spare.count = gk_min(j->plan->n_cpu_workers, most);
+    j->spare.count = j->plan->n_cpu_workers;
 }
 
 static gk_status run_threads(job *j, gk_error *err)

@@ -36,6 +36,9 @@ typedef struct gk_device_workers {
 
 gk_device_workers gk_work_size_for_devices(const gk_plan *plan, const gk_backend *backend, size_t threads);
 
+/* The most workers that may encode on the CPU beside those. */
+size_t gk_work_most_spare_workers(const gk_plan *plan, size_t n_device_workers);
+
 /* Fails if one of a backend's devices has no room for its workers. */
 gk_status gk_work_try_devices(const gk_plan *plan, const gk_backend *backend, size_t threads, gk_error *err);
 

@@ -16,7 +16,7 @@ from .files import MIB
 
 SHALLOW = Llama(width=1024, ffn=4096, layers=4, group=4)
 CHUNKS, CONTEXT = 5, 256
-CAP = 600 * MIB  # OpenBLAS reserves 128 MiB for each thread, and the limit counts that too
+CAP = 900 * MIB  # the limit also counts what OpenBLAS and libllama only reserve, which is about 600 MiB
 
 
 @dataclass
@@ -60,7 +60,7 @@ def measure_layers(bench: Bench) -> None:
     covariances = 2 * (3 * SHALLOW.width**2 + SHALLOW.ffn**2)
     activations = 8 * CHUNKS * CONTEXT * SHALLOW.width
     runs = {layers: calibrate(bench, replace(SHALLOW, layers=layers)) for layers in (4, 16)}
-    runs[64] = calibrate(bench, replace(SHALLOW, layers=64), CAP)
+    runs[96] = calibrate(bench, replace(SHALLOW, layers=96), CAP)
     rows = [
         [
             str(layers),
@@ -76,4 +76,4 @@ def measure_layers(bench: Bench) -> None:
     bench.expect(deep.memory <= 1.2 * shallow.memory, "four times the layers take at most 1.2x the memory")
     bench.expect(deep.seconds <= 4.4 * shallow.seconds, "four times the layers take at most 4.4x the time")
     bench.expect(deep.disk <= output + 1.1 * (covariances + activations), "the disk holds the output and one layer")
-    bench.expect(runs[64][1] >= 3 * CAP, "a model of three times the limit on private memory calibrates")
+    bench.expect(runs[96][1] >= 3 * CAP, "a model of three times the limit on private memory calibrates")

@@ -14,7 +14,7 @@ from .common import Bench, print_table, run
 from .divergence import CONTEXT, cached
 from .files import seconds_of
 
-CHECKPOINT = "HuggingFaceTB/SmolLM2-360M-Instruct"
+CHECKPOINT = "HuggingFaceTB/SmolVLM-256M-Instruct"
 LARGE_ENDS = {"Q2_K_L": "Q2_K", "Q3_K_XL": "Q3_K_L", "Q4_K_L": "Q4_K_M", "Q5_K_L": "Q5_K_M", "Q6_K_L": "Q6_K"}
 CHUNKS = 2  # of each text
 OPENING = """
@@ -25,11 +25,15 @@ print(time.perf_counter() - started)
 """
 
 
-def time_peer(bench: Bench, checkpoint: str, imatrix: Path, mixes: list[str]) -> tuple[float, float]:
+def time_peer(
+    bench: Bench, checkpoint: str, imatrix: Path, mixes: list[str], has_projector: bool
+) -> tuple[float, float]:
     """The times of making the files and of measuring them. Nothing is checked or synced, and there is no card."""
     tools, source, threads = bench.peer / "bin", bench.scratch / "source.gguf", bench.threads
     converter = [bench.cache / "torch/bin/python", bench.peer / "source/convert_hf_to_gguf.py"]
     making = seconds_of(*converter, checkpoint, "--outtype", "bf16", "--outfile", source)
+    if has_projector:
+        making += seconds_of(*converter, checkpoint, "--mmproj", "--outfile", bench.scratch / "mmproj.gguf")
     perplexity = [tools / "llama-perplexity", *CONTEXT, "-t", threads, "--kl-divergence-base", bench.scratch / "logits"]
     measuring = seconds_of(*perplexity, "-m", source, "-f", bench.texts / "evaluation.txt", "--chunks", CHUNKS)
     out = bench.scratch / "peer.gguf"
@@ -55,11 +59,12 @@ def measure_release(bench: Bench) -> None:
     (bench.cache / "quality").mkdir(exist_ok=True)
     imatrix, folder = cached(bench.cache / f"quality/{Path(name).name}.imatrix", calibrate), bench.scratch / "release"
     command = [bench.ggufkit, "release", checkpoint, folder, "--imatrix", imatrix, "--threads", bench.threads]
-    mixes = [file["type"] for file in json.loads(run(*command, "--dry-run", "--json"))["files"]]
+    plan = json.loads(run(*command, "--dry-run", "--json"))
+    mixes = [file["type"] for file in plan["files"]]
     making, again = seconds_of(*command), seconds_of(*command)
     measuring = seconds_of(*command, "--eval", bench.texts / "evaluation.txt", "--chunks", CHUNKS)
     shutil.rmtree(folder)
-    peer_making, peer_measuring = time_peer(bench, checkpoint, imatrix, mixes)
+    peer_making, peer_measuring = time_peer(bench, checkpoint, imatrix, mixes, bool(plan["projector"]))
     jobs = {"Making": (making, peer_making), "Measuring": (measuring, peer_measuring)}
     rows = [[job, f"{ours:.1f} s", f"{peer:.1f} s", f"{peer / ours:.1f}x"] for job, (ours, peer) in jobs.items()]
     title = f"Releasing {name} in {len(mixes)} mixes: {bench.threads} threads"

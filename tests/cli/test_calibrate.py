@@ -423,3 +423,15 @@ def test_an_interrupted_run_leaves_nothing(interrupter, job, tmp_path):
     args = ["calibrate", job.model, job.text, job.out, *SMALL, "--covariance"]
     assert interrupter.at(2, "interrupt", *args).returncode == -signal.SIGTERM
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("env", "count"), [({}, "300"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "passive"}, "0")]
+)
+def test_openmp_spins_only_briefly_unless_the_user_chooses(ggufkit, peer, tmp_path, env, count):
+    model, text = make_model(Llama(layers=1)).write(tmp_path / "in.gguf"), random_text(tmp_path / "text.txt", 40)
+    env = env | {"OMP_DISPLAY_ENV": "verbose"}
+    said = ggufkit("calibrate", model, text, tmp_path / "out.gguf", "--context", 32, env=env).stderr
+    if "GOMP_SPINCOUNT" not in said:
+        pytest.skip("this llama.cpp does not use GNU's OpenMP")
+    assert f"GOMP_SPINCOUNT = '{count}'" in said

@@ -82,7 +82,7 @@ def test_a_large_form_is_its_mix_with_the_ends_that_llama_quantize_is_told_to_gi
 
 
 def test_sizes_and_bit_rates_are_the_targets_of_quantize(ggufkit, release):
-    models = release("q4_k, 600 KB,3.5bpw", *IMATRIX)
+    models = release("q4_k, 600 kb,3.5BPW", *IMATRIX)
     assert list(models) == ["Q4_K_M", "600KB", "3.5bpw"]
     for kind, *target in ("600KB", "--target-size", "600KB"), ("3.5bpw", "--target-bpw", 3.5):
         ggufkit("quantize", "Tiny-F16.gguf", kind, *target, "--imatrix", OUT / "Tiny-imatrix.gguf")
@@ -98,7 +98,7 @@ def test_only_a_model_past_the_limit_is_split_and_gets_a_folder(ggufkit, peer, r
     ]
     assert max(path.stat().st_size for path in OUT.rglob("Tiny-*.gguf")) <= 700_000
     peer.load(OUT / models["Q8_0"]["file"])
-    assert column(release("Q2_K,Q8_0", *IMATRIX), "shards") == [1, 1, 1]
+    assert column(release("Q2_K,Q8_0", *IMATRIX, "--force"), "shards") == [1, 1, 1]
     assert not (OUT / "Tiny-Q8_0").exists()
 
 
@@ -160,6 +160,15 @@ def test_a_change_of_keys_encodes_nothing_and_measures_only_if_it_computes(ggufk
     assert (OUT / WORK / "calibration.gguf").stat().st_ctime_ns == calibration
 
 
+def test_a_source_that_computes_differently_is_calibrated_again(ggufkit, peer, release):
+    release("Q4_0", *RUN)
+    ggufkit("edit", "Tiny-F16.gguf", "--in-place", "--set", "llama.context_length=256")
+    assert column(release("Q4_0", *RUN), "encoded_tensors") == [0]
+    ggufkit("edit", "Tiny-F16.gguf", "--in-place", "--set", "llama.attention.layer_norm_rms_epsilon=0.01")
+    assert column(release("Q4_0", *RUN), "encoded_tensors") == [16]
+    assert_as_new(release, "Q4_0", *RUN)
+
+
 @pytest.mark.parametrize("change", ["weights", "imatrix", "effort"])
 def test_whatever_changes_the_bytes_is_noticed(release, change):
     first = release("Q4_0", *IMATRIX)["Q4_0"]
@@ -187,7 +196,7 @@ def test_a_damaged_file_is_made_again_and_lends_no_tensor(release, name):
 # ---- Running the model ----
 
 
-def test_the_card_has_the_divergence_that_llama_perplexity_finds(peer, release):
+def test_the_card_has_the_divergence_that_llama_perplexity_finds(ggufkit, peer, release):
     models = release("Q2_K,Q4_0", *IMATRIX, "--eval", "text.txt", "--context", 128)
     options = ["-c", 128, "-b", 128, "-t", 1, "--kl-divergence-base", "logits"]
     peer("llama-perplexity", "-m", "Tiny-F16.gguf", "-f", "text.txt", *options)
@@ -196,8 +205,8 @@ def test_the_card_has_the_divergence_that_llama_perplexity_finds(peer, release):
         assert float(row["KL divergence"].split()[0]) == pytest.approx(wanted, rel=0.02)
         assert models[kind]["kld"] == pytest.approx(wanted, rel=0.02)
     assert "Q2_K" in (OUT / "divergence.svg").read_text()
-    release("Q2_K", *IMATRIX)
-    assert not (OUT / "divergence.svg").exists()
+    (warning,) = ggufkit.json("release", "Tiny-F16.gguf", OUT, "--types", "Q2_K", *IMATRIX)["warnings"]
+    assert ("--eval" in warning, (OUT / "divergence.svg").exists()) == (True, False)
 
 
 def test_the_source_is_calibrated_and_measured_once(ggufkit, peer, release):
@@ -249,7 +258,8 @@ def test_a_checkpoint_on_the_hub_gets_its_licence_and_commit_and_a_command_that_
     (folder / "README.md").write_text("---\nlicense: Apache-2.0\nlicense_link: LICENSE\nlanguage: [en, 'no']\n---\n")
     options = ["--no-imatrix", "--repository", "me/Small-GGUF", "--override-kv", "general.url=str:it's $HOME"]
     with serve(folder) as server:
-        server.script = lambda r: Reply(file=folder / r.path.rpartition("/")[2], headers={"X-Repo-Commit": COMMIT})
+        headers = {"X-Repo-Commit": COMMIT, "ETag": None}
+        server.script = lambda asked: Reply(file=folder / asked.path.rpartition("/")[2], headers=headers)
         release("Q4_K_M,Q8_0", *options, source="hf://owner/Small-bf16", env=server.env())
         server.log.clear()
         assert all(column(release("Q8_0", *options, source="hf://owner/Small-bf16", env=server.env()), "reused"))
@@ -266,6 +276,16 @@ def test_a_checkpoint_on_the_hub_gets_its_licence_and_commit_and_a_command_that_
     assert (data.license, data.base_model, data.language) == ("apache-2.0", "owner/Small-bf16", ["en", "no"])
     assert data.license_link.endswith(f"/owner/Small-bf16/blob/{COMMIT}/LICENSE")
     assert "llama-server -hf me/Small-GGUF:Q4_K_M" in card.text
+
+
+def test_the_card_knows_a_snapshot_of_the_hub_an_overridden_licence_and_an_embedder(release):
+    folder = make_checkpoint().write(Path("hub/models--owner--Small/snapshots", COMMIT))
+    overrides = ["--override-kv", "general.license=str:mit", "--override-kv", "llama.pooling_type=int:1"]
+    release("Q8_0", *overrides, source=f"{folder}/")
+    card = ModelCard.load(OUT / "README.md")
+    assert (card.data.license, card.data.base_model) == ("mit", "owner/Small")
+    assert f"release hf://owner/Small@{COMMIT} " in card.text
+    assert (":Q8_0 --embeddings" in card.text, "ollama run" in card.text) == (True, False)
 
 
 def test_a_new_template_in_a_checkpoint_encodes_nothing(release):
@@ -359,6 +379,7 @@ def test_it_says_first_what_it_needs(ggufkit):
         ("--types Q4_K_X", "'Q4_K_X' is not a mix"),
         ("--types Q4_0,", "'' is not a mix"),
         ("--types 0bpw", "is not a mix"),
+        ("--types Q4_0,12KB", "no target can be"),
         ("--types ../5G", "is not a mix"),
         ("--types Q4_K,q4_k_m", "twice"),
         (f"--types {','.join(f'{n}G' for n in range(1, 130))}", "at most 128"),

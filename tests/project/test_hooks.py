@@ -39,10 +39,10 @@ def action(ggufkit, tmp_path):
 
 def test_the_action_fails_on_a_broken_model_and_still_writes_sarif(action):
     assert "deep down/-a; b.gguf: passed" in action().stdout
-    Path("::error::.gguf").write_bytes(SOUND[:-9])
-    first, *_, last = action(1, sarif="out.sarif").stdout.splitlines()
+    Path("::error::.GGUF").write_bytes(SOUND[:-9])
+    first, *_, last = action(1, sarif="new/out.sarif").stdout.splitlines()
     assert last == first.replace("stop-commands::", "") + "::"
-    assert json.loads(Path("out.sarif").read_text())["runs"][0]["results"][0]["ruleId"] == "truncated"
+    assert json.loads(Path("new/out.sarif").read_text())["runs"][0]["results"][0]["ruleId"] == "truncated"
     action(files="\r\n  deep down/*.gguf\r\n", deep="False")
 
 

@@ -144,6 +144,8 @@ def test_blocks_decode_as_in_gguf_py_whatever_the_layout_and_the_threads(gk, kin
         ("decode(np.ones(18), 'Q4_0')", "argument", "uint8"),
         ("quantize('model.gguf', 'imatrix.gguf', 'Q8_0')", "exists", "imatrix.gguf"),
         ("quantize('model.gguf', 'out.gguf', 'IQ2_M')", "argument", "`imatrix`"),
+        ("quantize('model.gguf', 'out.gguf', 'Q8_0', chunks=3)", "argument", "no effect"),
+        ("quantize('model.gguf', 'out.gguf', target_bytes=5e5)", "argument", "`target_bytes`"),
         ("quantize('model.gguf', 'out.gguf', 'Q8_0', threads=-1)", "argument", "`threads`"),
     ],
 )
@@ -163,7 +165,7 @@ def test_findings_are_those_of_the_command(ggufkit, gk):
 
 def test_quantize_takes_the_options_of_the_command(ggufkit, gk):
     folder = make_checkpoint(hidden_size=256, intermediate_size=256).write(Path("checkpoint"))
-    keys = {"a": 1, "b": True, "c": 0.5, "d": "e=f"}
+    keys = {"a": 1, "b": True, "c": np.float64(0.5), "d": "e=f"}
     (made,) = gk.quantize(folder, "a.gguf", target_bits_per_weight=6, tensor_types={"_q": "Q4_0"}, key_overrides=keys)
     overrides = [f"--override-kv={text}" for text in ("a=int:1", "b=bool:true", "c=float:0.5", "d=str:e=f")]
     ggufkit("convert", folder, "b.gguf", "--target-bpw", 6, "--tensor-type", "_q=Q4_0", *overrides)

@@ -13,7 +13,9 @@ from support.faults import CAUSES, Injector
 from support.measuring import random_text
 from support.models import Llama, make_imatrix, make_model
 from support.outputs import refuses
+from support.programs import Program
 from support.releases import WORK, assert_whole, uploaded
+from support.seeds import with_covariance
 
 SOURCE = make_model(Llama(ffn=256, layers=1))
 OUT, WHOLE = Path("out"), Path("whole")
@@ -55,6 +57,8 @@ def test_killed_at_seeded_moments_it_ends_with_the_same_files(ggufkit, interrupt
         start_from(earlier, OUT)
         ggufkit("release", source, OUT, *options, status=None, env=interrupter.env(at=step, action="kill"))
         assert uploaded(OUT).items() <= known, step
+        if (OUT / "SHA256SUMS").exists():
+            Program(Path("sha256sum"))("--check", "SHA256SUMS", cwd=OUT)
         ggufkit("release", source, OUT, *options)
         assert assert_whole(OUT) == wanted, step
 
@@ -71,7 +75,8 @@ def test_models_that_were_encoded_before_a_kill_are_not_encoded_again(ggufkit, i
 @pytest.mark.parametrize("action", ["interrupt", "full"])
 def test_a_signal_or_a_full_disk_is_reported_and_the_next_run_finishes(ggufkit, interrupter, action):
     step = len(interrupter.steps("release", "in.gguf", WHOLE, *PLAIN)) // 3
-    stopped = interrupter.at(step, action, "release", "in.gguf", OUT, *PLAIN)
+    stopped = interrupter.at(step, action, "release", "in.gguf", OUT, *PLAIN, "--json")
+    assert json.loads(stopped.stdout)["error"]["kind"] == ("io" if action == "full" else "cancelled")
     assert (stopped.returncode, "--resume" in stopped.stderr) == (2 if action == "full" else -15, False)
     ggufkit("release", "in.gguf", OUT, *PLAIN)
     assert assert_whole(OUT) == uploaded(WHOLE)
@@ -151,6 +156,9 @@ def test_an_edited_card_stays(ggufkit):
     (warning,) = ggufkit.json("release", "in.gguf", OUT, "--types", "F16")["warnings"]
     assert ((OUT / "README.md").read_text(), str(OUT / WORK / "README.md") in warning) == ("mine", True)
     assert "in-F16.gguf" in (OUT / WORK / "README.md").read_text()
+    shutil.copy(OUT / WORK / "README.md", OUT)
+    assert ggufkit.json("release", "in.gguf", OUT, "--types", "F16")["warnings"] == []
+    (OUT / "README.md").write_text("mine")
     ggufkit("release", "in.gguf", OUT, "--types", "F16", "--force")
     assert_whole(OUT)
 
@@ -165,10 +173,35 @@ def test_another_model_needs_force(ggufkit, name, shape):
     assert assert_whole(OUT).keys() == {"README.md", "SHA256SUMS", f"{name}-Q8_0.gguf"}
 
 
-def test_forgetting_the_imatrix_replaces_no_model(ggufkit, tmp_path):
+@pytest.mark.parametrize(
+    ("option", "kept"),
+    [
+        ("--imatrix imatrix.gguf", "--no-imatrix"),
+        ("--calibration covariances.gguf", "--imatrix imatrix.gguf"),
+        ("--tensor-type ffn=q5_0", ""),
+        ("--override-kv general.license=str:mit", ""),
+        ("--effort fast", ""),
+        ("--split-max-size 500K", ""),
+        ("--no-imatrix", ""),
+    ],
+)
+def test_an_option_that_is_forgotten_with_one_more_type_changes_nothing(ggufkit, tmp_path, option, kept):
+    with_covariance(make_imatrix(SOURCE)).write(Path("covariances.gguf"))
+    ggufkit("release", "in.gguf", OUT, "--types", "Q8_0", *option.split())
+    request = ["in.gguf", OUT, "--types", "F16", *kept.split()]
+    refuses(ggufkit, tmp_path, request, option.split()[0], "give that again", command="release")
+    ggufkit("release", *request, "--force")
+    assert_whole(OUT)
+
+
+def test_stray_models_are_named_and_a_set_that_lacks_a_shard_is_mended(ggufkit):
     ggufkit("release", "in.gguf", OUT, *PLAIN)
-    for types in "Q5_0", "F16":
-        refuses(ggufkit, tmp_path, ["in.gguf", OUT, "--types", types], "give that again", command="release")
+    wanted = uploaded(OUT)
+    next(OUT.glob("in-Q8_0/*-00001-*")).unlink()
+    (OUT / "in-Q8_0/old.gguf").touch()
+    (warning,) = ggufkit.json("release", "in.gguf", OUT, *PLAIN[2:], "--types", "Q4_0")["warnings"]
+    assert "old.gguf: it is no part" in warning
+    assert wanted.items() < uploaded(OUT).items()
 
 
 def test_a_ledger_cannot_name_a_file_outside_the_folder_and_a_later_one_is_refused(ggufkit):

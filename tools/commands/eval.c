@@ -212,7 +212,6 @@ static int run(const cli_args *args)
     free(j.results);
     free((void *)j.result_list);
     free(j.points);
-    cli_die_if_signalled();
     return exit_status;
 }
 

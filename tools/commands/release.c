@@ -37,7 +37,7 @@ static const cli_option options[] = {
     {"--device", "LIST", "the GPUs to use: numbers or names from 'ggufkit backends', or all", false},
     {"--dry-run", NULL, "list what is missing, estimate its disk and time, and write nothing", false},
     {"--json", NULL, "print the result as JSON", false},
-    {"--force", NULL, "replace files that no release made, an edited card, or another model's release", false},
+    {"--force", NULL, "replace other files, an edited card, or models made with an option that is now left out", false},
     {0},
 };
 
@@ -95,6 +95,7 @@ static bool read_options(job *j)
                               .effort = cli_value(args, "--effort"),
                               .checkpoint = &j->checkpoint,
                               .measuring = &j->measuring.options,
+                              .load_runner = cli_load_runner,
                               .progress = show_progress,
                               .warn = warn,
                               .context = j};
@@ -120,7 +121,6 @@ static gk_status list_rules(job *j, gk_error *err)
     return j->options.key_overrides ? GK_OK : gk_fail_memory(err);
 }
 
-/* A runner that does not load is an error only if the release turns out to need one. */
 static gk_status open_release(job *j, gk_error *err)
 {
     gk_release_options *o = &j->options;
@@ -131,15 +131,7 @@ static gk_status open_release(job *j, gk_error *err)
     GK_TRY(gk_backend_open_with(&backend, &j->backend, err));
     o->backend = j->backend;
     cli_measuring_use_backend(&j->measuring, backend);
-    gk_error no_runner = {0};
-    if (o->evaluation || o->calibration || !(o->imatrix || (o->flags & GK_RELEASE_NO_IMATRIX)))
-        cli_load_runner(&o->runner, &no_runner);
-    const gk_status status = gk_release_open(cli_operand(j->args, 0), cli_operand(j->args, 1), o, &j->release, err);
-    const char *need = status == GK_OK ? NULL : strstr(err->message, " needs a runner");
-    if (need && no_runner.status != GK_OK)
-        return gk_fail(err, no_runner.status, "%.*s runs the model; %s", (int)(need - err->message), err->message,
-                       no_runner.message);
-    return status;
+    return gk_release_open(cli_operand(j->args, 0), cli_operand(j->args, 1), o, &j->release, err);
 }
 
 /* ---- The result ---- */
@@ -232,7 +224,6 @@ static int run(const cli_args *args)
     gk_string_list_free(&j.rules);
     free((void *)j.options.key_overrides);
     json_decref(j.warnings);
-    cli_die_if_signalled();
     return status;
 }
 

@@ -1,7 +1,7 @@
 /* Making a folder that the Hugging Face hub can take as it is: models of many types, their projector and importance
  * matrix, checksums and a model card.
  *
- *     gk_release_options options = {.size = sizeof options, .backend = backend, .runner = runner};
+ *     gk_release_options options = {.size = sizeof options, .backend = backend, .load_runner = gk_runner_load};
  *     gk_release *release;
  *     if (gk_release_open("my-model", "my-model-GGUF", &options, &release, &err) == GK_OK) {
  *         status = gk_release_run(release, &err);
@@ -21,12 +21,13 @@ extern "C" {
 #endif
 
 enum {
-    GK_RELEASE_REPLACE = 1 << 0,          /* replace files that no release made, an edited card, or another model */
+    GK_RELEASE_REPLACE = 1 << 0,          /* replace what the folder has, where that would otherwise be refused */
     GK_RELEASE_NO_IMATRIX = 1 << 1,       /* go without importance, and without the usual types that need it */
     GK_RELEASE_ALLOW_REQUANTIZE = 1 << 2, /* the source may be a quantized GGUF */
 };
 
-/* Zero it, set `size` and `backend`, and then set what is wanted. All that it points to must outlive the release. */
+/* Zero it, set `size`, `backend` and `load_runner`, and then set what is wanted. All that it points to must outlive the
+ * release. */
 typedef struct gk_release_options {
     size_t size;    /* sizeof(gk_release_options) */
     uint64_t flags; /* GK_RELEASE_... */
@@ -57,9 +58,11 @@ typedef struct gk_release_options {
     const gk_checkpoint_options
         *checkpoint;                     /* may be NULL; its transport reads every URL, and its `warn` is not used */
     const gk_measure_options *measuring; /* may be NULL; its `progress` and `threads` are not used */
-    const gk_runner *runner;             /* may be NULL if no model has to run */
     const gk_backend *backend;
     size_t threads;
+
+    /* Usually gk_runner_load. It is called only if a model has to run. */
+    gk_status (*load_runner)(const gk_runner **out, gk_error *err);
 
     /* Either may be NULL. Both are called on the caller's thread. `progress` gets a word for the present work, such as
      * "Encoding", and the share of the whole run that is done. It returns false to stop, with GK_ERR_CANCELLED. */

@@ -150,7 +150,6 @@ static int run(const cli_args *args)
     const int exit_status = status == GK_OK ? report(args, result) : cli_fail(&err);
     gk_calibration_free(result);
     gk_model_close(model);
-    cli_die_if_signalled();
     return exit_status;
 }
 

@@ -104,6 +104,10 @@ gk_status cli_load_runner(const gk_runner **out, gk_error *err)
 {
     if (!uses_vulkan)
         setenv("GGML_DISABLE_VULKAN", "1", 0); /* ggml would start every driver */
+    /* By default OpenMP's threads spin so long for each other that, on a busy machine, writing a text takes tens of
+     * times as long. This count is as quick on an idle one, where a passive wait is a quarter slower. */
+    if (!getenv("OMP_WAIT_POLICY"))
+        setenv("GOMP_SPINCOUNT", "300", 0);
     return gk_runner_load(out, err);
 }
 

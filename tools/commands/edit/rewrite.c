@@ -182,7 +182,6 @@ int cli_rewrite(const cli_args *args, const char *label, gk_rewrite_options opti
     const int exit_status = status == GK_OK ? carry_out(args, label, plan) : cli_fail(&err);
     gk_plan_free(plan);
     gk_model_close(model);
-    cli_die_if_signalled();
     return exit_status;
 }
 
@@ -209,6 +208,5 @@ int cli_merge_and_delete(const cli_args *args)
     o.output = (gk_planned_output){.bytes = o.merge.bytes, .n_files = 1, .paths = &path, .file_bytes = &o.merge.bytes};
     const int exit_status = status == GK_OK ? report(args, &o) : cli_fail(&err);
     json_decref(o.merge_warnings);
-    cli_die_if_signalled();
     return exit_status;
 }

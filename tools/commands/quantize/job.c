@@ -209,6 +209,5 @@ int cli_job_run(cli_job *job)
     gk_string_list_free(&job->exclude_weights);
     gk_string_list_free(&job->key_overrides);
     free(job->prune_layers);
-    cli_die_if_signalled();
     return status;
 }
