@@ -23,6 +23,16 @@ def string_of(data: Any, length: int) -> str:
     return bytes(ffi.buffer(data, length)).decode(errors="surrogateescape")
 
 
+def strings_of(stored: bytes, count: int) -> list[str]:
+    """Walks a vocabulary here, where a call into the library for each token would take several times as long."""
+    strings, end = [], 0
+    for _ in range(count):
+        start = end + 8
+        end = start + int.from_bytes(stored[end:start], "little")
+        strings.append(stored[start:end].decode("utf-8", "surrogateescape"))
+    return strings
+
+
 def value_of(value: Any) -> Any:
     if value.type == lib.GK_VALUE_STRING:
         lib.gk_value_string(value, string := ffi.new("gk_string *"))
@@ -32,6 +42,8 @@ def value_of(value: Any) -> Any:
     lib.gk_value_array(value, array := ffi.new("gk_array *"))
     if array.type in DTYPES:
         return np.frombuffer(ffi.buffer(array.bytes, array.n_bytes), DTYPES[array.type]).tolist()
+    if array.type == lib.GK_VALUE_STRING:
+        return strings_of(ffi.buffer(array.bytes, array.n_bytes)[:], array.count)
     item = ffi.new("gk_value *")
     return [value_of(item) for _ in range(array.count) if lib.gk_array_next(array, item)]
 
