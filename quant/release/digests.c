@@ -39,7 +39,7 @@ uint64_t gk_digest_computing_keys(const gk_model *model)
         bool describes = false;
         for (size_t j = 0; j < GK_COUNT_OF(descriptive); j++)
             describes |= gk_starts_with(key->name, descriptive[j]);
-        digest += !describes || strcmp(key->name, GK_KEY_ARCHITECTURE) == 0 ? digest_key(key) : 0;
+        digest += describes ? 0 : digest_key(key);
     }
     return digest;
 }

@@ -197,12 +197,12 @@ static gk_status encode(gk_release *r, group *g, gk_plan **plan, gk_error *err)
     return install(r, g, err);
 }
 
-static gk_status make_next_group(gk_release *r, const gk_item *first, gk_error *err)
+static gk_status make_next_group(gk_release *r, gk_item *first, gk_error *err)
 {
-    group g = {.is_split = first->must_be_split};
+    group g = {.items = {first}, .count = 1, .is_split = first->must_be_split};
     GK_EACH_MODEL (r, item)
-        if (item == first || (gk_is_missing(item) && first->mix && item->mix && item->key == first->key &&
-                              item->must_be_split == g.is_split))
+        if (item != first && gk_is_missing(item) && first->mix && item->mix && item->key == first->key &&
+            item->must_be_split == g.is_split)
             g.items[g.count++] = item;
     gk_plan *plan = NULL;
     const gk_status status = encode(r, &g, &plan, err);

@@ -8,6 +8,7 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 
 from support.models import Llama, make_model
+from support.outputs import LARGE_ENDS
 from support.package import assemble_package
 
 from .common import Bench, print_table, run
@@ -15,7 +16,6 @@ from .divergence import CONTEXT, cached
 from .files import seconds_of
 
 CHECKPOINT = "HuggingFaceTB/SmolVLM-256M-Instruct"
-LARGE_ENDS = {"Q2_K_L": "Q2_K", "Q3_K_XL": "Q3_K_L", "Q4_K_L": "Q4_K_M", "Q5_K_L": "Q5_K_M", "Q6_K_L": "Q6_K"}
 CHUNKS = 2  # of each text
 OPENING = """
 import time, numpy

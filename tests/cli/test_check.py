@@ -287,7 +287,7 @@ def test_files_that_only_look_like_shards_are_each_checked(ggufkit, tmp_path):
 def test_a_wrong_command_line(ggufkit, args, words):
     result = ggufkit("check", *args, status=2)
     assert words in result.stderr
-    assert result.stdout == ""
+    assert words in result.stdout if "--json" in args else result.stdout == ""
 
 
 def test_what_llama_cpp_writes_is_sound(ggufkit, peer, tmp_path):

@@ -1,6 +1,7 @@
 """`ggufkit diff`, against NumPy on the weights as gguf-py decodes them."""
 
 import copy
+import json
 import math
 import re
 from pathlib import Path
@@ -291,4 +292,4 @@ def test_mistakes_are_reported(ggufkit, tmp_path):
         result = ggufkit("diff", path, tmp_path / name, "--json", status=2)
         assert name in result.stderr
         assert words in result.stderr
-        assert not result.stdout
+        assert json.loads(result.stdout).keys() == {"schema", "error"}

@@ -14,7 +14,7 @@ from support.family_cases import record_of
 from support.family_checks import write_recorded
 from support.measuring import random_text
 from support.models import Llama, make_imatrix, make_model, pack_dat
-from support.outputs import bytes_in, contents, refuses, types_in
+from support.outputs import LARGE_ENDS, bytes_in, contents, refuses, types_in
 from support.programs import Program
 from support.releases import WORK, assert_whole, card_rows, uploaded
 from support.seeds import with_covariance
@@ -73,9 +73,8 @@ def test_the_usual_mixes_have_the_bytes_that_quantize_gives(ggufkit, release):
 @pytest.mark.parametrize("tied", [False, True])
 def test_a_large_form_is_its_mix_with_the_ends_that_llama_quantize_is_told_to_give(ggufkit, peer, tied):
     make_model(Llama(ffn=256, layers=8, tied=tied)).write(Path("in.gguf"))
-    bases = {"Q2_K_L": "Q2_K", "Q3_K_XL": "Q3_K_L", "Q4_K_L": "Q4_K_M", "Q5_K_L": "Q5_K_M", "Q6_K_L": "Q6_K"}
-    ggufkit("quantize", "in.gguf", "{type}.gguf", ",".join(bases))
-    for name, base in bases.items():
+    ggufkit("quantize", "in.gguf", "{type}.gguf", ",".join(LARGE_ENDS))
+    for name, base in LARGE_ENDS.items():
         peer("llama-quantize", "--token-embedding-type", "q8_0", "--output-tensor-type", "q8_0", "in.gguf", "p", base)
         assert types_in(Path(f"{name}.gguf")) == types_in(Path("p"))
         assert len({gguf.GGUFReader(f).fields["general.file_type"].contents() for f in (f"{name}.gguf", "p")}) == 1

@@ -11,7 +11,7 @@ import pytest
 
 from support.container import F16, F32, Array, Gguf, Hole, Key, Kind, Tensor
 from support.models import Llama, make_imatrix, make_model, random_tensors
-from support.outputs import ALL_MIXES, MIXES, NEED_IMATRIX, refuses, types_in
+from support.outputs import ALL_MIXES, LARGE_ENDS, MIXES, NEED_IMATRIX, refuses, types_in
 
 DENSE = Llama(layers=20, ffn=256)  # deep enough for a first sixteenth, and no multiple of eight
 GROUPED = replace(DENSE, group=4)
@@ -400,4 +400,4 @@ def test_names_aliases_and_letter_case(ggufkit, tmp_path):
     for typed, mix in {"q3_k": "Q3_K_M", "Q4_K": "Q4_K_M", "q5_K": "Q5_K_M", "iq4_xs": "IQ4_XS"}.items():
         assert ggufkit.json("quantize", model, tmp_path / "out.gguf", typed, "--dry-run")["type"] == mix
     listed = ggufkit("quantize", "--help").stdout.split("mix):")[1].split("Example")[0]
-    assert sorted(listed.split()) == sorted(ALL_MIXES)
+    assert sorted(listed.split()) == sorted([*ALL_MIXES, *LARGE_ENDS])

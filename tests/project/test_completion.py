@@ -42,7 +42,7 @@ def test_every_command_and_option_is_offered_and_every_file_is_completed(ggufkit
         ("inspect -- a ", []),
         ("check a b c ", "files"),
         ("quantize --threads 4 --pure in ", "files"),
-        ("quantize --threads=4 in --imatrix m out q4_k", ["Q4_K_S", "Q4_K_M"]),
+        ("quantize --threads=4 in --imatrix m out q4_k", ["Q4_K_S", "Q4_K_M", "Q4_K_L"]),
         ("convert in out Q8_0,bf", ["BF16"]),
         ("quantize --threads ", []),
         ("quantize --include-weights ", []),

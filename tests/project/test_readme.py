@@ -72,9 +72,10 @@ def test_the_tutorial_runs_as_written_and_gives_what_it_says(ggufkit, peer, hub,
     said = bash("-ec", "".join(blocks_of("docs/tutorial.md")), cwd=tmp_path, env=env, timeout=1800).stdout
     assert "model-q4.gguf: passed" in said
     assert (tmp_path / "model-best.gguf").stat().st_size <= (tmp_path / "model-q4.gguf").stat().st_size
-    mix, target = map(float, re.findall(r"KL divergence +(\S+)", said))
+    mix, target = map(float, re.findall(r"(?m)^KL divergence +(\S+)", said))
     assert min(mix, target) > 0
     if not hub:  # the mock's random weights say nothing about quality
         assert target < mix
         assert 0.01 < mix < 0.1
     peer.load(tmp_path / "model-best.gguf")
+    assert "upload is ready to upload" in said

@@ -1,6 +1,7 @@
 """A file that cannot be opened gets an error that names it, the place and the cause."""
 
 import gzip
+import json
 import os
 import struct
 
@@ -86,7 +87,7 @@ def assert_refused(ggufkit, path, words, at_fault=None):
     place = f"ggufkit: error: {at_fault or path}: "
     assert result.stderr.startswith(place)
     assert words in result.stderr.removeprefix(place)
-    assert (result.stdout, result.stderr.count("\n")) == ("", 1)
+    assert result.stderr == f"ggufkit: error: {json.loads(result.stdout)['error']['message']}\n"
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -18,6 +18,7 @@ MIXES = [  # those that llama.cpp 9222 makes too
     "Q4_K_S", "Q4_K_M", "Q5_0", "Q5_1", "Q5_K_S", "Q5_K_M", "Q6_K", "Q8_0", "F16", "BF16", "F32",
 ]
 ALL_MIXES = [*MIXES, "Q2_0", "NVFP4", "F8_E4M3", "COPY"]
+LARGE_ENDS = {"Q2_K_L": "Q2_K", "Q3_K_XL": "Q3_K_L", "Q4_K_L": "Q4_K_M", "Q5_K_L": "Q5_K_M", "Q6_K_L": "Q6_K"}
 NEED_IMATRIX = {"IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ2_M", "Q2_K_S", "IQ3_XXS", "IQ3_XS"}
 # The RMS error allowed, as a share of the weights' RMS: about half as much again as a sound encoder's.
 TOLERANCE = {
