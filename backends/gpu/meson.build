@@ -28,6 +28,8 @@ if have_cuda or have_vulkan
   lib_deps += cc.find_library('dl', required: false)
   kernel_includes = ['-I' + meson.project_source_root(), '-I' + meson.project_build_root()]
   embed = [lowering_python, files('embed.py')]
+  lowering_env = environment()
+  lowering_env.prepend('PYTHONPATH', meson.current_source_dir()) # pip's own entry there leads to pycparser
   lowered = custom_target(
     'lowered',
     input: '../../quant/kernels/device_kernels.c',
@@ -43,7 +45,7 @@ if have_cuda or have_vulkan
       'lower/source.py',
       'lower/statements.py',
     ),
-    env: {'PYTHONPATH': meson.current_source_dir()},
+    env: lowering_env,
     command: [lowering_python, '-B', '-m', 'lower', '@OUTPUT@', cc.cmd_array()[-1], '-DLANE_GPU', kernel_includes,
               '-I' + meson.project_source_root() / 'libgguf/include', '-I' + meson.project_source_root() / 'quant/include',
               '-MMD', '-MF', '@DEPFILE@', '-MT', '@OUTPUT0@',

@@ -15,7 +15,6 @@ from support.releases import assert_whole, uploaded
 
 pytestmark = pytest.mark.full
 LONG = 3600  # seconds, for a build
-NO_GPUS = ["--config-settings=setup-args=-Dcuda=disabled", "--config-settings=setup-args=-Dvulkan=disabled"]
 TOOLS = Path(sys.executable).parent
 JOB = ["release", "model.gguf", "--types", "Q4_K_M,5bpw", "--imatrix", "imatrix.gguf"]
 
@@ -33,7 +32,7 @@ def inputs(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     build = tmp_path_factory.mktemp("build")
-    Program(ROOT / "dev")("wheel", *NO_GPUS, env={"GGUFKIT_BUILD": str(build)}, timeout=LONG)
+    Program(ROOT / "dev")("wheel", env={"GGUFKIT_BUILD": str(build)}, timeout=LONG)
     (path,) = build.glob("wheel/*.whl")
     return path
 
@@ -82,4 +81,4 @@ def test_uvx_runs_the_wheel(wheel, tmp_path):
 def test_pip_installs_the_last_commit(ggufkit):
     if not (ROOT / ".git").exists():
         pytest.skip("the source is not a git checkout")
-    assert_works(*install(f"git+file://{ROOT}", *NO_GPUS), ggufkit)
+    assert_works(*install(f"git+file://{ROOT}"), ggufkit)
