@@ -22,6 +22,11 @@ def test_what_is_constant_is_worked_out(tmp_path):
     assert "AT(out, 3) = 16u;" in (tmp_path / "kernels.inc").read_text()
 
 
+def test_an_array_takes_designators(tmp_path):
+    lower(tmp_path, "const unsigned sizes[3] = {[2] = 5, [0] = 7}; out[0] = sizes[2];", status=0)
+    assert "5u" in (tmp_path / "kernels.inc").read_text()
+
+
 @pytest.mark.parametrize(
     ("body", "words"),
     [

@@ -17,7 +17,7 @@ cross_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 sysroot_packages=(libcmocka{0,-dev} libcurl4-openssl-dev libjansson{4,-dev} libpcre2{-8-0,-dev} libssl{3,-dev}
     libutf8proc{2,-dev} libxxhash{0,-dev} libyaml{-0-2,-dev} zlib1g{,-dev})
 lint_packages=(clang-format clang-tidy shellcheck libc6-dev-arm64-cross)
-test_wheels=(gguf==0.19.0 numpy==2.4.6 pytest==9.2.0 pytest_xdist==3.9.0 pycparser==3.0 huggingface_hub==2.8.0 tokenizers==0.23.3
+test_wheels=(gguf==0.19.0 numpy==2.4.6 pytest==9.2.0 pytest_xdist==3.9.0 pycparser==3.12 huggingface_hub==2.8.0 tokenizers==0.23.3
     sentencepiece==0.2.3 safetensors==0.8.0 cffi==2.1.1)
 torch_wheels=(transformers==5.27.1 sentencepiece==0.2.3 protobuf==7.37.1 peft==0.21.2 compressed_tensors==0.20.0
     pillow==13.0.0)

@@ -81,6 +81,8 @@ class Expressions(ABC):
         for item in node.exprs if node else []:
             if isinstance(item, c_ast.NamedInitializer):
                 (name,) = item.name
+                if type(name).__name__ == "ArrayDesignator":  # older versions of pycparser give the bare index
+                    name = name.expr
                 members = list(place.type.members) if isinstance(place.type, StructType) else None
                 at, item = members.index(name.name) if members else self.whole_number(name), item.expr
             given[at] = item
