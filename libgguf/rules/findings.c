@@ -121,3 +121,19 @@ gk_status gk_findings_check(const gk_findings *findings, gk_error *err)
 {
     return findings->is_incomplete ? gk_fail_memory(err) : GK_OK;
 }
+
+const gk_finding *gk_findings_first_error(const gk_findings *findings)
+{
+    for (size_t i = 0; i < findings->count; i++)
+        if (findings->items[i]->severity == GK_SEVERITY_ERROR)
+            return findings->items[i];
+    return NULL;
+}
+
+gk_status gk_fail_finding(gk_error *err, const gk_finding *finding, const char *advice)
+{
+    const gk_status status = gk_fail(err, GK_ERR_FORMAT, "%s [%s]%s", finding->message, finding->rule->id, advice);
+    if (finding->tensor)
+        return gk_fail_in(err, status, "tensor '%s'", finding->tensor);
+    return finding->key ? gk_fail_in(err, status, "key '%s'", finding->key) : status;
+}

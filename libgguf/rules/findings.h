@@ -38,6 +38,12 @@ void gk_report(gk_findings *findings, gk_rule_id rule, gk_where where, const cha
 
 gk_status gk_findings_check(const gk_findings *findings, gk_error *err);
 
+/* Returns NULL if no finding is an error. */
+const gk_finding *gk_findings_first_error(const gk_findings *findings);
+
+/* Fails with the finding's tensor or key, its message, its rule and then `advice`. The caller adds the file. */
+gk_status gk_fail_finding(gk_error *err, const gk_finding *finding, const char *advice);
+
 /* Counts the findings of all severities. */
 size_t gk_findings_total(const gk_findings *findings);
 

@@ -38,6 +38,11 @@ struct gk_backend {
     void (*close)(gk_backend *backend);
 };
 
+static inline const gk_backend *gk_backend_on_cpu(const gk_backend *backend)
+{
+    return backend->cpu ? backend->cpu : backend;
+}
+
 /* Opens queue `number` of `n_queues`, on any kind of backend, with `n_bytes` of memory. On failure *out is NULL. */
 gk_status gk_queue_open(const gk_backend *backend, size_t number, size_t n_queues, size_t n_bytes, gk_queue **out,
                         gk_error *err);

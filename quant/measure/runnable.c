@@ -4,6 +4,7 @@
 #include "libgguf/base/text.h"
 #include "libgguf/check/check.h"
 #include "libgguf/container/keys.h"
+#include "libgguf/rules/findings.h"
 
 #include <ggufkit/check.h>
 
@@ -19,15 +20,10 @@ static gk_status apply_rules(const char *path, gk_error *err)
     gk_findings *findings;
     GK_TRY(gk_findings_new(&findings, err));
     gk_status status = gk_check_headers(path, findings, NULL, err);
-    const gk_finding *f;
-    for (size_t i = 0; status == GK_OK && (f = gk_findings_get(findings, i)); i++) {
-        if (f->severity != GK_SEVERITY_ERROR)
-            continue;
-        status = gk_fail(err, GK_ERR_FORMAT, "%s [%s] (`no_check` runs it anyway)", f->message, f->rule->id);
-        if (f->tensor || f->key)
-            gk_fail_in(err, status, "%s '%s'", f->tensor ? "tensor" : "key", f->tensor ? f->tensor : f->key);
-        gk_fail_in(err, status, "%s", f->file ? f->file : path);
-    }
+    const gk_finding *f = status == GK_OK ? gk_findings_first_error(findings) : NULL;
+    if (f)
+        status =
+            gk_fail_in(err, gk_fail_finding(err, f, " (`no_check` runs it anyway)"), "%s", f->file ? f->file : path);
     gk_findings_free(findings);
     return status;
 }
@@ -51,6 +47,13 @@ gk_status gk_runnable_path(const gk_model *model, const char **path, gk_error *e
     return GK_OK;
 }
 
+bool gk_is_encoder(const gk_model *model)
+{
+    bool is_causal = true;
+    gk_value_bool(gk_model_arch_value(model, "attention.causal"), &is_causal);
+    return !is_causal;
+}
+
 gk_status gk_check_runnable(const gk_model *model, bool applies_rules, const char **path, gk_error *err)
 {
     const char *shown = gk_model_shard_path(model, 0);
@@ -59,9 +62,7 @@ gk_status gk_check_runnable(const gk_model *model, bool applies_rules, const cha
 
     if (gk_value_is(gk_model_find_value(model, "general.type"), "imatrix"))
         return gk_fail(err, GK_ERR_ARGUMENT, "%s: this is an importance matrix, not a model", shown);
-    bool is_causal = true;
-    gk_value_bool(gk_model_arch_value(model, "attention.causal"), &is_causal);
-    if (!is_causal)
+    if (gk_is_encoder(model))
         return gk_fail(err, GK_ERR_UNSUPPORTED, "%s: it is an encoder, which does not predict the next token", shown);
     if (!applies_rules || has_copy)
         return GK_OK;

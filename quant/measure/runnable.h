@@ -6,6 +6,9 @@
 
 #define GK_KEY_TOKENS "tokenizer.ggml.tokens"
 
+/* An encoder does not predict the next token. */
+bool gk_is_encoder(const gk_model *model);
+
 /* Sets *path to the file to give the runner. The second also requires a model that predicts the next token. It
  * keeps a *path that is not NULL, which is that of a copy, and leaves the rules to whoever made that. */
 gk_status gk_runnable_path(const gk_model *model, const char **path, gk_error *err);

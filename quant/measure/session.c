@@ -5,7 +5,6 @@
 #include "libgguf/base/options.h"
 #include "libgguf/base/parallel.h"
 #include "libgguf/container/model.h"
-#include "libgguf/documents/textfile.h"
 #include "quant/measure/runnable.h"
 
 #include <inttypes.h>
@@ -15,11 +14,11 @@
 #define REPORT_SECONDS 0.1
 
 enum {
-    USUAL_CHUNK_TOKENS = 512, /* as in llama-imatrix and llama-perplexity */
-    SPARE_TOKENS = 1024,      /* tokenized past the last chunk, so that cutting the text changes no token in use */
-    LEAST_WRITTEN_TOKENS = 1 << 15,
+    SPARE_TOKENS = 1024, /* tokenized past the last chunk, so that cutting the text changes no token in use */
     WRITTEN_TOKENS_PER_COLUMN = 4,
 };
+
+const gk_text_kind gk_text_to_run = {.name = "text", .most_mib = 120};
 
 gk_status gk_session_read_options(gk_session *session, const gk_measure_options *options, uint64_t known_flags,
                                   gk_error *err)
@@ -83,7 +82,7 @@ static gk_status load(gk_session *session, const char *path, bool is_watched, gk
 
     const uint64_t trained = session->facts.trained_context;
     uint64_t *length = &session->options.chunk_tokens;
-    *length = *length ? *length : gk_min(USUAL_CHUNK_TOKENS, trained);
+    *length = *length ? *length : gk_min(GK_USUAL_CHUNK_TOKENS, trained);
     if (*length >= GK_LEAST_CHUNK_TOKENS && *length <= trained)
         return GK_OK;
     return gk_fail(err, GK_ERR_ARGUMENT,
@@ -145,7 +144,7 @@ static gk_status read_text(gk_session *session, const char *path, bool is_watche
 {
     GK_TRY(watch_text(session, err));
     char *text;
-    GK_TRY(gk_text_read(session->text_path, &(gk_text_kind){.name = "text", .most_mib = 120}, &text, NULL, err));
+    GK_TRY(gk_text_read(session->text_path, &gk_text_to_run, &text, NULL, err));
     gk_status status = load(session, path, is_watched, err);
     if (status == GK_OK)
         status = cut_text(session, text, err);
@@ -167,7 +166,7 @@ static gk_status make_room_to_write(gk_session *session, const char *path, gk_er
     for (size_t i = 0; (tensor = gk_model_tensor(session->model, i)); i++)
         longest = tensor->n_weights > tensor->shape[0] ? gk_max(longest, tensor->shape[0]) : longest;
     const gk_measure_options *options = &session->options;
-    const uint64_t n_tokens = gk_max(LEAST_WRITTEN_TOKENS, WRITTEN_TOKENS_PER_COLUMN * longest);
+    const uint64_t n_tokens = gk_max(GK_LEAST_WRITTEN_TOKENS, WRITTEN_TOKENS_PER_COLUMN * longest);
     session->n_chunks = options->max_chunks ? options->max_chunks : (n_tokens - 1) / options->chunk_tokens + 1;
     session->is_unwritten = true;
     session->tokens = calloc(session->n_chunks, options->chunk_tokens * sizeof *session->tokens);

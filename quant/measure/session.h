@@ -3,8 +3,16 @@
 #define GK_QUANT_MEASURE_SESSION_H
 
 #include "libgguf/base/error.h"
+#include "libgguf/documents/textfile.h"
 #include "libgguf/io/source.h"
 #include "quant/measure/runner.h"
+
+enum {
+    GK_USUAL_CHUNK_TOKENS = 512, /* as in llama-imatrix and llama-perplexity */
+    GK_LEAST_WRITTEN_TOKENS = 1 << 15,
+};
+
+extern const gk_text_kind gk_text_to_run;
 
 /* Set the first five fields, and zero the rest. It must then stay where it is. */
 typedef struct gk_session {

@@ -157,7 +157,7 @@ static gk_status feed_back(run *r, const gk_backend *backend, gk_error *err)
     if (r->names_gpu && gk_feedback_work(r->plan) > 0)
         GK_TRY(gk_warn(&r->plan->warnings, err, "error feedback runs on the CPU, so %s encodes only the other tensors",
                        backend->name));
-    return gk_feedback_run(&r->state, backend->cpu ? backend->cpu : backend, r->options.threads, while_feeding, r, err);
+    return gk_feedback_run(&r->state, gk_backend_on_cpu(backend), r->options.threads, while_feeding, r, err);
 }
 
 static gk_status carry_out(run *r, const gk_backend *backend, gk_error *err)

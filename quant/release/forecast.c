@@ -45,7 +45,7 @@ static gk_status estimate_each(gk_release *r, const gk_plan *plan, gk_error *err
 {
     const gk_release_options *o = &r->options;
     gk_speed_trial trial;
-    GK_TRY(gk_trial_on_cpu(plan, o->backend->cpu ? o->backend->cpu : o->backend, o->threads, &trial, err));
+    GK_TRY(gk_trial_on_cpu(plan, gk_backend_on_cpu(o->backend), o->threads, &trial, err));
     double core_seconds = 0, n_weights = 0;
     for (gk_type type = 0; type < GK_TYPE_ID_LIMIT; type++)
         core_seconds += trial.n_weights[type] * (trial.cpu_seconds[type] + (o->calibration ? 1 / FEEDBACK_SPEED : 0));

@@ -1,6 +1,7 @@
 /* Encodes the models that a release lacks, with as many tensors as possible copied from those that it has. */
 #include "libgguf/base/checked.h"
 #include "libgguf/container/keys.h"
+#include "libgguf/rules/findings.h"
 #include "quant/budget/budget.h"
 #include "quant/quantize/stages.h"
 #include "quant/release/release.h"
@@ -30,7 +31,7 @@ gk_plan_options gk_release_plan_options(const gk_release *r)
                              .tensor_types = o->tensor_types,
                              .key_overrides = o->key_overrides,
                              .transport = r->checkpoint.transport,
-                             .backend = o->backend->cpu ? o->backend->cpu : o->backend,
+                             .backend = gk_backend_on_cpu(o->backend),
                              .threads = o->threads};
 }
 
@@ -80,15 +81,10 @@ gk_status gk_release_check_staged(gk_release *r, const gk_item *item, gk_error *
     gk_findings *findings;
     GK_TRY(gk_findings_new(&findings, err));
     gk_status status = apply_rules(r, item, findings, err);
-    const gk_finding *f;
-    for (size_t i = 0; status == GK_OK && (f = gk_findings_get(findings, i)); i++) {
-        if (f->severity != GK_SEVERITY_ERROR)
-            continue;
-        status = gk_fail(err, GK_ERR_FORMAT, "%s [%s]", f->message, f->rule->id);
-        if (f->tensor || f->key)
-            gk_fail_in(err, status, "%s '%s'", f->tensor ? "tensor" : "key", f->tensor ? f->tensor : f->key);
-        gk_fail_in(err, status, "%s: it fails its check, and is not released", gk_release_path(r, item->file).text);
-    }
+    const gk_finding *f = status == GK_OK ? gk_findings_first_error(findings) : NULL;
+    if (f)
+        status = gk_fail_in(err, gk_fail_finding(err, f, ""), "%s: it fails its check, and is not released",
+                            gk_release_path(r, item->file).text);
     gk_findings_free(findings);
     return status;
 }

@@ -5,6 +5,8 @@
 #include "libgguf/container/keys.h"
 #include "libgguf/documents/textfile.h"
 #include "quant/convert/conversion.h"
+#include "quant/measure/runnable.h"
+#include "quant/measure/session.h"
 #include "quant/release/release.h"
 
 #include <ggufkit/convert.h>
@@ -19,7 +21,6 @@ enum {
     KNOWN_FLAGS = 2 * GK_RELEASE_ALLOW_REQUANTIZE - 1,
     LONGEST_FOLDER = PATH_MAX - 8 * GK_MOST_NAME_BYTES,
     BYTES_PER_TOKEN = 4, /* of English */
-    WRITTEN_TOKENS = 1 << 15,
 };
 
 static bool is_repository(const char *text)
@@ -116,11 +117,13 @@ static gk_status digest_text(const gk_release *r, const char *path, bool *is_mod
         gk_source file; /* a pipe could not be read again */
         GK_TRY(gk_fail_in(err, gk_source_open(&file, path, NULL, err), "%s", path));
         gk_source_close(&file);
-        GK_TRY(gk_text_read(path, &(gk_text_kind){.name = "text", .most_mib = 120}, &text, is_model, err));
+        GK_TRY(gk_text_read(path, &gk_text_to_run, &text, is_model, err));
     }
     *digest = gk_digest_text(text, GK_DIGEST_OF(m->max_chunks, m->chunk_tokens, m->flags));
-    const uint64_t most = m->max_chunks * (m->chunk_tokens ? m->chunk_tokens : 512);
-    *n_tokens = text ? gk_min(strlen(text) / BYTES_PER_TOKEN, most ? most : UINT64_MAX) : most ? most : WRITTEN_TOKENS;
+    const uint64_t most = m->max_chunks * (m->chunk_tokens ? m->chunk_tokens : GK_USUAL_CHUNK_TOKENS);
+    *n_tokens = text   ? gk_min(strlen(text) / BYTES_PER_TOKEN, most ? most : UINT64_MAX)
+                : most ? most
+                       : GK_LEAST_WRITTEN_TOKENS;
     free(text);
     return GK_OK;
 }
@@ -197,13 +200,12 @@ static void name_items(gk_release *r)
 static gk_status list_models(gk_release *r, gk_error *err)
 {
     gk_release_options *o = &r->options;
-    bool is_causal = true;
-    gk_value_bool(gk_model_arch_value(r->source, "attention.causal"), &is_causal);
-    if (!is_causal && (o->evaluation || o->calibration))
+    const bool is_encoder = gk_is_encoder(r->source);
+    if (is_encoder && (o->evaluation || o->calibration))
         return gk_fail(err, GK_ERR_UNSUPPORTED,
                        "%s: it is an encoder, which does not predict the next token, so %s cannot run it",
                        gk_model_shard_path(r->source, 0), o->evaluation ? "`evaluation`" : "`calibration`");
-    if (!is_causal && !o->imatrix)
+    if (is_encoder && !o->imatrix)
         o->flags |= GK_RELEASE_NO_IMATRIX; /* an encoder cannot write a text */
     const char *usual =
         o->flags & GK_RELEASE_NO_IMATRIX ? OTHER_USUAL_TYPES : TYPES_THAT_NEED_IMPORTANCE OTHER_USUAL_TYPES;
